@@ -1,0 +1,47 @@
+use serde::{Deserialize, Serialize};
+
+/// One input that a source has read whole. A store keeps these, so that no input is stored twice.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct InputRecord {
+    /// The file's name, for people to read. Only the hash identifies an input.
+    pub name: String,
+    /// The hash of its first `offset` bytes.
+    pub hash: String,
+    /// How many bytes were read.
+    pub offset: u64,
+    /// The hash of a stored input that this one has grown from. Its rows give way to this one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
+    /// Whose events it holds, so that inputs stored later can join the same jobs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub captures: Vec<Capture>,
+}
+
+impl InputRecord {
+    /// The record of `offset` bytes with this `hash`.
+    pub fn new(name: impl Into<String>, hash: impl Into<String>, offset: u64) -> Self {
+        Self { name: name.into(), hash: hash.into(), offset, ..Self::default() }
+    }
+}
+
+/// What one input holds of one job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Capture {
+    /// The job that its events were given.
+    pub job: String,
+    /// The lowest and the highest rank.
+    pub ranks: Option<(i64, i64)>,
+    /// How many ranks the job has.
+    pub world_size: Option<i64>,
+    /// The machine.
+    pub host: Option<String>,
+    /// The recorded process.
+    pub pid: Option<i64>,
+    /// The first and the last moment, in nanoseconds.
+    pub time_ns: Option<(i64, i64)>,
+    /// The first and the last step.
+    pub steps: Option<(i64, i64)>,
+}

@@ -1,0 +1,46 @@
+use std::sync::Arc;
+
+use crate::stats::NodeStats;
+use crate::{Notice, NoticeKind, Settings};
+
+/// A source's or sink's link to the engine. Clones are cheap, and count towards the same node.
+#[derive(Clone, Debug)]
+pub struct Context {
+    settings: Arc<Settings>,
+    pub(crate) stats: Arc<NodeStats>,
+}
+
+impl Context {
+    /// A context of its own, to drive a part outside a pipeline.
+    pub fn new(settings: Settings) -> Self {
+        Self { settings: Arc::new(settings.normalized()), stats: Arc::default() }
+    }
+
+    /// The pipeline's settings.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Counts something left out or mended in the `stats` table, and warns of the first of its kind.
+    pub fn report(&self, notice: Notice) {
+        let is_first = self.stats.record(&notice);
+        if let Some(warn) = &self.settings.warning_handler
+            && is_first
+            && notice.kind != NoticeKind::Skipped
+        {
+            warn(&notice);
+        }
+    }
+
+    /// Tells how many bytes of the input have been read, out of `total`.
+    pub fn progress(&self, done: u64, total: u64) {
+        if let Some(handler) = &self.settings.progress_handler {
+            handler(done, total);
+        }
+    }
+
+    /// All that has been reported, summed by kind, reason and file.
+    pub fn notices(&self) -> Vec<Notice> {
+        self.stats.notices()
+    }
+}

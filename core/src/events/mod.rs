@@ -1,0 +1,122 @@
+//! The schema of timing events, and a builder for batches of them.
+//!
+//! `docs/events.md` gives the meaning of each column.
+
+mod builder;
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+
+pub use builder::{Event, EventBuilder};
+
+use crate::columns::text_type;
+
+/// The name of the events table in SQL and in a store.
+pub const TABLE: &str = "events";
+
+/// The columns of an event. Only `kind` and `name` are never null.
+pub fn schema() -> SchemaRef {
+    static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+        let text = |name| Field::new(name, text_type(), true);
+        let integer = |name| Field::new(name, DataType::Int64, true);
+        let (key, value) = (Field::new("key", DataType::Utf8, false), Field::new("value", DataType::Utf8, true));
+        Arc::new(Schema::new(vec![
+            text("job"),
+            integer("world_size"),
+            integer("rank"),
+            text("host"),
+            integer("device"),
+            integer("stream"),
+            integer("stage"),
+            text("kind").with_nullable(false),
+            text("name").with_nullable(false),
+            integer("step"),
+            integer("microbatch"),
+            integer("start_ns"),
+            integer("duration_ns"),
+            integer("launch_ns"),
+            text("comm"),
+            integer("seq"),
+            integer("peer"),
+            integer("bytes"),
+            text("state"),
+            text("clock"),
+            Field::new_map("attrs", "entries", key, value, false, true),
+        ]))
+    });
+    SCHEMA.clone()
+}
+
+/// What an event is: the `kind` column.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// One training step.
+    #[default]
+    Step,
+    /// A named part of a step, such as the forward pass.
+    Phase,
+    /// A compute kernel.
+    Kernel,
+    /// A copy or a fill.
+    Memory,
+    /// An operation of a whole communicator, waiting included.
+    Collective,
+    /// A send or a receive, waiting included.
+    P2p,
+    /// A function on the host.
+    Host,
+    /// No span of time: this rank is in `comm`, and last enqueued `seq`.
+    Member,
+}
+
+impl Kind {
+    /// Every kind.
+    pub const ALL: &'static [Self] =
+        &[Self::Step, Self::Phase, Self::Kernel, Self::Memory, Self::Collective, Self::P2p, Self::Host, Self::Member];
+
+    /// Its spelling in the column.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Step => "step",
+            Self::Phase => "phase",
+            Self::Kernel => "kernel",
+            Self::Memory => "memory",
+            Self::Collective => "collective",
+            Self::P2p => "p2p",
+            Self::Host => "host",
+            Self::Member => "member",
+        }
+    }
+
+    /// The kind with this spelling.
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.as_str() == text)
+    }
+}
+
+/// Which clock measured an event: the `clock` column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Clock {
+    /// The CPU's.
+    Host,
+    /// The accelerator's.
+    Device,
+}
+
+impl Clock {
+    /// Its spelling in the column.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Device => "device",
+        }
+    }
+
+    /// The clock with this spelling.
+    pub fn parse(text: &str) -> Option<Self> {
+        [Self::Host, Self::Device].into_iter().find(|clock| clock.as_str() == text)
+    }
+}

@@ -1,0 +1,44 @@
+//! The traits, graph runtime and event schema of lagline.
+//!
+//! A [`Source`] yields Arrow batches, an [`Operator`] turns batches into other batches, and a
+//! [`Sink`] writes them. A [`Pipeline`] joins them into a graph and runs it on the caller's tokio
+//! runtime. A [`Registry`] gives each kind of part a name, for pipeline files and SQL.
+//!
+//! The engine takes any Arrow schema; [`events`] is only the usual one.
+
+mod batch_source;
+mod checkpoint;
+pub mod columns;
+mod context;
+mod error;
+pub mod events;
+mod graph;
+mod operator;
+pub mod options;
+mod registry;
+mod scalar;
+mod scan;
+mod settings;
+mod sink;
+mod source;
+mod stats;
+mod watermark;
+
+pub use arrow;
+pub use async_trait::async_trait;
+
+pub use batch_source::BatchSource;
+pub use checkpoint::{Capture, InputRecord};
+pub use context::Context;
+pub use error::{Error, Result};
+pub use graph::{Monitor, Node, Pipeline, Running, Stopper};
+pub use operator::{Operator, OperatorFactory, OperatorPlan, Output};
+pub use options::Options;
+pub use registry::{DerivedTable, PartInfo, Registry};
+pub use scalar::Scalar;
+pub use scan::{Filter, Scan};
+pub use settings::Settings;
+pub use sink::{Sink, SinkFactory};
+pub use source::{Message, Source, SourceFactory};
+pub use stats::{Notice, NoticeKind};
+pub use watermark::Watermark;

@@ -1,0 +1,185 @@
+use std::collections::BTreeMap;
+
+use arrow::datatypes::SchemaRef;
+use serde::de::DeserializeOwned;
+
+use crate::options::{self, Options};
+use crate::{Context, Error, OperatorFactory, OperatorPlan, Result, Sink, SinkFactory, Source, SourceFactory};
+
+type BuildSource = fn(&Options, &Context) -> Result<Box<dyn Source>>;
+type PlanOperator = fn(&Options, &SchemaRef) -> Result<OperatorPlan>;
+type BuildSink = fn(&Options, &SchemaRef, &Context) -> Result<Box<dyn Sink>>;
+
+/// The kinds of source, operator and sink that pipeline files and SQL can name.
+///
+/// Built-in parts and plugins register through the same calls.
+#[derive(Clone, Debug, Default)]
+pub struct Registry {
+    sources: Shelf<BuildSource>,
+    operators: Shelf<PlanOperator>,
+    sinks: Shelf<BuildSink>,
+    tables: Vec<DerivedTable>,
+}
+
+/// What the registry knows of one kind of part.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct PartInfo {
+    /// Its `type` in a pipeline file, and its name as a SQL function.
+    pub name: &'static str,
+    /// One sentence on what it does.
+    pub about: &'static str,
+    /// The names of its options.
+    pub options: &'static [&'static str],
+    /// Whether it is a SQL table function.
+    pub in_sql: bool,
+}
+
+impl PartInfo {
+    fn of<T: DeserializeOwned>(name: &'static str, about: &'static str, in_sql: bool) -> Self {
+        Self { name, about, options: options::field_names::<T>().unwrap_or_default(), in_sql }
+    }
+}
+
+/// A table that is computed from `events`, or from another derived table, when a query names it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DerivedTable {
+    /// The table's name.
+    pub name: String,
+    /// The table it is computed from.
+    pub input: String,
+    /// The registered operator that computes it.
+    pub operator: String,
+    /// That operator's options.
+    pub options: Options,
+}
+
+impl DerivedTable {
+    /// The table `name`, as `operator` computes it from `input` with its default options.
+    pub fn new(name: &str, operator: &str, input: &str) -> Self {
+        Self { name: name.into(), input: input.into(), operator: operator.into(), options: Options::new() }
+    }
+
+    /// Sets one option of the operator.
+    #[must_use]
+    pub fn option(mut self, name: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.options.insert(name.into(), value.into());
+        self
+    }
+}
+
+impl Registry {
+    /// An empty registry. `lagline::registry()` gives one with the built-in parts.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a kind of source. A name that is taken is an error.
+    pub fn add_source<F: SourceFactory + DeserializeOwned>(&mut self) -> Result<&mut Self> {
+        let build: BuildSource = |options, context| options::parse::<F>(options)?.build(context);
+        self.sources.add("source type", PartInfo::of::<F>(F::NAME, F::ABOUT, F::IN_SQL), build)?;
+        Ok(self)
+    }
+
+    /// Adds a kind of operator, which is a SQL table function too. A name that is taken is an error.
+    pub fn add_operator<F: OperatorFactory + DeserializeOwned>(&mut self) -> Result<&mut Self> {
+        let plan: PlanOperator = |options, input| options::parse::<F>(options)?.plan(input);
+        self.operators.add("operator type", PartInfo::of::<F>(F::NAME, F::ABOUT, true), plan)?;
+        Ok(self)
+    }
+
+    /// Adds a kind of sink. A name that is taken is an error.
+    pub fn add_sink<F: SinkFactory + DeserializeOwned>(&mut self) -> Result<&mut Self> {
+        let build: BuildSink = |options, input, context| options::parse::<F>(options)?.build(input, context);
+        self.sinks.add("sink type", PartInfo::of::<F>(F::NAME, F::ABOUT, false), build)?;
+        Ok(self)
+    }
+
+    /// Adds a derived table. Its operator and its input have to be registered already.
+    pub fn add_table(&mut self, table: DerivedTable) -> Result<&mut Self> {
+        self.operators.get("operator type", &table.operator)?;
+        if table.input != crate::events::TABLE {
+            self.table(&table.input)?;
+        }
+        if table.name == crate::events::TABLE || self.table(&table.name).is_ok() {
+            return Err(Error::config(format!("the table `{}` is already registered", table.name)));
+        }
+        self.tables.push(table);
+        Ok(self)
+    }
+
+    /// The kinds of source, by name.
+    pub fn sources(&self) -> Vec<PartInfo> {
+        self.sources.list()
+    }
+
+    /// The kinds of operator, by name.
+    pub fn operators(&self) -> Vec<PartInfo> {
+        self.operators.list()
+    }
+
+    /// The kinds of sink, by name.
+    pub fn sinks(&self) -> Vec<PartInfo> {
+        self.sinks.list()
+    }
+
+    /// The derived tables, each after the one it is computed from.
+    pub fn tables(&self) -> &[DerivedTable] {
+        &self.tables
+    }
+
+    /// The derived table called `name`.
+    pub fn table(&self, name: &str) -> Result<&DerivedTable> {
+        let names = self.tables.iter().map(|table| table.name.as_str());
+        self.tables.iter().find(|table| table.name == name).ok_or_else(|| options::unknown("table", name, names))
+    }
+
+    /// Makes a source of the registered `kind`.
+    pub fn build_source(&self, kind: &str, options: &Options, context: &Context) -> Result<Box<dyn Source>> {
+        self.sources.get("source type", kind)?(options, context)
+    }
+
+    /// Checks an operator of the registered `kind` against its input.
+    pub fn plan_operator(&self, kind: &str, options: &Options, input: &SchemaRef) -> Result<OperatorPlan> {
+        self.operators.get("operator type", kind)?(options, input)
+    }
+
+    /// Makes a sink of the registered `kind`.
+    pub fn build_sink(
+        &self,
+        kind: &str,
+        options: &Options,
+        input: &SchemaRef,
+        context: &Context,
+    ) -> Result<Box<dyn Sink>> {
+        self.sinks.get("sink type", kind)?(options, input, context)
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Shelf<F>(BTreeMap<&'static str, (PartInfo, F)>);
+
+impl<F> Default for Shelf<F> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<F: Copy> Shelf<F> {
+    fn add(&mut self, what: &str, info: PartInfo, build: F) -> Result<()> {
+        if self.0.contains_key(info.name) {
+            return Err(Error::config(format!("the {what} `{}` is already registered", info.name)));
+        }
+        self.0.insert(info.name, (info, build));
+        Ok(())
+    }
+
+    fn get(&self, what: &str, name: &str) -> Result<F> {
+        self.0.get(name).map(|(_, build)| *build).ok_or_else(|| options::unknown(what, name, self.0.keys().copied()))
+    }
+
+    fn list(&self) -> Vec<PartInfo> {
+        self.0.values().map(|(info, _)| *info).collect()
+    }
+}

@@ -1,0 +1,84 @@
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+
+use crate::{Context, InputRecord, Result, Scan, Watermark};
+
+/// What a source yields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Message {
+    /// Rows, in the source's schema.
+    Batch(RecordBatch),
+    /// Rows that will not come any more.
+    Watermark(Watermark),
+    /// A live source has nothing for now. Until its next batch, it holds no other source's windows open.
+    Idle,
+    /// The rows since the last checkpoint are exactly those of this input.
+    Checkpoint(InputRecord),
+}
+
+/// Where rows come from.
+///
+/// ```
+/// use std::sync::Arc;
+/// use lagline_core::arrow::array::{Int64Array, RecordBatch};
+/// use lagline_core::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+/// use lagline_core::{Message, Pipeline, Result, Source, async_trait};
+///
+/// struct Countdown(i64);
+///
+/// #[async_trait]
+/// impl Source for Countdown {
+///     fn schema(&self) -> SchemaRef {
+///         Arc::new(Schema::new(vec![Field::new("n", DataType::Int64, false)]))
+///     }
+///
+///     async fn next(&mut self) -> Result<Option<Message>> {
+///         self.0 -= 1;
+///         let batch = RecordBatch::try_new(self.schema(), vec![Arc::new(Int64Array::from(vec![self.0]))])?;
+///         Ok((self.0 >= 0).then_some(Message::Batch(batch)))
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let mut pipeline = Pipeline::new();
+/// let numbers = pipeline.source_instance("numbers", Countdown(3))?;
+/// assert_eq!(pipeline.collect(numbers).await?.len(), 3);
+/// # Ok(()) }
+/// ```
+#[async_trait]
+pub trait Source: Send + 'static {
+    /// The columns of its batches.
+    fn schema(&self) -> SchemaRef;
+
+    /// The next message, or `None` at the end. The future is dropped if the graph stops meanwhile.
+    async fn next(&mut self) -> Result<Option<Message>>;
+
+    /// Whether it waits for rows that do not exist yet. The sinks after a live source commit as time passes.
+    fn is_live(&self) -> bool {
+        false
+    }
+
+    /// Offers to skip what `scan` does not need. Called at most once, before [`next`](Self::next).
+    ///
+    /// A source that leaves columns out has to leave them out of its [`schema`](Self::schema) too.
+    fn narrow(&mut self, _scan: &Scan) {}
+
+    /// Says which inputs a store after this source already holds, and so asks for checkpoints.
+    /// Called at most once, before [`next`](Self::next). Stored inputs may be left out if `skip` is set.
+    fn resume(&mut self, _stored: &[InputRecord], _skip: bool) {}
+}
+
+/// The options of a kind of source. With `Deserialize`, it can be [registered](crate::Registry::add_source).
+pub trait SourceFactory {
+    /// The `type` in a pipeline file.
+    const NAME: &'static str;
+    /// One sentence on what it yields.
+    const ABOUT: &'static str;
+    /// Whether SQL may call it as a table function. Only for sources that compute their rows and read nothing.
+    const IN_SQL: bool = false;
+
+    /// Checks the options and makes the source.
+    fn build(self, context: &Context) -> Result<Box<dyn Source>>;
+}

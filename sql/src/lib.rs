@@ -1,0 +1,1 @@
+//! SQL for lagline, on DataFusion.

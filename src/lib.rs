@@ -1,0 +1,1 @@
+//! lagline finds the stragglers in a training job.

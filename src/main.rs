@@ -1,0 +1,3 @@
+//! The `lagline` command.
+
+fn main() {}
