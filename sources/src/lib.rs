@@ -1,8 +1,16 @@
 //! Sources for lagline: profiler traces, tables and stores.
+//!
+//! [`Files`] reads them all, and finds each file's format from its content.
+
+#[allow(dead_code, unused_imports)]
+mod files;
 
 use lagline_core::{Registry, Result};
 
+pub use files::Files;
+
 /// Adds this crate's sources to `registry`.
-pub fn register(_registry: &mut Registry) -> Result<()> {
+pub fn register(registry: &mut Registry) -> Result<()> {
+    registry.add_source::<Files>()?;
     Ok(())
 }

@@ -1,0 +1,160 @@
+//! From paths to files of known formats.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use lagline_core::{Context, Error, Notice, NoticeKind, Result};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::format::{FORMATS, Format, Input};
+
+/// A file of a known format.
+pub(super) struct Candidate {
+    pub(super) input: Input,
+    pub(super) format: &'static Format,
+    /// Whether the user named it. If so, its failure is the source's.
+    pub(super) is_named: bool,
+    /// Files can be equal only if this is.
+    pub(super) head_hash: u64,
+}
+
+/// All that the paths lead to.
+#[derive(Default)]
+pub(super) struct Found {
+    pub(super) files: Vec<Candidate>,
+}
+
+/// Fails if one of the paths leads to nothing that can be read.
+pub(super) fn discover(paths: &[PathBuf], context: &Context) -> Result<Found> {
+    let mut search = Search { context, found: Found::default(), seen: HashSet::new(), usable: 0, refusals: Vec::new() };
+    for path in paths {
+        (search.usable, search.refusals) = (0, Vec::new());
+        search.add_path(path)?;
+        if search.usable == 0 {
+            return Err(nothing_usable(path, &search.refusals));
+        }
+    }
+    Ok(search.found)
+}
+
+struct Search<'a> {
+    context: &'a Context,
+    found: Found,
+    /// The real paths of the inputs taken.
+    seen: HashSet<PathBuf>,
+    /// How many inputs the current path has led to, and why its other files were left.
+    usable: usize,
+    refusals: Vec<Error>,
+}
+
+impl Search<'_> {
+    fn add_path(&mut self, path: &Path) -> Result<()> {
+        if path == Path::new("-") {
+            return self.add_file(path, true);
+        }
+        match (fs::metadata(path), path.to_str().filter(|text| text.contains(['*', '?', '[']))) {
+            (Ok(metadata), _) if metadata.is_dir() => self.add_folder(path, &mut Vec::new()),
+            (Ok(_), _) => self.add_file(path, true),
+            (Err(_), Some(pattern)) => self.add_glob(pattern),
+            (Err(error), None) => Err(Error::io(path, error)),
+        }
+    }
+
+    fn add_glob(&mut self, pattern: &str) -> Result<()> {
+        let matches = glob::glob(pattern).map_err(|error| Error::input(pattern, error))?;
+        let paths: Vec<PathBuf> = matches.map(|path| path.unwrap_or_else(|error| error.path().into())).collect();
+        if paths.is_empty() {
+            return Err(Error::input(pattern, "no file matches this pattern"));
+        }
+        paths.iter().for_each(|path| self.add_member(path, &mut Vec::new()));
+        Ok(())
+    }
+
+    /// Every folder comes through here. `parents` are the real paths of those it lies in.
+    fn add_folder(&mut self, folder: &Path, parents: &mut Vec<PathBuf>) -> Result<()> {
+        let real = fs::canonicalize(folder).map_err(|error| Error::io(folder, error))?;
+        if parents.contains(&real) {
+            return Ok(());
+        }
+        let list = || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>();
+        let mut members = list().map_err(|error| Error::io(folder, error))?;
+        members.sort();
+        parents.push(real);
+        for member in members {
+            if member.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+                self.context.report(Notice::new(NoticeKind::Skipped, "a hidden file or folder").in_file(member));
+            } else {
+                self.add_member(&member, parents);
+            }
+        }
+        parents.pop();
+        Ok(())
+    }
+
+    /// Something in a folder or a glob: its failure does not stop the rest.
+    fn add_member(&mut self, path: &Path, parents: &mut Vec<PathBuf>) {
+        let outcome = match fs::metadata(path) {
+            Ok(metadata) if metadata.is_dir() => self.add_folder(path, parents),
+            Ok(metadata) if metadata.is_file() => self.add_file(path, false),
+            Ok(_) => {
+                self.context.report(Notice::new(NoticeKind::Skipped, "not a regular file").in_file(path));
+                Ok(())
+            }
+            Err(error) => Err(Error::io(path, error)),
+        };
+        if let Err(error) = outcome {
+            self.context.report(notice_of(NoticeKind::Dropped, path, &error));
+            self.refusals.push(error);
+        }
+    }
+
+    fn add_file(&mut self, path: &Path, is_named: bool) -> Result<()> {
+        let is_stdin = path == Path::new("-");
+        let real = if is_stdin { path.into() } else { fs::canonicalize(path).unwrap_or_else(|_| path.into()) };
+        if !self.seen.contains(&real) {
+            let input = if is_stdin { Input::stdin()? } else { Input::open(path)? };
+            let head = input.head()?;
+            let Some(format) = FORMATS.iter().find(|format| (format.sniff)(&head)) else {
+                let error = unknown_format(input.path(), &head);
+                if is_named {
+                    return Err(error);
+                }
+                self.context.report(notice_of(NoticeKind::Skipped, path, &error));
+                self.refusals.push(error);
+                return Ok(());
+            };
+            self.found.files.push(Candidate { input, format, is_named, head_hash: xxh3_64(&head) });
+            self.seen.insert(real);
+        }
+        self.usable += 1;
+        Ok(())
+    }
+}
+
+fn unknown_format(path: &Path, head: &[u8]) -> Error {
+    if head.is_empty() {
+        return Error::input(path, "the file is empty");
+    }
+    let names: Vec<&str> = FORMATS.iter().map(|format| format.name).collect();
+    Error::input(path, format!("holds no timings: it is not {}", names.join(" or ")))
+}
+
+fn nothing_usable(path: &Path, refusals: &[Error]) -> Error {
+    match refusals {
+        [] => Error::input(path, "the folder is empty: it holds no files to read"),
+        [only] => Error::input(path, format!("no usable file; {only}")),
+        [first, ..] => Error::input(path, format!("none of its {} files is usable; {first}", refusals.len())),
+    }
+}
+
+/// The failure of one file, as a notice.
+pub(super) fn notice_of(kind: NoticeKind, path: &Path, error: &Error) -> Notice {
+    let notice = match error {
+        Error::Input { place: Some(place), cause, .. } => Notice::new(kind, cause).at(place),
+        Error::Input { cause, .. } => Notice::new(kind, cause),
+        Error::Io { cause, .. } => Notice::new(kind, cause.to_string()),
+        other => Notice::new(kind, other.to_string()),
+    };
+    notice.in_file(path)
+}

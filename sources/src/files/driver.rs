@@ -1,0 +1,161 @@
+//! The course of one run: identify the files, survey them, give them jobs, and read them.
+
+use std::collections::{HashMap, HashSet};
+
+use lagline_core::{Capture, Error, InputRecord, Message, Notice, NoticeKind, Result};
+
+use super::discover::{Candidate, Found, notice_of};
+use super::emitter::{Emitter, Outlet};
+use super::format::{Survey, Task};
+use super::identity::Resume;
+use super::{jobs, order};
+
+/// A file that will be read.
+struct Entry {
+    file: Candidate,
+    /// Its identity, where a store or a likely copy makes that worth knowing.
+    record: Option<InputRecord>,
+}
+
+pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &Outlet) -> Result<()> {
+    let mut run = Run { resume, task, outlet, has_usable: false, first_failure: None };
+    let entries = run.leave_out_known(found.files)?;
+    let (entries, mut surveys) = run.survey(entries)?;
+    let unnamed: Vec<Option<usize>> =
+        surveys.iter().map(|survey| survey.captures.iter().position(|capture| capture.job.is_empty())).collect();
+    let stored = run.stored_captures(&entries);
+    run.name_jobs(&entries, &mut surveys, &stored);
+
+    let captures: Vec<&[Capture]> = surveys.iter().map(|survey| &survey.captures[..]).collect();
+    let turns = order::turns(&captures, &stored);
+    let mut surveys: Vec<Option<Survey>> = surveys.into_iter().map(Some).collect();
+    for turn in turns {
+        if let Some(survey) = surveys[turn.file].take() {
+            run.read(&entries[turn.file], survey, unnamed[turn.file].unwrap_or(0), turn.job_start_ns)?;
+        }
+        turn.watermarks.into_iter().try_for_each(|watermark| outlet.send(Message::Watermark(watermark)))?;
+    }
+    run.first_failure.filter(|_| !run.has_usable).map_or(Ok(()), Err)
+}
+
+struct Run<'a> {
+    resume: Option<&'a Resume>,
+    task: &'a Task,
+    outlet: &'a Outlet,
+    has_usable: bool,
+    first_failure: Option<Error>,
+}
+
+impl Run<'_> {
+    /// Leaves out copies, and what is stored already.
+    fn leave_out_known(&mut self, files: Vec<Candidate>) -> Result<Vec<Entry>> {
+        let mut heads = HashMap::<u64, usize>::new();
+        files.iter().for_each(|file| *heads.entry(file.head_hash).or_default() += 1);
+        let records = self.task.cores.map(&files, |file| match self.resume {
+            Some(resume) => resume.identify(&file.input, self.task).map(Some),
+            None if heads[&file.head_hash] > 1 => Resume::default().identify(&file.input, self.task).map(Some),
+            None => Ok(None),
+        });
+        let (mut entries, mut hashes, mut replaced) = (Vec::new(), HashSet::new(), HashSet::new());
+        for (file, record) in files.into_iter().zip(records) {
+            match record {
+                Err(error) => self.fail(&file, error)?,
+                Ok(Some(record)) if self.resume.is_some_and(|r| r.skip && r.find(&record.hash).is_some()) => {
+                    self.has_usable = true;
+                    self.skip(&file, "already in the store");
+                }
+                Ok(Some(record)) if !hashes.insert(record.hash.clone()) => self.skip(&file, "a copy of another file"),
+                Ok(mut record) => {
+                    if let Some(record) = &mut record {
+                        record.replaces.take_if(|hash| !replaced.insert(hash.clone()));
+                    }
+                    entries.push(Entry { file, record });
+                }
+            }
+        }
+        Ok(entries)
+    }
+
+    fn survey(&mut self, entries: Vec<Entry>) -> Result<(Vec<Entry>, Vec<Survey>)> {
+        let surveys = self.task.cores.map(&entries, |Entry { file, .. }| {
+            self.task.check_running()?;
+            (file.format.survey)(&file.input, self.task)
+        });
+        let mut surveyed = (Vec::new(), Vec::new());
+        for (entry, survey) in entries.into_iter().zip(surveys) {
+            match survey {
+                Ok(survey) => surveyed.extend([(entry, survey)]),
+                Err(error) => self.fail(&entry.file, error)?,
+            }
+        }
+        Ok(surveyed)
+    }
+
+    /// The captures that stay in the store.
+    fn stored_captures(&self, entries: &[Entry]) -> Vec<Capture> {
+        let replaced: HashSet<&String> =
+            entries.iter().filter_map(|entry| entry.record.as_ref()?.replaces.as_ref()).collect();
+        let stored = self.resume.iter().flat_map(|resume| &resume.stored);
+        stored.filter(|record| !replaced.contains(&record.hash)).flat_map(|record| record.captures.clone()).collect()
+    }
+
+    fn name_jobs(&self, entries: &[Entry], surveys: &mut [Survey], stored: &[Capture]) {
+        for (entry, survey) in entries.iter().zip(&mut *surveys) {
+            let record = self.resume.zip(entry.record.as_ref()).and_then(|(resume, record)| resume.find(&record.hash));
+            for (index, capture) in survey.captures.iter_mut().enumerate() {
+                let stored_job = record.and_then(|record| record.captures.get(index)).map(|capture| &capture.job);
+                if let Some(job) = self.task.options.job.as_ref().or(stored_job) {
+                    capture.job.clone_from(job);
+                }
+            }
+        }
+        jobs::assign(surveys.iter_mut().flat_map(|survey| &mut survey.captures).collect(), stored);
+    }
+
+    fn read(&mut self, entry: &Entry, survey: Survey, capture: usize, job_start_ns: Option<i64>) -> Result<()> {
+        let Survey { captures, read } = survey;
+        let (input, overrides_job) = (&entry.file.input, self.task.options.job.is_some());
+        let mut emitter =
+            Emitter { outlet: self.outlet, captures: &captures, capture, overrides_job, job_start_ns, rows: 0 };
+        let is_wanted = captures.is_empty() || captures.iter().any(|capture| self.wants(capture));
+        let outcome = if is_wanted { read(input, self.task, &mut emitter) } else { Ok(()) };
+        let has_read = outcome.is_ok() || emitter.rows > 0;
+        match outcome {
+            // A store must not take an input for whole that a second try could read further.
+            Err(error @ Error::Io { .. }) if has_read && self.resume.is_some() => return Err(error),
+            Err(error) => self.fail(&entry.file, error)?,
+            Ok(()) => self.task.advance(input, input.size()),
+        }
+        self.has_usable |= has_read;
+        match entry.record.clone().filter(|_| has_read && self.resume.is_some()) {
+            Some(mut record) => {
+                record.captures = captures;
+                self.outlet.send(Message::Checkpoint(record))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn wants(&self, capture: &Capture) -> bool {
+        let scan = &self.task.scan;
+        scan.admits("job", capture.job.as_str())
+            && capture.ranks.is_none_or(|(low, high)| scan.admits_range("rank", low, high))
+    }
+
+    fn skip(&self, file: &Candidate, reason: &str) {
+        self.task.context.report(Notice::new(NoticeKind::Skipped, reason).in_file(file.input.path()));
+        self.task.advance(&file.input, file.input.size());
+    }
+
+    /// One bad file in a folder does not stop the rest.
+    fn fail(&mut self, file: &Candidate, error: Error) -> Result<()> {
+        self.task.check_running()?;
+        if file.is_named {
+            return Err(error);
+        }
+        self.task.context.report(notice_of(NoticeKind::Dropped, file.input.path(), &error));
+        self.task.advance(&file.input, file.input.size());
+        self.first_failure.get_or_insert(error);
+        Ok(())
+    }
+}

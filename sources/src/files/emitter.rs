@@ -1,0 +1,83 @@
+//! Where a format puts its rows.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, DictionaryArray, Int32Array, RecordBatch, RecordBatchOptions, StringArray};
+use arrow::array::{StringDictionaryBuilder, new_null_array};
+use arrow::datatypes::{Int32Type, SchemaRef};
+use lagline_core::{Capture, Message, Result, columns};
+use tokio::sync::mpsc;
+
+use super::format::stopped;
+
+/// The way from the reading thread to the source.
+pub(super) struct Outlet {
+    pub(super) sender: mpsc::Sender<Result<Option<Message>>>,
+    pub(super) schema: SchemaRef,
+    pub(super) batch_rows: usize,
+}
+
+impl Outlet {
+    pub(super) fn send(&self, message: Message) -> Result<()> {
+        self.sender.blocking_send(Ok(Some(message))).map_err(|_| stopped())
+    }
+
+    pub(super) fn end(&self, outcome: Result<()>) {
+        // If the source is gone, nobody is left to tell.
+        let _ = self.sender.blocking_send(outcome.map(|()| None));
+    }
+}
+
+/// Takes the rows of one file, and gives them their job and the source's columns.
+pub(crate) struct Emitter<'a> {
+    pub(super) outlet: &'a Outlet,
+    /// The file's captures, each with its job.
+    pub(super) captures: &'a [Capture],
+    /// The capture that rows with no job of their own belong to: at first, the first that the file does not name.
+    pub(crate) capture: usize,
+    /// Whether the `job` option overrides the rows' own jobs.
+    pub(super) overrides_job: bool,
+    /// When the file's job began, by the files that tell.
+    pub(crate) job_start_ns: Option<i64>,
+    pub(super) rows: usize,
+}
+
+impl Emitter<'_> {
+    /// Sends events. The batch may have any size, and any of the events' columns in any order; the rest are null.
+    pub(crate) fn send(&mut self, batch: &RecordBatch) -> Result<()> {
+        let (schema, rows) = (&self.outlet.schema, batch.num_rows());
+        let columns = schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
+            _ if field.name() == "job" => self.jobs(batch),
+            Some(column) => Ok(column.clone()),
+            None => Ok(new_null_array(field.data_type(), rows)),
+        });
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?;
+        self.rows += rows;
+        for start in (0..rows).step_by(self.outlet.batch_rows) {
+            self.outlet.send(Message::Batch(batch.slice(start, self.outlet.batch_rows.min(rows - start))))?;
+        }
+        Ok(())
+    }
+
+    fn jobs(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        let job = self.captures.get(self.capture).map_or("", |capture| &capture.job);
+        let rows = batch.num_rows();
+        match batch.column_by_name("job").filter(|_| !self.overrides_job) {
+            Some(own) if own.logical_null_count() == 0 => Ok(own.clone()),
+            Some(own) if own.logical_null_count() < rows => {
+                let own = columns::texts(batch, "job")?;
+                let mut jobs = StringDictionaryBuilder::<Int32Type>::new();
+                (0..rows).for_each(|row| jobs.append_value(own.get(row).unwrap_or(job)));
+                Ok(Arc::new(jobs.finish()))
+            }
+            _ => repeated_text(job, rows),
+        }
+    }
+}
+
+/// A text column with one value in all its rows.
+pub(crate) fn repeated_text(text: &str, rows: usize) -> Result<ArrayRef> {
+    let values = Arc::new(StringArray::from(vec![text]));
+    Ok(Arc::new(DictionaryArray::try_new(Int32Array::from(vec![0; rows]), values)?))
+}

@@ -1,0 +1,85 @@
+//! What a file format has to provide. A new one is a module and a line in [`FORMATS`].
+//!
+//! A file goes through three stages. [`Format::sniff`] looks at its head. [`Format::survey`] says whose events it
+//! holds; files are surveyed in parallel. When all have their jobs, each [`Survey`] is read, one after the other.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use lagline_core::{Capture, Context, Error, Result, Scan};
+
+use super::Files;
+use super::cores::Cores;
+pub(crate) use super::emitter::{Emitter, repeated_text};
+pub(crate) use super::input::Input;
+
+/// The formats, in the order in which they are tried.
+pub(super) const FORMATS: &[Format] = &[];
+
+/// One kind of file.
+pub(crate) struct Format {
+    /// What to call it in an error, such as "a profiler trace".
+    pub(crate) name: &'static str,
+    /// Whether a file is of this format, given its first 64 KiB after unpacking.
+    pub(crate) sniff: fn(&[u8]) -> bool,
+    /// Finds out whose events a file holds. A file with none is an error.
+    pub(crate) survey: fn(&Input, &Task) -> Result<Survey>,
+}
+
+type ReadEvents = Box<dyn FnOnce(&Input, &Task, &mut Emitter<'_>) -> Result<()> + Send>;
+
+/// Whose events a file holds, and how to get them.
+pub(crate) struct Survey {
+    pub(super) captures: Vec<Capture>,
+    pub(super) read: ReadEvents,
+}
+
+impl Survey {
+    /// `captures` has an entry for each job in the file, with an empty `job` where the file names none.
+    ///
+    /// Watermarks and filters rely on `ranks`: it has to cover every rank in the capture's rows.
+    pub(crate) fn new(
+        captures: Vec<Capture>,
+        read: impl FnOnce(&Input, &Task, &mut Emitter<'_>) -> Result<()> + Send + 'static,
+    ) -> Self {
+        Self { captures, read: Box::new(read) }
+    }
+}
+
+/// What all the files of one run of the source share.
+pub(crate) struct Task {
+    pub(crate) options: Files,
+    /// The columns and rows that are wanted.
+    pub(crate) scan: Scan,
+    /// For settings and notices.
+    pub(crate) context: Context,
+    /// The threads that no survey is using.
+    pub(crate) cores: Cores,
+    /// The bytes that surveys hold in memory until they are read.
+    pub(crate) held_bytes: AtomicUsize,
+    /// Whether anyone will see which job an event was given.
+    pub(crate) needs_jobs: bool,
+    pub(super) stopped: Arc<AtomicBool>,
+    pub(super) done_bytes: AtomicU64,
+    pub(super) total_bytes: u64,
+}
+
+impl Task {
+    /// An error once the source has been dropped. Long loops call it, so that their threads end.
+    pub(crate) fn check_running(&self) -> Result<()> {
+        if self.stopped.load(Relaxed) { Err(stopped()) } else { Ok(()) }
+    }
+
+    /// Reports that the first `position` stored bytes of `input` are dealt with. Its end is reported in any case.
+    pub(crate) fn advance(&self, input: &Input, position: u64) {
+        let position = position.min(input.size());
+        let gain = position.saturating_sub(input.reported.fetch_max(position, Relaxed));
+        if gain > 0 {
+            self.context.progress(self.done_bytes.fetch_add(gain, Relaxed) + gain, self.total_bytes);
+        }
+    }
+}
+
+pub(super) fn stopped() -> Error {
+    Error::other("the source was stopped")
+}

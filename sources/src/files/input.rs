@@ -1,0 +1,177 @@
+//! One file, and its content whatever it is packed with.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use lagline_core::{Error, Result};
+
+const HEAD_BYTES: u64 = 64 << 10;
+const PACKED_BUFFER_BYTES: usize = 64 << 10;
+/// Real traces unpack to 10 to 100 times their size.
+const MAX_UNPACK_RATIO: u64 = 1000;
+/// The ratio is not held against content smaller than this.
+const UNPACK_ALLOWANCE: u64 = 256 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Packing {
+    Plain,
+    Gzip,
+    Zstd,
+}
+
+/// A file as it was when it was found: what is appended later is not read.
+pub(crate) struct Input {
+    path: PathBuf,
+    /// The copy of a pipe.
+    spool: Option<Arc<File>>,
+    size: u64,
+    packing: Packing,
+    /// How many of its bytes count as done in the progress.
+    pub(super) reported: AtomicU64,
+}
+
+impl Input {
+    /// A file, or a pipe, which is read to its end at once.
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let open = || {
+            let mut file = File::open(path)?;
+            let spool = if file.metadata()?.is_file() { None } else { Some(spool(&mut file)?) };
+            Self::new(path, spool)
+        };
+        open().map_err(|error| Error::io(path, error))
+    }
+
+    /// Standard input. It can be read only once, so all sources of the process share one copy.
+    pub(super) fn stdin() -> Result<Self> {
+        static COPY: Mutex<Option<Arc<File>>> = Mutex::new(None);
+        let path = Path::new("standard input");
+        let mut copy = COPY.lock().unwrap_or_else(PoisonError::into_inner);
+        if copy.is_none() {
+            *copy = Some(spool(&mut io::stdin().lock()).map_err(|error| Error::io(path, error))?);
+        }
+        Self::new(path, copy.clone()).map_err(|error| Error::io(path, error))
+    }
+
+    fn new(path: &Path, spool: Option<Arc<File>>) -> io::Result<Self> {
+        let mut input = Self { path: path.into(), spool, size: 0, packing: Packing::Plain, reported: 0.into() };
+        let file = input.stored_file()?;
+        input.size = file.metadata()?.len();
+        let mut magic = [0; 4];
+        read_at(&file, &mut magic, 0)?;
+        input.packing = match magic {
+            [0x1f, 0x8b, ..] => Packing::Gzip,
+            // Parallel zstd begins with a frame that is to be skipped.
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Packing::Zstd,
+            _ => Packing::Plain,
+        };
+        Ok(input)
+    }
+
+    /// Its name in messages. Use [`content`](Self::content) or [`file`](Self::file) to read it.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its bytes as stored.
+    pub(crate) fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Its unpacked content from the start. A packed stream that is cut gives what it can, and then an error.
+    pub(crate) fn content(&self) -> Result<Content> {
+        let open = || {
+            let position = Arc::new(AtomicU64::new(0));
+            let stored = Stored { file: self.stored_file()?, position: position.clone(), size: self.size };
+            let buffered = |stored| BufReader::with_capacity(PACKED_BUFFER_BYTES, stored);
+            let reader: Box<dyn Read + Send> = match self.packing {
+                Packing::Plain => Box::new(stored),
+                Packing::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stored))),
+                Packing::Zstd => Box::new(zstd::Decoder::with_buffer(buffered(stored))?),
+            };
+            Ok(Content { reader, position, unpacked: 0 })
+        };
+        open().map_err(|error| Error::io(&self.path, error))
+    }
+
+    /// Its unpacked content as a file, for formats that seek. The file's cursor may be anywhere.
+    #[allow(dead_code)]
+    pub(crate) fn file(&self) -> Result<File> {
+        let file = match self.packing {
+            Packing::Plain => self.stored_file(),
+            _ => spool(&mut self.content()?),
+        };
+        file.and_then(|file| file.try_clone()).map_err(|error| Error::io(&self.path, error))
+    }
+
+    /// The start of its content.
+    pub(super) fn head(&self) -> Result<Vec<u8>> {
+        let mut head = Vec::new();
+        match self.content()?.take(HEAD_BYTES).read_to_end(&mut head) {
+            Err(error) if head.is_empty() => Err(Error::input(&self.path, format!("cannot be read: {error}"))),
+            _ => Ok(head),
+        }
+    }
+
+    fn stored_file(&self) -> io::Result<Arc<File>> {
+        self.spool.clone().map_or_else(|| File::open(&self.path).map(Arc::new), Ok)
+    }
+}
+
+/// The unpacked bytes of an [`Input`]. It has no buffer of its own.
+pub(crate) struct Content {
+    reader: Box<dyn Read + Send>,
+    position: Arc<AtomicU64>,
+    unpacked: u64,
+}
+
+impl Content {
+    /// How many stored bytes have been read.
+    pub(crate) fn position(&self) -> u64 {
+        self.position.load(Relaxed)
+    }
+}
+
+impl Read for Content {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.unpacked > UNPACK_ALLOWANCE.max(self.position().saturating_mul(MAX_UNPACK_RATIO)) {
+            let cause = format!("it unpacks to more than {MAX_UNPACK_RATIO} times its size");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+        }
+        let count = self.reader.read(buffer)?;
+        self.unpacked += count as u64;
+        Ok(count)
+    }
+}
+
+/// Reads by position, as a spool's cursor is shared.
+struct Stored {
+    file: Arc<File>,
+    position: Arc<AtomicU64>,
+    size: u64,
+}
+
+impl Read for Stored {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let position = self.position.load(Relaxed);
+        let wanted = (self.size - position).min(buffer.len() as u64) as usize;
+        let count = read_at(&self.file, &mut buffer[..wanted], position)?;
+        self.position.store(position + count as u64, Relaxed);
+        Ok(count)
+    }
+}
+
+fn read_at(file: &File, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_at(file, buffer, position);
+    #[cfg(windows)]
+    return std::os::windows::fs::FileExt::seek_read(file, buffer, position);
+}
+
+fn spool(from: &mut impl Read) -> io::Result<Arc<File>> {
+    let mut file = tempfile::tempfile()?;
+    io::copy(from, &mut file)?;
+    Ok(Arc::new(file))
+}

@@ -1,0 +1,172 @@
+//! Decides which captures belong to one job. `docs/events.md` gives the rules.
+
+use std::collections::{HashMap, HashSet};
+
+use chrono::DateTime;
+use lagline_core::Capture;
+
+const SECOND: i64 = 1_000_000_000;
+/// Ranks this far apart still count as overlapping: profilers start unevenly, and clocks differ.
+const SLACK_NS: i64 = 30 * SECOND;
+/// The same for different machines that recorded the very same steps.
+const SKEW_NS: i64 = 15 * 60 * SECOND;
+/// The year 2000. An earlier time does not count from the epoch.
+pub(crate) const EARLIEST_DATE_NS: i64 = 946_684_800 * SECOND;
+
+/// Names the job of each capture that has none. They may join the jobs of the others, and of `stored`.
+pub(super) fn assign(mut captures: Vec<&mut Capture>, stored: &[Capture]) {
+    let all: Vec<&Capture> = captures.iter().map(|capture| &**capture).chain(stored).collect();
+    let mut taken: HashSet<String> = all.iter().map(|capture| capture.job.clone()).collect();
+    let mut groups = processes(&all);
+    // A group that grows can come to link two others.
+    loop {
+        let before = groups.len();
+        groups = merge(groups);
+        if groups.len() == before {
+            break;
+        }
+    }
+    let mut names = vec![String::new(); all.len()];
+    for group in groups {
+        let name = group.name.map_or_else(|| new_name(group.start(), &mut taken), String::from);
+        group.members.iter().for_each(|(index, _)| names[*index].clone_from(&name));
+    }
+    captures.iter_mut().zip(names).for_each(|(capture, name)| capture.job = name);
+}
+
+/// Captures known to be of one job, with their places in the list of all.
+struct Group<'a> {
+    name: Option<&'a str>,
+    members: Vec<(usize, &'a Capture)>,
+}
+
+impl Group<'_> {
+    fn start(&self) -> Option<i64> {
+        self.members.iter().filter_map(|(_, capture)| Some(capture.time_ns?.0)).min()
+    }
+
+    /// How well the two fit together, least first; `None` if they are not one job.
+    fn distance(&self, other: &Self) -> Option<Distance> {
+        if self.name.is_some() && other.name.is_some() {
+            return None;
+        }
+        let is_timed = self.start().is_some() && other.start().is_some();
+        let mut best = None;
+        for (_, a) in &self.members {
+            for (_, b) in &other.members {
+                if clash(a, b) {
+                    return None;
+                }
+                best = best.into_iter().chain(distance(a, b, is_timed)).min();
+            }
+        }
+        best
+    }
+}
+
+/// A group for each named job, and for each process of the other captures, in order of time.
+fn processes<'a>(captures: &[&'a Capture]) -> Vec<Group<'a>> {
+    let mut sorted: Vec<(usize, &Capture)> = captures.iter().copied().enumerate().collect();
+    sorted.sort_by_key(|(_, c)| (c.job.is_empty(), c.time_ns.is_none(), c.time_ns));
+    let (mut groups, mut latest) = (Vec::<Group<'_>>::new(), HashMap::new());
+    for (index, capture) in sorted {
+        let name = Some(capture.job.as_str()).filter(|name| !name.is_empty());
+        let process = capture.pid.map(|pid| (pid, &capture.host, capture.ranks)).filter(|_| name.is_none());
+        let known = latest.get(&(name, process)).copied().filter(|group: &usize| {
+            name.is_some() || (process.is_some() && !groups[*group].members.iter().any(|(_, c)| clash(c, capture)))
+        });
+        let group = known.unwrap_or_else(|| {
+            groups.push(Group { name, members: Vec::new() });
+            groups.len() - 1
+        });
+        groups[group].members.push((index, capture));
+        latest.insert((name, process), group);
+    }
+    groups
+}
+
+/// Joins each group to the nearest of those before it.
+fn merge(groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
+    let mut merged: Vec<Group<'_>> = Vec::new();
+    for group in groups {
+        let nearest =
+            merged.iter().enumerate().filter_map(|(index, other)| Some((other.distance(&group)?, index))).min();
+        match nearest {
+            Some((_, index)) => {
+                merged[index].name = merged[index].name.or(group.name);
+                merged[index].members.extend(group.members);
+            }
+            None => merged.push(group),
+        }
+    }
+    merged
+}
+
+/// Whether two captures cannot be of one job.
+fn clash(a: &Capture, b: &Capture) -> bool {
+    if differ(&a.world_size, &b.world_size) {
+        return true;
+    }
+    let are_other_processes = differ(&a.pid, &b.pid) || differ(&a.host, &b.host);
+    let overlap_in_time = gap(a.time_ns, b.time_ns).map(|gap| gap < 0);
+    match (a.ranks, b.ranks) {
+        (Some(_), Some(_)) if gap(a.ranks, b.ranks) > Some(0) => false,
+        (Some(_), Some(_)) if are_other_processes => true,
+        // Processes that record no rank are peers if they ran together.
+        (None, None) if are_other_processes => overlap_in_time.is_none(),
+        (Some(_), None) | (None, Some(_)) => false,
+        _ => match gap(a.steps, b.steps) {
+            Some(gap) => gap <= 0,
+            None => overlap_in_time.unwrap_or(true),
+        },
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Distance {
+    SameProcess,
+    Timed { gap_ns: i64, on_other_host: bool, between_starts_ns: u64 },
+    Untimed { in_other_steps: bool },
+}
+
+/// What links two captures that do not clash, if anything does.
+fn distance(a: &Capture, b: &Capture, is_timed: bool) -> Option<Distance> {
+    if a.pid.is_some() && (a.pid, &a.host, a.ranks) == (b.pid, &b.host, b.ranks) {
+        return Some(Distance::SameProcess);
+    }
+    if !is_timed {
+        let are_alike = a.ranks.is_some() == b.ranks.is_some();
+        return are_alike.then_some(Distance::Untimed { in_other_steps: a.steps != b.steps });
+    }
+    let on_other_host = differ(&a.host, &b.host);
+    let slack = match (a.ranks, b.ranks) {
+        (None, _) | (_, None) if a.pid.is_some() || b.pid.is_some() => 0,
+        _ if on_other_host && a.steps.is_some() && a.steps == b.steps => SKEW_NS,
+        _ => SLACK_NS,
+    };
+    let gap_ns = gap(a.time_ns, b.time_ns)?.max(0);
+    let between_starts_ns = a.time_ns?.0.abs_diff(b.time_ns?.0);
+    (gap_ns <= slack).then_some(Distance::Timed { gap_ns, on_other_host, between_starts_ns })
+}
+
+fn differ<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
+    a.is_some() && b.is_some() && a != b
+}
+
+/// From the end of the earlier range to the start of the later; negative where they overlap.
+fn gap(a: Option<(i64, i64)>, b: Option<(i64, i64)>) -> Option<i64> {
+    let (a, b) = a.zip(b)?;
+    Some(a.0.max(b.0).saturating_sub(a.1.min(b.1)))
+}
+
+/// `run-` and the minute at which it began, or else a number.
+fn new_name(start_ns: Option<i64>, taken: &mut HashSet<String>) -> String {
+    let date = start_ns.filter(|start| *start >= EARLIEST_DATE_NS).map(DateTime::from_timestamp_nanos);
+    let stem = date.map(|date| date.format("run-%Y-%m-%d-%H%M").to_string());
+    let mut names = (1..).map(|number: u64| match &stem {
+        Some(stem) if number == 1 => stem.clone(),
+        Some(stem) => format!("{stem}-{number}"),
+        None => format!("run-{number}"),
+    });
+    names.find(|name| taken.insert(name.clone())).unwrap_or_default()
+}

@@ -1,0 +1,99 @@
+//! The `files` source: finds the inputs, gives each a job, and reads them job by job and rank by rank.
+
+pub(crate) mod cores;
+mod discover;
+mod driver;
+mod emitter;
+pub(crate) mod format;
+mod identity;
+mod input;
+mod jobs;
+mod order;
+mod source;
+
+use std::path::PathBuf;
+
+use lagline_core::{Context, Error, Result, Source, SourceFactory, options};
+use serde::Deserialize;
+
+/// Timing events from files, folders, globs or standard input (`-`), plain or packed with gzip or zstd.
+///
+/// ```no_run
+/// use lagline_core::Pipeline;
+/// use lagline_sources::Files;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
+/// let mut pipeline = Pipeline::new();
+/// let traces = pipeline.source("traces", Files::new(["traces/"]).step_marker("train_step"))?;
+/// let events = pipeline.collect(traces).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Files {
+    /// What to read. Folders are searched to any depth.
+    #[serde(deserialize_with = "options::one_or_many")]
+    pub paths: Vec<PathBuf>,
+    /// Puts all events in one job of this name.
+    #[serde(default)]
+    pub job: Option<String>,
+    /// The name of the host span that marks a step, in place of `ProfilerStep#N`.
+    #[serde(default)]
+    pub step_marker: Option<String>,
+    /// More texts that mark a kernel as communication if its name holds one, in any letter case.
+    #[serde(default, deserialize_with = "options::one_or_many")]
+    pub comm_kernels: Vec<String>,
+}
+
+impl Files {
+    /// Reads these paths.
+    pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Sets [`job`](Self#structfield.job).
+    #[must_use]
+    pub fn job(mut self, name: impl Into<String>) -> Self {
+        self.job = Some(name.into());
+        self
+    }
+
+    /// Sets [`step_marker`](Self#structfield.step_marker).
+    #[must_use]
+    pub fn step_marker(mut self, name: impl Into<String>) -> Self {
+        self.step_marker = Some(name.into());
+        self
+    }
+
+    /// Sets [`comm_kernels`](Self#structfield.comm_kernels).
+    #[must_use]
+    pub fn comm_kernels(mut self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.comm_kernels = texts.into_iter().map(Into::into).collect();
+        self
+    }
+
+    fn check(&self) -> Result<()> {
+        let has_empty = [
+            ("paths", self.paths.is_empty() || self.paths.iter().any(|path| path.as_os_str().is_empty())),
+            ("job", self.job.as_deref() == Some("")),
+            ("step_marker", self.step_marker.as_deref() == Some("")),
+            ("comm_kernels", self.comm_kernels.iter().any(String::is_empty)),
+        ];
+        match has_empty.iter().find(|(_, is_empty)| *is_empty) {
+            Some((option, _)) => Err(Error::config(format!("option `{option}` cannot be empty"))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl SourceFactory for Files {
+    const NAME: &'static str = "files";
+    const ABOUT: &'static str = "Timing events from profiler traces, tables and stores.";
+
+    fn build(self, context: &Context) -> Result<Box<dyn Source>> {
+        self.check()?;
+        let found = discover::discover(&self.paths, context)?;
+        Ok(Box::new(source::FileSource::new(self, found, context.clone())))
+    }
+}

@@ -1,0 +1,95 @@
+//! The async face of the thread that reads the files.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
+use lagline_core::{Context, Error, InputRecord, Message, Result, Scan, Source, events};
+use tokio::sync::mpsc;
+
+use super::Files;
+use super::cores::Cores;
+use super::discover::Found;
+use super::driver;
+use super::emitter::Outlet;
+use super::format::Task;
+use super::identity::Resume;
+
+const QUEUED_MESSAGES: usize = 8;
+
+type Receiver = mpsc::Receiver<Result<Option<Message>>>;
+
+pub(super) struct FileSource {
+    options: Files,
+    found: Found,
+    context: Context,
+    scan: Scan,
+    schema: SchemaRef,
+    resume: Option<Resume>,
+    /// Set by the first call of `next`.
+    receiver: Option<Receiver>,
+    has_ended: bool,
+    stopped: Arc<AtomicBool>,
+}
+
+impl FileSource {
+    pub(super) fn new(options: Files, found: Found, context: Context) -> Self {
+        let (scan, schema, stopped) = (Scan::default(), events::schema(), Arc::default());
+        Self { options, found, context, scan, schema, resume: None, receiver: None, has_ended: false, stopped }
+    }
+
+    fn start(&mut self) -> Result<Receiver> {
+        let (found, resume) = (std::mem::take(&mut self.found), self.resume.take());
+        let task = Task {
+            options: self.options.clone(),
+            scan: self.scan.clone(),
+            context: self.context.clone(),
+            cores: Cores::new(self.context.settings().threads),
+            held_bytes: 0.into(),
+            needs_jobs: resume.is_some() || self.scan.reads("job") || !self.scan.admits("job", ""),
+            stopped: self.stopped.clone(),
+            done_bytes: 0.into(),
+            total_bytes: found.files.iter().map(|file| file.input.size()).sum(),
+        };
+        let (sender, receiver) = mpsc::channel(QUEUED_MESSAGES);
+        let outlet = Outlet { sender, schema: self.schema.clone(), batch_rows: self.context.settings().batch_rows };
+        let read = move || outlet.end(driver::run(found, resume.as_ref(), &task, &outlet));
+        std::thread::Builder::new().name("lagline-files".into()).spawn(read).map_err(Error::other)?;
+        Ok(receiver)
+    }
+}
+
+#[async_trait]
+impl Source for FileSource {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    async fn next(&mut self) -> Result<Option<Message>> {
+        if self.receiver.is_none() {
+            self.receiver = Some(self.start()?);
+        }
+        let Some(receiver) = self.receiver.as_mut().filter(|_| !self.has_ended) else { return Ok(None) };
+        let message = receiver.recv().await.unwrap_or_else(|| Err(Error::other("the reader of the files panicked")));
+        self.has_ended = !matches!(message, Ok(Some(_)));
+        message
+    }
+
+    fn narrow(&mut self, scan: &Scan) {
+        let fields: Vec<_> =
+            events::schema().fields().iter().filter(|field| scan.reads(field.name())).cloned().collect();
+        self.schema = Arc::new(Schema::new(fields));
+        self.scan = scan.clone();
+    }
+
+    fn resume(&mut self, stored: &[InputRecord], skip: bool) {
+        self.resume = Some(Resume::new(stored, skip));
+    }
+}
+
+impl Drop for FileSource {
+    fn drop(&mut self) {
+        self.stopped.store(true, Relaxed);
+    }
+}
