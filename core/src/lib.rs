@@ -21,7 +21,11 @@ mod scan;
 mod settings;
 mod sink;
 mod source;
+#[doc(hidden)]
+pub mod spreadsheet;
 mod stats;
+#[doc(hidden)]
+pub mod store;
 mod watermark;
 
 pub use arrow;

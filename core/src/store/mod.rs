@@ -1,0 +1,47 @@
+//! A store's layout and commit log, shared by the sink that writes it and the source that reads it.
+//!
+//! `docs/store.md` describes the format, which is promised. This interface is not.
+
+mod commit;
+mod folder;
+mod layout;
+mod recovery;
+mod snapshot;
+mod writer;
+
+use std::path::Path;
+
+pub use commit::{DataFile, Span};
+pub use snapshot::Snapshot;
+pub use writer::{Outcome, Writer};
+
+use crate::{Error, Result};
+
+/// The format version that this build writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+/// The key of the format version in a Parquet file's metadata.
+pub const VERSION_KEY: &str = "lagline.format_version";
+
+/// Whether `path` is a store.
+pub fn is_store(path: &Path) -> bool {
+    folder::Folder::new(path).has_folder(layout::COMMITS)
+}
+
+/// Refuses the file at `path` if its format is newer than this build's.
+pub fn check_version(path: &Path, version: u64) -> Result<()> {
+    if version <= VERSION.into() {
+        return Ok(());
+    }
+    let cause = format!("it has store format version {version}, newer than this lagline's {VERSION}; upgrade lagline");
+    Err(Error::input(path, cause))
+}
+
+/// Refuses a name that cannot be a table's folder.
+pub fn check_table_name(table: &str) -> Result<()> {
+    if table.starts_with(|first: char| first.is_ascii_alphabetic())
+        && table.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    {
+        return Ok(());
+    }
+    Err(Error::config(format!("option `table`: {table:?} must be a letter followed by letters, digits or `_`")))
+}

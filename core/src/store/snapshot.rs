@@ -1,0 +1,127 @@
+//! What a store holds, by its commit records.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::commit::{Commit, DataFile};
+use super::folder::Folder;
+use super::layout;
+use crate::{Error, InputRecord, Result};
+
+/// The committed files of a store at one moment.
+#[derive(Debug)]
+pub struct Snapshot {
+    pub(super) folder: Folder,
+    /// The sequence number of the last commit read.
+    pub(super) sequence: u64,
+    pub(super) tables: BTreeMap<String, TableState>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct TableState {
+    /// By name, each with its place in the order of commits.
+    pub(super) files: HashMap<String, ((u64, usize), DataFile)>,
+    /// The names of the files that it no longer has.
+    pub(super) replaced: HashSet<String>,
+    /// By hash, also those that have been replaced.
+    pub(super) inputs: HashMap<String, StoredInput>,
+}
+
+#[derive(Debug)]
+pub(super) struct StoredInput {
+    pub(super) record: InputRecord,
+    pub(super) sequence: u64,
+    pub(super) files: Arc<[String]>,
+    /// Whether other inputs have rows in the same files.
+    pub(super) shares_files: bool,
+    pub(super) is_replaced: bool,
+}
+
+impl Snapshot {
+    /// Reads the commit records of the store at `root`.
+    pub fn read(root: &Path) -> Result<Self> {
+        let folder = Folder::new(root);
+        if !folder.has_folder(layout::COMMITS) {
+            std::fs::metadata(root).map_err(|cause| Error::io(root, cause))?;
+            return Err(Error::input(root, format!("not a store: it has no `{}` folder", layout::COMMITS)));
+        }
+        let last = folder.list(layout::COMMITS)?.iter().filter_map(|entry| layout::commit_sequence(entry)).max();
+        let mut snapshot = Self { folder, sequence: 0, tables: BTreeMap::new() };
+        snapshot.catch_up()?;
+        if last > Some(snapshot.sequence) {
+            let path = snapshot.folder.path(&layout::commit(snapshot.sequence + 1));
+            return Err(Error::input(path, "this commit record is missing, and later ones exist"));
+        }
+        Ok(snapshot)
+    }
+
+    /// The names of the tables that have a commit.
+    pub fn tables(&self) -> impl Iterator<Item = &str> {
+        self.tables.keys().map(String::as_str)
+    }
+
+    /// The files of `table`, in the order of their commits.
+    pub fn files(&self, table: &str) -> Vec<&DataFile> {
+        let mut files: Vec<_> = self.tables.get(table).into_iter().flat_map(|state| state.files.values()).collect();
+        files.sort_by_key(|(place, _)| *place);
+        files.into_iter().map(|(_, file)| file).collect()
+    }
+
+    /// The inputs whose rows `table` holds, in the order of their commits.
+    pub fn inputs(&self, table: &str) -> Vec<InputRecord> {
+        let inputs = self.tables.get(table).into_iter().flat_map(|state| state.inputs.values());
+        let mut inputs: Vec<_> = inputs.filter(|input| !input.is_replaced).collect();
+        inputs.sort_by_key(|input| (input.sequence, &input.record.hash));
+        inputs.into_iter().map(|input| input.record.clone()).collect()
+    }
+
+    /// Opens a committed file, wherever writers have moved it meanwhile. The path is for messages.
+    pub fn open(&self, table: &str, file: &DataFile) -> Result<(PathBuf, File)> {
+        let published = layout::published(table, &file.name);
+        // In the order in which a file moves, so that it cannot slip past.
+        for key in [&layout::staged(&file.name), &published, &layout::replaced(&file.name)] {
+            if let Some(opened) = self.folder.open(key)? {
+                return Ok((self.folder.path(key), opened));
+            }
+        }
+        Err(Error::input(self.folder.path(&published), "a commit record names this file, but it is missing"))
+    }
+
+    /// Reads the commits made since the last call.
+    pub(super) fn catch_up(&mut self) -> Result<()> {
+        loop {
+            let key = layout::commit(self.sequence + 1);
+            let Some(content) = self.folder.read(&key)? else { return Ok(()) };
+            self.apply(Commit::parse(&self.folder.path(&key), &content)?);
+        }
+    }
+
+    pub(super) fn apply(&mut self, commit: Commit) {
+        self.sequence += 1;
+        let sequence = self.sequence;
+        let table = self.tables.entry(commit.table).or_default();
+        let files: Arc<[String]> = commit.files.iter().map(|file| file.name.clone()).collect();
+        for name in commit.replaces {
+            table.files.remove(&name);
+            table.replaced.insert(name);
+        }
+        for (index, file) in commit.files.into_iter().enumerate() {
+            table.files.insert(file.name.clone(), ((sequence, index), file));
+        }
+        let shares_files = commit.inputs.len() > 1;
+        for record in commit.inputs {
+            if let Some(earlier) = record.replaces.as_ref().and_then(|hash| table.inputs.get_mut(hash)) {
+                earlier.is_replaced = true;
+            }
+            let input = StoredInput { record, sequence, files: files.clone(), shares_files, is_replaced: false };
+            table.inputs.insert(input.record.hash.clone(), input);
+        }
+    }
+
+    /// The table that `file` is a committed part of.
+    pub(super) fn table_of(&self, file: &str) -> Option<&str> {
+        self.tables.iter().find(|(_, state)| state.files.contains_key(file)).map(|(table, _)| table.as_str())
+    }
+}

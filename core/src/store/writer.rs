@@ -1,0 +1,143 @@
+//! Adding files to a table.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::commit::{Commit, DataFile};
+use super::folder::{Folder, Lease, unique_name};
+use super::snapshot::Snapshot;
+use super::{VERSION, check_table_name, layout};
+use crate::{Context, Error, InputRecord, Result};
+
+/// One of any number of writers to a table. What it has not committed is removed when it is dropped.
+#[derive(Debug)]
+pub struct Writer {
+    snapshot: Snapshot,
+    table: String,
+    name: String,
+    staged_count: u64,
+    _lease: Lease,
+}
+
+/// What became of a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The files are part of the table.
+    Committed,
+    /// The table already held the inputs, so the files were removed.
+    AlreadyStored,
+}
+
+impl Writer {
+    /// Opens or creates the store at `root`, and clears up after dead writers.
+    pub fn open(root: &Path, table: &str, context: &Context) -> Result<Self> {
+        check_table_name(table)?;
+        let folder = Folder::new(root);
+        // A store's first entry is its commits folder, so this holds while another writer creates it.
+        if !folder.list("")?.iter().all(|entry| is_clutter(entry)) && !folder.has_folder(layout::COMMITS) {
+            return Err(Error::input(root, "this folder is not a store, and not empty; name a new or empty one"));
+        }
+        folder.create_root(layout::COMMITS)?;
+        let snapshot = Snapshot::read(root)?;
+        folder.create_folder(layout::STAGING)?;
+        folder.create_folder(table)?;
+        let (name, lease) = loop {
+            let name = unique_name();
+            if let Some(lease) = folder.take_lease(&layout::lease(&name))? {
+                break (name, lease);
+            }
+        };
+        let mut writer = Self { snapshot, table: table.into(), name, staged_count: 0, _lease: lease };
+        writer.snapshot.recover(table, &writer.name, context)?;
+        Ok(writer)
+    }
+
+    /// The store as of this writer's last commit.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// Creates a file that no reader sees yet. The caller fills it, syncs it, and completes its record.
+    pub fn stage(&mut self) -> Result<(DataFile, PathBuf, File)> {
+        self.staged_count += 1;
+        let name = layout::file_name(&self.name, self.staged_count);
+        let key = layout::staged(&name);
+        let file = self.snapshot.folder.create(&key)?;
+        Ok((DataFile { name, ..DataFile::default() }, self.snapshot.folder.path(&key), file))
+    }
+
+    /// Adds staged `files` to the table. They hold the rows of `inputs`, and those of the `merged` files.
+    pub fn commit(&mut self, inputs: &[InputRecord], files: &[DataFile], merged: &[DataFile]) -> Result<Outcome> {
+        let folder = self.snapshot.folder.clone();
+        for key in files.iter().map(|file| layout::staged(&file.name)) {
+            folder.age(&key)?.ok_or_else(|| Error::input(folder.path(&key), "it was removed while being written"))?;
+        }
+        folder.sync(layout::STAGING);
+        let commit = loop {
+            self.snapshot.catch_up()?;
+            let Some(mut replaces) = self.files_replaced_by(inputs)? else {
+                files.iter().try_for_each(|file| folder.remove(&layout::staged(&file.name)))?;
+                return Ok(Outcome::AlreadyStored);
+            };
+            replaces.extend(merged.iter().map(|file| file.name.clone()));
+            let table = self.table.clone();
+            let commit =
+                Commit { format_version: VERSION, table, inputs: inputs.into(), files: files.into(), replaces };
+            let mut content = serde_json::to_vec(&commit).map_err(Error::other)?;
+            content.push(b'\n');
+            let key = layout::commit(self.snapshot.sequence + 1);
+            if folder.create_if_absent(&key, &layout::commit_draft(&self.name), &content)? {
+                break commit;
+            }
+        };
+        folder.sync(layout::COMMITS);
+        commit.replaces.iter().try_for_each(|file| self.snapshot.retire(&self.table, file))?;
+        files.iter().try_for_each(|file| self.snapshot.publish(&self.table, &file.name))?;
+        if !merged.is_empty() {
+            self.snapshot.expire_replaced()?;
+        }
+        self.snapshot.apply(commit);
+        Ok(Outcome::Committed)
+    }
+
+    /// The files of the inputs that `inputs` have grown from. `None` if `inputs` are stored already.
+    fn files_replaced_by(&self, inputs: &[InputRecord]) -> Result<Option<Vec<String>>> {
+        let Some(table) = self.snapshot.tables.get(&self.table) else { return Ok(Some(Vec::new())) };
+        let refusal = |input: &InputRecord, cause: &str| {
+            Error::input(self.snapshot.folder.root(), format!("cannot store {}: {cause}", input.name))
+        };
+        let is_stored = |input: &&InputRecord| table.inputs.contains_key(&input.hash);
+        if let Some(stored) = inputs.iter().find(is_stored) {
+            if inputs.iter().all(|input| is_stored(&input)) {
+                return Ok(None);
+            }
+            return Err(refusal(stored, "it is stored already, and its rows came mixed with those of new inputs"));
+        }
+        let mut files = Vec::new();
+        for input in inputs {
+            match input.replaces.as_ref().and_then(|hash| table.inputs.get(hash)) {
+                Some(earlier) if earlier.is_replaced => {
+                    return Err(refusal(input, "another version of it was stored meanwhile; run again"));
+                }
+                Some(earlier) if earlier.shares_files => {
+                    return Err(refusal(input, "it has grown, and its stored rows are mixed with other inputs' rows"));
+                }
+                Some(earlier) => files.extend_from_slice(&earlier.files),
+                None => {}
+            }
+        }
+        Ok(Some(files))
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // What cannot be cleared now is left to the next writer.
+        let _ = self.snapshot.settle(&self.name);
+    }
+}
+
+/// What file systems and file managers put into an empty folder.
+fn is_clutter(entry: &str) -> bool {
+    matches!(entry, "lost+found" | ".DS_Store")
+}

@@ -1,0 +1,80 @@
+//! Runs a sink that waits on the disk off the runtime's own threads.
+
+use std::path::Path;
+
+use arrow::array::RecordBatch;
+use lagline_core::{Error, InputRecord, Result, Sink, async_trait};
+
+/// An open [`Sink`] whose calls block.
+pub(crate) trait BlockingSink: Send + 'static {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()>;
+
+    fn commit(&mut self, inputs: &[InputRecord]) -> Result<()>;
+
+    fn close(self) -> Result<()>;
+
+    fn stored(&self) -> Option<Vec<InputRecord>> {
+        None
+    }
+}
+
+/// A sink that calls `open` when the graph starts.
+pub(crate) fn sink<S: BlockingSink>(open: impl FnOnce() -> Result<S> + Send + 'static) -> Box<dyn Sink> {
+    Box::new(Adapter { opener: Some(Box::new(open)), sink: None })
+}
+
+/// Makes the folder that `path` lies in, and returns it.
+pub(crate) fn create_parent(path: &Path) -> Result<&Path> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    std::fs::create_dir_all(parent).map_err(|cause| Error::io(parent, cause))?;
+    Ok(parent)
+}
+
+struct Adapter<S> {
+    opener: Option<Box<dyn FnOnce() -> Result<S> + Send>>,
+    sink: Option<S>,
+}
+
+impl<S: BlockingSink> Adapter<S> {
+    fn take(&mut self) -> Result<S> {
+        self.sink.take().ok_or_else(|| Error::other("the sink is not open"))
+    }
+
+    async fn call(&mut self, work: impl FnOnce(&mut S) -> Result<()> + Send + 'static) -> Result<()> {
+        let mut sink = self.take()?;
+        self.sink = Some(unblock(move || work(&mut sink).map(|()| sink)).await?);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl<S: BlockingSink> Sink for Adapter<S> {
+    async fn open(&mut self) -> Result<()> {
+        if let Some(opener) = self.opener.take() {
+            self.sink = Some(unblock(opener).await?);
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.call(move |sink| sink.write(&batch)).await
+    }
+
+    async fn commit(&mut self, inputs: &[InputRecord]) -> Result<()> {
+        let inputs = inputs.to_vec();
+        self.call(move |sink| sink.commit(&inputs)).await
+    }
+
+    async fn close(&mut self) -> Result<()> {
+        let sink = self.take()?;
+        unblock(move || sink.close()).await
+    }
+
+    fn stored(&self) -> Option<Vec<InputRecord>> {
+        self.sink.as_ref()?.stored()
+    }
+}
+
+async fn unblock<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::other)?
+}

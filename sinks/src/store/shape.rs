@@ -1,0 +1,78 @@
+//! The columns of a table's files, and how they are encoded.
+
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::compute::{CastOptions, can_cast_types, cast_with_options};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use lagline_core::{Error, Result, events, store};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Encoding;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::EnabledStatistics;
+
+use crate::parquet_file::properties;
+
+/// Nearly all values of these differ, and by little from one row to the next.
+const RISING_COLUMNS: [&str; 2] = ["start_ns", "launch_ns"];
+
+pub(super) struct Shape {
+    pub(super) schema: SchemaRef,
+    is_events: bool,
+}
+
+impl Shape {
+    /// Events are always stored with all their columns, so that other programs can read the files as one table.
+    pub(super) fn new(table: &str, input: &SchemaRef) -> Result<Self> {
+        if table != events::TABLE {
+            return Ok(Self { schema: input.clone(), is_events: false });
+        }
+        match unlike_events(input) {
+            None => Ok(Self { schema: events::schema(), is_events: true }),
+            Some(cause) => Err(Error::config(format!("these rows are no events: {cause}; set the option `table`"))),
+        }
+    }
+
+    pub(super) fn fit(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let exact = CastOptions { safe: false, ..CastOptions::default() };
+        let columns = self.schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
+            Some(array) => cast_with_options(array, field.data_type(), &exact),
+            None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+        });
+        Ok(RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_, _>>()?)?)
+    }
+
+    pub(super) fn writer_options(&self) -> ArrowWriterOptions {
+        let version = KeyValue::new(store::VERSION_KEY.into(), store::VERSION.to_string());
+        let mut properties = properties()
+            .set_key_value_metadata(Some(vec![version]))
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true);
+        if self.is_events {
+            for column in RISING_COLUMNS {
+                properties = properties
+                    .set_column_dictionary_enabled(column.into(), false)
+                    .set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED);
+            }
+        }
+        // Without Arrow's own schema in the file, pandas and Polars read plain strings and not categories.
+        ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(self.is_events)
+    }
+}
+
+fn unlike_events(input: &Schema) -> Option<String> {
+    let events = events::schema();
+    for field in input.fields() {
+        let Ok(wanted) = events.field_with_name(field.name()) else {
+            return Some(format!("events have no column `{}`", field.name()));
+        };
+        let fits = match (field.data_type(), wanted.data_type()) {
+            (DataType::Null, _) => true,
+            (given, DataType::Int64) => given.is_integer(),
+            (given, wanted) => can_cast_types(given, wanted),
+        };
+        if !fits {
+            return Some(format!("column `{}` holds {}, not {}", field.name(), field.data_type(), wanted.data_type()));
+        }
+    }
+    let missing = events.fields().iter().find(|field| !field.is_nullable() && input.index_of(field.name()).is_err());
+    missing.map(|field| format!("they have no column `{}`", field.name()))
+}

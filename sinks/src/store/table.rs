@@ -1,0 +1,139 @@
+//! Turns a sink's batches and commits into a table's files and commit records.
+
+use std::path::Path;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use lagline_core::store::{DataFile, Outcome, Writer};
+use lagline_core::{Context, Error, InputRecord, Notice, NoticeKind, Result, events};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+
+use super::data_file::OpenFile;
+use super::shape::Shape;
+use crate::blocking::BlockingSink;
+use crate::parquet_file::failure;
+
+/// A file is ended once it has this size.
+const FILE_BYTES: usize = 128 << 20;
+/// A file below this size is worth merging with its neighbours.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+/// This many small files of one generation become one of the next, so that a row is rewritten only a few times.
+const MERGE_COUNT: usize = 8;
+
+pub(super) struct TableSink {
+    table: String,
+    shape: Shape,
+    context: Context,
+    open: Option<OpenFile>,
+    finished: Vec<DataFile>,
+    /// The latest files, as long as they are small and belong to no input, each with its generation.
+    small: Vec<(u32, DataFile)>,
+    writer: Writer,
+}
+
+impl TableSink {
+    pub(super) fn open(root: &Path, table: String, shape: Shape, context: Context) -> Result<Self> {
+        let writer = Writer::open(root, &table, &context)?;
+        let sink = Self { table, shape, context, open: None, finished: Vec::new(), small: Vec::new(), writer };
+        if sink.table != events::TABLE {
+            sink.check_stored_columns(root)?;
+        }
+        Ok(sink)
+    }
+
+    fn check_stored_columns(&self, root: &Path) -> Result<()> {
+        let snapshot = self.writer.snapshot();
+        let Some(first) = snapshot.files(&self.table).first().copied() else { return Ok(()) };
+        let (path, file) = snapshot.open(&self.table, first)?;
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file).map_err(failure(&path))?;
+        let (stored, given) = (describe(reader.schema()), describe(&self.shape.schema));
+        if stored == given {
+            return Ok(());
+        }
+        Err(Error::input(root, format!("its table `{}` has the columns ({stored}), not ({given})", self.table)))
+    }
+
+    fn finish_file(&mut self) -> Result<()> {
+        if let Some(file) = self.open.take() {
+            self.finished.push(file.finish()?);
+        }
+        Ok(())
+    }
+
+    /// A live source commits every second or so, which would leave a flood of tiny files.
+    fn merge_small_files(&mut self, mut newest: DataFile) -> Result<()> {
+        let mut generation = 0;
+        while newest.bytes < SMALL_FILE_BYTES {
+            self.small.push((generation, newest));
+            if self.small.iter().rev().take_while(|(other, _)| *other == generation).count() < MERGE_COUNT {
+                return Ok(());
+            }
+            let parts: Vec<_> = self.small.drain(self.small.len() - MERGE_COUNT..).map(|(_, file)| file).collect();
+            newest = self.merge(&parts)?;
+            generation += 1;
+        }
+        // Merging across a large file would change the order of the rows.
+        self.small.clear();
+        Ok(())
+    }
+
+    fn merge(&mut self, parts: &[DataFile]) -> Result<DataFile> {
+        let mut merged = OpenFile::stage(&mut self.writer, &self.shape)?;
+        for part in parts {
+            let (path, file) = self.writer.snapshot().open(&self.table, part)?;
+            let reader = ParquetRecordBatchReaderBuilder::try_new(file).and_then(|builder| builder.build());
+            for batch in reader.map_err(failure(&path))? {
+                merged.write(&self.shape.fit(&batch.map_err(|cause| Error::input(&path, cause))?)?)?;
+            }
+        }
+        let merged = merged.finish()?;
+        self.writer.commit(&[], std::slice::from_ref(&merged), parts)?;
+        Ok(merged)
+    }
+}
+
+impl BlockingSink for TableSink {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let file = match &mut self.open {
+            Some(file) => file,
+            none => none.insert(OpenFile::stage(&mut self.writer, &self.shape)?),
+        };
+        file.write(&self.shape.fit(batch)?)?;
+        if file.bytes() >= FILE_BYTES {
+            self.finish_file()?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, inputs: &[InputRecord]) -> Result<()> {
+        self.finish_file()?;
+        let mut files = std::mem::take(&mut self.finished);
+        if files.is_empty() && inputs.is_empty() {
+            return Ok(());
+        }
+        if self.writer.commit(inputs, &files, &[])? == Outcome::AlreadyStored {
+            for input in inputs {
+                self.context.report(Notice::new(NoticeKind::Skipped, "already in the store").in_file(&input.name));
+            }
+        }
+        if !inputs.is_empty() || files.len() > 1 {
+            self.small.clear();
+            return Ok(());
+        }
+        files.pop().map_or(Ok(()), |file| self.merge_small_files(file))
+    }
+
+    fn close(self) -> Result<()> {
+        Ok(())
+    }
+
+    fn stored(&self) -> Option<Vec<InputRecord>> {
+        Some(self.writer.snapshot().inputs(&self.table))
+    }
+}
+
+fn describe(schema: &Schema) -> String {
+    let columns: Vec<_> =
+        schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type())).collect();
+    columns.join(", ")
+}
