@@ -94,6 +94,16 @@ impl Pipeline {
         })
     }
 
+    /// Offers a source that was added earlier to skip what `scan` does not need. Only the first offer counts.
+    ///
+    /// Its readers may then get fewer columns than its [`schema`](Self::schema) has.
+    pub fn narrow(&mut self, node: Node, scan: &Scan) {
+        if let Some(Part::Source { source, narrowed: narrowed @ false }) = self.parts.get_mut(node.0) {
+            source.narrow(scan);
+            *narrowed = true;
+        }
+    }
+
     /// Adds an operator, from its options. Several inputs must have the same columns.
     pub fn operator<F: OperatorFactory>(&mut self, name: &str, inputs: &[Node], factory: F) -> Result<Node> {
         self.add(name, F::NAME, inputs, |input, _| factory.plan(input?).map(Part::Operator))
