@@ -14,7 +14,7 @@ mod source;
 use std::path::PathBuf;
 
 use lagline_core::{Context, Error, Result, Source, SourceFactory, options};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// Timing events from files, folders, globs or standard input (`-`), plain or packed with gzip or zstd.
 ///
@@ -28,7 +28,7 @@ use serde::Deserialize;
 /// let events = pipeline.collect(traces).await?;
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Files {
