@@ -1,0 +1,209 @@
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
+use datafusion::common::TableReference;
+use datafusion::config::Dialect;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::TryStreamExt;
+use lagline_core::arrow::array::RecordBatch;
+use lagline_core::arrow::datatypes::SchemaRef;
+use lagline_core::{Context, Error, Monitor, Options, Registry, Result, Settings, events};
+use serde::Serialize;
+
+use crate::call::{self, CallPlanner};
+use crate::error::from_engine;
+use crate::tables::{ComputedTable, SourceTable, graph};
+use crate::{Rows, names};
+
+/// Tables, and queries over them. The registry's operators are its table functions.
+///
+/// Queries run on the caller's tokio runtime, and any number may run at once. The case of a table's name does not count.
+///
+/// ```
+/// use lagline_core::events::{self, Event, EventBuilder, Kind};
+/// use lagline_core::{Registry, Settings};
+/// use lagline_sql::Session;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
+/// let mut rows = EventBuilder::new();
+/// rows.push(&Event::new(Kind::Kernel, "gemm"))?;
+///
+/// let session = Session::new(Registry::new(), Settings::default())?;
+/// session.add_batches("kernels", events::schema(), [rows.finish()?])?;
+/// let batches = session.collect("SELECT name, count(*) FROM kernels GROUP BY name").await?;
+/// assert_eq!(batches[0].num_rows(), 1);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Session {
+    engine: SessionContext,
+    catalog: Arc<dyn SchemaProvider>,
+    registry: Arc<Registry>,
+    settings: Settings,
+}
+
+impl Session {
+    /// A session with no tables.
+    pub fn new(registry: Registry, mut settings: Settings) -> Result<Self> {
+        // Nobody can look into the pipelines that a query runs, and without snapshots their sources read less.
+        settings.snapshot_bytes = 0;
+        let registry = Arc::new(registry);
+        let engine = engine(&registry, &settings).map_err(from_engine)?;
+        let catalog = engine.state_ref().read().schema_for_ref(events::TABLE).map_err(from_engine)?;
+        Ok(Self { engine, catalog, registry, settings })
+    }
+
+    /// Adds `events` from a registered source, the registry's derived tables, and `nodes`, `edges` and `stats`.
+    ///
+    /// The source is as for [`add_source`](Self::add_source). The other tables read it when a query names them.
+    pub fn add_events(&self, kind: &str, options: impl Serialize) -> Result<()> {
+        let events = self.source(kind, options)?;
+        let derived = graph::derived(&events)?;
+        self.add(events::TABLE, events)?;
+        self.add_all(derived)
+    }
+
+    /// Adds a table that a registered source fills. `options` is a map or a struct, as in a pipeline file.
+    ///
+    /// The source is opened now, so that a wrong option or path is refused here, and the first query reads that one.
+    /// Each later query opens it again, and so sees the input as it is then.
+    pub fn add_source(&self, name: &str, kind: &str, options: impl Serialize) -> Result<()> {
+        self.add(name, self.source(kind, options)?)
+    }
+
+    /// Adds a table of batches that are in memory.
+    pub fn add_batches(
+        &self,
+        name: &str,
+        schema: SchemaRef,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<()> {
+        self.add(name, MemTable::try_new(schema, vec![Vec::from_iter(batches)]).map_err(from_engine)?)
+    }
+
+    /// Adds each node of a graph as a table of its recent output, and `nodes`, `edges` and `stats`.
+    ///
+    /// The graph may be waiting, running or over. A query sees each table as it is when the query reads it.
+    pub fn add_graph(&self, monitor: &Monitor) -> Result<()> {
+        self.add_all(graph::monitored(monitor, &Context::new(self.settings.clone()))?)
+    }
+
+    /// Starts one statement.
+    pub async fn query(&self, sql: &str) -> Result<Rows> {
+        let frame = self.engine.execute_logical_plan(self.plan(sql).await?).await.map_err(from_engine)?;
+        frame.execute_stream().await.map(Rows).map_err(from_engine)
+    }
+
+    /// Runs one statement to its end. There is at least one batch, so that an empty result has its columns too.
+    pub async fn collect(&self, sql: &str) -> Result<Vec<RecordBatch>> {
+        let rows = self.query(sql).await?;
+        let schema = rows.schema();
+        let batches: Vec<RecordBatch> = rows.try_collect().await?;
+        Ok(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
+    }
+
+    /// Checks a statement's syntax, names, options and types. It reads no row and changes nothing.
+    pub async fn check(&self, sql: &str) -> Result<()> {
+        let plan = self.plan(sql).await?;
+        self.engine.state().optimize(&plan).map(drop).map_err(from_engine)
+    }
+
+    /// The parts that it was made with.
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// The names of the tables and views, sorted.
+    pub fn table_names(&self) -> Vec<String> {
+        let mut names = self.catalog.table_names();
+        names.sort();
+        names
+    }
+
+    /// The columns of a table or view.
+    pub async fn schema(&self, table: &str) -> Result<SchemaRef> {
+        let unknown = || lagline_core::options::unknown("table", table, self.table_names().iter().map(String::as_str));
+        Ok(self.catalog.table(table).await.map_err(from_engine)?.ok_or_else(unknown)?.schema())
+    }
+
+    /// The names of all scalar, aggregate, window and table functions, sorted.
+    pub fn function_names(&self) -> Vec<String> {
+        let state = self.engine.state();
+        let built_in = state
+            .scalar_functions()
+            .keys()
+            .chain(state.aggregate_functions().keys())
+            .chain(state.window_functions().keys());
+        let mut names: Vec<String> = built_in.cloned().chain(self.table_function_names()).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    fn table_function_names(&self) -> Vec<String> {
+        let mut names: Vec<String> = self.engine.state_ref().read().table_functions().keys().cloned().collect();
+        names.extend(call::function_names(&self.registry).map(String::from));
+        names.sort();
+        names
+    }
+
+    async fn plan(&self, sql: &str) -> Result<LogicalPlan> {
+        let state = self.engine.state();
+        let mut statement = state.sql_to_statement(sql, &Dialect::Generic).map_err(from_engine)?;
+        call::tables_to_subqueries(&mut statement, &self.registry);
+        names::check(&statement, &self.table_names(), &self.table_function_names())?;
+        state.statement_to_plan(statement).await.map_err(from_engine)
+    }
+
+    fn source(&self, kind: &str, options: impl Serialize) -> Result<SourceTable> {
+        let options: Options = serde_json::to_value(options)
+            .and_then(serde_json::from_value)
+            .map_err(|error| Error::config(format!("the options of `{kind}`: {error}")))?;
+        SourceTable::new(&self.registry, &self.settings, kind, options)
+    }
+
+    fn add_all(&self, tables: Vec<(String, ComputedTable)>) -> Result<()> {
+        tables.into_iter().try_for_each(|(name, table)| self.add(&name, table))
+    }
+
+    fn add(&self, name: &str, table: impl TableProvider) -> Result<()> {
+        let name = name.to_lowercase();
+        if self.catalog.table_exist(&name) {
+            return Err(Error::config(format!("there is already a table `{name}`")));
+        }
+        self.engine.register_table(TableReference::bare(name), Arc::new(table)).map(drop).map_err(from_engine)
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("tables", &self.table_names()).finish_non_exhaustive()
+    }
+}
+
+fn engine(registry: &Arc<Registry>, settings: &Settings) -> datafusion::error::Result<SessionContext> {
+    // Sources and operators use all threads. The steps between them keep to one partition, so that
+    // the order of rows, and with it LIMIT, ties and `first_value`, does not depend on the thread count.
+    let mut config = SessionConfig::new()
+        .with_target_partitions(1)
+        .with_information_schema(true)
+        .with_default_catalog_and_schema("lagline", "public");
+    config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+    let mut runtime = RuntimeEnvBuilder::new();
+    if let Some(limit) = settings.memory_limit {
+        runtime = runtime.with_memory_limit(limit, 1.0);
+        let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+        *reserved = (*reserved).min(limit / 4);
+    }
+    let state = SessionStateBuilder::new()
+        .with_config(config)
+        .with_runtime_env(runtime.build_arc()?)
+        .with_default_features()
+        .with_relation_planners(vec![Arc::new(CallPlanner { registry: registry.clone(), settings: settings.clone() })])
+        .build();
+    Ok(SessionContext::new_with_state(state))
+}

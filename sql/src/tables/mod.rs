@@ -1,0 +1,78 @@
+//! The kinds of table that a session has. Each is computed anew when a query reads it.
+
+pub(crate) mod graph;
+mod operator;
+mod source;
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::Result as EngineResult;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use lagline_core::arrow::datatypes::SchemaRef;
+use lagline_core::{Error, Result};
+
+pub(crate) use operator::OperatorTable;
+pub(crate) use source::{Origin, SourceTable};
+
+use crate::exec::{Batches, LaglineExec};
+
+/// A table whose rows come from a function, with nothing pushed down.
+pub(crate) struct ComputedTable {
+    label: String,
+    schema: SchemaRef,
+    compute: Arc<dyn Fn() -> Result<Batches> + Send + Sync>,
+}
+
+impl ComputedTable {
+    pub(crate) fn new(
+        label: String,
+        schema: SchemaRef,
+        compute: impl Fn() -> Result<Batches> + Send + Sync + 'static,
+    ) -> Self {
+        Self { label, schema, compute: Arc::new(compute) }
+    }
+}
+
+#[async_trait]
+impl TableProvider for ComputedTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        _session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let (schema, compute) = (projected(&self.schema, projection)?, self.compute.clone());
+        Ok(LaglineExec::plan(self.label.clone(), schema, Vec::new(), move |_| compute()))
+    }
+}
+
+impl fmt::Debug for ComputedTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.label)
+    }
+}
+
+fn projected(schema: &SchemaRef, projection: Option<&Vec<usize>>) -> EngineResult<SchemaRef> {
+    datafusion::common::project_schema(schema, projection)
+}
+
+/// An input's error names its file, so the name of the node that a query made for it would only be noise.
+fn without_node_named(node: &str, error: Error) -> Error {
+    match &error {
+        Error::Node { name, .. } if name == node => error.without_node(),
+        _ => error,
+    }
+}
