@@ -1,3 +1,8 @@
 //! The `lagline` command.
 
-fn main() {}
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    lagline::cli::run(lagline::registry())
+}

@@ -1,0 +1,44 @@
+//! Ctrl-C. It goes to whoever waits for it, and ends the process if nobody does, as with a second one.
+
+use std::sync::{Arc, Mutex, Once, PoisonError};
+
+use tokio::sync::oneshot;
+
+/// What a shell reports for a process that SIGINT ended.
+const ABORTED: i32 = 130;
+
+type Waiter = Arc<Mutex<Option<oneshot::Sender<()>>>>;
+
+pub(super) struct Interrupt {
+    waiter: Waiter,
+    listening: Once,
+}
+
+impl Default for Interrupt {
+    fn default() -> Self {
+        Self { waiter: Waiter::default(), listening: Once::new() }
+    }
+}
+
+impl Interrupt {
+    /// Completes at the next Ctrl-C.
+    pub(super) fn next(&self) -> impl Future<Output = ()> + use<> {
+        let (sender, receiver) = oneshot::channel();
+        *self.waiter.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
+        self.listening.call_once(|| drop(tokio::spawn(listen(self.waiter.clone()))));
+        async {
+            if receiver.await.is_err() {
+                std::future::pending().await
+            }
+        }
+    }
+}
+
+async fn listen(waiter: Waiter) {
+    while tokio::signal::ctrl_c().await.is_ok() {
+        let waiter = waiter.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if waiter.is_none_or(|waiter| waiter.send(()).is_err()) {
+            std::process::exit(ABORTED);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The command line. A command is one module, with its arguments and a `run`, and a line in `Command`.
+
+mod app;
+mod console;
+mod ingest;
+mod inputs;
+mod interrupt;
+mod output;
+mod run;
+mod shell;
+mod sql;
+mod statements;
+mod table;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{Error, Registry, Result};
+use app::{App, Resources};
+use console::Console;
+
+/// The exit status for any error. clap uses it too, for wrong arguments.
+const FAILED: u8 = 2;
+
+/// Finds the stragglers in a training job: which rank, since when, why, and at what cost.
+#[derive(Debug, Parser)]
+#[command(name = "lagline", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    resources: Resources,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Sql(sql::Sql),
+    Shell(shell::Shell),
+    Ingest(ingest::Ingest),
+    Run(run::Run),
+}
+
+impl Command {
+    async fn run(self, app: &App) -> Result<ExitCode> {
+        match self {
+            Self::Sql(command) => command.run(app).await,
+            Self::Shell(command) => command.run(app).await,
+            Self::Ingest(command) => command.run(app).await,
+            Self::Run(command) => command.run(app).await,
+        }
+    }
+}
+
+/// Runs the `lagline` command on the process's arguments, with the parts in `registry`.
+///
+/// This is the whole `main` of a plugin's own binary. It starts a tokio runtime, so call it outside of one.
+pub fn run(registry: Registry) -> ExitCode {
+    let Arguments { command, resources } = Arguments::parse();
+    let console = Console::default();
+    let app = App::new(registry, &resources, console.clone());
+    let outcome = block_on(app.settings.threads, command.run(&app));
+    console.clear_progress();
+    match outcome {
+        Ok(status) => status,
+        Err(error) if console::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            console.error(&error);
+            ExitCode::from(FAILED)
+        }
+    }
+}
+
+fn block_on(threads: usize, command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    let runtime = runtime.map_err(|error| Error::other(format!("cannot start {threads} threads: {error}")))?;
+    let outcome = runtime.block_on(command);
+    // A reader that a LIMIT or an error has cut off may still be at work, and nobody needs its rows.
+    runtime.shutdown_background();
+    outcome
+}
