@@ -1,0 +1,57 @@
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use lagline_core::{OperatorFactory, OperatorPlan, Result, options};
+use serde::Deserialize;
+
+use crate::options::grouping_options;
+use crate::{Bucket, LogHistogram, Rows, Sample, Statistic, Window};
+
+/// Each group's [`LogHistogram`], a row a bucket: `bucket, low, high, midpoint, count`.
+///
+/// Buckets are the same everywhere, so summing `count` by `bucket` merges groups and windows.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Histogram {
+    value: Option<String>,
+    #[serde(deserialize_with = "options::one_or_many")]
+    group_by: Vec<String>,
+    window: Option<Window>,
+    window_by: Option<String>,
+}
+
+grouping_options!(Histogram);
+
+impl OperatorFactory for Histogram {
+    const NAME: &str = "histogram";
+    const ABOUT: &str = "Each group's values in logarithmic buckets, which merge without loss.";
+
+    fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
+        let fields = [
+            Field::new("bucket", DataType::Int64, false),
+            Field::new("low", DataType::Float64, false),
+            Field::new("high", DataType::Float64, false),
+            Field::new("midpoint", DataType::Float64, false),
+            Field::new("count", DataType::Int64, false),
+        ];
+        self.grouping().plan(input, fields, Counting)
+    }
+}
+
+struct Counting;
+
+impl Statistic for Counting {
+    type State = LogHistogram;
+
+    fn add(&self, histogram: &mut LogHistogram, sample: Sample<'_>) {
+        histogram.add(sample.value);
+    }
+
+    fn finish(&self, histogram: LogHistogram, rows: &mut Rows) {
+        for Bucket { index, low, high, midpoint, count } in histogram.buckets() {
+            rows.push([i64::from(index).into(), low.into(), high.into(), midpoint.into(), count.into()]);
+        }
+    }
+
+    fn heap_bytes(&self, histogram: &LogHistogram) -> usize {
+        histogram.heap_bytes()
+    }
+}

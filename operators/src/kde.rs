@@ -1,0 +1,73 @@
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use lagline_core::{OperatorFactory, OperatorPlan, Result, options};
+use serde::Deserialize;
+
+use crate::math::clusters::clusters;
+use crate::math::distribution::{Distribution, quantile, total_weight};
+use crate::options::grouping_options;
+use crate::{Rows, Sample, Statistic, Window};
+
+/// Compresses each group's values to a few clusters: `cluster, count, p50, p99, log_lo, log_hi`.
+///
+/// It is exact up to 4,096 values in a group and window, and within 1% beyond. Values at or below
+/// zero make a cluster of their own, with null bounds.
+///
+/// ```
+/// use lagline_core::{OperatorFactory, events};
+///
+/// let plan = lagline_operators::Kde::default().group_by(["rank", "name"]).window(100).plan(&events::schema())?;
+/// assert_eq!(plan.schema().field(2).name(), "window_start");
+/// # Ok::<(), lagline_core::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Kde {
+    value: Option<String>,
+    #[serde(deserialize_with = "options::one_or_many")]
+    group_by: Vec<String>,
+    window: Option<Window>,
+    window_by: Option<String>,
+}
+
+grouping_options!(Kde);
+
+impl OperatorFactory for Kde {
+    const NAME: &str = "kde";
+    const ABOUT: &str = "Each group's values as a few clusters, with their counts and percentiles.";
+
+    fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
+        let fields = [
+            Field::new("cluster", DataType::Int64, false),
+            Field::new("count", DataType::Int64, false),
+            Field::new("p50", DataType::Float64, false),
+            Field::new("p99", DataType::Float64, false),
+            Field::new("log_lo", DataType::Float64, true),
+            Field::new("log_hi", DataType::Float64, true),
+        ];
+        self.grouping().plan(input, fields, Clustering)
+    }
+}
+
+struct Clustering;
+
+impl Statistic for Clustering {
+    type State = Distribution;
+
+    fn add(&self, values: &mut Distribution, sample: Sample<'_>) {
+        values.add(sample.value);
+    }
+
+    fn finish(&self, values: Distribution, rows: &mut Rows) {
+        let resolution = values.resolution();
+        for (number, cluster) in (0i64..).zip(clusters(&values.into_points(), resolution)) {
+            let count = total_weight(cluster.points) as i64;
+            let [p50, p99] = [0.5, 0.99].map(|share| quantile(cluster.points, share));
+            let (log_lo, log_hi) = cluster.log_bounds.unzip();
+            rows.push([number.into(), count.into(), p50.into(), p99.into(), log_lo.into(), log_hi.into()]);
+        }
+    }
+
+    fn heap_bytes(&self, values: &Distribution) -> usize {
+        values.heap_bytes()
+    }
+}

@@ -1,0 +1,73 @@
+//! A distribution in bounded memory.
+
+use super::log_histogram::{LOG_WIDTH, LogHistogram};
+
+/// The most values that are kept as they are.
+const MAX_EXACT: usize = 4096;
+
+/// A value and its weight. A slice of them is sorted by value.
+pub(crate) type Point = (f64, f64);
+
+/// The values themselves while they are few, and their histogram afterwards.
+pub(crate) enum Distribution {
+    Exact(Vec<f64>),
+    Binned(Box<LogHistogram>),
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        Self::Exact(Vec::new())
+    }
+}
+
+impl Distribution {
+    #[inline]
+    pub(crate) fn add(&mut self, value: f64) {
+        match self {
+            Self::Exact(values) if values.len() < MAX_EXACT => values.push(value),
+            Self::Exact(values) => *self = Self::Binned(Box::new(values.iter().copied().chain([value]).collect())),
+            Self::Binned(histogram) => histogram.add(value),
+        }
+    }
+
+    /// How far apart the logarithms of two values must be to tell them apart.
+    pub(crate) fn resolution(&self) -> f64 {
+        if matches!(self, Self::Binned(_)) { LOG_WIDTH } else { 0.0 }
+    }
+
+    pub(crate) fn into_points(self) -> Vec<Point> {
+        match self {
+            Self::Exact(mut values) => {
+                values.sort_unstable_by(f64::total_cmp);
+                values.chunk_by(|a, b| a == b).map(|equal| (equal[0], equal.len() as f64)).collect()
+            }
+            Self::Binned(histogram) => histogram.points(),
+        }
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Exact(values) => values.capacity() * size_of::<f64>(),
+            Self::Binned(histogram) => size_of::<LogHistogram>() + histogram.heap_bytes(),
+        }
+    }
+}
+
+pub(crate) fn total_weight(points: &[Point]) -> f64 {
+    points.iter().map(|(_, weight)| weight).sum()
+}
+
+/// The linearly interpolated quantile of points whose weights are counts. There must be at least one.
+pub(crate) fn quantile(points: &[Point], share: f64) -> f64 {
+    let value_at = |rank: f64| {
+        let mut seen = 0.0;
+        let reached = points.iter().find(|(_, count)| {
+            seen += count;
+            seen > rank
+        });
+        reached.unwrap_or(&points[points.len() - 1]).0
+    };
+    let rank = share * (total_weight(points) - 1.0);
+    let (below, above) = (value_at(rank.floor()), value_at(rank.ceil()));
+    below + (above - below) * rank.fract()
+}

@@ -1,0 +1,53 @@
+//! The options that all operators here share.
+
+use lagline_core::{Error, Result};
+
+/// Gives a struct with the fields `value`, `group_by`, `window` and `window_by` their setters, and `grouping()`.
+macro_rules! grouping_options {
+    ($operator:ty) => {
+        impl $operator {
+            /// The column of numbers to read; by default `duration_ns`.
+            #[must_use]
+            pub fn value(mut self, column: impl Into<String>) -> Self {
+                self.value = Some(column.into());
+                self
+            }
+
+            /// Works on each combination of these columns apart. They come back in the output.
+            #[must_use]
+            pub fn group_by(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+                self.group_by = columns.into_iter().map(Into::into).collect();
+                self
+            }
+
+            /// Works on each window of so many steps, or so long a time, apart; by default on the whole input.
+            #[must_use]
+            pub fn window(mut self, window: impl Into<$crate::Window>) -> Self {
+                self.window = Some(window.into());
+                self
+            }
+
+            /// The column that windows divide; by default `step`, or `start_ns` for a duration.
+            #[must_use]
+            pub fn window_by(mut self, column: impl Into<String>) -> Self {
+                self.window_by = Some(column.into());
+                self
+            }
+
+            fn grouping(&self) -> $crate::Grouping {
+                $crate::Grouping::new(self.value.as_deref().unwrap_or("duration_ns"))
+                    .group_by(&self.group_by)
+                    .window(self.window)
+                    .window_by(self.window_by.clone())
+            }
+        }
+    };
+}
+pub(crate) use grouping_options;
+
+pub(crate) fn check_ratio(ratio: f64) -> Result<()> {
+    if ratio > 1.0 && ratio.is_finite() {
+        return Ok(());
+    }
+    Err(Error::config(format!("option `ratio` must be above 1, such as 1.2 for 20% more, but is {ratio}")))
+}
