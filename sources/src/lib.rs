@@ -4,13 +4,17 @@
 
 #[allow(dead_code, unused_imports)]
 mod files;
+mod ordered;
+mod table;
+mod threaded;
 
 use lagline_core::{Registry, Result};
 
 pub use files::Files;
+pub use table::Table;
 
 /// Adds this crate's sources to `registry`.
 pub fn register(registry: &mut Registry) -> Result<()> {
-    registry.add_source::<Files>()?;
+    registry.add_source::<Files>()?.add_source::<Table>()?;
     Ok(())
 }

@@ -11,10 +11,10 @@ use lagline_core::{Capture, Context, Error, Result, Scan};
 use super::Files;
 use super::cores::Cores;
 pub(crate) use super::emitter::{Emitter, repeated_text};
-pub(crate) use super::input::Input;
+pub(crate) use super::input::{Content, Input};
 
 /// The formats, in the order in which they are tried.
-pub(super) const FORMATS: &[Format] = &[];
+pub(super) const FORMATS: &[Format] = &[crate::table::events::FORMAT];
 
 /// One kind of file.
 pub(crate) struct Format {

@@ -35,7 +35,7 @@ pub(crate) struct Input {
 
 impl Input {
     /// A file, or a pipe, which is read to its end at once.
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let open = || {
             let mut file = File::open(path)?;
             let spool = if file.metadata()?.is_file() { None } else { Some(spool(&mut file)?) };
@@ -45,7 +45,7 @@ impl Input {
     }
 
     /// Standard input. It can be read only once, so all sources of the process share one copy.
-    pub(super) fn stdin() -> Result<Self> {
+    pub(crate) fn stdin() -> Result<Self> {
         static COPY: Mutex<Option<Arc<File>>> = Mutex::new(None);
         let path = Path::new("standard input");
         let mut copy = COPY.lock().unwrap_or_else(PoisonError::into_inner);
@@ -97,7 +97,6 @@ impl Input {
     }
 
     /// Its unpacked content as a file, for formats that seek. The file's cursor may be anywhere.
-    #[allow(dead_code)]
     pub(crate) fn file(&self) -> Result<File> {
         let file = match self.packing {
             Packing::Plain => self.stored_file(),
@@ -107,7 +106,7 @@ impl Input {
     }
 
     /// The start of its content.
-    pub(super) fn head(&self) -> Result<Vec<u8>> {
+    pub(crate) fn head(&self) -> Result<Vec<u8>> {
         let mut head = Vec::new();
         match self.content()?.take(HEAD_BYTES).read_to_end(&mut head) {
             Err(error) if head.is_empty() => Err(Error::input(&self.path, format!("cannot be read: {error}"))),

@@ -1,0 +1,52 @@
+//! Whose events a table holds.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::compute::{max, min};
+use lagline_core::{Capture, columns};
+
+/// The columns that [`Captures::add`] looks at.
+pub(super) const COLUMNS: [&str; 5] = ["job", "world_size", "rank", "step", "start_ns"];
+
+/// By job, which is empty for rows without one.
+#[derive(Default)]
+pub(super) struct Captures(BTreeMap<String, Capture>);
+
+impl Captures {
+    pub(super) fn add(&mut self, events: &RecordBatch) {
+        let [sizes, ranks, steps, starts] =
+            ["world_size", "rank", "step", "start_ns"].map(|name| columns::integers(events, name).ok());
+        let jobs = columns::texts(events, "job").ok();
+        let mut start = 0;
+        while start < events.num_rows() {
+            let end = match &jobs {
+                Some(jobs) => (start..events.num_rows()).find(|&row| jobs.code(row) != jobs.code(start)),
+                None => None,
+            };
+            let rows = start..end.unwrap_or(events.num_rows());
+            let job = jobs.as_ref().and_then(|jobs| jobs.get(start)).unwrap_or_default();
+            let capture = self.0.entry(job.into()).or_default();
+            capture.world_size = capture.world_size.max(widened(None, &sizes, &rows).map(|(_, most)| most));
+            capture.ranks = widened(capture.ranks, &ranks, &rows);
+            capture.steps = widened(capture.steps, &steps, &rows);
+            capture.time_ns = widened(capture.time_ns, &starts, &rows);
+            start = rows.end;
+        }
+    }
+
+    pub(super) fn finish(self) -> Vec<Capture> {
+        let named = self.0.into_iter().map(|(job, mut capture)| {
+            capture.job = job;
+            capture
+        });
+        named.collect()
+    }
+}
+
+fn widened(range: Option<(i64, i64)>, values: &Option<Int64Array>, rows: &Range<usize>) -> Option<(i64, i64)> {
+    let values = values.as_ref().map(|values| values.slice(rows.start, rows.len()));
+    let found = values.and_then(|values| min(&values).zip(max(&values)));
+    range.into_iter().chain(found).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}

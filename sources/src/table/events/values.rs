@@ -1,0 +1,126 @@
+//! One column of a table as the type that an event has for it.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, Int64Array, StringArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type, TimeUnit};
+use arrow::error::ArrowError;
+use lagline_core::columns::text_type;
+
+use crate::table::number::{self, Fault, Mark, NOT_WHOLE, TOO_LARGE};
+
+/// Below this, a float scaled to nanoseconds is far closer than one to what its digits say.
+const SAFE_FLOAT: f64 = (1_u64 << 44) as f64;
+
+pub(super) type Texts = DictionaryArray<Int32Type>;
+
+/// The rows whose value cannot be read, in order.
+pub(super) type Faults = Vec<(usize, Fault)>;
+
+/// How to read numbers.
+#[derive(Clone, Copy)]
+pub(super) struct Reading {
+    /// For a time, the power of ten that makes nanoseconds of it. Other numbers have to be whole.
+    pub(super) power: Option<u32>,
+    pub(super) mark: Option<Mark>,
+}
+
+impl Reading {
+    pub(super) fn integers(self, array: &ArrayRef, faults: &mut Faults) -> Result<Int64Array, ArrowError> {
+        match array.data_type() {
+            DataType::Timestamp(unit, _) | DataType::Duration(unit) => {
+                let power = match unit {
+                    TimeUnit::Second => 9,
+                    TimeUnit::Millisecond => 6,
+                    TimeUnit::Microsecond => 3,
+                    TimeUnit::Nanosecond => 0,
+                };
+                Self { power: Some(power), ..self }.integers(&cast(array, &DataType::Int64)?, faults)
+            }
+            integer if integer.is_signed_integer() => {
+                let values = cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
+                Ok(match 10_i64.pow(self.power.unwrap_or(0)) {
+                    1 => values,
+                    factor => collect(&values, faults, |value| value.checked_mul(factor).map(Some).ok_or(TOO_LARGE)),
+                })
+            }
+            DataType::Float64 => Ok(collect(array.as_primitive::<Float64Type>(), faults, |value| self.float(value))),
+            DataType::Utf8 => Ok(collect(array.as_string::<i32>(), faults, |text| self.parse(text))),
+            // Decimals and short floats go by their digits too.
+            _ => self.integers(&cast(array, &DataType::Utf8)?, faults),
+        }
+    }
+
+    fn float(self, value: f64) -> Result<Option<i64>, Fault> {
+        let scaled = value * 10_i64.pow(self.power.unwrap_or(0)) as f64;
+        if scaled.abs() < SAFE_FLOAT && (self.power.is_some() || (scaled as i64) as f64 == scaled) {
+            return Ok(Some((scaled + 0.5_f64.copysign(scaled)) as i64));
+        }
+        if value.is_nan() { Ok(None) } else { self.parse(&value.to_string()) }
+    }
+
+    fn parse(self, text: &str) -> Result<Option<i64>, Fault> {
+        let text = text.trim();
+        if number::is_missing(text) {
+            return Ok(None);
+        }
+        match number::scaled(&number::plain(text, self.mark)?, self.power.unwrap_or(0))? {
+            (value, is_exact) if is_exact || self.power.is_some() => Ok(Some(value)),
+            _ => Err(NOT_WHOLE),
+        }
+    }
+}
+
+fn collect<T>(
+    values: impl IntoIterator<Item = Option<T>>,
+    faults: &mut Faults,
+    convert: impl Fn(T) -> Result<Option<i64>, Fault>,
+) -> Int64Array {
+    let converted = values.into_iter().enumerate().map(|(row, value)| {
+        convert(value?).unwrap_or_else(|fault| {
+            faults.push((row, fault));
+            None
+        })
+    });
+    converted.collect()
+}
+
+pub(super) fn texts(array: &ArrayRef) -> Result<Texts, ArrowError> {
+    let is_ready = *array.data_type() == text_type();
+    let array = if is_ready { array.clone() } else { cast(&cast(array, &DataType::Utf8)?, &text_type())? };
+    Ok(array.as_dictionary().clone())
+}
+
+/// A column that may hold only these `words`, in any letter case. An empty cell has the word at `default`.
+pub(super) fn words(
+    given: &Texts,
+    (words, default): (&[&str], Option<i32>),
+    (faults, fault): (&mut Faults, Fault),
+) -> Result<Texts, ArrowError> {
+    let code = |text: Option<&str>| match text.map_or("", str::trim) {
+        "" => Some(default),
+        text => words.iter().position(|word| word.eq_ignore_ascii_case(text)).map(|code| Some(code as i32)),
+    };
+    let codes: Vec<Option<Option<i32>>> = given.values().as_string::<i32>().iter().map(code).collect();
+    let keys = given.keys().iter().enumerate().map(|(row, key)| {
+        key.map_or(Some(default), |key| codes[key as usize]).unwrap_or_else(|| {
+            faults.push((row, fault));
+            default
+        })
+    });
+    Texts::try_new(keys.collect::<Int32Array>(), Arc::new(StringArray::from(words.to_vec())))
+}
+
+/// `texts`, with the value of `fallback` where it has none.
+pub(super) fn or_else(texts: Texts, fallback: &Texts) -> Texts {
+    if texts.logical_null_count() == 0 {
+        return texts;
+    }
+    std::iter::zip(strings(&texts), strings(fallback)).map(|(text, fallback)| text.or(fallback)).collect()
+}
+
+fn strings(texts: &Texts) -> impl Iterator<Item = Option<&str>> {
+    let values = texts.values().as_string::<i32>();
+    texts.keys_iter().map(|key| key.filter(|key| values.is_valid(*key)).map(|key| values.value(key)))
+}

@@ -1,0 +1,38 @@
+//! Tables in CSV, JSON Lines and Parquet: as events, for [`Files`](crate::Files), and as they are, for [`Table`].
+
+pub(crate) mod events;
+mod infer;
+mod number;
+pub(crate) mod parquet;
+mod plain;
+mod text;
+
+use arrow::array::RecordBatch;
+
+pub use plain::Table;
+
+use number::Mark;
+
+/// Rows as the file has them.
+struct Chunk {
+    batch: RecordBatch,
+    places: Places,
+    /// What the file's numbers are known to have before their fraction.
+    mark: Option<Mark>,
+}
+
+/// Where a chunk's rows are in their file.
+enum Places {
+    Lines(Vec<u64>),
+    /// After this many rows.
+    After(u64),
+}
+
+impl Places {
+    fn of(&self, row: usize) -> String {
+        match self {
+            Self::Lines(lines) => format!("line {}", lines[row]),
+            Self::After(before) => format!("row {}", before + row as u64 + 1),
+        }
+    }
+}

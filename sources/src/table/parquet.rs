@@ -1,0 +1,169 @@
+//! A Parquet file whose row groups can be read on several threads at once.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use bytes::Bytes;
+use lagline_core::{Error, Result, Scan, columns, store};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::statistics::Statistics;
+
+use crate::files::cores::lock;
+use crate::ordered::Put;
+
+pub(super) fn is_parquet(head: &[u8]) -> bool {
+    // The first page's header follows, which is no text.
+    head.starts_with(b"PAR1") && head.get(4).is_none_or(|byte| !byte.is_ascii_graphic())
+}
+
+#[derive(Clone)]
+pub(crate) struct ParquetFile {
+    path: PathBuf,
+    file: SharedFile,
+    metadata: ArrowReaderMetadata,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct RowGroup {
+    index: usize,
+    pub(super) rows_before: u64,
+}
+
+impl ParquetFile {
+    /// Reads the footer. A file of a newer store is refused.
+    pub(crate) fn open(path: &Path, file: File) -> Result<Self> {
+        let size = file.metadata().map_err(|cause| Error::io(path, cause))?.len();
+        let file = SharedFile { file: Arc::new(Mutex::new(file)), size, position: 0 };
+        let metadata = decode(path, || ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
+        let pairs = metadata.metadata().file_metadata().key_value_metadata();
+        if let Some(pair) = pairs.into_iter().flatten().find(|pair| pair.key == store::VERSION_KEY) {
+            let version = pair.value.as_ref().and_then(|version| version.parse().ok());
+            store::check_version(path, version.ok_or_else(|| Error::input(path, "its format version is no number"))?)?;
+        }
+        Ok(Self { path: path.into(), file, metadata })
+    }
+
+    /// Reads strings as dictionaries, which is how the file has them as a rule.
+    pub(crate) fn with_dictionaries(mut self) -> Self {
+        let fields = self.schema().fields().iter().map(|field| match field.data_type() {
+            DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
+                field.as_ref().clone().with_data_type(columns::text_type()).into()
+            }
+            _ => field.clone(),
+        });
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<FieldRef>>())));
+        self.metadata =
+            ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options).unwrap_or(self.metadata);
+        self
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn schema(&self) -> &SchemaRef {
+        self.metadata.schema()
+    }
+
+    /// The row groups that can hold a row that `scan` wants, by the ranges of their integer columns.
+    pub(crate) fn row_groups(&self, scan: &Scan) -> Vec<RowGroup> {
+        let (mut wanted, mut rows_before) = (Vec::new(), 0_u64);
+        for (index, group) in self.metadata.metadata().row_groups().iter().enumerate() {
+            if group.columns().iter().all(|column| self.admits(scan, column)) {
+                wanted.push(RowGroup { index, rows_before });
+            }
+            rows_before = rows_before.saturating_add(group.num_rows().unsigned_abs());
+        }
+        wanted
+    }
+
+    /// Reads the columns at these places in the schema. They come in the schema's order.
+    pub(crate) fn read(
+        &self,
+        group: RowGroup,
+        columns: &[usize],
+        rows: usize,
+        put: Put<'_, RecordBatch>,
+    ) -> Result<()> {
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
+            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied()))
+            .with_row_groups(vec![group.index])
+            .with_batch_size(rows);
+        let mut reader = decode(&self.path, || builder.build())?;
+        while let Some(batch) = decode(&self.path, || reader.next().transpose())? {
+            put(batch)?;
+        }
+        Ok(())
+    }
+
+    fn admits(&self, scan: &Scan, column: &ColumnChunkMetaData) -> bool {
+        let [name] = column.column_path().parts() else { return true };
+        let is_integer = self.schema().field_with_name(name).is_ok_and(|field| field.data_type().is_signed_integer());
+        let range = match column.statistics().filter(|_| is_integer) {
+            Some(Statistics::Int64(values)) => values.min_opt().copied().zip(values.max_opt().copied()),
+            Some(Statistics::Int32(values)) => {
+                values.min_opt().zip(values.max_opt()).map(|(low, high)| (i64::from(*low), i64::from(*high)))
+            }
+            _ => None,
+        };
+        range.is_none_or(|(low, high)| scan.admits_range(name, low, high))
+    }
+}
+
+/// The library panics on some damaged files, and one of those must not stop the other files.
+fn decode<T, E: std::fmt::Display>(path: &Path, work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(result) => result.map_err(|cause| Error::input(path, format!("cut or damaged Parquet ({cause})"))),
+        Err(_) => Err(Error::input(path, "damaged Parquet")),
+    }
+}
+
+/// Copies of a `File` share one cursor, so each of these keeps its own.
+#[derive(Clone)]
+struct SharedFile {
+    file: Arc<Mutex<File>>,
+    size: u64,
+    position: u64,
+}
+
+impl Read for SharedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = lock(&self.file);
+        file.seek(SeekFrom::Start(self.position))?;
+        let count = file.read(buffer)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Length for SharedFile {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for SharedFile {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, position: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::new(Self { position, ..self.clone() }))
+    }
+
+    fn get_bytes(&self, position: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if position.saturating_add(length as u64) > self.size {
+            return Err(ParquetError::EOF("a page ends after the file does".into()));
+        }
+        let mut bytes = vec![0; length];
+        Self { position, ..self.clone() }.read_exact(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,54 @@
+//! CSV and JSON rows, as columns of text.
+
+mod csv;
+mod dialect;
+mod json;
+mod reader;
+mod rows;
+
+use lagline_core::Result;
+
+pub(super) use json::pairs;
+pub(super) use rows::{Options, is_quoted};
+
+use self::dialect::Dialect;
+use super::Chunk;
+use crate::files::format::Input;
+use crate::ordered::Put;
+
+/// How a text file holds its table.
+pub(super) enum Layout {
+    Csv(Dialect),
+    Json(json::Framing),
+}
+
+impl Layout {
+    /// The layout of a file that starts with `head`, if it has one whose column names are `accepted`.
+    pub(super) fn find(head: &[u8], accepted: impl Fn(&[String]) -> bool) -> Option<Self> {
+        let head = reader::decode_head(head)?;
+        match json::first_keys(&head) {
+            Some((framing, keys)) => keys.iter().any(|keys| accepted(keys)).then_some(Self::Json(framing)),
+            None => Dialect::with_header(&head, accepted).map(Self::Csv),
+        }
+    }
+
+    /// The likeliest layout of a file that starts with `head`, or why it has none.
+    pub(super) fn guess(head: &[u8]) -> Result<Self, &'static str> {
+        let head = reader::decode_head(head).ok_or("it is not CSV, JSON Lines or Parquet")?;
+        match json::first_keys(&head) {
+            Some((framing, _)) => Ok(Self::Json(framing)),
+            None if head.trim_start().starts_with('{') => Err("it starts like JSON, but with no whole object"),
+            None => Dialect::guess(&head).map(Self::Csv),
+        }
+    }
+
+    /// Reads the rows, in one chunk at least. JSON's later chunks can have more columns than its earlier ones.
+    pub(super) fn read(&self, input: &Input, options: &Options<'_>, put: Put<'_, Chunk>) -> Result<()> {
+        let (text, mut rows) = (reader::Text::open(input)?, rows::Rows::new(input, options, put));
+        let outcome = match self {
+            Self::Csv(dialect) => csv::read(text, dialect, &mut rows),
+            Self::Json(framing) => json::read(text, *framing, &mut rows),
+        };
+        rows.finish(outcome)
+    }
+}

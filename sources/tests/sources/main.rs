@@ -1,0 +1,4 @@
+//! The sources, through their public interface and on real files.
+#![allow(clippy::unwrap_used)]
+
+mod tables;
