@@ -2,11 +2,11 @@
 //!
 //! [`Files`] reads them all, and finds each file's format from its content.
 
-#[allow(dead_code, unused_imports)]
 mod files;
 mod ordered;
 mod table;
 mod threaded;
+mod trace;
 
 use lagline_core::{Registry, Result};
 

@@ -10,6 +10,8 @@ use super::format::{Survey, Task};
 use super::identity::Resume;
 use super::{jobs, order};
 
+type Ranks = Option<(i64, i64)>;
+
 /// A file that will be read.
 struct Entry {
     file: Candidate,
@@ -18,7 +20,7 @@ struct Entry {
 }
 
 pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &Outlet) -> Result<()> {
-    let mut run = Run { resume, task, outlet, has_usable: false, first_failure: None };
+    let mut run = Run { resume, task, outlet, next_steps: HashMap::new(), has_usable: false, first_failure: None };
     let entries = run.leave_out_known(found.files)?;
     let (entries, mut surveys) = run.survey(entries)?;
     let unnamed: Vec<Option<usize>> =
@@ -42,6 +44,8 @@ struct Run<'a> {
     resume: Option<&'a Resume>,
     task: &'a Task,
     outlet: &'a Outlet,
+    /// By job and ranks.
+    next_steps: HashMap<Option<(String, Ranks)>, i64>,
     has_usable: bool,
     first_failure: Option<Error>,
 }
@@ -115,9 +119,17 @@ impl Run<'_> {
     fn read(&mut self, entry: &Entry, survey: Survey, capture: usize, job_start_ns: Option<i64>) -> Result<()> {
         let Survey { captures, read } = survey;
         let (input, overrides_job) = (&entry.file.input, self.task.options.job.is_some());
-        let mut emitter =
-            Emitter { outlet: self.outlet, captures: &captures, capture, overrides_job, job_start_ns, rows: 0 };
         let is_wanted = captures.is_empty() || captures.iter().any(|capture| self.wants(capture));
+        let next_step = self.next_steps.entry(captures.first().map(|c| (c.job.clone(), c.ranks))).or_default();
+        let mut emitter = Emitter {
+            outlet: self.outlet,
+            captures: &captures,
+            capture,
+            overrides_job,
+            job_start_ns,
+            next_step,
+            rows: 0,
+        };
         let outcome = if is_wanted { read(input, self.task, &mut emitter) } else { Ok(()) };
         let has_read = outcome.is_ok() || emitter.rows > 0;
         match outcome {

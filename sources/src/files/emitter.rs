@@ -39,6 +39,8 @@ pub(crate) struct Emitter<'a> {
     pub(super) overrides_job: bool,
     /// When the file's job began, by the files that tell.
     pub(crate) job_start_ns: Option<i64>,
+    /// The number for the next step that has none of its own. It runs on through the files of a rank.
+    pub(crate) next_step: &'a mut i64,
     pub(super) rows: usize,
 }
 

@@ -4,7 +4,7 @@
 //! holds; files are surveyed in parallel. When all have their jobs, each [`Survey`] is read, one after the other.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use lagline_core::{Capture, Context, Error, Result, Scan};
 
@@ -12,9 +12,12 @@ use super::Files;
 use super::cores::Cores;
 pub(crate) use super::emitter::{Emitter, repeated_text};
 pub(crate) use super::input::{Content, Input};
+pub(crate) use super::jobs::EARLIEST_DATE_NS;
+pub(crate) use super::shelf::Block;
+use super::shelf::Shelf;
 
 /// The formats, in the order in which they are tried.
-pub(super) const FORMATS: &[Format] = &[crate::table::events::FORMAT];
+pub(super) const FORMATS: &[Format] = &[crate::trace::FORMAT, crate::table::events::FORMAT];
 
 /// One kind of file.
 pub(crate) struct Format {
@@ -55,8 +58,8 @@ pub(crate) struct Task {
     pub(crate) context: Context,
     /// The threads that no survey is using.
     pub(crate) cores: Cores,
-    /// The bytes that surveys hold in memory until they are read.
-    pub(crate) held_bytes: AtomicUsize,
+    /// Where a survey can keep what it has parsed, in bounded memory.
+    pub(crate) shelf: Shelf,
     /// Whether anyone will see which job an event was given.
     pub(crate) needs_jobs: bool,
     pub(super) stopped: Arc<AtomicBool>,

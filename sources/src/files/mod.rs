@@ -9,6 +9,7 @@ mod identity;
 mod input;
 mod jobs;
 mod order;
+mod shelf;
 mod source;
 
 use std::path::PathBuf;

@@ -15,6 +15,7 @@ use super::driver;
 use super::emitter::Outlet;
 use super::format::Task;
 use super::identity::Resume;
+use super::shelf::Shelf;
 
 const QUEUED_MESSAGES: usize = 8;
 
@@ -46,7 +47,7 @@ impl FileSource {
             scan: self.scan.clone(),
             context: self.context.clone(),
             cores: Cores::new(self.context.settings().threads),
-            held_bytes: 0.into(),
+            shelf: Shelf::new(self.context.settings()),
             needs_jobs: resume.is_some() || self.scan.reads("job") || !self.scan.admits("job", ""),
             stopped: self.stopped.clone(),
             done_bytes: 0.into(),

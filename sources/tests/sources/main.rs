@@ -2,3 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod tables;
+
+mod real_traces;
+#[allow(dead_code)]
+mod run;

@@ -1,0 +1,75 @@
+//! What can be wrong with a trace, and how it is reported.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use lagline_core::{Notice, NoticeKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Flaw {
+    TooLong,
+    Damage,
+    CutEvent,
+    BrokenPacking,
+    BrokenHeader,
+    TextAfterEnd,
+    NoTime,
+    NegativeDuration,
+    UnpairedEdge,
+    AsyncSpan,
+    LeftOpen,
+    BareQuotes,
+    BareWord,
+    BadText,
+    BrokenArgs,
+}
+
+impl Flaw {
+    fn describe(self) -> (NoticeKind, &'static str) {
+        use NoticeKind::{Dropped, Repaired, Skipped};
+        match self {
+            Self::TooLong => (Dropped, "an event or header value over the limit of 64 MiB"),
+            Self::Damage => (Dropped, "bytes that are no event, or nest over 64 deep"),
+            Self::CutEvent => (Dropped, "an event that is cut off"),
+            Self::BrokenPacking => (Dropped, "the rest of the file, as its compressed stream is cut or damaged"),
+            Self::BrokenHeader => (Dropped, "a part of the header that is cut or damaged"),
+            Self::TextAfterEnd => (Dropped, "text after the end of the trace"),
+            Self::NoTime => (Dropped, "an event with no usable time"),
+            Self::NegativeDuration => (Dropped, "an event with a negative duration"),
+            Self::UnpairedEdge => (Dropped, "a span with only its beginning or only its end"),
+            Self::AsyncSpan => (Skipped, "an asynchronous span"),
+            Self::LeftOpen => (Repaired, "the trace is not closed; its whole events were kept"),
+            Self::BareQuotes => (Repaired, "a name with bare quotes"),
+            Self::BareWord => (Repaired, "`inf` or `nan` among an event's arguments"),
+            Self::BadText => (Repaired, "a name with a wrong escape, a control character or invalid UTF-8"),
+            Self::BrokenArgs => (Repaired, "an event whose arguments are damaged; its name and times were kept"),
+        }
+    }
+}
+
+/// For each flaw, the byte at which it was first seen, and its count.
+#[derive(Default)]
+pub(super) struct Flaws(BTreeMap<Flaw, (Option<u64>, u64)>);
+
+impl Flaws {
+    #[cold]
+    pub(super) fn add(&mut self, flaw: Flaw, offset: Option<u64>, count: u64) {
+        if count > 0 {
+            self.0.entry(flaw).or_insert((offset, 0)).1 += count;
+        }
+    }
+
+    pub(super) fn append(&mut self, later: Self) {
+        later.0.into_iter().for_each(|(flaw, (offset, count))| self.add(flaw, offset, count));
+    }
+
+    /// The gravest first.
+    pub(super) fn notices(&self, path: &Path) -> impl Iterator<Item = Notice> {
+        self.0.iter().map(move |(flaw, (offset, count))| {
+            let (kind, reason) = flaw.describe();
+            let mut notice = Notice::new(kind, reason).in_file(path).times(*count);
+            notice.place = offset.map(|offset| format!("byte {offset}"));
+            notice
+        })
+    }
+}

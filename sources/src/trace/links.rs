@@ -1,0 +1,106 @@
+//! What an event takes from others in its file: its step, its launch, and the call that describes it.
+
+use foldhash::HashMap;
+use lagline_core::Result;
+use lagline_core::events::{Clock, Kind};
+
+use super::Trace;
+use super::label::Category;
+use super::meaning::Meaning;
+use super::record::{Field, Record};
+use crate::files::format::Task;
+
+/// A backend's worker takes the next operation from its queue within this time.
+const HANDOVER_NS: i64 = 1_000_000;
+
+struct Step {
+    start: i64,
+    number: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Links {
+    /// By start. Each lasts until the next begins.
+    steps: Vec<Step>,
+    /// When the last step ends, and when the communication on the host that it left running does.
+    steps_end: i64,
+    overrun_end: i64,
+    /// Correlation and start, sorted.
+    launches: Vec<(i64, i64)>,
+    calls: HashMap<i64, Record>,
+}
+
+impl Links {
+    /// Steps whose name has no number take theirs from `next_step`.
+    pub(super) fn new(trace: &Trace, meanings: &[Meaning], task: &Task, next_step: &mut i64) -> Result<Self> {
+        let (mut links, mut steps, mut host_comms) = (Self::default(), Vec::new(), Vec::new());
+        trace.for_each(task, |record| {
+            let meaning = &meanings[record.label as usize];
+            match (meaning.kind, meaning.clock) {
+                (Some(Kind::Step), _) => steps.push((record.start, record.end(), meaning.step)),
+                (Some(Kind::Collective | Kind::P2p), Clock::Host) => host_comms.push((record.start, record.end())),
+                _ => {}
+            }
+            if meaning.category == Category::Launch {
+                links.launches.extend(record.get(Field::Correlation).map(|id| (id, record.start)));
+            } else if meaning.is_call {
+                links.calls.extend(record.get(Field::Call).map(|id| (id, *record)));
+            }
+            Ok(())
+        })?;
+        links.launches.sort();
+        links.set_steps(steps, next_step);
+        links.set_overrun(host_comms);
+        Ok(links)
+    }
+
+    fn set_steps(&mut self, mut spans: Vec<(i64, i64, Option<i64>)>, next_step: &mut i64) {
+        spans.sort_unstable();
+        self.steps_end = i64::MIN;
+        for (start, end, number) in spans {
+            // A marker inside another is the same step, seen again.
+            if number.is_some() || start >= self.steps_end {
+                self.steps.push(Step { start, number: number.unwrap_or(*next_step) });
+                *next_step += i64::from(number.is_none());
+            }
+            self.steps_end = self.steps_end.max(end);
+        }
+    }
+
+    /// Follows the operations that were queued in the last step, and ran back to back after it.
+    fn set_overrun(&mut self, mut spans: Vec<(i64, i64)>) {
+        spans.sort_unstable();
+        self.overrun_end = self.steps_end;
+        for (start, end) in spans {
+            let slack = if self.overrun_end > self.steps_end { HANDOVER_NS } else { 0 };
+            if start <= self.overrun_end.saturating_add(slack) {
+                self.overrun_end = self.overrun_end.max(end);
+            }
+        }
+    }
+
+    pub(super) fn has_steps(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    /// The step of what was launched, or began, at `time`.
+    #[inline]
+    pub(super) fn step_at(&self, time: i64, is_host_comm: bool) -> Option<i64> {
+        if time > if is_host_comm { self.overrun_end } else { self.steps_end } {
+            return None;
+        }
+        Some(self.steps[self.steps.partition_point(|step| step.start <= time).checked_sub(1)?].number)
+    }
+
+    /// When device work was launched.
+    pub(super) fn launch_of(&self, record: &Record) -> Option<i64> {
+        let id = record.get(Field::Correlation)?;
+        let launch = self.launches.get(self.launches.partition_point(|launch| launch.0 < id))?;
+        (launch.0 == id).then_some(launch.1)
+    }
+
+    /// The annotation or collective call that device work came from.
+    pub(super) fn call_of(&self, record: &Record) -> Option<&Record> {
+        self.calls.get(&record.get(Field::Call)?)
+    }
+}

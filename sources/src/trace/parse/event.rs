@@ -1,0 +1,179 @@
+//! One event's own fields, still as slices of the input.
+
+use super::cursor::{Cursor, Fault, Scanned};
+use crate::trace::label::Category;
+use crate::trace::wanted::Wanted;
+
+/// The keys that can follow a name, and so show where one with bare quotes ends.
+const KEYS_AFTER_NAME: [&[u8]; 7] = [b"pid", b"tid", b"ts", b"dur", b"cat", b"ph", b"args"];
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct RawEvent<'a> {
+    /// The `ph` letter, or 0.
+    pub(super) phase: u8,
+    pub(super) category: Category,
+    pub(super) name: &'a [u8],
+    pub(super) pid: Option<i64>,
+    pub(super) tid: Option<i64>,
+    pub(super) start: Option<i64>,
+    pub(super) duration: Option<i64>,
+    /// Where its arguments begin, or 0.
+    pub(super) args: usize,
+    /// Whether it is not wanted, and so was not read to its end.
+    pub(super) is_skipped: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Key {
+    Phase,
+    Category,
+    Name,
+    Pid,
+    Tid,
+    Start,
+    Duration,
+    Args,
+    Other,
+}
+
+impl<'a> RawEvent<'a> {
+    /// Reads the object at the cursor. With `MEND`, its name may hold bare quotes.
+    #[inline(always)]
+    pub(super) fn read<const MEND: bool>(&mut self, cursor: &mut Cursor<'a>, wanted: &Wanted) -> Scanned<()> {
+        let mut has_more = cursor.enter(b'{', b'}')?;
+        while has_more {
+            match key(cursor)? {
+                // What is left of two events, when the bytes between them are lost.
+                Key::Phase if self.phase != 0 => return Err(Fault::Broken),
+                Key::Phase => {
+                    self.phase = cursor.string()?.first().copied().unwrap_or(b'?');
+                    if !matches!(self.phase, b'X' | b'B' | b'E' | b'M') && self.skip(cursor) {
+                        break;
+                    }
+                }
+                Key::Category => self.category = Category::parse(cursor.value()?),
+                Key::Name => {
+                    self.name = if MEND { name_with_quotes(cursor)? } else { cursor.value()? };
+                    if self.phase == b'X' && wanted.skips(self.category, self.name) && self.skip(cursor) {
+                        break;
+                    }
+                }
+                Key::Pid => self.pid = identifier(cursor)?,
+                Key::Tid => self.tid = identifier(cursor)?,
+                Key::Start => self.start = cursor.nanoseconds()?,
+                Key::Duration => self.duration = cursor.nanoseconds()?,
+                Key::Args => self.args = skip_args(cursor)?,
+                Key::Other => _ = cursor.value()?,
+            }
+            has_more = cursor.has_more(b'}')?;
+        }
+        Ok(())
+    }
+
+    /// Jumps to the event's end, if that is easy to see.
+    #[inline(always)]
+    fn skip(&mut self, cursor: &mut Cursor<'a>) -> bool {
+        let mut ahead = *cursor;
+        self.is_skipped = match ahead.next_brace() {
+            Some(b'{') => {
+                is_value(ahead.bytes, ahead.at - 1)
+                    && ahead.next_brace() == Some(b'}')
+                    && ahead.next_brace() == Some(b'}')
+            }
+            brace => brace.is_some(),
+        };
+        if self.is_skipped {
+            *cursor = ahead;
+        }
+        self.is_skipped
+    }
+}
+
+/// Whether what begins `at` follows a key, as arguments do and the next event does not.
+#[inline(always)]
+fn is_value(bytes: &[u8], at: usize) -> bool {
+    matches!(bytes[..at], [.., b's', b'"', b':'] | [.., b's', b'"', b':', b' '])
+}
+
+#[inline(always)]
+fn key(cursor: &mut Cursor<'_>) -> Scanned<Key> {
+    let (key, length) = match cursor.rest().first_chunk::<7>() {
+        Some([b'"', b'p', b'h', b'"', b':', ..]) => (Key::Phase, 5),
+        Some([b'"', b'c', b'a', b't', b'"', b':', ..]) => (Key::Category, 6),
+        Some([b'"', b'n', b'a', b'm', b'e', b'"', b':']) => (Key::Name, 7),
+        Some([b'"', b'p', b'i', b'd', b'"', b':', ..]) => (Key::Pid, 6),
+        Some([b'"', b't', b'i', b'd', b'"', b':', ..]) => (Key::Tid, 6),
+        Some([b'"', b't', b's', b'"', b':', ..]) => (Key::Start, 5),
+        Some([b'"', b'd', b'u', b'r', b'"', b':', ..]) => (Key::Duration, 6),
+        Some([b'"', b'a', b'r', b'g', b's', b'"', b':']) => (Key::Args, 7),
+        _ => (spelled_key(cursor.key()?), 0),
+    };
+    cursor.at += length;
+    Ok(key)
+}
+
+fn spelled_key(key: &[u8]) -> Key {
+    match key {
+        b"ph" => Key::Phase,
+        b"cat" => Key::Category,
+        b"name" => Key::Name,
+        b"pid" => Key::Pid,
+        b"tid" => Key::Tid,
+        b"ts" => Key::Start,
+        b"dur" => Key::Duration,
+        b"args" => Key::Args,
+        _ => Key::Other,
+    }
+}
+
+/// Returns where they begin, or 0 if they are no object.
+#[inline(always)]
+fn skip_args(cursor: &mut Cursor<'_>) -> Scanned<usize> {
+    if cursor.peek()? != b'{' {
+        return cursor.value().map(|_| 0);
+    }
+    let start = cursor.at;
+    cursor.at += 1;
+    if cursor.next_brace() != Some(b'}') {
+        cursor.at = start;
+        cursor.value()?;
+    }
+    Ok(start)
+}
+
+#[inline(always)]
+fn identifier(cursor: &mut Cursor<'_>) -> Scanned<Option<i64>> {
+    cursor.peek()?;
+    match cursor.plain_integer() {
+        Some(number) => Ok(Some(number)),
+        None => Ok(named_identifier(cursor.value()?)),
+    }
+}
+
+/// `"7"` and `"stream 7"` are 7. Any other name gets a negative number of its own.
+fn named_identifier(text: &[u8]) -> Option<i64> {
+    let number = super::number::scaled(text.strip_prefix(b"stream ").unwrap_or(text), 0);
+    let from_name = || -1 - i64::from(xxhash_rust::xxh3::xxh3_64(text) as u32);
+    number.or_else(|| (!matches!(text, b"" | b"null")).then(from_name))
+}
+
+/// A name that ends at the first quote before another of the event's keys.
+fn name_with_quotes<'a>(cursor: &mut Cursor<'a>) -> Scanned<&'a [u8]> {
+    let strict = *cursor;
+    cursor.expect(b'"')?;
+    let rest = cursor.rest();
+    let is_end = |quote: &usize| {
+        let mut after = Cursor::new(rest, quote + 1);
+        after.expect(b',').and_then(|()| after.key()).is_ok_and(|key| KEYS_AFTER_NAME.contains(&key))
+    };
+    match memchr::memchr_iter(b'"', rest).find(is_end) {
+        Some(quote) => {
+            cursor.at += quote + 1;
+            Ok(&rest[..quote])
+        }
+        None => {
+            *cursor = strict;
+            cursor.string()
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What the options and the query ask of the reader.
+
+use lagline_core::Scan;
+use lagline_core::events::{Clock, Kind};
+
+use super::label::Category;
+use crate::files::format::Task;
+
+/// The operator that describes a collective.
+pub(super) const COMM_CALL: &[u8] = b"record_param_comms";
+const PROFILER_STEP: &str = "ProfilerStep";
+
+/// A kernel is communication if its name holds one of these, in any letter case. `comm_kernels` adds more.
+const COMM_KERNELS: [&str; 8] = [
+    "ncclkernel",
+    "nccldevkernel",
+    "ncclsym",
+    "rccl_main_kernel",
+    "rcclgenerickernel",
+    "msccl",
+    "deep_ep::",
+    "nvshmemi_",
+];
+/// So is one whose name begins with one of these. Further in, they may only name a type.
+const COMM_KERNEL_PREFIXES: [&str; 2] = ["nccl", "rccl"];
+
+pub(super) struct Wanted {
+    /// Whether device work has to be joined to its launch.
+    pub(super) launches: bool,
+    /// Whether a wanted column comes from the arguments of any kernel or copy.
+    pub(super) device_args: bool,
+    /// Whether the times and processes of all spans matter, also of those that give no row.
+    pub(super) whole_summary: bool,
+    pub(super) has_step_marker: bool,
+    host_rows: bool,
+    device_rows: bool,
+    step_marker: String,
+    comm_kernels: Vec<String>,
+}
+
+impl Wanted {
+    pub(super) fn new(task: &Task) -> Self {
+        let (scan, options) = (&task.scan, &task.options);
+        let reads = |columns: &[&str]| columns.iter().any(|column| scan.reads(column));
+        let device_kinds = [Kind::Kernel, Kind::Memory, Kind::Collective, Kind::P2p, Kind::Phase];
+        let device_rows = device_kinds.into_iter().any(|kind| admits(scan, kind, Some(Clock::Device)));
+        let launches = device_rows && reads(&["launch_ns", "step"]);
+        let extra = options.comm_kernels.iter().map(|text| text.to_lowercase());
+        Self {
+            launches,
+            device_args: launches
+                || reads(&["device", "stream", "stage", "microbatch", "comm", "seq", "peer", "bytes", "attrs"]),
+            whole_summary: task.needs_jobs || scan.reads("host") || scan.reads("start_ns") || scan.reads("launch_ns"),
+            has_step_marker: options.step_marker.is_some(),
+            host_rows: admits(scan, Kind::Host, Some(Clock::Host)),
+            device_rows,
+            step_marker: options.step_marker.clone().unwrap_or_else(|| PROFILER_STEP.into()),
+            comm_kernels: COMM_KERNELS.into_iter().map(String::from).chain(extra).collect(),
+        }
+    }
+
+    /// Whether a span can give a wanted row, or tell something about one.
+    #[inline(always)]
+    pub(super) fn keeps(&self, category: Category, name: &[u8]) -> bool {
+        match category {
+            Category::Operator | Category::Launch if self.host_rows => true,
+            Category::Launch => self.launches || self.may_be_step(name),
+            Category::Operator => self.may_be_step(name) || name == COMM_CALL || name.starts_with(b"gloo:"),
+            Category::Kernel | Category::Copy | Category::DeviceAnnotation => self.device_rows,
+            Category::Annotation | Category::Other => true,
+            Category::NoWork => false,
+        }
+    }
+
+    /// Whether the rest of a span need not be read.
+    #[inline(always)]
+    pub(super) fn skips(&self, category: Category, name: &[u8]) -> bool {
+        !self.whole_summary && !self.keeps(category, name)
+    }
+
+    #[inline(always)]
+    fn may_be_step(&self, name: &[u8]) -> bool {
+        // An escape could spell the marker.
+        self.has_step_marker || name.starts_with(PROFILER_STEP.as_bytes())
+    }
+
+    /// The N of a span named `MARKER#N`.
+    pub(super) fn step_number(&self, name: &str) -> Option<i64> {
+        name.strip_prefix(&self.step_marker)?.strip_prefix('#')?.parse().ok()
+    }
+
+    /// Whether a host span of this name is a step.
+    pub(super) fn is_step(&self, name: &str) -> bool {
+        self.step_number(name).is_some() || (self.has_step_marker && name == self.step_marker)
+    }
+
+    /// Whether a kernel of this name is communication.
+    pub(super) fn is_comm(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        let function = name.strip_prefix("void ").unwrap_or(&name);
+        COMM_KERNEL_PREFIXES.iter().any(|prefix| function.starts_with(prefix))
+            || self.comm_kernels.iter().any(|text| name.contains(text))
+    }
+}
+
+/// Whether rows of this kind and clock can be wanted.
+pub(super) fn admits(scan: &Scan, kind: Kind, clock: Option<Clock>) -> bool {
+    scan.admits("kind", kind.as_str()) && scan.admits("clock", clock.map(Clock::as_str))
+}
