@@ -6,7 +6,7 @@ use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 use lagline_core::arrow::error::ArrowError;
-use lagline_core::{Error, options};
+use lagline_core::{Error, columns, options};
 
 /// Wraps one of lagline's errors, so that [`from_engine`] gives it back unchanged.
 pub(crate) fn to_engine(error: Error) -> DataFusionError {
@@ -36,7 +36,7 @@ fn describe(error: &DataFusionError) -> Error {
             SchemaError::FieldNotFound { field, valid_fields } => unknown_column(field, valid_fields),
             other => Error::config(other),
         },
-        DataFusionError::Plan(cause) | DataFusionError::Configuration(cause) => Error::config(one_line(cause)),
+        DataFusionError::Plan(cause) | DataFusionError::Configuration(cause) => Error::config(plain(cause)),
         DataFusionError::NotImplemented(what) => Error::config(format!("not supported: {}", one_line(what))),
         DataFusionError::ResourcesExhausted(_) => {
             Error::other("the query needs more memory than the memory limit allows; raise it, or ask for fewer groups")
@@ -46,6 +46,18 @@ fn describe(error: &DataFusionError) -> Error {
             other => Error::other(other.to_string()),
         },
         other => Error::other(other.message().into_owned()),
+    }
+}
+
+/// Two common mistakes come only as text, in a paragraph about the planner's insides.
+fn plain(cause: &str) -> String {
+    let between = |before: &str, after: &str| Some(cause.split_once(before)?.1.split_once(after)?.0);
+    if let Some(call) = between("No function matches the given name and argument types '", "'. You might") {
+        return format!("wrong arguments in {}", call.replace(&columns::text_type().to_string(), "Utf8"));
+    }
+    match between("column \"", "\" must appear in the GROUP BY clause") {
+        Some(column) => format!("the column `{column}` must be in GROUP BY, or inside an aggregate function"),
+        None => one_line(cause),
     }
 }
 

@@ -4,6 +4,7 @@
 //! a [`Registry`](lagline_core::Registry), so a plugin's parts work here as the built-in ones do.
 //! `docs/sql.md` describes the tables and the dialect.
 
+mod aggregates;
 mod call;
 mod error;
 mod exec;

@@ -14,10 +14,14 @@ use lagline_core::arrow::datatypes::SchemaRef;
 use lagline_core::{Context, Error, Monitor, Options, Registry, Result, Settings, events};
 use serde::Serialize;
 
+use crate::aggregates::{ExactSums, quantile_function};
 use crate::call::{self, CallPlanner};
 use crate::error::from_engine;
 use crate::tables::{ComputedTable, SourceTable, graph};
 use crate::{Rows, names};
+
+/// DataFusion's own answer lists its bookkeeping tables too, and in no order.
+const SHOW_TABLES: &str = "SELECT table_name FROM information_schema.tables WHERE table_schema = 'public' ORDER BY 1";
 
 /// Tables, and queries over them. The registry's operators are its table functions.
 ///
@@ -154,6 +158,9 @@ impl Session {
     async fn plan(&self, sql: &str) -> Result<LogicalPlan> {
         let state = self.engine.state();
         let mut statement = state.sql_to_statement(sql, &Dialect::Generic).map_err(from_engine)?;
+        if statement.to_string() == "SHOW TABLES" {
+            statement = state.sql_to_statement(SHOW_TABLES, &Dialect::Generic).map_err(from_engine)?;
+        }
         call::tables_to_subqueries(&mut statement, &self.registry);
         names::check(&statement, &self.table_names(), &self.table_function_names())?;
         state.statement_to_plan(statement).await.map_err(from_engine)
@@ -205,5 +212,8 @@ fn engine(registry: &Arc<Registry>, settings: &Settings) -> datafusion::error::R
         .with_default_features()
         .with_relation_planners(vec![Arc::new(CallPlanner { registry: registry.clone(), settings: settings.clone() })])
         .build();
-    Ok(SessionContext::new_with_state(state))
+    let engine = SessionContext::new_with_state(state);
+    engine.register_udaf(quantile_function());
+    engine.add_analyzer_rule(Arc::new(ExactSums));
+    Ok(engine)
 }

@@ -1,0 +1,8 @@
+//! Aggregates that take the place of DataFusion's, where those would give a slightly or silently wrong answer.
+
+mod fold;
+mod quantile;
+mod sum;
+
+pub(crate) use quantile::quantile_function;
+pub(crate) use sum::ExactSums;
