@@ -1,12 +1,13 @@
-//! Merges the watermarks of several inputs: a promise holds once every input has made it.
+//! Merges the watermarks of several inputs: a promise holds once every input has made it, or a wider one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::{Scalar, Watermark};
 
+type Scope = Vec<(Arc<str>, Scalar)>;
 /// A watermark without its value: the scope, and the column unless the scope is complete.
-type Subject = (Vec<(Arc<str>, Scalar)>, Option<Arc<str>>);
+type Subject = (Scope, Option<Arc<str>>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -30,21 +31,16 @@ impl FanIn {
         Self { inputs: vec![State::Active; inputs], subjects: BTreeMap::new() }
     }
 
-    /// Returns the watermark that now holds for all inputs, if this one moved it.
-    pub(super) fn promise(&mut self, input: usize, watermark: Watermark) -> Option<Watermark> {
+    /// Returns the watermarks that this one makes hold for all inputs.
+    pub(super) fn promise(&mut self, input: usize, watermark: Watermark) -> Vec<Watermark> {
         if self.inputs.len() == 1 {
-            return Some(watermark);
+            return vec![watermark];
         }
         let (column, value) = watermark.bound.map_or((None, i64::MAX), |(column, value)| (Some(column), value));
-        let subject = (watermark.scope, column);
         let fresh = || Promises { by_input: vec![None; self.inputs.len()], passed_on: None };
-        let promises = self.subjects.entry(subject.clone()).or_insert_with(fresh);
+        let promises = self.subjects.entry((watermark.scope.clone(), column)).or_insert_with(fresh);
         promises.by_input[input] = promises.by_input[input].max(Some(value));
-        let moved = advance(&self.inputs, &subject, promises);
-        if moved.is_some() && subject.1.is_none() {
-            self.subjects.remove(&subject);
-        }
-        moved
+        self.advance_within(&watermark.scope)
     }
 
     pub(super) fn wake(&mut self, input: usize) {
@@ -70,19 +66,41 @@ impl FanIn {
     }
 
     fn leave(&mut self, input: usize, state: State) -> Vec<Watermark> {
-        self.inputs[input] = state;
-        self.subjects.iter_mut().filter_map(|(subject, promises)| advance(&self.inputs, subject, promises)).collect()
+        let was_active = std::mem::replace(&mut self.inputs[input], state) == State::Active;
+        if was_active { self.advance_within(&Scope::new()) } else { Vec::new() }
     }
-}
 
-fn advance(inputs: &[State], subject: &Subject, promises: &mut Promises) -> Option<Watermark> {
-    let active = inputs.iter().zip(&promises.by_input).filter(|(state, _)| **state == State::Active);
-    // With no input active, nobody holds the furthest promise back.
-    let least =
-        active.map(|(_, value)| *value).min().unwrap_or_else(|| promises.by_input.iter().copied().max().flatten())?;
-    if promises.passed_on >= Some(least) {
-        return None;
+    /// The subjects with this scope; all of them for the empty scope.
+    fn subjects_within(&self, scope: &Scope) -> Vec<Subject> {
+        let from_scope = self.subjects.range((scope.clone(), None)..).map(|(subject, _)| subject);
+        from_scope.take_while(|subject| scope.is_empty() || subject.0 == *scope).cloned().collect()
     }
-    promises.passed_on = Some(least);
-    Some(Watermark { scope: subject.0.clone(), bound: subject.1.clone().map(|column| (column, least)) })
+
+    fn advance_within(&mut self, scope: &Scope) -> Vec<Watermark> {
+        self.subjects_within(scope).into_iter().filter_map(|subject| self.advance(subject)).collect()
+    }
+
+    fn advance(&mut self, subject: Subject) -> Option<Watermark> {
+        let least = self.least_promise(&subject)?;
+        let promises = self.subjects.get_mut(&subject).filter(|promises| promises.passed_on < Some(least))?;
+        promises.passed_on = Some(least);
+        let (scope, column) = subject;
+        if column.is_none() {
+            for done in self.subjects_within(&scope) {
+                self.subjects.remove(&done);
+            }
+        }
+        Some(Watermark { scope, bound: column.map(|column| (column, least)) })
+    }
+
+    fn least_promise(&self, subject: &Subject) -> Option<i64> {
+        let (scope, column) = subject;
+        let wider = [(scope.clone(), None), (Scope::new(), column.clone()), (Scope::new(), None)];
+        let own = self.subjects.get(subject)?;
+        let covering = wider.each_ref().map(|wider| self.subjects.get(wider));
+        let of_input = |input: usize| covering.iter().flatten().chain([&own]).filter_map(|of| of.by_input[input]).max();
+        let active = (0..self.inputs.len()).filter(|&input| self.inputs[input] == State::Active);
+        // With no input active, nobody holds the furthest promise back.
+        active.map(of_input).min().unwrap_or_else(|| own.by_input.iter().copied().max().flatten())
+    }
 }

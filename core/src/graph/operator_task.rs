@@ -88,7 +88,7 @@ impl OperatorTask {
                 self.inputs.wake(input);
                 return round.push(Work::Push(batch));
             }
-            Signal::Message(Message::Watermark(watermark)) => Vec::from_iter(self.inputs.promise(input, watermark)),
+            Signal::Message(Message::Watermark(watermark)) => self.inputs.promise(input, watermark),
             Signal::Message(Message::Idle) => self.inputs.idle(input),
             Signal::Message(Message::Checkpoint(_)) => return,
             Signal::End { .. } => self.inputs.end(input),
