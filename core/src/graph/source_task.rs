@@ -10,14 +10,18 @@ pub(super) async fn run(mut source: Box<dyn Source>, outlet: Outlet, mut stop: w
         let began = Instant::now();
         let message = tokio::select! {
             biased;
-            // A live source has no end of its own: when it is stopped, it has given all there was.
-            _ = stop.wait_for(|stopped| *stopped) => None,
+            stopped = stop.wait_for(|stopped| *stopped) => match stopped {
+                Ok(_) => None,
+                // The run's handle is gone. Ending the input now would let the sinks commit an abandoned run.
+                Err(_) => return Ok(()),
+            },
             message = source.next() => Some(message?),
         };
         outlet.node.context.stats.add_busy(began.elapsed());
         match message {
             Some(Some(message)) => outlet.send(message).await?,
             Some(None) => break true,
+            // A live source has no end of its own: when it is stopped, it has given all there was.
             None => break source.is_live(),
         }
         // A source that is always ready must still let the other nodes run.
