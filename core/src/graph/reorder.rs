@@ -2,6 +2,7 @@
 
 use arrow::array::{BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, filter_record_batch, not, take_record_batch};
+use arrow::datatypes::{Fields, Schema};
 use arrow::row::{RowConverter, SortField};
 
 use crate::{Notice, NoticeKind, Operator, Output, Result, Watermark, columns};
@@ -64,6 +65,12 @@ impl Operator for Reorder {
     }
 
     fn advance(&mut self, watermark: &Watermark, out: &mut Output) -> Result<()> {
+        if *watermark == Watermark::complete() {
+            self.released_before = Some(i64::MAX);
+            let rest = self.take_held();
+            self.release(&rest, out)?;
+            return self.inner.advance(watermark, out);
+        }
         // Any other promise would be false for the inner operator, whose rows are still held here.
         let Some((column, bound)) = watermark.bound() else { return Ok(()) };
         if column != self.column || !watermark.scope().is_empty() || self.released_before >= Some(bound) {
@@ -94,7 +101,14 @@ impl Operator for Reorder {
 /// All rows as one batch, in a stable sort by `order` with nulls last; `None` if there are none.
 pub(super) fn sorted(batches: &[RecordBatch], order: &[String]) -> Result<Option<RecordBatch>> {
     let Some(first) = batches.iter().find(|batch| batch.num_rows() > 0) else { return Ok(None) };
-    let batch = concat_batches(first.schema_ref(), batches)?;
+    // The batches of several inputs can differ in which columns may be null.
+    let fields = first.schema_ref().fields().iter().enumerate().map(|(index, field)| {
+        let is_nullable =
+            batches.iter().any(|batch| batch.schema_ref().fields().get(index).is_some_and(|field| field.is_nullable()));
+        field.as_ref().clone().with_nullable(is_nullable)
+    });
+    let schema = Schema::new_with_metadata(fields.collect::<Fields>(), first.schema_ref().metadata().clone());
+    let batch = concat_batches(&schema.into(), batches)?;
     let arrays = order.iter().map(|name| columns::array(&batch, name).cloned()).collect::<Result<Vec<_>>>()?;
     let options = arrow::compute::SortOptions { descending: false, nulls_first: false };
     let fields = arrays.iter().map(|array| SortField::new_with_options(array.data_type().clone(), options));
