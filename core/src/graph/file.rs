@@ -105,15 +105,22 @@ fn build(text: &str, path: &Path, registry: &Registry, settings: Settings) -> Re
     }
 
     let mut pipeline = Pipeline::with_settings(settings);
-    while let Some(first) = waiting.first() {
+    while !waiting.is_empty() {
         let inputs_of =
             |entry: &Entry| entry.section.inputs.iter().map(|name| pipeline.node(name)).collect::<Option<Vec<_>>>();
         let Some((position, inputs)) = waiting.iter().enumerate().find_map(|(at, entry)| Some((at, inputs_of(entry)?)))
         else {
-            return Err(refuse(first.offset, &Error::config("its inputs lead round in a circle").in_node(&first.name)));
+            let entry = in_circle(&waiting);
+            return Err(refuse(entry.offset, &Error::config("its inputs lead round in a circle").in_node(&entry.name)));
         };
         let entry = waiting.remove(position);
         pipeline.add_entry(&entry, &inputs, registry).map_err(|error| refuse(entry.offset, &error))?;
     }
     Ok(pipeline)
+}
+
+/// Of entries that all wait for one another, one that is part of a circle and does not merely read from it.
+fn in_circle(waiting: &[Entry]) -> &Entry {
+    let awaited = |entry: &Entry| waiting.iter().find(|other| entry.section.inputs.contains(&other.name));
+    waiting.iter().fold(&waiting[0], |entry, _| awaited(entry).unwrap_or(entry))
 }
