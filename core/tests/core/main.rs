@@ -1,0 +1,11 @@
+//! The runtime, through its public API.
+#![allow(clippy::unwrap_used)]
+
+mod checkpoints;
+mod events;
+mod failures;
+mod flow;
+mod monitor;
+mod pipeline_file;
+mod support;
+mod watermarks;
