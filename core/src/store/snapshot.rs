@@ -77,6 +77,20 @@ impl Snapshot {
         inputs.into_iter().map(|input| input.record.clone()).collect()
     }
 
+    /// The files of `table` by their input. A file that is not one input's alone is an input, with its name for a hash.
+    pub fn files_by_input<'a>(&'a self, table: &str) -> Vec<(InputRecord, Vec<&'a DataFile>)> {
+        let inputs = self.tables.get(table).into_iter().flat_map(|state| state.inputs.values());
+        let owned = inputs.filter(|input| !input.shares_files);
+        let owners: HashMap<&String, &InputRecord> =
+            owned.flat_map(|input| input.files.iter().map(|file| (file, &input.record))).collect();
+        let owner = |file: &DataFile| owners.get(&file.name).copied();
+        let with_record = |files: &[&'a DataFile]| {
+            let DataFile { name, bytes, .. } = files[0];
+            (owner(files[0]).cloned().unwrap_or_else(|| InputRecord::new(name, name, *bytes)), files.to_vec())
+        };
+        self.files(table).chunk_by(|a, b| owner(a).is_some() && owner(a) == owner(b)).map(with_record).collect()
+    }
+
     /// Opens a committed file, wherever writers have moved it meanwhile. The path is for messages.
     pub fn open(&self, table: &str, file: &DataFile) -> Result<(PathBuf, File)> {
         let published = layout::published(table, &file.name);

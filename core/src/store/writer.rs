@@ -106,7 +106,9 @@ impl Writer {
         let refusal = |input: &InputRecord, cause: &str| {
             Error::input(self.snapshot.folder.root(), format!("cannot store {}: {cause}", input.name))
         };
-        let is_stored = |input: &&InputRecord| table.inputs.contains_key(&input.hash);
+        // The hash is a file's name where a store is read into itself.
+        let is_stored =
+            |input: &&InputRecord| table.inputs.contains_key(&input.hash) || table.files.contains_key(&input.hash);
         if let Some(stored) = inputs.iter().find(is_stored) {
             if inputs.iter().all(|input| is_stored(&input)) {
                 return Ok(None);

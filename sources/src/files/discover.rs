@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lagline_core::{Context, Error, Notice, NoticeKind, Result};
+use lagline_core::{Context, Error, Notice, NoticeKind, Result, store};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::format::{FORMATS, Format, Input};
+use crate::store::Stores;
 
 /// A file of a known format.
 pub(super) struct Candidate {
@@ -23,14 +24,23 @@ pub(super) struct Candidate {
 #[derive(Default)]
 pub(super) struct Found {
     pub(super) files: Vec<Candidate>,
+    pub(super) stores: Stores,
 }
 
 /// Fails if one of the paths leads to nothing that can be read.
 pub(super) fn discover(paths: &[PathBuf], context: &Context) -> Result<Found> {
-    let mut search = Search { context, found: Found::default(), seen: HashSet::new(), usable: 0, refusals: Vec::new() };
+    let mut search = Search {
+        context,
+        found: Found::default(),
+        seen: HashSet::new(),
+        usable: 0,
+        refusals: Vec::new(),
+        stores: Vec::new(),
+    };
     for path in paths {
         (search.usable, search.refusals) = (0, Vec::new());
         search.add_path(path)?;
+        search.add_stores()?;
         if search.usable == 0 {
             return Err(nothing_usable(path, &search.refusals));
         }
@@ -46,6 +56,8 @@ struct Search<'a> {
     /// How many inputs the current path has led to, and why its other files were left.
     usable: usize,
     refusals: Vec<Error>,
+    /// The stores that the current path has led to.
+    stores: Vec<PathBuf>,
 }
 
 impl Search<'_> {
@@ -59,6 +71,23 @@ impl Search<'_> {
             (Err(_), Some(pattern)) => self.add_glob(pattern),
             (Err(error), None) => Err(Error::io(path, error)),
         }
+    }
+
+    /// A store that lies beside files was most likely made from them, so it is read only if there are none.
+    fn add_stores(&mut self) -> Result<()> {
+        let has_files = self.usable > 0;
+        for root in std::mem::take(&mut self.stores) {
+            if has_files {
+                let reason = "a store beside other inputs; name it to read it";
+                self.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(root));
+                continue;
+            }
+            if self.seen.insert(fs::canonicalize(&root).map_err(|error| Error::io(&root, error))?) {
+                self.found.stores.add(&root)?;
+            }
+            self.usable += 1;
+        }
+        Ok(())
     }
 
     fn add_glob(&mut self, pattern: &str) -> Result<()> {
@@ -75,6 +104,10 @@ impl Search<'_> {
     fn add_folder(&mut self, folder: &Path, parents: &mut Vec<PathBuf>) -> Result<()> {
         let real = fs::canonicalize(folder).map_err(|error| Error::io(folder, error))?;
         if parents.contains(&real) {
+            return Ok(());
+        }
+        if store::is_store(folder) {
+            self.stores.push(folder.into());
             return Ok(());
         }
         let list = || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>();
@@ -115,7 +148,7 @@ impl Search<'_> {
         if !self.seen.contains(&real) {
             let input = if is_stdin { Input::stdin()? } else { Input::open(path)? };
             let head = input.head()?;
-            let Some(format) = FORMATS.iter().find(|format| (format.sniff)(&head)) else {
+            let Some(format) = FORMATS.iter().find(|format| (format.sniff)(&input, &head)) else {
                 let error = unknown_format(input.path(), &head);
                 if is_named {
                     return Err(error);

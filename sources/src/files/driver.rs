@@ -21,11 +21,13 @@ struct Entry {
 
 pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &Outlet) -> Result<()> {
     let mut run = Run { resume, task, outlet, next_steps: HashMap::new(), has_usable: false, first_failure: None };
+    run.read_stores(&found)?;
     let entries = run.leave_out_known(found.files)?;
     let (entries, mut surveys) = run.survey(entries)?;
     let unnamed: Vec<Option<usize>> =
         surveys.iter().map(|survey| survey.captures.iter().position(|capture| capture.job.is_empty())).collect();
-    let stored = run.stored_captures(&entries);
+    let mut stored = run.stored_captures(&entries);
+    stored.extend(found.stores.captures());
     run.name_jobs(&entries, &mut surveys, &stored);
 
     let captures: Vec<&[Capture]> = surveys.iter().map(|survey| &survey.captures[..]).collect();
@@ -51,6 +53,15 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
+    fn read_stores(&mut self, Found { files, stores }: &Found) -> Result<()> {
+        self.has_usable = !stores.is_empty();
+        let (schema, put) = (&self.outlet.schema, &mut |message| self.outlet.send(message));
+        match self.resume {
+            Some(resume) => stores.copy(self.task, schema, |hash| resume.skip && resume.find(hash).is_some(), put),
+            None => stores.read(self.task, schema, files.is_empty(), put),
+        }
+    }
+
     /// Leaves out copies, and what is stored already.
     fn leave_out_known(&mut self, files: Vec<Candidate>) -> Result<Vec<Entry>> {
         let mut heads = HashMap::<u64, usize>::new();

@@ -23,8 +23,8 @@ pub(super) const FORMATS: &[Format] = &[crate::trace::FORMAT, crate::table::even
 pub(crate) struct Format {
     /// What to call it in an error, such as "a profiler trace".
     pub(crate) name: &'static str,
-    /// Whether a file is of this format, given its first 64 KiB after unpacking.
-    pub(crate) sniff: fn(&[u8]) -> bool,
+    /// Whether a file is of this format, given its first 64 KiB after unpacking. Few formats need to see more.
+    pub(crate) sniff: fn(&Input, &[u8]) -> bool,
     /// Finds out whose events a file holds. A file with none is an error.
     pub(crate) survey: fn(&Input, &Task) -> Result<Survey>,
 }

@@ -74,6 +74,10 @@ impl ParquetFile {
         self.metadata.schema()
     }
 
+    pub(crate) fn rows(&self) -> u64 {
+        self.metadata.metadata().file_metadata().num_rows().unsigned_abs()
+    }
+
     /// The row groups that can hold a row that `scan` wants, by the ranges of their integer columns.
     pub(crate) fn row_groups(&self, scan: &Scan) -> Vec<RowGroup> {
         let (mut wanted, mut rows_before) = (Vec::new(), 0_u64);

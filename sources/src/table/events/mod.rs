@@ -24,8 +24,14 @@ const CHUNK_ROWS: usize = 8192;
 
 pub(crate) const FORMAT: Format = Format { name: "a table of events (CSV, JSON Lines or Parquet)", sniff, survey };
 
-fn sniff(head: &[u8]) -> bool {
-    is_parquet(head) || Layout::find(head, header::is_timings).is_some()
+fn sniff(input: &Input, head: &[u8]) -> bool {
+    if !is_parquet(head) {
+        return Layout::find(head, header::is_timings).is_some();
+    }
+    // A damaged file is taken, so that its survey says what is wrong with it.
+    open_parquet(input).ok().is_none_or(|file| {
+        header::is_timings(&file.schema().fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>())
+    })
 }
 
 fn survey(input: &Input, task: &Task) -> Result<Survey> {
@@ -37,9 +43,6 @@ fn survey(input: &Input, task: &Task) -> Result<Survey> {
             if operations::is_operations(file.schema()) {
                 return operations::survey(&file);
             }
-            if !header::is_timings(&names(&file)) {
-                return Err(Error::input(input.path(), "holds no timings: it has no column such as `duration_ms`"));
-            }
             EventsTable::Parquet
         }
     };
@@ -49,10 +52,6 @@ fn survey(input: &Input, task: &Task) -> Result<Survey> {
 
 fn open_parquet(input: &Input) -> Result<ParquetFile> {
     Ok(ParquetFile::open(input.path(), input.file()?)?.with_dictionaries())
-}
-
-fn names(file: &ParquetFile) -> Vec<String> {
-    file.schema().fields().iter().map(|field| field.name().clone()).collect()
 }
 
 /// It keeps no file open, as a folder can hold thousands.

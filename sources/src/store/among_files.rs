@@ -1,0 +1,79 @@
+//! The stores among the paths of the `files` source. They are read before its files.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use arrow::datatypes::SchemaRef;
+use lagline_core::store::Snapshot;
+use lagline_core::{Capture, InputRecord, Message, Notice, NoticeKind, Result, events};
+
+use super::plan::{self, Turn};
+use super::reader::Reader;
+use crate::files::format::Task;
+use crate::ordered::Put;
+use crate::threaded::Request;
+
+#[derive(Default)]
+pub(crate) struct Stores(Vec<Snapshot>);
+
+impl Stores {
+    pub(crate) fn add(&mut self, root: &Path) -> Result<()> {
+        self.0.push(Snapshot::read(root)?);
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whose events they hold, so that the files join their jobs or get other names.
+    pub(crate) fn captures(&self) -> impl Iterator<Item = Capture> {
+        self.0.iter().flat_map(|snapshot| snapshot.inputs(events::TABLE)).flat_map(|input| input.captures)
+    }
+
+    /// Reads them as one store. If other inputs follow, nothing is complete yet.
+    pub(crate) fn read(&self, task: &Task, schema: &SchemaRef, is_all: bool, put: Put<'_, Message>) -> Result<()> {
+        let files =
+            self.0.iter().flat_map(|store| store.files(events::TABLE).into_iter().map(move |file| (store, file)));
+        let mut turns = plan::turns(files, &task.scan, task.options.job.as_deref());
+        if !is_all {
+            turns.iter_mut().for_each(|turn| turn.after.clear());
+        }
+        read(turns, task, schema, put)
+    }
+
+    /// Reads them for another store, with the records of their own inputs, and without those it `holds`.
+    pub(crate) fn copy(
+        &self,
+        task: &Task,
+        schema: &SchemaRef,
+        holds: impl Fn(&str) -> bool,
+        put: Put<'_, Message>,
+    ) -> Result<()> {
+        let (mut turns, mut hashes) = (Vec::new(), HashSet::new());
+        for snapshot in &self.0 {
+            for (input, files) in snapshot.files_by_input(events::TABLE) {
+                if holds(&input.hash) || !hashes.insert(input.hash.clone()) {
+                    task.context.report(Notice::new(NoticeKind::Skipped, "already in the store").in_file(&input.name));
+                    continue;
+                }
+                turns.extend(files.into_iter().map(|file| Turn { snapshot, file, after: Vec::new() }));
+                let checkpoint = Message::Checkpoint(with_job(input, task.options.job.as_ref()));
+                turns.last_mut().into_iter().for_each(|last| last.after.push(checkpoint.clone()));
+            }
+        }
+        read(turns, task, schema, put)
+    }
+}
+
+fn read(turns: Vec<Turn<'_>>, task: &Task, schema: &SchemaRef, put: Put<'_, Message>) -> Result<()> {
+    let request = Request { scan: task.scan.clone(), schema: schema.clone(), context: task.context.clone() };
+    Reader { table: events::TABLE, request: &request, job: task.options.job.as_deref() }.read(turns, put)
+}
+
+fn with_job(mut input: InputRecord, job: Option<&String>) -> InputRecord {
+    if let Some(job) = job {
+        input.captures.iter_mut().for_each(|capture| capture.job.clone_from(job));
+    }
+    input
+}

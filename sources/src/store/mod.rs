@@ -1,0 +1,85 @@
+//! Reading a store: as a source of its own, and as one of the paths of the `files` source.
+
+mod among_files;
+mod plan;
+mod reader;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use lagline_core::store::Snapshot;
+use lagline_core::{Context, Result, Source, SourceFactory, events, options};
+use serde::Deserialize;
+
+pub(crate) use among_files::Stores;
+
+use self::reader::Reader;
+use crate::table::parquet::ParquetFile;
+use crate::threaded::Threaded;
+
+/// The rows that a store had committed when the source was built, job by job and rank by rank.
+///
+/// ```no_run
+/// use lagline_core::Pipeline;
+/// use lagline_sources::Store;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
+/// let mut pipeline = Pipeline::new();
+/// let stored = pipeline.source("stored", Store::new("store/"))?;
+/// let events = pipeline.collect(stored).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Store {
+    /// The store's folder.
+    pub path: PathBuf,
+    /// The table to read; by default `events`.
+    #[serde(default = "events_table")]
+    pub table: String,
+}
+
+fn events_table() -> String {
+    events::TABLE.into()
+}
+
+impl Store {
+    /// Reads the `events` table of the store at `path`.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), table: events_table() }
+    }
+
+    /// Reads another table.
+    #[must_use]
+    pub fn table(mut self, table: impl Into<String>) -> Self {
+        self.table = table.into();
+        self
+    }
+
+    fn schema(&self, snapshot: &Snapshot) -> Result<SchemaRef> {
+        if self.table == events::TABLE {
+            return Ok(events::schema());
+        }
+        let Some(first) = snapshot.files(&self.table).first().copied() else {
+            let tables = snapshot.tables().filter(|table| *table != self.table);
+            return Err(options::unknown("table", &self.table, tables));
+        };
+        let (path, file) = snapshot.open(&self.table, first)?;
+        Ok(Arc::new(Schema::new(ParquetFile::open(&path, file)?.schema().fields().clone())))
+    }
+}
+
+impl SourceFactory for Store {
+    const NAME: &'static str = "store";
+    const ABOUT: &'static str = "One table of a store.";
+
+    fn build(self, context: &Context) -> Result<Box<dyn Source>> {
+        let snapshot = Snapshot::read(&self.path)?;
+        Ok(Threaded::source(self.schema(&snapshot)?, context, move |request, put| {
+            let files = snapshot.files(&self.table).into_iter().map(|file| (&snapshot, file));
+            let reader = Reader { table: &self.table, request, job: None };
+            reader.read(plan::turns(files, &request.scan, None), put)
+        }))
+    }
+}

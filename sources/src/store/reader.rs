@@ -1,0 +1,86 @@
+//! Decodes a store's files on several threads.
+
+use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::compute::cast;
+use lagline_core::{Error, Message, Result, events};
+
+use super::plan::Turn;
+use crate::files::format::repeated_text;
+use crate::ordered::{self, Put};
+use crate::table::parquet::ParquetFile;
+use crate::threaded::Request;
+
+/// A large file is shared between threads in parts of about one row group.
+const PART_ROWS: u64 = 128 << 10;
+/// The row count comes from a record that may be damaged.
+const MAX_PARTS: u64 = 4096;
+
+pub(super) struct Reader<'a> {
+    pub(super) table: &'a str,
+    pub(super) request: &'a Request,
+    /// Overrides the rows' own jobs.
+    pub(super) job: Option<&'a str>,
+}
+
+struct Part<'a> {
+    turn: &'a Turn<'a>,
+    number: usize,
+    count: usize,
+    /// The bytes of the files up to and with this one.
+    done_bytes: u64,
+}
+
+impl Reader<'_> {
+    pub(super) fn read(&self, turns: Vec<Turn<'_>>, put: Put<'_, Message>) -> Result<()> {
+        let (mut parts, mut done_bytes) = (Vec::new(), 0_u64);
+        for turn in &turns {
+            let count = turn.file.rows.div_ceil(PART_ROWS).clamp(1, MAX_PARTS) as usize;
+            done_bytes = done_bytes.saturating_add(turn.file.bytes);
+            parts.extend((0..count).map(|number| Part { turn, number, count, done_bytes }));
+        }
+        let context = &self.request.context;
+        let work = |part: &Part<'_>, put: Put<'_, Message>| {
+            self.read_part(part, put)?;
+            if part.number + 1 < part.count {
+                return Ok(());
+            }
+            context.progress(part.done_bytes, done_bytes);
+            part.turn.after.iter().cloned().try_for_each(put)
+        };
+        ordered::for_each(&parts, context.settings().threads, work, put)
+    }
+
+    fn read_part(&self, part: &Part<'_>, put: Put<'_, Message>) -> Result<()> {
+        let (path, file) = part.turn.snapshot.open(self.table, part.turn.file)?;
+        let mut file = ParquetFile::open(&path, file)?;
+        if file.rows() != part.turn.file.rows {
+            let cause = format!("it has {} rows, but was committed with {}", file.rows(), part.turn.file.rows);
+            return Err(Error::input(path, cause));
+        }
+        if self.table == events::TABLE {
+            file = file.with_dictionaries();
+        }
+        let wanted = self.request.schema.fields().iter();
+        let columns: Vec<usize> = wanted.filter_map(|field| file.schema().index_of(field.name()).ok()).collect();
+        let groups = file.row_groups(&self.request.scan);
+        let share = groups.len() * part.number / part.count..groups.len() * (part.number + 1) / part.count;
+        for group in &groups[share] {
+            file.read(*group, &columns, self.request.context.settings().batch_rows, &mut |batch| {
+                put(Message::Batch(self.fit(&batch).map_err(|cause| Error::input(&path, cause))?))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Gives a batch exactly the wanted columns and types.
+    fn fit(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let (schema, rows) = (&self.request.schema, batch.num_rows());
+        let columns = schema.fields().iter().map(|field| match (self.job, batch.column_by_name(field.name())) {
+            (Some(job), _) if field.name() == "job" => repeated_text(job, rows),
+            (_, Some(array)) => Ok(cast(array, field.data_type())?),
+            (_, None) => Ok(new_null_array(field.data_type(), rows)),
+        });
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+    }
+}
