@@ -1,0 +1,13 @@
+//! The `lagline` command, run as its users run it.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod command;
+mod determinism;
+mod errors;
+mod ingest;
+#[cfg(unix)]
+mod interrupt;
+mod real_traces;
+mod run;
+mod shell;
+mod sql;
