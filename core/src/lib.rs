@@ -26,6 +26,7 @@ pub mod spreadsheet;
 mod stats;
 #[doc(hidden)]
 pub mod store;
+mod text;
 mod watermark;
 
 pub use arrow;
@@ -45,4 +46,5 @@ pub use settings::Settings;
 pub use sink::{Sink, SinkFactory};
 pub use source::{Message, Source, SourceFactory};
 pub use stats::{Notice, NoticeKind};
+pub use text::printable;
 pub use watermark::Watermark;

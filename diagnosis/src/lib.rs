@@ -1,8 +1,42 @@
-//! The straggler diagnosis of lagline.
+//! The straggler diagnosis of lagline: which rank, since when, why, and at what cost.
+//!
+//! [`Diagnose`] is the way in, and a [`Report`] the result. The work has five steps, each a module:
+//!
+//! 1. `activity` reduces each rank's events to an account of each step.
+//! 2. `job` joins the ranks: it aligns their clocks, matches their collectives, and finds who are peers.
+//! 3. `detect` looks for ranks that differ from their peers, and steps that differ from their neighbours.
+//! 4. `replay` plays the job again without each fault, which gives its cost.
+//! 5. `describe` puts the result into words.
 
-use lagline_core::{Registry, Result};
+mod activity;
+mod describe;
+mod detect;
+mod diagnose;
+mod examination;
+mod hosts;
+mod job;
+mod names;
+mod replay;
+mod report;
+mod stats;
+mod table;
+mod tables;
+mod vocabulary;
 
-/// Adds this crate's operators and tables to `registry`.
-pub fn register(_registry: &mut Registry) -> Result<()> {
+use lagline_core::{DerivedTable, OperatorFactory, Registry, Result, events};
+
+pub use diagnose::{Diagnose, PendingReport};
+pub use report::{Cause, Finding, JobSummary, Note, Pattern, Report, Split, Verdict};
+
+use crate::activity::Activity;
+use crate::tables::Table;
+
+/// Adds the diagnosis to `registry`: its operators, and a table for each of its steps.
+pub fn register(registry: &mut Registry) -> Result<()> {
+    registry.add_operator::<Activity>()?.add_operator::<Diagnose>()?;
+    registry.add_table(DerivedTable::new(Activity::NAME, Activity::NAME, events::TABLE))?;
+    for table in Table::NAMES {
+        registry.add_table(DerivedTable::new(table, Diagnose::NAME, Activity::NAME).option("table", table))?;
+    }
     Ok(())
 }

@@ -1,6 +1,5 @@
 //! Standard output for results, and standard error for warnings and progress.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -9,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+pub(super) use crate::printable;
 use crate::{Error, Notice};
 
 /// Quick work shows no bar, which would only flicker.
@@ -95,15 +95,6 @@ impl Console {
 fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("reading {wide_bar} {bytes} of {total_bytes}, {eta} left");
     ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-}
-
-/// `text` with escapes for the characters that would steer a terminal, or turn the direction of a line round.
-pub(super) fn printable(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(steers) {
-        return text.into();
-    }
-    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 pub(super) fn stdout_error(cause: io::Error) -> Error {

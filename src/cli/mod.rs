@@ -2,6 +2,7 @@
 
 mod app;
 mod console;
+mod diagnose;
 mod ingest;
 mod inputs;
 mod interrupt;
@@ -35,6 +36,7 @@ struct Arguments {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Diagnose(diagnose::Diagnose),
     Sql(sql::Sql),
     Shell(shell::Shell),
     Ingest(ingest::Ingest),
@@ -44,6 +46,7 @@ enum Command {
 impl Command {
     async fn run(self, app: &App) -> Result<ExitCode> {
         match self {
+            Self::Diagnose(command) => command.run(app).await,
             Self::Sql(command) => command.run(app).await,
             Self::Shell(command) => command.run(app).await,
             Self::Ingest(command) => command.run(app).await,

@@ -1,0 +1,85 @@
+//! Stretches of time, and which span owns each moment of a thread.
+
+use super::span::Span;
+
+/// From `start` up to `end`, on behalf of `owner`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Interval<T = ()> {
+    pub(super) start: i64,
+    pub(super) end: i64,
+    pub(super) owner: T,
+}
+
+impl<T> Interval<T> {
+    pub(super) fn length(&self) -> i64 {
+        self.end - self.start
+    }
+}
+
+/// Sorts them, and clips each to what the earlier ones leave.
+pub(super) fn disjoint<T>(mut intervals: Vec<Interval<T>>) -> Vec<Interval<T>> {
+    intervals.sort_by_key(|interval| interval.start);
+    let mut covered = i64::MIN;
+    intervals.retain_mut(|interval| {
+        interval.start = interval.start.max(covered);
+        covered = covered.max(interval.end);
+        interval.start < interval.end
+    });
+    intervals
+}
+
+/// Those of the disjoint `intervals` that reach into `start..end`, clipped to it.
+pub(super) fn within<T: Copy>(intervals: &[Interval<T>], start: i64, end: i64) -> impl Iterator<Item = Interval<T>> {
+    let first = intervals.partition_point(|interval| interval.end <= start);
+    let reaching = intervals[first..].iter().take_while(move |interval| interval.start < end);
+    reaching.map(move |interval| Interval { start: interval.start.max(start), end: interval.end.min(end), ..*interval })
+}
+
+/// What is left of `whole` without the `holes`, which come in order and inside it.
+pub(super) fn without<T: Copy, U>(
+    whole: Interval<T>,
+    holes: impl Iterator<Item = Interval<U>>,
+) -> impl Iterator<Item = Interval<T>> {
+    let mut start = whole.start;
+    holes.map(|hole| (hole.start, hole.end)).chain([(whole.end, whole.end)]).filter_map(move |(end, next_start)| {
+        let rest = Interval { start, end, owner: whole.owner };
+        start = start.max(next_start);
+        (rest.start < rest.end).then_some(rest)
+    })
+}
+
+/// The innermost span at some moment, and the outermost of those around it that are of interest.
+#[derive(Clone, Copy)]
+pub(super) struct Stack<'a> {
+    pub(super) inner: &'a Span,
+    pub(super) outer: Option<&'a Span>,
+}
+
+/// Visits the self time of one thread's spans, in order. They must be sorted by start, the longest first.
+pub(super) fn self_time<'a>(
+    spans: impl Iterator<Item = &'a Span>,
+    of_interest: impl Fn(&Span) -> bool,
+    mut visit: impl FnMut(Interval<Stack<'a>>),
+) {
+    let mut open: Vec<Stack<'a>> = Vec::new();
+    let mut now = i64::MIN;
+    for next in spans.map(Some).chain([None]) {
+        let until = next.map_or(i64::MAX, |span| span.start);
+        while let Some(&top) = open.last() {
+            let end = top.inner.end().min(until);
+            if now < end {
+                visit(Interval { start: now, end, owner: top });
+                now = end;
+            }
+            if top.inner.end() > until {
+                break;
+            }
+            open.pop();
+        }
+        if let Some(span) = next {
+            now = span.start;
+            let outer = open.last().and_then(|top| top.outer).or_else(|| of_interest(span).then_some(span));
+            open.push(Stack { inner: span, outer });
+        }
+    }
+}

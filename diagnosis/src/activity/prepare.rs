@@ -1,0 +1,93 @@
+//! Brings a rank's events into one shape, whatever recorded them.
+
+use std::cmp::Reverse;
+
+use lagline_core::events::{Clock, Kind};
+
+use super::row::Depth;
+use super::span::{Exchange, NONE, RankEvents, Span};
+use crate::names::Names;
+
+/// Whether the events say when they happened. If they do, the few that do not are dropped.
+pub(super) fn keep_timed(events: &mut RankEvents) -> bool {
+    let timed = events.contents().filter(|span| span.start != NONE).count();
+    let is_timed = timed > 0 && timed * 10 >= events.contents().count() * 9;
+    if is_timed {
+        events.spans.retain(|span| span.start != NONE);
+        events.exchanges.retain(|exchange| exchange.span.start != NONE);
+    } else {
+        events.contents_mut().for_each(|span| (span.start, span.launch) = (NONE, NONE));
+    }
+    is_timed
+}
+
+/// Finds the depth, and turns what stands in for a phase or a collective at that depth into one.
+pub(super) fn settle_depth(events: &mut RankEvents, names: &Names) -> Depth {
+    // A step timed on both clocks: the device's time is the work in it.
+    if events.steps.iter().any(|step| step.clock != Some(Clock::Device)) {
+        let on_device = events.steps.extract_if(.., |step| step.clock == Some(Clock::Device));
+        events.spans.extend(on_device.map(|step| Span { kind: Kind::Phase, ..step }));
+    }
+    // A host's view of a device's collective only enqueues it.
+    if events.exchanges.iter().any(|exchange| !exchange.span.is_on_host()) {
+        events
+            .exchanges
+            .retain(|exchange| !exchange.span.is_on_host() || names.text(exchange.span.name).starts_with("gloo"));
+    }
+
+    let depth = depth_of(events, names);
+    if events.exchanges.is_empty() && depth < Depth::Operators {
+        let on_host = depth != Depth::DevicePhases;
+        let is_exchange = |span: &mut Span| {
+            let meaning = names.meaning(span.name);
+            span.kind == Kind::Phase && meaning.waits && meaning.chore.is_none() && (on_host || !span.is_on_host())
+        };
+        events.exchanges.extend(events.spans.extract_if(.., is_exchange).map(|span| {
+            let kind = if names.meaning(span.name).direction.is_some() { Kind::P2p } else { Kind::Collective };
+            Exchange { span: Span { kind, ..span }, comm: None, seq: None, peer: None, bytes: None }
+        }));
+    }
+    if depth == Depth::Steps && !events.exchanges.is_empty() { Depth::Collectives } else { depth }
+}
+
+fn depth_of(events: &RankEvents, names: &Names) -> Depth {
+    let of_span = |span: &Span| {
+        let meaning = names.meaning(span.name);
+        match span.kind {
+            Kind::Kernel => Depth::Kernels,
+            _ if meaning.chore.is_some() || meaning.routine.is_some() || meaning.waits => Depth::Steps,
+            Kind::Host if meaning.is_operator => Depth::Operators,
+            Kind::Host if meaning.is_pass => Depth::HostPhases,
+            Kind::Phase if span.is_on_host() => Depth::HostPhases,
+            Kind::Phase => Depth::DevicePhases,
+            _ => Depth::Steps,
+        }
+    };
+    let deepest = events.spans.iter().map(of_span).max().unwrap_or(Depth::Steps);
+    // Operators only launch the work where a device has timed it.
+    if deepest == Depth::Operators
+        && events.spans.iter().any(|span| span.clock == Some(Clock::Device) && span.kind == Kind::Phase)
+    {
+        return Depth::DevicePhases;
+    }
+    deepest
+}
+
+/// Puts timed events in an order that does not depend on how they arrived: by start, the longest first.
+///
+/// Among untimed events of one step, the order of the rows is all that tells one call from the next.
+pub(super) fn sort(events: &mut RankEvents, names: &Names, is_timed: bool) {
+    let by_time = |a: &Span, b: &Span| {
+        let key = |span: &Span| {
+            (span.start, Reverse(span.duration), span.kind, span.step, span.stream, span.microbatch, span.clock)
+        };
+        key(a).cmp(&key(b)).then_with(|| names.text(a.name).cmp(names.text(b.name)))
+    };
+    events.steps.sort_by_key(|step| (step.start, step.step));
+    if is_timed {
+        events.spans.sort_by(by_time);
+        events.exchanges.sort_by(|a, b| by_time(&a.span, &b.span).then((a.seq, a.peer).cmp(&(b.seq, b.peer))));
+    } else {
+        events.exchanges.sort_by_key(|exchange| (exchange.span.step, exchange.seq));
+    }
+}

@@ -1,0 +1,120 @@
+//! The `activity` table: all that the diagnosis keeps of a rank's events.
+
+use crate::table::{Text, table};
+
+/// Declares an enum whose variants are stored as these words.
+macro_rules! words {
+    ($(#[$doc:meta])* enum $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum $name {
+            $($(#[$about])* $variant,)*
+        }
+
+        impl $name {
+            pub(crate) fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+
+            pub(crate) fn parse(word: &str) -> Option<Self> {
+                [$(Self::$variant,)*].into_iter().find(|variant| variant.as_str() == word)
+            }
+        }
+    };
+}
+
+words! {
+    /// What a row describes. A rank's first row is its `Rank`, and each step's first row its `Step`.
+    enum Part {
+        /// Where the rank ran. `name` is its [`Depth`], and `detail` its [`Marking`].
+        Rank = "rank",
+        /// One step: `duration_ns` from the end of the one before, `busy_ns` and `idle_ns` of it, and `recorded_ns`.
+        Step = "step",
+        /// All calls of one kernel, operator or phase. `detail` is `expert` for work between two all-to-alls.
+        Work = "work",
+        /// The time that one host function ran while the device sat idle. `detail` is `outer` for its caller.
+        Stall = "stall",
+        /// Evaluation, a checkpoint or warm-up.
+        Routine = "routine",
+        /// The longest idle gap, between the work in `name` and in `detail`.
+        Gap = "gap",
+        /// A stretch of the rank's own time, with no waiting for others inside it.
+        Piece = "piece",
+        /// One collective. `idle_ns` is the part of it that no work hid.
+        Collective = "collective",
+        /// One send or receive, likewise.
+        P2p = "p2p",
+    }
+}
+
+words! {
+    /// The finest thing recorded that counts as a rank's work.
+    enum Depth {
+        Steps = "steps",
+        Collectives = "collectives",
+        HostPhases = "host phases",
+        DevicePhases = "device phases",
+        Operators = "operators",
+        Kernels = "kernels",
+    }
+}
+
+words! {
+    /// Where the steps come from.
+    enum Marking {
+        Recorded = "recorded",
+        Repeats = "repeats",
+        Windows = "windows",
+    }
+}
+
+impl Depth {
+    /// Whether it tells a rank's work from its idling.
+    pub(crate) fn sees_work(self) -> bool {
+        self > Self::Collectives
+    }
+
+    /// Whether work is timed on a CPU, where the scheduler adds noise that a device does not have.
+    pub(crate) fn is_on_host(self) -> bool {
+        matches!(self, Self::HostPhases | Self::Operators)
+    }
+
+    pub(crate) fn is_phases(self) -> bool {
+        matches!(self, Self::HostPhases | Self::DevicePhases)
+    }
+}
+
+/// The `detail` of work that runs between two all-to-alls.
+pub(crate) const EXPERT: &str = "expert";
+/// The `detail` of a stall that is also counted under the function it called.
+pub(crate) const OUTER: &str = "outer";
+
+table! {
+    #[derive(Clone, Default)]
+    struct ActivityRow {
+        job: Option<Text>,
+        rank: Option<i64>,
+        step: Option<i64>,
+        part: &'static str,
+        name: Option<Text>,
+        detail: Option<Text>,
+        count: Option<i64>,
+        start_ns: Option<i64>,
+        duration_ns: Option<i64>,
+        busy_ns: Option<i64>,
+        idle_ns: Option<i64>,
+        recorded_ns: Option<i64>,
+        microbatch: Option<i64>,
+        stream: Option<i64>,
+        comm: Option<Text>,
+        seq: Option<i64>,
+        peer: Option<i64>,
+        bytes: Option<i64>,
+        world_size: Option<i64>,
+        host: Option<Text>,
+        device: Option<i64>,
+        stage: Option<i64>,
+    }
+}

@@ -1,0 +1,167 @@
+//! Which steps a rank has, and which stretch of its time each one owns.
+
+use std::collections::BTreeMap;
+
+use lagline_core::events::Kind;
+
+use super::repeats;
+use super::row::{Depth, Marking};
+use super::span::{NONE, RankEvents, Span, present};
+use crate::names::Names;
+use crate::stats;
+
+/// A pause between two logged steps counts only from here on, since logs round their clocks to seconds.
+const LEAST_PAUSE_NS: i64 = 2_000_000_000;
+
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub(super) number: i64,
+    /// The duration that the job gave for it.
+    pub(super) recorded: Option<i64>,
+    /// From the end of the step before to the end of its own work. For untimed events, `start` is 0.
+    pub(super) start: i64,
+    pub(super) end: i64,
+}
+
+/// Gives every event its step where one can be known, and returns the steps in order.
+pub(super) fn assign(events: &mut RankEvents, names: &Names, depth: Depth, is_timed: bool) -> (Vec<Step>, Marking) {
+    number_unnumbered(&mut events.steps);
+    if !is_timed {
+        let unmarked = events.steps.is_empty() && events.contents().all(|span| span.step == NONE);
+        if unmarked {
+            number_unnumbered_contents(events);
+        }
+        return (untimed(events), if unmarked { Marking::Windows } else { Marking::Recorded });
+    }
+    let mut marking = Marking::Recorded;
+    let mut steps = marked(events);
+    if steps.is_empty() {
+        let is_telling = |span: &Span| match depth {
+            Depth::Kernels => matches!(span.kind, Kind::Kernel | Kind::Collective | Kind::P2p),
+            Depth::DevicePhases => !span.is_on_host(),
+            _ => true,
+        };
+        let Some(found) = repeats::boundaries(events, names, is_telling) else { return (steps, marking) };
+        let step = |(number, pair): (i64, &[i64])| Step { number, recorded: None, start: pair[0], end: pair[1] };
+        (steps, marking) = ((found.first_number..).zip(found.moments.windows(2)).map(step).collect(), found.marking);
+        events.contents_mut().for_each(|span| span.launch = NONE);
+    }
+    close_gaps(&mut steps, events);
+    for span in events.contents_mut().filter(|span| span.step == NONE) {
+        let step = steps.get(steps.partition_point(|step| step.end <= span.issued()));
+        span.step = step.filter(|step| step.start <= span.issued()).map_or(NONE, |step| step.number);
+    }
+    if marking != Marking::Windows {
+        follow_the_device(&mut steps, events);
+    }
+    (steps, marking)
+}
+
+fn number_unnumbered(steps: &mut [Span]) {
+    if steps.iter().all(|step| step.step == NONE) {
+        (0..).zip(steps).for_each(|(number, step)| step.step = number);
+    }
+}
+
+/// With neither steps nor times, the n-th call of a name stands for the n-th step.
+fn number_unnumbered_contents(events: &mut RankEvents) {
+    let mut counts: foldhash::HashMap<_, i64> = Default::default();
+    for span in &mut events.spans {
+        let count = counts.entry(span.name).or_default();
+        span.step = *count;
+        *count += 1;
+    }
+    repeats::number_by_sequence(events);
+}
+
+fn untimed(events: &RankEvents) -> Vec<Step> {
+    let blank = |number| Step { number, recorded: None, start: 0, end: 0 };
+    let mut steps: BTreeMap<i64, Step> = BTreeMap::new();
+    let mut previous: Option<&Span> = None;
+    for span in events.steps.iter().filter(|span| span.step != NONE) {
+        let follows =
+            previous.filter(|previous| previous.start != NONE && previous.step.checked_add(1) == Some(span.step));
+        let pause = follows.map_or(0, |previous| span.start - previous.end());
+        let pause = if pause > LEAST_PAUSE_NS.max(2 * span.duration) { pause } else { 0 };
+        steps.insert(span.step, Step { recorded: Some(span.duration), end: span.duration + pause, ..blank(span.step) });
+        previous = Some(span);
+    }
+    if steps.is_empty() {
+        steps.extend(events.contents().filter_map(|span| present(span.step)).map(|number| (number, blank(number))));
+    }
+    steps.into_values().collect()
+}
+
+/// The steps that the job marked: by a span of their own, or else by the numbers on other events.
+fn marked(events: &RankEvents) -> Vec<Step> {
+    let mut steps: BTreeMap<i64, Step> = BTreeMap::new();
+    let mut cover = |span: &Span| {
+        let step = steps.entry(span.step).or_insert(Step {
+            number: span.step,
+            recorded: None,
+            start: span.start,
+            end: span.end(),
+        });
+        (step.start, step.end) = (step.start.min(span.start), step.end.max(span.end()));
+    };
+    let is_numbered = |span: &&Span| span.step != NONE && span.start != NONE;
+    match events.steps.iter().any(|step| is_numbered(&step)) {
+        true => events.steps.iter().filter(is_numbered).for_each(&mut cover),
+        false => events.contents().filter(is_numbered).for_each(&mut cover),
+    }
+    for span in &events.steps {
+        steps.entry(span.step).and_modify(|step| step.recorded = step.recorded.max(Some(span.duration)));
+    }
+    let mut steps: Vec<Step> = steps.into_values().collect();
+    steps.sort_by_key(|step| step.start);
+    steps
+}
+
+fn are_consecutive(a: &Step, b: &Step) -> bool {
+    a.number.checked_add(1) == Some(b.number)
+}
+
+/// Gives the time between two steps to the later one, whose batch is loaded then.
+fn close_gaps(steps: &mut [Step], events: &RankEvents) {
+    // Where most steps are far apart with nothing between them, each is a capture of its own.
+    let is_empty = |from: i64, to: i64| {
+        let next = events.spans.get(events.spans.partition_point(|span| span.start < from));
+        next.is_none_or(|span| span.start >= to)
+    };
+    let is_apart = |pair: &[Step]| {
+        pair[1].start - pair[0].end > 3 * (pair[0].end - pair[0].start) && is_empty(pair[0].end, pair[1].start)
+    };
+    let are_captures = stats::mode(steps.windows(2).map(is_apart)) == Some(true);
+    for index in 1..steps.len() {
+        let (before, step) = (steps[index - 1], &mut steps[index]);
+        if step.start < before.end || (are_consecutive(&before, step) && !are_captures) {
+            step.start = before.end;
+            step.end = step.end.max(step.start);
+        }
+    }
+}
+
+/// Moves each boundary to where the device gets there, which is later than the host when that runs ahead.
+fn follow_the_device(steps: &mut [Step], events: &RankEvents) {
+    let mut extents: foldhash::HashMap<i64, (i64, i64)> = Default::default();
+    let is_work = |span: &&Span| match span.kind {
+        Kind::Kernel | Kind::Collective | Kind::P2p => true,
+        kind => kind == Kind::Phase && !span.is_on_host(),
+    };
+    for span in events.contents().filter(is_work) {
+        let extent = extents.entry(span.step).or_insert((span.start, span.end()));
+        *extent = (extent.0.min(span.start), extent.1.max(span.end()));
+    }
+    for index in 0..steps.len() {
+        let step = steps[index];
+        let work_end = extents.get(&step.number).map_or(step.end, |extent| extent.1);
+        let next = steps.get(index + 1).copied();
+        let limit = next.map_or(i64::MAX, |next| extents.get(&next.number).map_or(next.end, |extent| extent.0));
+        let end = step.end.max(work_end.min(limit));
+        steps[index].end = end;
+        if let Some(next) = steps.get_mut(index + 1) {
+            next.start = next.start.max(end);
+            next.end = next.end.max(end);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Divides a step into the rank's own time, busy or idle, and the time it was blocked in exchanges.
+
+use super::intervals::{self, Interval};
+use super::row::Depth;
+use super::span::{RankEvents, Span};
+use super::steps::Step;
+use crate::names::Name;
+
+/// A shorter pause between two exchanges is the second one waiting its turn, not the host being late.
+const DEVICE_HANDOVER_NS: i64 = 20_000;
+const HOST_HANDOVER_NS: i64 = 300_000;
+
+/// An idle gap of this share of the step is a piece of its own.
+const LONG_GAP_PER_STEP: i64 = 100;
+
+type Work<'a> = Interval<Option<&'a Span>>;
+
+/// A stretch of own time that holds no exchange's start.
+#[derive(Clone, Copy)]
+pub(super) struct Piece {
+    pub(super) start: i64,
+    pub(super) busy: i64,
+    pub(super) idle: i64,
+    /// The phase, where phases are the work.
+    pub(super) name: Option<Name>,
+    pub(super) microbatch: i32,
+}
+
+impl Piece {
+    fn end(&self) -> i64 {
+        self.start + self.busy + self.idle
+    }
+}
+
+pub(super) struct Timeline<'a> {
+    depth: Depth,
+    busy: Vec<Work<'a>>,
+    /// When some exchange was under way, each moment given to one of them, by its index.
+    exchanging: Vec<Interval<usize>>,
+    exchange_starts: Vec<i64>,
+    /// For each exchange, its time that no work hid.
+    pub(super) exposed: Vec<i64>,
+    /// All idle gaps so far, with the index of their step.
+    pub(super) idle: Vec<Interval<usize>>,
+}
+
+impl<'a> Timeline<'a> {
+    pub(super) fn new(events: &'a RankEvents, work: Vec<Work<'a>>, depth: Depth) -> Self {
+        let spans = events.exchanges.iter().map(|exchange| &exchange.span);
+        let of_span = |(index, span): (usize, &Span)| Interval { start: span.start, end: span.end(), owner: index };
+        let mut exchanging = intervals::disjoint(spans.clone().enumerate().map(of_span).collect());
+        for index in 1..exchanging.len() {
+            let on_host = events.exchanges[exchanging[index].owner].span.is_on_host();
+            if exchanging[index].start - exchanging[index - 1].end
+                <= if on_host { HOST_HANDOVER_NS } else { DEVICE_HANDOVER_NS }
+            {
+                exchanging[index].start = exchanging[index - 1].end;
+            }
+        }
+        Self {
+            depth,
+            busy: intervals::disjoint(work),
+            exchanging,
+            exchange_starts: spans.map(|span| span.start).collect(),
+            exposed: vec![0; events.exchanges.len()],
+            idle: Vec::new(),
+        }
+    }
+
+    /// Call it for each step in order.
+    pub(super) fn pieces(&mut self, index: usize, step: &Step) -> Vec<Piece> {
+        let mut cutter = Cutter {
+            pieces: Vec::new(),
+            cuts: &self.exchange_starts,
+            long_gap: (step.end - step.start) / LONG_GAP_PER_STEP,
+        };
+        let mut now = step.start;
+        let last = Interval { start: step.end, end: step.end, owner: None };
+        for work in intervals::within(&self.busy, step.start, step.end).chain([last]) {
+            if now < work.start {
+                let blocked = intervals::within(&self.exchanging, now, work.start)
+                    .inspect(|part| self.exposed[part.owner] += part.length());
+                for gap in intervals::without(Interval { start: now, end: work.start, owner: index }, blocked) {
+                    cutter.add_idle(gap.start, gap.end);
+                    self.idle.push(gap);
+                }
+            }
+            let name = work.owner.filter(|_| self.depth.is_phases()).map(|span| span.name);
+            cutter.add_work(work.start, work.end, name, work.owner.map_or(-1, |span| span.microbatch));
+            now = work.end;
+        }
+        cutter.pieces
+    }
+
+    /// The work that ends last before `moment`, and the work that begins first after it.
+    pub(super) fn neighbours(&self, moment: i64) -> [Option<Name>; 2] {
+        let next = self.busy.partition_point(|work| work.start <= moment);
+        [next.wrapping_sub(1), next].map(|index| Some(self.busy.get(index)?.owner?.name))
+    }
+}
+
+/// Joins stretches into pieces, and cuts them wherever an exchange starts.
+struct Cutter<'a> {
+    pieces: Vec<Piece>,
+    cuts: &'a [i64],
+    long_gap: i64,
+}
+
+impl Cutter<'_> {
+    fn add_idle(&mut self, start: i64, end: i64) {
+        let is_long = end - start >= self.long_gap;
+        match self.open_piece(start).filter(|_| !is_long) {
+            Some(piece) => piece.idle += end - start,
+            None => self.pieces.push(Piece { start, busy: 0, idle: end - start, name: None, microbatch: -1 }),
+        }
+    }
+
+    fn add_work(&mut self, mut start: i64, end: i64, name: Option<Name>, microbatch: i32) {
+        while start < end {
+            let next_cut = self.cuts.get(self.cuts.partition_point(|cut| *cut <= start));
+            let until = next_cut.map_or(end, |cut| end.min(*cut));
+            match self
+                .open_piece(start)
+                .filter(|piece| piece.busy == 0 || (piece.name, piece.microbatch) == (name, microbatch))
+            {
+                Some(piece) => *piece = Piece { busy: piece.busy + until - start, name, microbatch, ..*piece },
+                None => self.pieces.push(Piece { start, busy: until - start, idle: 0, name, microbatch }),
+            }
+            start = until;
+        }
+    }
+
+    /// The last piece, if time that begins at `moment` may be added to it.
+    fn open_piece(&mut self, moment: i64) -> Option<&mut Piece> {
+        let piece = self.pieces.last_mut()?;
+        let is_long_gap = piece.busy == 0 && piece.idle >= self.long_gap;
+        (piece.end() == moment && !is_long_gap && self.cuts.binary_search(&moment).is_err()).then_some(piece)
+    }
+}

@@ -1,0 +1,93 @@
+//! What counts as a rank's work at each depth, and what its host was doing meanwhile.
+
+use std::collections::BTreeMap;
+
+use lagline_core::events::Kind;
+
+use super::intervals::{self, Interval, Stack};
+use super::row::Depth;
+use super::span::{RankEvents, Span};
+use crate::names::Names;
+
+/// Whether the self time of `span` is work that moves the step forward.
+pub(super) fn is_work(span: &Span, depth: Depth, names: &Names) -> bool {
+    if depth == Depth::Kernels {
+        return matches!(span.kind, Kind::Kernel | Kind::Memory);
+    }
+    let meaning = names.meaning(span.name);
+    let is_candidate = match depth {
+        Depth::Operators => meaning.is_operator || (meaning.is_pass && span.kind == Kind::Phase),
+        Depth::DevicePhases => !span.is_on_host(),
+        Depth::HostPhases => span.kind == Kind::Phase || meaning.is_pass,
+        _ => false,
+    };
+    is_candidate && !meaning.waits && !is_aside(span, names)
+}
+
+/// Whether it is a chore or a routine, so that nothing inside it is the step's work.
+pub(super) fn is_aside(span: &Span, names: &Names) -> bool {
+    let meaning = names.meaning(span.name);
+    meaning.chore.is_some() || meaning.routine.is_some()
+}
+
+/// Visits the self time of phases and host functions, on each thread that can hold the work up.
+pub(super) fn visit_threads<'a>(
+    events: &'a RankEvents,
+    depth: Depth,
+    names: &Names,
+    mut visit: impl FnMut(Interval<Stack<'a>>),
+) {
+    let mut threads: BTreeMap<(bool, i32), Vec<&Span>> = BTreeMap::new();
+    for span in &events.spans {
+        if span.kind == Kind::Host || (span.kind == Kind::Phase && (span.is_on_host() || depth != Depth::Kernels)) {
+            threads.entry((span.is_on_host(), span.stream)).or_default().push(span);
+        }
+    }
+    let step_thread = events.steps.first().map(|step| step.stream);
+    let drives_work = |span: &&Span| span.kind == Kind::Phase || names.meaning(span.name).is_operator;
+    let drivers: Vec<bool> =
+        threads.iter().map(|(key, spans)| Some(key.1) == step_thread || spans.iter().any(drives_work)).collect();
+    for (spans, &is_driver) in threads.values().zip(&drivers) {
+        // A background thread spends its life waiting; only its garbage collection and the like hold the others up.
+        let counts = is_driver || !drivers.contains(&true);
+        let holds_up = |span: &&Span| {
+            counts || names.meaning(span.name).chore == Some(crate::vocabulary::Chore::GarbageCollection)
+        };
+        intervals::self_time(spans.iter().copied().filter(holds_up), |span| is_aside(span, names), &mut visit);
+    }
+}
+
+/// The stretches in which the rank worked, each with the span that did it, if any. They may overlap.
+pub(super) fn intervals<'a>(
+    events: &'a RankEvents,
+    depth: Depth,
+    names: &Names,
+    whole: Interval,
+) -> Vec<Interval<Option<&'a Span>>> {
+    let of_span = |span: &'a Span| Interval { start: span.start, end: span.end(), owner: Some(span) };
+    if depth == Depth::Kernels {
+        return events.spans.iter().filter(|span| is_work(span, depth, names)).map(of_span).collect();
+    }
+    let exchanges: Vec<_> = events.exchanges.iter().map(|exchange| of_span(&exchange.span)).collect();
+    if !depth.sees_work() {
+        // Whatever is neither an exchange nor a host function must be the work.
+        let others = intervals::disjoint(events.spans.iter().map(of_span).chain(exchanges).collect());
+        let whole = Interval { start: whole.start, end: whole.end, owner: None };
+        return intervals::without(whole, intervals::within(&others, whole.start, whole.end)).collect();
+    }
+    let exchanges = intervals::disjoint(exchanges);
+    let mut work = Vec::new();
+    visit_threads(events, depth, names, |stretch| {
+        let span = stretch.owner.inner;
+        if stretch.owner.outer.is_some() || !is_work(span, depth, names) {
+            return;
+        }
+        // A range that holds a whole exchange has waited for it. A leaf operator computes beside one.
+        let may_block = !names.text(span.name).starts_with("aten::");
+        let is_inside = |exchange: &Span| may_block && span.start <= exchange.start && exchange.end() <= span.end();
+        let waits = intervals::within(&exchanges, stretch.start, stretch.end)
+            .filter(|exchange| exchange.owner.is_some_and(is_inside));
+        work.extend(intervals::without(Interval { start: stretch.start, end: stretch.end, owner: Some(span) }, waits));
+    });
+    work
+}

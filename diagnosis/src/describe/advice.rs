@@ -1,0 +1,111 @@
+//! What to do about a fault.
+
+use super::finding::Subject;
+use super::words::listed;
+use crate::activity::row::Depth;
+use crate::detect::Fault;
+use crate::vocabulary::Chore;
+
+const RECORD_MORE: &str =
+    "Record a few of these steps with the PyTorch profiler on every rank, and diagnose those traces.";
+
+impl Subject<'_> {
+    pub(super) fn advice(&self) -> String {
+        let has_culprit = !self.signal.ranks.is_empty();
+        let machine = self.machine();
+        match self.signal.fault {
+            Fault::SlowWork if !has_culprit => {
+                "All ranks slowed together, so draining a node will not help. Look for a change in \
+                the job at that step (sequence length, batch size), or in the cluster's power or cooling."
+                    .into()
+            }
+            Fault::SlowWork if self.has_device() => format!(
+                "On {machine}, check the GPU's clocks, temperature, power limit and memory errors (nvidia-smi -q, or \
+                 rocm-smi), and whether another process shares it. If nothing there explains it, draining the node should help."
+            ),
+            Fault::SlowWork => format!(
+                "On {machine}, check for other processes on the same cores, CPU frequency and thread settings. If nothing \
+                 there explains it, draining the node should help."
+            ),
+            Fault::MoreWork => {
+                "Share the work out evenly: look at how batches, layers or embedding tables are assigned. \
+                Draining a node will not help."
+                    .into()
+            }
+            Fault::HotExperts => {
+                "The router sends these experts more tokens. Strengthen its load balancing, cap the experts' \
+                capacity, or place hot experts apart. Draining a node will not help."
+                    .into()
+            }
+            Fault::UnevenData => {
+                "Give ranks and microbatches equal work: pack sequences by the sum of their squared lengths, \
+                or balance the experts' load. Draining a node will not help."
+                    .into()
+            }
+            Fault::LongStage => {
+                format!("Move layers from {} to the other stages. Draining a node will not help.", self.stages())
+            }
+            Fault::LateHost => self.host_advice(&machine),
+            Fault::SlowTransfer if has_culprit => format!(
+                "Test the links of {machine}: run nccl-tests on these ranks alone, and check link speed and error counters \
+                 (ibstat, nvidia-smi nvlink -e). Drain a node once the test has shown which one is slow."
+            ),
+            Fault::SlowTransfer => {
+                "One slow link slows a whole group, so this does not show where it is. Check the fabric for \
+                congestion and link errors, and run nccl-tests on halves of the job before draining anything."
+                    .into()
+            }
+            Fault::Unexplained if self.job.lacks_ranks() && self.job.depth != Depth::Steps => {
+                "The cause may be on a rank that was not recorded. Record every rank before draining anything.".into()
+            }
+            Fault::Unexplained => format!("{RECORD_MORE} Do not drain a node on this evidence alone."),
+        }
+    }
+
+    fn machine(&self) -> String {
+        match self.job.hosts_of(&self.signal.ranks) {
+            hosts if (1..=4).contains(&hosts.len()) => listed(hosts),
+            _ if self.signal.ranks.len() == 1 => "its machine".into(),
+            _ => "their machines".into(),
+        }
+    }
+
+    fn host_advice(&self, machine: &str) -> String {
+        let names = self.signal.names.iter().take(2).map(|(name, _)| *name);
+        let is_local = !self.signal.ranks.is_empty() && self.signal.is_against_peers;
+        let remedy = match names.clone().find_map(|name| self.job.names.meaning(name).chore) {
+            Some(Chore::Loading) if is_local => {
+                format!(
+                    "Check the storage, the data shard and the CPU load on {machine}. More loader workers and prefetching can hide it."
+                )
+            }
+            Some(Chore::Loading) => {
+                "Speed up the input: more loader workers, more prefetching, or faster storage.".into()
+            }
+            Some(Chore::GarbageCollection) => {
+                "Turn automatic garbage collection off, and collect on all ranks in the same step.".into()
+            }
+            Some(Chore::Compilation) => {
+                "Find what recompiles (TORCH_LOGS=recompiles), and fix or pad the shapes that change.".into()
+            }
+            Some(Chore::Allocation) => {
+                "The allocator is returning memory to the driver and asking for it again. Lower the peak, or \
+                set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
+                    .into()
+            }
+            _ => match names.clone().next() {
+                Some(name) => format!(
+                    "Look at what {} does there, with py-spy or the profiler's with_stack=True.",
+                    self.job.short_name(name)
+                ),
+                None => "Find what the host does then, with py-spy or the profiler's with_stack=True.".into(),
+            },
+        };
+        let draining = if is_local {
+            "Draining the node helps only if its CPU or storage is at fault."
+        } else {
+            "Draining a node will not help."
+        };
+        format!("{remedy} {draining}")
+    }
+}

@@ -1,0 +1,159 @@
+//! The symptoms of a fault, and the other causes that the data speaks against.
+
+use super::finding::Subject;
+use super::words::{duration, listed, numbered, percent};
+use crate::activity::row::Depth;
+use crate::detect::Fault;
+use crate::job::{Cell, OrderedMap};
+use crate::stats;
+
+impl Subject<'_> {
+    pub(super) fn evidence(&self) -> Vec<String> {
+        let lines = [self.carriers(), self.gap(), self.step_change(), self.period(), self.waiting(), self.masking()];
+        lines.into_iter().flatten().collect()
+    }
+
+    fn carriers(&self) -> Option<String> {
+        let signal = self.signal;
+        let named = |sign: &str| {
+            listed(
+                signal
+                    .names
+                    .iter()
+                    .take(3)
+                    .map(|(name, ns)| format!("{} ({sign}{})", self.job.short_name(*name), duration(*ns))),
+            )
+        };
+        Some(match signal.fault {
+            Fault::Unexplained if self.job.depth == Depth::Steps => {
+                "only step times were recorded, and they do not show why".into()
+            }
+            Fault::Unexplained if self.job.depth == Depth::Collectives && !signal.ranks.is_empty() => {
+                "it comes last to the collectives; what it does before them was not recorded".into()
+            }
+            Fault::Unexplained => "none of the recorded parts of the step accounts for it".into(),
+            Fault::LateHost if signal.names.is_empty() => {
+                "the work itself took no longer; no recorded host function covers the time".into()
+            }
+            Fault::UnevenData if signal.names.is_empty() => {
+                "the slowest rank or microbatch changes from step to step".into()
+            }
+            Fault::UnevenData => {
+                format!("the slowest rank or microbatch changes from step to step; what varies most is {}", named("±"))
+            }
+            _ if signal.names.is_empty() => format!("{} more work a step", duration(signal.excess)),
+            Fault::LateHost => format!("the host was in {}", named("+")),
+            Fault::SlowTransfer => format!("once all members have arrived, {} still take longer", named("+")),
+            Fault::MoreWork => format!("it makes more calls, not slower ones: {}", named("+")),
+            Fault::HotExperts => format!("only the experts' work is slow: {}", named("+")),
+            Fault::SlowWork | Fault::LongStage => format!("the extra time of a step is in {}", named("+")),
+        })
+    }
+
+    /// The kernels on either side of a stall show where in the step it is.
+    fn gap(&self) -> Option<String> {
+        let is_relevant = self.signal.fault == Fault::LateHost && self.job.depth == Depth::Kernels;
+        let rank = self.signal.ranks.first().copied().unwrap_or(0);
+        let gaps = self.signal.steps.iter().filter_map(|&step| self.job.cell(rank, step)?.longest_gap);
+        let gap = gaps
+            .filter(|gap| is_relevant && gap.length >= 0.5 * self.signal.excess)
+            .rev()
+            .find(|gap| gap.after.and(gap.before).is_some())?;
+        Some(format!(
+            "no kernel was launched between {} and {}",
+            self.job.short_name(gap.after?),
+            self.job.short_name(gap.before?)
+        ))
+    }
+
+    fn step_change(&self) -> Option<String> {
+        let (steps, times) = (&self.signal.steps, self.job.step_times());
+        let first = *steps.first()?;
+        let others = (0..times.len()).filter(|step| steps.binary_search(step).is_err());
+        let before = stats::median(others.filter(|step| step.abs_diff(first) <= 20).map(|step| times[step]));
+        let during = stats::median(steps.iter().take(20).map(|&step| times[step]));
+        (during > 1.01 * before)
+            .then(|| format!("such a step takes {}, against {} without it", duration(during), duration(before)))
+    }
+
+    fn period(&self) -> Option<String> {
+        let steps = self.job.step_numbers(&self.signal.steps);
+        let period = steps.get(2).map(|_| steps[1].abs_diff(steps[0])).filter(|period| *period > 1)?;
+        let is_periodic = self.signal.pattern == crate::report::Pattern::Intermittent
+            && steps.windows(2).all(|pair| pair[1].abs_diff(pair[0]) == period);
+        is_periodic
+            .then(|| format!("it comes every {period} steps, so look for something that the job does on a schedule"))
+    }
+
+    fn mean_over_steps(&self, rank: usize, figure: impl Fn(&Cell) -> f64) -> f64 {
+        stats::mean(self.signal.steps.iter().filter_map(|&step| self.job.cell(rank, step)).map(figure))
+    }
+
+    fn others(&self) -> impl Iterator<Item = usize> {
+        (0..self.job.ranks.len()).filter(|rank| self.signal.ranks.binary_search(rank).is_err())
+    }
+
+    fn waiting(&self) -> Option<String> {
+        let (job, signal) = (self.job, self.signal);
+        let own = stats::mean(signal.ranks.iter().map(|&rank| self.mean_over_steps(rank, Cell::wait)));
+        let extra_wait = |rank: usize| self.mean_over_steps(rank, Cell::wait) - own;
+        let victims: Vec<usize> = self.others().filter(|&rank| extra_wait(rank) >= 0.2 * signal.excess).collect();
+        let mut waits: OrderedMap<_, f64> = OrderedMap::default();
+        for op in job.ops[job.ranks[*victims.first()?].ops.clone()]
+            .iter()
+            .filter(|op| signal.steps.binary_search(&op.step).is_ok())
+        {
+            *waits.entry(op.name).or_default() +=
+                op.matched.map_or(0.0, |matched| op.duration - job.matches[matched].transfer);
+        }
+        let place = waits
+            .iter()
+            .max_by(|a, b| a.1.total_cmp(b.1))
+            .map_or(String::new(), |(name, _)| format!(" in {}", job.short_name(*name)));
+        Some(format!(
+            "{} spent {} a step waiting for {}{place}",
+            numbered("rank", &job.rank_numbers(&victims)),
+            duration(stats::median(victims.iter().map(|&rank| extra_wait(rank)))),
+            if signal.ranks.len() == 1 { "it" } else { "them" },
+        ))
+    }
+
+    fn masking(&self) -> Option<String> {
+        let later = self.weighed.cost_when_last;
+        (later >= self.weighed.cost + 0.02)
+            .then(|| format!("another fault hides part of it: once that is fixed, this one costs {}", percent(later)))
+    }
+
+    pub(super) fn ruled_out(&self) -> Vec<String> {
+        let (job, signal) = (self.job, self.signal);
+        let Some(&first) = signal.ranks.first().filter(|_| job.depth.sees_work()) else { return Vec::new() };
+        let peers: Vec<usize> = self.others().filter(|&rank| job.ranks[rank].stage == job.ranks[first].stage).collect();
+        let difference = |figure: fn(&Cell) -> f64| {
+            let level = |ranks: &[usize]| stats::median(ranks.iter().map(|&rank| self.mean_over_steps(rank, figure)));
+            (level(&signal.ranks) - level(&peers), level(&peers))
+        };
+        let mut lines = Vec::new();
+        let (more_work, work) = difference(|cell| stats::sum(cell.work.iter().map(|share| share.time)));
+        if matches!(signal.fault, Fault::LateHost | Fault::SlowTransfer) && more_work.abs() <= 0.1 * work {
+            let (part, within) =
+                (if self.has_device() { "GPU" } else { "model" }, (100.0 * more_work.abs() / work).ceil().max(1.0));
+            lines.push(format!("{} {part}: compute time is within {within}% of the others", self.its()));
+        }
+        if signal.fault == Fault::SlowWork {
+            let (more_calls, calls) = difference(Cell::calls);
+            lines.extend(
+                (more_calls.abs() <= 0.02 * calls)
+                    .then(|| "the amount of work: it makes as many calls as the others".into()),
+            );
+        }
+        let is_in_work = matches!(signal.fault, Fault::SlowWork | Fault::MoreWork | Fault::HotExperts);
+        if is_in_work
+            && self.has_device()
+            && !job.ops.is_empty()
+            && difference(|cell| cell.idle).0 <= 0.1 * signal.excess
+        {
+            lines.push(format!("{} CPU side: the GPU is idle no longer than the others", self.its()));
+        }
+        lines
+    }
+}

@@ -1,0 +1,115 @@
+//! One signal as a finding, and the sentence that sums it up.
+
+use super::words::{duration, numbered};
+use crate::activity::row::Depth;
+use crate::detect::{Fault, Signal};
+use crate::examination::Weighed;
+use crate::job::Job;
+use crate::report::{Finding, Pattern};
+
+/// A signal that is being put into words.
+pub(super) struct Subject<'a> {
+    pub(super) job: &'a Job<'a>,
+    pub(super) signal: &'a Signal,
+    pub(super) weighed: &'a Weighed,
+}
+
+impl<'a> Subject<'a> {
+    pub(super) fn new(job: &'a Job<'a>, weighed: &'a Weighed) -> Self {
+        Self { job, signal: &weighed.signal, weighed }
+    }
+
+    pub(super) fn finding(&self) -> Finding {
+        let (job, signal) = (self.job, self.signal);
+        let steps = job.step_numbers(&signal.steps);
+        Finding {
+            job: job.name.clone(),
+            cause: signal.fault.cause(),
+            ranks: job.rank_numbers(&signal.ranks),
+            hosts: job.hosts_of(&signal.ranks),
+            devices: job.devices_of(&signal.ranks),
+            first_step: steps.first().copied(),
+            last_step: steps.last().copied(),
+            steps: if signal.pattern == Pattern::Intermittent { steps } else { Vec::new() },
+            pattern: signal.pattern,
+            names: signal.names.iter().map(|(name, _)| job.names.text(*name).to_string()).collect(),
+            ratio: if signal.ratio.is_finite() { signal.ratio } else { 1.0 },
+            cost: self.weighed.cost,
+            summary: self.summary(),
+            evidence: self.evidence(),
+            ruled_out: self.ruled_out(),
+            sql: self.query(),
+            advice: self.advice(),
+        }
+    }
+
+    pub(super) fn summary(&self) -> String {
+        let Signal { fault, ratio, excess, ranks, is_against_peers, .. } = self.signal;
+        let (who, when, lost) = (self.who(), self.when(), duration(*excess));
+        let (its, than) = (self.its(), if *is_against_peers { "the others" } else { "usual" });
+        let as_long = format!("{ratio:.2}x as long as {than}");
+        match fault {
+            Fault::SlowWork => format!("{who}, in compute: the same work takes {as_long}, {when}"),
+            Fault::MoreWork => format!("{who}, with more work: it takes {as_long}, {when}"),
+            Fault::HotExperts => format!("{who}, with overloaded experts: {its} work takes {as_long}, {when}"),
+            Fault::UnevenData => {
+                format!("no bad rank, but uneven batches: the longest takes {ratio:.2}x as long as the mean")
+            }
+            Fault::LongStage => format!("{}, {who}: {ratio:.2}x as much work as the other stages", self.stages()),
+            Fault::LateHost if self.has_device() => {
+                format!("{who}, on the CPU side: {its} GPU sat idle for {lost} {when}")
+            }
+            Fault::LateHost => format!("{who}, outside the model's own work: {lost} lost {when}"),
+            Fault::SlowTransfer if ranks.is_empty() => {
+                format!("the network, for all ranks: transfers take {as_long}, {when}")
+            }
+            Fault::SlowTransfer => format!("the network of {who}: transfers take {as_long}, {when}"),
+            Fault::Unexplained if ranks.is_empty() => format!("no rank can be named: the job takes {as_long}, {when}"),
+            Fault::Unexplained => format!("{who}: {lost} behind {than}, {when}"),
+        }
+    }
+
+    fn who(&self) -> String {
+        match self.signal.ranks.is_empty() {
+            true if self.job.ranks.len() > 1 && self.job.depth.sees_work() && !self.job.ops.is_empty() => {
+                "all ranks alike".into()
+            }
+            true => "no rank in particular".into(),
+            false => self.job.ranks_with_places(&self.signal.ranks),
+        }
+    }
+
+    pub(super) fn its(&self) -> &'static str {
+        match self.signal.ranks.len() {
+            0 => "the",
+            1 => "its",
+            _ => "each one's",
+        }
+    }
+
+    pub(super) fn has_device(&self) -> bool {
+        matches!(self.job.depth, Depth::Kernels | Depth::DevicePhases)
+    }
+
+    fn when(&self) -> String {
+        let steps = self.job.step_numbers(&self.signal.steps);
+        let (Some(first), Some(last)) = (steps.first(), steps.last()) else { return String::new() };
+        match self.signal.pattern {
+            Pattern::Intermittent => format!("in {}", numbered("step", &steps)),
+            _ if Some(last) != self.job.steps.last() => format!("in each of steps {first} to {last}"),
+            Pattern::Persistent => "in every step".into(),
+            Pattern::Onset => format!("in every step from step {first} on"),
+        }
+    }
+
+    pub(super) fn stage_numbers(&self) -> Vec<i64> {
+        let mut stages: Vec<i64> = self.signal.ranks.iter().filter_map(|&rank| self.job.ranks[rank].stage).collect();
+        stages.sort_unstable();
+        stages.dedup();
+        stages
+    }
+
+    pub(super) fn stages(&self) -> String {
+        numbered("pipeline stage", &self.stage_numbers())
+    }
+}

@@ -1,0 +1,19 @@
+//! Puts what was found into words.
+
+mod advice;
+mod evidence;
+mod finding;
+mod notes;
+mod queries;
+mod summary;
+pub(crate) mod words;
+
+use crate::examination::Examination;
+use crate::job::Job;
+use crate::report::Report;
+
+pub(crate) fn report(job: &Job, examination: &Examination) -> Report {
+    let findings = examination.signals.iter().filter(|weighed| weighed.is_finding);
+    let findings = findings.map(|weighed| finding::Subject::new(job, weighed).finding()).collect();
+    Report::of_job(summary::summary(job, examination), findings, notes::notes(job, examination))
+}

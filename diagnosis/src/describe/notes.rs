@@ -1,0 +1,81 @@
+//! What is slow but normal, or too slight to act on.
+
+use super::finding::Subject;
+use super::summary::split;
+use super::words::{duration, numbered, percent};
+use crate::activity::row::Depth;
+use crate::detect::Excuse;
+use crate::examination::Examination;
+use crate::job::{Job, group_by};
+use crate::report::{Note, Pattern};
+use crate::stats;
+
+const MOST_SLIGHT_NOTES: usize = 3;
+const LEAST_NOTED_COST: f64 = 0.005;
+/// From this share of a step, time that all ranks lose alike is worth a word.
+const NOTABLE_SHARE: f64 = 0.2;
+
+pub(super) fn notes(job: &Job, examination: &Examination) -> Vec<Note> {
+    let note =
+        |kind: &str, steps: Vec<i64>, text: String| Note { job: job.name.clone(), kind: kind.into(), steps, text };
+    let times = job.step_times();
+    let usual = stats::median(times.iter().copied());
+    let mut notes = Vec::new();
+
+    let excused = examination.excuses.iter().enumerate().filter_map(|(step, excuse)| Some(((*excuse)?, step)));
+    for (excuse, steps) in group_by(excused) {
+        let (kind, what) = match excuse {
+            Excuse::WarmUp => ("warm_up", "warm-up"),
+            Excuse::Evaluation => ("evaluation", "evaluation"),
+            Excuse::Checkpoint => ("checkpoint", "a checkpoint"),
+            Excuse::ExtraWork => ("extra_work", "extra work on every rank, such as an evaluation,"),
+        };
+        let extra = stats::sum(steps.iter().map(|&step| (times[step] - usual).max(0.0)));
+        let steps = job.step_numbers(&steps);
+        let text = format!("{what} in {} took {} extra, and was not judged", numbered("step", &steps), duration(extra));
+        notes.push(note(kind, steps, text));
+    }
+
+    let slight = examination.signals.iter().filter(|weighed| !weighed.is_finding);
+    for weighed in
+        slight.filter(|weighed| weighed.cost >= LEAST_NOTED_COST || weighed.signal.ratio >= 1.5).take(MOST_SLIGHT_NOTES)
+    {
+        let signal = &weighed.signal;
+        let steps = if signal.pattern == Pattern::Intermittent { job.step_numbers(&signal.steps) } else { Vec::new() };
+        let name = signal.names.first().map_or(String::new(), |(name, _)| format!(", in {}", job.short_name(*name)));
+        let text = format!(
+            "too slight to act on, at {} of the time: {}{name}",
+            percent(weighed.cost),
+            Subject::new(job, weighed).summary()
+        );
+        notes.push(note("slight", steps, text));
+    }
+    if !examination.blips.is_empty() {
+        let steps = job.step_numbers(&examination.blips);
+        let text = format!(
+            "{} took somewhat longer than the steps around, too little to tell from noise",
+            numbered("step", &steps)
+        );
+        notes.push(note("blips", steps, text));
+    }
+
+    if let Some(split) =
+        split(job).filter(|_| job.depth.sees_work() && examination.signals.iter().all(|weighed| !weighed.is_finding))
+    {
+        if split.transfer >= NOTABLE_SHARE && !job.lacks_ranks() {
+            let text = format!(
+                "{} of a step is communication that no computing hides, on all ranks alike",
+                percent(split.transfer)
+            );
+            notes.push(note("communication", Vec::new(), text));
+        }
+        if split.idle >= NOTABLE_SHARE && job.depth == Depth::Kernels {
+            let text = format!(
+                "the GPUs are idle for {} of a step, on all ranks alike: the host launches work too slowly",
+                percent(split.idle)
+            );
+            notes.push(note("idle", Vec::new(), text));
+        }
+    }
+    notes
+}

@@ -1,0 +1,116 @@
+//! The job as a whole: its verdict, and how far that can be trusted.
+
+use super::words::{counted, duration, percent};
+use crate::activity::row::{Depth, Marking};
+use crate::examination::Examination;
+use crate::job::{Cell, Job};
+use crate::report::{JobSummary, Split, Verdict};
+use crate::stats;
+
+const LEAST_STEPS: usize = 3;
+/// Clock differences from this size are worth a mention.
+const NOTABLE_OFFSET_NS: f64 = 500e3;
+/// A missing rank can only be a straggler if the others spend at least this share of a step blocked.
+const ROOM_FOR_A_STRAGGLER: f64 = 0.03;
+
+pub(super) fn summary(job: &Job, examination: &Examination) -> JobSummary {
+    let has_findings = examination.signals.iter().any(|weighed| weighed.is_finding);
+    let split = split(job);
+    let lack = lack(job, examination, split);
+    let verdict = match lack {
+        _ if has_findings => Verdict::Problem,
+        Some(_) => Verdict::Inconclusive,
+        None => Verdict::Healthy,
+    };
+    let recorded = stats::median(job.cells().filter_map(|cell| cell.recorded));
+    let step_ns = if recorded.is_finite() { recorded } else { stats::median(job.step_times()) };
+    let knows_slowdown = job.depth != Depth::Steps && verdict != Verdict::Inconclusive;
+    let deeper = "To learn which rank is slow and why, record a few steps with the PyTorch profiler on every rank.";
+    JobSummary {
+        job: job.name.clone(),
+        verdict,
+        ranks: job.ranks.len(),
+        world_size: job.world_size,
+        steps: job.steps.len(),
+        first_step: job.steps.first().copied(),
+        last_step: job.steps.last().copied(),
+        step_ms: Some(step_ns / 1e6).filter(|ms| ms.is_finite()),
+        slowdown: Some(examination.slowdown).filter(|slowdown| knows_slowdown && slowdown.is_finite()),
+        split,
+        trust: trust(job, examination),
+        advice: lack.or_else(|| (job.depth == Depth::Steps && !has_findings).then(|| deeper.into())),
+    }
+}
+
+pub(super) fn split(job: &Job) -> Option<Split> {
+    let total = stats::sum(job.cells().map(|cell| cell.length));
+    let share = |part: fn(&Cell) -> f64| stats::sum(job.cells().map(part)) / total;
+    (job.depth != Depth::Steps && total > 0.0).then(|| Split {
+        busy: share(|cell| cell.busy),
+        idle: share(|cell| cell.idle),
+        wait: share(Cell::wait),
+        transfer: share(|cell| cell.transfer),
+    })
+}
+
+/// What has to be recorded before the job can be called healthy.
+fn lack(job: &Job, examination: &Examination, split: Option<Split>) -> Option<String> {
+    let could_hide_one =
+        split.is_none_or(|split| job.ops.is_empty() || split.wait + split.transfer >= ROOM_FOR_A_STRAGGLER);
+    let lacks_ranks = match job.depth {
+        // One rank's step times are the whole job's.
+        Depth::Steps => false,
+        _ if job.lacks_ranks() => could_hide_one || 2 * job.ranks.len() <= job.size(),
+        _ => job.ranks.len() == 1 && job.world_size.is_none() && !job.ops.is_empty(),
+    };
+    let ranks = job.world_size.map_or("every rank".into(), |_| format!("all {} ranks", job.size()));
+    let lacks_steps = examination.excuses.iter().filter(|excuse| excuse.is_none()).count() < LEAST_STEPS;
+    match (lacks_ranks, lacks_steps) {
+        (true, true) => Some(format!("Record {ranks}, for at least 5 steps after warm-up.")),
+        (true, false) => Some(format!("Record {ranks}: a straggler may be among the missing ones.")),
+        (false, true) => Some("Record at least 5 steps after warm-up.".into()),
+        (false, false) => None,
+    }
+}
+
+fn trust(job: &Job, examination: &Examination) -> Vec<String> {
+    let (steps, ranks) = (job.steps.len(), job.ranks.len());
+    let mut trust = vec![
+        match job.marking {
+            Marking::Recorded => counted(steps, "step"),
+            Marking::Repeats => format!("{}, inferred from what repeats", counted(steps, "step")),
+            Marking::Windows => format!("no steps were marked, so {} stand in for them", counted(steps, "window")),
+        },
+        match job.world_size {
+            _ if job.lacks_ranks() => format!("only {ranks} of {} ranks present", job.size()),
+            Some(_) if ranks > 1 => format!("all {ranks} ranks present"),
+            _ if job.ranks.iter().all(|rank| rank.number.is_none()) => "no rank recorded".into(),
+            Some(_) => "the job has one rank".into(),
+            None => format!("{} seen, of an unrecorded number", counted(ranks, "rank")),
+        },
+        match job.depth {
+            Depth::Steps => "step times only".into(),
+            Depth::Collectives => "collectives only".into(),
+            depth => format!("judged by {}", depth.as_str()),
+        },
+    ];
+    let incomplete = job
+        .ranks
+        .iter()
+        .filter(|rank| 10 * rank.cells.iter().flatten().count() < 9 * steps || rank.depth != job.depth)
+        .count();
+    trust.extend((incomplete > 0).then(|| format!("{} recorded only in part", counted(incomplete, "rank"))));
+    let offsets = job.ranks.iter().map(|rank| rank.clock_offset);
+    let skew = stats::max(offsets.clone()) - stats::min(offsets);
+    trust.extend(
+        (skew >= NOTABLE_OFFSET_NS)
+            .then(|| format!("clocks were skewed by up to {}, and have been aligned", duration(skew))),
+    );
+    if ranks > 1 && !job.ops.is_empty() && job.matched_share() < 0.9 {
+        trust.push(format!("only {} of the collectives could be matched", percent(job.matched_share())));
+    }
+    if ranks > 1 && !examination.knows_dependencies && examination.signals.iter().any(|weighed| weighed.is_finding) {
+        trust.push("costs assume that every step waits for its slowest rank".into());
+    }
+    trust
+}

@@ -1,0 +1,193 @@
+//! Why some steps are slower than others: which part grew, and on which ranks.
+
+use super::breakdown::{self, WorkDifference};
+use super::links::{self, SlowChannel};
+use super::signal::{Fault, Signal};
+use super::{Case, sample};
+use crate::activity::row::Depth;
+use crate::job::Grid;
+use crate::replay::Fix;
+use crate::report::Pattern;
+use crate::stats;
+
+/// A part has to account for this share of the step's growth to be its cause.
+const LEAST_EXPLAINED: f64 = 0.35;
+const MOST_STEPS: usize = 64;
+
+/// The job's figures, without the faults found so far.
+pub(super) struct Blame<'a> {
+    case: &'a Case<'a>,
+    pub(super) times: Vec<f64>,
+    work: Grid,
+    idle: Grid,
+    /// Each channel's series, family by family.
+    transfers: Vec<Vec<Vec<f64>>>,
+}
+
+/// Slow steps, and the steps to hold them against.
+pub(super) struct Contrast<'a> {
+    /// The steps that show the fault at its plainest.
+    pub(super) slow: &'a [usize],
+    pub(super) normal: &'a [usize],
+    /// All steps that have the fault.
+    pub(super) affected: &'a [usize],
+    pub(super) pattern: Pattern,
+}
+
+/// By how much one part grew on each rank.
+struct Growth {
+    by_rank: Vec<f64>,
+    normal: Vec<f64>,
+    most: f64,
+}
+
+impl Growth {
+    fn of(grid: &Grid, ranks: usize, contrast: &Contrast) -> Self {
+        let median = |rank, steps: &[usize]| stats::median(grid.along(rank, steps));
+        let (slow, usual) = (sample(contrast.slow, MOST_STEPS), sample(contrast.normal, MOST_STEPS));
+        let normal: Vec<f64> = (0..ranks).map(|rank| median(rank, &usual)).collect();
+        let by_rank: Vec<f64> = (0..ranks).map(|rank| median(rank, &slow) - normal[rank]).collect();
+        Self { most: stats::max(by_rank.iter().copied().chain([0.0])), by_rank, normal }
+    }
+
+    fn ranks(&self) -> Vec<usize> {
+        (0..self.by_rank.len()).filter(|&rank| self.by_rank[rank] >= 0.4 * self.most).collect()
+    }
+}
+
+impl<'a> Blame<'a> {
+    pub(super) fn new(case: &'a Case<'a>) -> Self {
+        let series =
+            |channel: &super::transfers::Channel| channel.series(case.job.steps.len(), &case.remedy.transfer_scale);
+        let transfers =
+            case.transfers.families.values().map(|channels| channels.iter().map(series).collect()).collect();
+        Self { case, times: case.step_times(), work: case.work(), idle: case.idle(), transfers }
+    }
+
+    pub(super) fn level(&self, steps: &[usize]) -> f64 {
+        stats::median(steps.iter().map(|&step| self.times[step]))
+    }
+
+    /// A signal whose `ranks` are all that show the growth, even if that is every rank.
+    pub(super) fn explain(&self, contrast: &Contrast) -> Signal {
+        let job = self.case.job;
+        let (slow, normal) = (self.level(contrast.slow), self.level(contrast.normal));
+        let work = Growth::of(&self.work, job.ranks.len(), contrast);
+        let idle = Growth::of(&self.idle, job.ranks.len(), contrast);
+        let transfer = self.slow_transfers(contrast);
+        let most = stats::max([work.most, idle.most, transfer.as_ref().map_or(0.0, |signal| signal.excess)]);
+
+        let blank = |fault, ranks| Signal {
+            ratio: slow / normal,
+            excess: slow - normal,
+            ..Signal::new(fault, ranks, contrast.affected.to_vec(), contrast.pattern)
+        };
+        let explained = match most {
+            _ if most < LEAST_EXPLAINED * (slow - normal) || most <= 0.0 => None,
+            _ if most == work.most => Some(self.slow_work(contrast, &work, blank(Fault::Unexplained, work.ranks()))),
+            _ if most == idle.most => Some(self.late_host(contrast, &idle, blank(Fault::LateHost, idle.ranks()))),
+            _ => transfer,
+        };
+        let signal = explained.unwrap_or_else(|| {
+            let cut = |step: usize| Fix::CutStep {
+                step,
+                ns: if contrast.slow.len() == 1 { self.times[step] - normal } else { slow - normal },
+            };
+            let fault = if self.device_is_flat() { Fault::LateHost } else { Fault::Unexplained };
+            Signal { fixes: contrast.affected.iter().map(|&step| cut(step)).collect(), ..blank(fault, Vec::new()) }
+        });
+        Signal { is_against_peers: false, ..signal }
+    }
+
+    /// Where a device timed all the work and nothing of it grew, the time went on the host, if on no rank that can be named.
+    fn device_is_flat(&self) -> bool {
+        let job = self.case.job;
+        let covers_the_step = || {
+            stats::max((0..job.ranks.len()).map(|rank| stats::median(self.work[rank].iter().copied())))
+                >= 0.8 * self.case.step_time.min(stats::quantile(self.times.iter().copied(), 0.2))
+        };
+        matches!(job.depth, Depth::Kernels | Depth::DevicePhases)
+            && job.ops.is_empty()
+            && !job.lacks_ranks()
+            && covers_the_step()
+    }
+
+    fn slow_work(&self, contrast: &Contrast, growth: &Growth, mut signal: Signal) -> Signal {
+        for &rank in &signal.ranks {
+            // What grew comes off each step, so that a later shift on top of this one stays to be found.
+            let by = |step: usize| match self.work[rank][step] {
+                work if work > growth.by_rank[rank] => 1.0 - growth.by_rank[rank] / work,
+                _ => growth.normal[rank] / (growth.normal[rank] + growth.by_rank[rank]),
+            };
+            signal.fixes.extend(contrast.affected.iter().map(|&step| Fix::ScaleWork { rank, step, by: by(step) }));
+        }
+        if self.case.job.depth.sees_work() {
+            let profile = |steps| breakdown::profile(self.case, &signal.ranks, steps, breakdown::work);
+            let difference =
+                WorkDifference::between(self.case, &profile(contrast.slow), &profile(contrast.normal), 1.0);
+            signal.fault = match difference {
+                _ if difference.from_calls >= 0.5 => Fault::MoreWork,
+                _ if difference.is_in_experts => Fault::HotExperts,
+                _ => Fault::SlowWork,
+            };
+            signal.ratio =
+                stats::median(signal.ranks.iter().map(|&rank| 1.0 + growth.by_rank[rank] / growth.normal[rank]));
+            (signal.names, signal.excess) = (difference.names, growth.most);
+        }
+        signal
+    }
+
+    fn late_host(&self, contrast: &Contrast, growth: &Growth, mut signal: Signal) -> Signal {
+        let job = self.case.job;
+        let profile = |steps| breakdown::profile(self.case, &signal.ranks, steps, breakdown::stalls);
+        signal.names = breakdown::stalling_functions(self.case, &profile(contrast.slow), &profile(contrast.normal));
+        for &rank in &signal.ranks {
+            signal.fixes.extend(contrast.affected.iter().map(|&step| Fix::CutIdle {
+                rank,
+                step,
+                ns: growth.by_rank[rank],
+            }));
+        }
+        // What phases on the host leave of a step may be anything; and idling beside missing ranks may be waiting.
+        let is_named = stats::sum(signal.names.iter().map(|(_, ns)| *ns)) >= LEAST_EXPLAINED * growth.most;
+        if !is_named && (job.depth == Depth::HostPhases || (job.lacks_ranks() && job.ops.is_empty())) {
+            signal.fault = Fault::Unexplained;
+        }
+        Signal { excess: growth.most, ..signal }
+    }
+
+    fn slow_transfers(&self, contrast: &Contrast) -> Option<Signal> {
+        let (slow, usual) = (sample(contrast.slow, MOST_STEPS), sample(contrast.normal, MOST_STEPS));
+        let mut channels = Vec::new();
+        let mut lost_by_rank = vec![0.0; self.case.job.ranks.len()];
+        for ((family, of_family), series) in std::iter::zip(&self.case.transfers.families, &self.transfers) {
+            for (channel, series) in std::iter::zip(of_family, series) {
+                let median = |steps: &[usize]| stats::median(steps.iter().map(|&step| series[step]));
+                let (during, before) = (median(&slow), median(&usual));
+                let lost = (during - before) * channel.calls_per_step();
+                if during >= 1.2 * before && lost >= 0.02 * (self.level(&slow) - self.level(&usual)) {
+                    lost_by_rank[channel.rank] += lost;
+                    channels.push(SlowChannel::new(
+                        family,
+                        channel,
+                        contrast.affected.to_vec(),
+                        contrast.pattern,
+                        during / before,
+                    ));
+                }
+            }
+        }
+        Some(Signal { excess: stats::max(lost_by_rank), ..links::signal_of(self.case.job, &channels)? })
+    }
+}
+
+/// Culprits that are everyone are no one in particular. The one rank of a job of one is still named.
+pub(super) fn forget_if_all_alike(case: &Case, signal: &mut Signal) {
+    let ranks = case.job.ranks.len();
+    let is_alone = case.job.size() == 1 && case.job.depth.sees_work();
+    if !is_alone
+        && (signal.ranks.len() == ranks || (signal.fault == Fault::LateHost && 4 * signal.ranks.len() > 3 * ranks))
+    {
+        signal.ranks.clear();
+    }
+}

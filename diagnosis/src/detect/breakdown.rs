@@ -1,0 +1,118 @@
+//! Which names carry a difference in work or in idle time.
+
+use super::{Case, sample};
+use crate::job::{Cell, OrderedMap, Share};
+use crate::names::Name;
+use crate::stats;
+
+pub(super) const NAMES_KEPT: usize = 5;
+const MOST_RANKS: usize = 16;
+const MOST_STEPS: usize = 200;
+
+/// What a name takes of a typical step.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Typical {
+    pub(super) count: f64,
+    pub(super) time: f64,
+    pub(super) is_marked: bool,
+}
+
+pub(super) type Profile = OrderedMap<Name, Typical>;
+
+/// The median of each name over these ranks and steps; a step without it counts as zero.
+pub(super) fn profile(case: &Case, ranks: &[usize], steps: &[usize], shares: fn(&Cell) -> &[Share]) -> Profile {
+    let judged: Vec<usize> = steps.iter().copied().filter(|&step| case.excuses[step].is_none()).collect();
+    let steps = sample(&judged, MOST_STEPS);
+    let mut seen: OrderedMap<Name, Vec<Share>> = OrderedMap::default();
+    let mut cells = 0;
+    for rank in sample(ranks, MOST_RANKS) {
+        for cell in steps.iter().filter_map(|&step| case.job.cell(rank, step)) {
+            shares(cell).iter().for_each(|share| seen.entry(share.name).or_default().push(*share));
+            cells += 1;
+        }
+    }
+    let typical = |shares: Vec<Share>| {
+        let median = |figure: fn(&Share) -> f64| {
+            stats::median(shares.iter().map(figure).chain(std::iter::repeat(0.0)).take(cells))
+        };
+        let is_marked = 2 * shares.iter().filter(|share| share.is_marked).count() > shares.len();
+        Typical { count: median(|share| share.count), time: median(|share| share.time), is_marked }
+    };
+    seen.into_iter().map(|(name, shares)| (name, typical(shares))).collect()
+}
+
+pub(super) fn work(cell: &Cell) -> &[Share] {
+    &cell.work
+}
+
+pub(super) fn stalls(cell: &Cell) -> &[Share] {
+    &cell.stalls
+}
+
+/// By how much each name takes longer in `slow`, most first.
+pub(super) fn excesses(slow: &Profile, normal: &Profile) -> Vec<(Name, f64)> {
+    let excess =
+        |(name, own): (&Name, &Typical)| (*name, own.time - normal.get(name).map_or(0.0, |normal| normal.time));
+    let mut excesses: Vec<(Name, f64)> = slow.iter().map(excess).filter(|(_, excess)| *excess > 0.0).collect();
+    excesses.sort_by(|a, b| b.1.total_cmp(&a.1));
+    excesses
+}
+
+/// The few names that matter among `excesses`.
+pub(super) fn carriers(mut excesses: Vec<(Name, f64)>) -> Vec<(Name, f64)> {
+    let most = excesses.first().map_or(0.0, |first| first.1);
+    excesses.retain(|(_, excess)| *excess >= 0.15 * most);
+    excesses.truncate(NAMES_KEPT);
+    excesses
+}
+
+/// The host functions that keep the device waiting longer in `slow`. Those that only wait themselves are symptoms.
+pub(super) fn stalling_functions(case: &Case, slow: &Profile, normal: &Profile) -> Vec<(Name, f64)> {
+    let mut excesses = excesses(slow, normal);
+    excesses.retain(|(name, _)| !case.job.names.meaning(*name).waits || case.job.names.meaning(*name).chore.is_some());
+    carriers(excesses)
+}
+
+/// Why some work takes longer than other work.
+pub(super) struct WorkDifference {
+    pub(super) names: Vec<(Name, f64)>,
+    /// The slow total over the normal one.
+    pub(super) ratio: f64,
+    /// The share of the excess that comes from more calls, not slower ones.
+    pub(super) from_calls: f64,
+    /// The share of the excess in calls that are slower by at least the ratio that was asked for.
+    pub(super) from_slow_calls: f64,
+    /// Whether only the experts' work is slower.
+    pub(super) is_in_experts: bool,
+}
+
+impl WorkDifference {
+    pub(super) fn between(case: &Case, slow: &Profile, normal: &Profile, slow_call_ratio: f64) -> Self {
+        let (mut from_calls, mut from_slow_calls) = (0.0, 0.0);
+        // The slow and the normal time of the other work, and of the experts'.
+        let mut parts = [[0.0; 2]; 2];
+        for (name, own) in slow {
+            let usual = normal.get(name).copied().unwrap_or_default();
+            let at_usual_speed = if usual.count > 0.0 { usual.time * own.count / usual.count } else { own.time };
+            from_calls += at_usual_speed - usual.time;
+            if own.time >= slow_call_ratio * at_usual_speed {
+                from_slow_calls += own.time - at_usual_speed;
+            }
+            let part = &mut parts[usize::from(own.is_marked || case.job.names.meaning(*name).is_expert)];
+            *part = [part[0] + own.time, part[1] + usual.time];
+        }
+        let missing =
+            stats::sum(normal.iter().filter(|(name, _)| !slow.contains_key(*name)).map(|(_, usual)| usual.time));
+        let [[others, usual_others], [experts, usual_experts]] = parts;
+        let (total, usual_total) = (others + experts, usual_others + usual_experts + missing);
+        let excess = total - usual_total;
+        Self {
+            names: carriers(excesses(slow, normal)),
+            ratio: total / usual_total,
+            from_calls: (from_calls - missing) / excess,
+            from_slow_calls: from_slow_calls / excess,
+            is_in_experts: usual_others >= 0.05 * usual_total
+                && others / usual_others - 1.0 < 0.3 * (experts / usual_experts - 1.0),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Ranks whose work takes longer than their peers'.
+
+use super::Case;
+use super::breakdown::{self, Profile, WorkDifference};
+use super::episode::{self, Bar, Episode};
+use super::signal::{self, Fault, Signal};
+use crate::activity::row::Depth;
+use crate::job::{Grid, OrderedMap};
+use crate::replay::Fix;
+use crate::stats;
+
+/// A few slow kernels can matter while adding this little to a rank's work.
+const LEAST_EXCESS: f64 = 0.025;
+/// Healthy devices of one model differ by a few percent, so the calls that carry the excess must be this much slower.
+const LEAST_CALL_RATIO: f64 = 1.075;
+const LEAST_EXTRA_WORK: f64 = 1.1;
+/// With fewer calls than this, one or two steps cannot show that a rank is slow.
+const CALLS_FOR_A_SHORT_CAPTURE: f64 = 20.0;
+
+pub(super) fn slow_ranks(case: &Case) -> Vec<Signal> {
+    let work = case.work();
+    let stages = case.job.peers.iter().filter(|peers| peers.len() > 1);
+    signal::merged(stages.flat_map(|peers| among(case, peers, &work)).collect(), signal::are_alike)
+}
+
+/// Each peer's work against what is normal among them, step by step.
+struct Comparison {
+    normal: Vec<f64>,
+    /// What the excess is a share of: the normal work, or the step where work cannot be told from idling.
+    unit: Vec<f64>,
+    /// One series for each peer.
+    excess: Vec<Vec<f64>>,
+    /// The standard deviation of the peers' standing differences.
+    spread: f64,
+}
+
+impl Comparison {
+    fn new(case: &Case, peers: &[usize], work: &Grid) -> Self {
+        let steps = 0..case.job.steps.len();
+        let unit_of = |step: usize, work: f64| {
+            if case.job.depth.sees_work() { work } else { case.replay.observed[step].min(case.step_time) }
+        };
+        let normal: Vec<f64> = steps
+            .clone()
+            .map(|step| stats::normal(work.across(peers, step), |work| 0.04 * unit_of(step, work)))
+            .collect();
+        let unit: Vec<f64> = steps.clone().map(|step| unit_of(step, normal[step])).collect();
+        let series = |&rank: &usize| {
+            steps.clone().map(|step| (work[rank][step] - normal[step]) / unit[step]).collect::<Vec<f64>>()
+        };
+        let mut excess: Vec<Vec<f64>> = peers.iter().map(series).collect();
+
+        // In noisy steps the faster half lies below the middle, which would make every rank look slow.
+        let levels: Vec<f64> =
+            excess.iter().map(|series| stats::mean(series.iter().map(|excess| excess.min(1.0)))).collect();
+        let bias = stats::normal(levels.iter().copied(), |_| 0.04)
+            .max(0.0)
+            .min(stats::noise(excess.iter().map(Vec::as_slice)).max(0.0));
+        excess.iter_mut().flatten().for_each(|excess| *excess -= bias);
+        let spread = if peers.len() >= 8 {
+            (stats::quantile(levels.iter().copied(), 0.4) - stats::quantile(levels, 0.1)) / 1.03
+        } else {
+            0.0
+        };
+        Self { normal, unit, excess, spread }
+    }
+}
+
+fn among(case: &Case, peers: &[usize], work: &Grid) -> Vec<Signal> {
+    let comparison = Comparison::new(case, peers, work);
+    let noise = stats::noise(comparison.excess.iter().map(Vec::as_slice));
+    // The slowest of many healthy ranks is further out than the slowest of few.
+    let outlier = comparison.spread * (1.0 + (2.0 * (peers.len() as f64).ln()).sqrt());
+    let floor = match case.job.depth {
+        Depth::Steps => 0.1_f64.max(outlier),
+        Depth::Collectives if case.job.cells().all(|cell| cell.recorded.is_none()) && !case.job.is_timed => 0.25,
+        Depth::Collectives => 0.06_f64.max(outlier),
+        depth if depth.is_on_host() => (1.5 * noise).min(0.25).max(LEAST_EXCESS),
+        _ => LEAST_EXCESS,
+    };
+    let episodes: Vec<Option<Episode>> =
+        comparison.excess.iter().map(|series| episode::find(series, Bar { noise, floor })).collect();
+    let healthy: Vec<usize> =
+        std::iter::zip(peers, &episodes).filter(|(_, episode)| episode.is_none()).map(|(rank, _)| *rank).collect();
+    let mut normal_profiles: OrderedMap<Vec<usize>, Profile> = OrderedMap::default();
+
+    let mut signals = Vec::new();
+    for ((&rank, series), episode) in std::iter::zip(peers, &comparison.excess).zip(episodes) {
+        let Some(Episode { steps, level, pattern }) = episode else { continue };
+        let mut signal = Signal::new(Fault::Unexplained, vec![rank], steps.clone(), pattern);
+        if case.job.depth.sees_work() {
+            let normal = normal_profiles
+                .entry(steps.clone())
+                .or_insert_with(|| breakdown::profile(case, &healthy, &steps, breakdown::work));
+            let own = breakdown::profile(case, &[rank], &steps, breakdown::work);
+            let difference = WorkDifference::between(case, &own, normal, LEAST_CALL_RATIO.max(1.0 + outlier));
+            let calls = stats::sum(own.values().map(|typical| typical.count));
+            let Some(fault) = fault_of(case, &difference, calls).filter(|_| !healthy.is_empty()) else { continue };
+            (signal.fault, signal.names) = (fault, difference.names);
+        } else if case.judged.len() < 3 {
+            continue;
+        }
+        signal.ratio = 1.0 + level;
+        signal.excess = level * stats::median(steps.iter().map(|&step| comparison.unit[step]));
+        signal.fixes.extend(steps.iter().map(|&step| {
+            // Where steps are noisy, a single one says less about the fault than its level does.
+            let share = if noise > level / 4.0 || !series[step].is_finite() { level } else { series[step].max(0.0) };
+            let by = comparison.normal[step] / (comparison.normal[step] + share * comparison.unit[step]);
+            Fix::ScaleWork { rank, step, by: if by.is_finite() { by } else { 1.0 / (1.0 + level) } }
+        }));
+        signals.push(signal);
+    }
+    signals
+}
+
+fn fault_of(case: &Case, difference: &WorkDifference, calls: f64) -> Option<Fault> {
+    let is_short = case.judged.len() < 3;
+    if difference.from_calls >= 0.5 {
+        return (difference.ratio >= LEAST_EXTRA_WORK && !is_short && !case.sees_too_few_ranks())
+            .then_some(Fault::MoreWork);
+    }
+    let is_clear = !is_short
+        || (calls >= CALLS_FOR_A_SHORT_CAPTURE && difference.ratio >= 1.15 && difference.from_calls.abs() < 0.05);
+    let fault = if difference.is_in_experts { Fault::HotExperts } else { Fault::SlowWork };
+    (difference.ratio > 1.0 && difference.from_slow_calls >= 0.6 && is_clear).then_some(fault)
+}

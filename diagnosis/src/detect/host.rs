@@ -1,0 +1,187 @@
+//! Hosts that keep their devices waiting, step after step.
+
+use super::breakdown::{self, Profile};
+use super::episode::{self, Bar, Episode};
+use super::signal::{self, Fault, Signal};
+use super::{Case, sample};
+use crate::activity::row::Depth;
+use crate::job::{Cell, Grid};
+use crate::names::Name;
+use crate::replay::Fix;
+use crate::report::Pattern;
+use crate::stats;
+use crate::vocabulary::Chore;
+
+/// Extra idle time counts from this share of a step.
+const LEAST_EXCESS: f64 = 0.02;
+/// In one or two steps, only a stall of this share of the step, and this long, is more than the capture's own skew.
+const SHORT_CAPTURE_SHARE: f64 = 0.3;
+const SHORT_CAPTURE_NS: f64 = 20e6;
+/// A loader that holds every rank up for this share of each step is starving them.
+const STARVING_SHARE: f64 = 0.1;
+/// Likewise one unnamed gap.
+const LONG_GAP_SHARE: f64 = 0.25;
+
+/// Ranks that sit idle for longer than their peers.
+pub(super) fn late_ranks(case: &Case) -> Vec<Signal> {
+    let (idle, work) = (case.idle(), case.work());
+    let own_time = case.judged_grid(|rank, step| idle[rank][step] + work[rank][step]);
+    let everyone: Vec<usize> = (0..case.job.ranks.len()).collect();
+    let mut signals = Vec::new();
+    for stage in case.job.peers.iter().filter(|_| everyone.len() > 1) {
+        // A stage of one rank has no peer in its work, but no stage has a reason to idle.
+        let peers = if stage.len() > 1 { stage } else { &everyone };
+        let normal_idle = normals(case, &idle, peers);
+        let normal_own =
+            if stage.len() > 1 { normals(case, &own_time, peers) } else { vec![f64::NAN; normal_idle.len()] };
+        // A rank whose device finishes sooner idles longer without holding anyone up.
+        let excess = |rank: usize, step: usize| {
+            let idle = idle[rank][step] - normal_idle[step];
+            if idle.is_nan() { idle } else { idle.min(own_time[rank][step] - normal_own[step]) }
+        };
+        let series = |&rank: &usize| (0..normal_idle.len()).map(|step| excess(rank, step)).collect::<Vec<f64>>();
+        let noise = stats::noise(sample(peers, 256).iter().map(series).collect::<Vec<_>>().iter().map(Vec::as_slice));
+        let usual = breakdown::profile(case, &calmer_half(&idle, peers), &case.judged, breakdown::stalls);
+        let suspect =
+            |rank: &usize| Suspect { case, rank: *rank, peers, excess: series(rank), usual: &usual }.signal(noise);
+        signals.extend(stage.iter().filter_map(suspect));
+    }
+    let top_name = |signal: &Signal| signal.names.first().map(|(name, _)| *name);
+    signal::merged(signals, |a, b| signal::are_alike(a, b) && top_name(a) == top_name(b))
+}
+
+fn normals(case: &Case, grid: &Grid, peers: &[usize]) -> Vec<f64> {
+    (0..case.job.steps.len()).map(|step| stats::normal(grid.across(peers, step), |_| 0.01 * case.step_time)).collect()
+}
+
+fn calmer_half(idle: &Grid, peers: &[usize]) -> Vec<usize> {
+    let mut ranks: Vec<(f64, usize)> =
+        peers.iter().map(|&rank| (stats::mean(idle[rank].iter().copied()), rank)).collect();
+    ranks.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ranks[..peers.len().div_ceil(2)].iter().map(|(_, rank)| *rank).collect()
+}
+
+fn stall_time(cell: &Cell, function: Name) -> f64 {
+    cell.stalls.iter().find(|share| share.name == function).map_or(0.0, |share| share.time)
+}
+
+struct Suspect<'a> {
+    case: &'a Case<'a>,
+    rank: usize,
+    peers: &'a [usize],
+    /// Its idle time beyond the normal, in each step.
+    excess: Vec<f64>,
+    /// What keeps its peers' devices idle.
+    usual: &'a Profile,
+}
+
+impl Suspect<'_> {
+    fn signal(&self, noise: f64) -> Option<Signal> {
+        let case = self.case;
+        let floor = match case.judged.len() {
+            ..3 => SHORT_CAPTURE_NS.max(SHORT_CAPTURE_SHARE * case.step_time),
+            _ => LEAST_EXCESS * case.step_time,
+        };
+        if stats::max(self.excess.iter().copied()) < floor || (case.sees_too_few_ranks() && case.judged.len() < 3) {
+            return None;
+        }
+        let noise_floor = if case.job.depth.is_on_host() { (1.5 * noise).min(0.25 * case.step_time) } else { 0.0 };
+        let Episode { steps, level, pattern } = self
+            .in_one_function(floor)
+            .or_else(|| episode::find(&self.excess, Bar { noise, floor: floor.max(noise_floor) }))?;
+
+        let own = breakdown::profile(case, &[self.rank], &steps, breakdown::stalls);
+        let names = breakdown::stalling_functions(case, &own, self.usual);
+        // Idle time under a call that waits is somebody else's doing.
+        let waiting =
+            breakdown::excesses(&own, self.usual).into_iter().filter(|(name, _)| case.job.names.meaning(*name).waits);
+        let named = stats::sum(names.iter().map(|(_, ns)| *ns));
+        if stats::sum(waiting.map(|(_, ns)| ns)) > named.max(0.5 * level) {
+            return None;
+        }
+        let idle_excess = stats::median(steps.iter().map(|&step| self.excess[step]));
+        let level = level.max(idle_excess.min(named));
+        let cut =
+            |step: usize| if noise > level / 4.0 || !self.excess[step].is_finite() { level } else { self.excess[step] };
+        Some(Signal {
+            ratio: case.step_time / (case.step_time - level).max(0.01 * case.step_time),
+            excess: level,
+            names,
+            fixes: steps.iter().map(|&step| Fix::CutIdle { rank: self.rank, step, ns: cut(step) }).collect(),
+            ..Signal::new(Fault::LateHost, vec![self.rank], steps, pattern)
+        })
+    }
+
+    /// One function's time is often steady where the idle time as a whole is too noisy to judge.
+    fn in_one_function(&self, floor: f64) -> Option<Episode> {
+        let (case, job) = (self.case, self.case.job);
+        let worst = (0..self.excess.len()).filter(|&step| self.excess[step] >= floor).collect::<Vec<_>>();
+        let own = breakdown::profile(case, &[self.rank], &worst, breakdown::stalls);
+        let peers = sample(self.peers, 16);
+        breakdown::stalling_functions(case, &own, self.usual).into_iter().find_map(|(function, _)| {
+            let series = |rank: usize| -> Vec<f64> {
+                let time = |step: usize| {
+                    job.cell(rank, step).filter(|_| case.excuses[step].is_none()).map(|cell| stall_time(cell, function))
+                };
+                (0..job.steps.len()).map(|step| time(step).unwrap_or(f64::NAN)).collect()
+            };
+            let (own, theirs): (Vec<f64>, Vec<Vec<f64>>) =
+                (series(self.rank), peers.iter().map(|&peer| series(peer)).collect());
+            let normal =
+                |step: usize| stats::normal(theirs.iter().map(|series| series[step]), |_| 0.01 * case.step_time);
+            let excess: Vec<f64> = (0..own.len()).map(|step| own[step] - normal(step)).collect();
+            let noise = stats::noise(theirs.iter().map(Vec::as_slice));
+            let episode = episode::find(&excess, Bar { noise, floor: floor.max(2.0 * noise) })?;
+            (stats::median(episode.steps.iter().map(|&step| self.excess[step])) >= 0.4 * episode.level)
+                .then_some(episode)
+        })
+    }
+}
+
+/// A loader that is too slow for every rank alike, which no comparison between ranks can show.
+pub(super) fn starved_ranks(case: &Case) -> Vec<Signal> {
+    let job = case.job;
+    let idle = case.idle();
+    let is_loading = |name: Name| job.names.meaning(name).chore == Some(Chore::Loading);
+    let loading = job.grid(|cell| {
+        stats::max(cell.stalls.iter().filter(|share| is_loading(share.name)).map(|share| share.time).chain([0.0]))
+    });
+    let longest_gap = job.grid(|cell| cell.longest_gap.map_or(0.0, |gap| gap.length.min(cell.idle)));
+    // A CPU that loads its own batches spends a fair share on that. And a gap proves nothing if it may be a wait.
+    let named_share = if job.depth.is_on_host() { 2.0 * STARVING_SHARE } else { STARVING_SHARE };
+    let gaps_tell = job.depth == Depth::Kernels
+        && (job.ranks.len() == 1 || job.peers.len() == 1 || job.ops.iter().any(|op| op.is_p2p));
+    let views = [Some((loading, named_share)), gaps_tell.then_some((longest_gap, LONG_GAP_SHARE))];
+
+    let times = case.step_times();
+    let step_time = stats::median(times.iter().copied());
+    let starved = |(lost, least_share): (Grid, f64)| {
+        let lost =
+            case.judged_grid(
+                |rank, step| if idle[rank][step].is_nan() { f64::NAN } else { lost[rank][step].min(idle[rank][step]) },
+            );
+        // In a pipeline only some stages load data.
+        let of_stage =
+            |peers: &Vec<usize>| stats::median(peers.iter().map(|&rank| stats::median(lost[rank].iter().copied())));
+        let level = stats::max(job.peers.iter().map(of_stage));
+        let ranks: Vec<usize> =
+            job.peers.iter().filter(|peers| of_stage(peers) >= 0.5 * level).flatten().copied().collect();
+        (level >= least_share * step_time && case.judged.len() >= 3).then(|| {
+            let cut = |rank: usize, step: usize| Fix::CutIdle { rank, step, ns: lost[rank][step].min(2.0 * level) };
+            let own = breakdown::profile(case, &ranks, &case.judged, breakdown::stalls);
+            Signal {
+                ratio: step_time / (step_time - level).max(0.01 * step_time),
+                excess: level,
+                names: breakdown::stalling_functions(case, &own, &Profile::default()),
+                is_against_peers: false,
+                fixes: ranks
+                    .iter()
+                    .flat_map(|&rank| (0..times.len()).map(move |step| (rank, step)))
+                    .map(|(rank, step)| cut(rank, step))
+                    .collect(),
+                ..Signal::new(Fault::LateHost, Vec::new(), (0..times.len()).collect(), Pattern::Persistent)
+            }
+        })
+    };
+    views.into_iter().flatten().find_map(starved).into_iter().collect()
+}

@@ -1,0 +1,216 @@
+//! Work that is shared out unevenly, between the batches of a step or between the stages of a pipeline.
+
+use super::breakdown::{self, Profile};
+use super::episode::{self, Bar};
+use super::signal::{Fault, Signal};
+use super::{Case, sample};
+use crate::job::{Cell, Grid, OrderedMap};
+use crate::names::Name;
+use crate::replay::Fix;
+use crate::report::Pattern;
+use crate::stats;
+
+const LEAST_STAGE_EXCESS: f64 = 0.15;
+/// Devices given the same work stay well within this standard deviation.
+const LEAST_VARIATION: f64 = 0.045;
+/// Past this, a device's variation can only come from its work.
+const CLEAR_VARIATION: f64 = 0.1;
+const LEAST_STEPS: usize = 4;
+
+/// Stages with more work than the others, from the first step on. One that grows long later has a slow device.
+pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
+    let (job, work) = (case.job, case.work());
+    let is_pipeline = job.peers.len() > 1 && job.ranks.iter().all(|rank| rank.stage.is_some());
+    if !is_pipeline || job.depth == crate::activity::row::Depth::Steps || case.judged.len() < 2 {
+        return Vec::new();
+    }
+    let steps = 0..job.steps.len();
+    let stages: Vec<Vec<f64>> = job
+        .peers
+        .iter()
+        .map(|peers| steps.clone().map(|step| stats::mean(work.across(peers, step))).collect())
+        .collect();
+    let normal: Vec<f64> =
+        steps.clone().map(|step| stats::normal(stages.iter().map(|stage| stage[step]), |work| 0.1 * work)).collect();
+    let excess: Vec<Vec<f64>> =
+        stages.iter().map(|stage| steps.clone().map(|step| stage[step] / normal[step] - 1.0).collect()).collect();
+    let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: LEAST_STAGE_EXCESS };
+    let level = |excess: &Vec<f64>| {
+        let from_the_start = stats::median(excess.iter().copied().filter(|excess| excess.is_finite()).take(5));
+        let episode = episode::find(excess, bar).filter(|_| from_the_start >= LEAST_STAGE_EXCESS)?;
+        Some(if episode.level > 1.3 * from_the_start + 3.0 * bar.noise { from_the_start } else { episode.level })
+    };
+    let levels: Vec<Option<f64>> = excess.iter().map(level).collect();
+    let ranks_where = |is_long: bool| -> Vec<usize> {
+        let mut ranks: Vec<usize> = std::iter::zip(&job.peers, &levels)
+            .filter(|(_, level)| level.is_some() == is_long)
+            .flat_map(|(peers, _)| peers.clone())
+            .collect();
+        ranks.sort_unstable();
+        ranks
+    };
+    let (long, others) = (ranks_where(true), ranks_where(false));
+    if long.is_empty() {
+        return Vec::new();
+    }
+
+    // The work does not go away: the remedy shares it out evenly.
+    let sizes: Vec<f64> = levels.iter().map(|level| 1.0 + level.unwrap_or(0.0)).collect();
+    let even = stats::mean(sizes.iter().copied());
+    let mut signal = Signal::new(Fault::LongStage, long.clone(), steps.clone().collect(), Pattern::Persistent);
+    for (peers, size) in std::iter::zip(&job.peers, &sizes) {
+        signal.fixes.extend(
+            peers
+                .iter()
+                .flat_map(|&rank| steps.clone().map(move |step| Fix::ScaleWork { rank, step, by: even / size })),
+        );
+    }
+    let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, breakdown::work);
+    signal.names = breakdown::carriers(breakdown::excesses(&profile(&long), &profile(&others)));
+    signal.ratio = stats::max(sizes);
+    signal.excess = (signal.ratio - 1.0) * stats::median(normal);
+    vec![signal]
+}
+
+/// Work that differs from batch to batch, so that a different rank or microbatch is the slowest each time.
+pub(super) fn uneven_data(case: &Case) -> Vec<Signal> {
+    let (job, work) = (case.job, case.work());
+    if case.judged.len() < LEAST_STEPS || job.depth == crate::activity::row::Depth::Steps || case.sees_too_few_ranks() {
+        return Vec::new();
+    }
+    let between_ranks =
+        job.peers.iter().filter(|peers| peers.len() > 1).filter_map(|peers| unevenness(case, peers, &work));
+    let Some((ratio, names)) = between_ranks.max_by(|a, b| a.0.total_cmp(&b.0)).or_else(|| between_microbatches(case))
+    else {
+        return Vec::new();
+    };
+    let mut signal = Signal::new(Fault::UnevenData, Vec::new(), (0..job.steps.len()).collect(), Pattern::Persistent);
+    signal.fixes.push(Fix::EvenMicrobatches);
+    let mut excesses = Vec::new();
+    for peers in &job.peers {
+        let usual = stats::mean(peers.iter().flat_map(|&rank| work.along(rank, &case.judged)));
+        for &step in &case.judged {
+            excesses.push(stats::max(work.across(peers, step)) - stats::mean(work.across(peers, step)));
+            // A level that shifts for all ranks alike is another fault, and has to stay for its own detector.
+            let around = case.judged.iter().copied().filter(|other| other.abs_diff(step) <= 2);
+            let level = stats::median(around.map(|other| stats::mean(work.across(peers, other))));
+            let even = if (level / usual - 1.0).abs() < 0.5 * (ratio - 1.0) {
+                usual
+            } else {
+                stats::mean(work.across(peers, step))
+            };
+            signal.fixes.extend(peers.iter().map(|&rank| Fix::ScaleWork { rank, step, by: even / work[rank][step] }));
+        }
+    }
+    vec![Signal { ratio, names, excess: stats::mean(excesses), ..signal }]
+}
+
+/// The slowest peer's work over the mean, and the names that vary, if the data is to blame.
+fn unevenness(case: &Case, peers: &[usize], work: &Grid) -> Option<(f64, Vec<(Name, f64)>)> {
+    let mut deviations = Vec::new();
+    let (mut leads, mut uneven_steps) = (vec![0; peers.len()], 0);
+    let (mut slowest, mut outliers) = (Vec::new(), Vec::new());
+    let standing: Vec<f64> = peers.iter().map(|&rank| stats::median(work.along(rank, &case.judged))).collect();
+    for &step in &case.judged {
+        let relative: Vec<f64> =
+            std::iter::zip(work.across(peers, step), &standing).map(|(work, standing)| work / standing).collect();
+        let (mean, most, least) =
+            (stats::mean(relative.clone()), stats::max(relative.clone()), stats::min(relative.clone()));
+        deviations.extend(relative.iter().map(|work| (work / mean - 1.0).clamp(-0.5, 0.5)));
+        slowest.push(most / mean);
+        let lead = most / stats::median(relative.clone()) - 1.0;
+        outliers.push(f64::from(lead >= CLEAR_VARIATION.max(6.0 * stats::spread(relative.clone()))));
+        if (most - least) / mean >= 1.5 * LEAST_VARIATION {
+            uneven_steps += 1;
+            std::iter::zip(&mut leads, &relative)
+                .for_each(|(leads, work)| *leads += usize::from(*work - mean >= 0.8 * (most - mean)));
+        }
+    }
+    let count = peers.len() as f64;
+    let variation =
+        (stats::mean(deviations.iter().map(|deviation| deviation * deviation)) * count / (count - 1.0)).sqrt();
+    let is_uneven =
+        (variation >= LEAST_VARIATION && 5 * uneven_steps >= 2 * case.judged.len()) || stats::mean(outliers) >= 0.5;
+    // One rank that is slow on and off is a bad rank.
+    let slowest_changes = leads.iter().all(|&leads| 100 * leads <= 85 * uneven_steps);
+    if !is_uneven || !slowest_changes {
+        return None;
+    }
+    let varying = Varying::among(case, &sample(peers, 32));
+    let is_from_data = match case.job.depth {
+        depth if !depth.sees_work() => {
+            case.job.is_timed
+                && variation >= CLEAR_VARIATION
+                && case.job.ops.iter().all(|op| !case.job.names.text(op.name).starts_with("gloo"))
+        }
+        depth if depth.is_on_host() => variation >= CLEAR_VARIATION && varying.correlation >= 0.7,
+        _ => variation >= CLEAR_VARIATION || varying.correlation >= 0.5 || varying.is_confined,
+    };
+    is_from_data.then(|| (stats::mean(slowest), varying.names))
+}
+
+/// How the parts of the work vary. A long batch is long in both passes, while noise strikes each part on its own.
+struct Varying {
+    /// By their standard deviation, the largest first.
+    names: Vec<(Name, f64)>,
+    /// Between the two that vary most.
+    correlation: f64,
+    /// Whether one of them varies far more than the work does in general.
+    is_confined: bool,
+}
+
+impl Varying {
+    fn among(case: &Case, ranks: &[usize]) -> Self {
+        let usual: Profile = breakdown::profile(case, ranks, &case.judged, breakdown::work);
+        let mut deviations: OrderedMap<Name, Vec<f64>> =
+            usual.iter().filter(|(_, typical)| typical.time > 0.0).map(|(name, _)| (*name, Vec::new())).collect();
+        for &step in &sample(&case.judged, 100) {
+            for (rank, cell) in ranks.iter().filter_map(|&rank| Some((rank, case.job.cell(rank, step)?))) {
+                deviations.values_mut().for_each(|series| series.push(0.0));
+                for share in &cell.work {
+                    if let Some(last) = deviations.get_mut(&share.name).and_then(|series| series.last_mut()) {
+                        // Clipped, so that a few stalls do not decide the correlation.
+                        *last =
+                            (share.time * case.remedy.work_scale[rank][step] / usual[&share.name].time - 1.0).min(1.0);
+                    }
+                }
+            }
+        }
+        let variation = |series: &Vec<f64>| stats::mean(series.iter().map(|deviation| deviation * deviation)).sqrt();
+        let mut names: Vec<(Name, f64)> =
+            deviations.iter().map(|(name, series)| (*name, variation(series) * usual[name].time)).collect();
+        names.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let series = |place: usize| names.get(place).map_or(&[][..], |(name, _)| &deviations[name]);
+        let pairs: Vec<(f64, f64)> = std::iter::zip(series(0), series(1)).map(|(a, b)| (*a, *b)).collect();
+        let calmest = stats::quantile(deviations.values().map(variation), 0.25);
+        let is_confined =
+            names.len() == 1 || names.first().is_some_and(|(name, _)| variation(&deviations[name]) >= 3.0 * calmest);
+        Self { correlation: stats::correlation(&pairs), is_confined, names: breakdown::carriers(names) }
+    }
+}
+
+/// With one pipeline there are no peers, but a long microbatch is long on every stage.
+fn between_microbatches(case: &Case) -> Option<(f64, Vec<(Name, f64)>)> {
+    let [first, second, ..] = &case.job.peers[..] else { return None };
+    let relative = |cell: &Cell| {
+        let mut totals: OrderedMap<i32, f64> = OrderedMap::default();
+        cell.pieces
+            .iter()
+            .filter_map(|piece| Some((piece.microbatch?, piece.busy)))
+            .for_each(|(microbatch, busy)| *totals.entry(microbatch).or_default() += busy);
+        let mean = stats::mean(totals.values().copied());
+        totals.values_mut().for_each(|total| *total /= mean);
+        totals
+    };
+    let (mut pairs, mut longest) = (Vec::new(), Vec::new());
+    for (a, b) in
+        case.judged.iter().filter_map(|&step| case.job.cell(first[0], step).zip(case.job.cell(second[0], step)))
+    {
+        let (a, b) = (relative(a), relative(b));
+        pairs.extend(a.iter().filter_map(|(microbatch, own)| Some((*own, *b.get(microbatch)?))));
+        longest.push(stats::max(a.values().copied()));
+    }
+    let variation = stats::mean(pairs.iter().map(|(own, _)| (own - 1.0).powi(2))).sqrt();
+    let is_from_data = pairs.len() >= 12 && variation >= CLEAR_VARIATION && stats::correlation(&pairs) >= 0.7;
+    is_from_data.then(|| (stats::mean(longest), Varying::among(case, &first[..1]).names))
+}

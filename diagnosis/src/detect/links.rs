@@ -1,0 +1,165 @@
+//! Groups whose transfers take longer than those of groups like them.
+
+use super::episode::{self, Bar};
+use super::signal::{Fault, Signal};
+use super::transfers::{Channel, Family};
+use super::{Case, breakdown};
+use crate::job::{Basis, Job, OrderedMap, group_by};
+use crate::names::Name;
+use crate::replay::Fix;
+use crate::report::Pattern;
+use crate::stats;
+
+const LEAST_EXCESS: f64 = 0.25;
+/// Stages hold different parameters, so without payload sizes only this much tells a slow link from a larger message.
+const LEAST_EXCESS_ACROSS_STAGES: f64 = 1.0;
+
+/// Slow transfers of one channel.
+pub(super) struct SlowChannel {
+    pub(super) name: Name,
+    pub(super) steps: Vec<usize>,
+    pub(super) pattern: Pattern,
+    pub(super) ratio: f64,
+    pub(super) matches: Vec<usize>,
+}
+
+impl SlowChannel {
+    pub(super) fn new(family: &Family, channel: &Channel, steps: Vec<usize>, pattern: Pattern, ratio: f64) -> Self {
+        let matches = channel.samples.iter().filter(|sample| steps.binary_search(&sample.step).is_ok());
+        Self { name: family.name, matches: matches.map(|sample| sample.matched).collect(), steps, pattern, ratio }
+    }
+}
+
+pub(super) fn slow_groups(case: &Case) -> Vec<Signal> {
+    if case.judged.len() < 3 || case.sees_too_few_ranks() {
+        return Vec::new();
+    }
+    let mut slow = Vec::new();
+    for (family, channels) in &case.transfers.families {
+        let stage = |channel: &Channel| case.job.ranks[channel.rank].stage;
+        let is_p2p = channels[0]
+            .samples
+            .first()
+            .is_some_and(|sample| case.job.ops[case.job.matches[sample.matched].ops[0]].is_p2p);
+        if family.size_class.is_some() || is_p2p {
+            slow.extend(among(case, family, &channels.iter().collect::<Vec<_>>(), LEAST_EXCESS));
+            continue;
+        }
+        let stages = group_by(channels.iter().map(|channel| (stage(channel), channel)));
+        let within: Vec<SlowChannel> =
+            stages.values().flat_map(|stage| among(case, family, stage, LEAST_EXCESS)).collect();
+        if within.is_empty() && stages.len() > 1 {
+            slow.extend(among(case, family, &channels.iter().collect::<Vec<_>>(), LEAST_EXCESS_ACROSS_STAGES));
+        }
+        slow.extend(within);
+    }
+    let by_span = super::signal::merged(slow.iter().map(|channel| span_of(channel)).collect(), Signal::coincides_with);
+    let mut faults: Vec<Vec<SlowChannel>> = by_span.iter().map(|_| Vec::new()).collect();
+    for channel in slow {
+        let fault = by_span.iter().position(|fault| fault.coincides_with(&span_of(&channel)));
+        faults[fault.unwrap_or(0)].push(channel);
+    }
+    faults
+        .iter()
+        .filter_map(|channels| signal_of(case.job, channels))
+        .filter(|signal| !signal.ranks.is_empty())
+        .collect()
+}
+
+fn span_of(channel: &SlowChannel) -> Signal {
+    Signal::new(Fault::SlowTransfer, Vec::new(), channel.steps.clone(), channel.pattern)
+}
+
+fn among(case: &Case, family: &Family, channels: &[&Channel], floor: f64) -> Vec<SlowChannel> {
+    let steps = case.job.steps.len();
+    let series: Vec<Vec<f64>> =
+        channels.iter().map(|channel| channel.series(steps, &case.remedy.transfer_scale)).collect();
+    let normal = |step: usize| match case.excuses[step] {
+        None => stats::normal(series.iter().map(|series| series[step]), |time| 0.1 * time),
+        Some(_) => f64::NAN,
+    };
+    let normal: Vec<f64> = (0..steps).map(normal).collect();
+    let excess: Vec<Vec<f64>> =
+        series.iter().map(|series| (0..steps).map(|step| series[step] / normal[step] - 1.0).collect()).collect();
+    // Noise grows with the level, so it is measured on a logarithmic scale.
+    let logarithms: Vec<Vec<f64>> = series.iter().map(|series| series.iter().map(|time| time.ln()).collect()).collect();
+    let noise = stats::noise(logarithms.iter().map(Vec::as_slice));
+    let usual_calls = stats::median(channels.iter().map(|channel| channel.calls_per_step()));
+    let slow = |(channel, excess): (&&Channel, &Vec<f64>)| {
+        let episode = episode::find(excess, Bar { noise, floor: floor.max(2.0 * noise) })?;
+        // Without sizes, a channel that is used another number of times carries something else.
+        let is_comparable =
+            family.size_class.is_some() || (0.45..2.2).contains(&(channel.calls_per_step() / usual_calls));
+        is_comparable.then(|| SlowChannel::new(family, channel, episode.steps, episode.pattern, 1.0 + episode.level))
+    };
+    std::iter::zip(channels, &excess).filter_map(slow).collect()
+}
+
+/// One fault for these channels, in the smallest set of ranks that must hold it.
+pub(super) fn signal_of(job: &Job, channels: &[SlowChannel]) -> Option<Signal> {
+    let mut ratios: OrderedMap<usize, (Name, f64)> = OrderedMap::default();
+    for channel in channels {
+        ratios.extend(channel.matches.iter().map(|&matched| (matched, (channel.name, channel.ratio))));
+    }
+    // A member that was not recorded may have been late, and that would look just like a slow transfer.
+    let largest = largest_groups(job);
+    ratios.retain(|&matched, (name, _)| !job.lacks_ranks() || is_whole(job, matched, largest[&*name]));
+    let groups = group_by(ratios.keys().map(|&matched| (job.members(&job.matches[matched]), matched)));
+    // Groups that are inferred come out wrong now and then; the true ones keep coming back.
+    let most = groups.values().map(Vec::len).max()?;
+    let is_real = |matches: &Vec<usize>| {
+        job.matches[matches[0]].basis == Basis::Recorded || 4 * matches.len() >= most.min(2 * job.steps.len())
+    };
+    let groups: Vec<&Vec<usize>> =
+        groups.iter().filter(|(_, matches)| is_real(matches)).map(|(members, _)| members).collect();
+
+    let longest = channels.iter().max_by_key(|channel| channel.steps.len())?;
+    let mut lost: OrderedMap<Name, f64> = OrderedMap::default();
+    for (&matched, (name, ratio)) in &ratios {
+        *lost.entry(*name).or_default() +=
+            job.matches[matched].transfer * (1.0 - 1.0 / ratio) / (longest.steps.len() * groups.len()) as f64;
+    }
+    lost.sort_by(|_, a, _, b| b.total_cmp(a));
+    Some(Signal {
+        ratio: stats::median(channels.iter().map(|channel| channel.ratio)),
+        excess: stats::sum(lost.values().copied()),
+        names: breakdown::carriers(lost.into_iter().collect()),
+        fixes: ratios.iter().map(|(&matched, (_, ratio))| Fix::ScaleTransfer { matched, by: 1.0 / ratio }).collect(),
+        ..Signal::new(Fault::SlowTransfer, suspects(job, &groups), longest.steps.clone(), longest.pattern)
+    })
+}
+
+fn largest_groups(job: &Job) -> OrderedMap<Name, usize> {
+    let mut largest: OrderedMap<Name, usize> = OrderedMap::default();
+    for op in &job.ops {
+        let size = largest.entry(op.name).or_default();
+        *size = (*size).max(op.matched.map_or(0, |matched| job.matches[matched].ops.len()));
+    }
+    largest
+}
+
+fn is_whole(job: &Job, matched: usize, largest: usize) -> bool {
+    let (ops, size) = (&job.matches[matched].ops, job.matches[matched].ops.len());
+    job.ops[ops[0]].is_p2p || (size == largest && size < job.ranks.len() && job.size().is_multiple_of(size))
+}
+
+/// The ranks that all slow groups share; or the one host that they do; or else all their members.
+fn suspects(job: &Job, groups: &[&Vec<usize>]) -> Vec<usize> {
+    let mut memberships =
+        group_by(groups.iter().enumerate().flat_map(|(group, members)| members.iter().map(move |&rank| (rank, group))));
+    memberships.sort_keys();
+    let mut suspects: Vec<usize> =
+        memberships.iter().filter(|(_, of_rank)| of_rank.len() == groups.len()).map(|(rank, _)| *rank).collect();
+    if suspects.is_empty() {
+        let hosts = group_by(memberships.keys().filter_map(|&rank| Some((job.ranks[rank].host?, rank))));
+        let groups_of = |ranks: &Vec<usize>| {
+            ranks.iter().flat_map(|rank| &memberships[rank]).collect::<foldhash::HashSet<_>>().len()
+        };
+        suspects = hosts.into_values().filter(|ranks| groups_of(ranks) == groups.len()).flatten().collect();
+    }
+    if suspects.is_empty() {
+        suspects = memberships.keys().copied().collect();
+    }
+    suspects.sort_unstable();
+    if suspects.len() == job.ranks.len() { Vec::new() } else { suspects }
+}

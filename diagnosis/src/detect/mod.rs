@@ -1,0 +1,128 @@
+//! The detectors. Each one sees the job with the faults found so far taken out, so no symptom is reported twice.
+
+mod blame;
+mod breakdown;
+mod compute;
+mod episode;
+mod host;
+mod imbalance;
+mod links;
+mod routine;
+mod shifts;
+mod signal;
+mod spikes;
+mod transfers;
+
+pub(crate) use routine::Excuse;
+pub(crate) use signal::{Fault, Signal, Weight};
+
+use crate::job::{Grid, Job};
+use crate::replay::{Remedy, Replay};
+use crate::stats;
+
+/// All that the detectors saw, whatever it costs.
+pub(crate) struct Detected {
+    pub(crate) signals: Vec<Signal>,
+    /// For each step, why it is slow on purpose, if it is.
+    pub(crate) excuses: Vec<Option<Excuse>>,
+    /// Steps that were slow, but too little or too seldom to be told from noise.
+    pub(crate) blips: Vec<usize>,
+}
+
+pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
+    let mut case = Case::new(job, replay);
+    let mut signals = Vec::new();
+    let mut keep = |case: &mut Case, found: Vec<Signal>| {
+        found.iter().flat_map(|signal| &signal.fixes).for_each(|fix| case.remedy.add(fix));
+        signals.extend(found);
+    };
+    // First what sets ranks apart from their peers, then what sets steps apart from the steps around them.
+    let detectors: [fn(&Case) -> Vec<Signal>; 7] = [
+        compute::slow_ranks,
+        host::late_ranks,
+        links::slow_groups,
+        imbalance::uneven_data,
+        imbalance::long_stages,
+        shifts::shifts,
+        host::starved_ranks,
+    ];
+    for detector in detectors {
+        let found = detector(&case);
+        keep(&mut case, found);
+    }
+    let (found, blips) = spikes::spikes(&mut case);
+    keep(&mut case, found);
+    Detected { signals, excuses: case.excuses, blips }
+}
+
+/// A job under examination.
+struct Case<'a> {
+    job: &'a Job<'a>,
+    replay: &'a Replay<'a>,
+    excuses: Vec<Option<Excuse>>,
+    /// The steps without an excuse.
+    judged: Vec<usize>,
+    /// The median time of those.
+    step_time: f64,
+    transfers: transfers::Transfers,
+    /// The fixes of all signals so far.
+    remedy: Remedy,
+}
+
+impl<'a> Case<'a> {
+    fn new(job: &'a Job<'a>, replay: &'a Replay<'a>) -> Self {
+        let excuses = routine::excuses(job, &replay.observed);
+        let judged: Vec<usize> = (0..job.steps.len()).filter(|&step| excuses[step].is_none()).collect();
+        let step_time = stats::median(judged.iter().map(|&step| replay.observed[step]));
+        Self {
+            job,
+            replay,
+            excuses,
+            judged,
+            step_time,
+            transfers: transfers::Transfers::new(job),
+            remedy: Remedy::new(job, []),
+        }
+    }
+
+    fn judged_grid(&self, mut figure: impl FnMut(usize, usize) -> f64) -> Grid {
+        let in_judged_step =
+            |rank, step: usize| if self.excuses[step].is_none() { figure(rank, step) } else { f64::NAN };
+        Grid::from_fn(self.job.ranks.len(), self.job.steps.len(), in_judged_step)
+    }
+
+    /// The work of each rank in each judged step, without the faults found so far.
+    fn work(&self) -> Grid {
+        let total = match self.job.depth.sees_work() {
+            true => self.job.grid(|cell| {
+                Some(stats::sum(cell.work.iter().map(|share| share.time))).filter(|ns| *ns > 0.0).unwrap_or(f64::NAN)
+            }),
+            false => self.job.grid(|cell| cell.busy),
+        };
+        self.judged_grid(|rank, step| total[rank][step] * self.remedy.work_scale[rank][step])
+    }
+
+    /// Likewise the idle time.
+    fn idle(&self) -> Grid {
+        let idle = self.job.grid(|cell| cell.idle);
+        self.judged_grid(|rank, step| idle[rank][step] - self.remedy.idle_cut[rank][step].min(idle[rank][step]))
+    }
+
+    /// Likewise the job's step times.
+    fn step_times(&self) -> Vec<f64> {
+        let times = self.replay.step_times(&self.remedy);
+        std::iter::zip(times, &self.excuses)
+            .map(|(time, excuse)| if excuse.is_none() { time } else { f64::NAN })
+            .collect()
+    }
+
+    /// With few of the ranks seen, a difference between them says little about who holds the job up.
+    fn sees_too_few_ranks(&self) -> bool {
+        4 * self.job.ranks.len() < self.job.size()
+    }
+}
+
+/// At most `count` of the items, evenly spaced, so that work for each suspect does not grow with the job.
+fn sample(items: &[usize], count: usize) -> Vec<usize> {
+    items.iter().copied().step_by(items.len().div_ceil(count).max(1)).collect()
+}

@@ -1,0 +1,58 @@
+//! Steps that are slow on purpose: warm-up, evaluation and checkpoints.
+
+use crate::job::{Cell, Job};
+use crate::stats;
+use crate::vocabulary::Routine;
+
+const MOST_WARM_UP_STEPS: usize = 5;
+/// A first step this much slower than the ones after it is warming up.
+const WARM_UP_RATIO: f64 = 1.15;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Excuse {
+    WarmUp,
+    Evaluation,
+    Checkpoint,
+    /// Every rank made far more calls than usual, under no name that says why.
+    ExtraWork,
+}
+
+pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
+    let mut excuses = vec![None; times.len()];
+    let usual_time = stats::median(times.iter().copied());
+    for (routine, excuse) in [
+        (Routine::WarmUp, Excuse::WarmUp),
+        (Routine::Evaluation, Excuse::Evaluation),
+        (Routine::Checkpoint, Excuse::Checkpoint),
+    ] {
+        let in_cell = |cell: &Cell| {
+            let shares = cell.routines.iter().filter(|share| job.names.meaning(share.name).routine == Some(routine));
+            stats::max(shares.map(|share| share.time).chain([0.0]))
+        };
+        let spent: Vec<f64> = (0..times.len()).map(|step| stats::max(job.cells_of_step(step).map(in_cell))).collect();
+        // What comes in every step, such as activation checkpointing, excuses nothing.
+        let usual = stats::quantile(spent.iter().copied(), 0.25);
+        for (step, spent) in spent.iter().map(|spent| spent - usual).enumerate() {
+            if spent < (0.01 * usual_time).max(usual) || times[step] - spent >= 3.0 * usual_time.max(spent) {
+                continue;
+            }
+            excuses[step] = Some(excuse);
+            // The others may wait for it at the start of their next step.
+            if times.get(step + 1).is_some_and(|next| (0.5 * spent..1.5 * spent).contains(&(next - usual_time)))
+                && !job.is_timed
+            {
+                excuses[step + 1] = Some(excuse);
+            }
+        }
+    }
+    excuses[..warm_up_steps(times)].iter_mut().for_each(|excuse| *excuse = excuse.or(Some(Excuse::WarmUp)));
+    excuses
+}
+
+fn warm_up_steps(times: &[f64]) -> usize {
+    let most = MOST_WARM_UP_STEPS.max(times.len() / 50).min(times.len().saturating_sub(1) / 2);
+    let settled = stats::median(times.iter().skip(most).take(5).copied());
+    // In three steps, a slow first one is told from two fast ones only if it is much slower.
+    let ratio = if times.len() > 3 { WARM_UP_RATIO } else { 2.0 };
+    times[..most].iter().take_while(|time| **time > ratio * settled).count()
+}

@@ -1,0 +1,87 @@
+//! Steps that become slower and stay so, for a reason that no comparison between peers has found.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
+use lagline_core::{Message, OperatorFactory, Output, Result, columns};
+use lagline_operators::ChangePoint;
+
+use super::Case;
+use super::blame::{self, Blame, Contrast};
+use super::signal::{self, Fault, Signal, Weight};
+use crate::report::Pattern;
+use crate::stats;
+
+const LEAST_RATIO: f64 = 1.04;
+/// A shift that no rank can be blamed for is a note below this.
+const LEAST_RATIO_WITHOUT_CULPRIT: f64 = 1.1;
+/// On a CPU, other processes move the step time by this much.
+const LEAST_RATIO_ON_A_NOISY_HOST: f64 = 1.5;
+
+pub(super) fn shifts(case: &Case) -> Vec<Signal> {
+    let blame = Blame::new(case);
+    // The operator fails only on a wrong schema, which `onsets` does not build.
+    let onsets = onsets(&case.judged, &blame.times).unwrap_or_default();
+    let levels: Vec<&[usize]> = case.judged.chunk_by(|_, next| !onsets.contains(next)).collect();
+    let noise = stats::noise([blame.times.as_slice()]) / case.step_time;
+
+    let mut signals = Vec::new();
+    for (index, pair) in levels.windows(2).enumerate() {
+        let (before, after) = (blame.level(pair[0]), blame.level(pair[1]));
+        let standard_error = noise * (1.0 / pair[0].len() as f64 + 1.0 / pair[1].len() as f64).sqrt();
+        if after / before < LEAST_RATIO.max(1.0 + 5.0 * standard_error) {
+            continue;
+        }
+        let recovery = levels[index + 1..].iter().find(|level| blame.level(level) < before.midpoint(after));
+        let affected: Vec<usize> = (pair[1][0]..recovery.map_or(case.job.steps.len(), |level| level[0])).collect();
+        let mut signal =
+            blame.explain(&Contrast { slow: pair[1], normal: pair[0], affected: &affected, pattern: Pattern::Onset });
+        blame::forget_if_all_alike(case, &mut signal);
+        let has_culprit =
+            signal.fault != Fault::Unexplained && (!signal.ranks.is_empty() || signal.fault != Fault::SlowWork);
+        let least = match has_culprit {
+            _ if case.job.depth.is_on_host() && noise > 0.02 && !names_a_chore(case, &signal) => {
+                LEAST_RATIO_ON_A_NOISY_HOST
+            }
+            true if signal.fault == Fault::SlowWork && signal.ratio < 1.075 => f64::INFINITY,
+            true => LEAST_RATIO,
+            false => LEAST_RATIO_WITHOUT_CULPRIT,
+        };
+        if after / before < least {
+            signal.weight = Weight::Slight;
+        }
+        signals.push(signal);
+    }
+    // A slowdown that ends and comes back is one fault. One on top of another is a second.
+    let comes_back =
+        |a: &Signal, b: &Signal| a.ranks == b.ranks && a.weight == b.weight && a.steps.last() < b.steps.first();
+    let mut signals = signal::merged(signals, comes_back);
+    for signal in signals.iter_mut().filter(|signal| signal.steps.windows(2).any(|pair| pair[1] > pair[0] + 1)) {
+        signal.pattern = Pattern::Intermittent;
+    }
+    signals
+}
+
+pub(super) fn names_a_chore(case: &Case, signal: &Signal) -> bool {
+    signal.fault == Fault::LateHost
+        && signal.names.iter().take(2).any(|(name, _)| case.job.names.meaning(*name).chore.is_some())
+}
+
+/// The steps at which the time moves to another level.
+fn onsets(judged: &[usize], times: &[f64]) -> Result<Vec<usize>> {
+    let steps = Int64Array::from_iter_values(judged.iter().map(|&step| step as i64));
+    let times = Float64Array::from_iter_values(judged.iter().map(|&step| times[step]));
+    let series = RecordBatch::try_from_iter([("step", Arc::new(steps) as ArrayRef), ("duration_ns", Arc::new(times))])?;
+
+    let mut operator = ChangePoint::default().ratio(LEAST_RATIO).plan(series.schema_ref())?.instance();
+    let mut out = Output::default();
+    operator.push(series, &mut out)?;
+    operator.finish(&mut out)?;
+    let mut onsets = Vec::new();
+    for message in out.take_messages() {
+        if let Message::Batch(shifts) = message {
+            onsets.extend(columns::integers(&shifts, "onset")?.values().iter().map(|&step| step as usize));
+        }
+    }
+    Ok(onsets)
+}

@@ -1,0 +1,126 @@
+use crate::names::Name;
+use crate::replay::Fix;
+use crate::report::{Cause, Pattern};
+
+/// What a detector believes is wrong. Several of these share one [`Cause`], but call for different advice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Fault {
+    /// The same work takes longer.
+    SlowWork,
+    /// More calls than the peers make.
+    MoreWork,
+    HotExperts,
+    /// The slowest rank changes from step to step.
+    UnevenData,
+    LongStage,
+    /// The host keeps its device waiting.
+    LateHost,
+    SlowTransfer,
+    /// The data shows who or when, but not why.
+    Unexplained,
+}
+
+impl Fault {
+    pub(crate) fn cause(self) -> Cause {
+        match self {
+            Self::SlowWork => Cause::Compute,
+            Self::MoreWork | Self::HotExperts | Self::UnevenData => Cause::DataImbalance,
+            Self::LongStage => Cause::StageImbalance,
+            Self::LateHost => Cause::Host,
+            Self::SlowTransfer => Cause::Communication,
+            Self::Unexplained => Cause::Slowdown,
+        }
+    }
+}
+
+/// A possible fault, before its cost is known.
+pub(crate) struct Signal {
+    pub(crate) fault: Fault,
+    /// The culprits; none where all ranks are alike, or where it cannot be known.
+    pub(crate) ranks: Vec<usize>,
+    pub(crate) steps: Vec<usize>,
+    pub(crate) pattern: Pattern,
+    /// What carries the excess, most of it first, each with its nanoseconds a step.
+    pub(crate) names: Vec<(Name, f64)>,
+    /// The slow thing's time over its normal time.
+    pub(crate) ratio: f64,
+    /// Nanoseconds too many, on one culprit in one of the steps.
+    pub(crate) excess: f64,
+    /// Whether it is measured against the peers, rather than against other steps.
+    pub(crate) is_against_peers: bool,
+    pub(crate) weight: Weight,
+    pub(crate) fixes: Vec<Fix>,
+}
+
+/// What it takes for a signal to become a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Weight {
+    /// It is only ever a note.
+    Slight,
+    /// It has to cost enough.
+    ByCost,
+    /// It is a finding whatever it costs.
+    Grave,
+}
+
+impl Signal {
+    pub(super) fn new(fault: Fault, ranks: Vec<usize>, steps: Vec<usize>, pattern: Pattern) -> Self {
+        let (names, fixes) = (Vec::new(), Vec::new());
+        Self {
+            fault,
+            ranks,
+            steps,
+            pattern,
+            names,
+            ratio: 1.0,
+            excess: 0.0,
+            is_against_peers: true,
+            weight: Weight::ByCost,
+            fixes,
+        }
+    }
+
+    /// Takes in another symptom of the same fault.
+    pub(super) fn absorb(&mut self, other: Signal) {
+        let share = other.fixes.len() as f64 / (self.fixes.len() + other.fixes.len()).max(1) as f64;
+        self.ratio += (other.ratio - self.ratio) * share;
+        self.excess += (other.excess - self.excess) * share;
+        self.weight = self.weight.max(other.weight);
+        self.fixes.extend(other.fixes);
+        for (own, theirs) in [(&mut self.ranks, other.ranks), (&mut self.steps, other.steps)] {
+            own.extend(theirs);
+            own.sort_unstable();
+            own.dedup();
+        }
+        for name in other.names {
+            if self.names.len() < super::breakdown::NAMES_KEPT && self.names.iter().all(|known| known.0 != name.0) {
+                self.names.push(name);
+            }
+        }
+    }
+
+    /// Whether both begin and end at about the same steps.
+    pub(super) fn coincides_with(&self, other: &Signal) -> bool {
+        let near = |a: Option<&usize>, b: Option<&usize>| {
+            a.zip(b).is_some_and(|(a, b)| a.abs_diff(*b) <= 2.max(self.steps.len() / 10))
+        };
+        near(self.steps.first(), other.steps.first()) && near(self.steps.last(), other.steps.last())
+    }
+}
+
+/// Joins the signals that `is_same_fault` pairs.
+pub(super) fn merged(signals: Vec<Signal>, is_same_fault: impl Fn(&Signal, &Signal) -> bool) -> Vec<Signal> {
+    let mut faults: Vec<Signal> = Vec::new();
+    for signal in signals {
+        match faults.iter_mut().find(|fault| fault.fault == signal.fault && is_same_fault(fault, &signal)) {
+            Some(fault) => fault.absorb(signal),
+            None => faults.push(signal),
+        }
+    }
+    faults
+}
+
+/// Ranks that are slow over the same steps, and by about as much, have one fault: a node's, say.
+pub(super) fn are_alike(a: &Signal, b: &Signal) -> bool {
+    a.coincides_with(b) && a.excess.max(b.excess) <= 1.6 * a.excess.min(b.excess)
+}

@@ -1,0 +1,123 @@
+//! Single steps that take far longer than the ones around them. Averages dilute these, so each step is judged.
+
+use super::blame::{self, Blame, Contrast};
+use super::shifts::names_a_chore;
+use super::signal::{self, Fault, Signal, Weight};
+use super::{Case, Excuse};
+use crate::report::Pattern;
+use crate::stats;
+
+/// Steps on either side that count as a step's neighbours.
+const REACH: usize = 8;
+const LEAST_EXCESS: f64 = 0.08;
+/// A step this many times as long as its neighbours is a finding whatever it costs.
+const GRAVE_RATIO: f64 = 3.0;
+/// Only the worst steps are explained one by one, which bounds the work on a very noisy job.
+const MOST_EXPLAINED: usize = 2000;
+
+struct Spike {
+    ratio: f64,
+    signal: Signal,
+}
+
+/// The signals, and the steps that were slow without making one.
+pub(super) fn spikes(case: &mut Case) -> (Vec<Signal>, Vec<usize>) {
+    let mut spikes = explained_spikes(case);
+    let is_everyone = |signal: &Signal| signal.ranks.len() == case.job.ranks.len();
+    for spike in spikes.extract_if(.., |spike| spike.signal.fault == Fault::MoreWork && is_everyone(&spike.signal)) {
+        case.excuses[spike.signal.steps[0]] = Some(Excuse::ExtraWork);
+    }
+
+    // A stall is one fault wherever it strikes if it has one name. Slow work and slow links belong to their ranks.
+    let key = |signal: &Signal| {
+        let function = signal
+            .names
+            .iter()
+            .take(2)
+            .find(|(name, _)| case.job.names.meaning(*name).chore.is_some())
+            .or(signal.names.first());
+        match signal.fault {
+            Fault::LateHost => (signal.fault, function.map(|(name, _)| *name), Vec::new()),
+            Fault::Unexplained => (signal.fault, None, Vec::new()),
+            fault => (fault, None, signal.ranks.clone()),
+        }
+    };
+    let (mut signals, mut blips) = (Vec::new(), Vec::new());
+    for spikes in crate::job::group_by(spikes.into_iter().map(|spike| (key(&spike.signal), spike))).into_values() {
+        let repeats = spikes.iter().filter(|spike| spike.signal.ranks == spikes[0].signal.ranks).count();
+        let worst = stats::max(spikes.iter().map(|spike| spike.ratio));
+        // Beside a great stall, small ones with no name are only the usual unevenness.
+        let counts = |spike: &Spike| {
+            spike.ratio >= least_ratio(case, &spike.signal, repeats)
+                && (spike.ratio >= GRAVE_RATIO
+                    || worst < GRAVE_RATIO
+                    || spike.ratio - 1.0 >= 0.3 * (worst - 1.0)
+                    || names_a_chore(case, &spike.signal))
+        };
+        let (kept, dropped): (Vec<Spike>, Vec<Spike>) = spikes.into_iter().partition(counts);
+        blips.extend(dropped.iter().map(|spike| spike.signal.steps[0]));
+        signals.extend(signal::merged(kept.into_iter().map(|spike| spike.signal).collect(), |_, _| true));
+    }
+    for signal in &mut signals {
+        blame::forget_if_all_alike(case, signal);
+        // Slow steps that run on to the end are the start of a lasting fault.
+        if signal.steps.len() > 1 && case.judged.ends_with(&signal.steps) {
+            signal.pattern = Pattern::Onset;
+        }
+    }
+    blips.sort_unstable();
+    (signals, blips)
+}
+
+/// How much longer than its neighbours a step has to be. The better it is explained, the less it takes.
+fn least_ratio(case: &Case, signal: &Signal, repeats: usize) -> f64 {
+    let (is_on_host, has_culprit) = (case.job.depth.is_on_host(), signal.ranks.len() < case.job.ranks.len());
+    match signal.fault {
+        Fault::LateHost if names_a_chore(case, signal) && (!is_on_host || repeats > 1) => 1.0 + LEAST_EXCESS,
+        Fault::LateHost if names_a_chore(case, signal) => 1.5,
+        _ if is_on_host => {
+            if has_culprit && repeats > 2 {
+                2.0
+            } else {
+                GRAVE_RATIO
+            }
+        }
+        Fault::Unexplained => 2.0,
+        _ if has_culprit && repeats > 1 => 1.0 + LEAST_EXCESS,
+        Fault::LateHost | Fault::SlowWork if has_culprit => 1.25,
+        _ => 1.5,
+    }
+}
+
+fn explained_spikes(case: &Case) -> Vec<Spike> {
+    let (blame, judged) = (Blame::new(case), &case.judged);
+    if judged.len() < 3 {
+        return Vec::new();
+    }
+    let around = |position: usize| &judged[position.saturating_sub(REACH)..judged.len().min(position + REACH + 1)];
+    // A low quantile, so that stalls in up to half of the steps still stand out.
+    let ratio_at = |position: usize| {
+        blame.times[judged[position]] / stats::quantile(around(position).iter().map(|&step| blame.times[step]), 0.35)
+    };
+    let ratios: Vec<f64> = (0..judged.len()).map(ratio_at).collect();
+    let noise = (stats::quantile(ratios.iter().copied(), 0.4) - stats::quantile(ratios.iter().copied(), 0.1)) / 1.03;
+    let least = (1.0 + LEAST_EXCESS.max(6.0 * noise)).min(GRAVE_RATIO);
+
+    let mut positions: Vec<usize> = (0..judged.len()).filter(|&position| ratios[position] >= least).collect();
+    positions.sort_by(|&a, &b| ratios[b].total_cmp(&ratios[a]));
+    positions.truncate(MOST_EXPLAINED);
+    positions.sort_unstable();
+    let explain = |&position: &usize| {
+        let is_calm = |step: &usize| judged.binary_search(step).is_ok_and(|position| ratios[position] < least);
+        let normal: Vec<usize> = around(position).iter().copied().filter(is_calm).collect();
+        let slow = &judged[position..=position];
+        let ratio = blame.level(slow) / blame.level(&normal);
+        let mut signal =
+            blame.explain(&Contrast { slow, normal: &normal, affected: slow, pattern: Pattern::Intermittent });
+        if ratio >= GRAVE_RATIO {
+            signal.weight = Weight::Grave;
+        }
+        ratio.is_finite().then_some(Spike { ratio, signal })
+    };
+    positions.iter().filter_map(explain).collect()
+}

@@ -1,0 +1,96 @@
+//! Transfer times, sorted into series that can be compared.
+
+use crate::job::{Basis, Job, Op, OrderedMap};
+use crate::names::Name;
+use crate::stats;
+
+/// Exchanges that should take equally long wherever they run.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Family {
+    pub(super) name: Name,
+    /// The payload's power of two.
+    pub(super) size_class: Option<u32>,
+    /// Where the group is recorded: its size, how many hosts it spans, and which of the rank's groups it is.
+    group: Option<(usize, usize, usize)>,
+    /// Without a recorded group or payload, the stream is all that tells one use of a name from another.
+    stream: Option<i32>,
+}
+
+/// The exchanges of one family on one rank, or for sends, on one link.
+pub(super) struct Channel {
+    pub(super) rank: usize,
+    /// Its matches, each with its step and its transfer time, scaled to the middle of its size class.
+    pub(super) samples: Vec<Sample>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Sample {
+    pub(super) matched: usize,
+    pub(super) step: usize,
+    pub(super) time: f64,
+}
+
+pub(super) struct Transfers {
+    pub(super) families: OrderedMap<Family, Vec<Channel>>,
+}
+
+impl Transfers {
+    pub(super) fn new(job: &Job) -> Self {
+        let hosts_spanned = |ops: &[usize]| {
+            ops.iter().map(|&op| job.ranks[job.ops[op].rank].host).collect::<foldhash::HashSet<_>>().len()
+        };
+        let of_match = |matched: &crate::job::Match| {
+            (hosts_spanned(&matched.ops), matched.ops.iter().filter_map(|&op| job.ops[op].bytes).max())
+        };
+        let facts: Vec<(usize, Option<i64>)> = job.matches.iter().map(of_match).collect();
+
+        let mut families: OrderedMap<Family, Vec<Channel>> = OrderedMap::default();
+        for (rank, ops) in job.ranks.iter().map(|rank| &job.ops[rank.ops.clone()]).enumerate() {
+            let mut groups_of_name: OrderedMap<Name, OrderedMap<Option<Name>, ()>> = OrderedMap::default();
+            let mut channels: OrderedMap<(Family, Option<usize>), Vec<Sample>> = OrderedMap::default();
+            for (op, index) in ops.iter().filter_map(|op| Some((op, op.matched?))) {
+                let (matched, (hosts, bytes)) = (&job.matches[index], facts[index]);
+                let bytes = bytes.filter(|bytes| *bytes > 0);
+                let nth_group =
+                    groups_of_name.entry(op.name).or_default().insert_full(op.comm.filter(|_| !op.is_p2p), ()).0;
+                let family = Family {
+                    name: op.name,
+                    size_class: bytes.map(i64::ilog2),
+                    group: (matched.basis == Basis::Recorded || op.is_p2p).then_some((
+                        if op.is_p2p { 2 } else { matched.ops.len() },
+                        hosts,
+                        nth_group,
+                    )),
+                    stream: (matched.basis == Basis::EndTime && !op.is_p2p).then_some(op.stream),
+                };
+                let scale = bytes.map_or(1.0, |bytes| 1.5 * (1u64 << bytes.ilog2()) as f64 / bytes as f64);
+                let sample = Sample { matched: index, step: op.step, time: matched.transfer * scale };
+                channels.entry((family, other_end(job, op, &matched.ops))).or_default().push(sample);
+            }
+            for ((family, _), samples) in channels {
+                families.entry(family).or_default().push(Channel { rank, samples });
+            }
+        }
+        Self { families }
+    }
+}
+
+fn other_end(job: &Job, op: &Op, ops: &[usize]) -> Option<usize> {
+    (op.is_p2p && ops.len() == 2).then(|| job.ops[ops[0]].rank + job.ops[ops[1]].rank - op.rank)
+}
+
+impl Channel {
+    /// The mean time of one transfer in each step, with the fixes so far.
+    pub(super) fn series(&self, steps: usize, scales: &[f64]) -> Vec<f64> {
+        let mut sums = vec![(0.0, 0.0); steps];
+        for sample in &self.samples {
+            let (time, count) = &mut sums[sample.step];
+            (*time, *count) = (*time + sample.time * scales[sample.matched], *count + 1.0);
+        }
+        sums.into_iter().map(|(time, count)| time / count).collect()
+    }
+
+    pub(super) fn calls_per_step(&self) -> f64 {
+        stats::median(self.samples.chunk_by(|a, b| a.step == b.step).map(|step| step.len() as f64))
+    }
+}

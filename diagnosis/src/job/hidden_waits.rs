@@ -1,0 +1,129 @@
+//! Waiting that nothing recorded as such. Left alone, it would make the victims look idle or slow.
+
+use super::{Cell, Job, OrderedMap};
+use crate::activity::row::Depth;
+use crate::names::Name;
+use crate::stats;
+
+pub(super) fn uncover(job: &mut Job) {
+    if job.ranks.len() < 2 {
+        return;
+    }
+    if job.ops.is_empty() {
+        in_idle_time(job);
+        in_a_phase(job);
+    } else if job.is_timed {
+        (0..job.steps.len()).for_each(|step| at_unrecorded_barriers(job, step));
+    } else {
+        in_unknown_step_lengths(job);
+    }
+}
+
+/// With no exchange recorded, only a named host function tells idling from waiting.
+fn in_idle_time(job: &mut Job) {
+    for cell in job.ranks.iter_mut().flat_map(|rank| rank.cells.iter_mut().flatten()) {
+        cell.idle = cell.explained_idle(job.names);
+    }
+}
+
+/// With collectives alone, the rank that spent least time in them spent the rest on its own.
+fn in_unknown_step_lengths(job: &mut Job) {
+    for step in (0..job.steps.len()).filter(|_| job.depth == Depth::Collectives) {
+        let longest = stats::max(job.cells_of_step(step).map(|cell| cell.length));
+        for cell in
+            job.ranks.iter_mut().filter_map(|rank| rank.cells[step].as_mut()).filter(|cell| cell.recorded.is_none())
+        {
+            cell.busy += longest - cell.length;
+            cell.length = longest;
+        }
+    }
+}
+
+/// A phase that holds the gradients' exchange is as much longer on each rank as the rest of its step is shorter.
+fn in_a_phase(job: &mut Job) {
+    if !job.depth.is_phases() && job.depth != Depth::Operators {
+        return;
+    }
+    for peers in job.peers.clone().iter().filter(|peers| peers.len() > 1) {
+        let Some(phase) = absorbing_phase(job, peers) else { continue };
+        for step in 0..job.steps.len() {
+            let least =
+                stats::min(peers.iter().filter_map(|&rank| job.cell(rank, step)).map(|cell| time_of(cell, phase)));
+            for &rank in peers {
+                let Some(cell) = &mut job.ranks[rank].cells[step] else { continue };
+                for share in cell.work.iter_mut().filter(|share| share.name == phase) {
+                    cell.busy -= share.time - least;
+                    share.time = least;
+                }
+            }
+        }
+    }
+}
+
+fn time_of(cell: &Cell, phase: Name) -> f64 {
+    cell.work.iter().find(|share| share.name == phase).map_or(f64::NAN, |share| share.time)
+}
+
+fn absorbing_phase(job: &Job, peers: &[usize]) -> Option<Name> {
+    let mut deviations: OrderedMap<Name, Vec<(f64, f64)>> = OrderedMap::default();
+    for step in 0..job.steps.len() {
+        let cells: Vec<&Cell> = peers.iter().filter_map(|&rank| job.cell(rank, step)).collect();
+        for phase in cells.iter().take(1).flat_map(|cell| cell.work.iter().take(8)).map(|share| share.name) {
+            let pair = |cell: &&Cell| (time_of(cell, phase), cell.busy + cell.idle - time_of(cell, phase));
+            let means = (
+                stats::mean(cells.iter().map(|cell| pair(cell).0)),
+                stats::mean(cells.iter().map(|cell| pair(cell).1)),
+            );
+            let centred = cells.iter().map(pair).map(|(own, rest)| (own - means.0, rest - means.1));
+            deviations.entry(phase).or_default().extend(centred.filter(|(own, _)| own.is_finite()));
+        }
+    }
+    // The slow phase and the one that absorbs it mirror each other. Waiting comes second, and usually in the backward pass.
+    let mirrors = deviations.iter().filter(|(_, pairs)| pairs.len() >= 6 && stats::correlation(pairs) < -0.8);
+    let cell = peers.iter().find_map(|&rank| job.ranks[rank].cells.iter().flatten().next())?;
+    let lateness = |phase: Name| {
+        let position = cell.pieces.iter().rposition(|piece| piece.name == Some(phase));
+        let text = job.names.text(phase).to_lowercase();
+        (position, text.contains("optim"), job.names.meaning(phase).is_backward)
+    };
+    mirrors.map(|(phase, _)| *phase).max_by_key(|phase| lateness(*phase))
+}
+
+/// Idle gaps of different lengths that end at one moment on many ranks were a barrier.
+fn at_unrecorded_barriers(job: &mut Job, step: usize) {
+    struct LongGap {
+        rank: usize,
+        piece: usize,
+        end: f64,
+        length: f64,
+    }
+    let tolerance = 0.001 * stats::median(job.cells_of_step(step).map(|cell| cell.length));
+    let mut gaps = Vec::new();
+    for (rank, cell) in (0..job.ranks.len()).filter_map(|rank| Some((rank, job.cell(rank, step)?))) {
+        let long =
+            cell.pieces.iter().enumerate().filter(|(_, piece)| piece.busy == 0.0 && piece.idle > 5.0 * tolerance);
+        gaps.extend(long.map(|(piece, gap)| LongGap { rank, piece, end: gap.end(), length: gap.idle }));
+    }
+    gaps.sort_by(|a, b| a.end.total_cmp(&b.end));
+    let ends = job.cells_of_step(step).map(Cell::end);
+    let (first_end, last_end) = (stats::min(ends.clone()), stats::max(ends));
+
+    for together in gaps.chunk_by(|a, b| b.end - a.end <= tolerance) {
+        let lengths = together.iter().map(|gap| gap.length);
+        let (shortest, longest) = (stats::min(lengths.clone()), stats::max(lengths));
+        let blur = tolerance.max(together[together.len() - 1].end - together[0].end);
+        let is_barrier = together.len() >= (job.ranks.len() / 4).max(3) && longest - shortest > 10.0 * blur;
+        // Steps that end together on all ranks, whenever their work does, end in a barrier too.
+        let ends_the_step = last_end - first_end <= tolerance && together[0].end >= first_end - tolerance;
+        if !is_barrier && !ends_the_step {
+            continue;
+        }
+        let common = if together.len() == job.ranks.len() { shortest } else { 0.0 };
+        for gap in together {
+            let Some(cell) = &mut job.ranks[gap.rank].cells[step] else { continue };
+            let wait = (gap.length - common).min(cell.idle - cell.explained_idle(job.names));
+            let piece = &mut cell.pieces[gap.piece];
+            (piece.idle, piece.hidden_wait, cell.idle) = (piece.idle - wait, wait, cell.idle - wait);
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! A job as the detectors see it: ranks by steps, with the exchanges between them matched up.
+//!
+//! Times are nanoseconds since the job's first step, on the clock of its first rank.
+
+mod clocks;
+mod grid;
+mod hidden_waits;
+mod load;
+mod matching;
+mod peers;
+mod simultaneous;
+
+use std::ops::Range;
+
+pub(crate) use grid::Grid;
+pub(crate) use load::Loader;
+pub(crate) use simultaneous::CLOCK_SLACK_NS;
+
+use crate::activity::row::{Depth, Marking};
+use crate::names::{Name, Names};
+use crate::stats;
+
+pub(crate) struct Job<'a> {
+    pub(crate) name: String,
+    pub(crate) names: &'a Names,
+    pub(crate) world_size: Option<i64>,
+    pub(crate) depth: Depth,
+    pub(crate) marking: Marking,
+    /// Whether events say when they happened, and not only how long they took.
+    pub(crate) is_timed: bool,
+    pub(crate) ranks: Vec<Rank>,
+    /// The job's own step numbers. Everywhere else, a step is a place in this list, and a rank a place in `ranks`.
+    pub(crate) steps: Vec<i64>,
+    /// By rank, then by start.
+    pub(crate) ops: Vec<Op>,
+    pub(crate) matches: Vec<Match>,
+    /// Ranks that do the same work: one list for each pipeline stage.
+    pub(crate) peers: Vec<Vec<usize>>,
+}
+
+pub(crate) struct Rank {
+    pub(crate) number: Option<i64>,
+    pub(crate) host: Option<Name>,
+    pub(crate) device: Option<i64>,
+    pub(crate) stage: Option<i64>,
+    pub(crate) depth: Depth,
+    /// How far its clock was ahead of the first rank's.
+    pub(crate) clock_offset: f64,
+    /// One for each step of the job, if the rank recorded it.
+    pub(crate) cells: Vec<Option<Box<Cell>>>,
+    pub(crate) ops: Range<usize>,
+}
+
+/// One rank in one step.
+#[derive(Default)]
+pub(crate) struct Cell {
+    pub(crate) start: f64,
+    pub(crate) length: f64,
+    pub(crate) recorded: Option<f64>,
+    pub(crate) busy: f64,
+    pub(crate) idle: f64,
+    pub(crate) transfer: f64,
+    pub(crate) work: Vec<Share>,
+    pub(crate) stalls: Vec<Share>,
+    pub(crate) routines: Vec<Share>,
+    pub(crate) pieces: Vec<Piece>,
+    pub(crate) longest_gap: Option<Gap>,
+}
+
+/// What one name took of a step.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    pub(crate) name: Name,
+    pub(crate) count: f64,
+    pub(crate) time: f64,
+    /// Of work: it ran between two all-to-alls. Of a stall: its time is also counted under what it called.
+    pub(crate) is_marked: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Piece {
+    pub(crate) start: f64,
+    pub(crate) busy: f64,
+    pub(crate) idle: f64,
+    /// Time that looks idle, but was spent waiting for others in a call that nothing recorded.
+    pub(crate) hidden_wait: f64,
+    pub(crate) name: Option<Name>,
+    pub(crate) microbatch: Option<i32>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Gap {
+    pub(crate) length: f64,
+    pub(crate) after: Option<Name>,
+    pub(crate) before: Option<Name>,
+}
+
+/// One rank's part in a collective, a send or a receive.
+#[derive(Clone, Copy)]
+pub(crate) struct Op {
+    pub(crate) rank: usize,
+    pub(crate) step: usize,
+    pub(crate) name: Name,
+    pub(crate) is_p2p: bool,
+    pub(crate) start: f64,
+    pub(crate) duration: f64,
+    /// The part of its duration that no work hid.
+    pub(crate) exposed: f64,
+    pub(crate) stream: i32,
+    pub(crate) comm: Option<Name>,
+    pub(crate) seq: Option<i64>,
+    pub(crate) peer: Option<i64>,
+    pub(crate) bytes: Option<i64>,
+    pub(crate) matched: Option<usize>,
+}
+
+/// The same exchange, as several ranks saw it.
+pub(crate) struct Match {
+    pub(crate) ops: Vec<usize>,
+    /// The shortest duration: that of the member who came last, and so did not wait.
+    pub(crate) transfer: f64,
+    pub(crate) basis: Basis,
+}
+
+/// What shows that the operations of a [`Match`] belong together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Basis {
+    /// Their communicator or peers, and their sequence numbers or order.
+    Recorded,
+    /// Only that they ended together.
+    EndTime,
+}
+
+impl Cell {
+    pub(crate) fn end(&self) -> f64 {
+        self.start + self.length
+    }
+
+    pub(crate) fn wait(&self) -> f64 {
+        (self.length - self.busy - self.idle - self.transfer).max(0.0)
+    }
+
+    pub(crate) fn calls(&self) -> f64 {
+        stats::sum(self.work.iter().map(|share| share.count))
+    }
+
+    /// The idle time under host functions that were not themselves waiting.
+    pub(crate) fn explained_idle(&self, names: &Names) -> f64 {
+        let explains = |share: &&Share| !share.is_marked && !names.meaning(share.name).waits;
+        stats::sum(self.stalls.iter().filter(explains).map(|share| share.time)).min(self.idle)
+    }
+}
+
+impl Piece {
+    pub(crate) fn end(&self) -> f64 {
+        self.start + self.busy + self.idle + self.hidden_wait
+    }
+}
+
+impl Op {
+    pub(crate) fn end(&self) -> f64 {
+        self.start + self.duration
+    }
+}
+
+impl Job<'_> {
+    /// Works out what the ranks' own accounts cannot say: who exchanged with whom, who waited, and who are peers.
+    fn connect(&mut self) {
+        matching::by_record(self);
+        if self.is_timed {
+            clocks::align(self);
+            simultaneous::by_end_time(self);
+        }
+        for op in &self.ops {
+            let transfer = op.matched.map_or(op.duration, |index| self.matches[index].transfer);
+            if let Some(cell) = &mut self.ranks[op.rank].cells[op.step] {
+                // The transfer is the end of an exchange, and so is the part that no work hid.
+                cell.transfer =
+                    (cell.transfer + op.exposed.min(transfer)).min((cell.length - cell.busy - cell.idle).max(0.0));
+            }
+        }
+        peers::find(self);
+        hidden_waits::uncover(self);
+    }
+
+    pub(crate) fn cell(&self, rank: usize, step: usize) -> Option<&Cell> {
+        self.ranks[rank].cells[step].as_deref()
+    }
+
+    pub(crate) fn cells(&self) -> impl Iterator<Item = &Cell> {
+        self.ranks.iter().flat_map(|rank| rank.cells.iter().flatten()).map(Box::as_ref)
+    }
+
+    pub(crate) fn cells_of_step(&self, step: usize) -> impl Iterator<Item = &Cell> + Clone {
+        self.ranks.iter().filter_map(move |rank| rank.cells[step].as_deref())
+    }
+
+    /// A figure for each rank and step. Ranks recorded at another depth than the job's have none.
+    pub(crate) fn grid(&self, figure: impl Fn(&Cell) -> f64) -> Grid {
+        Grid::from_fn(self.ranks.len(), self.steps.len(), |rank, step| {
+            self.cell(rank, step).filter(|_| self.ranks[rank].depth == self.depth).map_or(f64::NAN, &figure)
+        })
+    }
+
+    /// How long the job as a whole took over each step: from the last rank's start to the last rank's end.
+    pub(crate) fn step_times(&self) -> Vec<f64> {
+        let latest = |step, moment: fn(&Cell) -> f64| stats::max(self.cells_of_step(step).map(moment));
+        (0..self.steps.len()).map(|step| latest(step, Cell::end) - latest(step, |cell| cell.start)).collect()
+    }
+
+    /// The place in `ranks` of the rank with this number.
+    pub(crate) fn rank_numbered(&self, number: i64) -> Option<usize> {
+        self.ranks.binary_search_by_key(&Some(number), |rank| rank.number).ok()
+    }
+
+    /// How many ranks the job is known to have had.
+    pub(crate) fn size(&self) -> usize {
+        self.ranks.len().max(self.world_size.unwrap_or(0).max(0) as usize)
+    }
+
+    pub(crate) fn lacks_ranks(&self) -> bool {
+        self.ranks.len() < self.size()
+    }
+
+    /// The share of exchanges whose other members were found.
+    pub(crate) fn matched_share(&self) -> f64 {
+        self.ops.iter().filter(|op| op.matched.is_some()).count() as f64 / self.ops.len().max(1) as f64
+    }
+
+    /// The ranks that took part in a match, each once and in order.
+    pub(crate) fn members(&self, matched: &Match) -> Vec<usize> {
+        let mut members: Vec<usize> = matched.ops.iter().map(|&op| self.ops[op].rank).collect();
+        members.dedup();
+        members
+    }
+
+    /// The member that came last.
+    pub(crate) fn latecomer(&self, matched: &Match) -> usize {
+        let shortest = matched.ops.iter().map(|&op| &self.ops[op]).min_by(|a, b| a.duration.total_cmp(&b.duration));
+        shortest.map_or(0, |op| op.rank)
+    }
+
+    fn add_match(&mut self, mut ops: Vec<usize>, basis: Basis) {
+        ops.sort_unstable();
+        if ops.first().map(|&op| self.ops[op].rank) == ops.last().map(|&op| self.ops[op].rank) {
+            return;
+        }
+        ops.iter().for_each(|&op| self.ops[op].matched = Some(self.matches.len()));
+        self.matches.push(Match { transfer: stats::min(ops.iter().map(|&op| self.ops[op].duration)), ops, basis });
+    }
+}
+
+/// A map that keeps the order of insertion, so that results never depend on hashing.
+pub(crate) type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+
+/// Sorts `items` into lists by key, in the order in which the keys first come.
+pub(crate) fn group_by<K: std::hash::Hash + Eq, T>(items: impl IntoIterator<Item = (K, T)>) -> OrderedMap<K, Vec<T>> {
+    let mut groups: OrderedMap<K, Vec<T>> = OrderedMap::default();
+    items.into_iter().for_each(|(key, item)| groups.entry(key).or_default().push(item));
+    groups
+}

@@ -1,0 +1,129 @@
+//! Matches the exchanges that carry no sequence number, by the fact that all members end together.
+//!
+//! How closely they do depends on the hardware, while unrelated groups in lockstep end nearly together too.
+//! So several tolerances are tried, and the tightest wins at which the same groups come up step after step.
+
+use super::matching::in_order;
+use super::{Basis, Job, Op, group_by};
+use crate::stats;
+
+#[derive(Clone, Copy)]
+enum Rule {
+    /// Each member ends within so many nanoseconds of another.
+    Within(f64),
+    /// Each member ends within a good part of the transfer of another.
+    Loosely,
+    /// The members are at the same place in the step, and under way at the same time.
+    InOrder,
+}
+
+const UNKNOWN_GROUP: [Rule; 6] =
+    [Rule::Within(2e3), Rule::Within(10e3), Rule::Within(50e3), Rule::Within(250e3), Rule::Loosely, Rule::InOrder];
+const KNOWN_GROUP: [Rule; 2] = [Rule::InOrder, Rule::Loosely];
+const SENDS: [Rule; 5] =
+    [Rule::Within(2e3), Rule::Within(10e3), Rule::Within(50e3), Rule::Within(250e3), Rule::Loosely];
+
+/// How far one member may seem to start after another has ended, by what is left of the clocks' difference.
+pub(crate) const CLOCK_SLACK_NS: f64 = 200e3;
+
+pub(super) fn by_end_time(job: &mut Job) {
+    let family = |op: &Op| {
+        let own = job.ranks[op.rank].number;
+        let link = op.peer.filter(|_| op.is_p2p).map(|peer| (own.min(Some(peer)), own.max(Some(peer))));
+        (op.comm.filter(|_| link.is_none()), (!op.is_p2p).then_some(op.name), link)
+    };
+    let unmatched = job.ops.iter().enumerate().filter(|(_, op)| op.matched.is_none());
+    let first_inferred = job.matches.len();
+    for ((comm, name, link), mut ops) in group_by(unmatched.map(|(index, op)| (family(op), index))) {
+        let (rules, basis): (&[Rule], _) = match (comm, name, link) {
+            (Some(_), Some(_), _) | (_, _, Some(_)) => (&KNOWN_GROUP, Basis::Recorded),
+            (None, Some(_), _) => (&UNKNOWN_GROUP, Basis::EndTime),
+            (_, None, None) => (&SENDS, Basis::EndTime),
+        };
+        ops.sort_by(|&a, &b| job.ops[a].end().total_cmp(&job.ops[b].end()));
+        let coverage =
+            |rule: &Rule| recurring(job, clusters(job, &ops, *rule)).iter().map(Vec::len).sum::<usize>() as f64;
+        let coverages: Vec<f64> = rules.iter().map(coverage).collect();
+        let best = stats::max(coverages.iter().copied());
+        let tightest = coverages.iter().position(|&coverage| coverage >= 0.95 * best).unwrap_or(0);
+        let passes = rules[tightest..].iter().map(|rule| (*rule, true));
+        for (rule, must_recur) in passes.chain([(Rule::Loosely, false)]) {
+            let found = clusters(job, &ops, rule);
+            let found = if must_recur { recurring(job, found) } else { found };
+            found.into_iter().for_each(|cluster| job.add_match(cluster, basis));
+            ops.retain(|&op| job.ops[op].matched.is_none());
+        }
+    }
+    cap_transfers(job, first_inferred);
+}
+
+/// `ops` must be sorted by end.
+fn clusters(job: &Job, ops: &[usize], rule: Rule) -> Vec<Vec<usize>> {
+    if let Rule::InOrder = rule {
+        let mut ops = ops.to_vec();
+        ops.sort_unstable();
+        let steps = group_by(ops.into_iter().map(|op| (job.ops[op].step, op)));
+        return steps.values().flat_map(|ops| in_order(job, ops)).filter(|ops| overlap(job, ops)).collect();
+    }
+    let mut found: Vec<Vec<usize>> = Vec::new();
+    let mut last_cluster_of_rank = foldhash::HashMap::default();
+    let mut shortest = 0.0;
+    for &index in ops {
+        let op = &job.ops[index];
+        let joins = found.last().is_some_and(|cluster| {
+            let (first, last) = (&job.ops[cluster[0]], &job.ops[cluster[cluster.len() - 1]]);
+            let tolerance = if let Rule::Within(ns) = rule { ns } else { loose_tolerance(op.duration.min(shortest)) };
+            op.end() - last.end() <= tolerance
+                && op.start <= first.end() + tolerance.min(CLOCK_SLACK_NS)
+                && last_cluster_of_rank.get(&op.rank) != Some(&found.len())
+        });
+        match found.last_mut().filter(|_| joins) {
+            Some(cluster) => cluster.push(index),
+            None => found.push(vec![index]),
+        }
+        shortest = if joins { op.duration.min(shortest) } else { op.duration };
+        last_cluster_of_rank.insert(op.rank, found.len());
+    }
+    found
+}
+
+fn loose_tolerance(transfer: f64) -> f64 {
+    f64::max(0.3 * transfer, 300e3)
+}
+
+fn overlap(job: &Job, ops: &[usize]) -> bool {
+    let moments = |moment: fn(&Op) -> f64| ops.iter().map(move |&op| moment(&job.ops[op]));
+    stats::max(moments(|op| op.start)) <= stats::min(moments(Op::end)) + CLOCK_SLACK_NS
+}
+
+/// The clusters of two or more whose members meet in at least half of the steps.
+fn recurring(job: &Job, mut clusters: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
+    clusters.retain(|cluster| cluster.len() > 1);
+    clusters.iter_mut().for_each(|cluster| cluster.sort_unstable());
+    let members = |cluster: &[usize]| cluster.iter().map(|&op| job.ops[op].rank).collect::<Vec<_>>();
+    let groups = group_by(clusters.into_iter().map(|cluster| (members(&cluster), cluster)));
+    groups.into_values().filter(|meetings| 2 * meetings.len() >= job.steps.len()).flatten().collect()
+}
+
+/// If a group was taken for two, the half without the latecomer would show its wait as a slow transfer.
+/// So a match is given the transfer of any much shorter one that ends with it.
+fn cap_transfers(job: &mut Job, first_inferred: usize) {
+    const NEIGHBOURS: usize = 8;
+    let op_of = |index: usize| &job.ops[job.matches[index].ops[0]];
+    let mut order: Vec<usize> =
+        (first_inferred..job.matches.len()).filter(|&index| job.matches[index].basis == Basis::EndTime).collect();
+    order.sort_by(|&a, &b| op_of(a).end().total_cmp(&op_of(b).end()));
+    let capped = |(position, &index): (usize, &usize)| {
+        let (own, transfer) = (op_of(index), job.matches[index].transfer);
+        let nearby = order[position.saturating_sub(NEIGHBOURS)..].iter().take(2 * NEIGHBOURS + 1);
+        let twins = nearby.filter(|&&other| op_of(other).name == own.name && op_of(other).bytes == own.bytes);
+        let explains = |&&other: &&usize| {
+            let theirs = job.matches[other].transfer;
+            theirs < 0.5 * transfer && (op_of(other).end() - own.end()).abs() <= 0.3 * theirs
+        };
+        (index, stats::min(twins.filter(explains).map(|&other| job.matches[other].transfer).chain([transfer])))
+    };
+    for (index, transfer) in order.iter().enumerate().map(capped).collect::<Vec<_>>() {
+        job.matches[index].transfer = transfer;
+    }
+}

@@ -1,0 +1,76 @@
+//! Strings as small numbers, and columns that may be missing.
+
+use arrow::array::{Array, Int64Array, RecordBatch};
+use lagline_core::Result;
+use lagline_core::columns::{self, Texts};
+
+use crate::table::Text;
+use crate::vocabulary::Meaning;
+
+/// A string in [`Names`]. The numbers follow the order of arrival, so results must never be sorted by them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Name(u32);
+
+#[derive(Clone, Default)]
+pub(crate) struct Names {
+    known: foldhash::HashMap<Text, Name>,
+    entries: Vec<(Text, Meaning)>,
+}
+
+impl Names {
+    pub(crate) fn intern(&mut self, text: &str) -> Name {
+        if let Some(&name) = self.known.get(text) {
+            return name;
+        }
+        let (name, text) = (Name(self.entries.len() as u32), Text::from(text));
+        self.known.insert(text.clone(), name);
+        self.entries.push((text.clone(), Meaning::of(&text)));
+        name
+    }
+
+    pub(crate) fn text(&self, name: Name) -> &Text {
+        &self.entries[name.0 as usize].0
+    }
+
+    pub(crate) fn shared(&self, name: Option<Name>) -> Option<Text> {
+        name.map(|name| self.text(name).clone())
+    }
+
+    pub(crate) fn meaning(&self, name: Name) -> Meaning {
+        self.entries[name.0 as usize].1
+    }
+}
+
+/// A string column whose values are interned once for each dictionary entry. A missing column is all nulls.
+pub(crate) struct NameColumn {
+    texts: Option<Texts>,
+    interned: Vec<Option<Name>>,
+}
+
+impl NameColumn {
+    pub(crate) fn new(batch: &RecordBatch, column: &str) -> Result<Self> {
+        let texts = batch.column_by_name(column).map(|_| columns::texts(batch, column)).transpose()?;
+        Ok(Self { interned: vec![None; texts.as_ref().map_or(0, |texts| texts.dictionary().len())], texts })
+    }
+
+    #[inline]
+    pub(crate) fn get(&mut self, row: usize, names: &mut Names) -> Option<Name> {
+        let texts = self.texts.as_ref()?;
+        let code = texts.code(row)?;
+        Some(*self.interned[code].get_or_insert_with(|| names.intern(texts.dictionary().value(code))))
+    }
+}
+
+/// An integer column. A missing column is all nulls.
+pub(crate) struct IntegerColumn(Option<Int64Array>);
+
+impl IntegerColumn {
+    pub(crate) fn new(batch: &RecordBatch, column: &str) -> Result<Self> {
+        Ok(Self(batch.column_by_name(column).map(|_| columns::integers(batch, column)).transpose()?))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, row: usize) -> Option<i64> {
+        self.0.as_ref().filter(|values| values.is_valid(row)).map(|values| values.value(row))
+    }
+}

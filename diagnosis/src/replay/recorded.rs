@@ -1,0 +1,187 @@
+//! The dependencies of a recorded job, read off its timeline.
+//!
+//! Each task takes as long as it was seen to take after the last thing it waited for, so playing
+//! them unchanged gives the recording again.
+
+use super::Remedy;
+use super::dependencies::{Dependencies, Playbook, Task};
+use crate::job::{CLOCK_SLACK_NS, Grid, Job, Op};
+use crate::stats;
+
+/// An operation that starts this soon after the one before it on its stream was only waiting its turn.
+const QUEUED_WITHIN_NS: f64 = 50e3;
+/// Times that are meant to be equal differ by rounding.
+const SAME_MOMENT_NS: f64 = 1.0;
+
+pub(super) struct Recorded {
+    playbook: Playbook,
+    durations: Vec<f64>,
+    tasks: Tasks,
+}
+
+#[derive(Default)]
+struct Tasks {
+    /// For each operation, its start and its end.
+    ops: Vec<(Task, Task)>,
+    /// For each recorded cell, by rank and step.
+    cells: Vec<CellTasks>,
+}
+
+struct CellTasks {
+    rank: usize,
+    step: usize,
+    start: Task,
+    pieces: Vec<Task>,
+    end: Task,
+}
+
+#[derive(Default)]
+struct Builder {
+    dependencies: Dependencies,
+    /// When each task was seen to finish.
+    moments: Vec<f64>,
+    tasks: Tasks,
+}
+
+/// Where one rank has got to, while its timeline is read.
+struct Progress {
+    /// The last task of its own time.
+    own: Option<Task>,
+    next_op: usize,
+    /// Operations that it has started and not yet waited for.
+    pending: Vec<usize>,
+    last_on_stream: foldhash::HashMap<i32, usize>,
+}
+
+impl Recorded {
+    pub(super) fn new(job: &Job) -> Self {
+        let mut builder = Builder::default();
+        for op in &job.ops {
+            let (start, end) = (builder.task(op.start, None), builder.task(op.end(), None));
+            builder.dependencies.wait(end, start);
+            builder.tasks.ops.push((start, end));
+        }
+        (0..job.ranks.len()).for_each(|rank| builder.add_rank(job, rank));
+        job.matches.iter().for_each(|matched| builder.add_match(job, &matched.ops));
+
+        let Builder { dependencies, moments, tasks } = builder;
+        let playbook = dependencies.into_playbook(|task| moments[task as usize]);
+        let durations = (0..).zip(&moments).map(|(task, moment)| moment - playbook.start(task, &moments)).collect();
+        Self { playbook, durations, tasks }
+    }
+
+    pub(super) fn step_times(&self, job: &Job, remedy: &Remedy) -> Vec<f64> {
+        let mut durations = self.durations.clone();
+        for tasks in &self.tasks.cells {
+            let Some(cell) = job.cell(tasks.rank, tasks.step) else { continue };
+            for ((&task, piece), length) in
+                tasks.pieces.iter().zip(&cell.pieces).zip(remedy.piece_lengths(tasks.rank, tasks.step, cell))
+            {
+                durations[task as usize] += length - (piece.end() - piece.start);
+            }
+        }
+        for (matched, scale) in job.matches.iter().zip(&remedy.transfer_scale).filter(|(_, scale)| **scale != 1.0) {
+            for &op in &matched.ops {
+                durations[self.tasks.ops[op].1 as usize] -= matched.transfer * (1.0 - scale);
+            }
+        }
+        let finishes = self.playbook.play(&durations);
+        let mut bounds = Grid::from_fn(job.steps.len(), 2, |_, _| f64::NAN);
+        for cell in &self.tasks.cells {
+            for (latest, task) in bounds[cell.step].iter_mut().zip([cell.start, cell.end]) {
+                *latest = latest.max(finishes[task as usize]);
+            }
+        }
+        (0..job.steps.len()).map(|step| bounds[step][1] - bounds[step][0]).collect()
+    }
+}
+
+impl Builder {
+    fn task(&mut self, moment: f64, after: Option<Task>) -> Task {
+        let task = self.dependencies.add_task();
+        self.moments.push(moment);
+        after.into_iter().for_each(|after| self.dependencies.wait(task, after));
+        task
+    }
+
+    fn add_rank(&mut self, job: &Job, rank: usize) {
+        let ops = job.ranks[rank].ops.clone();
+        let mut progress =
+            Progress { own: None, next_op: ops.start, pending: Vec::new(), last_on_stream: Default::default() };
+        let all_ops = &job.ops[..ops.end];
+        let mut cells: Vec<_> = (0..job.steps.len()).filter_map(|step| Some((step, job.cell(rank, step)?))).collect();
+        cells.sort_by(|a, b| a.1.start.total_cmp(&b.1.start));
+        for (step, cell) in cells {
+            let start = self.resume(all_ops, &mut progress, cell.start);
+            let mut pieces = Vec::with_capacity(cell.pieces.len());
+            for piece in &cell.pieces {
+                let was_blocked =
+                    progress.own.is_none_or(|own| self.moments[own as usize] + SAME_MOMENT_NS < piece.start);
+                if was_blocked {
+                    self.resume(all_ops, &mut progress, piece.start);
+                }
+                self.start_ops(all_ops, &mut progress, piece.start + SAME_MOMENT_NS);
+                let task = self.task(piece.end(), progress.own);
+                progress.own = Some(task);
+                pieces.push(task);
+            }
+            let end = self.resume(all_ops, &mut progress, cell.end());
+            self.tasks.cells.push(CellTasks { rank, step, start, pieces, end });
+        }
+        self.start_ops(all_ops, &mut progress, f64::INFINITY);
+    }
+
+    /// The rank goes on at `moment`, having waited for every operation that had ended by then.
+    fn resume(&mut self, ops: &[Op], progress: &mut Progress, moment: f64) -> Task {
+        self.start_ops(ops, progress, moment - SAME_MOMENT_NS);
+        let task = self.task(moment, progress.own);
+        for op in progress.pending.extract_if(.., |op| ops[*op].end() <= moment + SAME_MOMENT_NS) {
+            self.dependencies.wait(task, self.tasks.ops[op].1);
+        }
+        progress.own = Some(task);
+        task
+    }
+
+    fn start_ops(&mut self, ops: &[Op], progress: &mut Progress, before: f64) {
+        while let Some(op) = ops.get(progress.next_op).filter(|op| op.start < before) {
+            let (index, start) = (progress.next_op, self.tasks.ops[progress.next_op].0);
+            let has_ended = |earlier: &usize| ops[*earlier].end() <= op.start + SAME_MOMENT_NS;
+            let on_stream = progress.last_on_stream.insert(op.stream, index).filter(has_ended);
+            let own_until = progress.own.map_or(f64::MIN, |own| self.moments[own as usize]);
+            let while_blocked = progress
+                .pending
+                .iter()
+                .rev()
+                .take(8)
+                .copied()
+                .filter(|earlier| has_ended(earlier) && ops[*earlier].end() > own_until);
+            for earlier in while_blocked.chain(on_stream) {
+                self.dependencies.wait(start, self.tasks.ops[earlier].1);
+            }
+            // When an operation in the middle of a queue was asked for does not show: it was earlier than it started.
+            let follows =
+                |later: &Op, earlier: &Op| (-SAME_MOMENT_NS..QUEUED_WITHIN_NS).contains(&(later.start - earlier.end()));
+            let next = ops[index + 1..].iter().take(8).find(|next| next.stream == op.stream);
+            let is_queued = on_stream.is_some_and(|earlier| follows(op, &ops[earlier]))
+                && next.is_some_and(|next| follows(next, op));
+            if let Some(own) = progress.own.filter(|_| !is_queued || op.is_p2p) {
+                self.dependencies.wait(start, own);
+            }
+            progress.pending.push(index);
+            progress.next_op += 1;
+        }
+    }
+
+    /// No member ends before the last one has started, save those that were seen to, such as a buffered send.
+    fn add_match(&mut self, job: &Job, ops: &[usize]) {
+        let latest_start = stats::max(ops.iter().map(|&op| job.ops[op].start));
+        let all_here = self.task(latest_start, None);
+        for &op in ops {
+            let (start, end) = self.tasks.ops[op];
+            self.dependencies.wait(all_here, start);
+            if job.ops[op].end() + CLOCK_SLACK_NS >= latest_start {
+                self.dependencies.wait(end, all_here);
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! What the job would have been like without a fault.
+
+use crate::job::{Cell, Grid, Job, OrderedMap, Piece};
+
+/// One change to what was recorded.
+#[derive(Clone, Copy)]
+pub(crate) enum Fix {
+    ScaleWork {
+        rank: usize,
+        step: usize,
+        by: f64,
+    },
+    CutIdle {
+        rank: usize,
+        step: usize,
+        ns: f64,
+    },
+    ScaleTransfer {
+        matched: usize,
+        by: f64,
+    },
+    /// Time that no part of the step explains.
+    CutStep {
+        step: usize,
+        ns: f64,
+    },
+    /// Gives the microbatches of each rank and step equal shares of its work.
+    EvenMicrobatches,
+}
+
+/// Fixes, added up.
+#[derive(Clone)]
+pub(crate) struct Remedy {
+    pub(crate) work_scale: Grid,
+    pub(crate) idle_cut: Grid,
+    pub(crate) transfer_scale: Vec<f64>,
+    pub(super) step_cut: Vec<f64>,
+    evens_microbatches: bool,
+}
+
+impl Remedy {
+    pub(crate) fn new<'a>(job: &Job, fixes: impl IntoIterator<Item = &'a Fix>) -> Self {
+        let filled = |value| Grid::from_fn(job.ranks.len(), job.steps.len(), |_, _| value);
+        let mut remedy = Self {
+            work_scale: filled(1.0),
+            idle_cut: filled(0.0),
+            transfer_scale: vec![1.0; job.matches.len()],
+            step_cut: vec![0.0; job.steps.len()],
+            evens_microbatches: false,
+        };
+        fixes.into_iter().for_each(|fix| remedy.add(fix));
+        remedy
+    }
+
+    /// A fix whose figure is missing changes nothing.
+    pub(crate) fn add(&mut self, fix: &Fix) {
+        match *fix {
+            Fix::ScaleWork { rank, step, by } if by.is_finite() => self.work_scale[rank][step] *= by.max(0.0),
+            Fix::CutIdle { rank, step, ns } if ns > 0.0 => self.idle_cut[rank][step] += ns,
+            Fix::ScaleTransfer { matched, by } if by.is_finite() => self.transfer_scale[matched] *= by.max(0.0),
+            Fix::CutStep { step, ns } if ns > 0.0 => self.step_cut[step] += ns,
+            Fix::EvenMicrobatches => self.evens_microbatches = true,
+            _ => {}
+        }
+    }
+
+    /// How long each piece of a cell takes. Hidden waits are left out: the replay finds out who waits.
+    pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell) -> Vec<f64> {
+        let work = match self.evens_microbatches {
+            true => evened(&cell.pieces),
+            false => cell.pieces.iter().map(|piece| piece.busy).collect(),
+        };
+        let ceiling = idle_ceiling(&cell.pieces, self.idle_cut[rank][step]);
+        std::iter::zip(work, &cell.pieces)
+            .map(|(work, piece)| work * self.work_scale[rank][step] + piece.idle.min(ceiling))
+            .collect()
+    }
+}
+
+/// A stall sits in the longest gaps, so idle time is cut from the top: to this length.
+fn idle_ceiling(pieces: &[Piece], cut: f64) -> f64 {
+    if cut <= 0.0 {
+        return f64::INFINITY;
+    }
+    let idle = crate::stats::sorted(pieces.iter().map(|piece| piece.idle));
+    let mut above = 0.0;
+    for (index, length) in idle.iter().enumerate().rev() {
+        above += length;
+        let ceiling = (above - cut) / (idle.len() - index) as f64;
+        if index == 0 || ceiling >= idle[index - 1] {
+            return ceiling.max(0.0);
+        }
+    }
+    0.0
+}
+
+/// The work of each piece, if all microbatches took equally long in each phase.
+fn evened(pieces: &[Piece]) -> Vec<f64> {
+    let mut phases: OrderedMap<_, OrderedMap<i32, f64>> = OrderedMap::default();
+    for piece in pieces.iter().filter(|piece| piece.busy > 0.0) {
+        if let Some(microbatch) = piece.microbatch {
+            *phases.entry(piece.name).or_default().entry(microbatch).or_default() += piece.busy;
+        }
+    }
+    let scale = |piece: &Piece| {
+        let totals = phases.get(&piece.name)?;
+        Some(totals.values().sum::<f64>() / totals.len() as f64 / totals.get(&piece.microbatch?)?)
+    };
+    pieces.iter().map(|piece| piece.busy * scale(piece).unwrap_or(1.0)).collect()
+}

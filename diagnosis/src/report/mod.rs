@@ -1,0 +1,207 @@
+//! What a diagnosis says. These types serialize to the JSON that `lagline diagnose --format json` prints.
+
+mod text;
+
+use serde::{Deserialize, Serialize};
+
+/// The version of the JSON form. Fields may be added without changing it.
+const FORMAT_VERSION: u32 = 1;
+
+/// The diagnosis of one or more jobs. Its `Display` is the text report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of the JSON form.
+    pub format_version: u32,
+    /// The worst verdict of any job.
+    pub verdict: Verdict,
+    /// The jobs, by name.
+    pub jobs: Vec<JobSummary>,
+    /// One for each fault, the costliest first.
+    pub findings: Vec<Finding>,
+    /// What is slow but normal, or too slight to act on.
+    pub notes: Vec<Note>,
+}
+
+impl Report {
+    pub(crate) fn of_job(job: JobSummary, findings: Vec<Finding>, notes: Vec<Note>) -> Self {
+        Self { format_version: FORMAT_VERSION, verdict: job.verdict, jobs: vec![job], findings, notes }
+    }
+
+    pub(crate) fn joined(mut reports: Vec<Report>) -> Self {
+        reports.sort_by(|a, b| a.jobs.first().map(|job| &job.job).cmp(&b.jobs.first().map(|job| &job.job)));
+        let verdict = reports.iter().map(|report| report.verdict).max().unwrap_or(Verdict::Inconclusive);
+        let mut all =
+            Self { format_version: FORMAT_VERSION, verdict, jobs: Vec::new(), findings: Vec::new(), notes: Vec::new() };
+        for report in reports {
+            all.jobs.extend(report.jobs);
+            all.findings.extend(report.findings);
+            all.notes.extend(report.notes);
+        }
+        all.findings.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+        all
+    }
+}
+
+/// Declares a public enum that is written as these words, in JSON, in SQL and in text.
+macro_rules! words {
+    ($(#[$doc:meta])* enum $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$about])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl $name {
+            /// Its spelling in JSON and SQL.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+    };
+}
+
+words! {
+    /// The answer in one word.
+    enum Verdict {
+        /// No fault, and enough was recorded to say so.
+        Healthy = "healthy",
+        /// No fault was found, but too few ranks or steps were recorded to rule one out.
+        Inconclusive = "inconclusive",
+        /// There is at least one finding.
+        Problem = "problem",
+    }
+}
+
+words! {
+    /// Why a job is slow.
+    enum Cause {
+        /// A device takes longer over the same work.
+        Compute = "compute",
+        /// Transfers are slow once all members have arrived.
+        Communication = "communication",
+        /// A CPU keeps its device waiting.
+        Host = "host",
+        /// A pipeline stage has more work than the others.
+        StageImbalance = "stage_imbalance",
+        /// Ranks or microbatches get unequal work.
+        DataImbalance = "data_imbalance",
+        /// A rank never arrived at a collective.
+        Hang = "hang",
+        /// The data shows when, or who, but not why.
+        Slowdown = "slowdown",
+    }
+}
+
+words! {
+    /// How a fault lies in time.
+    enum Pattern {
+        /// From the first recorded step.
+        Persistent = "persistent",
+        /// From a later step.
+        Onset = "onset",
+        /// In some steps only.
+        Intermittent = "intermittent",
+    }
+}
+
+/// One job, healthy or not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobSummary {
+    /// The job's name.
+    pub job: String,
+    /// The verdict on this job.
+    pub verdict: Verdict,
+    /// How many ranks were seen.
+    pub ranks: usize,
+    /// How many ranks it has, where that was recorded.
+    pub world_size: Option<i64>,
+    /// How many steps were seen.
+    pub steps: usize,
+    /// The first of them.
+    pub first_step: Option<i64>,
+    /// The last of them.
+    pub last_step: Option<i64>,
+    /// The median step.
+    pub step_ms: Option<f64>,
+    /// The actual time over the time with no straggling, where that can be known.
+    pub slowdown: Option<f64>,
+    /// How a step divides, where more than its length was recorded.
+    pub split: Option<Split>,
+    /// What the diagnosis rests on, and what it lacks.
+    pub trust: Vec<String>,
+    /// What to record in order to learn more.
+    pub advice: Option<String>,
+}
+
+/// The shares of all ranks' time, which add up to 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Split {
+    /// Computing.
+    pub busy: f64,
+    /// With nothing to do, because the host is late.
+    pub idle: f64,
+    /// Waiting for other ranks.
+    pub wait: f64,
+    /// Moving data, with no computing to hide it.
+    pub transfer: f64,
+}
+
+/// One fault.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The job that has it.
+    pub job: String,
+    /// Why.
+    pub cause: Cause,
+    /// The culprits, never those who wait. Empty if they cannot be known, or if all ranks are alike.
+    pub ranks: Vec<i64>,
+    /// The machines of those ranks, each once.
+    pub hosts: Vec<String>,
+    /// The device of each of those ranks on its machine; empty unless all are known.
+    pub devices: Vec<i64>,
+    /// The first step that has it.
+    pub first_step: Option<i64>,
+    /// The last step that has it.
+    pub last_step: Option<i64>,
+    /// Every step that has it, for an intermittent fault.
+    pub steps: Vec<i64>,
+    /// How it lies in time.
+    pub pattern: Pattern,
+    /// The kernels, phases or host functions that carry the excess, most of it first.
+    pub names: Vec<String>,
+    /// The slow thing's time over its normal time: the work, the transfer or else the step.
+    pub ratio: f64,
+    /// The share of the observed time that fixing it would save, from 0 to 1.
+    pub cost: f64,
+    /// Who and what, in one sentence.
+    pub summary: String,
+    /// Its symptoms.
+    pub evidence: Vec<String>,
+    /// The other causes that the data speaks against.
+    pub ruled_out: Vec<String>,
+    /// A query over the same input that shows the evidence.
+    pub sql: String,
+    /// What to try, and whether draining a machine would help.
+    pub advice: String,
+}
+
+/// Something slow that is no fault.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Note {
+    /// The job it is about.
+    pub job: String,
+    /// `warm_up`, `evaluation`, `checkpoint`, `extra_work`, `slight`, `blips`, `communication` or `idle`.
+    pub kind: String,
+    /// The steps it is about, unless it is about a range or all of them.
+    pub steps: Vec<i64>,
+    /// What it says.
+    pub text: String,
+}

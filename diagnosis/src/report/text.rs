@@ -1,0 +1,92 @@
+//! The report as text for a terminal.
+
+use std::fmt::{self, Display, Formatter};
+
+use lagline_core::printable;
+
+use super::{Finding, JobSummary, Report, Verdict};
+use crate::describe::words::{counted, duration, percent};
+
+const LABEL_WIDTH: usize = 7;
+const LINE_WIDTH: usize = 110;
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (index, job) in self.jobs.iter().enumerate() {
+            if index > 0 {
+                writeln!(f, "\n{}\n", "-".repeat(LINE_WIDTH))?;
+            }
+            self.write_job(f, job)?;
+        }
+        Ok(())
+    }
+}
+
+impl Report {
+    fn write_job(&self, f: &mut Formatter<'_>, job: &JobSummary) -> fmt::Result {
+        let findings: Vec<&Finding> = self.findings.iter().filter(|finding| finding.job == job.job).collect();
+        match job.verdict {
+            Verdict::Problem => writeln!(f, "PROBLEM: {}", counted(findings.len(), "finding"))?,
+            Verdict::Healthy => writeln!(f, "HEALTHY: no straggler")?,
+            Verdict::Inconclusive => {
+                writeln!(f, "INCONCLUSIVE: no straggler found, but too little was recorded to rule one out")?
+            }
+        }
+        field(f, "Job", [&outline(job)])?;
+        if let Some(split) = job.split {
+            let parts =
+                [(split.busy, "busy"), (split.idle, "idle"), (split.wait, "wait"), (split.transfer, "transfer")];
+            field(f, "Step", [&parts.map(|(share, part)| format!("{} {part}", percent(share))).join(", ")])?;
+        }
+        for finding in findings {
+            writeln!(f)?;
+            write_finding(f, finding)?;
+        }
+        writeln!(f)?;
+        field(f, "Trust", [&job.trust.join("; ")])?;
+        field(f, "Note", self.notes.iter().filter(|note| note.job == job.job).map(|note| &note.text))?;
+        field(f, "Record", &job.advice)
+    }
+}
+
+fn outline(job: &JobSummary) -> String {
+    let mut parts = vec![counted(job.ranks, "rank")];
+    match job.first_step.zip(job.last_step) {
+        Some((first, last)) if first == last => parts.push(format!("step {first}")),
+        Some((first, last)) => parts.push(format!("steps {first}-{last}")),
+        None => parts.push("no steps".into()),
+    }
+    parts.extend(job.step_ms.map(|ms| format!("{} a step", duration(ms * 1e6))));
+    parts.extend(
+        job.slowdown
+            .filter(|slowdown| *slowdown >= 1.005)
+            .map(|slowdown| format!("{slowdown:.2}x as long as it need take")),
+    );
+    format!("{} ({})", parts.join(", "), job.job)
+}
+
+fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
+    field(f, "Who", [&finding.summary])?;
+    field(f, "Why", &finding.evidence)?;
+    field(f, "Not", &finding.ruled_out)?;
+    field(f, "Cost", [&format!("{} of the job's time (cause: {})", percent(finding.cost), finding.cause.as_str())])?;
+    field(f, "Next", [&finding.advice])?;
+    // On one line, so that it can be copied.
+    writeln!(f, "{:LABEL_WIDTH$}{}", "SQL", printable(&finding.sql))
+}
+
+/// Writes paragraphs under one label, wrapped.
+fn field<'a>(f: &mut Formatter<'_>, mut label: &str, paragraphs: impl IntoIterator<Item = &'a String>) -> fmt::Result {
+    for paragraph in paragraphs {
+        let mut line = String::new();
+        for word in printable(paragraph).split(' ') {
+            if !line.is_empty() && LABEL_WIDTH + line.chars().count() + word.chars().count() >= LINE_WIDTH {
+                writeln!(f, "{:LABEL_WIDTH$}{line}", std::mem::take(&mut label))?;
+                line = " ".into();
+            }
+            line.extend((!line.is_empty()).then_some(" ").into_iter().chain([word]));
+        }
+        writeln!(f, "{:LABEL_WIDTH$}{line}", std::mem::take(&mut label))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,315 @@
+//! The steps of the diagnosis as tables.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use lagline_core::{Error, Result};
+use serde::Deserialize;
+
+use crate::describe;
+use crate::examination::examine;
+use crate::job::{Basis, Job};
+use crate::report::{Finding, JobSummary, Note};
+use crate::table::{Row, Text, table};
+
+const BATCH_ROWS: usize = 16_384;
+
+/// Which step of the diagnosis to emit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Table {
+    Ranks,
+    Collectives,
+    StepProfiles,
+    Signals,
+    #[default]
+    Findings,
+    Notes,
+    Jobs,
+    Reports,
+}
+
+impl Table {
+    pub(crate) const NAMES: [&str; 8] =
+        ["ranks", "collectives", "step_profiles", "signals", "findings", "notes", "jobs", "reports"];
+
+    pub(crate) fn schema(self) -> SchemaRef {
+        match self {
+            Self::Ranks => RankRow::schema(),
+            Self::Collectives => CollectiveRow::schema(),
+            Self::StepProfiles => ProfileRow::schema(),
+            Self::Signals => SignalRow::schema(),
+            Self::Findings => FindingRow::schema(),
+            Self::Notes => NoteRow::schema(),
+            Self::Jobs => JobRow::schema(),
+            Self::Reports => ReportRow::schema(),
+        }
+    }
+
+    pub(crate) fn batches(self, job: &Job, least_cost: f64) -> Result<Vec<RecordBatch>> {
+        let report = || describe::report(job, &examine(job, least_cost));
+        match self {
+            Self::Ranks => batches(ranks(job)),
+            Self::Collectives => batches(collectives(job)),
+            Self::StepProfiles => batches(profiles(job)),
+            Self::Signals => batches(signals(job, least_cost)),
+            Self::Findings => batches(report().findings.into_iter().map(FindingRow::from)),
+            Self::Notes => batches(report().notes.into_iter().map(NoteRow::from)),
+            Self::Jobs => batches(report().jobs.into_iter().map(JobRow::from)),
+            Self::Reports => {
+                let report = serde_json::to_string(&report()).map_err(Error::other)?;
+                batches([ReportRow { job: job.name.clone(), report }].into_iter())
+            }
+        }
+    }
+}
+
+fn batches<R: Row>(mut rows: impl Iterator<Item = R>) -> Result<Vec<RecordBatch>> {
+    let next = || Some(rows.by_ref().take(BATCH_ROWS).collect::<Vec<R>>()).filter(|rows| !rows.is_empty());
+    std::iter::from_fn(next).map(|rows| R::batch(&rows)).collect()
+}
+
+fn whole(ns: f64) -> i64 {
+    ns.round() as i64
+}
+
+table! {
+    struct RankRow {
+        job: Option<Text>,
+        rank: Option<i64>,
+        host: Option<Text>,
+        device: Option<i64>,
+        stage: Option<i64>,
+        depth: &'static str,
+        steps: i64,
+        clock_offset_ns: i64,
+    }
+}
+
+fn ranks(job: &Job) -> impl Iterator<Item = RankRow> {
+    let name = Text::from(job.name.as_str());
+    job.ranks.iter().map(move |rank| RankRow {
+        job: Some(name.clone()),
+        rank: rank.number,
+        host: job.names.shared(rank.host),
+        device: rank.device,
+        stage: rank.stage,
+        depth: rank.depth.as_str(),
+        steps: rank.cells.iter().flatten().count() as i64,
+        clock_offset_ns: whole(rank.clock_offset),
+    })
+}
+
+table! {
+    struct CollectiveRow {
+        job: Option<Text>,
+        rank: Option<i64>,
+        step: i64,
+        kind: &'static str,
+        name: Option<Text>,
+        comm: Option<Text>,
+        seq: Option<i64>,
+        bytes: Option<i64>,
+        match_id: Option<i64>,
+        matched_by: Option<&'static str>,
+        members: Option<i64>,
+        late_rank: Option<i64>,
+        duration_ns: i64,
+        wait_ns: Option<i64>,
+        transfer_ns: Option<i64>,
+        exposed_ns: i64,
+    }
+}
+
+fn collectives(job: &Job) -> impl Iterator<Item = CollectiveRow> {
+    let name = Text::from(job.name.as_str());
+    let latecomers: Vec<usize> = job.matches.iter().map(|matched| job.latecomer(matched)).collect();
+    job.ops.iter().map(move |op| {
+        let matched = op.matched.map(|index| &job.matches[index]);
+        CollectiveRow {
+            job: Some(name.clone()),
+            rank: job.ranks[op.rank].number,
+            step: job.steps[op.step],
+            kind: if op.is_p2p { "p2p" } else { "collective" },
+            name: job.names.shared(Some(op.name)),
+            comm: job.names.shared(op.comm),
+            seq: op.seq,
+            bytes: op.bytes,
+            match_id: op.matched.map(|index| index as i64),
+            matched_by: matched.map(|matched| if matched.basis == Basis::Recorded { "group" } else { "end time" }),
+            members: matched.map(|matched| matched.ops.len() as i64),
+            late_rank: op.matched.and_then(|index| job.ranks[latecomers[index]].number),
+            duration_ns: whole(op.duration),
+            wait_ns: matched.map(|matched| whole(op.duration - matched.transfer)),
+            transfer_ns: matched.map(|matched| whole(matched.transfer)),
+            exposed_ns: whole(op.exposed),
+        }
+    })
+}
+
+table! {
+    struct ProfileRow {
+        job: Option<Text>,
+        rank: Option<i64>,
+        host: Option<Text>,
+        stage: Option<i64>,
+        step: i64,
+        step_ns: i64,
+        busy_ns: i64,
+        idle_ns: i64,
+        wait_ns: i64,
+        transfer_ns: i64,
+    }
+}
+
+fn profiles(job: &Job) -> impl Iterator<Item = ProfileRow> {
+    let name = Text::from(job.name.as_str());
+    let cells = job
+        .ranks
+        .iter()
+        .flat_map(|rank| std::iter::zip(&job.steps, &rank.cells).map(move |(step, cell)| (rank, *step, cell)));
+    cells.filter_map(move |(rank, step, cell)| {
+        let cell = cell.as_ref()?;
+        Some(ProfileRow {
+            job: Some(name.clone()),
+            rank: rank.number,
+            host: job.names.shared(rank.host),
+            stage: rank.stage,
+            step,
+            step_ns: whole(cell.length),
+            busy_ns: whole(cell.busy),
+            idle_ns: whole(cell.idle),
+            wait_ns: whole(cell.wait()),
+            transfer_ns: whole(cell.transfer),
+        })
+    })
+}
+
+table! {
+    struct SignalRow {
+        job: String,
+        cause: &'static str,
+        against: &'static str,
+        ranks: Vec<i64>,
+        steps: Vec<i64>,
+        ratio: f64,
+        excess_ns: i64,
+        cost: f64,
+        cost_when_last: f64,
+        is_finding: bool,
+    }
+}
+
+fn signals(job: &Job, least_cost: f64) -> impl Iterator<Item = SignalRow> {
+    examine(job, least_cost).signals.into_iter().map(|weighed| SignalRow {
+        job: job.name.clone(),
+        cause: weighed.signal.fault.cause().as_str(),
+        against: if weighed.signal.is_against_peers { "peers" } else { "other steps" },
+        ranks: job.rank_numbers(&weighed.signal.ranks),
+        steps: job.step_numbers(&weighed.signal.steps),
+        ratio: weighed.signal.ratio,
+        excess_ns: whole(weighed.signal.excess),
+        cost: weighed.cost,
+        cost_when_last: weighed.cost_when_last,
+        is_finding: weighed.is_finding,
+    })
+}
+
+table! {
+    struct FindingRow {
+        job: String,
+        cause: &'static str,
+        ranks: Vec<i64>,
+        hosts: Vec<String>,
+        devices: Vec<i64>,
+        first_step: Option<i64>,
+        last_step: Option<i64>,
+        steps: Vec<i64>,
+        pattern: &'static str,
+        names: Vec<String>,
+        ratio: f64,
+        cost: f64,
+        summary: String,
+        evidence: Vec<String>,
+        ruled_out: Vec<String>,
+        sql: String,
+        advice: String,
+    }
+}
+
+impl From<Finding> for FindingRow {
+    fn from(finding: Finding) -> Self {
+        let Finding { job, ranks, hosts, devices, first_step, last_step, steps, names, ratio, cost, .. } = finding;
+        let Finding { cause, pattern, summary, evidence, ruled_out, sql, advice, .. } = finding;
+        let (cause, pattern) = (cause.as_str(), pattern.as_str());
+        Self {
+            job,
+            cause,
+            ranks,
+            hosts,
+            devices,
+            first_step,
+            last_step,
+            steps,
+            pattern,
+            names,
+            ratio,
+            cost,
+            summary,
+            evidence,
+            ruled_out,
+            sql,
+            advice,
+        }
+    }
+}
+
+table! {
+    struct NoteRow {
+        job: String,
+        kind: String,
+        steps: Vec<i64>,
+        text: String,
+    }
+}
+
+impl From<Note> for NoteRow {
+    fn from(Note { job, kind, steps, text }: Note) -> Self {
+        Self { job, kind, steps, text }
+    }
+}
+
+table! {
+    struct JobRow {
+        job: String,
+        verdict: &'static str,
+        ranks: i64,
+        world_size: Option<i64>,
+        steps: i64,
+        step_ms: Option<f64>,
+        slowdown: Option<f64>,
+        trust: Vec<String>,
+    }
+}
+
+impl From<JobSummary> for JobRow {
+    fn from(JobSummary { job, verdict, ranks, world_size, steps, step_ms, slowdown, trust, .. }: JobSummary) -> Self {
+        Self {
+            job,
+            verdict: verdict.as_str(),
+            ranks: ranks as i64,
+            world_size,
+            steps: steps as i64,
+            step_ms,
+            slowdown,
+            trust,
+        }
+    }
+}
+
+table! {
+    struct ReportRow {
+        job: String,
+        /// The job's whole report, as JSON.
+        report: String,
+    }
+}

@@ -1,0 +1,195 @@
+//! What the name of a phase, function or operation says about it.
+//!
+//! These are words of the trade, not one vendor's kernel names. A name that says nothing is judged by time alone.
+
+/// Host work that keeps a device waiting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Chore {
+    Loading,
+    GarbageCollection,
+    Compilation,
+    Allocation,
+    Other,
+}
+
+/// Work that makes a step slow on purpose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Routine {
+    WarmUp,
+    Evaluation,
+    Checkpoint,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Direction {
+    Send,
+    Receive,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Meaning {
+    pub(crate) chore: Option<Chore>,
+    pub(crate) routine: Option<Routine>,
+    pub(crate) direction: Option<Direction>,
+    /// It blocks on a device or on other ranks.
+    pub(crate) waits: bool,
+    /// A framework's operator, which is the work itself where there is no device.
+    pub(crate) is_operator: bool,
+    /// A forward pass, backward pass or optimizer step.
+    pub(crate) is_pass: bool,
+    pub(crate) is_backward: bool,
+    pub(crate) is_all_to_all: bool,
+    pub(crate) is_expert: bool,
+}
+
+const CHORES: &[(Chore, &[&str])] = &[
+    (
+        Chore::Loading,
+        &["dataload", "dataiter", "datafetch", "datawait", "datatime", "waitfordata", "loaddata", "loadbatch"],
+    ),
+    (Chore::Loading, &["getbatch", "nextbatch", "fetchbatch", "batchgenerator", "inputpipeline", "dataset", "collate"]),
+    (Chore::Loading, &["=loader", "=data", "=input", "=load", "=loading", "=fetch"]),
+    (Chore::GarbageCollection, &["=gc", "garbage"]),
+    (Chore::Compilation, &["=compile", "=recompile", "compilation", "=jit", "autotun"]),
+    (Chore::Allocation, &["malloc", "cudafree", "hipfree", "emptycache"]),
+    (Chore::Other, &["=sleep", "=logging", "=log", "=io"]),
+];
+
+const ROUTINES: &[(Routine, &[&str])] = &[
+    (Routine::Checkpoint, &["checkpoint", "=ckpt", "=save", "=saving"]),
+    (Routine::Evaluation, &["=eval", "=evaluate", "evaluation", "evaluating", "validat", "=val", "=valid"]),
+    (Routine::WarmUp, &["warmup"]),
+];
+
+/// Names that hold one of the words above, yet are part of the passes.
+const FALSE_FRIENDS: &[&str] = &[
+    "evaluatefunction",
+    "checkpointfunction",
+    "utilscheckpoint",
+    "activationcheckpoint",
+    "checkpointwrapper",
+    "evalframe",
+    "dataparallel",
+    "distributeddata",
+];
+
+const EXCHANGES: &[&str] = &[
+    "allreduce",
+    "allgather",
+    "reducescatter",
+    "alltoall",
+    "broadcast",
+    "barrier",
+    "=send",
+    "=recv",
+    "=isend",
+    "=irecv",
+    "=receive",
+    "gradsync",
+    "gradssync",
+    "gradientsync",
+    "=comm",
+    "communicat",
+    "=p2p",
+    "=nccl",
+    "=gloo",
+    "=c10d",
+];
+
+impl Meaning {
+    pub(crate) fn of(name: &str) -> Self {
+        let words = Words::of(name);
+        let is_operator = name.contains("::") || name.trim_end_matches(char::is_numeric).ends_with("Backward");
+        let is_plain = !is_operator && !words.any(FALSE_FRIENDS);
+        let is_pass = words.any(&["forward", "backward", "=fwd", "=bwd", "optimizer", "=compute", "=loss"]);
+        let (sends, receives) = (words.any(&["=send", "=isend"]), words.any(&["=recv", "=irecv", "=receive"]));
+        let communicates = !name.starts_with("aten::") && words.any(EXCHANGES);
+        Self {
+            chore: words.first_of(CHORES).filter(|_| is_plain && !is_pass && !communicates),
+            routine: words.first_of(ROUTINES).filter(|_| is_plain),
+            direction: (sends != receives).then_some(if sends { Direction::Send } else { Direction::Receive }),
+            waits: communicates || words.any(&["synchroniz", "=sync", "=wait", "=waiting", "=idle", "=bubble"]),
+            is_operator,
+            is_pass,
+            is_backward: words.any(&["backward", "=bwd"]),
+            is_all_to_all: words.any(&["alltoall", "=a2a", "=dispatch", "=combine"]),
+            is_expert: words.any(&["expert", "=moe", "groupedgemm", "groupgemm", "groupedmm"]),
+        }
+    }
+}
+
+/// What the two ends of a send and its receive have in common: the name without the direction.
+pub(crate) fn without_direction(name: &str) -> String {
+    let is_direction = |word: &&String| ["send", "isend", "recv", "irecv", "receive"].contains(&word.as_str());
+    Words::of(name).words.iter().filter(|word| !is_direction(word)).map(String::as_str).collect()
+}
+
+/// A name in lower case, split at punctuation and at the humps of camel case.
+struct Words {
+    words: Vec<String>,
+    joined: String,
+}
+
+impl Words {
+    fn of(name: &str) -> Self {
+        let mut words = vec![String::new()];
+        let mut after_lower = false;
+        for letter in name.chars().take(256) {
+            if !letter.is_alphanumeric() || (after_lower && letter.is_uppercase()) {
+                words.push(String::new());
+            }
+            if let Some(word) = words.last_mut().filter(|_| letter.is_alphanumeric()) {
+                word.extend(letter.to_lowercase());
+            }
+            after_lower = letter.is_lowercase();
+        }
+        Self { joined: words.concat(), words }
+    }
+
+    /// A pattern that begins with `=` has to be a whole word; any other may span words.
+    fn any(&self, patterns: &[&str]) -> bool {
+        patterns.iter().any(|pattern| match pattern.strip_prefix('=') {
+            Some(whole) => self.words.iter().any(|word| word == whole),
+            None => self.joined.contains(pattern),
+        })
+    }
+
+    fn first_of<T: Copy>(&self, table: &[(T, &[&str])]) -> Option<T> {
+        table.iter().find(|(_, patterns)| self.any(patterns)).map(|(value, _)| *value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chores_are_known_in_any_spelling() {
+        for name in ["enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", "batch-generator", "data_loading"] {
+            assert_eq!(Meaning::of(name).chore, Some(Chore::Loading), "{name}");
+        }
+        assert_eq!(Meaning::of("Python GC").chore, Some(Chore::GarbageCollection));
+        assert_eq!(Meaning::of("cudaMalloc").chore, Some(Chore::Allocation));
+    }
+
+    #[test]
+    fn parts_of_a_pass_are_neither_chores_nor_routines() {
+        let names = [
+            "autograd::engine::evaluate_function: MmBackward0",
+            "CheckpointFunctionBackward",
+            "DistributedDataParallel.forward",
+            "aten::log",
+        ];
+        for name in names {
+            let meaning = Meaning::of(name);
+            assert_eq!((meaning.chore, meaning.routine), (None, None), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_send_and_its_receive_share_a_stem() {
+        assert_eq!(without_direction("forward-send"), without_direction("forward-recv"));
+        assert_ne!(without_direction("forward-send"), without_direction("backward-recv"));
+        assert_eq!(Meaning::of("ncclDevKernel_SendRecv").direction, None);
+    }
+}

@@ -1,0 +1,64 @@
+//! `lagline diagnose`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::app::App;
+use super::inputs::Inputs;
+use crate::diagnosis::{self, Verdict};
+use crate::{Error, Result};
+
+/// Say which rank holds a job up, since when, why, and at what cost
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("paths", |paths| paths.required(true)))]
+pub(super) struct Diagnose {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t)]
+    format: ReportFormat,
+    /// Exit with status 1 if there is a finding
+    #[arg(long)]
+    fail_on_finding: bool,
+    /// Where each rank ran: lines of `RANK HOST [DEVICE]`, or a launcher's `HOST [slots=N]`
+    #[arg(long, value_name = "FILE")]
+    hosts: Option<PathBuf>,
+    /// The share of the job's time that a fault has to cost to be a finding [default: 0.02]
+    #[arg(long, value_name = "SHARE")]
+    min_cost: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub(super) enum ReportFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+impl ReportFormat {
+    pub(super) fn print(self, app: &App, report: &(impl std::fmt::Display + serde::Serialize)) -> Result<()> {
+        match self {
+            Self::Text => app.console.print(report),
+            Self::Json => app.console.print(serde_json::to_string_pretty(report).map_err(Error::other)? + "\n"),
+        }
+    }
+}
+
+impl Diagnose {
+    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+        let options = self.hosts.iter().fold(diagnosis::Diagnose::default(), diagnosis::Diagnose::hosts);
+        let options = self.min_cost.into_iter().fold(options, diagnosis::Diagnose::min_cost);
+        let mut pipeline = app.pipeline();
+        let events = pipeline.source("inputs", self.inputs.files()).map_err(Error::without_node)?;
+        let report = options.attach(&mut pipeline, events).map_err(Error::without_node)?;
+        if app.drain(pipeline).await.map_err(Error::without_node)?.was_interrupted {
+            app.console.warn("interrupted: the report covers only what had been read");
+        }
+        let report = report.take();
+        if report.jobs.is_empty() {
+            return Err(Error::other("the input holds no timing events"));
+        }
+        self.format.print(app, &report)?;
+        Ok(ExitCode::from(u8::from(self.fail_on_finding && report.verdict == Verdict::Problem)))
+    }
+}
