@@ -11,3 +11,4 @@ mod real_traces;
 mod run;
 mod shell;
 mod sql;
+mod store;

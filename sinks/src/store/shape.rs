@@ -11,8 +11,12 @@ use parquet::file::properties::EnabledStatistics;
 
 use crate::parquet_file::properties;
 
-/// Nearly all values of these differ, and by little from one row to the next.
-const RISING_COLUMNS: [&str; 2] = ["start_ns", "launch_ns"];
+/// The columns with too many different values for a dictionary. Moments change by little from row to row.
+const TIME_ENCODINGS: [(&str, Encoding); 3] = [
+    ("start_ns", Encoding::DELTA_BINARY_PACKED),
+    ("launch_ns", Encoding::DELTA_BINARY_PACKED),
+    ("duration_ns", Encoding::PLAIN),
+];
 
 pub(super) struct Shape {
     pub(super) schema: SchemaRef,
@@ -47,10 +51,10 @@ impl Shape {
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true);
         if self.is_events {
-            for column in RISING_COLUMNS {
+            for (column, encoding) in TIME_ENCODINGS {
                 properties = properties
                     .set_column_dictionary_enabled(column.into(), false)
-                    .set_column_encoding(column.into(), Encoding::DELTA_BINARY_PACKED);
+                    .set_column_encoding(column.into(), encoding);
             }
         }
         // Without Arrow's own schema in the file, pandas and Polars read plain strings and not categories.

@@ -21,7 +21,7 @@ const SAMPLE_ROWS: usize = 30;
 pub(crate) enum Framing {
     /// One a line, so a broken one costs only its line.
     Lines,
-    /// Only their braces: they are in an array, or spread over lines.
+    /// Only their braces: they are in an array, spread over lines, or on lines that end in a bare CR.
     Braces,
 }
 
@@ -31,6 +31,7 @@ pub(super) fn first_keys(head: &str) -> Option<(Framing, Vec<Vec<String>>)> {
     let framing = match start.strip_prefix('[').map(str::trim_start) {
         Some(inside) if inside.starts_with(['{', ']']) => Framing::Braces,
         _ if start.lines().next()?.trim_end() == "{" => Framing::Braces,
+        _ if start.starts_with('{') && start.contains('\r') && !start.contains('\n') => Framing::Braces,
         _ if start.lines().take(2).any(|line| line.trim_start().starts_with('{')) => Framing::Lines,
         _ => return None,
     };
@@ -64,12 +65,12 @@ pub(super) fn read(text: Text, framing: Framing, rows: &mut Rows<'_>) -> Result<
             rows.report(NoticeKind::Dropped, "a row that is no whole JSON object");
             continue;
         };
-        // Backwards, since of two equal keys the last counts; but new columns keep their order.
         for (Str(key), _) in &members {
             if !columns.contains_key(&**key) {
                 columns.insert(key.to_string(), (rows.add_column(key)?, u64::MAX));
             }
         }
+        // Backwards, since of two equal keys the last counts.
         for (Str(key), value) in members.iter().rev() {
             if let Some((column, last)) = columns.get_mut(&**key)
                 && std::mem::replace(last, object) != object

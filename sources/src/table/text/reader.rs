@@ -15,7 +15,9 @@ pub(super) const BUFFER_BYTES: usize = 64 << 10;
 /// `None` if it is no text.
 pub(super) fn decode_head(head: &[u8]) -> Option<String> {
     let (text, ..) = unmarked_utf16(head).unwrap_or(UTF_8).decode(head);
-    (!text.chars().take(512).any(|c| c < '\t')).then(|| text.into_owned())
+    let controls = |text: &str| text.chars().take(512).filter(|c| *c < '\t').count();
+    // A value may hold a stray one, but a header does not.
+    (controls(text.lines().next().unwrap_or_default()) == 0 && controls(&text) < 4).then(|| text.into_owned())
 }
 
 /// UTF-16 without a byte-order mark shows by the zero beside each ASCII letter.

@@ -48,6 +48,7 @@ async fn files_as_people_save_them_read_the_same() {
         "Step times,,\nby rank\n\nrank , name , durationMs\n0 , é , 1.5\n,,\n\n1 , b , 1234.125\n\n",
         ",rank,name,duration_ms,\n0,0,é,1.5,\n,rank,name,duration_ms,\n1,1,b,1234.125,\n",
         "{\"rank\":0,\"name\":\"\\u00e9\",\"duration_ms\":1.5,\"z\":NaN}\n\n{\"duration_ms\":\"1234.125\",\"name\":\"b\",\"rank\":1}",
+        "{\"rank\":0,\"name\":\"é\",\"duration_ms\":1.5}\r{\"rank\":1,\"name\":\"b\",\"duration_ms\":1234.125}\r",
         "[\n {\"rank\": 0, \"name\": \"é\",\n  \"duration_ms\": 1.5},\n {\"rank\": 1, \"name\": \"b\", \"duration_ms\": 1234.125}\n]",
     ];
     let others = [

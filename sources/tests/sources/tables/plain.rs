@@ -45,6 +45,7 @@ async fn the_header_and_the_delimiter_are_found() {
         let expected = json!([{"server": "web", "ms": 1.5}, {"server": "db", "ms": 2.0}]);
         assert_eq!(read(content).await.unwrap().rows(), expected, "{content}");
     }
+    assert_eq!(read("name\na\0b\n").await.unwrap().rows(), json!([{"name": "a\0b"}]));
     assert_eq!(read("ms\n1\n2\n").await.unwrap().rows(), json!([{"ms": 1}, {"ms": 2}]));
 }
 
