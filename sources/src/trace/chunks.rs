@@ -50,8 +50,12 @@ impl<'a> Chunker<'a> {
     pub(super) fn next(&mut self, mut buffer: Vec<u8>) -> Result<Option<Chunk>> {
         let Some(mut content) = self.content.take() else { return Ok(None) };
         self.task.check_running()?;
-        buffer.resize(self.tail.len() + self.chunk_bytes, 0);
-        let mut filled = self.tail.len();
+        let (mut filled, size) = (self.tail.len(), self.tail.len() + self.chunk_bytes);
+        if buffer.capacity() < size {
+            // Fresh zeroed pages cost nothing until they are used, and a small file uses few.
+            buffer = vec![0; size + size / 8];
+        }
+        buffer.resize(size, 0);
         buffer[..filled].copy_from_slice(&self.tail);
         if let Err(error) = fill(&mut content, &mut buffer, &mut filled, usize::MAX) {
             self.salvage(error, &mut buffer, &mut filled)?;

@@ -1,6 +1,6 @@
 //! What each label of a trace means in the columns of an event.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use lagline_core::events::{Clock, Kind};
 
 use super::Trace;
@@ -52,12 +52,10 @@ pub(super) struct Meanings<'a> {
 
 impl<'a> Meanings<'a> {
     pub(super) fn new(trace: &'a Trace, wanted: &Wanted) -> Self {
-        let lanes: Vec<Lanes<'_>> = trace.labels.iter().map(|label| Lanes::of(label, trace)).collect();
-        let labels = || trace.labels.iter().zip(&lanes);
-        let is_foreign = |label: &Label, lanes: &Lanes<'_>| label.category == Category::Other && !lanes.is_xla();
-        let pids: HashSet<_> = labels().filter(|(l, lanes)| is_foreign(l, lanes)).map(|(l, _)| l.lane.pid).collect();
+        let has_several_pids = trace.summary.other_pids.is_some_and(|(low, high)| low < high);
         let mut meanings = Self::default();
-        for (label, lanes) in labels() {
+        for label in &trace.labels {
+            let lanes = &Lanes::of(label, trace);
             let (kind, clock) = classify(label, lanes, wanted);
             let device = if label.category.is_on_device() { label.lane.pid } else { lanes.xla_device() };
             let meaning = Meaning {
@@ -68,7 +66,10 @@ impl<'a> Meanings<'a> {
                 device: device.filter(|device| *device >= 0),
                 stream: label.lane.tid,
                 step: wanted.step_number(&label.name),
-                pid: label.lane.pid.filter(|_| pids.len() > 1 && is_foreign(label, lanes)),
+                pid: label
+                    .lane
+                    .pid
+                    .filter(|_| has_several_pids && label.category == Category::Other && !lanes.is_xla()),
                 is_call: label.category == Category::Annotation || label.name.as_bytes() == COMM_CALL,
                 group: meanings.group(label, kind),
             };

@@ -11,6 +11,8 @@ pub(super) struct Summary {
     pub(super) steps: Option<(i64, i64)>,
     /// The process of the first of PyTorch's host events.
     pub(super) pid: Option<i64>,
+    /// The lowest and the highest process of the spans that are not PyTorch's.
+    pub(super) other_pids: Option<(i64, i64)>,
 }
 
 impl Summary {
@@ -20,7 +22,10 @@ impl Summary {
         if record.start != 0 {
             widen(&mut self.time, Some((record.start, record.end())));
         }
-        if self.pid.is_none() && matches!(category, Category::Operator | Category::Annotation | Category::Launch) {
+        if category == Category::Other {
+            widen(&mut self.other_pids, pid.map(|pid| (pid, pid)));
+        } else if self.pid.is_none() && matches!(category, Category::Operator | Category::Annotation | Category::Launch)
+        {
             self.pid = pid;
         }
     }
@@ -33,6 +38,7 @@ impl Summary {
         self.spans += later.spans;
         widen(&mut self.time, later.time);
         widen(&mut self.steps, later.steps);
+        widen(&mut self.other_pids, later.other_pids);
         self.pid = self.pid.or(later.pid);
     }
 }

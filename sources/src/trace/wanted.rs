@@ -64,8 +64,10 @@ impl Wanted {
     pub(super) fn keeps(&self, category: Category, name: &[u8]) -> bool {
         match category {
             Category::Operator | Category::Launch if self.host_rows => true,
-            Category::Launch => self.launches || self.may_be_step(name),
-            Category::Operator => self.may_be_step(name) || name == COMM_CALL || name.starts_with(b"gloo:"),
+            Category::Launch if self.launches => true,
+            Category::Operator | Category::Launch => {
+                self.may_be_step(name) || name == COMM_CALL || name.starts_with(b"gloo:")
+            }
             Category::Kernel | Category::Copy | Category::DeviceAnnotation => self.device_rows,
             Category::Annotation | Category::Other => true,
             Category::NoWork => false,
@@ -80,8 +82,12 @@ impl Wanted {
 
     #[inline(always)]
     fn may_be_step(&self, name: &[u8]) -> bool {
-        // An escape could spell the marker.
-        self.has_step_marker || name.starts_with(PROFILER_STEP.as_bytes())
+        // A name with escapes could spell the marker.
+        if self.has_step_marker {
+            name.starts_with(self.step_marker.as_bytes()) || name.contains(&b'\\')
+        } else {
+            name.starts_with(PROFILER_STEP.as_bytes())
+        }
     }
 
     /// The N of a span named `MARKER#N`.

@@ -5,6 +5,11 @@ mod feed;
 mod store;
 mod tables;
 
+mod damage;
+mod jobs;
+mod paths;
 mod real_traces;
-#[allow(dead_code)]
 mod run;
+mod sample;
+mod trace_properties;
+mod traces;

@@ -186,7 +186,9 @@ impl<'a> Walk<'a, '_> {
 
     fn lose(&mut self, flaw: Flaw) {
         self.collector.flaw(flaw, self.at);
-        (self.at, self.place) = (self.at + 1, Place::Lost);
+        // A whole event that turns up outside the array is itself the way back.
+        let may_be_event = self.place != Place::Events && self.bytes[self.at] == b'{';
+        (self.at, self.place) = (self.at + usize::from(!may_be_event), Place::Lost);
     }
 }
 

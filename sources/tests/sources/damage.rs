@@ -1,0 +1,126 @@
+//! Traces that are broken, cut, or over a limit.
+
+use std::io::Read;
+
+use lagline_core::{NoticeKind, Settings};
+use lagline_sources::Files;
+
+use crate::run::{Folder, error, gzip, read, try_read};
+use crate::sample::{Recording, read_events, read_text, span, step, trace};
+
+fn kernels(count: i64) -> Vec<String> {
+    (0..count)
+        .map(|n| span("kernel", &format!("k{n}<{{lambda}}>"), n + 1, 1, r#""grid": [1, 2], "stream": 7"#))
+        .collect()
+}
+
+/// The names that a file gives; none if it is refused.
+fn names(folder: &Folder, content: &[u8]) -> Vec<String> {
+    let files = Files::new([folder.write("trace", content)]);
+    try_read(files, Settings::default(), |_| {}).map_or_else(|_| Vec::new(), |output| output.lines("name"))
+}
+
+/// The names of the `events` that are whole in `text`.
+fn whole(events: &[String], text: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(text);
+    (0..events.len()).filter(|n| text.contains(&events[*n])).map(|n| format!("k{n}<{{lambda}}>")).collect()
+}
+
+#[test]
+fn a_trace_cut_at_any_byte_gives_its_whole_events() {
+    let (folder, events) = (Folder::new(), kernels(3));
+    let text = trace(r#""distributedInfo": {"rank": 1},"#, &events).into_bytes();
+    for end in 0..=text.len() {
+        assert_eq!(names(&folder, &text[..end]), whole(&events, &text[..end]), "cut at {end}");
+    }
+}
+
+#[test]
+fn a_gzipped_trace_cut_at_any_byte_gives_its_whole_events() {
+    let (folder, events) = (Folder::new(), kernels(12));
+    let packed = gzip(trace("", &events));
+    for end in 0..=packed.len() {
+        let mut text = Vec::new();
+        let is_whole = flate2::read::GzDecoder::new(&packed[..end]).read_to_end(&mut text).is_ok();
+        assert_eq!(is_whole, end == packed.len());
+        assert_eq!(names(&folder, &packed[..end]), whole(&events, &text), "cut at {end}");
+    }
+}
+
+#[test]
+fn damage_anywhere_spares_the_whole_events() {
+    let (folder, events) = (Folder::new(), kernels(5));
+    let text = trace("", &events).into_bytes();
+    for (lost, put) in
+        [(1, &b""[..]), (37, b""), (150, b""), (20, &[0; 20]), (0, b"\""), (0, b"["), (0, b"]}"), (0, b"{")]
+    {
+        for at in 20..text.len() - lost {
+            let damaged = [&text[..at], put, &text[at + lost..]].concat();
+            let found = names(&folder, &damaged);
+            let missing = whole(&events, &damaged).into_iter().find(|name| !found.contains(name));
+            assert_eq!(missing, None, "{}", String::from_utf8_lossy(&damaged));
+        }
+    }
+}
+
+#[test]
+fn a_damaged_gzip_stream_gives_what_lies_before_the_damage() {
+    let mut packed = gzip(trace("", &kernels(3)));
+    let checksum = packed.len() - 8;
+    packed[checksum] ^= 1;
+    let output = read_text(packed);
+    assert_eq!((output.rows().len(), output.reasons(NoticeKind::Dropped).len()), (3, 1));
+}
+
+#[test]
+fn names_are_mended() {
+    for (written, name) in [
+        (r"dir\train\utils.py", r"dir\train\utils.py"),
+        (r"dir\", r"dir\"),
+        (r#"f({"a": "b", "c": 1})"#, r#"f({"a": "b", "c": 1})"#),
+        ("two\nlines", "two\nlines"),
+    ] {
+        let output = read_events(&[span("python_function", written, 1, 2, ""), step(1, 1, 1)]);
+        assert_eq!(output.lines("name"), [name, "ProfilerStep#1"]);
+        assert!(output.notices.iter().all(|notice| notice.kind == NoticeKind::Repaired) && !output.notices.is_empty());
+    }
+}
+
+#[test]
+fn broken_arguments_do_not_lose_their_event() {
+    let output = read_events(&[span("cpu_op", "op", 1, 2, r#""Call stack": "f({"a"})""#), step(1, 1, 1)]);
+    assert_eq!(output.lines("name duration_ns"), ["op 2000", "ProfilerStep#1 1000"]);
+    assert_eq!(output.notices[0].place.as_deref(), Some("byte 19"));
+}
+
+#[test]
+fn the_header_after_a_damaged_last_event_is_found() {
+    let text = format!(r#"{{"traceEvents": [{}, {{"ph": "X", "na], "distributedInfo": {{"rank": 6}}}}"#, step(1, 1, 1));
+    assert_eq!(read_text(text).lines("rank"), ["6"]);
+}
+
+#[test]
+fn a_base_lost_with_the_tail_is_taken_from_the_job() {
+    let folder = Folder::new();
+    folder.write("whole", Recording::of(0).text());
+    let cut = trace(r#""distributedInfo": {"rank": 1},"#, &[step(1, 3_813_830_000_000, 5)]);
+    folder.write("cut", cut.trim_end_matches([']', '}']));
+    let output = read(folder.path());
+    assert_eq!(output.distinct("job").len(), 1);
+    assert!(output.lines("rank start_ns").contains(&"1 1700000000000000000".into()));
+}
+
+#[test]
+fn joined_traces_are_not_taken_for_one() {
+    let joined = [gzip(Recording::of(0).text()), gzip(Recording::of(1).text())].concat();
+    assert!(error(Folder::new().write("both", joined)).contains("holds several traces"));
+}
+
+#[test]
+fn what_is_over_a_limit_is_named() {
+    let folder = Folder::new();
+    let deep = format!(r#"{{"traceEvents": [{{"ph": "X", "args": {}"#, "[".repeat(1_000_000));
+    assert!(error(folder.write("deep", deep)).contains("nest over 64 deep"));
+    let open = trace("", &vec![r#"{"ph":"B","ts":1}"#.into(); 100_001]);
+    assert!(error(folder.write("open", open)).contains("100000 open spans"));
+}
