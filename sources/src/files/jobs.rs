@@ -116,6 +116,8 @@ fn clash(a: &Capture, b: &Capture) -> bool {
         (None, None) if are_other_processes => overlap_in_time.is_none(),
         (Some(_), None) | (None, Some(_)) => false,
         _ => match gap(a.steps, b.steps) {
+            // A capture can end in a stub of the step with which the next begins.
+            Some(0) if overlap_in_time == Some(false) => a.steps.map(|steps| steps.0) == b.steps.map(|steps| steps.0),
             Some(gap) => gap <= 0,
             None => overlap_in_time.unwrap_or(true),
         },

@@ -52,6 +52,11 @@ fn a_quick_restart_is_a_new_job() {
 }
 
 #[test]
+fn a_restart_with_the_same_pid_shows_in_its_steps() {
+    assert_eq!(jobs(&[at(0, 0), at(600, 0)]), "AB");
+}
+
+#[test]
 fn jobs_of_other_sizes_stay_apart() {
     assert_eq!(jobs(&[at(0, 0), Recording { world_size: 8, ..at(0, 1) }]), "AB");
 }

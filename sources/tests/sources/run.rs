@@ -114,6 +114,8 @@ impl Folder {
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.path().join(name);
         std::fs::create_dir_all(path.parent().expect("a parent")).expect("a folder");
+        // Some file systems sync a file that is overwritten, which is slow.
+        let _ = std::fs::remove_file(&path);
         std::fs::write(&path, content).expect("a file");
         path
     }

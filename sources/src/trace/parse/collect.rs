@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Mutex;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::args::{self, Args, Traits};
 use super::cursor::Cursor;
@@ -15,6 +15,7 @@ use crate::trace::label::{Category, Label, Labels, Lane};
 use crate::trace::record::{self, Field, Record};
 use crate::trace::wanted::{COMM_CALL, Wanted};
 
+const USUAL_LABELS: usize = 100;
 const DAY_NS: i64 = 86_400_000_000_000;
 
 /// A [`Label`] as it is spelled in the input.
@@ -58,7 +59,7 @@ pub(super) struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub(super) fn new(wanted: &'a Wanted, labels: &'a Mutex<Labels>, offset: u64) -> Self {
-        Self { wanted, part: Part::default(), labels, known: HashMap::default(), offset }
+        Self { wanted, part: Part::default(), labels, known: HashMap::with_capacity(USUAL_LABELS), offset }
     }
 
     pub(super) fn flaw(&mut self, flaw: Flaw, at: usize) {
@@ -98,6 +99,7 @@ impl<'a> Collector<'a> {
         }
         let lane = Lane { pid: event.pid, tid: event.tid };
         let mut label = RawLabel { category, name, lane, traits: Traits::default() };
+        let mut known = None;
         match (category, args) {
             (Category::Launch, Some(args)) if self.wanted.launches => {
                 let id = args::find(args, b"correlation").and_then(|mut value| value.integer().ok()?);
@@ -105,13 +107,11 @@ impl<'a> Collector<'a> {
             }
             (Category::Launch, _) | (_, None) => {}
             (Category::Operator, _) if name != COMM_CALL && !name.starts_with(b"gloo:") => {}
-            (Category::Kernel | Category::Copy, _) if !self.wanted.device_args && self.is_plain(&label) => {}
+            (Category::Kernel | Category::Copy, _)
+                if !self.wanted.device_args && known.insert(self.look_up(&label)).is_plain => {}
             (_, Some(args)) => self.read_args(args, &mut label, &mut record, at),
         }
-        let known = match self.known.get(&label) {
-            Some(known) => *known,
-            None => self.learn(label),
-        };
+        let known = known.filter(|known| known.is_plain).unwrap_or_else(|| self.look_up(&label));
         if known.is_mended {
             self.flaw(Flaw::BadText, at);
         }
@@ -120,9 +120,9 @@ impl<'a> Collector<'a> {
         record.write(&mut self.part.words);
     }
 
-    /// Whether a device event's kind is known without its arguments.
-    fn is_plain(&mut self, label: &RawLabel<'a>) -> bool {
-        self.known.get(label).copied().unwrap_or_else(|| self.learn(*label)).is_plain
+    #[inline(always)]
+    fn look_up(&mut self, label: &RawLabel<'a>) -> Known {
+        self.known.get(label).copied().unwrap_or_else(|| self.learn(*label))
     }
 
     fn read_args(&mut self, cursor: Cursor<'a>, label: &mut RawLabel<'a>, record: &mut Record, at: usize) {

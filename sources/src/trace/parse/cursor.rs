@@ -54,6 +54,16 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
+    /// Moves over `text` if it comes next.
+    #[inline(always)]
+    pub(super) fn take<const N: usize>(&mut self, text: &[u8; N]) -> bool {
+        let is_next = self.bytes.get(self.at..self.at + N) == Some(text);
+        if is_next {
+            self.at += N;
+        }
+        is_next
+    }
+
     /// Enters an object or array, and tells whether it has members.
     #[inline(always)]
     pub(super) fn enter(&mut self, open: u8, close: u8) -> Scanned<bool> {
@@ -66,6 +76,10 @@ impl<'a> Cursor<'a> {
     /// After a member, tells whether another follows. A comma before `close` is let pass.
     #[inline(always)]
     pub(super) fn has_more(&mut self, close: u8) -> Scanned<bool> {
+        if self.take(b", \"") {
+            self.at -= 1;
+            return Ok(true);
+        }
         if self.peek()? == close {
             self.at += 1;
             return Ok(false);

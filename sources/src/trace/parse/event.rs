@@ -36,38 +36,71 @@ enum Key {
     Other,
 }
 
+impl Key {
+    fn parse(key: &[u8]) -> Self {
+        match key {
+            b"ph" => Self::Phase,
+            b"cat" => Self::Category,
+            b"name" => Self::Name,
+            b"pid" => Self::Pid,
+            b"tid" => Self::Tid,
+            b"ts" => Self::Start,
+            b"dur" => Self::Duration,
+            b"args" => Self::Args,
+            _ => Self::Other,
+        }
+    }
+}
+
 impl<'a> RawEvent<'a> {
     /// Reads the object at the cursor. With `MEND`, its name may hold bare quotes.
     #[inline(always)]
     pub(super) fn read<const MEND: bool>(&mut self, cursor: &mut Cursor<'a>, wanted: &Wanted) -> Scanned<()> {
         let mut has_more = cursor.enter(b'{', b'}')?;
+        // Trying the keys in the profiler's own order spares the processor a jump that it predicts badly.
+        macro_rules! expect_keys {
+            ($($text:literal => $key:ident),*) => {$(
+                if has_more && cursor.take($text) {
+                    has_more = self.read_value::<MEND>(Key::$key, cursor, wanted)?;
+                }
+            )*};
+        }
+        expect_keys!(b"\"ph\":" => Phase, b"\"cat\":" => Category, b"\"name\":" => Name, b"\"pid\":" => Pid);
+        expect_keys!(b"\"tid\":" => Tid, b"\"ts\":" => Start, b"\"dur\":" => Duration, b"\"args\":" => Args);
         while has_more {
-            match key(cursor)? {
-                // What is left of two events, when the bytes between them are lost.
-                Key::Phase if self.phase != 0 => return Err(Fault::Broken),
-                Key::Phase => {
-                    self.phase = cursor.string()?.first().copied().unwrap_or(b'?');
-                    if !matches!(self.phase, b'X' | b'B' | b'E' | b'M') && self.skip(cursor) {
-                        break;
-                    }
-                }
-                Key::Category => self.category = Category::parse(cursor.value()?),
-                Key::Name => {
-                    self.name = if MEND { name_with_quotes(cursor)? } else { cursor.value()? };
-                    if self.phase == b'X' && wanted.skips(self.category, self.name) && self.skip(cursor) {
-                        break;
-                    }
-                }
-                Key::Pid => self.pid = identifier(cursor)?,
-                Key::Tid => self.tid = identifier(cursor)?,
-                Key::Start => self.start = cursor.nanoseconds()?,
-                Key::Duration => self.duration = cursor.nanoseconds()?,
-                Key::Args => self.args = skip_args(cursor)?,
-                Key::Other => _ = cursor.value()?,
-            }
-            has_more = cursor.has_more(b'}')?;
+            has_more = self.read_value::<MEND>(Key::parse(cursor.key()?), cursor, wanted)?;
         }
         Ok(())
+    }
+
+    /// Reads the value of `key`, and tells whether another member follows.
+    #[inline(always)]
+    fn read_value<const MEND: bool>(&mut self, key: Key, cursor: &mut Cursor<'a>, wanted: &Wanted) -> Scanned<bool> {
+        match key {
+            // What is left of two events, when the bytes between them are lost.
+            Key::Phase if self.phase != 0 => return Err(Fault::Broken),
+            Key::Phase => {
+                self.phase =
+                    if cursor.take(b" \"X\"") { b'X' } else { cursor.string()?.first().map_or(b'?', |ph| *ph) };
+                if !matches!(self.phase, b'X' | b'B' | b'E' | b'M') && self.skip(cursor) {
+                    return Ok(false);
+                }
+            }
+            Key::Category => self.category = Category::parse(cursor.value()?),
+            Key::Name => {
+                self.name = if MEND { name_with_quotes(cursor)? } else { cursor.value()? };
+                if self.phase == b'X' && wanted.skips(self.category, self.name) && self.skip(cursor) {
+                    return Ok(false);
+                }
+            }
+            Key::Pid => self.pid = identifier(cursor)?,
+            Key::Tid => self.tid = identifier(cursor)?,
+            Key::Start => self.start = cursor.nanoseconds()?,
+            Key::Duration => self.duration = cursor.nanoseconds()?,
+            Key::Args => self.args = skip_args(cursor)?,
+            Key::Other => _ = cursor.value()?,
+        }
+        cursor.has_more(b'}')
     }
 
     /// Jumps to the event's end, if that is easy to see.
@@ -93,37 +126,6 @@ impl<'a> RawEvent<'a> {
 #[inline(always)]
 fn is_value(bytes: &[u8], at: usize) -> bool {
     matches!(bytes[..at], [.., b's', b'"', b':'] | [.., b's', b'"', b':', b' '])
-}
-
-#[inline(always)]
-fn key(cursor: &mut Cursor<'_>) -> Scanned<Key> {
-    let (key, length) = match cursor.rest().first_chunk::<7>() {
-        Some([b'"', b'p', b'h', b'"', b':', ..]) => (Key::Phase, 5),
-        Some([b'"', b'c', b'a', b't', b'"', b':', ..]) => (Key::Category, 6),
-        Some([b'"', b'n', b'a', b'm', b'e', b'"', b':']) => (Key::Name, 7),
-        Some([b'"', b'p', b'i', b'd', b'"', b':', ..]) => (Key::Pid, 6),
-        Some([b'"', b't', b'i', b'd', b'"', b':', ..]) => (Key::Tid, 6),
-        Some([b'"', b't', b's', b'"', b':', ..]) => (Key::Start, 5),
-        Some([b'"', b'd', b'u', b'r', b'"', b':', ..]) => (Key::Duration, 6),
-        Some([b'"', b'a', b'r', b'g', b's', b'"', b':']) => (Key::Args, 7),
-        _ => (spelled_key(cursor.key()?), 0),
-    };
-    cursor.at += length;
-    Ok(key)
-}
-
-fn spelled_key(key: &[u8]) -> Key {
-    match key {
-        b"ph" => Key::Phase,
-        b"cat" => Key::Category,
-        b"name" => Key::Name,
-        b"pid" => Key::Pid,
-        b"tid" => Key::Tid,
-        b"ts" => Key::Start,
-        b"dur" => Key::Duration,
-        b"args" => Key::Args,
-        _ => Key::Other,
-    }
 }
 
 /// Returns where they begin, or 0 if they are no object.

@@ -1,11 +1,13 @@
 //! Strings, from writers that do not always escape them.
 
+use std::borrow::Cow;
+
 /// The text of a string's content, and whether it had to be mended.
 ///
 /// Where one escape is wrong, the writer escaped nothing: `dir\train\utils.py` holds no tab.
 pub(super) fn decode(raw: &[u8]) -> (String, bool) {
-    let text = String::from_utf8_lossy(raw);
-    let is_mended = matches!(text, std::borrow::Cow::Owned(_)) || raw.iter().any(|byte| *byte < b' ');
+    let text = str::from_utf8(raw).map_or_else(|_| String::from_utf8_lossy(raw), Cow::Borrowed);
+    let is_mended = matches!(text, Cow::Owned(_)) || raw.iter().any(|byte| *byte < b' ');
     if !raw.contains(&b'\\') {
         return (text.into_owned(), is_mended);
     }
