@@ -190,7 +190,7 @@ impl<S: Statistic> Grouped<S> {
                 self.rows.flush(&self.layout, out)?;
             }
         }
-        if self.groups.len() < self.groups.capacity() / 8 {
+        if self.groups.len() * 8 < self.groups.capacity() {
             self.groups.shrink_to_fit();
         }
         self.rows.flush(&self.layout, out)

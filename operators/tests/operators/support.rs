@@ -2,7 +2,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch};
 use arrow::compute::concat_batches;
-use lagline_core::{BatchSource, Message, OperatorFactory, Pipeline, Settings, columns};
+use arrow::datatypes::SchemaRef;
+use lagline_core::{
+    BatchSource, Message, Notice, Operator, OperatorFactory, Output, Pipeline, Settings, Watermark, columns,
+};
+use rand::SeedableRng;
+use rand::rngs::ChaCha8Rng;
+use rand_distr::{Distribution, StandardNormal};
 
 pub(crate) fn integers(values: impl IntoIterator<Item = i64>) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(values))
@@ -75,4 +81,71 @@ pub(crate) fn assert_near(actual: &[f64], expected: &[f64], tolerance: f64) {
         actual.len() == expected.len() && actual.iter().zip(expected).all(is_near),
         "{actual:?} against {expected:?}"
     );
+}
+
+/// Seeded Gaussian noise.
+pub(crate) struct Noise(ChaCha8Rng);
+
+impl Noise {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self(ChaCha8Rng::seed_from_u64(seed))
+    }
+
+    /// `count` values around `mean`, with a standard deviation of `share` of it.
+    pub(crate) fn around(&mut self, mean: f64, share: f64, count: usize) -> Vec<f64> {
+        StandardNormal.sample_iter(&mut self.0).take(count).map(|z: f64| mean * (1.0 + share * z)).collect()
+    }
+}
+
+/// One instance of an operator, driven by hand.
+pub(crate) struct Driven {
+    pub(crate) operator: Box<dyn Operator>,
+    schema: SchemaRef,
+    out: Output,
+    pub(crate) watermarks: Vec<Watermark>,
+}
+
+impl Driven {
+    /// It has been given `first` already.
+    pub(crate) fn new(factory: impl OperatorFactory, first: &RecordBatch) -> Self {
+        let plan = factory.plan(&first.schema()).unwrap();
+        let mut driven = Self {
+            operator: plan.instance(),
+            schema: plan.schema().clone(),
+            out: Output::default(),
+            watermarks: Vec::new(),
+        };
+        driven.push(first);
+        driven
+    }
+
+    pub(crate) fn push(&mut self, batch: &RecordBatch) {
+        self.operator.push(batch.clone(), &mut self.out).unwrap();
+    }
+
+    pub(crate) fn advance(&mut self, watermark: Watermark) -> RecordBatch {
+        self.operator.advance(&watermark, &mut self.out).unwrap();
+        self.emitted()
+    }
+
+    pub(crate) fn finish(&mut self) -> RecordBatch {
+        self.operator.finish(&mut self.out).unwrap();
+        self.emitted()
+    }
+
+    pub(crate) fn notices(&self) -> Vec<String> {
+        self.out.notices().iter().map(Notice::to_string).collect()
+    }
+
+    fn emitted(&mut self) -> RecordBatch {
+        let mut batches = Vec::new();
+        for message in self.out.take_messages() {
+            match message {
+                Message::Batch(batch) => batches.push(batch),
+                Message::Watermark(watermark) => self.watermarks.push(watermark),
+                other => panic!("{other:?}"),
+            }
+        }
+        concat_batches(&self.schema, &batches).unwrap()
+    }
 }
