@@ -7,6 +7,7 @@ mod errors;
 mod ingest;
 #[cfg(unix)]
 mod interrupt;
+mod operators;
 mod real_traces;
 mod run;
 mod shell;
