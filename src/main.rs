@@ -1,5 +1,6 @@
 //! The `lagline` command.
 
+/// Reading traces is about a fifth faster with it, for some tens of megabytes more memory.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -14,7 +14,7 @@ use lagline_core::arrow::datatypes::SchemaRef;
 use lagline_core::{Context, Error, Monitor, Options, Registry, Result, Settings, events};
 use serde::Serialize;
 
-use crate::aggregates::{ExactSums, quantile_function};
+use crate::aggregates::{ExactSums, NumberTextKeys, quantile_function};
 use crate::call::{self, CallPlanner};
 use crate::error::from_engine;
 use crate::tables::{ComputedTable, SourceTable, graph};
@@ -215,5 +215,6 @@ fn engine(registry: &Arc<Registry>, settings: &Settings) -> datafusion::error::R
     let engine = SessionContext::new_with_state(state);
     engine.register_udaf(quantile_function());
     engine.add_analyzer_rule(Arc::new(ExactSums));
+    engine.add_optimizer_rule(Arc::new(NumberTextKeys));
     Ok(engine)
 }

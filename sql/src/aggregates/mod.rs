@@ -3,6 +3,8 @@
 mod fold;
 mod quantile;
 mod sum;
+mod text_keys;
 
 pub(crate) use quantile::quantile_function;
 pub(crate) use sum::ExactSums;
+pub(crate) use text_keys::NumberTextKeys;
