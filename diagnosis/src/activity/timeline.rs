@@ -77,7 +77,9 @@ impl<'a> Timeline<'a> {
         let mut now = step.start;
         let last = Interval { start: step.end, end: step.end, owner: None };
         for work in intervals::within(&self.busy, step.start, step.end).chain([last]) {
-            if now < work.start {
+            if self.is_launch_gap(now, work.start) {
+                cutter.add_idle(now, work.start);
+            } else if now < work.start {
                 let blocked = intervals::within(&self.exchanging, now, work.start)
                     .inspect(|part| self.exposed[part.owner] += part.length());
                 for gap in intervals::without(Interval { start: now, end: work.start, owner: index }, blocked) {
@@ -90,6 +92,16 @@ impl<'a> Timeline<'a> {
             now = work.end;
         }
         cutter.pieces
+    }
+
+    /// Whether it is only the pause between two kernels, with an exchange running on beside them.
+    fn is_launch_gap(&self, start: i64, end: i64) -> bool {
+        let runs_on = || {
+            intervals::within(&self.exchanging, start - 1, end + 1)
+                .next()
+                .is_some_and(|part| part.length() > end - start + 1)
+        };
+        start < end && end - start <= DEVICE_HANDOVER_NS && self.depth == Depth::Kernels && runs_on()
     }
 
     /// The work that ends last before `moment`, and the work that begins first after it.

@@ -9,7 +9,7 @@ use crate::stats;
 
 const LEAST_STEPS: usize = 3;
 /// Clock differences from this size are worth a mention.
-const NOTABLE_OFFSET_NS: f64 = 500e3;
+const NOTABLE_OFFSET_NS: f64 = 1e6;
 /// A missing rank can only be a straggler if the others spend at least this share of a step blocked.
 const ROOM_FOR_A_STRAGGLER: f64 = 0.03;
 

@@ -12,10 +12,13 @@ pub(super) fn uncover(job: &mut Job) {
     if job.ops.is_empty() {
         in_idle_time(job);
         in_a_phase(job);
-    } else if job.is_timed {
+    } else if job.is_timed && job.depth.sees_work() {
         (0..job.steps.len()).for_each(|step| at_unrecorded_barriers(job, step));
     } else {
-        in_unknown_step_lengths(job);
+        if !job.is_timed {
+            in_unknown_step_lengths(job);
+        }
+        between_islands(job);
     }
 }
 
@@ -37,6 +40,60 @@ fn in_unknown_step_lengths(job: &mut Job) {
             cell.length = longest;
         }
     }
+}
+
+/// Ranks that share no recorded exchange still end their steps together. So the time that one such island of
+/// ranks has left over, beyond what another has, was spent waiting for that one.
+fn between_islands(job: &mut Job) {
+    let islands = islands(job);
+    let (names, sees_work) = (job.names, job.depth.sees_work());
+    let left_over = |cell: &Cell| if sees_work { cell.idle - cell.explained_idle(names) } else { cell.busy };
+    for step in (0..job.steps.len()).filter(|_| islands.len() > 1) {
+        let least =
+            |ranks: &Vec<usize>| stats::min(ranks.iter().filter_map(|&rank| job.cell(rank, step)).map(left_over));
+        let least: Vec<f64> = islands.iter().map(least).collect();
+        let lengths = job.cells_of_step(step).map(|cell| cell.length);
+        if stats::min(lengths.clone()) < 0.9 * stats::max(lengths) {
+            continue;
+        }
+        let least_of_all = stats::min(least.iter().copied());
+        for (&rank, wait) in std::iter::zip(&islands, least)
+            .flat_map(|(ranks, least)| ranks.iter().map(move |rank| (rank, least - least_of_all)))
+        {
+            let Some(cell) = job.ranks[rank].cells[step].as_mut().filter(|_| wait > 0.0) else { continue };
+            if sees_work {
+                cell.idle -= wait;
+                continue;
+            }
+            for piece in &mut cell.pieces {
+                piece.hidden_wait = piece.busy * wait / cell.busy;
+                piece.busy -= piece.hidden_wait;
+            }
+            cell.busy -= wait;
+        }
+    }
+}
+
+/// The sets of ranks that matched exchanges connect.
+fn islands(job: &Job) -> Vec<Vec<usize>> {
+    let (mut rank_seen, mut match_seen) = (vec![false; job.ranks.len()], vec![false; job.matches.len()]);
+    let mut islands = Vec::new();
+    for first in 0..job.ranks.len() {
+        let (mut island, mut unvisited) = (Vec::new(), vec![first]);
+        while let Some(rank) = unvisited.pop() {
+            if std::mem::replace(&mut rank_seen[rank], true) {
+                continue;
+            }
+            island.push(rank);
+            for matched in job.ops[job.ranks[rank].ops.clone()].iter().filter_map(|op| op.matched) {
+                if !std::mem::replace(&mut match_seen[matched], true) {
+                    unvisited.extend(job.members(&job.matches[matched]));
+                }
+            }
+        }
+        islands.extend((!island.is_empty()).then_some(island));
+    }
+    islands
 }
 
 /// A phase that holds the gradients' exchange is as much longer on each rank as the rest of its step is shorter.

@@ -8,8 +8,8 @@ use super::dependencies::{Dependencies, Playbook, Task};
 use crate::job::{CLOCK_SLACK_NS, Grid, Job, Op};
 use crate::stats;
 
-/// An operation that starts this soon after the one before it on its stream was only waiting its turn.
-const QUEUED_WITHIN_NS: f64 = 50e3;
+/// What starts this close to the end of an operation was waiting for it.
+const HANDOVER_NS: f64 = 50e3;
 /// Times that are meant to be equal differ by rounding.
 const SAME_MOMENT_NS: f64 = 1.0;
 
@@ -44,12 +44,15 @@ struct Builder {
 }
 
 /// Where one rank has got to, while its timeline is read.
+#[derive(Default)]
 struct Progress {
     /// The last task of its own time.
     own: Option<Task>,
     next_op: usize,
     /// Operations that it has started and not yet waited for.
     pending: Vec<usize>,
+    /// Operations that ended behind its work. The step cannot end without them.
+    hidden: Vec<usize>,
     last_on_stream: foldhash::HashMap<i32, usize>,
 }
 
@@ -106,8 +109,7 @@ impl Builder {
 
     fn add_rank(&mut self, job: &Job, rank: usize) {
         let ops = job.ranks[rank].ops.clone();
-        let mut progress =
-            Progress { own: None, next_op: ops.start, pending: Vec::new(), last_on_stream: Default::default() };
+        let mut progress = Progress { next_op: ops.start, ..Progress::default() };
         let all_ops = &job.ops[..ops.end];
         let mut cells: Vec<_> = (0..job.steps.len()).filter_map(|step| Some((step, job.cell(rank, step)?))).collect();
         cells.sort_by(|a, b| a.1.start.total_cmp(&b.1.start));
@@ -126,17 +128,33 @@ impl Builder {
                 pieces.push(task);
             }
             let end = self.resume(all_ops, &mut progress, cell.end());
+            progress.hidden.drain(..).for_each(|op| self.dependencies.wait(end, self.tasks.ops[op].1));
             self.tasks.cells.push(CellTasks { rank, step, start, pieces, end });
         }
         self.start_ops(all_ops, &mut progress, f64::INFINITY);
     }
 
-    /// The rank goes on at `moment`, having waited for every operation that had ended by then.
+    /// The rank goes on at `moment`, having waited for what ended since its own time stopped.
     fn resume(&mut self, ops: &[Op], progress: &mut Progress, moment: f64) -> Task {
         self.start_ops(ops, progress, moment - SAME_MOMENT_NS);
+        let since = progress.own.map_or(moment, |own| self.moments[own as usize]);
         let task = self.task(moment, progress.own);
+        let mut waited_until = since;
         for op in progress.pending.extract_if(.., |op| ops[*op].end() <= moment + SAME_MOMENT_NS) {
-            self.dependencies.wait(task, self.tasks.ops[op].1);
+            if ops[op].end() + HANDOVER_NS < since {
+                progress.hidden.push(op);
+            } else {
+                self.dependencies.wait(task, self.tasks.ops[op].1);
+                waited_until = waited_until.max(ops[op].end());
+            }
+        }
+        // It may go on before the operation that held it up has quite ended.
+        let next_to_end = progress.pending.iter().copied().min_by(|&a, &b| ops[a].end().total_cmp(&ops[b].end()));
+        if let Some(op) =
+            next_to_end.filter(|&op| moment - waited_until > HANDOVER_NS && ops[op].start < moment - HANDOVER_NS)
+        {
+            let nearly_ended = self.task(moment, Some(self.tasks.ops[op].1));
+            self.dependencies.wait(task, nearly_ended);
         }
         progress.own = Some(task);
         task
@@ -145,7 +163,8 @@ impl Builder {
     fn start_ops(&mut self, ops: &[Op], progress: &mut Progress, before: f64) {
         while let Some(op) = ops.get(progress.next_op).filter(|op| op.start < before) {
             let (index, start) = (progress.next_op, self.tasks.ops[progress.next_op].0);
-            let has_ended = |earlier: &usize| ops[*earlier].end() <= op.start + SAME_MOMENT_NS;
+            let has_ended =
+                |earlier: &usize| ops[*earlier].start < op.start && ops[*earlier].end() <= op.start + 0.2 * HANDOVER_NS;
             let on_stream = progress.last_on_stream.insert(op.stream, index).filter(has_ended);
             let own_until = progress.own.map_or(f64::MIN, |own| self.moments[own as usize]);
             let while_blocked = progress
@@ -159,8 +178,7 @@ impl Builder {
                 self.dependencies.wait(start, self.tasks.ops[earlier].1);
             }
             // When an operation in the middle of a queue was asked for does not show: it was earlier than it started.
-            let follows =
-                |later: &Op, earlier: &Op| (-SAME_MOMENT_NS..QUEUED_WITHIN_NS).contains(&(later.start - earlier.end()));
+            let follows = |later: &Op, earlier: &Op| (later.start - earlier.end()).abs() < HANDOVER_NS;
             let next = ops[index + 1..].iter().take(8).find(|next| next.stream == op.stream);
             let is_queued = on_stream.is_some_and(|earlier| follows(op, &ops[earlier]))
                 && next.is_some_and(|next| follows(next, op));

@@ -45,7 +45,7 @@ impl Report {
         writeln!(f)?;
         field(f, "Trust", [&job.trust.join("; ")])?;
         field(f, "Note", self.notes.iter().filter(|note| note.job == job.job).map(|note| &note.text))?;
-        field(f, "Record", &job.advice)
+        field(f, "Next", &job.advice)
     }
 }
 
