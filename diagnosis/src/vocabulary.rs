@@ -31,8 +31,10 @@ pub(crate) struct Meaning {
     pub(crate) chore: Option<Chore>,
     pub(crate) routine: Option<Routine>,
     pub(crate) direction: Option<Direction>,
-    /// It blocks on a device or on other ranks.
+    /// It may wait for a device or for other ranks.
     pub(crate) waits: bool,
+    /// It does nothing but wait, where a call that starts an exchange also has work of its own.
+    pub(crate) only_waits: bool,
     /// A framework's operator, which is the work itself where there is no device.
     pub(crate) is_operator: bool,
     /// A forward pass, backward pass or optimizer step.
@@ -104,11 +106,14 @@ impl Meaning {
         let is_pass = words.any(&["forward", "backward", "=fwd", "=bwd", "optimizer", "=compute", "=loss"]);
         let (sends, receives) = (words.any(&["=send", "=isend"]), words.any(&["=recv", "=irecv", "=receive"]));
         let communicates = !name.starts_with("aten::") && words.any(EXCHANGES);
+        let only_waits =
+            receives || words.any(&["synchroniz", "=sync", "=wait", "=waiting", "barrier", "=idle", "=bubble"]);
         Self {
             chore: words.first_of(CHORES).filter(|_| is_plain && !is_pass && !communicates),
             routine: words.first_of(ROUTINES).filter(|_| is_plain),
             direction: (sends != receives).then_some(if sends { Direction::Send } else { Direction::Receive }),
-            waits: communicates || words.any(&["synchroniz", "=sync", "=wait", "=waiting", "=idle", "=bubble"]),
+            waits: communicates || only_waits,
+            only_waits,
             is_operator,
             is_pass,
             is_backward: words.any(&["backward", "=bwd"]),

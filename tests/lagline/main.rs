@@ -3,6 +3,7 @@
 
 mod command;
 mod determinism;
+mod diagnose;
 mod errors;
 mod ingest;
 #[cfg(unix)]

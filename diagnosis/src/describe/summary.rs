@@ -61,7 +61,11 @@ fn lack(job: &Job, examination: &Examination, split: Option<Split>) -> Option<St
         // One rank's step times are the whole job's.
         Depth::Steps => false,
         _ if job.lacks_ranks() => could_hide_one || 2 * job.ranks.len() <= job.size(),
-        _ => job.ranks.len() == 1 && job.world_size.is_none() && !job.ops.is_empty(),
+        _ => {
+            job.ranks.len() == 1
+                && job.world_size.is_none()
+                && (!job.ops.is_empty() || job.marking != Marking::Recorded)
+        }
     };
     let ranks = job.world_size.map_or("every rank".into(), |_| format!("all {} ranks", job.size()));
     let lacks_steps = examination.excuses.iter().filter(|excuse| excuse.is_none()).count() < LEAST_STEPS;

@@ -69,7 +69,7 @@ pub(super) fn carriers(mut excesses: Vec<(Name, f64)>) -> Vec<(Name, f64)> {
 /// The host functions that keep the device waiting longer in `slow`. Those that only wait themselves are symptoms.
 pub(super) fn stalling_functions(case: &Case, slow: &Profile, normal: &Profile) -> Vec<(Name, f64)> {
     let mut excesses = excesses(slow, normal);
-    excesses.retain(|(name, _)| !case.job.names.meaning(*name).waits || case.job.names.meaning(*name).chore.is_some());
+    excesses.retain(|(name, _)| !case.job.is_a_wait(*name));
     carriers(excesses)
 }
 

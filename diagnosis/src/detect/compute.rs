@@ -75,7 +75,7 @@ fn among(case: &Case, peers: &[usize], work: &Grid) -> Vec<Signal> {
         Depth::Steps => 0.1_f64.max(outlier),
         Depth::Collectives if case.job.cells().all(|cell| cell.recorded.is_none()) && !case.job.is_timed => 0.25,
         Depth::Collectives => 0.06_f64.max(outlier),
-        depth if depth.is_on_host() => (1.5 * noise).min(0.25).max(LEAST_EXCESS),
+        depth if depth.is_on_host() => LEAST_EXCESS.max(1.5 * noise).min(0.25),
         _ => LEAST_EXCESS,
     };
     let episodes: Vec<Option<Episode>> =

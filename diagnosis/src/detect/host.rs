@@ -93,8 +93,7 @@ impl Suspect<'_> {
         let own = breakdown::profile(case, &[self.rank], &steps, breakdown::stalls);
         let names = breakdown::stalling_functions(case, &own, self.usual);
         // Idle time under a call that waits is somebody else's doing.
-        let waiting =
-            breakdown::excesses(&own, self.usual).into_iter().filter(|(name, _)| case.job.names.meaning(*name).waits);
+        let waiting = breakdown::excesses(&own, self.usual).into_iter().filter(|(name, _)| case.job.is_a_wait(*name));
         let named = stats::sum(names.iter().map(|(_, ns)| *ns));
         if stats::sum(waiting.map(|(_, ns)| ns)) > named.max(0.5 * level) {
             return None;

@@ -56,19 +56,20 @@ pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
 
     // The work does not go away: the remedy shares it out evenly.
     let sizes: Vec<f64> = levels.iter().map(|level| 1.0 + level.unwrap_or(0.0)).collect();
-    let even = stats::mean(sizes.iter().copied());
+    let (even, usual) = (stats::mean(sizes.iter().copied()), stats::median(normal));
     let mut signal = Signal::new(Fault::LongStage, long.clone(), steps.clone().collect(), Pattern::Persistent);
     for (peers, size) in std::iter::zip(&job.peers, &sizes) {
-        signal.fixes.extend(
-            peers
-                .iter()
-                .flat_map(|&rank| steps.clone().map(move |step| Fix::ScaleWork { rank, step, by: even / size })),
-        );
+        let by = |rank: usize, step: usize| match work[rank][step] {
+            own if own.is_finite() => 1.0 + (even - size) * usual / own,
+            _ => even / size,
+        };
+        let cells = peers.iter().flat_map(|&rank| steps.clone().map(move |step| (rank, step)));
+        signal.fixes.extend(cells.map(|(rank, step)| Fix::ScaleWork { rank, step, by: by(rank, step) }));
     }
     let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, breakdown::work);
     signal.names = breakdown::carriers(breakdown::excesses(&profile(&long), &profile(&others)));
     signal.ratio = stats::max(sizes);
-    signal.excess = (signal.ratio - 1.0) * stats::median(normal);
+    signal.excess = (signal.ratio - 1.0) * usual;
     vec![signal]
 }
 

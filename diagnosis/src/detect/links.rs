@@ -53,7 +53,7 @@ pub(super) fn slow_groups(case: &Case) -> Vec<Signal> {
         }
         slow.extend(within);
     }
-    let by_span = super::signal::merged(slow.iter().map(|channel| span_of(channel)).collect(), Signal::coincides_with);
+    let by_span = super::signal::merged(slow.iter().map(span_of).collect(), Signal::coincides_with);
     let mut faults: Vec<Vec<SlowChannel>> = by_span.iter().map(|_| Vec::new()).collect();
     for channel in slow {
         let fault = by_span.iter().position(|fault| fault.coincides_with(&span_of(&channel)));

@@ -71,7 +71,8 @@ pub(super) fn spikes(case: &mut Case) -> (Vec<Signal>, Vec<usize>) {
 
 /// How much longer than its neighbours a step has to be. The better it is explained, the less it takes.
 fn least_ratio(case: &Case, signal: &Signal, repeats: usize) -> f64 {
-    let (is_on_host, has_culprit) = (case.job.depth.is_on_host(), signal.ranks.len() < case.job.ranks.len());
+    let (is_on_host, has_culprit) =
+        (case.job.depth.is_on_host(), (1..case.job.ranks.len()).contains(&signal.ranks.len()));
     match signal.fault {
         Fault::LateHost if names_a_chore(case, signal) && (!is_on_host || repeats > 1) => 1.0 + LEAST_EXCESS,
         Fault::LateHost if names_a_chore(case, signal) => 1.5,

@@ -240,11 +240,11 @@ fn renumber_by_time(rows: &mut JobRows) {
     let middle_of = |cell: &Cell| cell.start + cell.length / 2.0;
     let reference: Vec<(f64, i64)> = first.cells.iter().map(|(step, cell)| (cell.end(), *step)).collect();
     for rank in rows.values_mut().skip(1) {
-        let lag = |(step, cell): (&i64, &Box<Cell>)| {
+        let lag = |step: i64, cell: &Cell| {
             let (_, theirs) = reference.get(reference.partition_point(|(end, _)| *end <= middle_of(cell)))?;
             Some(theirs - step)
         };
-        let lag = stats::mode(rank.cells.iter().filter_map(lag)).unwrap_or(0);
+        let lag = stats::mode(rank.cells.iter().filter_map(|(step, cell)| lag(*step, cell))).unwrap_or(0);
         rank.cells = std::mem::take(&mut rank.cells).into_iter().map(|(step, cell)| (step + lag, cell)).collect();
         rank.ops.iter_mut().for_each(|(step, _)| *step += lag);
     }

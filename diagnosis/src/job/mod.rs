@@ -208,6 +208,14 @@ impl Job<'_> {
         (0..self.steps.len()).map(|step| latest(step, Cell::end) - latest(step, |cell| cell.start)).collect()
     }
 
+    /// Whether idle time under this host function is somebody else's doing. A call that starts an exchange
+    /// is itself late if the timeline shows that the exchange had not begun.
+    pub(crate) fn is_a_wait(&self, function: Name) -> bool {
+        let meaning = self.names.meaning(function);
+        meaning.chore.is_none()
+            && if self.is_timed && !self.ops.is_empty() { meaning.only_waits } else { meaning.waits }
+    }
+
     /// The place in `ranks` of the rank with this number.
     pub(crate) fn rank_numbered(&self, number: i64) -> Option<usize> {
         self.ranks.binary_search_by_key(&Some(number), |rank| rank.number).ok()
