@@ -18,6 +18,7 @@ mod job;
 mod names;
 mod replay;
 mod report;
+pub mod schedule;
 mod stats;
 mod table;
 mod tables;
@@ -33,6 +34,7 @@ use crate::tables::Table;
 
 /// Adds the diagnosis to `registry`: its operators, and a table for each of its steps.
 pub fn register(registry: &mut Registry) -> Result<()> {
+    registry.add_source::<schedule::Schedule>()?;
     registry.add_operator::<Activity>()?.add_operator::<Diagnose>()?;
     registry.add_table(DerivedTable::new(Activity::NAME, Activity::NAME, events::TABLE))?;
     for table in Table::NAMES {

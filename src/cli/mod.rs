@@ -8,6 +8,7 @@ mod inputs;
 mod interrupt;
 mod output;
 mod run;
+mod schedule;
 mod shell;
 mod sql;
 mod statements;
@@ -41,6 +42,7 @@ enum Command {
     Shell(shell::Shell),
     Ingest(ingest::Ingest),
     Run(run::Run),
+    Schedule(schedule::Schedule),
 }
 
 impl Command {
@@ -51,6 +53,7 @@ impl Command {
             Self::Shell(command) => command.run(app).await,
             Self::Ingest(command) => command.run(app).await,
             Self::Run(command) => command.run(app).await,
+            Self::Schedule(command) => command.run(app),
         }
     }
 }

@@ -11,6 +11,7 @@ mod interrupt;
 mod operators;
 mod real_traces;
 mod run;
+mod schedule;
 mod shell;
 mod sql;
 mod store;

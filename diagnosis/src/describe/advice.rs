@@ -42,9 +42,7 @@ impl Subject<'_> {
                 or balance the experts' load. Draining a node will not help."
                     .into()
             }
-            Fault::LongStage => {
-                format!("Move layers from {} to the other stages. Draining a node will not help.", self.stages())
-            }
+            Fault::LongStage => self.long_stage_advice(),
             Fault::LateHost => self.host_advice(&machine),
             Fault::SlowTransfer if has_culprit => format!(
                 "Test the links of {machine}: run nccl-tests on these ranks alone, and check link speed and error counters \

@@ -5,6 +5,7 @@ mod evidence;
 mod finding;
 mod notes;
 mod queries;
+mod rebalance;
 mod summary;
 pub(crate) mod words;
 

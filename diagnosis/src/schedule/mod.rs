@@ -1,0 +1,159 @@
+//! What the shape of a pipeline costs: its timeline, its bubbles, and the best number of microbatches.
+//!
+//! A [`Schedule`] describes the pipeline, and gives a [`Plan`]. The passes are played by the engine that
+//! replays recorded jobs, so stages need not be alike.
+
+mod check;
+mod passes;
+mod plan;
+mod source;
+mod text;
+
+use std::fmt;
+use std::str::FromStr;
+
+use lagline_core::{Error, Result, options};
+use serde::{Deserialize, Deserializer, Serialize};
+
+pub use plan::{Direction, Outcome, Pass, Plan, StageLoad};
+pub use source::Table;
+
+/// A pipeline to plan. Times are in any one unit, and the results are in that unit too.
+///
+/// As a source, and as the SQL function `schedule`, it yields one [`Table`] of its plan.
+///
+/// ```
+/// use lagline_diagnosis::schedule::Schedule;
+///
+/// let plan = Schedule::new([1.0, 1.0, 2.0, 1.0]).microbatches(4).plan()?;
+/// assert_eq!(plan.outcome.elapsed, 11.0);
+///
+/// let plan = Schedule::new([32.0]).backward([32.0]).stages(4).total(true).overhead(0.5).plan()?;
+/// assert_eq!(plan.best_microbatches, 16);
+/// # lagline_core::Result::<()>::Ok(())
+/// ```
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct Schedule {
+    #[serde(deserialize_with = "times")]
+    forward: Vec<f64>,
+    #[serde(deserialize_with = "times")]
+    backward: Vec<f64>,
+    stages: Option<usize>,
+    microbatches: Option<usize>,
+    total: bool,
+    overhead: f64,
+    order: Order,
+    sweep: Vec<usize>,
+    table: Table,
+}
+
+/// The order in which each stage runs its passes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+#[non_exhaustive]
+pub enum Order {
+    /// All forward passes, then all backward passes.
+    #[default]
+    #[serde(rename = "gpipe")]
+    GPipe,
+    /// One forward pass for each later stage, then one forward and one backward pass in turn.
+    #[serde(rename = "1f1b")]
+    OneForwardOneBackward,
+}
+
+impl Schedule {
+    /// A pipeline whose stages take these times for one microbatch's forward pass.
+    pub fn new(forward: impl IntoIterator<Item = f64>) -> Self {
+        Self { forward: forward.into_iter().collect(), ..Self::default() }
+    }
+
+    /// The stages' times for a backward pass. Without them, the pipeline runs forward only.
+    pub fn backward(self, times: impl IntoIterator<Item = f64>) -> Self {
+        Self { backward: times.into_iter().collect(), ..self }
+    }
+
+    /// The number of stages, for when one time stands for all of them.
+    pub fn stages(self, stages: usize) -> Self {
+        Self { stages: Some(stages), ..self }
+    }
+
+    /// The microbatches in a step. With [`total`](Self::total) times, the default is the best number.
+    pub fn microbatches(self, microbatches: usize) -> Self {
+        Self { microbatches: Some(microbatches), ..self }
+    }
+
+    /// Whether the times are those of a whole step, to be split among its microbatches.
+    pub fn total(self, total: bool) -> Self {
+        Self { total, ..self }
+    }
+
+    /// The time that each pass takes on top of its work, however small the microbatch. The default is 0.
+    pub fn overhead(self, overhead: f64) -> Self {
+        Self { overhead, ..self }
+    }
+
+    /// The order of the passes. The default is GPipe.
+    pub fn order(self, order: Order) -> Self {
+        Self { order, ..self }
+    }
+
+    /// The other numbers of microbatches to split the same work into. The default is the powers of two up to 128.
+    pub fn sweep(self, counts: impl IntoIterator<Item = usize>) -> Self {
+        Self { sweep: counts.into_iter().collect(), ..self }
+    }
+
+    /// What it yields as a source. The default is the timeline.
+    pub fn table(self, table: Table) -> Self {
+        Self { table, ..self }
+    }
+
+    /// Plays the pipeline for each number of microbatches. An error names the option that is wrong.
+    pub fn plan(&self) -> Result<Plan> {
+        let (shape, counts) = self.check()?;
+        Ok(Plan::new(&shape, &counts, self.microbatches))
+    }
+}
+
+fn times<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<f64>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a number or a list of numbers")]
+    enum Times {
+        One(f64),
+        Many(Vec<f64>),
+    }
+    Ok(match Times::deserialize(deserializer)? {
+        Times::One(time) => vec![time],
+        Times::Many(times) => times,
+    })
+}
+
+impl FromStr for Order {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_lowercase().as_str() {
+            "gpipe" => Ok(Self::GPipe),
+            "1f1b" => Ok(Self::OneForwardOneBackward),
+            _ => Err(options::unknown("order", name, ["gpipe", "1f1b"])),
+        }
+    }
+}
+
+impl TryFrom<String> for Order {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self> {
+        name.parse()
+    }
+}
+
+impl fmt::Display for Order {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::GPipe => "GPipe",
+            Self::OneForwardOneBackward => "1F1B",
+        })
+    }
+}

@@ -1,0 +1,4 @@
+//! The diagnosis crate, through its public API.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod schedule;
