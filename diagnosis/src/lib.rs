@@ -19,6 +19,7 @@ mod names;
 mod replay;
 mod report;
 pub mod schedule;
+pub mod simulate;
 mod stats;
 mod table;
 mod tables;
@@ -34,7 +35,7 @@ use crate::tables::Table;
 
 /// Adds the diagnosis to `registry`: its operators, and a table for each of its steps.
 pub fn register(registry: &mut Registry) -> Result<()> {
-    registry.add_source::<schedule::Schedule>()?;
+    registry.add_source::<schedule::Schedule>()?.add_source::<simulate::Simulate>()?;
     registry.add_operator::<Activity>()?.add_operator::<Diagnose>()?;
     registry.add_table(DerivedTable::new(Activity::NAME, Activity::NAME, events::TABLE))?;
     for table in Table::NAMES {

@@ -10,6 +10,7 @@ mod output;
 mod run;
 mod schedule;
 mod shell;
+mod simulate;
 mod sql;
 mod statements;
 mod table;
@@ -43,6 +44,7 @@ enum Command {
     Ingest(ingest::Ingest),
     Run(run::Run),
     Schedule(schedule::Schedule),
+    Simulate(simulate::Simulate),
 }
 
 impl Command {
@@ -54,6 +56,7 @@ impl Command {
             Self::Ingest(command) => command.run(app).await,
             Self::Run(command) => command.run(app).await,
             Self::Schedule(command) => command.run(app),
+            Self::Simulate(command) => command.run(app).await,
         }
     }
 }

@@ -1,0 +1,288 @@
+//! A fault to inject, and its spelling: `compute:ranks=4-7,factor=1.5,from=15`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use lagline_core::options::unknown;
+use lagline_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::check::MAX_RANKS;
+use super::options::setters;
+
+/// Declares a public enum that is written as these words.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident, $what:literal { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $name {
+            pub(super) fn word(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+
+            fn parse(text: &str) -> Result<Self> {
+                match text {
+                    $($word => Ok(Self::$variant),)*
+                    _ => Err(unknown($what, text, [$($word),*])),
+                }
+            }
+        }
+    };
+}
+
+words! {
+    /// What goes wrong.
+    FaultKind, "kind" {
+        /// The kernels of `ranks` take `factor` times as long.
+        Compute = "compute",
+        /// Every transfer that one of `ranks` is in takes `factor` times as long.
+        Link = "link",
+        /// Transfers take `factor` times as long in those groups `of` one parallelism that hold one of `ranks`.
+        Group = "group",
+        /// The data loader takes `ms` more in each step, on `ranks` or on all.
+        Loader = "loader",
+        /// Garbage collection stops the host for `ms`, somewhere in each of `steps`, on `ranks` or on all.
+        Gc = "gc",
+        /// Compilation stops the host for `ms`, at the start of each of `steps`, on `ranks` or on all.
+        Compile = "compile",
+        /// A pipeline `stage` has `factor` times the work of the others.
+        Stage = "stage",
+        /// Each microbatch has its own length, up to `factor` times the shortest.
+        Sequences = "sequences",
+        /// The experts on `ranks` get `factor` times as many tokens as the others in their group.
+        Experts = "experts",
+    }
+}
+
+words! {
+    /// A kind of process group.
+    Parallelism, "group" {
+        /// Ranks that share each layer.
+        Tensor = "tensor",
+        /// Ranks that hold the same weights.
+        Data = "data",
+        /// Ranks that share a layer's experts.
+        Expert = "expert",
+    }
+}
+
+words! {
+    /// A part of the model's work.
+    Part, "part" {
+        /// The forward pass.
+        Forward = "forward",
+        /// The backward pass.
+        Backward = "backward",
+        /// The attention kernels.
+        Attention = "attention",
+        /// The matrix products.
+        Gemm = "gemm",
+        /// The output layer and the loss, on the last stage.
+        Loss = "loss",
+    }
+}
+
+/// A fault to inject. [`FaultKind`] says which settings each kind takes.
+///
+/// ```
+/// use lagline_diagnosis::simulate::{Fault, FaultKind};
+///
+/// let fault = Fault::new(FaultKind::Compute).ranks(4..8).factor(1.5).from_step(15);
+/// assert_eq!(fault, "compute:ranks=4-7,factor=1.5,from=15".parse()?);
+/// # Ok::<(), lagline_core::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Fault {
+    pub(super) kind: FaultKind,
+    /// Sorted.
+    pub(super) ranks: Vec<usize>,
+    pub(super) of: Option<Parallelism>,
+    pub(super) stage: Option<usize>,
+    pub(super) part: Option<Part>,
+    pub(super) factor: Option<f64>,
+    pub(super) ms: Option<f64>,
+    pub(super) from: Option<usize>,
+    /// Sorted.
+    pub(super) steps: Vec<usize>,
+}
+
+impl Fault {
+    /// A fault with no settings yet.
+    pub fn new(kind: FaultKind) -> Self {
+        let (ranks, steps) = (Vec::new(), Vec::new());
+        Self { kind, ranks, of: None, stage: None, part: None, factor: None, ms: None, from: None, steps }
+    }
+
+    setters! {
+        /// Which kind of group is slow.
+        of: Parallelism,
+        /// Which stage has more work.
+        stage: usize,
+        /// Limits slow kernels, a long stage or uneven sequences to one part of the work.
+        part: Part,
+        /// How many times as long the work takes.
+        factor: f64,
+        /// How long the host is held up.
+        ms: f64,
+    }
+
+    /// Where it is.
+    #[must_use]
+    pub fn ranks(self, ranks: impl IntoIterator<Item = usize>) -> Self {
+        Self { ranks: sorted(ranks), ..self }
+    }
+
+    /// The step at which a lasting fault begins; 0 by default.
+    #[must_use]
+    pub fn from_step(self, step: usize) -> Self {
+        Self { from: Some(step), ..self }
+    }
+
+    /// The steps in which a rare fault strikes.
+    #[must_use]
+    pub fn steps(self, steps: impl IntoIterator<Item = usize>) -> Self {
+        Self { steps: sorted(steps), ..self }
+    }
+
+    pub(super) fn first_step(&self) -> usize {
+        self.steps.first().copied().or(self.from).unwrap_or(0)
+    }
+
+    pub(super) fn is_active(&self, step: usize) -> bool {
+        if self.steps.is_empty() { step >= self.first_step() } else { self.steps.binary_search(&step).is_ok() }
+    }
+
+    /// No ranks means all.
+    pub(super) fn strikes(&self, rank: usize) -> bool {
+        self.ranks.is_empty() || self.ranks.binary_search(&rank).is_ok()
+    }
+
+    pub(super) fn check_keys(&self) -> Result<(), String> {
+        let (needed, optional): (&[&str], &[&str]) = match self.kind {
+            FaultKind::Compute => (&["ranks", "factor"], &["part", "from"]),
+            FaultKind::Link | FaultKind::Experts => (&["ranks", "factor"], &["from"]),
+            FaultKind::Group => (&["of", "ranks", "factor"], &["from"]),
+            FaultKind::Loader => (&["ms"], &["ranks", "from"]),
+            FaultKind::Gc | FaultKind::Compile => (&["ms", "steps"], &["ranks"]),
+            FaultKind::Stage => (&["stage", "factor"], &["part"]),
+            FaultKind::Sequences => (&["factor"], &["part", "from"]),
+        };
+        for (key, value) in self.settings() {
+            match (value, needed.contains(&key)) {
+                (None, true) => return Err(format!("it needs `{key}`")),
+                (Some(_), false) if !optional.contains(&key) => {
+                    return Err(format!("it takes no `{key}`, only {}", [needed, optional].concat().join(", ")));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn settings(&self) -> [(&'static str, Option<String>); 8] {
+        [
+            ("ranks", spell_list(&self.ranks)),
+            ("of", self.of.map(|of| of.word().into())),
+            ("stage", self.stage.map(|stage| stage.to_string())),
+            ("part", self.part.map(|part| part.word().into())),
+            ("factor", self.factor.map(|factor| factor.to_string())),
+            ("ms", self.ms.map(|ms| ms.to_string())),
+            ("from", self.from.map(|from| from.to_string())),
+            ("steps", spell_list(&self.steps)),
+        ]
+    }
+
+    fn with_setting(self, setting: &str) -> Result<Self> {
+        let (key, value) = setting.split_once('=').ok_or_else(|| {
+            Error::config(format!("`{setting}` is not KEY=VALUE; write a list as 1+5, and a range as 4-7"))
+        })?;
+        let (key, value) = (key.trim(), value.trim());
+        if self.settings().iter().any(|(known, value)| *known == key && value.is_some()) {
+            return Err(Error::config(format!("`{key}` is given twice")));
+        }
+        Ok(match key {
+            "ranks" => self.ranks(parse_list(key, value)?),
+            "of" => self.of(Parallelism::parse(value)?),
+            "stage" => self.stage(parse_number(key, value)?),
+            "part" => self.part(Part::parse(value)?),
+            "factor" => self.factor(parse_number(key, value)?),
+            "ms" => self.ms(parse_number(key, value)?),
+            "from" => self.from_step(parse_number(key, value)?),
+            "steps" => self.steps(parse_list(key, value)?),
+            _ => return Err(unknown("key", key, self.settings().map(|(key, _)| key))),
+        })
+    }
+}
+
+impl FromStr for Fault {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (kind, settings) = text.split_once(':').unwrap_or((text, ""));
+        let mut settings = settings.split(',').filter(|setting| !setting.trim().is_empty());
+        FaultKind::parse(kind.trim())
+            .and_then(|kind| settings.try_fold(Self::new(kind), Self::with_setting))
+            .map_err(|cause| Error::config(format!("fault `{text}`: {cause}")))
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let settings = self.settings().into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?)));
+        write!(out, "{}:{}", self.kind.word(), settings.collect::<Vec<_>>().join(","))
+    }
+}
+
+impl TryFrom<String> for Fault {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<Fault> for String {
+    fn from(fault: Fault) -> Self {
+        fault.to_string()
+    }
+}
+
+pub(super) fn sorted(numbers: impl IntoIterator<Item = usize>) -> Vec<usize> {
+    let mut numbers: Vec<usize> = numbers.into_iter().collect();
+    numbers.sort_unstable();
+    numbers.dedup();
+    numbers
+}
+
+fn parse_number<T: FromStr>(key: &str, text: &str) -> Result<T> {
+    text.trim().parse().map_err(|_| Error::config(format!("`{key}` cannot be `{text}`")))
+}
+
+fn parse_list(key: &str, text: &str) -> Result<Vec<usize>> {
+    let mut numbers = Vec::new();
+    for range in text.split('+') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last): (usize, usize) = (parse_number(key, first)?, parse_number(key, last)?);
+        if last < first || last - first >= MAX_RANKS - numbers.len() {
+            return Err(Error::config(format!("`{key}` cannot be `{text}`: it is backwards, or too long")));
+        }
+        numbers.extend(first..=last);
+    }
+    Ok(numbers)
+}
+
+fn spell_list(sorted: &[usize]) -> Option<String> {
+    let ranges = sorted.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    (!sorted.is_empty()).then(|| ranges.collect::<Vec<_>>().join("+"))
+}
