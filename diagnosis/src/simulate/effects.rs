@@ -5,10 +5,7 @@ use super::layout::{Group, Layout};
 use super::model::{self, Role};
 use super::program::Work;
 use super::span::Comm;
-use super::{Fault, FaultKind, Part, Simulate};
-
-/// The mean of the square of a uniform number, which is how far a sequence lies towards the longest.
-const MEAN_EXCESS_LENGTH: f64 = 1.0 / 3.0;
+use super::{Fault, FaultKind, Parallelism, Part, Simulate};
 
 /// A fault in a run. A mended imbalance still has its work, but spread evenly.
 struct Injected {
@@ -21,8 +18,13 @@ pub(super) struct Effects {
     seed: u64,
     layout: Layout,
     layers: usize,
+    microbatches: usize,
     passes: usize,
     faults: Vec<Injected>,
+    step: usize,
+    /// For each replica and microbatch of this step, how far its length lies towards the longest; and their mean.
+    lengths: Vec<f64>,
+    mean_length: f64,
 }
 
 impl Effects {
@@ -33,29 +35,39 @@ impl Effects {
             Injected { factor: fault.factor.unwrap_or(1.0), fault, is_mended: is_mended(index) }
         };
         let faults = job.faults.iter().enumerate().map(inject).collect();
-        let passes = 2 * job.microbatch_count() * job.chunks();
-        Self { seed: job.seed, layout: job.layout(), layers: job.layers, passes, faults }
+        let (layout, microbatches) = (job.layout(), job.microbatch_count());
+        let is_uneven = job.faults.iter().any(|fault| fault.kind == FaultKind::Sequences);
+        let lengths = vec![0.0; if is_uneven { job.data * microbatches } else { 0 }];
+        let (seed, layers, passes) = (job.seed, job.layers, 2 * microbatches * job.chunks());
+        Self { seed, layout, layers, microbatches, passes, faults, step: 0, lengths, mean_length: 0.0 }
     }
 
-    fn at(&self, step: usize) -> impl Iterator<Item = &Injected> {
-        self.faults.iter().filter(move |injected| injected.fault.is_active(step))
+    pub(super) fn begin_step(&mut self, step: usize) {
+        self.step = step;
+        // Most sequences are short.
+        let mut dice = Dice::new(self.seed, Purpose::Length, &[step]);
+        self.lengths.fill_with(|| dice.between(0.0, 1.0).powi(2));
+        self.mean_length = self.lengths.iter().sum::<f64>() / self.lengths.len().max(1) as f64;
     }
 
-    fn unmended_at(&self, step: usize) -> impl Iterator<Item = &Injected> {
-        self.at(step).filter(|injected| !injected.is_mended)
+    fn active(&self) -> impl Iterator<Item = &Injected> {
+        self.faults.iter().filter(|injected| injected.fault.is_active(self.step))
     }
 
-    pub(super) fn kernel_factor(&self, step: usize, rank: usize, work: Work, microbatch: Option<usize>) -> f64 {
+    fn unmended(&self) -> impl Iterator<Item = &Injected> {
+        self.active().filter(|injected| !injected.is_mended)
+    }
+
+    pub(super) fn kernel_factor(&self, rank: usize, work: Work, microbatch: Option<usize>) -> f64 {
         let factor = |injected: &Injected| {
             let Injected { fault, factor, is_mended } = injected;
             match (fault.kind, microbatch) {
                 (FaultKind::Stage, Some(_)) => self.stage_factor(injected, rank, work),
                 _ if !is_in(fault.part, work) => 1.0,
                 (FaultKind::Compute, _) if !is_mended && fault.strikes(rank) => *factor,
-                (FaultKind::Sequences, Some(_)) if *is_mended => 1.0 + (factor - 1.0) * MEAN_EXCESS_LENGTH,
+                (FaultKind::Sequences, Some(_)) if *is_mended => 1.0 + (factor - 1.0) * self.mean_length,
                 (FaultKind::Sequences, Some(microbatch)) => {
-                    let keys = [step, self.layout.replica_of(rank), microbatch];
-                    1.0 + (factor - 1.0) * Dice::new(self.seed, Purpose::Length, &keys).between(0.0, 1.0).powi(2)
+                    1.0 + (factor - 1.0) * self.lengths[self.layout.replica_of(rank) * self.microbatches + microbatch]
                 }
                 (FaultKind::Experts, _) if !is_mended && work.kernel.role == Role::Expert => {
                     self.token_share(injected, rank)
@@ -63,7 +75,7 @@ impl Effects {
                 _ => 1.0,
             }
         };
-        self.at(step).map(factor).product()
+        self.active().map(factor).product()
     }
 
     fn stage_factor(&self, injected: &Injected, rank: usize, work: Work) -> f64 {
@@ -85,11 +97,11 @@ impl Effects {
     /// A group has as many tokens as ever, so what a hot expert gets, the others lack.
     fn token_share(&self, injected: &Injected, rank: usize) -> f64 {
         let weight = |rank| if injected.fault.strikes(rank) { injected.factor } else { 1.0 };
-        let group = self.layout.group(super::Parallelism::Expert, rank);
+        let group = self.layout.group(Parallelism::Expert, rank);
         weight(rank) * group.size as f64 / group.members().map(weight).sum::<f64>()
     }
 
-    pub(super) fn transfer_factor(&self, step: usize, comm: Comm, group: Group) -> f64 {
+    pub(super) fn transfer_factor(&self, comm: Comm, group: Group) -> f64 {
         let is_hit = |fault: &Fault| {
             let applies = match (fault.kind, comm) {
                 (FaultKind::Group, Comm::Group(of)) => fault.of == Some(of),
@@ -97,20 +109,22 @@ impl Effects {
             };
             applies && group.members().any(|rank| fault.strikes(rank))
         };
-        self.unmended_at(step).filter(|injected| is_hit(&injected.fault)).map(|injected| injected.factor).product()
+        self.unmended().filter(|injected| is_hit(&injected.fault)).map(|injected| injected.factor).product()
     }
 
-    pub(super) fn loader_delay_ns(&self, step: usize, rank: usize) -> f64 {
-        let faults = self.unmended_at(step).map(|injected| &injected.fault);
+    pub(super) fn loader_delay_ns(&self, rank: usize) -> f64 {
+        let faults = self.unmended().map(|injected| &injected.fault);
         faults.filter(|fault| fault.kind == FaultKind::Loader && fault.strikes(rank)).map(delay_ns).sum()
     }
 
     /// The host functions that hold a rank up before its nth pass, and for how long.
-    pub(super) fn stalls(&self, step: usize, rank: usize, pass: usize) -> impl Iterator<Item = (&'static str, f64)> {
-        self.unmended_at(step).filter(move |injected| injected.fault.strikes(rank)).filter_map(move |injected| {
+    pub(super) fn stalls(&self, rank: usize, pass: usize) -> impl Iterator<Item = (&'static str, f64)> {
+        self.unmended().filter(move |injected| injected.fault.strikes(rank)).filter_map(move |injected| {
             let (name, place) = match injected.fault.kind {
                 FaultKind::Compile => (model::COMPILER, 0),
-                FaultKind::Gc => (model::COLLECTOR, Dice::new(self.seed, Purpose::Stall, &[step]).below(self.passes)),
+                FaultKind::Gc => {
+                    (model::COLLECTOR, Dice::new(self.seed, Purpose::Stall, &[self.step]).below(self.passes))
+                }
                 _ => return None,
             };
             (place == pass).then(|| (name, delay_ns(&injected.fault)))

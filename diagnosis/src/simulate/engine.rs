@@ -83,6 +83,7 @@ impl Engine {
     /// Plays one instruction of `step`, and says whether that ended the step.
     pub(super) fn advance(&mut self) -> bool {
         if self.played == 0 {
+            self.effects.begin_step(self.step);
             let is_due = |every: usize| (self.step + 1).is_multiple_of(every);
             self.program = program::of_step(&self.job, is_due(self.job.eval_every), is_due(self.job.checkpoint_every));
         }
@@ -155,7 +156,7 @@ impl Engine {
         state.step_start = *state.free_at(Stream::Main);
         state.pace = state.standing_pace * self.noise.wobble(self.job.call_noise() / 4.0);
         let nominal = self.job.nominal_step_ns();
-        let delay = self.effects.loader_delay_ns(self.step, rank) * self.noise.wobble(0.05);
+        let delay = self.effects.loader_delay_ns(rank) * self.noise.wobble(0.05);
         let time = LOADER_SHARE * nominal * self.noise.wobble(0.2) + delay;
         self.on_host(rank, What::Phase(model::LOADER), time);
         if self.step < self.job.warmup {
@@ -166,7 +167,7 @@ impl Engine {
     }
 
     fn stall(&mut self, rank: usize, pass: usize) {
-        for (name, time) in self.effects.stalls(self.step, rank, pass).collect::<Vec<_>>() {
+        for (name, time) in self.effects.stalls(rank, pass).collect::<Vec<_>>() {
             self.on_host(rank, What::Detail(Kind::Host, name), time);
         }
     }
@@ -193,8 +194,7 @@ impl Engine {
     fn compute(&mut self, rank: usize, work: Work, microbatch: Option<usize>) {
         let (kernel, operator) = work.kernel.names[usize::from(work.is_backward)];
         let pace = self.ranks[rank].pace * self.noise.wobble(self.job.call_noise());
-        let time =
-            work.share * self.job.layer_ns() * pace * self.effects.kernel_factor(self.step, rank, work, microbatch);
+        let time = work.share * self.job.layer_ns() * pace * self.effects.kernel_factor(rank, work, microbatch);
         if !self.job.is_on_gpu() {
             self.on_host(rank, What::Detail(Kind::Host, operator), time);
             return;

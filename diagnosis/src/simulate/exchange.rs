@@ -114,7 +114,7 @@ impl Engine {
         let bytes = (transfer.share * self.job.traffic * self.job.layer_ns() * bandwidth).max(SCALAR_BYTES);
         let is_local = self.layout.host_of(group.first) == self.layout.host_of(group.last());
         let bandwidth = bandwidth * if is_local { LOCAL_SPEEDUP } else { 1.0 };
-        let time = latency + bytes / bandwidth * self.effects.transfer_factor(self.step, comm, group);
+        let time = latency + bytes / bandwidth * self.effects.transfer_factor(comm, group);
         (bytes, time * self.noise.wobble(2.0 * self.job.call_noise()))
     }
 }
