@@ -2,3 +2,4 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod schedule;
+mod simulate;
