@@ -1,6 +1,5 @@
 """Makes or reads a job, and has each tool judge it."""
 
-import io
 import json
 import subprocess
 from dataclasses import dataclass, field
@@ -8,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import accuracy_rules
-import pandas as pd
 from accuracy_score import Claim, Duty, Fault, culprits, duty_of
 
 LAGLINE = "lagline"
@@ -49,7 +47,7 @@ def run_seed(setup: Setup, seed: int) -> Job:
     job = Job(f"seed {seed}", describe(truth["job"]), faults)
     diagnose(setup, job, [events], truth["world_size"])
     if setup.runs_rules:
-        job.findings[RULES] = accuracy_rules.findings(pd.read_parquet(events, columns=accuracy_rules.COLUMNS))
+        job.findings[RULES] = accuracy_rules.findings(events)
     if not setup.keeps_jobs:
         events.unlink()
     return job
@@ -57,13 +55,14 @@ def run_seed(setup: Setup, seed: int) -> Job:
 
 def run_recording(setup: Setup, folder: Path) -> Job:
     traces = sorted(path for path in folder.iterdir() if path.name != "truth.json")
-    query = f"SELECT world_size, {', '.join(accuracy_rules.COLUMNS)} FROM events"
-    events = pd.read_csv(io.StringIO(run(setup.lagline, "sql", query, *traces, "--format", "csv")))
-    world_size = int(events["world_size"].fillna(events["rank"].nunique()).max())
+    size_query = "SELECT coalesce(max(world_size), count(DISTINCT rank)) AS size FROM events"
+    world_size = json.loads(run(setup.lagline, "sql", size_query, *traces, "--format", "json"))[0]["size"]
     truth = json.loads((folder / "truth.json").read_text())
     job = Job(folder.name, "recorded", [Fault(claim(fault, world_size), Duty.MUST) for fault in truth["faults"]])
     diagnose(setup, job, traces, world_size)
     if setup.runs_rules:
+        events, query = setup.folder / f"{folder.name}.csv", f"SELECT {accuracy_rules.COLUMNS} FROM events"
+        events.write_text(run(setup.lagline, "sql", query, *traces, "--format", "csv"))
         job.findings[RULES] = accuracy_rules.findings(events)
     return job
 
@@ -76,6 +75,9 @@ def diagnose(setup: Setup, job: Job, paths: list[Path], world_size: int) -> None
         job.error = failure.stderr.strip() or f"exit status {failure.returncode}"
         report = {"verdict": "error", "findings": []}
     job.verdict = report["verdict"]
+    for finding in report["findings"]:
+        if finding["first_step"] is None:
+            finding["first_step"] = report["jobs"][0]["first_step"]
     job.findings[LAGLINE] = [claim(finding, world_size) for finding in report["findings"]]
 
 

@@ -4,41 +4,54 @@ The rules only raise flags. They are merged into findings here as a well-meaning
 """
 
 from dataclasses import replace
+from pathlib import Path
 
+import duckdb
 import numpy as np
-import pandas as pd
 from accuracy_score import Claim
 from numpy.typing import NDArray
 
-COLUMNS = ["rank", "kind", "name", "step", "duration_ns"]
+COLUMNS = "rank, kind, name, step, duration_ns"
 
 SHIFT_RATIO, SHIFT_POINTS, SHIFT_SCATTER = 1.5, 5, 0.35
 JITTER_WIDTH, JITTER_RATIO = 6, 2.0
-# The reproduction gives no threshold for z. This is the customary one, and its own cases have a CV over 0.3.
-Z_SCORE, Z_SCATTER = 2.0, 0.05
+# The reproduction gives no threshold for z. This is the customary one, with a floor on the CV that its cases pass.
+Z_SCORE, Z_SCATTER = 2.0, 0.3
 FENCE_IQRS, FENCE_MEDIANS = 1.5, 2.0
-QUANTILES = (np.arange(64) + 0.5) / 64
+QUANTILES = [(index + 0.5) / 64 for index in range(64)]
 
 Values = NDArray[np.float64]
+# For each name that two ranks or more have: those ranks, and a statistic of each.
+ByName = list[tuple[NDArray[np.int64], Values]]
 
 
-def findings(events: pd.DataFrame) -> list[Claim]:
-    events = events.dropna(subset=["rank", "duration_ns"])
-    of_kind = {kind: events[events["kind"] == kind] for kind in ("step", "phase", "kernel", "collective")}
-    step_times = of_kind["step"].groupby("step")["duration_ns"].mean()
-    steps, times = [int(step) for step in step_times.index], step_times.to_numpy(dtype=float)
+def findings(events: Path) -> list[Claim]:
+    """`events` is a Parquet or CSV file."""
+    with duckdb.connect(config={"threads": 1}) as db:
+        rows = db.read_parquet(str(events)) if events.suffix == ".parquet" else db.read_csv(str(events))
+        rows = rows.select(COLUMNS).filter("rank IS NOT NULL AND duration_ns IS NOT NULL")
+        step_rows = rows.filter("kind = 'step'").aggregate("step, avg(duration_ns)").order("step").fetchall()
+        phases = by_name(rows, "phase", "avg(duration_ns)")
+        curve = f"quantile_cont(duration_ns, {QUANTILES})"
+        kernels, collectives = by_name(rows, "kernel", curve), by_name(rows, "collective", curve)
+    steps, times = [step for step, _ in step_rows], np.array([time for _, time in step_rows], dtype=float)
 
     flagged = {
-        "compute": high_z_scores(of_kind["phase"]) | far_distributions(of_kind["kernel"]),
-        "communication": far_distributions(of_kind["collective"]),
+        "compute": high_z_scores(phases) | far_distributions(kernels),
+        "communication": far_distributions(collectives),
     }
-    claims = [Claim(cause, frozenset(ranks)) for cause, ranks in flagged.items() if ranks]
+    claims = [Claim(cause, frozenset(ranks), min(steps, default=0)) for cause, ranks in flagged.items() if ranks]
     if (onset := change_point(times)) is not None:
         claims = [replace(claim, first_step=steps[onset]) for claim in claims or [Claim("slowdown", frozenset())]]
     elif spikes := tuple(steps[index] for index in jitter(times)):
-        has_work = len(of_kind["phase"]) + len(of_kind["kernel"]) > 0
-        claims.append(Claim("host" if has_work else "slowdown", frozenset(), spikes[0], spikes))
+        claims.append(Claim("host" if phases or kernels else "slowdown", frozenset(), spikes[0], spikes))
     return claims
+
+
+def by_name(rows: duckdb.DuckDBPyRelation, kind: str, statistic: str) -> ByName:
+    each = rows.filter(f"kind = '{kind}'").aggregate(f"name, rank, {statistic} AS value", "name, rank")
+    lists = each.aggregate("list(rank ORDER BY rank), list(value ORDER BY rank)", "name").fetchall()
+    return [(np.array(ranks), np.array(values, dtype=float)) for ranks, values in lists if len(ranks) > 1]
 
 
 def change_point(times: Values) -> int | None:
@@ -58,25 +71,20 @@ def jitter(times: Values) -> list[int]:
     return sorted({start + int(window.argmax()) for start, window in unsteady.items()})
 
 
-def high_z_scores(phases: pd.DataFrame) -> set[int]:
+def high_z_scores(phases: ByName) -> set[int]:
     flagged: set[int] = set()
-    for _, phase in phases.groupby("name", observed=True):
-        means = phase.groupby("rank")["duration_ns"].mean()
-        if len(means) > 1 and means.std() > Z_SCATTER * means.mean():
-            flagged.update(int(rank) for rank in means.index[means - means.mean() >= Z_SCORE * means.std()])
+    for ranks, means in phases:
+        if (deviation := means.std(ddof=1)) > Z_SCATTER * means.mean():
+            flagged.update(ranks[means - means.mean() >= Z_SCORE * deviation].tolist())
     return flagged
 
 
-def far_distributions(events: pd.DataFrame) -> set[int]:
+def far_distributions(quantiles: ByName) -> set[int]:
     """The ranks whose mean W1 to the others, for any one name, is beyond the fence."""
     flagged: set[int] = set()
-    for _, calls in events.groupby("name", observed=True):
-        ranks, durations = calls["rank"].to_numpy(dtype=int), calls["duration_ns"].to_numpy(dtype=float)
-        members = np.unique(ranks)
-        if len(members) > 1:
-            curves = np.array([np.quantile(durations[ranks == rank], QUANTILES) for rank in members])
-            scores = np.abs(curves[:, None] - curves[None]).mean(axis=2).sum(axis=1) / (len(members) - 1)
-            low, median, high = np.quantile(scores, [0.25, 0.5, 0.75])
-            is_far = (scores > high + FENCE_IQRS * (high - low)) & (scores >= FENCE_MEDIANS * median)
-            flagged.update(int(rank) for rank in members[is_far])
+    for ranks, curves in quantiles:
+        scores = np.abs(curves[:, None] - curves[None]).mean(axis=2).sum(axis=1) / (len(ranks) - 1)
+        low, median, high = np.quantile(scores, [0.25, 0.5, 0.75])
+        is_far = (scores > high + FENCE_IQRS * (high - low)) & (scores >= FENCE_MEDIANS * median)
+        flagged.update(ranks[is_far].tolist())
     return flagged
