@@ -13,5 +13,6 @@ mod real_traces;
 mod run;
 mod schedule;
 mod shell;
+mod simulate;
 mod sql;
 mod store;
