@@ -40,6 +40,7 @@ pub(crate) struct Meaning {
     /// A forward pass, backward pass or optimizer step.
     pub(crate) is_pass: bool,
     pub(crate) is_backward: bool,
+    /// NCCL runs an all-to-all as a fused send and receive, so that name counts too.
     pub(crate) is_all_to_all: bool,
     pub(crate) is_expert: bool,
 }
@@ -99,6 +100,11 @@ const EXCHANGES: &[&str] = &[
 ];
 
 impl Meaning {
+    /// Whether it is a chore or a routine, so that nothing inside it is the step's work.
+    pub(crate) fn is_aside(self) -> bool {
+        self.chore.is_some() || self.routine.is_some()
+    }
+
     pub(crate) fn of(name: &str) -> Self {
         let words = Words::of(name);
         let is_operator = name.contains("::") || name.trim_end_matches(char::is_numeric).ends_with("Backward");
@@ -117,7 +123,7 @@ impl Meaning {
             is_operator,
             is_pass,
             is_backward: words.any(&["backward", "=bwd"]),
-            is_all_to_all: words.any(&["alltoall", "=a2a", "=dispatch", "=combine"]),
+            is_all_to_all: words.any(&["alltoall", "=a2a", "=dispatch", "=combine", "sendrecv"]),
             is_expert: words.any(&["expert", "=moe", "groupedgemm", "groupgemm", "groupedmm"]),
         }
     }

@@ -125,7 +125,7 @@ impl Ledger<'_> {
             let Some(account) = self.account(span) else { continue };
             if work::is_work(span, depth, names) {
                 account.work.add(span.name, 1, span.duration, false);
-            } else if span.kind == Kind::Host || work::is_aside(span, names) {
+            } else if span.kind == Kind::Host || names.meaning(span.name).is_aside() {
                 account.stalls.add(span.name, 1, span.duration, false);
             }
         }
@@ -185,7 +185,7 @@ impl Ledger<'_> {
         }
         if depth != Depth::Kernels {
             // Self time comes in several stretches, so calls are counted apart.
-            for span in events.spans.iter().filter(|span| work::is_work(span, depth, names)) {
+            for span in events.spans.iter().filter(|span| span.is_on_host() == depth.is_on_host()) {
                 if let Some(total) = self.account(span).and_then(|account| account.work.0.get_mut(&span.name)) {
                     total.count += 1;
                 }
@@ -196,7 +196,7 @@ impl Ledger<'_> {
     /// Gives each idle gap to the host functions that ran during it.
     fn add_stalls(&mut self, idle: &[Interval<usize>]) {
         work::visit_threads(self.events, self.depth, self.names, |stretch| {
-            let (inner, outer) = (stretch.owner.inner.name, stretch.owner.outer.map(|span| span.name));
+            let (inner, outer) = (stretch.owner.inner.name, stretch.owner.aside.map(|span| span.name));
             for gap in intervals::within(idle, stretch.start, stretch.end) {
                 let stalls = &mut self.accounts[gap.owner].stalls;
                 stalls.add(inner, 0, gap.length(), false);
@@ -210,8 +210,11 @@ impl Ledger<'_> {
 
 /// Experts run between the all-to-all that brings their tokens and the one that takes the results back.
 fn between_all_to_alls(events: &RankEvents, names: &Names) -> Vec<Interval> {
-    let spans = events.exchanges.iter().map(|exchange| &exchange.span);
-    let spans: Vec<&Span> = spans.filter(|span| names.meaning(span.name).is_all_to_all).collect();
+    let to_all = events.exchanges.iter().filter(|exchange| exchange.peer.is_none()).map(|exchange| &exchange.span);
+    let mut spans: Vec<&Span> = to_all.filter(|span| names.meaning(span.name).is_all_to_all).collect();
+    if spans.iter().any(|span| span.kind == Kind::Collective) {
+        spans.retain(|span| span.kind == Kind::Collective);
+    }
     let pairs = spans.chunk_by(|a, b| a.step == b.step).flat_map(|step| step.chunks_exact(2));
     intervals::disjoint(pairs.map(|pair| Interval { start: pair[0].start, end: pair[1].start, owner: () }).collect())
 }

@@ -1,6 +1,7 @@
 //! Stretches of time, and which span owns each moment of a thread.
 
 use super::span::Span;
+use crate::names::Names;
 
 /// From `start` up to `end`, on behalf of `owner`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,17 +49,20 @@ pub(super) fn without<T: Copy, U>(
     })
 }
 
-/// The innermost span at some moment, and the outermost of those around it that are of interest.
+/// The spans that are open at some moment.
 #[derive(Clone, Copy)]
 pub(super) struct Stack<'a> {
     pub(super) inner: &'a Span,
-    pub(super) outer: Option<&'a Span>,
+    /// The outermost chore or routine.
+    pub(super) aside: Option<&'a Span>,
+    /// Whether one of them is a forward pass, backward pass or optimizer step.
+    pub(super) is_in_pass: bool,
 }
 
 /// Visits the self time of one thread's spans, in order. They must be sorted by start, the longest first.
 pub(super) fn self_time<'a>(
     spans: impl Iterator<Item = &'a Span>,
-    of_interest: impl Fn(&Span) -> bool,
+    names: &Names,
     mut visit: impl FnMut(Interval<Stack<'a>>),
 ) {
     let mut open: Vec<Stack<'a>> = Vec::new();
@@ -78,8 +82,13 @@ pub(super) fn self_time<'a>(
         }
         if let Some(span) = next {
             now = span.start;
-            let outer = open.last().and_then(|top| top.outer).or_else(|| of_interest(span).then_some(span));
-            open.push(Stack { inner: span, outer });
+            let (meaning, around) = (names.meaning(span.name), open.last());
+            let aside = around.and_then(|top| top.aside).or(meaning.is_aside().then_some(span));
+            open.push(Stack {
+                inner: span,
+                aside,
+                is_in_pass: meaning.is_pass || around.is_some_and(|top| top.is_in_pass),
+            });
         }
     }
 }

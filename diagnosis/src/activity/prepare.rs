@@ -55,7 +55,7 @@ fn depth_of(events: &RankEvents, names: &Names) -> Depth {
         let meaning = names.meaning(span.name);
         match span.kind {
             Kind::Kernel => Depth::Kernels,
-            _ if meaning.chore.is_some() || meaning.routine.is_some() || meaning.waits => Depth::Steps,
+            _ if meaning.is_aside() || meaning.waits => Depth::Steps,
             Kind::Host if meaning.is_operator => Depth::Operators,
             Kind::Host if meaning.is_pass => Depth::HostPhases,
             Kind::Phase if span.is_on_host() => Depth::HostPhases,

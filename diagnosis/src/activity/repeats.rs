@@ -3,6 +3,7 @@
 use super::row::Marking;
 use super::span::{RankEvents, Span};
 use crate::names::{Name, Names};
+use crate::stats;
 
 /// How many windows a capture is cut into, at least, where nothing repeats.
 const WINDOWS: i64 = 12;
@@ -32,6 +33,7 @@ pub(super) fn boundaries(events: &RankEvents, names: &Names, is_telling: impl Fn
             latest_end = latest_end.max(span.end());
         }
         moments.push(end);
+        let moments = moments.iter().copied().step_by(period(&moments)).collect();
         return Some(Boundaries { marking: Marking::Repeats, first_number: 0, moments });
     }
     // Windows lie on a grid of absolute time, so that all ranks get the same ones.
@@ -42,6 +44,17 @@ pub(super) fn boundaries(events: &RankEvents, names: &Names, is_telling: impl Fn
         first_number,
         moments: (first_number..=last).map(|n| n * width).collect(),
     })
+}
+
+/// How many of these stretches make a step. If even the rarest name comes several times a step, their lengths repeat.
+fn period(moments: &[i64]) -> usize {
+    const LONGEST: usize = 64;
+    let lengths: Vec<f64> = moments.windows(2).map(|pair| (pair[1] - pair[0]) as f64).take(64 * LONGEST).collect();
+    let change =
+        |lag: usize| stats::mean(std::iter::zip(&lengths[1..], &lengths[1 + lag..]).map(|(a, b)| (a - b).abs()));
+    let is_period =
+        |&lag: &usize| change(1) > 0.2 * stats::mean(lengths.iter().copied()) && change(lag) < 0.15 * change(1);
+    (2..=LONGEST.min(lengths.len() / 4)).find(is_period).unwrap_or(1)
 }
 
 /// The first name that comes once a step: the rarest one that spans the capture, and whose count divides the others'.

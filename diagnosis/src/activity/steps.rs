@@ -46,7 +46,7 @@ pub(super) fn assign(events: &mut RankEvents, names: &Names, depth: Depth, is_ti
         (steps, marking) = ((found.first_number..).zip(found.moments.windows(2)).map(step).collect(), found.marking);
         events.contents_mut().for_each(|span| span.launch = NONE);
     }
-    close_gaps(&mut steps, events);
+    close_gaps(&mut steps, events, depth);
     for span in events.contents_mut().filter(|span| span.step == NONE) {
         let step = steps.get(steps.partition_point(|step| step.end <= span.issued()));
         span.step = step.filter(|step| step.start <= span.issued()).map_or(NONE, |step| step.number);
@@ -122,7 +122,7 @@ fn are_consecutive(a: &Step, b: &Step) -> bool {
 }
 
 /// Gives the time between two steps to the later one, whose batch is loaded then.
-fn close_gaps(steps: &mut [Step], events: &RankEvents) {
+fn close_gaps(steps: &mut [Step], events: &RankEvents, depth: Depth) {
     // Where most steps are far apart with nothing between them, each is a capture of its own.
     let is_empty = |from: i64, to: i64| {
         let next = events.spans.get(events.spans.partition_point(|span| span.start < from));
@@ -131,7 +131,7 @@ fn close_gaps(steps: &mut [Step], events: &RankEvents) {
     let is_apart = |pair: &[Step]| {
         pair[1].start - pair[0].end > 3 * (pair[0].end - pair[0].start) && is_empty(pair[0].end, pair[1].start)
     };
-    let are_captures = stats::mode(steps.windows(2).map(is_apart)) == Some(true);
+    let are_captures = depth.sees_work() && stats::mode(steps.windows(2).map(is_apart)) == Some(true);
     for index in 1..steps.len() {
         let (before, step) = (steps[index - 1], &mut steps[index]);
         if step.start < before.end || (are_consecutive(&before, step) && !are_captures) {

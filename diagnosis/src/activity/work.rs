@@ -21,13 +21,7 @@ pub(super) fn is_work(span: &Span, depth: Depth, names: &Names) -> bool {
         Depth::HostPhases => span.kind == Kind::Phase || meaning.is_pass,
         _ => false,
     };
-    is_candidate && !meaning.waits && !is_aside(span, names)
-}
-
-/// Whether it is a chore or a routine, so that nothing inside it is the step's work.
-pub(super) fn is_aside(span: &Span, names: &Names) -> bool {
-    let meaning = names.meaning(span.name);
-    meaning.chore.is_some() || meaning.routine.is_some()
+    is_candidate && !meaning.waits && !meaning.is_aside()
 }
 
 /// Visits the self time of phases and host functions, on each thread that can hold the work up.
@@ -53,7 +47,7 @@ pub(super) fn visit_threads<'a>(
         let holds_up = |span: &&Span| {
             counts || names.meaning(span.name).chore == Some(crate::vocabulary::Chore::GarbageCollection)
         };
-        intervals::self_time(spans.iter().copied().filter(holds_up), |span| is_aside(span, names), &mut visit);
+        intervals::self_time(spans.iter().copied().filter(holds_up), names, &mut visit);
     }
 }
 
@@ -79,12 +73,17 @@ pub(super) fn intervals<'a>(
     let mut work = Vec::new();
     visit_threads(events, depth, names, |stretch| {
         let span = stretch.owner.inner;
-        if stretch.owner.outer.is_some() || !is_work(span, depth, names) {
+        // On a CPU, a pass is work whatever runs in it: a model's own functions are not named like operators.
+        let is_part_of_pass = depth.is_on_host() && stretch.owner.is_in_pass && !names.meaning(span.name).waits;
+        if stretch.owner.aside.is_some() || !(is_part_of_pass || is_work(span, depth, names)) {
             return;
         }
         // A range that holds a whole exchange has waited for it. A leaf operator computes beside one.
         let may_block = !names.text(span.name).starts_with("aten::");
-        let is_inside = |exchange: &Span| may_block && span.start <= exchange.start && exchange.end() <= span.end();
+        // The thread that ran the exchange may note its end only after it has woken this one.
+        let lag = |exchange: &Span| if exchange.is_on_host() { exchange.duration / 10 } else { 0 };
+        let is_inside =
+            |exchange: &Span| may_block && span.start <= exchange.start && exchange.end() - lag(exchange) <= span.end();
         let waits = intervals::within(&exchanges, stretch.start, stretch.end)
             .filter(|exchange| exchange.owner.is_some_and(is_inside));
         work.extend(intervals::without(Interval { start: stretch.start, end: stretch.end, owner: Some(span) }, waits));

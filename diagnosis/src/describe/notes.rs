@@ -25,6 +25,7 @@ pub(super) fn notes(job: &Job, examination: &Examination) -> Vec<Note> {
     let excused = examination.excuses.iter().enumerate().filter_map(|(step, excuse)| Some(((*excuse)?, step)));
     for (excuse, steps) in group_by(excused) {
         let (kind, what) = match excuse {
+            Excuse::CutShort => continue,
             Excuse::WarmUp => ("warm_up", "warm-up"),
             Excuse::Evaluation => ("evaluation", "evaluation"),
             Excuse::Checkpoint => ("checkpoint", "a checkpoint"),

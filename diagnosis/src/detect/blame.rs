@@ -125,11 +125,7 @@ impl<'a> Blame<'a> {
             let profile = |steps| breakdown::profile(self.case, &signal.ranks, steps, breakdown::work);
             let difference =
                 WorkDifference::between(self.case, &profile(contrast.slow), &profile(contrast.normal), 1.0);
-            signal.fault = match difference {
-                _ if difference.from_calls >= 0.5 => Fault::MoreWork,
-                _ if difference.is_in_experts => Fault::HotExperts,
-                _ => Fault::SlowWork,
-            };
+            signal.fault = difference.fault();
             signal.ratio =
                 stats::median(signal.ranks.iter().map(|&rank| 1.0 + growth.by_rank[rank] / growth.normal[rank]));
             (signal.names, signal.excess) = (difference.names, growth.most);

@@ -1,6 +1,8 @@
 //! Which names carry a difference in work or in idle time.
 
+use super::signal::Fault;
 use super::{Case, sample};
+use crate::activity::row::Depth;
 use crate::job::{Cell, OrderedMap, Share};
 use crate::names::Name;
 use crate::stats;
@@ -84,9 +86,20 @@ pub(super) struct WorkDifference {
     pub(super) from_slow_calls: f64,
     /// Whether only the experts' work is slower.
     pub(super) is_in_experts: bool,
+    /// Whether the excess is between a CPU's operators, in a function that normally takes next to no time.
+    pub(super) is_between_operators: bool,
 }
 
 impl WorkDifference {
+    pub(super) fn fault(&self) -> Fault {
+        match self {
+            _ if self.is_between_operators => Fault::LateHost,
+            _ if self.from_calls >= 0.5 => Fault::MoreWork,
+            _ if self.is_in_experts => Fault::HotExperts,
+            _ => Fault::SlowWork,
+        }
+    }
+
     pub(super) fn between(case: &Case, slow: &Profile, normal: &Profile, slow_call_ratio: f64) -> Self {
         let (mut from_calls, mut from_slow_calls) = (0.0, 0.0);
         // The slow and the normal time of the other work, and of the experts'.
@@ -98,7 +111,8 @@ impl WorkDifference {
             if own.time >= slow_call_ratio * at_usual_speed {
                 from_slow_calls += own.time - at_usual_speed;
             }
-            let part = &mut parts[usize::from(own.is_marked || case.job.names.meaning(*name).is_expert)];
+            let part = &mut parts
+                [usize::from((own.is_marked && case.trusts_expert_marks) || case.job.names.meaning(*name).is_expert)];
             *part = [part[0] + own.time, part[1] + usual.time];
         }
         let missing =
@@ -106,8 +120,14 @@ impl WorkDifference {
         let [[others, usual_others], [experts, usual_experts]] = parts;
         let (total, usual_total) = (others + experts, usual_others + usual_experts + missing);
         let excess = total - usual_total;
+        let names = carriers(excesses(slow, normal));
+        let is_stall = |(name, ns): &(Name, f64)| {
+            let usual = normal.get(name).map_or(0.0, |usual| usual.time);
+            !case.job.names.meaning(*name).is_operator && *ns >= 0.7 * excess && usual < 0.2 * usual_total.min(*ns)
+        };
         Self {
-            names: carriers(excesses(slow, normal)),
+            is_between_operators: case.job.depth == Depth::Operators && names.first().is_some_and(is_stall),
+            names,
             ratio: total / usual_total,
             from_calls: (from_calls - missing) / excess,
             from_slow_calls: from_slow_calls / excess,

@@ -108,19 +108,24 @@ fn among(case: &Case, peers: &[usize], work: &Grid) -> Vec<Signal> {
             let by = comparison.normal[step] / (comparison.normal[step] + share * comparison.unit[step]);
             Fix::ScaleWork { rank, step, by: if by.is_finite() { by } else { 1.0 / (1.0 + level) } }
         }));
+        signal.fixes.extend(steps.iter().map(|&step| Fix::Reshape { rank, step }));
         signals.push(signal);
     }
     signals
 }
 
+/// The fault, if the difference is clear enough to be one.
 fn fault_of(case: &Case, difference: &WorkDifference, calls: f64) -> Option<Fault> {
-    let is_short = case.judged.len() < 3;
-    if difference.from_calls >= 0.5 {
-        return (difference.ratio >= LEAST_EXTRA_WORK && !is_short && !case.sees_too_few_ranks())
-            .then_some(Fault::MoreWork);
-    }
-    let is_clear = !is_short
-        || (calls >= CALLS_FOR_A_SHORT_CAPTURE && difference.ratio >= 1.15 && difference.from_calls.abs() < 0.05);
-    let fault = if difference.is_in_experts { Fault::HotExperts } else { Fault::SlowWork };
-    (difference.ratio > 1.0 && difference.from_slow_calls >= 0.6 && is_clear).then_some(fault)
+    let (fault, is_short) = (difference.fault(), case.judged.len() < 3);
+    let is_clear = match fault {
+        Fault::MoreWork | Fault::LateHost => {
+            difference.ratio >= LEAST_EXTRA_WORK && !is_short && !case.sees_too_few_ranks()
+        }
+        _ if difference.ratio <= 1.0 || difference.from_slow_calls < 0.6 => false,
+        _ if is_short => {
+            calls >= CALLS_FOR_A_SHORT_CAPTURE && difference.ratio >= 1.15 && difference.from_calls.abs() < 0.05
+        }
+        _ => true,
+    };
+    is_clear.then_some(fault)
 }

@@ -148,8 +148,7 @@ pub(super) fn starved_ranks(case: &Case) -> Vec<Signal> {
     let longest_gap = job.grid(|cell| cell.longest_gap.map_or(0.0, |gap| gap.length.min(cell.idle)));
     // A CPU that loads its own batches spends a fair share on that. And a gap proves nothing if it may be a wait.
     let named_share = if job.depth.is_on_host() { 2.0 * STARVING_SHARE } else { STARVING_SHARE };
-    let gaps_tell = job.depth == Depth::Kernels
-        && (job.ranks.len() == 1 || job.peers.len() == 1 || job.ops.iter().any(|op| op.is_p2p));
+    let gaps_tell = job.depth == Depth::Kernels && (job.ranks.len() == 1 || job.records_waits());
     let views = [Some((loading, named_share)), gaps_tell.then_some((longest_gap, LONG_GAP_SHARE))];
 
     let times = case.step_times();

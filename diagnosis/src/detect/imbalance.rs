@@ -86,21 +86,21 @@ pub(super) fn uneven_data(case: &Case) -> Vec<Signal> {
         return Vec::new();
     };
     let mut signal = Signal::new(Fault::UnevenData, Vec::new(), (0..job.steps.len()).collect(), Pattern::Persistent);
-    signal.fixes.push(Fix::EvenMicrobatches);
     let mut excesses = Vec::new();
     for peers in &job.peers {
-        let usual = stats::mean(peers.iter().flat_map(|&rank| work.along(rank, &case.judged)));
-        for &step in &case.judged {
-            excesses.push(stats::max(work.across(peers, step)) - stats::mean(work.across(peers, step)));
+        let means: Vec<f64> = (0..job.steps.len()).map(|step| stats::mean(work.across(peers, step))).collect();
+        let (usual, noise) = (stats::mean(means.iter().copied()), stats::noise([means.as_slice()]));
+        for (position, &step) in case.judged.iter().enumerate() {
+            excesses.push(stats::max(work.across(peers, step)) - means[step]);
             // A level that shifts for all ranks alike is another fault, and has to stay for its own detector.
-            let around = case.judged.iter().copied().filter(|other| other.abs_diff(step) <= 2);
-            let level = stats::median(around.map(|other| stats::mean(work.across(peers, other))));
-            let even = if (level / usual - 1.0).abs() < 0.5 * (ratio - 1.0) {
-                usual
-            } else {
-                stats::mean(work.across(peers, step))
-            };
-            signal.fixes.extend(peers.iter().map(|&rank| Fix::ScaleWork { rank, step, by: even / work[rank][step] }));
+            let around = case.judged[position.saturating_sub(4)..].iter().take(9);
+            let level = stats::median(around.map(|&other| means[other]));
+            let even = if (level - usual).abs() < 2.0 * noise { usual } else { level };
+            for &rank in peers {
+                signal
+                    .fixes
+                    .extend([Fix::ScaleWork { rank, step, by: even / work[rank][step] }, Fix::Reshape { rank, step }]);
+            }
         }
     }
     vec![Signal { ratio, names, excess: stats::mean(excesses), ..signal }]

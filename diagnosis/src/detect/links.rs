@@ -103,7 +103,7 @@ pub(super) fn signal_of(job: &Job, channels: &[SlowChannel]) -> Option<Signal> {
     }
     // A member that was not recorded may have been late, and that would look just like a slow transfer.
     let largest = largest_groups(job);
-    ratios.retain(|&matched, (name, _)| !job.lacks_ranks() || is_whole(job, matched, largest[&*name]));
+    ratios.retain(|&matched, (name, _)| !job.may_lack_ranks() || is_whole(job, matched, largest[&*name]));
     let groups = group_by(ratios.keys().map(|&matched| (job.members(&job.matches[matched]), matched)));
     // Groups that are inferred come out wrong now and then; the true ones keep coming back.
     let most = groups.values().map(Vec::len).max()?;
@@ -139,8 +139,11 @@ fn largest_groups(job: &Job) -> OrderedMap<Name, usize> {
 }
 
 fn is_whole(job: &Job, matched: usize, largest: usize) -> bool {
-    let (ops, size) = (&job.matches[matched].ops, job.matches[matched].ops.len());
-    job.ops[ops[0]].is_p2p || (size == largest && size < job.ranks.len() && job.size().is_multiple_of(size))
+    let (matched, size) = (&job.matches[matched], job.matches[matched].ops.len());
+    match job.ops[matched.ops[0]].is_p2p {
+        true => matched.basis == Basis::Recorded,
+        false => size == largest && size < job.ranks.len() && (!job.lacks_ranks() || job.size().is_multiple_of(size)),
+    }
 }
 
 /// The ranks that all slow groups share; or the one host that they do; or else all their members.

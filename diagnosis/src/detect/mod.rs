@@ -16,7 +16,7 @@ mod transfers;
 pub(crate) use routine::Excuse;
 pub(crate) use signal::{Fault, Signal, Weight};
 
-use crate::job::{Grid, Job};
+use crate::job::{Grid, Job, Op};
 use crate::replay::{Remedy, Replay};
 use crate::stats;
 
@@ -65,6 +65,8 @@ struct Case<'a> {
     /// The median time of those.
     step_time: f64,
     transfers: transfers::Transfers,
+    /// A pipeline's sends can pass for all-to-alls, and all work between them for an expert's.
+    trusts_expert_marks: bool,
     /// The fixes of all signals so far.
     remedy: Remedy,
 }
@@ -74,6 +76,7 @@ impl<'a> Case<'a> {
         let excuses = routine::excuses(job, &replay.observed);
         let judged: Vec<usize> = (0..job.steps.len()).filter(|&step| excuses[step].is_none()).collect();
         let step_time = stats::median(judged.iter().map(|&step| replay.observed[step]));
+        let is_all_to_all = |op: &Op| !op.is_p2p && job.names.meaning(op.name).is_all_to_all;
         Self {
             job,
             replay,
@@ -81,6 +84,7 @@ impl<'a> Case<'a> {
             judged,
             step_time,
             transfers: transfers::Transfers::new(job),
+            trusts_expert_marks: job.peers.len() == 1 || job.ops.iter().any(is_all_to_all),
             remedy: Remedy::new(job, []),
         }
     }

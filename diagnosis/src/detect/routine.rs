@@ -15,6 +15,8 @@ pub(crate) enum Excuse {
     Checkpoint,
     /// Every rank made far more calls than usual, under no name that says why.
     ExtraWork,
+    /// Nothing marks where the first step began, so its start is missing.
+    CutShort,
 }
 
 pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
@@ -46,6 +48,9 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
         }
     }
     excuses[..warm_up_steps(times)].iter_mut().for_each(|excuse| *excuse = excuse.or(Some(Excuse::WarmUp)));
+    if job.is_timed && times.len() > 4 && job.cells_of_step(0).all(|cell| cell.recorded.is_none()) {
+        excuses[0] = excuses[0].or(Some(Excuse::CutShort));
+    }
     excuses
 }
 

@@ -9,7 +9,7 @@ pub(super) fn uncover(job: &mut Job) {
     if job.ranks.len() < 2 {
         return;
     }
-    if job.ops.is_empty() {
+    if job.ops.is_empty() || (job.depth.sees_work() && !job.records_waits()) {
         in_idle_time(job);
         in_a_phase(job);
     } else if job.is_timed && job.depth.sees_work() {
@@ -22,7 +22,7 @@ pub(super) fn uncover(job: &mut Job) {
     }
 }
 
-/// With no exchange recorded, only a named host function tells idling from waiting.
+/// With the waiting unrecorded, only a named host function tells idling from waiting.
 fn in_idle_time(job: &mut Job) {
     for cell in job.ranks.iter_mut().flat_map(|rank| rank.cells.iter_mut().flatten()) {
         cell.idle = cell.explained_idle(job.names);

@@ -230,6 +230,17 @@ impl Job<'_> {
         self.ranks.len() < self.size()
     }
 
+    /// Whether the waiting is recorded. In a pipeline, that takes the sends between its stages.
+    pub(crate) fn records_waits(&self) -> bool {
+        if self.peers.len() > 1 { self.ops.iter().any(|op| op.is_p2p) } else { !self.ops.is_empty() }
+    }
+
+    /// Whether some rank may be missing, which gaps in their numbers show even where the job's size is unknown.
+    pub(crate) fn may_lack_ranks(&self) -> bool {
+        self.lacks_ranks()
+            || self.ranks.last().and_then(|last| last.number).is_some_and(|last| last >= self.ranks.len() as i64)
+    }
+
     /// The share of exchanges whose other members were found.
     pub(crate) fn matched_share(&self) -> f64 {
         self.ops.iter().filter(|op| op.matched.is_some()).count() as f64 / self.ops.len().max(1) as f64

@@ -3,6 +3,7 @@
 pub(crate) mod dependencies;
 mod recorded;
 mod remedy;
+mod shapes;
 
 pub(crate) use remedy::{Fix, Remedy};
 
@@ -23,7 +24,8 @@ pub(crate) struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub(crate) fn new(job: &'a Job<'a>) -> Self {
-        let recorded = (job.is_timed && job.matched_share() >= LEAST_MATCHED_SHARE).then(|| Recorded::new(job));
+        let recorded = (job.is_timed && job.records_waits() && job.matched_share() >= LEAST_MATCHED_SHARE)
+            .then(|| Recorded::new(job));
         let mut replay = Self { job, recorded, unchanged: Vec::new(), observed: job.step_times() };
         replay.unchanged = replay.modelled(&Remedy::new(job, []));
         replay

@@ -5,6 +5,7 @@
 
 use super::Remedy;
 use super::dependencies::{Dependencies, Playbook, Task};
+use super::shapes::Shapes;
 use crate::job::{CLOCK_SLACK_NS, Grid, Job, Op};
 use crate::stats;
 
@@ -16,6 +17,7 @@ const SAME_MOMENT_NS: f64 = 1.0;
 pub(super) struct Recorded {
     playbook: Playbook,
     durations: Vec<f64>,
+    shapes: Shapes,
     tasks: Tasks,
 }
 
@@ -51,7 +53,7 @@ struct Progress {
     next_op: usize,
     /// Operations that it has started and not yet waited for.
     pending: Vec<usize>,
-    /// Operations that ended behind its work. The step cannot end without them.
+    /// Operations that ended while it worked, or waited for another. The step cannot end without them.
     hidden: Vec<usize>,
     last_on_stream: foldhash::HashMap<i32, usize>,
 }
@@ -70,16 +72,19 @@ impl Recorded {
         let Builder { dependencies, moments, tasks } = builder;
         let playbook = dependencies.into_playbook(|task| moments[task as usize]);
         let durations = (0..).zip(&moments).map(|(task, moment)| moment - playbook.start(task, &moments)).collect();
-        Self { playbook, durations, tasks }
+        Self { playbook, durations, shapes: Shapes::new(job), tasks }
     }
 
     pub(super) fn step_times(&self, job: &Job, remedy: &Remedy) -> Vec<f64> {
         let mut durations = self.durations.clone();
         for tasks in &self.tasks.cells {
             let Some(cell) = job.cell(tasks.rank, tasks.step) else { continue };
-            for ((&task, piece), length) in
-                tasks.pieces.iter().zip(&cell.pieces).zip(remedy.piece_lengths(tasks.rank, tasks.step, cell))
-            {
+            for ((&task, piece), length) in tasks.pieces.iter().zip(&cell.pieces).zip(remedy.piece_lengths(
+                tasks.rank,
+                tasks.step,
+                cell,
+                &self.shapes,
+            )) {
                 durations[task as usize] += length - (piece.end() - piece.start);
             }
         }
@@ -134,18 +139,18 @@ impl Builder {
         self.start_ops(all_ops, &mut progress, f64::INFINITY);
     }
 
-    /// The rank goes on at `moment`, having waited for what ended since its own time stopped.
+    /// The rank goes on at `moment`, having waited for what ended last. An earlier end may be chance.
     fn resume(&mut self, ops: &[Op], progress: &mut Progress, moment: f64) -> Task {
         self.start_ops(ops, progress, moment - SAME_MOMENT_NS);
         let since = progress.own.map_or(moment, |own| self.moments[own as usize]);
         let task = self.task(moment, progress.own);
-        let mut waited_until = since;
-        for op in progress.pending.extract_if(.., |op| ops[*op].end() <= moment + SAME_MOMENT_NS) {
-            if ops[op].end() + HANDOVER_NS < since {
-                progress.hidden.push(op);
-            } else {
-                self.dependencies.wait(task, self.tasks.ops[op].1);
-                waited_until = waited_until.max(ops[op].end());
+        let ended: Vec<usize> =
+            progress.pending.extract_if(.., |op| ops[*op].end() <= moment + SAME_MOMENT_NS).collect();
+        let waited_until = stats::max(ended.iter().map(|&op| ops[op].end()).chain([since]));
+        for op in ended {
+            match ops[op].end() + HANDOVER_NS < waited_until {
+                true => progress.hidden.push(op),
+                false => self.dependencies.wait(task, self.tasks.ops[op].1),
             }
         }
         // It may go on before the operation that held it up has quite ended.
@@ -167,13 +172,9 @@ impl Builder {
                 |earlier: &usize| ops[*earlier].start < op.start && ops[*earlier].end() <= op.start + 0.2 * HANDOVER_NS;
             let on_stream = progress.last_on_stream.insert(op.stream, index).filter(has_ended);
             let own_until = progress.own.map_or(f64::MIN, |own| self.moments[own as usize]);
-            let while_blocked = progress
-                .pending
-                .iter()
-                .rev()
-                .take(8)
-                .copied()
-                .filter(|earlier| has_ended(earlier) && ops[*earlier].end() > own_until);
+            let while_blocked = progress.pending.iter().rev().take(8).copied().filter(|earlier| {
+                has_ended(earlier) && ops[*earlier].end() > own_until.max(op.start - 10.0 * HANDOVER_NS)
+            });
             for earlier in while_blocked.chain(on_stream) {
                 self.dependencies.wait(start, self.tasks.ops[earlier].1);
             }

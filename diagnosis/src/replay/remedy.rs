@@ -1,6 +1,7 @@
 //! What the job would have been like without a fault.
 
-use crate::job::{Cell, Grid, Job, OrderedMap, Piece};
+use super::shapes::Shapes;
+use crate::job::{Cell, Grid, Job, Piece};
 
 /// One change to what was recorded.
 #[derive(Clone, Copy)]
@@ -24,8 +25,11 @@ pub(crate) enum Fix {
         step: usize,
         ns: f64,
     },
-    /// Gives the microbatches of each rank and step equal shares of its work.
-    EvenMicrobatches,
+    /// Spreads the work over the step as it usually is, which also evens out its microbatches.
+    Reshape {
+        rank: usize,
+        step: usize,
+    },
 }
 
 /// Fixes, added up.
@@ -35,7 +39,7 @@ pub(crate) struct Remedy {
     pub(crate) idle_cut: Grid,
     pub(crate) transfer_scale: Vec<f64>,
     pub(super) step_cut: Vec<f64>,
-    evens_microbatches: bool,
+    reshaped: foldhash::HashSet<(usize, usize)>,
 }
 
 impl Remedy {
@@ -46,7 +50,7 @@ impl Remedy {
             idle_cut: filled(0.0),
             transfer_scale: vec![1.0; job.matches.len()],
             step_cut: vec![0.0; job.steps.len()],
-            evens_microbatches: false,
+            reshaped: Default::default(),
         };
         fixes.into_iter().for_each(|fix| remedy.add(fix));
         remedy
@@ -59,17 +63,15 @@ impl Remedy {
             Fix::CutIdle { rank, step, ns } if ns > 0.0 => self.idle_cut[rank][step] += ns,
             Fix::ScaleTransfer { matched, by } if by.is_finite() => self.transfer_scale[matched] *= by.max(0.0),
             Fix::CutStep { step, ns } if ns > 0.0 => self.step_cut[step] += ns,
-            Fix::EvenMicrobatches => self.evens_microbatches = true,
+            Fix::Reshape { rank, step } => self.reshaped.extend([(rank, step)]),
             _ => {}
         }
     }
 
     /// How long each piece of a cell takes. Hidden waits are left out: the replay finds out who waits.
-    pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell) -> Vec<f64> {
-        let work = match self.evens_microbatches {
-            true => evened(&cell.pieces),
-            false => cell.pieces.iter().map(|piece| piece.busy).collect(),
-        };
+    pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell, shapes: &Shapes) -> Vec<f64> {
+        let work = self.reshaped.contains(&(rank, step)).then(|| shapes.reshaped(rank, cell)).flatten();
+        let work = work.unwrap_or_else(|| cell.pieces.iter().map(|piece| piece.busy).collect());
         let ceiling = idle_ceiling(&cell.pieces, self.idle_cut[rank][step]);
         std::iter::zip(work, &cell.pieces)
             .map(|(work, piece)| work * self.work_scale[rank][step] + piece.idle.min(ceiling))
@@ -92,19 +94,4 @@ fn idle_ceiling(pieces: &[Piece], cut: f64) -> f64 {
         }
     }
     0.0
-}
-
-/// The work of each piece, if all microbatches took equally long in each phase.
-fn evened(pieces: &[Piece]) -> Vec<f64> {
-    let mut phases: OrderedMap<_, OrderedMap<i32, f64>> = OrderedMap::default();
-    for piece in pieces.iter().filter(|piece| piece.busy > 0.0) {
-        if let Some(microbatch) = piece.microbatch {
-            *phases.entry(piece.name).or_default().entry(microbatch).or_default() += piece.busy;
-        }
-    }
-    let scale = |piece: &Piece| {
-        let totals = phases.get(&piece.name)?;
-        Some(totals.values().sum::<f64>() / totals.len() as f64 / totals.get(&piece.microbatch?)?)
-    };
-    pieces.iter().map(|piece| piece.busy * scale(piece).unwrap_or(1.0)).collect()
 }

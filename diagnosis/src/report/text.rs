@@ -79,7 +79,13 @@ fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
 fn field<'a>(f: &mut Formatter<'_>, mut label: &str, paragraphs: impl IntoIterator<Item = &'a String>) -> fmt::Result {
     for paragraph in paragraphs {
         let mut line = String::new();
-        for word in printable(paragraph).split(' ') {
+        // A command or a name in backticks stays on one line, so that it can be copied.
+        let mut is_quoted = false;
+        let is_break = |letter: char| {
+            is_quoted ^= letter == '`';
+            letter == ' ' && !is_quoted
+        };
+        for word in printable(paragraph).split(is_break) {
             if !line.is_empty() && LABEL_WIDTH + line.chars().count() + word.chars().count() >= LINE_WIDTH {
                 writeln!(f, "{:LABEL_WIDTH$}{line}", std::mem::take(&mut label))?;
                 line = " ".into();
