@@ -44,7 +44,7 @@ enum Command {
     Ingest(ingest::Ingest),
     Run(run::Run),
     Schedule(schedule::Schedule),
-    Simulate(simulate::Simulate),
+    Simulate(Box<simulate::Simulate>),
 }
 
 impl Command {
