@@ -1,6 +1,7 @@
 //! Draws a whole job from a seed. Each fault that it draws can be known, in principle, from what is recorded.
 
 use super::dice::{Dice, Purpose};
+use super::fault::sorted;
 use super::truth::cause_of;
 use super::{Backend, Depth, Fault, FaultKind, Label, Parallelism, Part, Schedule, Sharding, Simulate};
 
@@ -226,9 +227,20 @@ impl Draw {
         let Self { job, dice } = self;
         let layout = job.layout();
         if layout.stage_size() >= 8 && dice.chance(0.2) {
-            let culprits: Vec<usize> = job.faults.iter().flat_map(|fault| job.culprits(fault)).collect();
             let lost = (0..=dice.below(layout.stage_size() / 8)).map(|_| dice.below(layout.ranks()));
-            job.missing = super::fault::sorted(lost.filter(|rank| !culprits.contains(rank)));
+            job.missing = sorted(lost.filter(|&rank| !job.faults.iter().any(|fault| is_witness(job, fault, rank))));
         }
+    }
+}
+
+/// Whether the fault cannot be told without this rank. A slow transfer looks like the wait for a member not recorded.
+fn is_witness(job: &Simulate, fault: &Fault, rank: usize) -> bool {
+    let layout = job.layout();
+    let shares = |of| layout.group(of, rank).members().any(|member| fault.strikes(member));
+    let is_in_line = || (0..layout.stages).any(|stage| fault.strikes(layout.counterpart(rank, stage)));
+    match fault.kind {
+        FaultKind::Link => layout.parallelisms().any(shares) || is_in_line(),
+        FaultKind::Group => fault.of.is_some_and(shares),
+        _ => job.culprits(fault).contains(&rank),
     }
 }

@@ -298,6 +298,24 @@ fn random_jobs_are_valid_and_a_third_are_healthy() {
 }
 
 #[test]
+fn random_jobs_record_their_culprits_and_all_of_a_slow_group() {
+    let mut checked = 0;
+    for job in (0..300).map(Simulate::random) {
+        let missing: Vec<usize> =
+            serde_json::from_value(serde_json::to_value(&job).unwrap()["missing"].take()).unwrap();
+        if missing.is_empty() {
+            continue;
+        }
+        for fault in job.truth().unwrap().faults {
+            let is_whole_job = fault.cause == Cause::Communication && fault.ranks.is_empty();
+            assert!(!is_whole_job && !fault.ranks.iter().any(|rank| missing.contains(rank)), "{job:?}");
+            checked += 1;
+        }
+    }
+    assert!(checked > 10, "{checked}");
+}
+
+#[test]
 fn bad_options_are_refused_by_name() {
     let mut registry = Registry::new();
     lagline_diagnosis::register(&mut registry).unwrap();
