@@ -1,19 +1,36 @@
+use std::path::Path;
 use std::sync::Arc;
 
+use crate::claims::{Access, Claims};
 use crate::stats::NodeStats;
-use crate::{Notice, NoticeKind, Settings};
+use crate::{Notice, NoticeKind, Result, Settings};
 
 /// A source's or sink's link to the engine. Clones are cheap, and count towards the same node.
 #[derive(Clone, Debug)]
 pub struct Context {
     settings: Arc<Settings>,
     pub(crate) stats: Arc<NodeStats>,
+    claims: Claims,
 }
 
 impl Context {
     /// A context of its own, to drive a part outside a pipeline.
     pub fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings.normalized()), stats: Arc::default() }
+        Self { settings: Arc::new(settings.normalized()), stats: Arc::default(), claims: Claims::default() }
+    }
+
+    pub(crate) fn sharing(self, claims: &Claims) -> Self {
+        Self { claims: claims.clone(), ..self }
+    }
+
+    /// Says, while a source is built, that it will read this file. It is an error if a sink would replace it.
+    pub fn claim_input(&self, path: &Path) -> Result<()> {
+        self.claims.add(path, Access::Read)
+    }
+
+    /// Says, while a sink is built, that it will replace this file. It is an error if another node uses it.
+    pub fn claim_output(&self, path: &Path) -> Result<()> {
+        self.claims.add(path, Access::Write)
     }
 
     /// The pipeline's settings.

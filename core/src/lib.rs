@@ -8,6 +8,7 @@
 
 mod batch_source;
 mod checkpoint;
+mod claims;
 pub mod columns;
 mod context;
 mod error;

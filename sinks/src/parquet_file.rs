@@ -37,7 +37,8 @@ impl SinkFactory for Parquet {
     const NAME: &'static str = "parquet";
     const ABOUT: &'static str = "Writes one Parquet file.";
 
-    fn build(self, input: &SchemaRef, _: &Context) -> Result<Box<dyn Sink>> {
+    fn build(self, input: &SchemaRef, context: &Context) -> Result<Box<dyn Sink>> {
+        context.claim_output(&self.path)?;
         let schema = input.clone();
         Ok(blocking::sink(move || ParquetFile::create(self.path, schema)))
     }

@@ -48,6 +48,21 @@ fn nothing_runs_if_the_file_or_the_query_is_wrong() {
 }
 
 #[test]
+fn no_sink_replaces_an_input_or_another_output() {
+    let second =
+        |kind, path| format!("{PIPELINE}[sinks.second]\ntype = '{kind}'\ninputs = ['traces']\npath = '{path}'");
+    for (pipeline, message) in [
+        (second("csv", "./traces/a.json"), "a.json is both an input and an output"),
+        (second("parquet", "traces/../traces/a.json"), "a.json is both an input and an output"),
+        (second("json", "./clusters.jsonl"), "clusters.jsonl is the output of two sinks"),
+    ] {
+        let folder = folder_with(&pipeline);
+        folder.run(&["run", "pipeline.toml"]).assert_refused(&[message]);
+        assert_eq!(folder.rows("SELECT count(*) AS n FROM events", &["traces"]), serde_json::json!([{"n": 6}]));
+    }
+}
+
+#[test]
 fn warns_if_a_queried_node_has_forgotten_rows() {
     let folder = folder_with(PIPELINE);
     folder.write("traces/c.json", crate::command::trace(2, &[("gemm", 1); 500]));

@@ -1,9 +1,11 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 
 use super::monitor::{BUILT_IN_TABLES, Monitor, NodeInfo, Role};
 use super::snapshot::Snapshot;
+use crate::claims::Claims;
 use crate::{
     Context, Error, OperatorFactory, OperatorPlan, Options, Registry, Result, Scan, Settings, Sink, SinkFactory,
     Source, SourceFactory, columns, events,
@@ -11,7 +13,10 @@ use crate::{
 
 /// A source or an operator in a [`Pipeline`], to be given to later nodes as an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Node(pub(super) usize);
+pub struct Node {
+    pipeline: u64,
+    index: usize,
+}
 
 pub(super) enum Part {
     Source { source: Box<dyn Source>, narrowed: bool },
@@ -42,6 +47,9 @@ impl Part {
 /// # Ok(()) }
 /// ```
 pub struct Pipeline {
+    /// Tells its nodes from those of other pipelines.
+    id: u64,
+    claims: Claims,
     pub(super) settings: Settings,
     /// Inputs come before the nodes that read them, so the graph has no cycle.
     pub(super) nodes: Vec<Arc<NodeInfo>>,
@@ -62,7 +70,9 @@ impl Pipeline {
 
     /// An empty pipeline.
     pub fn with_settings(settings: Settings) -> Self {
-        Self { settings: settings.normalized(), nodes: Vec::new(), parts: Vec::new() }
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (id, claims) = (NEXT_ID.fetch_add(1, Relaxed), Claims::default());
+        Self { id, claims, settings: settings.normalized(), nodes: Vec::new(), parts: Vec::new() }
     }
 
     /// Adds a source, from its options.
@@ -97,11 +107,13 @@ impl Pipeline {
     /// Offers a source that was added earlier to skip what `scan` does not need. Only the first offer counts.
     ///
     /// Its readers may then get fewer columns than its [`schema`](Self::schema) has.
-    pub fn narrow(&mut self, node: Node, scan: &Scan) {
-        if let Some(Part::Source { source, narrowed: narrowed @ false }) = self.parts.get_mut(node.0) {
+    pub fn narrow(&mut self, node: Node, scan: &Scan) -> Result<()> {
+        self.info(node)?;
+        if let Part::Source { source, narrowed: narrowed @ false } = &mut self.parts[node.index] {
             source.narrow(scan);
             *narrowed = true;
         }
+        Ok(())
     }
 
     /// Adds an operator, from its options. Several inputs must have the same columns.
@@ -130,12 +142,12 @@ impl Pipeline {
     /// Those that the pipeline already has are used again.
     pub fn derived_table(&mut self, name: &str, events: Node, registry: &Registry) -> Result<Node> {
         if name == events::TABLE {
-            return Ok(events);
+            return self.info(events).map(|_| events);
         }
         let table = registry.table(name)?;
         let input = self.derived_table(&table.input, events, registry)?;
         match self.node(name) {
-            Some(node) if self.nodes[node.0].inputs == [input.0] => Ok(node),
+            Some(node) if self.nodes[node.index].inputs == [input.index] => Ok(node),
             _ => self.registered_operator(name, &[input], registry, &table.operator, &table.options),
         }
     }
@@ -167,7 +179,8 @@ impl Pipeline {
 
     /// The source or operator called `name`.
     pub fn node(&self, name: &str) -> Option<Node> {
-        self.nodes.iter().position(|node| node.name == name && node.role != Role::Sink).map(Node)
+        let index = self.nodes.iter().position(|node| node.name == name && node.role != Role::Sink)?;
+        Some(Node { pipeline: self.id, index })
     }
 
     /// The columns that `node` emits.
@@ -181,7 +194,7 @@ impl Pipeline {
     }
 
     fn info(&self, node: Node) -> Result<&NodeInfo> {
-        let info = self.nodes.get(node.0).filter(|info| info.role != Role::Sink);
+        let info = self.nodes.get(node.index).filter(|_| node.pipeline == self.id);
         info.map(Arc::as_ref).ok_or_else(|| Error::config("an input belongs to another pipeline"))
     }
 
@@ -192,7 +205,7 @@ impl Pipeline {
         inputs: &[Node],
         build: impl FnOnce(Result<&SchemaRef>, &Context) -> Result<Part>,
     ) -> Result<Node> {
-        let context = Context::new(self.settings.clone());
+        let context = Context::new(self.settings.clone()).sharing(&self.claims);
         let checked = self.check_name(name).and_then(|()| {
             let input = self.input_schema(inputs)?;
             let part = build(input.as_ref().ok_or_else(|| Error::config("it needs at least one input")), &context)?;
@@ -211,11 +224,11 @@ impl Pipeline {
             kind: kind.into(),
             role,
             schema,
-            inputs: inputs.iter().map(|input| input.0).collect(),
+            inputs: inputs.iter().map(|input| input.index).collect(),
             snapshot: Snapshot::new(self.settings.snapshot_bytes),
             context,
         }));
-        Ok(Node(self.nodes.len() - 1))
+        Ok(Node { pipeline: self.id, index: self.nodes.len() - 1 })
     }
 
     fn check_name(&self, name: &str) -> Result<()> {

@@ -28,12 +28,10 @@ pub(super) struct NodeInfo {
 }
 
 impl NodeInfo {
-    /// Counts a batch as this node's output, keeps it for queries, and returns its size.
-    pub(super) fn record_output(&self, batch: &RecordBatch) -> usize {
-        let bytes = batch.get_array_memory_size();
+    /// Counts a batch as this node's output, and keeps it for queries.
+    pub(super) fn record_output(&self, batch: &RecordBatch, bytes: usize) {
         self.context.stats.output.add(batch.num_rows(), bytes);
         self.snapshot.keep(batch, bytes);
-        bytes
     }
 }
 

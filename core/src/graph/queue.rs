@@ -57,15 +57,31 @@ pub(super) struct Outlet {
 
 impl Outlet {
     pub(super) async fn send(&self, message: Message) -> Result<()> {
-        let bytes = match &message {
-            Message::Batch(batch) if batch.num_rows() == 0 => return Ok(()),
-            Message::Batch(batch) => {
-                self.check_columns(batch)?;
-                self.node.record_output(batch)
+        match message {
+            Message::Batch(batch) if batch.num_rows() == 0 => Ok(()),
+            Message::Batch(batch) => self.send_rows(batch.get_array_memory_size(), batch).await,
+            signal => {
+                self.deliver(Signal::Message(signal), SIGNAL_BYTES).await;
+                Ok(())
             }
-            _ => SIGNAL_BYTES,
-        };
-        self.deliver(Signal::Message(message), bytes).await;
+        }
+    }
+
+    /// Holds a source to `batch_rows`, also one that takes no notice of the settings.
+    pub(super) async fn send_in_parts(&self, batch: &RecordBatch) -> Result<()> {
+        let (rows, most) = (batch.num_rows(), self.node.context.settings().batch_rows);
+        // A slice reports all the memory that it shares with the others.
+        let bytes = batch.get_array_memory_size().div_ceil(rows.div_ceil(most).max(1));
+        for start in (0..rows).step_by(most) {
+            self.send_rows(bytes, batch.slice(start, most.min(rows - start))).await?;
+        }
+        Ok(())
+    }
+
+    async fn send_rows(&self, bytes: usize, batch: RecordBatch) -> Result<()> {
+        self.check_columns(&batch)?;
+        self.node.record_output(&batch, bytes);
+        self.deliver(Signal::Message(Message::Batch(batch)), bytes).await;
         Ok(())
     }
 

@@ -37,7 +37,7 @@ pub(super) async fn run(
             Signal::Message(Message::Batch(batch)) => {
                 node.context.stats.input.add(batch.num_rows(), delivery.bytes);
                 sink.write(batch.clone()).await?;
-                node.record_output(&batch);
+                node.record_output(&batch, delivery.bytes);
                 commit_due = commit_due.or(commit_interval.map(|interval| tokio::time::Instant::now() + interval));
             }
             Signal::Message(Message::Checkpoint(input)) if node.inputs.len() == 1 => sink.commit(&[input]).await?,

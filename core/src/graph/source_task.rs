@@ -3,7 +3,7 @@ use std::time::Instant;
 use tokio::sync::watch;
 
 use super::queue::Outlet;
-use crate::{Result, Source};
+use crate::{Message, Result, Source};
 
 pub(super) async fn run(mut source: Box<dyn Source>, outlet: Outlet, mut stop: watch::Receiver<bool>) -> Result<()> {
     let whole = loop {
@@ -19,6 +19,7 @@ pub(super) async fn run(mut source: Box<dyn Source>, outlet: Outlet, mut stop: w
         };
         outlet.node.context.stats.add_busy(began.elapsed());
         match message {
+            Some(Some(Message::Batch(batch))) => outlet.send_in_parts(&batch).await?,
             Some(Some(message)) => outlet.send(message).await?,
             Some(None) => break true,
             // A live source has no end of its own: when it is stopped, it has given all there was.

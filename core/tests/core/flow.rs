@@ -152,3 +152,21 @@ proptest! {
         prop_assert_eq!(values(&output), Vec::from_iter(std::collections::BTreeSet::from_iter(numbers)));
     }
 }
+
+#[tokio::test]
+async fn a_large_batch_is_cut_to_the_batch_size() {
+    let mut pipeline = pipeline(|settings| settings.batch_rows = 2);
+    let source = pipeline.source_instance("numbers", BatchSource::new(schema(), [batch(0..5)])).unwrap();
+    let batches = pipeline.collect(source).await.unwrap();
+    assert_eq!(batches.chunks(1).map(values).collect::<Vec<_>>(), [vec![0, 1], vec![2, 3], vec![4]]);
+}
+
+#[test]
+fn a_node_of_another_pipeline_is_refused() {
+    let [(mut ours, _), (_, foreign)] = [Pipeline::new(), Pipeline::new()].map(|mut pipeline| {
+        let source = pipeline.source_instance("numbers", script([rows([1])])).unwrap();
+        (pipeline, source)
+    });
+    assert!(refusal(ours.operator_instance("next", &[foreign], pass_on())).contains("another pipeline"));
+    assert!(refusal(ours.narrow(foreign, &lagline_core::Scan::default())).contains("another pipeline"));
+}

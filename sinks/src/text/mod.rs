@@ -36,7 +36,8 @@ impl SinkFactory for Json {
     const NAME: &'static str = "json";
     const ABOUT: &'static str = "Writes one JSON object a line.";
 
-    fn build(self, input: &SchemaRef, _: &Context) -> Result<Box<dyn Sink>> {
+    fn build(self, input: &SchemaRef, context: &Context) -> Result<Box<dyn Sink>> {
+        context.claim_output(&self.path)?;
         Ok(TextFile::sink(self.path, TextFormat::JsonLines, input.clone()))
     }
 }
@@ -60,7 +61,8 @@ impl SinkFactory for Csv {
     const NAME: &'static str = "csv";
     const ABOUT: &'static str = "Writes CSV with a header.";
 
-    fn build(self, input: &SchemaRef, _: &Context) -> Result<Box<dyn Sink>> {
+    fn build(self, input: &SchemaRef, context: &Context) -> Result<Box<dyn Sink>> {
+        context.claim_output(&self.path)?;
         Ok(TextFile::sink(self.path, TextFormat::Csv, input.clone()))
     }
 }

@@ -95,6 +95,7 @@ impl SourceFactory for Files {
     fn build(self, context: &Context) -> Result<Box<dyn Source>> {
         self.check()?;
         let found = discover::discover(&self.paths, context)?;
+        found.files.iter().try_for_each(|file| context.claim_input(file.input.path()))?;
         Ok(Box::new(source::FileSource::new(self, found, context.clone())))
     }
 }

@@ -54,6 +54,7 @@ impl SourceFactory for Table {
     const ABOUT: &'static str = "A CSV, JSON Lines or Parquet file with its own columns.";
 
     fn build(self, context: &Context) -> Result<Box<dyn Source>> {
+        context.claim_input(&self.path)?;
         let input = if self.path == Path::new("-") { Input::stdin()? } else { Input::open(&self.path)? };
         let head = input.head()?;
         if is_parquet(&head) {

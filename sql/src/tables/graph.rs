@@ -72,7 +72,7 @@ fn compute(origin: &Origin, table: &str) -> Result<Batches> {
 /// Reads the input with all its columns, since a reader notices no fault in what it skips.
 fn stats(origin: &Origin) -> Result<Batches> {
     let (mut pipeline, events) = origin.open()?;
-    pipeline.narrow(events, &Scan::default());
+    pipeline.narrow(events, &Scan::default())?;
     let running = pipeline.start()?;
     let ended = async { rows_now(&running.wait().await.map_err(Error::without_node)?, "stats") };
     Ok(stream::once(ended).try_flatten().boxed())

@@ -106,7 +106,7 @@ impl TableProvider for SourceTable {
         let (origin, scan) = (self.origin.clone(), Scan::new(Some(columns), filters));
         Ok(LaglineExec::plan(label, schema, Vec::new(), move |_| {
             let (mut pipeline, source) = origin.open()?;
-            pipeline.narrow(source, &scan);
+            pipeline.narrow(source, &scan)?;
             Origin::stream(pipeline, source)
         }))
     }
