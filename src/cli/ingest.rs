@@ -10,9 +10,6 @@ use crate::sinks::Store;
 use crate::store::{self, Snapshot};
 use crate::{Error, Monitor, Result, events};
 
-/// The reason that the source and the sink give for leaving a known input out.
-const ALREADY_STORED: &str = "already in the store";
-
 /// Add traces or tables to a store, each input once
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(true)))]
@@ -41,7 +38,7 @@ impl Ingest {
     fn report(&self, run: &Monitor, before: &Contents, after: &Contents) -> String {
         // Other writers may have added rows meanwhile, and a grown input's rows replace its earlier ones.
         let added = after.events.saturating_sub(before.events).min(run.counter("store", "rows_in").unwrap_or(0));
-        let known = run.notices().into_iter().filter(|notice| notice.reason == ALREADY_STORED);
+        let known = run.notices().into_iter().filter(|notice| notice.reason == store::ALREADY_STORED);
         let known = match known.map(|notice| notice.count).sum() {
             0 => String::new(),
             1 => "; 1 input was there already".into(),

@@ -15,6 +15,7 @@ fn says_what_was_added_and_what_was_there() {
         ingest("traces"),
         "Added 0 events to store; 2 inputs were there already.\nIt holds 6 events from 2 inputs.\n"
     );
+    assert_eq!(ingest("."), ingest("traces"), "the store lies in that folder too");
     assert_eq!(folder.rows("SELECT sum(duration_ns) AS ns FROM events", &["store"]), json!([{"ns": 135_000}]));
 }
 

@@ -21,6 +21,8 @@ use crate::{Error, Result};
 pub const VERSION: u32 = 1;
 /// The key of the format version in a Parquet file's metadata.
 pub const VERSION_KEY: &str = "lagline.format_version";
+/// The reason in the notice with which a source or a sink leaves out an input that the store holds.
+pub const ALREADY_STORED: &str = "already in the store";
 
 /// Whether `path` is a store.
 pub fn is_store(path: &Path) -> bool {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use lagline_core::store::{DataFile, Outcome, Writer};
+use lagline_core::store::{ALREADY_STORED, DataFile, Outcome, Writer};
 use lagline_core::{Context, Error, InputRecord, Notice, NoticeKind, Result, events};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
@@ -113,7 +113,7 @@ impl BlockingSink for TableSink {
         }
         if self.writer.commit(inputs, &files, &[])? == Outcome::AlreadyStored {
             for input in inputs {
-                self.context.report(Notice::new(NoticeKind::Skipped, "already in the store").in_file(&input.name));
+                self.context.report(Notice::new(NoticeKind::Skipped, ALREADY_STORED).in_file(&input.name));
             }
         }
         if !inputs.is_empty() || files.len() > 1 {

@@ -29,18 +29,10 @@ pub(super) struct Found {
 
 /// Fails if one of the paths leads to nothing that can be read.
 pub(super) fn discover(paths: &[PathBuf], context: &Context) -> Result<Found> {
-    let mut search = Search {
-        context,
-        found: Found::default(),
-        seen: HashSet::new(),
-        usable: 0,
-        refusals: Vec::new(),
-        stores: Vec::new(),
-    };
+    let mut search = Search { context, found: Found::default(), seen: HashSet::new(), usable: 0, refusals: Vec::new() };
     for path in paths {
         (search.usable, search.refusals) = (0, Vec::new());
         search.add_path(path)?;
-        search.add_stores()?;
         if search.usable == 0 {
             return Err(nothing_usable(path, &search.refusals));
         }
@@ -56,8 +48,6 @@ struct Search<'a> {
     /// How many inputs the current path has led to, and why its other files were left.
     usable: usize,
     refusals: Vec<Error>,
-    /// The stores that the current path has led to.
-    stores: Vec<PathBuf>,
 }
 
 impl Search<'_> {
@@ -71,23 +61,6 @@ impl Search<'_> {
             (Err(_), Some(pattern)) => self.add_glob(pattern),
             (Err(error), None) => Err(Error::io(path, error)),
         }
-    }
-
-    /// A store that lies beside files was most likely made from them, so it is read only if there are none.
-    fn add_stores(&mut self) -> Result<()> {
-        let has_files = self.usable > 0;
-        for root in std::mem::take(&mut self.stores) {
-            if has_files {
-                let reason = "a store beside other inputs; name it to read it";
-                self.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(root));
-                continue;
-            }
-            if self.seen.insert(fs::canonicalize(&root).map_err(|error| Error::io(&root, error))?) {
-                self.found.stores.add(&root)?;
-            }
-            self.usable += 1;
-        }
-        Ok(())
     }
 
     fn add_glob(&mut self, pattern: &str) -> Result<()> {
@@ -107,7 +80,11 @@ impl Search<'_> {
             return Ok(());
         }
         if store::is_store(folder) {
-            self.stores.push(folder.into());
+            if !self.seen.contains(&real) {
+                self.found.stores.add(folder)?;
+                self.seen.insert(real);
+            }
+            self.usable += 1;
             return Ok(());
         }
         let list = || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>();

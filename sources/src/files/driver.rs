@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use lagline_core::store::ALREADY_STORED;
 use lagline_core::{Capture, Error, InputRecord, Message, Notice, NoticeKind, Result};
 
 use super::discover::{Candidate, Found, notice_of};
@@ -9,6 +10,7 @@ use super::emitter::{Emitter, Outlet};
 use super::format::{Survey, Task};
 use super::identity::Resume;
 use super::{jobs, order};
+use crate::store::Stores;
 
 type Ranks = Option<(i64, i64)>;
 
@@ -20,14 +22,25 @@ struct Entry {
 }
 
 pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &Outlet) -> Result<()> {
-    let mut run = Run { resume, task, outlet, next_steps: HashMap::new(), has_usable: false, first_failure: None };
-    run.read_stores(&found)?;
-    let entries = run.leave_out_known(found.files)?;
+    let Found { files, stores } = found;
+    let read = stores.inputs();
+    let inputs = [resume.map_or(&[][..], |resume| &resume.stored), &read].concat();
+    let mut run = Run {
+        resume,
+        known: Resume::new(&inputs, true),
+        task,
+        outlet,
+        skipped: HashSet::new(),
+        next_steps: HashMap::new(),
+        has_usable: !stores.is_empty(),
+        first_failure: None,
+    };
+    let entries = run.leave_out_known(files, &read)?;
     let (entries, mut surveys) = run.survey(entries)?;
+    run.read_stores(&stores, &entries)?;
     let unnamed: Vec<Option<usize>> =
         surveys.iter().map(|survey| survey.captures.iter().position(|capture| capture.job.is_empty())).collect();
-    let mut stored = run.stored_captures(&entries);
-    stored.extend(found.stores.captures());
+    let stored = run.stored_captures(&entries);
     run.name_jobs(&entries, &mut surveys, &stored);
 
     let captures: Vec<&[Capture]> = surveys.iter().map(|survey| &survey.captures[..]).collect();
@@ -42,8 +55,17 @@ pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &O
     run.first_failure.filter(|_| !run.has_usable).map_or(Ok(()), Err)
 }
 
+/// The hashes of the stored inputs that these files have grown from.
+fn replaced(entries: &[Entry]) -> HashSet<String> {
+    entries.iter().filter_map(|entry| entry.record.as_ref()?.replaces.clone()).collect()
+}
+
 struct Run<'a> {
     resume: Option<&'a Resume>,
+    /// The inputs of the store that is written, and of those that are read.
+    known: Resume,
+    /// The hashes of the files that were left out as the store that is written holds them.
+    skipped: HashSet<String>,
     task: &'a Task,
     outlet: &'a Outlet,
     /// By job and ranks.
@@ -53,31 +75,35 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn read_stores(&mut self, Found { files, stores }: &Found) -> Result<()> {
-        self.has_usable = !stores.is_empty();
+    fn read_stores(&self, stores: &Stores, entries: &[Entry]) -> Result<()> {
         let (schema, put) = (&self.outlet.schema, &mut |message| self.outlet.send(message));
         match self.resume {
-            Some(resume) => stores.copy(self.task, schema, |hash| resume.skip && resume.find(hash).is_some(), put),
-            None => stores.read(self.task, schema, files.is_empty(), put),
+            Some(resume) => stores.copy(self.task, schema, &self.skipped, |hash| resume.skips(hash), put),
+            None => stores.read(self.task, schema, &replaced(entries), entries.is_empty(), put),
         }
     }
 
-    /// Leaves out copies, and what is stored already.
-    fn leave_out_known(&mut self, files: Vec<Candidate>) -> Result<Vec<Entry>> {
+    /// Leaves out copies, what is stored already, and what is `read` from the stores among the paths.
+    fn leave_out_known(&mut self, files: Vec<Candidate>, read: &[InputRecord]) -> Result<Vec<Entry>> {
         let mut heads = HashMap::<u64, usize>::new();
         files.iter().for_each(|file| *heads.entry(file.head_hash).or_default() += 1);
-        let records = self.task.cores.map(&files, |file| match self.resume {
-            Some(resume) => resume.identify(&file.input, self.task).map(Some),
-            None if heads[&file.head_hash] > 1 => Resume::default().identify(&file.input, self.task).map(Some),
-            None => Ok(None),
+        let records = self.task.cores.map(&files, |file| {
+            let needs_identity = self.resume.is_some() || !self.known.stored.is_empty() || heads[&file.head_hash] > 1;
+            needs_identity.then(|| self.known.identify(&file.input, self.task)).transpose()
         });
+        let in_stores: HashSet<&String> =
+            read.iter().flat_map(|input| input.replaces.iter().chain([&input.hash])).collect();
         let (mut entries, mut hashes, mut replaced) = (Vec::new(), HashSet::new(), HashSet::new());
         for (file, record) in files.into_iter().zip(records) {
             match record {
                 Err(error) => self.fail(&file, error)?,
-                Ok(Some(record)) if self.resume.is_some_and(|r| r.skip && r.find(&record.hash).is_some()) => {
+                Ok(Some(record)) if self.resume.is_some_and(|resume| resume.skips(&record.hash)) => {
                     self.has_usable = true;
-                    self.skip(&file, "already in the store");
+                    self.skip(&file, ALREADY_STORED);
+                    self.skipped.insert(record.hash);
+                }
+                Ok(Some(record)) if in_stores.contains(&record.hash) => {
+                    self.skip(&file, "read from a store that holds it")
                 }
                 Ok(Some(record)) if !hashes.insert(record.hash.clone()) => self.skip(&file, "a copy of another file"),
                 Ok(mut record) => {
@@ -106,11 +132,9 @@ impl Run<'_> {
         Ok(surveyed)
     }
 
-    /// The captures that stay in the store.
+    /// The captures that stay in the stores.
     fn stored_captures(&self, entries: &[Entry]) -> Vec<Capture> {
-        let replaced: HashSet<&String> =
-            entries.iter().filter_map(|entry| entry.record.as_ref()?.replaces.as_ref()).collect();
-        let stored = self.resume.iter().flat_map(|resume| &resume.stored);
+        let (replaced, stored) = (replaced(entries), self.known.stored.iter());
         stored.filter(|record| !replaced.contains(&record.hash)).flat_map(|record| record.captures.clone()).collect()
     }
 

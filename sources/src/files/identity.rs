@@ -8,12 +8,11 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::format::{Input, Task};
 
-/// What a store after the source already holds.
-#[derive(Default)]
+/// What stores already hold.
 pub(super) struct Resume {
     pub(super) stored: Vec<InputRecord>,
     /// Whether to leave stored inputs out.
-    pub(super) skip: bool,
+    skip: bool,
     by_hash: HashMap<String, usize>,
     offsets: BTreeSet<u64>,
 }
@@ -26,6 +25,10 @@ impl Resume {
 
     pub(super) fn find(&self, hash: &str) -> Option<&InputRecord> {
         self.by_hash.get(hash).map(|index| &self.stored[*index])
+    }
+
+    pub(super) fn skips(&self, hash: &str) -> bool {
+        self.skip && self.by_hash.contains_key(hash)
     }
 
     /// Hashes the unpacked content, so that packing a file does not make it a new input.

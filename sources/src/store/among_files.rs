@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use arrow::datatypes::SchemaRef;
-use lagline_core::store::Snapshot;
-use lagline_core::{Capture, InputRecord, Message, Notice, NoticeKind, Result, events};
+use lagline_core::store::{ALREADY_STORED, DataFile, Snapshot};
+use lagline_core::{InputRecord, Message, Notice, NoticeKind, Result, events};
 
 use super::plan::{self, Turn};
 use super::reader::Reader;
@@ -26,15 +26,35 @@ impl Stores {
         self.0.is_empty()
     }
 
-    /// Whose events they hold, so that the files join their jobs or get other names.
-    pub(crate) fn captures(&self) -> impl Iterator<Item = Capture> {
-        self.0.iter().flat_map(|snapshot| snapshot.inputs(events::TABLE)).flat_map(|input| input.captures)
+    /// What they were made from, so that the files beside them are not read twice, and join their jobs.
+    pub(crate) fn inputs(&self) -> Vec<InputRecord> {
+        self.0.iter().flat_map(|snapshot| snapshot.inputs(events::TABLE)).collect()
+    }
+
+    /// Each input once, however many of them hold it, and none that has grown since or whose hash is in `except`.
+    fn distinct(&self, except: &HashSet<String>) -> Vec<(&Snapshot, InputRecord, Vec<&DataFile>)> {
+        let mut seen = except.clone();
+        seen.extend(self.inputs().into_iter().filter_map(|input| input.replaces));
+        let mut inputs = Vec::new();
+        for snapshot in &self.0 {
+            let by_input = snapshot.files_by_input(events::TABLE).into_iter();
+            let new = by_input.filter(|(input, _)| seen.insert(input.hash.clone()));
+            inputs.extend(new.map(|(input, files)| (snapshot, input, files)));
+        }
+        inputs
     }
 
     /// Reads them as one store. If other inputs follow, nothing is complete yet.
-    pub(crate) fn read(&self, task: &Task, schema: &SchemaRef, is_all: bool, put: Put<'_, Message>) -> Result<()> {
-        let files =
-            self.0.iter().flat_map(|store| store.files(events::TABLE).into_iter().map(move |file| (store, file)));
+    pub(crate) fn read(
+        &self,
+        task: &Task,
+        schema: &SchemaRef,
+        except: &HashSet<String>,
+        is_all: bool,
+        put: Put<'_, Message>,
+    ) -> Result<()> {
+        let inputs = self.distinct(except).into_iter();
+        let files = inputs.flat_map(|(store, _, files)| files.into_iter().map(move |file| (store, file)));
         let mut turns = plan::turns(files, &task.scan, task.options.job.as_deref());
         if !is_all {
             turns.iter_mut().for_each(|turn| turn.after.clear());
@@ -47,20 +67,19 @@ impl Stores {
         &self,
         task: &Task,
         schema: &SchemaRef,
+        except: &HashSet<String>,
         holds: impl Fn(&str) -> bool,
         put: Put<'_, Message>,
     ) -> Result<()> {
-        let (mut turns, mut hashes) = (Vec::new(), HashSet::new());
-        for snapshot in &self.0 {
-            for (input, files) in snapshot.files_by_input(events::TABLE) {
-                if holds(&input.hash) || !hashes.insert(input.hash.clone()) {
-                    task.context.report(Notice::new(NoticeKind::Skipped, "already in the store").in_file(&input.name));
-                    continue;
-                }
-                turns.extend(files.into_iter().map(|file| Turn { snapshot, file, after: Vec::new() }));
-                let checkpoint = Message::Checkpoint(with_job(input, task.options.job.as_ref()));
-                turns.last_mut().into_iter().for_each(|last| last.after.push(checkpoint.clone()));
+        let mut turns = Vec::new();
+        for (snapshot, input, files) in self.distinct(except) {
+            if holds(&input.hash) {
+                task.context.report(Notice::new(NoticeKind::Skipped, ALREADY_STORED).in_file(&input.name));
+                continue;
             }
+            turns.extend(files.into_iter().map(|file| Turn { snapshot, file, after: Vec::new() }));
+            let checkpoint = Message::Checkpoint(with_job(input, task.options.job.as_ref()));
+            turns.last_mut().into_iter().for_each(|last| last.after.push(checkpoint.clone()));
         }
         read(turns, task, schema, put)
     }

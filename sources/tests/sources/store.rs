@@ -135,6 +135,35 @@ async fn a_store_is_an_input_like_the_files_it_was_made_from() {
 }
 
 #[tokio::test]
+async fn stores_and_files_together_give_each_row_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let write = |name, rows: &str| fs::write(path(name), format!("job,rank,step,duration_ms\n{rows}")).unwrap();
+    for (name, rows) in [("kept.csv", "a,0,0,1\n"), ("gone.csv", "a,1,0,1\n"), ("grown.csv", "a,2,0,1\n")] {
+        write(name, rows);
+    }
+    ingest(Files::new([folder.path()]), &path("store")).await;
+    ingest(Files::new([path("gone.csv")]), &path("another")).await;
+    fs::remove_file(path("gone.csv")).unwrap();
+    write("grown.csv", "a,2,0,1\na,2,1,1\n");
+    write("new.csv", "a,3,0,1\n");
+
+    let rows = async |files: Files| {
+        let story = story(files, Vec::new()).await;
+        story.split(' ').filter(|part| part.contains(':')).collect::<Vec<_>>().join(" ")
+    };
+    let all = "a0:0 a1:0 a2:0 a2:1 a3:0";
+    assert_eq!(rows(Files::new([folder.path()])).await, all);
+    assert_eq!(rows(Files::new([path("*.csv"), path("store")])).await, all);
+    let elsewhere = tempfile::tempdir().unwrap();
+    for store in [elsewhere.path(), &path("store")] {
+        ingest(Files::new([folder.path()]), store).await;
+        assert_eq!(rows(Files::new([store])).await, all);
+    }
+    assert_eq!(rows(Files::new([folder.path()])).await, all);
+}
+
+#[tokio::test]
 async fn a_newer_changed_or_missing_file_is_refused_by_name() {
     let root = tempfile::tempdir().unwrap();
     add(lagline_sinks::Store::new(root.path()), steps("a", 0..1, 0..1)).await;
