@@ -9,6 +9,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::TryStreamExt;
+use futures::future::BoxFuture;
 use lagline_core::arrow::array::RecordBatch;
 use lagline_core::arrow::datatypes::SchemaRef;
 use lagline_core::{Context, Error, Monitor, Options, Registry, Result, Settings, events};
@@ -98,8 +99,7 @@ impl Session {
 
     /// Starts one statement.
     pub async fn query(&self, sql: &str) -> Result<Rows> {
-        let frame = self.engine.execute_logical_plan(self.plan(sql).await?).await.map_err(from_engine)?;
-        frame.execute_stream().await.map(Rows).map_err(from_engine)
+        self.start(sql).await
     }
 
     /// Runs one statement to its end. There is at least one batch, so that an empty result has its columns too.
@@ -112,8 +112,7 @@ impl Session {
 
     /// Checks a statement's syntax, names, options and types. It reads no row and changes nothing.
     pub async fn check(&self, sql: &str) -> Result<()> {
-        let plan = self.plan(sql).await?;
-        self.engine.state().optimize(&plan).map(drop).map_err(from_engine)
+        self.optimize(sql).await
     }
 
     /// The parts that it was made with.
@@ -153,6 +152,24 @@ impl Session {
         names.extend(call::function_names(&self.registry).map(String::from));
         names.sort();
         names
+    }
+
+    // An `async fn` is compiled in the crate that awaits it, with all the generic code that it reaches: here megabytes
+    // of DataFusion and its parser. These two box their futures, so that this crate compiles that, once.
+    #[inline(never)]
+    fn start<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<Rows>> {
+        Box::pin(async move {
+            let frame = self.engine.execute_logical_plan(self.plan(sql).await?).await.map_err(from_engine)?;
+            frame.execute_stream().await.map(Rows).map_err(from_engine)
+        })
+    }
+
+    #[inline(never)]
+    fn optimize<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let plan = self.plan(sql).await?;
+            self.engine.state().optimize(&plan).map(drop).map_err(from_engine)
+        })
     }
 
     async fn plan(&self, sql: &str) -> Result<LogicalPlan> {
