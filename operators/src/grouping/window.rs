@@ -8,20 +8,19 @@ use lagline_core::{Error, Result, columns};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 /// Nanoseconds in each unit of time.
-const UNITS: [(&str, u64); 8] = [
-    ("ns", 1),
-    ("us", 1_000),
-    ("ms", 1_000_000),
-    ("s", 1_000_000_000),
-    ("m", 60_000_000_000),
-    ("min", 60_000_000_000),
-    ("h", 3_600_000_000_000),
-    ("d", 86_400_000_000_000),
+const UNITS: [(&[&str], u64); 7] = [
+    (&["ns", "nanosecond", "nanoseconds"], 1),
+    (&["us", "microsecond", "microseconds"], 1_000),
+    (&["ms", "millisecond", "milliseconds"], 1_000_000),
+    (&["s", "sec", "second", "seconds"], 1_000_000_000),
+    (&["m", "min", "minute", "minutes"], 60_000_000_000),
+    (&["h", "hour", "hours"], 3_600_000_000_000),
+    (&["d", "day", "days"], 86_400_000_000_000),
 ];
 const EXPECTED: &str = "a number of steps, or a duration such as '10s' (units: ns, us, ms, s, m, h, d)";
 
 fn nanoseconds_in(unit: &str) -> Option<u64> {
-    UNITS.iter().find(|(name, _)| *name == unit).map(|(_, nanoseconds)| *nanoseconds)
+    UNITS.iter().find(|(names, _)| names.contains(&unit)).map(|(_, nanoseconds)| *nanoseconds)
 }
 
 /// The size of a window. Windows do not overlap, and start at multiples of their size.
@@ -32,6 +31,8 @@ fn nanoseconds_in(unit: &str) -> Option<u64> {
 ///
 /// assert_eq!("1.5s".parse::<Window>()?, Duration::from_millis(1500).into());
 /// assert_eq!("100".parse::<Window>()?, Window::Steps(100));
+/// assert_eq!("2 minutes".parse::<Window>()?, Duration::from_secs(120).into());
+/// assert_eq!("5 steps".parse::<Window>()?, Window::Steps(5));
 /// # Ok::<(), lagline_core::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,10 +61,12 @@ impl FromStr for Window {
 
     fn from_str(text: &str) -> Result<Self> {
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        let window = match nanoseconds_in(unit.trim()) {
+        let unit = unit.trim().to_ascii_lowercase();
+        let window = match nanoseconds_in(&unit) {
             Some(unit) => (number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0))
                 .map(|number| Self::Time(Duration::from_nanos((number * unit as f64).round() as u64))),
-            None => text.trim().parse().ok().map(Self::Steps),
+            None if matches!(unit.as_str(), "" | "step" | "steps") => number.trim().parse().ok().map(Self::Steps),
+            None => None,
         };
         window.ok_or_else(|| Error::config(format!("expected {EXPECTED}, but got `{text}`")))
     }
