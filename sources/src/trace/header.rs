@@ -74,8 +74,10 @@ impl Group {
     }
 }
 
+/// A tool that rewrites a trace may turn `1` into `1.0` or `"1"`.
 fn count(value: &Value) -> Option<i64> {
-    value.as_i64().or_else(|| value.as_str()?.parse().ok()).filter(|count| *count >= 0)
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    (number >= 0.0 && number.fract() == 0.0).then_some(number as i64)
 }
 
 /// A rank lists its own groups, so only a whole list of others says no. On-demand captures write it as a string.

@@ -1,11 +1,13 @@
-//! Traces that are broken, cut, or over a limit.
+//! Traces that are broken or cut.
 
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
+use std::path::PathBuf;
 
-use lagline_core::{NoticeKind, Settings};
+use lagline_core::{Message, NoticeKind, Settings};
 use lagline_sources::Files;
 
-use crate::run::{Folder, error, gzip, read, try_read};
+use crate::run::{Folder, error, gzip, read, rows, try_read};
 use crate::sample::{Recording, read_events, read_text, span, step, trace};
 
 fn kernels(count: i64) -> Vec<String> {
@@ -14,10 +16,29 @@ fn kernels(count: i64) -> Vec<String> {
         .collect()
 }
 
-/// The names that a file gives; none if it is refused.
-fn names(folder: &Folder, content: &[u8]) -> Vec<String> {
-    let files = Files::new([folder.write("trace", content)]);
-    try_read(files, Settings::default(), |_| {}).map_or_else(|_| Vec::new(), |output| output.lines("name"))
+/// The names that each content gives; none if it is refused. They are read as one folder, as a run for each is slow.
+fn names(contents: impl IntoIterator<Item = Vec<u8>>) -> Vec<(Vec<u8>, Vec<String>)> {
+    let (folder, contents) = (Folder::new(), BTreeSet::from_iter(contents));
+    let write = |(number, content): (usize, &Vec<u8>)| folder.write(&number.to_string(), content);
+    let paths: Vec<PathBuf> = contents.iter().enumerate().map(write).collect();
+    let mut settings = Settings::default();
+    settings.threads = 1;
+    let output =
+        try_read(Files::new([folder.path()]).job("all"), settings, |source| source.resume(&[], false)).unwrap();
+
+    let (mut by_file, mut names) = (HashMap::new(), Vec::new());
+    for message in output.messages {
+        match message {
+            Message::Batch(batch) => names.extend(rows(&batch).into_iter().map(|row| row["name"].clone())),
+            Message::Checkpoint(input) => drop(by_file.insert(PathBuf::from(input.name), std::mem::take(&mut names))),
+            _ => {}
+        }
+    }
+    contents
+        .into_iter()
+        .zip(paths)
+        .map(|(content, path)| (content, by_file.remove(&path).unwrap_or_default()))
+        .collect()
 }
 
 /// The names of the `events` that are whole in `text`.
@@ -28,10 +49,10 @@ fn whole(events: &[String], text: &[u8]) -> Vec<String> {
 
 #[test]
 fn a_trace_cut_at_any_byte_gives_its_whole_events() {
-    let (folder, events) = (Folder::new(), kernels(3));
+    let events = kernels(3);
     let text = trace(r#""distributedInfo": {"rank": 1},"#, &events).into_bytes();
-    for end in 0..=text.len() {
-        assert_eq!(names(&folder, &text[..end]), whole(&events, &text[..end]), "cut at {end}");
+    for (cut, found) in names((0..=text.len()).map(|end| text[..end].to_vec())) {
+        assert_eq!(found, whole(&events, &cut), "cut at {}", cut.len());
     }
 }
 
@@ -43,20 +64,21 @@ fn a_gzipped_trace_cut_at_any_byte_gives_its_whole_events() {
         let mut text = Vec::new();
         let is_whole = flate2::read::GzDecoder::new(&packed[..end]).read_to_end(&mut text).is_ok();
         assert_eq!(is_whole, end == packed.len());
-        assert_eq!(names(&folder, &packed[..end]), whole(&events, &text), "cut at {end}");
+        let output = try_read(Files::new([folder.write("trace", &packed[..end])]), Settings::default(), |_| {});
+        let found = output.map_or_else(|_| Vec::new(), |output| output.lines("name"));
+        assert_eq!(found, whole(&events, &text), "cut at {end}");
     }
 }
 
 #[test]
 fn damage_anywhere_spares_the_whole_events() {
-    let (folder, events) = (Folder::new(), kernels(5));
+    let events = kernels(5);
     let text = trace("", &events).into_bytes();
     for (lost, put) in
         [(1, &b""[..]), (37, b""), (150, b""), (20, &[0; 20]), (0, b"\""), (0, b"["), (0, b"]}"), (0, b"{")]
     {
-        for at in 20..text.len() - lost {
-            let damaged = [&text[..at], put, &text[at + lost..]].concat();
-            let found = names(&folder, &damaged);
+        let damage = |at| [&text[..at], put, &text[at + lost..]].concat();
+        for (damaged, found) in names((20..text.len() - lost).map(damage)) {
             let missing = whole(&events, &damaged).into_iter().find(|name| !found.contains(name));
             assert_eq!(missing, None, "{}", String::from_utf8_lossy(&damaged));
         }
@@ -117,10 +139,9 @@ fn joined_traces_are_not_taken_for_one() {
 }
 
 #[test]
-fn what_is_over_a_limit_is_named() {
-    let folder = Folder::new();
-    let deep = format!(r#"{{"traceEvents": [{{"ph": "X", "args": {}"#, "[".repeat(1_000_000));
-    assert!(error(folder.write("deep", deep)).contains("nest over 64 deep"));
-    let open = trace("", &vec![r#"{"ph":"B","ts":1}"#.into(); 100_001]);
-    assert!(error(folder.write("open", open)).contains("100000 open spans"));
+fn a_rank_is_found_however_its_number_is_written() {
+    for rank in ["3", "3.0", r#""3""#] {
+        let text = trace(&format!(r#""distributedInfo": {{"rank": {rank}}},"#), &[step(1, 1, 1)]);
+        assert_eq!(read_text(text).lines("rank"), ["3"]);
+    }
 }

@@ -7,6 +7,7 @@ mod tables;
 
 mod damage;
 mod jobs;
+mod limits;
 mod paths;
 mod real_traces;
 mod run;
