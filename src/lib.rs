@@ -4,6 +4,20 @@
 //! and the [`diagnosis`] is made of the same parts. [`registry`] names them all for pipeline files and SQL,
 //! and takes a plugin's parts too.
 //!
+//! ```
+//! use lagline::{Pipeline, operators::Zscore, sources::Files};
+//!
+//! #[tokio::main]
+//! async fn main() -> lagline::Result<()> {
+//!     let mut pipeline = Pipeline::new();
+//!     let traces = pipeline.source("traces", Files::new(["examples/gloo-job/traces"]))?;
+//!     let scores = pipeline.operator("scores", &[traces], Zscore::default().group_by(["name"]))?;
+//!     let batches = pipeline.collect(scores).await?;
+//!     println!("{}", lagline::arrow::util::pretty::pretty_format_batches(&batches)?);
+//!     Ok(())
+//! }
+//! ```
+//!
 //! | feature | adds |
 //! |---|---|
 //! | `sql` (default) | the `sql` module, and with it DataFusion |
@@ -30,3 +44,8 @@ pub fn registry() -> Registry {
     }
     registry
 }
+
+/// Runs the README's example as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
