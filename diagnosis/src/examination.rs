@@ -41,8 +41,11 @@ fn weigh(job: &Job, replay: &Replay, mut signals: Vec<Signal>, least_cost: f64) 
 
     let observed = stats::sum(replay.observed.iter().copied());
     let time_without = |is_fixed: &dyn Fn(usize) -> bool| {
-        let fixes =
-            signals.iter().enumerate().filter(|(index, _)| is_fixed(*index)).flat_map(|(_, signal)| &signal.fixes);
+        let fixes = signals
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| is_fixed(*index))
+            .flat_map(|(_, signal)| signal.fixes.iter().chain(&signal.handovers));
         stats::sum(replay.step_times(&Remedy::new(job, fixes)))
     };
     let share = |saved: f64| if observed > 0.0 { (saved / observed).clamp(0.0, 1.0) } else { 0.0 };
@@ -57,7 +60,10 @@ fn weigh(job: &Job, replay: &Replay, mut signals: Vec<Signal>, least_cost: f64) 
     let costs: Vec<(f64, f64)> = (0..signals.len()).map(costs_of).collect();
     let is_finding = |index: usize| match signals[index].weight {
         Weight::Slight => false,
-        Weight::ByCost => costs[index].0.max(costs[index].1) >= least_cost,
+        // A fault that another one hides has no cost of its own to vouch for it, so it needs a name.
+        Weight::ByCost => {
+            costs[index].0 >= least_cost || (costs[index].1 >= least_cost && !signals[index].names.is_empty())
+        }
         Weight::Grave => true,
     };
     let findings: Vec<bool> = (0..signals.len()).map(is_finding).collect();

@@ -82,6 +82,8 @@ pub(super) fn self_time<'a>(
         }
         if let Some(span) = next {
             now = span.start;
+            // Rounding can make neighbours overlap a little, which is not nesting.
+            while open.pop_if(|top| top.inner.end() < span.start + span.duration / 2).is_some() {}
             let (meaning, around) = (names.meaning(span.name), open.last());
             let aside = around.and_then(|top| top.aside).or(meaning.is_aside().then_some(span));
             open.push(Stack {

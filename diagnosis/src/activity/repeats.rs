@@ -2,6 +2,7 @@
 
 use super::row::Marking;
 use super::span::{RankEvents, Span};
+use crate::job::group_by;
 use crate::names::{Name, Names};
 use crate::stats;
 
@@ -57,48 +58,22 @@ fn period(moments: &[i64]) -> usize {
     (2..=LONGEST.min(lengths.len() / 4)).find(is_period).unwrap_or(1)
 }
 
-/// The first name that comes once a step: the rarest one that spans the capture, and whose count divides the others'.
+/// The first name that comes once a step: the rarest one that spans the capture, with as many spans between
+/// most of its calls.
 fn marker(spans: &[&Span], names: &Names, length: i64) -> Option<Name> {
-    struct Tally {
-        count: usize,
-        time: i64,
-        first: i64,
-        last: i64,
-    }
-    let mut tallies: foldhash::HashMap<Name, Tally> = Default::default();
-    for span in spans {
-        let tally = tallies.entry(span.name).or_insert(Tally { count: 0, time: 0, first: span.start, last: 0 });
-        *tally = Tally {
-            count: tally.count + 1,
-            time: tally.time.saturating_add(span.duration),
-            first: tally.first,
-            last: span.start,
-        };
-    }
-    let total: f64 = tallies.values().map(|tally| tally.time as f64).sum();
-    // A capture may begin and end within a step, so a name with n calls a step can be n short.
-    let explained = |steps: usize| -> f64 {
-        let fits = |count: usize| {
-            count + 1 >= steps
-                && count.abs_diff((count + steps / 2) / steps * steps) <= count.div_ceil(steps).min(steps / 4)
-        };
-        tallies.values().filter(|tally| fits(tally.count)).map(|tally| tally.time as f64).sum()
+    let places = group_by(spans.iter().enumerate().map(|(place, span)| (span.name, place)));
+    let is_regular = |(name, places): &(&Name, &Vec<usize>)| {
+        let (count, [first, .., last]) = (places.len(), places.as_slice()) else { return false };
+        let covered = (spans[*last].start - spans[*first].start) as f64 * count as f64 / (count - 1) as f64;
+        let distances = || places.windows(2).map(|pair| (pair[1] - pair[0]) as f64);
+        let usual = stats::median(distances());
+        let regular = distances().filter(|distance| (distance - usual).abs() <= 0.05 * usual).count();
+        count >= 3
+            && covered >= 0.7 * length as f64
+            && 5 * regular >= 3 * (count - 1)
+            && !names.meaning(**name).is_aside()
     };
-    let mut candidates: Vec<(&Name, &Tally)> = tallies
-        .iter()
-        .filter(|(name, tally)| {
-            let meaning = names.meaning(**name);
-            let covered = (tally.last - tally.first) as f64 * tally.count as f64 / (tally.count - 1).max(1) as f64;
-            tally.count >= 3 && covered >= 0.7 * length as f64 && meaning.routine.is_none()
-        })
-        .collect();
-    candidates.sort_by_key(|(name, tally)| (tally.count, tally.first, names.text(**name)));
-    let steps = candidates
-        .chunk_by(|a, b| a.1.count == b.1.count)
-        .take(16)
-        .map(|run| run[0].1.count)
-        .find(|&steps| explained(steps) >= 0.7 * total)?;
-    candidates.iter().find(|(_, tally)| tally.count == steps).map(|(name, _)| **name)
+    places.iter().filter(is_regular).min_by_key(|(_, places)| (places.len(), places[0])).map(|(name, _)| *name)
 }
 
 /// Numbers untimed collectives by how far through their communicator's count they are.

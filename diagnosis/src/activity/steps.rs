@@ -39,7 +39,7 @@ pub(super) fn assign(events: &mut RankEvents, names: &Names, depth: Depth, is_ti
         let is_telling = |span: &Span| match depth {
             Depth::Kernels => matches!(span.kind, Kind::Kernel | Kind::Collective | Kind::P2p),
             Depth::DevicePhases => !span.is_on_host(),
-            _ => true,
+            _ => !names.meaning(span.name).is_aside(),
         };
         let Some(found) = repeats::boundaries(events, names, is_telling) else { return (steps, marking) };
         let step = |(number, pair): (i64, &[i64])| Step { number, recorded: None, start: pair[0], end: pair[1] };

@@ -82,8 +82,9 @@ pub(super) fn intervals<'a>(
         let may_block = !names.text(span.name).starts_with("aten::");
         // The thread that ran the exchange may note its end only after it has woken this one.
         let lag = |exchange: &Span| if exchange.is_on_host() { exchange.duration / 10 } else { 0 };
-        let is_inside =
-            |exchange: &Span| may_block && span.start <= exchange.start && exchange.end() - lag(exchange) <= span.end();
+        let holds = |exchange: &Span| span.start <= exchange.start && exchange.end() - lag(exchange) <= span.end();
+        let is_between_operators = depth == Depth::Operators && span.kind == Kind::Phase;
+        let is_inside = |exchange: &Span| is_between_operators || (may_block && holds(exchange));
         let waits = intervals::within(&exchanges, stretch.start, stretch.end)
             .filter(|exchange| exchange.owner.is_some_and(is_inside));
         work.extend(intervals::without(Interval { start: stretch.start, end: stretch.end, owner: Some(span) }, waits));

@@ -77,12 +77,8 @@ impl Subject<'_> {
     }
 
     fn period(&self) -> Option<String> {
-        let steps = self.job.step_numbers(&self.signal.steps);
-        let period = steps.get(2).map(|_| steps[1].abs_diff(steps[0])).filter(|period| *period > 1)?;
-        let is_periodic = self.signal.pattern == crate::report::Pattern::Intermittent
-            && steps.windows(2).all(|pair| pair[1].abs_diff(pair[0]) == period);
-        is_periodic
-            .then(|| format!("it comes every {period} steps, so look for something that the job does on a schedule"))
+        let period = self.signal.period(self.job)?;
+        Some(format!("it comes every {period} steps, so look for something that the job does on a schedule"))
     }
 
     fn mean_over_steps(&self, rank: usize, figure: impl Fn(&Cell) -> f64) -> f64 {

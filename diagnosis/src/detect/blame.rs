@@ -1,6 +1,6 @@
 //! Why some steps are slower than others: which part grew, and on which ranks.
 
-use super::breakdown::{self, WorkDifference};
+use super::breakdown::{self, Of, WorkDifference};
 use super::links::{self, SlowChannel};
 use super::signal::{Fault, Signal};
 use super::{Case, sample};
@@ -122,7 +122,7 @@ impl<'a> Blame<'a> {
             signal.fixes.extend(contrast.affected.iter().map(|&step| Fix::ScaleWork { rank, step, by: by(step) }));
         }
         if self.case.job.depth.sees_work() {
-            let profile = |steps| breakdown::profile(self.case, &signal.ranks, steps, breakdown::work);
+            let profile = |steps| breakdown::profile(self.case, &signal.ranks, steps, Of::Work);
             let difference =
                 WorkDifference::between(self.case, &profile(contrast.slow), &profile(contrast.normal), 1.0);
             signal.fault = difference.fault();
@@ -135,8 +135,9 @@ impl<'a> Blame<'a> {
 
     fn late_host(&self, contrast: &Contrast, growth: &Growth, mut signal: Signal) -> Signal {
         let job = self.case.job;
-        let profile = |steps| breakdown::profile(self.case, &signal.ranks, steps, breakdown::stalls);
+        let profile = |steps| breakdown::profile(self.case, &signal.ranks, steps, Of::Stalls);
         signal.names = breakdown::stalling_functions(self.case, &profile(contrast.slow), &profile(contrast.normal));
+        signal.names.retain(|(_, ns)| *ns >= 0.1 * growth.most);
         for &rank in &signal.ranks {
             signal.fixes.extend(contrast.affected.iter().map(|&step| Fix::CutIdle {
                 rank,
@@ -146,7 +147,7 @@ impl<'a> Blame<'a> {
         }
         // What phases on the host leave of a step may be anything; and idling beside missing ranks may be waiting.
         let is_named = stats::sum(signal.names.iter().map(|(_, ns)| *ns)) >= LEAST_EXPLAINED * growth.most;
-        if !is_named && (job.depth == Depth::HostPhases || (job.lacks_ranks() && job.ops.is_empty())) {
+        if !is_named && !job.records_waits() && (job.depth == Depth::HostPhases || job.lacks_ranks()) {
             signal.fault = Fault::Unexplained;
         }
         Signal { excess: growth.most, ..signal }

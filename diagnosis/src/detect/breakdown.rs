@@ -3,7 +3,7 @@
 use super::signal::Fault;
 use super::{Case, sample};
 use crate::activity::row::Depth;
-use crate::job::{Cell, OrderedMap, Share};
+use crate::job::{OrderedMap, Share};
 use crate::names::Name;
 use crate::stats;
 
@@ -21,15 +21,28 @@ pub(super) struct Typical {
 
 pub(super) type Profile = OrderedMap<Name, Typical>;
 
+#[derive(Clone, Copy)]
+pub(super) enum Of {
+    /// Without the faults found so far.
+    Work,
+    Stalls,
+}
+
 /// The median of each name over these ranks and steps; a step without it counts as zero.
-pub(super) fn profile(case: &Case, ranks: &[usize], steps: &[usize], shares: fn(&Cell) -> &[Share]) -> Profile {
+pub(super) fn profile(case: &Case, ranks: &[usize], steps: &[usize], of: Of) -> Profile {
     let judged: Vec<usize> = steps.iter().copied().filter(|&step| case.excuses[step].is_none()).collect();
     let steps = sample(&judged, MOST_STEPS);
     let mut seen: OrderedMap<Name, Vec<Share>> = OrderedMap::default();
     let mut cells = 0;
     for rank in sample(ranks, MOST_RANKS) {
-        for cell in steps.iter().filter_map(|&step| case.job.cell(rank, step)) {
-            shares(cell).iter().for_each(|share| seen.entry(share.name).or_default().push(*share));
+        for (step, cell) in steps.iter().filter_map(|&step| Some((step, case.job.cell(rank, step)?))) {
+            let (shares, scale) = match of {
+                Of::Work => (&cell.work, case.remedy.work_scale[rank][step]),
+                Of::Stalls => (&cell.stalls, 1.0),
+            };
+            shares.iter().for_each(|share| {
+                seen.entry(share.name).or_default().push(Share { time: share.time * scale, ..*share })
+            });
             cells += 1;
         }
     }
@@ -41,14 +54,6 @@ pub(super) fn profile(case: &Case, ranks: &[usize], steps: &[usize], shares: fn(
         Typical { count: median(|share| share.count), time: median(|share| share.time), is_marked }
     };
     seen.into_iter().map(|(name, shares)| (name, typical(shares))).collect()
-}
-
-pub(super) fn work(cell: &Cell) -> &[Share] {
-    &cell.work
-}
-
-pub(super) fn stalls(cell: &Cell) -> &[Share] {
-    &cell.stalls
 }
 
 /// By how much each name takes longer in `slow`, most first.
@@ -84,6 +89,8 @@ pub(super) struct WorkDifference {
     pub(super) from_calls: f64,
     /// The share of the excess in calls that are slower by at least the ratio that was asked for.
     pub(super) from_slow_calls: f64,
+    /// The ratio of the work outside the experts.
+    pub(super) ratio_beside_experts: f64,
     /// Whether only the experts' work is slower.
     pub(super) is_in_experts: bool,
     /// Whether the excess is between a CPU's operators, in a function that normally takes next to no time.
@@ -131,6 +138,7 @@ impl WorkDifference {
             ratio: total / usual_total,
             from_calls: (from_calls - missing) / excess,
             from_slow_calls: from_slow_calls / excess,
+            ratio_beside_experts: others / usual_others,
             is_in_experts: usual_others >= 0.05 * usual_total
                 && others / usual_others - 1.0 < 0.3 * (experts / usual_experts - 1.0),
         }

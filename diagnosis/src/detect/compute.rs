@@ -1,12 +1,13 @@
 //! Ranks whose work takes longer than their peers'.
 
-use super::Case;
-use super::breakdown::{self, Profile, WorkDifference};
+use super::breakdown::{self, Of, Profile, WorkDifference};
 use super::episode::{self, Bar, Episode};
 use super::signal::{self, Fault, Signal};
+use super::{Case, sample};
 use crate::activity::row::Depth;
-use crate::job::{Grid, OrderedMap};
-use crate::replay::Fix;
+use crate::job::{Cell, Grid, OrderedMap};
+use crate::names::Name;
+use crate::replay::{Fix, Shape};
 use crate::stats;
 
 /// A few slow kernels can matter while adding this little to a rank's work.
@@ -18,9 +19,41 @@ const LEAST_EXTRA_WORK: f64 = 1.1;
 const CALLS_FOR_A_SHORT_CAPTURE: f64 = 20.0;
 
 pub(super) fn slow_ranks(case: &Case) -> Vec<Signal> {
-    let work = case.work();
+    in_all_stages(case, &case.work())
+}
+
+/// Where batches differ, a slow device still shows in the kernels whose time does not depend on the batch.
+pub(super) fn slow_ranks_amid_uneven_data(case: &Case) -> Vec<Signal> {
+    let (job, work) = (case.job, case.work());
+    let ranks = sample(&(0..job.ranks.len()).collect::<Vec<_>>(), 8);
+    let noise_of = |time: &dyn Fn(usize, usize) -> f64| {
+        let series =
+            |&rank: &usize| case.judged.iter().take(100).map(|&step| time(rank, step).ln()).collect::<Vec<f64>>();
+        stats::noise(ranks.iter().map(series).collect::<Vec<_>>().iter().map(Vec::as_slice))
+    };
+    let noise = noise_of(&|rank, step| work[rank][step]);
+    if noise.is_nan() || noise < LEAST_EXCESS {
+        return Vec::new();
+    }
+    let time_in = |cell: &Cell, counts: &dyn Fn(Name) -> bool| {
+        stats::sum(cell.work.iter().filter(|share| counts(share.name)).map(|share| share.time))
+    };
+    let is_steady = |name: &Name| {
+        noise_of(&|rank, step| job.cell(rank, step).map_or(f64::NAN, |cell| time_in(cell, &|other| other == *name)))
+            < 0.5 * noise
+    };
+    let steady: foldhash::HashSet<Name> =
+        breakdown::profile(case, &ranks, &case.judged, Of::Work).into_keys().filter(is_steady).collect();
+    let steady_work = job.grid(|cell| time_in(cell, &|name| steady.contains(&name)));
+    if stats::sum(steady_work.along(ranks[0], &case.judged)) < 0.2 * stats::sum(work.along(ranks[0], &case.judged)) {
+        return Vec::new();
+    }
+    in_all_stages(case, &case.judged_grid(|rank, step| steady_work[rank][step] * case.remedy.work_scale[rank][step]))
+}
+
+fn in_all_stages(case: &Case, work: &Grid) -> Vec<Signal> {
     let stages = case.job.peers.iter().filter(|peers| peers.len() > 1);
-    signal::merged(stages.flat_map(|peers| among(case, peers, &work)).collect(), signal::are_alike)
+    signal::merged(stages.flat_map(|peers| among(case, peers, work)).collect(), signal::are_alike)
 }
 
 /// Each peer's work against what is normal among them, step by step.
@@ -86,17 +119,26 @@ fn among(case: &Case, peers: &[usize], work: &Grid) -> Vec<Signal> {
 
     let mut signals = Vec::new();
     for ((&rank, series), episode) in std::iter::zip(peers, &comparison.excess).zip(episodes) {
-        let Some(Episode { steps, level, pattern }) = episode else { continue };
+        let Some(Episode { steps, mut level, pattern }) = episode else { continue };
+        // What comes on top later may be another fault, and is left for the second pass.
+        let first_stage = first_stage(&steps, series, noise);
+        let mut is_partial = first_stage.len() < steps.len();
+        if is_partial {
+            level = stats::median(first_stage.iter().map(|&step| series[step]));
+        }
         let mut signal = Signal::new(Fault::Unexplained, vec![rank], steps.clone(), pattern);
         if case.job.depth.sees_work() {
-            let normal = normal_profiles
-                .entry(steps.clone())
-                .or_insert_with(|| breakdown::profile(case, &healthy, &steps, breakdown::work));
-            let own = breakdown::profile(case, &[rank], &steps, breakdown::work);
+            let profile = |ranks: &[usize]| breakdown::profile(case, ranks, first_stage, Of::Work);
+            let (normal, own) =
+                (normal_profiles.entry(first_stage.to_vec()).or_insert_with(|| profile(&healthy)), profile(&[rank]));
             let difference = WorkDifference::between(case, &own, normal, LEAST_CALL_RATIO.max(1.0 + outlier));
             let calls = stats::sum(own.values().map(|typical| typical.count));
             let Some(fault) = fault_of(case, &difference, calls).filter(|_| !healthy.is_empty()) else { continue };
             (signal.fault, signal.names) = (fault, difference.names);
+            // Likewise hot experts on a device that is slow in all else too.
+            if fault == Fault::HotExperts && difference.ratio_beside_experts >= LEAST_EXTRA_WORK {
+                (signal.fault, level, is_partial) = (Fault::SlowWork, difference.ratio_beside_experts - 1.0, true);
+            }
         } else if case.judged.len() < 3 {
             continue;
         }
@@ -104,14 +146,28 @@ fn among(case: &Case, peers: &[usize], work: &Grid) -> Vec<Signal> {
         signal.excess = level * stats::median(steps.iter().map(|&step| comparison.unit[step]));
         signal.fixes.extend(steps.iter().map(|&step| {
             // Where steps are noisy, a single one says less about the fault than its level does.
-            let share = if noise > level / 4.0 || !series[step].is_finite() { level } else { series[step].max(0.0) };
+            let share = if is_partial || noise > level / 4.0 || !series[step].is_finite() {
+                level
+            } else {
+                series[step].max(0.0)
+            };
             let by = comparison.normal[step] / (comparison.normal[step] + share * comparison.unit[step]);
             Fix::ScaleWork { rank, step, by: if by.is_finite() { by } else { 1.0 / (1.0 + level) } }
         }));
-        signal.fixes.extend(steps.iter().map(|&step| Fix::Reshape { rank, step }));
+        signal.fixes.extend(steps.iter().map(|&step| Fix::Reshape { rank, step, shape: Shape::Usual }));
         signals.push(signal);
     }
     signals
+}
+
+/// The steps before the excess jumps to a clearly higher level; all of them if it never does.
+fn first_stage<'a>(steps: &'a [usize], excess: &[f64], noise: f64) -> &'a [usize] {
+    const LEAST: usize = 3;
+    let judged = steps.iter().map(|&step| excess[step]).filter(|excess| excess.is_finite());
+    let level = stats::median(judged.take(LEAST));
+    let above: Vec<f64> = steps.iter().map(|&step| (1.0 + excess[step]) / (1.0 + level) - 1.0).collect();
+    let jump = episode::find(&above, Bar { noise, floor: 0.08_f64.max(3.0 * noise) }).map(|jump| jump.steps[0]);
+    &steps[..jump.filter(|jump| *jump >= LEAST).unwrap_or(steps.len())]
 }
 
 /// The fault, if the difference is clear enough to be one.

@@ -1,6 +1,6 @@
 //! Hosts that keep their devices waiting, step after step.
 
-use super::breakdown::{self, Profile};
+use super::breakdown::{self, Of, Profile};
 use super::episode::{self, Bar, Episode};
 use super::signal::{self, Fault, Signal};
 use super::{Case, sample};
@@ -41,7 +41,7 @@ pub(super) fn late_ranks(case: &Case) -> Vec<Signal> {
         };
         let series = |&rank: &usize| (0..normal_idle.len()).map(|step| excess(rank, step)).collect::<Vec<f64>>();
         let noise = stats::noise(sample(peers, 256).iter().map(series).collect::<Vec<_>>().iter().map(Vec::as_slice));
-        let usual = breakdown::profile(case, &calmer_half(&idle, peers), &case.judged, breakdown::stalls);
+        let usual = breakdown::profile(case, &calmer_half(&idle, peers), &case.judged, Of::Stalls);
         let suspect =
             |rank: &usize| Suspect { case, rank: *rank, peers, excess: series(rank), usual: &usual }.signal(noise);
         signals.extend(stage.iter().filter_map(suspect));
@@ -90,8 +90,9 @@ impl Suspect<'_> {
             .in_one_function(floor)
             .or_else(|| episode::find(&self.excess, Bar { noise, floor: floor.max(noise_floor) }))?;
 
-        let own = breakdown::profile(case, &[self.rank], &steps, breakdown::stalls);
-        let names = breakdown::stalling_functions(case, &own, self.usual);
+        let own = breakdown::profile(case, &[self.rank], &steps, Of::Stalls);
+        let mut names = breakdown::stalling_functions(case, &own, self.usual);
+        names.retain(|(_, ns)| *ns >= 0.05 * level);
         // Idle time under a call that waits is somebody else's doing.
         let waiting = breakdown::excesses(&own, self.usual).into_iter().filter(|(name, _)| case.job.is_a_wait(*name));
         let named = stats::sum(names.iter().map(|(_, ns)| *ns));
@@ -115,7 +116,7 @@ impl Suspect<'_> {
     fn in_one_function(&self, floor: f64) -> Option<Episode> {
         let (case, job) = (self.case, self.case.job);
         let worst = (0..self.excess.len()).filter(|&step| self.excess[step] >= floor).collect::<Vec<_>>();
-        let own = breakdown::profile(case, &[self.rank], &worst, breakdown::stalls);
+        let own = breakdown::profile(case, &[self.rank], &worst, Of::Stalls);
         let peers = sample(self.peers, 16);
         breakdown::stalling_functions(case, &own, self.usual).into_iter().find_map(|(function, _)| {
             let series = |rank: usize| -> Vec<f64> {
@@ -166,7 +167,7 @@ pub(super) fn starved_ranks(case: &Case) -> Vec<Signal> {
             job.peers.iter().filter(|peers| of_stage(peers) >= 0.5 * level).flatten().copied().collect();
         (level >= least_share * step_time && case.judged.len() >= 3).then(|| {
             let cut = |rank: usize, step: usize| Fix::CutIdle { rank, step, ns: lost[rank][step].min(2.0 * level) };
-            let own = breakdown::profile(case, &ranks, &case.judged, breakdown::stalls);
+            let own = breakdown::profile(case, &ranks, &case.judged, Of::Stalls);
             Signal {
                 ratio: step_time / (step_time - level).max(0.01 * step_time),
                 excess: level,

@@ -1,16 +1,17 @@
 //! Work that is shared out unevenly, between the batches of a step or between the stages of a pipeline.
 
-use super::breakdown::{self, Profile};
+use super::breakdown::{self, Of, Profile};
 use super::episode::{self, Bar};
 use super::signal::{Fault, Signal};
 use super::{Case, sample};
-use crate::job::{Cell, Grid, OrderedMap};
+use crate::activity::row::Depth;
+use crate::job::{Cell, Grid, Job, OrderedMap};
 use crate::names::Name;
-use crate::replay::Fix;
+use crate::replay::{Fix, Remedy, Shape};
 use crate::report::Pattern;
 use crate::stats;
 
-const LEAST_STAGE_EXCESS: f64 = 0.15;
+const LEAST_STAGE_EXCESS: f64 = 0.13;
 /// Devices given the same work stay well within this standard deviation.
 const LEAST_VARIATION: f64 = 0.045;
 /// Past this, a device's variation can only come from its work.
@@ -21,7 +22,9 @@ const LEAST_STEPS: usize = 4;
 pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
     let (job, work) = (case.job, case.work());
     let is_pipeline = job.peers.len() > 1 && job.ranks.iter().all(|rank| rank.stage.is_some());
-    if !is_pipeline || job.depth == crate::activity::row::Depth::Steps || case.judged.len() < 2 {
+    // Without times, sends that overlap cannot be told from the work that they leave.
+    let knows_work = job.depth.sees_work() || (job.depth == Depth::Collectives && job.is_timed);
+    if !is_pipeline || !knows_work || case.judged.len() < 2 {
         return Vec::new();
     }
     let steps = 0..job.steps.len();
@@ -54,29 +57,53 @@ pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
         return Vec::new();
     }
 
-    // The work does not go away: the remedy shares it out evenly.
-    let sizes: Vec<f64> = levels.iter().map(|level| 1.0 + level.unwrap_or(0.0)).collect();
-    let (even, usual) = (stats::mean(sizes.iter().copied()), stats::median(normal));
+    let usual = stats::median(normal);
     let mut signal = Signal::new(Fault::LongStage, long.clone(), steps.clone().collect(), Pattern::Persistent);
-    for (peers, size) in std::iter::zip(&job.peers, &sizes) {
+    for (peers, level) in std::iter::zip(&job.peers, &levels).filter_map(|(peers, level)| Some((peers, (*level)?))) {
         let by = |rank: usize, step: usize| match work[rank][step] {
-            own if own.is_finite() => 1.0 + (even - size) * usual / own,
-            _ => even / size,
+            own if own > level * usual => 1.0 - level * usual / own,
+            _ => 1.0 / (1.0 + level),
         };
         let cells = peers.iter().flat_map(|&rank| steps.clone().map(move |step| (rank, step)));
         signal.fixes.extend(cells.map(|(rank, step)| Fix::ScaleWork { rank, step, by: by(rank, step) }));
     }
-    let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, breakdown::work);
+    let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, Of::Work);
     signal.names = breakdown::carriers(breakdown::excesses(&profile(&long), &profile(&others)));
-    signal.ratio = stats::max(sizes);
+    signal.ratio = 1.0 + stats::max(levels.into_iter().flatten());
     signal.excess = (signal.ratio - 1.0) * usual;
     vec![signal]
+}
+
+/// Work that is shared out badly does not go away when that is mended: all ranks get an equal part of it.
+pub(super) fn hand_over(job: &Job, signal: &mut Signal) {
+    let stage_of = |rank: &usize| job.ranks[*rank].stage;
+    let takers: Vec<usize> = match signal.fault {
+        Fault::LongStage => (0..job.ranks.len()).collect(),
+        Fault::MoreWork | Fault::HotExperts if !signal.ranks.is_empty() => {
+            (0..job.ranks.len()).filter(|rank| stage_of(rank) == stage_of(&signal.ranks[0])).collect()
+        }
+        _ => return,
+    };
+    let remedy = Remedy::new(job, &signal.fixes);
+    for &step in &signal.steps {
+        let cells = || takers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?.busy)));
+        let part = stats::mean(cells().map(|(rank, busy)| busy * (1.0 - remedy.work_scale[rank][step])));
+        let take = |(rank, busy): (usize, f64)| Fix::ScaleWork {
+            rank,
+            step,
+            by: 1.0 + part / (busy * remedy.work_scale[rank][step]),
+        };
+        signal.handovers.extend(cells().map(take));
+        if signal.fault != Fault::LongStage {
+            signal.handovers.extend(cells().map(|(rank, _)| Fix::Reshape { rank, step, shape: Shape::Usual }));
+        }
+    }
 }
 
 /// Work that differs from batch to batch, so that a different rank or microbatch is the slowest each time.
 pub(super) fn uneven_data(case: &Case) -> Vec<Signal> {
     let (job, work) = (case.job, case.work());
-    if case.judged.len() < LEAST_STEPS || job.depth == crate::activity::row::Depth::Steps || case.sees_too_few_ranks() {
+    if case.judged.len() < LEAST_STEPS || job.depth == Depth::Steps || case.sees_too_few_ranks() {
         return Vec::new();
     }
     let between_ranks =
@@ -97,9 +124,8 @@ pub(super) fn uneven_data(case: &Case) -> Vec<Signal> {
             let level = stats::median(around.map(|&other| means[other]));
             let even = if (level - usual).abs() < 2.0 * noise { usual } else { level };
             for &rank in peers {
-                signal
-                    .fixes
-                    .extend([Fix::ScaleWork { rank, step, by: even / work[rank][step] }, Fix::Reshape { rank, step }]);
+                signal.fixes.push(Fix::ScaleWork { rank, step, by: even / work[rank][step] });
+                signal.fixes.push(Fix::Reshape { rank, step, shape: Shape::Even });
             }
         }
     }
@@ -144,7 +170,9 @@ fn unevenness(case: &Case, peers: &[usize], work: &Grid) -> Option<(f64, Vec<(Na
                 && variation >= CLEAR_VARIATION
                 && case.job.ops.iter().all(|op| !case.job.names.text(op.name).starts_with("gloo"))
         }
-        depth if depth.is_on_host() => variation >= CLEAR_VARIATION && varying.correlation >= 0.7,
+        depth if depth.is_on_host() => {
+            varying.correlation >= 0.7 && (variation >= 1.5 * CLEAR_VARIATION || varying.is_confined)
+        }
         _ => variation >= CLEAR_VARIATION || varying.correlation >= 0.5 || varying.is_confined,
     };
     is_from_data.then(|| (stats::mean(slowest), varying.names))
@@ -162,7 +190,7 @@ struct Varying {
 
 impl Varying {
     fn among(case: &Case, ranks: &[usize]) -> Self {
-        let usual: Profile = breakdown::profile(case, ranks, &case.judged, breakdown::work);
+        let usual: Profile = breakdown::profile(case, ranks, &case.judged, Of::Work);
         let mut deviations: OrderedMap<Name, Vec<f64>> =
             usual.iter().filter(|(_, typical)| typical.time > 0.0).map(|(name, _)| (*name, Vec::new())).collect();
         for &step in &sample(&case.judged, 100) {

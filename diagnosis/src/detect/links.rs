@@ -48,7 +48,7 @@ pub(super) fn slow_groups(case: &Case) -> Vec<Signal> {
         let stages = group_by(channels.iter().map(|channel| (stage(channel), channel)));
         let within: Vec<SlowChannel> =
             stages.values().flat_map(|stage| among(case, family, stage, LEAST_EXCESS)).collect();
-        if within.is_empty() && stages.len() > 1 {
+        if within.is_empty() && stages.len() > 1 && case.job.records_waits() {
             slow.extend(among(case, family, &channels.iter().collect::<Vec<_>>(), LEAST_EXCESS_ACROSS_STAGES));
         }
         slow.extend(within);
@@ -101,9 +101,6 @@ pub(super) fn signal_of(job: &Job, channels: &[SlowChannel]) -> Option<Signal> {
     for channel in channels {
         ratios.extend(channel.matches.iter().map(|&matched| (matched, (channel.name, channel.ratio))));
     }
-    // A member that was not recorded may have been late, and that would look just like a slow transfer.
-    let largest = largest_groups(job);
-    ratios.retain(|&matched, (name, _)| !job.may_lack_ranks() || is_whole(job, matched, largest[&*name]));
     let groups = group_by(ratios.keys().map(|&matched| (job.members(&job.matches[matched]), matched)));
     // Groups that are inferred come out wrong now and then; the true ones keep coming back.
     let most = groups.values().map(Vec::len).max()?;
@@ -127,23 +124,6 @@ pub(super) fn signal_of(job: &Job, channels: &[SlowChannel]) -> Option<Signal> {
         fixes: ratios.iter().map(|(&matched, (_, ratio))| Fix::ScaleTransfer { matched, by: 1.0 / ratio }).collect(),
         ..Signal::new(Fault::SlowTransfer, suspects(job, &groups), longest.steps.clone(), longest.pattern)
     })
-}
-
-fn largest_groups(job: &Job) -> OrderedMap<Name, usize> {
-    let mut largest: OrderedMap<Name, usize> = OrderedMap::default();
-    for op in &job.ops {
-        let size = largest.entry(op.name).or_default();
-        *size = (*size).max(op.matched.map_or(0, |matched| job.matches[matched].ops.len()));
-    }
-    largest
-}
-
-fn is_whole(job: &Job, matched: usize, largest: usize) -> bool {
-    let (matched, size) = (&job.matches[matched], job.matches[matched].ops.len());
-    match job.ops[matched.ops[0]].is_p2p {
-        true => matched.basis == Basis::Recorded,
-        false => size == largest && size < job.ranks.len() && (!job.lacks_ranks() || job.size().is_multiple_of(size)),
-    }
 }
 
 /// The ranks that all slow groups share; or the one host that they do; or else all their members.

@@ -31,14 +31,23 @@ pub(crate) struct Detected {
 
 pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
     let mut case = Case::new(job, replay);
-    let mut signals = Vec::new();
+    let mut signals: Vec<Signal> = Vec::new();
     let mut keep = |case: &mut Case, found: Vec<Signal>| {
         found.iter().flat_map(|signal| &signal.fixes).for_each(|fix| case.remedy.add(fix));
-        signals.extend(found);
+        let earlier = signals.len();
+        for signal in found {
+            match signals[..earlier].iter_mut().find(|known: &&mut Signal| known.explains(&signal)) {
+                Some(known) => known.fixes.extend(signal.fixes),
+                None => signals.push(signal),
+            }
+        }
     };
     // First what sets ranks apart from their peers, then what sets steps apart from the steps around them.
-    let detectors: [fn(&Case) -> Vec<Signal>; 7] = [
+    let detectors: [fn(&Case) -> Vec<Signal>; 9] = [
         compute::slow_ranks,
+        // A rank can have a second fault on top of the first.
+        compute::slow_ranks,
+        compute::slow_ranks_amid_uneven_data,
         host::late_ranks,
         links::slow_groups,
         imbalance::uneven_data,
@@ -52,6 +61,8 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
     }
     let (found, blips) = spikes::spikes(&mut case);
     keep(&mut case, found);
+    let mut signals = signal::merged(signals, |a, b| a.fault == Fault::HotExperts && a.coincides_with(b));
+    signals.iter_mut().for_each(|signal| imbalance::hand_over(job, signal));
     Detected { signals, excuses: case.excuses, blips }
 }
 

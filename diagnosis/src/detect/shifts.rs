@@ -39,10 +39,10 @@ pub(super) fn shifts(case: &Case) -> Vec<Signal> {
         blame::forget_if_all_alike(case, &mut signal);
         let has_culprit =
             signal.fault != Fault::Unexplained && (!signal.ranks.is_empty() || signal.fault != Fault::SlowWork);
+        let is_plain = names_a_chore(case, &signal) || (signal.fault == Fault::SlowTransfer && signal.ratio >= 2.5);
         let least = match has_culprit {
-            _ if case.job.depth.is_on_host() && noise > 0.02 && !names_a_chore(case, &signal) => {
-                LEAST_RATIO_ON_A_NOISY_HOST
-            }
+            _ if case.job.depth.is_on_host() && noise > 0.02 && !is_plain => LEAST_RATIO_ON_A_NOISY_HOST,
+            true if case.job.depth.is_on_host() => LEAST_RATIO_WITHOUT_CULPRIT.min(1.0 + 3.0 * noise).max(LEAST_RATIO),
             true if signal.fault == Fault::SlowWork && signal.ratio < 1.075 => f64::INFINITY,
             true => LEAST_RATIO,
             false => LEAST_RATIO_WITHOUT_CULPRIT,

@@ -1,3 +1,4 @@
+use crate::job::Job;
 use crate::names::Name;
 use crate::replay::Fix;
 use crate::report::{Cause, Pattern};
@@ -49,7 +50,10 @@ pub(crate) struct Signal {
     /// Whether it is measured against the peers, rather than against other steps.
     pub(crate) is_against_peers: bool,
     pub(crate) weight: Weight,
+    /// What takes the fault out.
     pub(crate) fixes: Vec<Fix>,
+    /// What hands its work to the other ranks, where that cannot just go away. Only its cost counts these.
+    pub(crate) handovers: Vec<Fix>,
 }
 
 /// What it takes for a signal to become a finding.
@@ -65,18 +69,18 @@ pub(crate) enum Weight {
 
 impl Signal {
     pub(super) fn new(fault: Fault, ranks: Vec<usize>, steps: Vec<usize>, pattern: Pattern) -> Self {
-        let (names, fixes) = (Vec::new(), Vec::new());
         Self {
             fault,
             ranks,
             steps,
             pattern,
-            names,
+            names: Vec::new(),
             ratio: 1.0,
             excess: 0.0,
             is_against_peers: true,
             weight: Weight::ByCost,
-            fixes,
+            fixes: Vec::new(),
+            handovers: Vec::new(),
         }
     }
 
@@ -87,6 +91,7 @@ impl Signal {
         self.excess += (other.excess - self.excess) * share;
         self.weight = self.weight.max(other.weight);
         self.fixes.extend(other.fixes);
+        self.handovers.extend(other.handovers);
         for (own, theirs) in [(&mut self.ranks, other.ranks), (&mut self.steps, other.steps)] {
             own.extend(theirs);
             own.sort_unstable();
@@ -97,6 +102,28 @@ impl Signal {
                 self.names.push(name);
             }
         }
+    }
+
+    /// The number of steps from one occurrence to the next, if there are three or more and it is always the same.
+    pub(crate) fn period(&self, job: &Job) -> Option<u64> {
+        let mut distances = self.steps.windows(2).map(|pair| job.steps[pair[1]].abs_diff(job.steps[pair[0]]));
+        let period = distances.next().filter(|period| *period > 1 && self.steps.len() >= 3)?;
+        (self.pattern == Pattern::Intermittent && distances.all(|distance| distance == period)).then_some(period)
+    }
+
+    /// Whether `later` is only what the remedy for this signal has left of the same fault.
+    pub(super) fn explains(&self, later: &Signal) -> bool {
+        let is_within = |inner: &[usize], outer: &[usize]| inner.iter().all(|item| outer.binary_search(item).is_ok());
+        let is_same = later.fault == self.fault && !later.ranks.is_empty() && is_within(&later.ranks, &self.ranks);
+        let is_vague = later.fault == Fault::Unexplained || (later.names.is_empty() && later.ranks.is_empty());
+        let is_wider = later.fault == self.fault && (later.ranks.is_empty() || is_within(&self.ranks, &later.ranks));
+        let is_smaller = later.excess < self.excess;
+        let begins_with_it = self.pattern != Pattern::Persistent
+            && self.coincides_with(later)
+            && later.steps[0].abs_diff(self.steps[0]) <= 1;
+        let is_more_of_it =
+            is_same && is_within(&later.steps, &self.steps) && (is_smaller || later.pattern != Pattern::Intermittent);
+        self.weight != Weight::Slight && (is_more_of_it || (begins_with_it && (is_vague || is_wider)))
     }
 
     /// Whether both begin and end at about the same steps.
@@ -122,5 +149,6 @@ pub(super) fn merged(signals: Vec<Signal>, is_same_fault: impl Fn(&Signal, &Sign
 
 /// Ranks that are slow over the same steps, and by about as much, have one fault: a node's, say.
 pub(super) fn are_alike(a: &Signal, b: &Signal) -> bool {
-    a.coincides_with(b) && a.excess.max(b.excess) <= 1.6 * a.excess.min(b.excess)
+    // Hot experts are hot to different degrees.
+    a.coincides_with(b) && (a.fault == Fault::HotExperts || a.excess.max(b.excess) <= 1.6 * a.excess.min(b.excess))
 }

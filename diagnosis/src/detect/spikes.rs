@@ -60,6 +60,10 @@ pub(super) fn spikes(case: &mut Case) -> (Vec<Signal>, Vec<usize>) {
     }
     for signal in &mut signals {
         blame::forget_if_all_alike(case, signal);
+        // What comes on a fixed schedule with no name is most likely an evaluation or a checkpoint.
+        if signal.fault == Fault::Unexplained && signal.weight != Weight::Grave && signal.period(case.job).is_some() {
+            signal.weight = Weight::Slight;
+        }
         // Slow steps that run on to the end are the start of a lasting fault.
         if signal.steps.len() > 1 && case.judged.ends_with(&signal.steps) {
             signal.pattern = Pattern::Onset;
@@ -83,7 +87,7 @@ fn least_ratio(case: &Case, signal: &Signal, repeats: usize) -> f64 {
                 GRAVE_RATIO
             }
         }
-        Fault::Unexplained => 2.0,
+        Fault::Unexplained => 1.3,
         _ if has_culprit && repeats > 1 => 1.0 + LEAST_EXCESS,
         Fault::LateHost | Fault::SlowWork if has_culprit => 1.25,
         _ => 1.5,
@@ -112,7 +116,9 @@ fn explained_spikes(case: &Case) -> Vec<Spike> {
         let is_calm = |step: &usize| judged.binary_search(step).is_ok_and(|position| ratios[position] < least);
         let normal: Vec<usize> = around(position).iter().copied().filter(is_calm).collect();
         let slow = &judged[position..=position];
-        let ratio = blame.level(slow) / blame.level(&normal);
+        // Against the steps as they were: taking a large fault out would make every ripple look tall.
+        let observed = stats::median(normal.iter().map(|&step| case.replay.observed[step]));
+        let ratio = 1.0 + (blame.level(slow) - blame.level(&normal)) / observed.max(blame.level(&normal));
         let mut signal =
             blame.explain(&Contrast { slow, normal: &normal, affected: slow, pattern: Pattern::Intermittent });
         if ratio >= GRAVE_RATIO {

@@ -1,6 +1,6 @@
 //! Transfer times, sorted into series that can be compared.
 
-use crate::job::{Basis, Job, Op, OrderedMap};
+use crate::job::{Basis, Job, Op, OrderedMap, group_by};
 use crate::names::Name;
 use crate::stats;
 
@@ -71,8 +71,32 @@ impl Transfers {
                 families.entry(family).or_default().push(Channel { rank, samples });
             }
         }
+        if job.may_lack_ranks() {
+            keep_whole_groups(job, &mut families);
+        }
         Self { families }
     }
+}
+
+/// A member that was not recorded may have been late, and that would look just like a slow transfer.
+fn keep_whole_groups(job: &Job, families: &mut OrderedMap<Family, Vec<Channel>>) {
+    let purpose = |family: &Family| (family.name, family.size_class, family.stream, family.group.map(|(.., nth)| nth));
+    let size = |sample: &Sample| job.matches[sample.matched].ops.len();
+    let usual_size = |channel: &Channel| stats::mode(channel.samples.iter().map(size));
+    let sizes = group_by(
+        families.iter().map(|(family, channels)| (purpose(family), channels.iter().filter_map(usual_size).max())),
+    );
+    for (family, channels) in families.iter_mut() {
+        let largest = sizes[&purpose(family)].iter().copied().max().flatten().unwrap_or(0);
+        let could_be_whole = largest < job.ranks.len() && (!job.lacks_ranks() || job.size().is_multiple_of(largest));
+        let is_whole = |sample: &Sample| match &job.matches[sample.matched] {
+            matched if job.ops[matched.ops[0]].is_p2p => matched.basis == Basis::Recorded,
+            matched => could_be_whole && matched.ops.len() == largest,
+        };
+        channels.iter_mut().for_each(|channel| channel.samples.retain(is_whole));
+        channels.retain(|channel| !channel.samples.is_empty());
+    }
+    families.retain(|_, channels| !channels.is_empty());
 }
 
 fn other_end(job: &Job, op: &Op, ops: &[usize]) -> Option<usize> {

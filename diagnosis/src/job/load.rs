@@ -150,6 +150,8 @@ fn assemble<'a>(name: &str, mut rows: JobRows, world_size: Option<i64>, names: &
     for rank in rows.values_mut() {
         shift(rank, rank.origin.map_or(0.0, |own| own.wrapping_sub(origin) as f64), is_timed);
     }
+    // Steps that one rank counts in another way cannot be laid beside the others'.
+    rows.values_mut().filter(|rank| rank.marking.is_some_and(|own| own != marking)).for_each(|rank| rank.cells.clear());
     if marking == Marking::Repeats {
         renumber_by_time(&mut rows);
     }
@@ -183,6 +185,9 @@ fn assemble<'a>(name: &str, mut rows: JobRows, world_size: Option<i64>, names: &
             cells: steps.iter().map(|step| rank.cells.remove(step)).collect(),
             ops: first_op..ops.len(),
         });
+    }
+    if marking == Marking::Windows {
+        steps = (0..).take(steps.len()).collect();
     }
     let (matches, peers) = (Vec::new(), Vec::new());
     let mut job =

@@ -1,22 +1,25 @@
 //! Which ranks do the same work: those of one pipeline stage, recorded or inferred.
 
-use super::{Cell, Job, group_by};
+use super::{Cell, Job, Piece, group_by};
 use crate::stats;
+
+/// A stage begins at least this share of a step after the one before it.
+const LEAST_STAGGER: f64 = 0.002;
+const MOST_STAGES: usize = 64;
 
 pub(super) fn find(job: &mut Job) {
     if job.ranks.iter().any(|rank| rank.stage.is_none()) {
-        for pipeline in pipelines(job).unwrap_or_default() {
-            (0..).zip(pipeline).for_each(|(stage, rank)| job.ranks[rank].stage = Some(stage));
-        }
+        let stages = from_sends(job).or_else(|| from_stagger(job)).unwrap_or_default();
+        std::iter::zip(&mut job.ranks, stages).for_each(|(rank, stage)| rank.stage = stage);
     }
     let mut stages = group_by(job.ranks.iter().enumerate().map(|(index, rank)| (rank.stage, index)));
     stages.sort_keys();
     job.peers = stages.into_values().collect();
 }
 
-/// The chains of ranks that send to each other, if each rank begins its work after the one before it.
+/// Each rank's place in a chain of ranks that send to each other, if each rank begins its work after the one before it.
 /// A ring that passes data round in lockstep, as ring attention does, is no pipeline.
-fn pipelines(job: &Job) -> Option<Vec<Vec<usize>>> {
+fn from_sends(job: &Job) -> Option<Vec<Option<i64>>> {
     let mut links = Vec::new();
     for op in job.ops.iter().filter(|op| op.is_p2p) {
         let members = op.matched.map(|index| &job.matches[index].ops).filter(|ops| ops.len() == 2);
@@ -39,27 +42,79 @@ fn pipelines(job: &Job) -> Option<Vec<Vec<usize>>> {
         }
     }
     let chain = |first| std::iter::successors(Some(first), |&rank: &usize| next[rank]).collect::<Vec<_>>();
-    let mut chains: Vec<Vec<usize>> = (0..job.ranks.len()).filter(|&rank| is_first[rank]).map(chain).collect();
+    let chains: Vec<Vec<usize>> = (0..job.ranks.len()).filter(|&rank| is_first[rank]).map(chain).collect();
     let stages = chains.iter().map(Vec::len).max().filter(|&stages| stages > 1)?;
-    // A missing rank breaks a chain, and leaves its parts without a known stage.
-    chains.retain(|chain| chain.len() == stages);
-    let is_staggered =
-        |chain: &Vec<usize>| !job.is_timed || chain.windows(2).all(|pair| begins_later(job, pair[1], pair[0]));
-    let is_whole = job.lacks_ranks() || chains.len() * stages == job.ranks.len();
-    (is_whole && stats::mode(chains.iter().map(is_staggered)) == Some(true)).then_some(chains)
+    let is_staggered = |chain: &Vec<usize>| {
+        let lag = |pair: &[usize]| lag_behind(job, pair[1], pair[0]);
+        !job.is_timed || chain.windows(2).all(|pair| lag(pair) > LEAST_STAGGER)
+    };
+    let are_whole = chains.iter().all(|chain| chain.len() == stages);
+    if stats::mode(chains.iter().map(is_staggered)) != Some(true) || !(are_whole || job.lacks_ranks()) {
+        return None;
+    }
+    let mut found = vec![None; job.ranks.len()];
+    for chain in chains.iter().filter(|chain| chain.len() == stages) {
+        (0..).zip(chain).for_each(|(stage, &rank)| found[rank] = Some(stage));
+    }
+    // A missing rank breaks a chain, but its parts lie where the whole chains' stages do.
+    let size = job.size() as i64;
+    let in_block = |rank: &super::Rank| rank.number.map(|number| number * stages as i64 / size);
+    let are_blocks =
+        std::iter::zip(&job.ranks, &found).all(|(rank, stage)| stage.is_none() || *stage == in_block(rank));
+    Some(if are_blocks { job.ranks.iter().map(in_block).collect() } else { found })
 }
 
-fn begins_later(job: &Job, rank: usize, than: usize) -> bool {
-    let begins = |cell: &Cell| {
-        let mut done = 0.0;
-        cell.pieces.iter().find_map(|piece| {
-            done += piece.busy;
-            (done >= 0.005 * cell.busy).then_some(piece.start)
-        })
+/// Stages as equal blocks of ranks, each of which begins its work later than the one before, and ends its passes sooner.
+fn from_stagger(job: &Job) -> Option<Vec<Option<i64>>> {
+    let (ranks, size) = (0..job.ranks.len(), job.size());
+    let has_sends = job.ops.iter().any(|op| op.is_p2p);
+    let passes_end = |cell: &Cell| {
+        let is_pass = |piece: &&Piece| {
+            piece.microbatch.is_some() || piece.name.is_some_and(|name| job.names.meaning(name).is_backward)
+        };
+        cell.pieces.iter().rfind(is_pass).map(Piece::end)
     };
+    let begins: Vec<f64> = ranks.clone().map(|rank| typical_moment(job, rank, work_begins)).collect();
+    let ends: Vec<f64> = ranks.clone().map(|rank| -typical_moment(job, rank, passes_end)).collect();
+    let blocks =
+        |stages: usize| job.ranks.iter().map(move |rank| rank.number.map(|number| number / (size / stages) as i64));
+    let rises = |moments: &[f64], stages: usize| {
+        let blocks = group_by(blocks(stages).zip(moments.iter().copied()));
+        let levels: Vec<f64> = blocks.values().map(|block| stats::median(block.iter().copied())).collect();
+        let least_rise = stats::min(levels.windows(2).map(|pair| pair[1] - pair[0]));
+        let within = stats::median(
+            blocks
+                .values()
+                .map(|block| stats::quantile(block.iter().copied(), 0.4) - stats::min(block.iter().copied())),
+        );
+        blocks.len() == stages && least_rise > LEAST_STAGGER.max(3.0 * within)
+    };
+    // A late host also begins later, but does not end sooner.
+    let fits = |&stages: &usize| {
+        size.is_multiple_of(stages) && rises(&begins, stages) && (rises(&ends, stages) || has_sends && ends[0].is_nan())
+    };
+    (2..=size.min(MOST_STAGES)).rev().filter(|_| job.is_timed).find(fits).map(|stages| blocks(stages).collect())
+}
+
+fn lag_behind(job: &Job, rank: usize, other: usize) -> f64 {
     let lag = |step| {
-        let (own, other) = (job.cell(rank, step)?, job.cell(than, step)?);
-        Some((begins(own)? - begins(other)?) / own.length)
+        let (own, other) = (job.cell(rank, step)?, job.cell(other, step)?);
+        Some((work_begins(own)? - work_begins(other)?) / own.length)
     };
-    stats::median((0..job.steps.len()).filter_map(lag)) > 0.002
+    stats::median((0..job.steps.len()).filter_map(lag))
+}
+
+/// When in its step a rank usually reaches some moment, as a share of the step.
+fn typical_moment(job: &Job, rank: usize, moment: impl Fn(&Cell) -> Option<f64>) -> f64 {
+    let cells = job.ranks[rank].cells.iter().flatten().take(64);
+    stats::median(cells.filter_map(|cell| Some((moment(cell)? - cell.start) / cell.length)))
+}
+
+/// Past the small kernels that every rank runs at the start of a step.
+fn work_begins(cell: &Cell) -> Option<f64> {
+    let mut done = 0.0;
+    cell.pieces.iter().find_map(|piece| {
+        done += piece.busy;
+        (done >= 0.005 * cell.busy).then_some(piece.start)
+    })
 }

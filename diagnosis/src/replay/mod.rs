@@ -6,9 +6,10 @@ mod remedy;
 mod shapes;
 
 pub(crate) use remedy::{Fix, Remedy};
+pub(crate) use shapes::Shape;
 
 use self::recorded::Recorded;
-use crate::job::{Grid, Job};
+use crate::job::{Cell, Grid, Job};
 use crate::stats;
 
 /// With fewer exchanges matched, too much waiting would be replayed as if it were work.
@@ -16,50 +17,65 @@ const LEAST_MATCHED_SHARE: f64 = 0.6;
 
 pub(crate) struct Replay<'a> {
     job: &'a Job<'a>,
-    /// `None` where the dependencies are unknown, and each step is taken to wait for its slowest rank.
-    recorded: Option<Recorded>,
-    unchanged: Vec<f64>,
+    /// The dependencies where they are known, with the step times that they give unchanged.
+    recorded: Option<(Recorded, Vec<f64>)>,
     pub(crate) observed: Vec<f64>,
 }
 
 impl<'a> Replay<'a> {
     pub(crate) fn new(job: &'a Job<'a>) -> Self {
-        let recorded = (job.is_timed && job.records_waits() && job.matched_share() >= LEAST_MATCHED_SHARE)
-            .then(|| Recorded::new(job));
-        let mut replay = Self { job, recorded, unchanged: Vec::new(), observed: job.step_times() };
-        replay.unchanged = replay.modelled(&Remedy::new(job, []));
-        replay
+        let recorded = (job.is_timed && job.records_waits() && job.matched_share() >= LEAST_MATCHED_SHARE).then(|| {
+            let recorded = Recorded::new(job);
+            let unchanged = recorded.step_times(job, &Remedy::new(job, []));
+            (recorded, unchanged)
+        });
+        Self { job, recorded, observed: job.step_times() }
     }
 
     pub(crate) fn knows_dependencies(&self) -> bool {
-        self.recorded.is_some()
+        self.recorded.is_some() && !self.job.lacks_ranks()
     }
 
     /// The observed step times, less what the remedy saves.
     pub(crate) fn step_times(&self, remedy: &Remedy) -> Vec<f64> {
-        let modelled = self.modelled(remedy);
-        let time = |step: usize| self.observed[step] - (self.unchanged[step] - modelled[step]) - remedy.step_cut[step];
-        (0..modelled.len()).map(|step| time(step).max(0.001 * self.observed[step])).collect()
-    }
-
-    fn modelled(&self, remedy: &Remedy) -> Vec<f64> {
-        match &self.recorded {
-            Some(recorded) => recorded.step_times(self.job, remedy),
-            None => slowest_rank(self.job, remedy),
-        }
+        let replayed: Option<Vec<f64>> = self.recorded.as_ref().map(|(recorded, unchanged)| {
+            std::iter::zip(unchanged, recorded.step_times(self.job, remedy))
+                .map(|(before, after)| before - after)
+                .collect()
+        });
+        // The time that a missing rank passed on cannot be replayed away, so the replay may save too little.
+        let estimated = (!self.knows_dependencies()).then(|| saved_on_the_slowest_rank(self.job, remedy));
+        let time = |step: usize| {
+            let saved = stats::max([&replayed, &estimated].into_iter().flatten().map(|saved| saved[step]));
+            (self.observed[step] - saved - remedy.step_cut[step]).max(0.001 * self.observed[step])
+        };
+        (0..self.observed.len()).map(time).collect()
     }
 }
 
-fn slowest_rank(job: &Job, remedy: &Remedy) -> Vec<f64> {
-    let mut own = Grid::from_fn(job.steps.len(), job.ranks.len(), |step, rank| {
-        job.cell(rank, step).map_or(f64::NAN, |cell| {
-            cell.busy * remedy.work_scale[rank][step] + (cell.idle - remedy.idle_cut[rank][step]).max(0.0)
-        })
-    });
-    for op in &job.ops {
-        let Some(index) = op.matched else { continue };
-        let transfer = job.matches[index].transfer;
-        own[op.step][op.rank] += (op.exposed.min(transfer) - transfer * (1.0 - remedy.transfer_scale[index])).max(0.0);
+/// What each step would save if it took as long as its slowest rank's own time, plus the slowest transfers.
+fn saved_on_the_slowest_rank(job: &Job, remedy: &Remedy) -> Vec<f64> {
+    let mut transfer_saved = Grid::from_fn(job.steps.len(), job.ranks.len(), |_, _| 0.0);
+    for (op, index) in job.ops.iter().filter_map(|op| Some((op, op.matched?))) {
+        transfer_saved[op.step][op.rank] +=
+            op.exposed.min(job.matches[index].transfer * (1.0 - remedy.transfer_scale[index]));
     }
-    (0..job.steps.len()).map(|step| stats::max(own[step].iter().copied())).collect()
+    let saved = |step: usize| {
+        let stages = |own_time: &dyn Fn(usize, &Cell) -> f64| {
+            let slowest = |peers: &Vec<usize>| {
+                stats::max(peers.iter().filter_map(|&rank| Some(own_time(rank, job.cell(rank, step)?))))
+            };
+            (stats::max(job.peers.iter().map(slowest)), stats::sum(job.peers.iter().map(slowest)))
+        };
+        let (longest, total) = stages(&|_, cell| cell.busy + cell.idle);
+        let (longest_after, total_after) = stages(&|rank, cell| {
+            cell.busy * remedy.work_scale[rank][step] + (cell.idle - remedy.idle_cut[rank][step]).max(0.0)
+        });
+        // A pipeline fills and drains through all its stages. The bubbles show how much of them a step has to wait for.
+        let length = stats::median(job.cells_of_step(step).map(|cell| cell.length - cell.transfer));
+        let in_series = if total > longest { ((length - longest) / (total - longest)).clamp(0.0, 1.0) } else { 0.0 };
+        let own = (1.0 - in_series) * (longest - longest_after) + in_series * (total - total_after);
+        own + stats::max(transfer_saved[step].iter().copied())
+    };
+    (0..job.steps.len()).map(saved).collect()
 }

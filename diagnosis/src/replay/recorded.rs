@@ -50,6 +50,8 @@ struct Builder {
 struct Progress {
     /// The last task of its own time.
     own: Option<Task>,
+    /// The last piece that ended a microbatch, or came before blocking.
+    last_pass: Option<Task>,
     next_op: usize,
     /// Operations that it has started and not yet waited for.
     pending: Vec<usize>,
@@ -121,13 +123,18 @@ impl Builder {
         for (step, cell) in cells {
             let start = self.resume(all_ops, &mut progress, cell.start);
             let mut pieces = Vec::with_capacity(cell.pieces.len());
+            let mut microbatch = None;
             for piece in &cell.pieces {
                 let was_blocked =
                     progress.own.is_none_or(|own| self.moments[own as usize] + SAME_MOMENT_NS < piece.start);
+                let is_working = std::mem::replace(&mut microbatch, piece.microbatch) == piece.microbatch && !was_blocked;
+                if !is_working {
+                    progress.last_pass = progress.own;
+                }
                 if was_blocked {
                     self.resume(all_ops, &mut progress, piece.start);
                 }
-                self.start_ops(all_ops, &mut progress, piece.start + SAME_MOMENT_NS);
+                self.start_ops(all_ops, &mut progress, piece.start + SAME_MOMENT_NS, is_working);
                 let task = self.task(piece.end(), progress.own);
                 progress.own = Some(task);
                 pieces.push(task);
@@ -136,12 +143,12 @@ impl Builder {
             progress.hidden.drain(..).for_each(|op| self.dependencies.wait(end, self.tasks.ops[op].1));
             self.tasks.cells.push(CellTasks { rank, step, start, pieces, end });
         }
-        self.start_ops(all_ops, &mut progress, f64::INFINITY);
+        self.start_ops(all_ops, &mut progress, f64::INFINITY, false);
     }
 
     /// The rank goes on at `moment`, having waited for what ended last. An earlier end may be chance.
     fn resume(&mut self, ops: &[Op], progress: &mut Progress, moment: f64) -> Task {
-        self.start_ops(ops, progress, moment - SAME_MOMENT_NS);
+        self.start_ops(ops, progress, moment - SAME_MOMENT_NS, false);
         let since = progress.own.map_or(moment, |own| self.moments[own as usize]);
         let task = self.task(moment, progress.own);
         let ended: Vec<usize> =
@@ -165,7 +172,8 @@ impl Builder {
         task
     }
 
-    fn start_ops(&mut self, ops: &[Op], progress: &mut Progress, before: f64) {
+    /// `is_working` if the rank is in the middle of a pass.
+    fn start_ops(&mut self, ops: &[Op], progress: &mut Progress, before: f64, is_working: bool) {
         while let Some(op) = ops.get(progress.next_op).filter(|op| op.start < before) {
             let (index, start) = (progress.next_op, self.tasks.ops[progress.next_op].0);
             let has_ended =
@@ -183,7 +191,10 @@ impl Builder {
             let next = ops[index + 1..].iter().take(8).find(|next| next.stream == op.stream);
             let is_queued = on_stream.is_some_and(|earlier| follows(op, &ops[earlier]))
                 && next.is_some_and(|next| follows(next, op));
-            if let Some(own) = progress.own.filter(|_| !is_queued || op.is_p2p) {
+            // A send that waited its turn was asked for when the work that it sends was done.
+            let was_deferred = op.is_p2p && on_stream.is_some_and(|earlier| follows(op, &ops[earlier]) && ops[earlier].start < own_until);
+            let asked_at = if was_deferred && is_working { progress.last_pass.or(progress.own) } else { progress.own };
+            if let Some(own) = asked_at.filter(|_| !is_queued || op.is_p2p) {
                 self.dependencies.wait(start, own);
             }
             progress.pending.push(index);

@@ -1,6 +1,6 @@
 //! What the job would have been like without a fault.
 
-use super::shapes::Shapes;
+use super::shapes::{Shape, Shapes};
 use crate::job::{Cell, Grid, Job, Piece};
 
 /// One change to what was recorded.
@@ -25,11 +25,8 @@ pub(crate) enum Fix {
         step: usize,
         ns: f64,
     },
-    /// Spreads the work over the step as it usually is, which also evens out its microbatches.
-    Reshape {
-        rank: usize,
-        step: usize,
-    },
+    /// Spreads the same work over the step in another way.
+    Reshape { rank: usize, step: usize, shape: Shape },
 }
 
 /// Fixes, added up.
@@ -39,7 +36,7 @@ pub(crate) struct Remedy {
     pub(crate) idle_cut: Grid,
     pub(crate) transfer_scale: Vec<f64>,
     pub(super) step_cut: Vec<f64>,
-    reshaped: foldhash::HashSet<(usize, usize)>,
+    shapes: foldhash::HashMap<(usize, usize), Shape>,
 }
 
 impl Remedy {
@@ -50,7 +47,7 @@ impl Remedy {
             idle_cut: filled(0.0),
             transfer_scale: vec![1.0; job.matches.len()],
             step_cut: vec![0.0; job.steps.len()],
-            reshaped: Default::default(),
+            shapes: Default::default(),
         };
         fixes.into_iter().for_each(|fix| remedy.add(fix));
         remedy
@@ -63,14 +60,14 @@ impl Remedy {
             Fix::CutIdle { rank, step, ns } if ns > 0.0 => self.idle_cut[rank][step] += ns,
             Fix::ScaleTransfer { matched, by } if by.is_finite() => self.transfer_scale[matched] *= by.max(0.0),
             Fix::CutStep { step, ns } if ns > 0.0 => self.step_cut[step] += ns,
-            Fix::Reshape { rank, step } => self.reshaped.extend([(rank, step)]),
+            Fix::Reshape { rank, step, shape } if self.shapes.get(&(rank, step)) != Some(&Shape::Even) => self.shapes.extend([((rank, step), shape)]),
             _ => {}
         }
     }
 
     /// How long each piece of a cell takes. Hidden waits are left out: the replay finds out who waits.
     pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell, shapes: &Shapes) -> Vec<f64> {
-        let work = self.reshaped.contains(&(rank, step)).then(|| shapes.reshaped(rank, cell)).flatten();
+        let work = self.shapes.get(&(rank, step)).and_then(|shape| shapes.reshaped(rank, cell, *shape));
         let work = work.unwrap_or_else(|| cell.pieces.iter().map(|piece| piece.busy).collect());
         let ceiling = idle_ceiling(&cell.pieces, self.idle_cut[rank][step]);
         std::iter::zip(work, &cell.pieces)

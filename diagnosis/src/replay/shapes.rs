@@ -10,33 +10,55 @@ use crate::stats;
 
 const MOST_CELLS: usize = 256;
 
-/// For each rank, the usual share of the work in each stretch of its stage's steps.
-pub(super) struct Shapes(Vec<Rc<[f64]>>);
+/// Stretches whose usual shares are this close to the next are the same pass of different microbatches.
+const ALIKE_WITHIN: f64 = 1.2;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shape {
+    /// As on the peers.
+    Usual,
+    /// And with equal microbatches, which a few uneven steps do not average out to.
+    Even,
+}
+
+/// For each rank, the share of the work in each stretch of its stage's steps: the usual one, and the even one.
+pub(super) struct Shapes(Vec<Rc<[Vec<f64>; 2]>>);
 
 impl Shapes {
     pub(super) fn new(job: &Job) -> Self {
         let mut shapes = vec![Rc::default(); job.ranks.len()];
         for peers in &job.peers {
-            let usual: Rc<[f64]> = usual_among(job, peers).into();
-            peers.iter().for_each(|&rank| shapes[rank] = usual.clone());
+            let usual = usual_among(job, peers);
+            let both = Rc::new([usual.clone(), evened(usual)]);
+            peers.iter().for_each(|&rank| shapes[rank] = both.clone());
         }
         Self(shapes)
     }
 
-    /// The work of each piece, with the same total in the usual shape; `None` if the step blocks more or less often.
-    pub(super) fn reshaped(&self, rank: usize, cell: &Cell) -> Option<Vec<f64>> {
-        let (usual, (stretch_of_piece, work)) = (&self.0[rank], stretches(cell));
-        let total = stats::sum(usual.iter().copied());
-        let scaled =
-            |(stretch, piece): (usize, &Piece)| piece.busy / work[stretch] * cell.busy * usual[stretch] / total;
-        (usual.len() == work.len() && cell.busy > 0.0)
-            .then(|| std::iter::zip(stretch_of_piece, &cell.pieces).map(scaled).collect())
+    /// The work of each piece, with the same total in that shape; `None` if the step blocks more or less often.
+    pub(super) fn reshaped(&self, rank: usize, cell: &Cell, shape: Shape) -> Option<Vec<f64>> {
+        let (shares, (stretch_of_piece, work)) = (&self.0[rank][usize::from(shape == Shape::Even)], stretches(cell));
+        let total = stats::sum(shares.iter().copied());
+        let scaled = |(stretch, piece): (usize, &Piece)| piece.busy / work[stretch] * cell.busy * shares[stretch] / total;
+        (shares.len() == work.len() && cell.busy > 0.0).then(|| std::iter::zip(stretch_of_piece, &cell.pieces).map(scaled).collect())
     }
 }
 
+fn evened(mut shares: Vec<f64>) -> Vec<f64> {
+    let mut by_size: Vec<(f64, usize)> = shares.iter().copied().zip(0..).collect();
+    by_size.sort_by(|a, b| a.0.total_cmp(&b.0));
+    for alike in by_size.chunk_by(|a, b| b.0 <= ALIKE_WITHIN * a.0) {
+        let mean = stats::mean(alike.iter().map(|(share, _)| *share));
+        alike.iter().for_each(|&(_, stretch)| shares[stretch] = mean);
+    }
+    shares
+}
+
+/// From the lighter half of the steps, since the faults are in the heavier one.
 fn usual_among(job: &Job, peers: &[usize]) -> Vec<f64> {
-    let cells: Vec<&Cell> =
-        peers.iter().flat_map(|&rank| job.ranks[rank].cells.iter().flatten()).map(Box::as_ref).collect();
+    let mut cells: Vec<&Cell> = peers.iter().flat_map(|&rank| job.ranks[rank].cells.iter().flatten()).map(Box::as_ref).collect();
+    let middle = stats::median(cells.iter().map(|cell| cell.busy));
+    cells.retain(|cell| cell.busy <= 1.05 * middle);
     let shares = |cell: &&Cell| stretches(cell).1.iter().map(|work| work / cell.busy).collect();
     let samples: Vec<Vec<f64>> = cells.iter().step_by(cells.len().div_ceil(MOST_CELLS).max(1)).map(shares).collect();
     let count = stats::mode(samples.iter().map(Vec::len)).unwrap_or(0);
