@@ -60,12 +60,8 @@ pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
     let usual = stats::median(normal);
     let mut signal = Signal::new(Fault::LongStage, long.clone(), steps.clone().collect(), Pattern::Persistent);
     for (peers, level) in std::iter::zip(&job.peers, &levels).filter_map(|(peers, level)| Some((peers, (*level)?))) {
-        let by = |rank: usize, step: usize| match work[rank][step] {
-            own if own > level * usual => 1.0 - level * usual / own,
-            _ => 1.0 / (1.0 + level),
-        };
         let cells = peers.iter().flat_map(|&rank| steps.clone().map(move |step| (rank, step)));
-        signal.fixes.extend(cells.map(|(rank, step)| Fix::ScaleWork { rank, step, by: by(rank, step) }));
+        signal.fixes.extend(cells.map(|(rank, step)| Fix::ScaleWork { rank, step, by: 1.0 / (1.0 + level) }));
     }
     let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, Of::Work);
     signal.names = breakdown::carriers(breakdown::excesses(&profile(&long), &profile(&others)));
@@ -88,12 +84,7 @@ pub(super) fn hand_over(job: &Job, signal: &mut Signal) {
     for &step in &signal.steps {
         let cells = || takers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?.busy)));
         let part = stats::mean(cells().map(|(rank, busy)| busy * (1.0 - remedy.work_scale[rank][step])));
-        let take = |(rank, busy): (usize, f64)| Fix::ScaleWork {
-            rank,
-            step,
-            by: 1.0 + part / (busy * remedy.work_scale[rank][step]),
-        };
-        signal.handovers.extend(cells().map(take));
+        signal.handovers.extend(cells().map(|(rank, _)| Fix::AddWork { rank, step, ns: part }));
         if signal.fault != Fault::LongStage {
             signal.handovers.extend(cells().map(|(rank, _)| Fix::Reshape { rank, step, shape: Shape::Usual }));
         }

@@ -44,7 +44,9 @@ pub(super) fn spikes(case: &mut Case) -> (Vec<Signal>, Vec<usize>) {
     };
     let (mut signals, mut blips) = (Vec::new(), Vec::new());
     for spikes in crate::job::group_by(spikes.into_iter().map(|spike| (key(&spike.signal), spike))).into_values() {
-        let repeats = spikes.iter().filter(|spike| spike.signal.ranks == spikes[0].signal.ranks).count();
+        let is_repeat =
+            |spike: &&Spike| names_a_chore(case, &spike.signal) || spike.signal.ranks == spikes[0].signal.ranks;
+        let repeats = spikes.iter().filter(is_repeat).count();
         let worst = stats::max(spikes.iter().map(|spike| spike.ratio));
         // Beside a great stall, small ones with no name are only the usual unevenness.
         let counts = |spike: &Spike| {
@@ -78,8 +80,11 @@ fn least_ratio(case: &Case, signal: &Signal, repeats: usize) -> f64 {
     let (is_on_host, has_culprit) =
         (case.job.depth.is_on_host(), (1..case.job.ranks.len()).contains(&signal.ranks.len()));
     match signal.fault {
-        Fault::LateHost if names_a_chore(case, signal) && (!is_on_host || repeats > 1) => 1.0 + LEAST_EXCESS,
-        Fault::LateHost if names_a_chore(case, signal) => 1.5,
+        Fault::LateHost if names_a_chore(case, signal) => match (repeats, is_on_host) {
+            (2.., _) => 1.0 + LEAST_EXCESS,
+            (_, false) => 1.25,
+            (_, true) => 1.5,
+        },
         _ if is_on_host => {
             if has_culprit && repeats > 2 {
                 2.0

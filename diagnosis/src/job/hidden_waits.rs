@@ -26,6 +26,12 @@ pub(super) fn uncover(job: &mut Job) {
 fn in_idle_time(job: &mut Job) {
     for cell in job.ranks.iter_mut().flat_map(|rank| rank.cells.iter_mut().flatten()) {
         cell.idle = cell.explained_idle(job.names);
+        // A named stall is most often the loader, which comes first.
+        let mut left = cell.idle;
+        for piece in &mut cell.pieces {
+            let kept = piece.idle.min(left);
+            (piece.hidden_wait, piece.idle, left) = (piece.idle - kept, kept, left - kept);
+        }
     }
 }
 

@@ -235,6 +235,12 @@ impl Job<'_> {
         if self.peers.len() > 1 { self.ops.iter().any(|op| op.is_p2p) } else { !self.ops.is_empty() }
     }
 
+    /// Whether a pipeline's unrecorded sends can be told from the numbers of its microbatches.
+    pub(crate) fn follows_microbatches(&self) -> bool {
+        let is_numbered = |cell: &Cell| cell.pieces.iter().any(|piece| piece.microbatch.is_some());
+        self.peers.len() > 1 && !self.records_waits() && self.depth.sees_work() && self.cells().take(8).any(is_numbered)
+    }
+
     /// Whether some rank may be missing, which gaps in their numbers show even where the job's size is unknown.
     pub(crate) fn may_lack_ranks(&self) -> bool {
         self.lacks_ranks()

@@ -24,7 +24,8 @@ pub(crate) struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub(crate) fn new(job: &'a Job<'a>) -> Self {
-        let recorded = (job.is_timed && job.records_waits() && job.matched_share() >= LEAST_MATCHED_SHARE).then(|| {
+        let is_matched = job.ops.is_empty() || job.matched_share() >= LEAST_MATCHED_SHARE;
+        let recorded = (job.is_timed && is_matched && (job.records_waits() || job.follows_microbatches())).then(|| {
             let recorded = Recorded::new(job);
             let unchanged = recorded.step_times(job, &Remedy::new(job, []));
             (recorded, unchanged)
@@ -68,9 +69,8 @@ fn saved_on_the_slowest_rank(job: &Job, remedy: &Remedy) -> Vec<f64> {
             (stats::max(job.peers.iter().map(slowest)), stats::sum(job.peers.iter().map(slowest)))
         };
         let (longest, total) = stages(&|_, cell| cell.busy + cell.idle);
-        let (longest_after, total_after) = stages(&|rank, cell| {
-            cell.busy * remedy.work_scale[rank][step] + (cell.idle - remedy.idle_cut[rank][step]).max(0.0)
-        });
+        let (longest_after, total_after) =
+            stages(&|rank, cell| remedy.work(rank, step, cell) + (cell.idle - remedy.idle_cut[rank][step]).max(0.0));
         // A pipeline fills and drains through all its stages. The bubbles show how much of them a step has to wait for.
         let length = stats::median(job.cells_of_step(step).map(|cell| cell.length - cell.transfer));
         let in_series = if total > longest { ((length - longest) / (total - longest)).clamp(0.0, 1.0) } else { 0.0 };

@@ -6,7 +6,7 @@
 use super::Remedy;
 use super::dependencies::{Dependencies, Playbook, Task};
 use super::shapes::Shapes;
-use crate::job::{CLOCK_SLACK_NS, Grid, Job, Op};
+use crate::job::{CLOCK_SLACK_NS, Grid, Job, Op, group_by};
 use crate::stats;
 
 /// What starts this close to the end of an operation was waiting for it.
@@ -70,6 +70,9 @@ impl Recorded {
         }
         (0..job.ranks.len()).for_each(|rank| builder.add_rank(job, rank));
         job.matches.iter().for_each(|matched| builder.add_match(job, &matched.ops));
+        if job.follows_microbatches() {
+            builder.add_microbatch_flow(job);
+        }
 
         let Builder { dependencies, moments, tasks } = builder;
         let playbook = dependencies.into_playbook(|task| moments[task as usize]);
@@ -127,7 +130,8 @@ impl Builder {
             for piece in &cell.pieces {
                 let was_blocked =
                     progress.own.is_none_or(|own| self.moments[own as usize] + SAME_MOMENT_NS < piece.start);
-                let is_working = std::mem::replace(&mut microbatch, piece.microbatch) == piece.microbatch && !was_blocked;
+                let is_working =
+                    std::mem::replace(&mut microbatch, piece.microbatch) == piece.microbatch && !was_blocked;
                 if !is_working {
                     progress.last_pass = progress.own;
                 }
@@ -192,13 +196,40 @@ impl Builder {
             let is_queued = on_stream.is_some_and(|earlier| follows(op, &ops[earlier]))
                 && next.is_some_and(|next| follows(next, op));
             // A send that waited its turn was asked for when the work that it sends was done.
-            let was_deferred = op.is_p2p && on_stream.is_some_and(|earlier| follows(op, &ops[earlier]) && ops[earlier].start < own_until);
+            let was_deferred = op.is_p2p
+                && on_stream.is_some_and(|earlier| follows(op, &ops[earlier]) && ops[earlier].start < own_until);
             let asked_at = if was_deferred && is_working { progress.last_pass.or(progress.own) } else { progress.own };
             if let Some(own) = asked_at.filter(|_| !is_queued || op.is_p2p) {
                 self.dependencies.wait(start, own);
             }
             progress.pending.push(index);
             progress.next_op += 1;
+        }
+    }
+
+    /// A microbatch is on one stage at a time, so each of its passes waits for the one before it.
+    fn add_microbatch_flow(&mut self, job: &Job) {
+        let pipelines = job.size().div_ceil(job.peers.len()) as i64;
+        let mut passes = Vec::new();
+        for tasks in &self.tasks.cells {
+            let pipeline = job.ranks[tasks.rank].number.map(|number| number % pipelines);
+            for (piece, &task) in
+                job.cell(tasks.rank, tasks.step).iter().flat_map(|cell| &cell.pieces).zip(&tasks.pieces)
+            {
+                passes.extend(
+                    piece
+                        .microbatch
+                        .map(|microbatch| ((tasks.step, pipeline, microbatch), (piece.start, piece.end(), task))),
+                );
+            }
+        }
+        for mut passes in group_by(passes).into_values() {
+            passes.sort_by(|a, b| a.0.total_cmp(&b.0));
+            for (&(_, end, earlier), &(start, _, later)) in std::iter::zip(&passes, &passes[1..]) {
+                if end <= start + CLOCK_SLACK_NS {
+                    self.dependencies.wait(later, earlier);
+                }
+            }
         }
     }
 

@@ -11,6 +11,11 @@ pub(crate) enum Fix {
         step: usize,
         by: f64,
     },
+    AddWork {
+        rank: usize,
+        step: usize,
+        ns: f64,
+    },
     CutIdle {
         rank: usize,
         step: usize,
@@ -26,13 +31,18 @@ pub(crate) enum Fix {
         ns: f64,
     },
     /// Spreads the same work over the step in another way.
-    Reshape { rank: usize, step: usize, shape: Shape },
+    Reshape {
+        rank: usize,
+        step: usize,
+        shape: Shape,
+    },
 }
 
 /// Fixes, added up.
 #[derive(Clone)]
 pub(crate) struct Remedy {
     pub(crate) work_scale: Grid,
+    work_added: Grid,
     pub(crate) idle_cut: Grid,
     pub(crate) transfer_scale: Vec<f64>,
     pub(super) step_cut: Vec<f64>,
@@ -44,6 +54,7 @@ impl Remedy {
         let filled = |value| Grid::from_fn(job.ranks.len(), job.steps.len(), |_, _| value);
         let mut remedy = Self {
             work_scale: filled(1.0),
+            work_added: filled(0.0),
             idle_cut: filled(0.0),
             transfer_scale: vec![1.0; job.matches.len()],
             step_cut: vec![0.0; job.steps.len()],
@@ -57,22 +68,28 @@ impl Remedy {
     pub(crate) fn add(&mut self, fix: &Fix) {
         match *fix {
             Fix::ScaleWork { rank, step, by } if by.is_finite() => self.work_scale[rank][step] *= by.max(0.0),
+            Fix::AddWork { rank, step, ns } if ns > 0.0 => self.work_added[rank][step] += ns,
             Fix::CutIdle { rank, step, ns } if ns > 0.0 => self.idle_cut[rank][step] += ns,
             Fix::ScaleTransfer { matched, by } if by.is_finite() => self.transfer_scale[matched] *= by.max(0.0),
             Fix::CutStep { step, ns } if ns > 0.0 => self.step_cut[step] += ns,
-            Fix::Reshape { rank, step, shape } if self.shapes.get(&(rank, step)) != Some(&Shape::Even) => self.shapes.extend([((rank, step), shape)]),
+            Fix::Reshape { rank, step, shape } if self.shapes.get(&(rank, step)) != Some(&Shape::Even) => {
+                self.shapes.extend([((rank, step), shape)])
+            }
             _ => {}
         }
+    }
+
+    pub(super) fn work(&self, rank: usize, step: usize, cell: &Cell) -> f64 {
+        cell.busy * self.work_scale[rank][step] + self.work_added[rank][step]
     }
 
     /// How long each piece of a cell takes. Hidden waits are left out: the replay finds out who waits.
     pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell, shapes: &Shapes) -> Vec<f64> {
         let work = self.shapes.get(&(rank, step)).and_then(|shape| shapes.reshaped(rank, cell, *shape));
         let work = work.unwrap_or_else(|| cell.pieces.iter().map(|piece| piece.busy).collect());
+        let scale = self.work(rank, step, cell) / cell.busy.max(1.0);
         let ceiling = idle_ceiling(&cell.pieces, self.idle_cut[rank][step]);
-        std::iter::zip(work, &cell.pieces)
-            .map(|(work, piece)| work * self.work_scale[rank][step] + piece.idle.min(ceiling))
-            .collect()
+        std::iter::zip(work, &cell.pieces).map(|(work, piece)| work * scale + piece.idle.min(ceiling)).collect()
     }
 }
 

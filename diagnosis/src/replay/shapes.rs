@@ -39,8 +39,10 @@ impl Shapes {
     pub(super) fn reshaped(&self, rank: usize, cell: &Cell, shape: Shape) -> Option<Vec<f64>> {
         let (shares, (stretch_of_piece, work)) = (&self.0[rank][usize::from(shape == Shape::Even)], stretches(cell));
         let total = stats::sum(shares.iter().copied());
-        let scaled = |(stretch, piece): (usize, &Piece)| piece.busy / work[stretch] * cell.busy * shares[stretch] / total;
-        (shares.len() == work.len() && cell.busy > 0.0).then(|| std::iter::zip(stretch_of_piece, &cell.pieces).map(scaled).collect())
+        let scaled =
+            |(stretch, piece): (usize, &Piece)| piece.busy / work[stretch] * cell.busy * shares[stretch] / total;
+        (shares.len() == work.len() && cell.busy > 0.0)
+            .then(|| std::iter::zip(stretch_of_piece, &cell.pieces).map(scaled).collect())
     }
 }
 
@@ -56,7 +58,8 @@ fn evened(mut shares: Vec<f64>) -> Vec<f64> {
 
 /// From the lighter half of the steps, since the faults are in the heavier one.
 fn usual_among(job: &Job, peers: &[usize]) -> Vec<f64> {
-    let mut cells: Vec<&Cell> = peers.iter().flat_map(|&rank| job.ranks[rank].cells.iter().flatten()).map(Box::as_ref).collect();
+    let mut cells: Vec<&Cell> =
+        peers.iter().flat_map(|&rank| job.ranks[rank].cells.iter().flatten()).map(Box::as_ref).collect();
     let middle = stats::median(cells.iter().map(|cell| cell.busy));
     cells.retain(|cell| cell.busy <= 1.05 * middle);
     let shares = |cell: &&Cell| stretches(cell).1.iter().map(|work| work / cell.busy).collect();
