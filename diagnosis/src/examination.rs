@@ -1,8 +1,8 @@
 //! Runs the detectors on a job, and weighs what each signal costs, and so which of them are findings.
 
-use crate::detect::{self, Detected, Excuse, Signal, Weight};
+use crate::detect::{self, Detected, Excuse, Fault, Signal, Weight};
 use crate::job::Job;
-use crate::replay::{Remedy, Replay};
+use crate::replay::{Fix, Remedy, Replay};
 use crate::stats;
 
 /// Each signal takes two replays, so only the largest are weighed.
@@ -34,10 +34,27 @@ pub(crate) fn examine(job: &Job, least_cost: f64) -> Examination {
     Examination { signals, slowdown, excuses, blips, knows_dependencies: replay.knows_dependencies() }
 }
 
+/// A fault that another one hides has no cost of its own to vouch for it, so it has to be plain.
+fn costs_enough(signal: &Signal, (alone, when_last): (f64, f64), least: f64) -> bool {
+    match signal.fault {
+        // Wrong matches look like slow transfers: slight or absurd ones, whose cost other signals account for.
+        Fault::SlowTransfer if alone >= least => when_last >= 0.25 * least,
+        Fault::SlowTransfer => when_last >= least && (2.0..30.0).contains(&signal.ratio),
+        _ => alone >= least || (when_last >= least && !signal.names.is_empty()),
+    }
+}
+
 fn weigh(job: &Job, replay: &Replay, mut signals: Vec<Signal>, least_cost: f64) -> (Vec<Weighed>, f64) {
     let size = |signal: &Signal| signal.excess * signal.steps.len() as f64;
     signals.sort_by(|a, b| b.weight.cmp(&a.weight).then(size(b).total_cmp(&size(a))));
     signals.truncate(MOST_WEIGHED);
+
+    // What a job's only fault added to its steps was seen, and needs no model.
+    if let [only] = &mut signals[..]
+        && let Some(growth) = only.growth.filter(|_| only.handovers.is_empty())
+    {
+        only.fixes = only.steps.iter().map(|&step| Fix::CutStep { step, ns: growth }).collect();
+    }
 
     let observed = stats::sum(replay.observed.iter().copied());
     let time_without = |is_fixed: &dyn Fn(usize) -> bool| {
@@ -60,10 +77,7 @@ fn weigh(job: &Job, replay: &Replay, mut signals: Vec<Signal>, least_cost: f64) 
     let costs: Vec<(f64, f64)> = (0..signals.len()).map(costs_of).collect();
     let is_finding = |index: usize| match signals[index].weight {
         Weight::Slight => false,
-        // A fault that another one hides has no cost of its own to vouch for it, so it needs a name.
-        Weight::ByCost => {
-            costs[index].0 >= least_cost || (costs[index].1 >= least_cost && !signals[index].names.is_empty())
-        }
+        Weight::ByCost => costs_enough(&signals[index], costs[index], least_cost),
         Weight::Grave => true,
     };
     let findings: Vec<bool> = (0..signals.len()).map(is_finding).collect();

@@ -20,6 +20,7 @@ mod replay;
 mod report;
 pub mod schedule;
 pub mod simulate;
+mod spelled;
 mod stats;
 mod table;
 mod tables;

@@ -52,7 +52,7 @@ const CHORES: &[(Chore, &[&str])] = &[
     ),
     (Chore::Loading, &["getbatch", "nextbatch", "fetchbatch", "batchgenerator", "inputpipeline", "dataset", "collate"]),
     (Chore::Loading, &["=loader", "=data", "=input", "=load", "=loading", "=fetch"]),
-    (Chore::GarbageCollection, &["=gc", "garbage"]),
+    (Chore::GarbageCollection, &["=gc", "garbage", "builtinfunctioncollect"]),
     (Chore::Compilation, &["=compile", "=recompile", "compilation", "=jit", "autotun"]),
     (Chore::Allocation, &["malloc", "cudafree", "hipfree", "emptycache"]),
     (Chore::Other, &["=sleep", "=logging", "=log", "=io"]),

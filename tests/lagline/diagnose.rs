@@ -125,7 +125,28 @@ fn names_from_the_input_stay_text() {
     assert!(text.contains("[2Jwipe") && !text.contains('\u{1b}'), "{text}");
 }
 
-/// The findings, without the allocator stalls that both torchrec sets really have in step 5.
+#[test]
+fn tables_with_nothing_to_compare_are_not_called_healthy() {
+    let folder = Folder::new();
+    folder.write("zeros.csv", "step,duration_ms\n0,0\n1,0\n2,0\n3,0\n");
+    let rows: String = (0..12).map(|step| format!("{},{step},phase,forward,10\n", step / 6)).collect();
+    folder.write("apart.csv", format!("rank,step,kind,name,duration_ms\n{rows}"));
+    for path in ["zeros.csv", "apart.csv"] {
+        assert_eq!(diagnose(&folder, &[path])["verdict"], "inconclusive", "{path}");
+    }
+}
+
+#[test]
+fn every_one_of_thousands_of_stalls_is_counted() {
+    let folder = Folder::new();
+    let rows: String = (0..12_500).map(|step| format!("{step},{}\n", if step % 5 == 4 { 40 } else { 10 })).collect();
+    folder.write("steps.csv", format!("step,duration_ms\n{rows}"));
+    let finding = &diagnose(&folder, &["steps.csv"])["findings"][0];
+    assert_eq!(finding["steps"].as_array().unwrap().len(), 2500);
+    assert!((finding["cost"].as_f64().unwrap() - 30.0 / 80.0).abs() < 1e-6, "{}", finding["cost"]);
+}
+
+/// The findings, without the allocator stalls that both runs really have in step 5.
 fn beside_step_5(mut report: Value) -> Value {
     let is_allocator_stall = |finding: &Value| finding["cause"] == "host" && finding["steps"] == json!([5]);
     report["findings"].as_array_mut().unwrap().retain(|finding| !is_allocator_stall(finding));
@@ -136,7 +157,7 @@ needs_shared! {
     #[test]
     fn the_late_rank_is_blamed_and_not_those_who_wait() {
         let (folder, path) = (Folder::new(), input("data/traces/torchrec-late-rank"));
-        assert_eq!(beside_step_5(diagnose(&folder, &[&path])), json!([["host", [2], ["node1"], [2]]]));
+        assert_eq!(findings(&diagnose(&folder, &[&path]), &["cause", "ranks", "hosts", "devices"]), json!([["host", [2], ["node1"], [2]]]));
         let text = folder.run(&["diagnose", &path]).success();
         assert!(text.contains("ranks 0, 1 and 3 spent") && text.contains("waiting for it"), "{text}");
     }

@@ -143,7 +143,8 @@ fn long_last_stage(phases_a_step: usize) -> Folder {
 #[test]
 fn advice_says_what_to_move_and_what_that_gains() {
     let advice = long_stage_advice(&long_last_stage(4), "job.csv");
-    for words in ["Move 38% of the work of pipeline stage 3", "from 350 ms to about 28", "give 305 ms", "swap it"] {
+    for words in ["Move 38% of the work of pipeline stage 3", "from 350 ms to about 28", "give 305 ms", "on other GPUs"]
+    {
         assert!(advice.contains(words), "{words} in {advice}");
     }
     assert_eq!(advised_plan(&advice)["elapsed"], 330.0);

@@ -53,7 +53,7 @@ struct Account {
     idle: i64,
     work: Totals,
     stalls: Totals,
-    routines: Totals,
+    asides: Totals,
     pieces: Vec<Piece>,
     longest_gap: Option<Interval<[Option<Name>; 2]>>,
     /// Each with its time that no work hid.
@@ -74,11 +74,12 @@ pub(super) fn digest(mut events: RankEvents, identity: &ActivityRow, names: &Nam
     let is_timed = depth != Depth::Steps && prepare::keep_timed(&mut events);
     prepare::sort(&mut events, names, is_timed);
     let (steps, marking) = steps::assign(&mut events, names, depth, is_timed);
+    prepare::number_microbatches(&mut events, depth, names);
 
     let index_of = steps.iter().enumerate().map(|(index, step)| (step.number, index)).collect();
     let accounts = steps.iter().map(|step| Account { length: step.end - step.start, ..Account::default() }).collect();
     let mut ledger = Ledger { events: &events, names, depth, index_of, accounts };
-    ledger.add_routines();
+    ledger.add_asides();
     if is_timed {
         ledger.follow_timeline(&steps)
     } else {
@@ -106,14 +107,13 @@ impl Ledger<'_> {
         self.accounts.get_mut(*self.index_of.get(&span.step)?)
     }
 
-    fn add_routines(&mut self) {
+    fn add_asides(&mut self) {
         let (events, names) = (self.events, self.names);
-        let is_routine = |span: &&Span| {
-            !matches!(span.kind, Kind::Kernel | Kind::Memory) && names.meaning(span.name).routine.is_some()
-        };
-        for span in events.spans.iter().chain(&events.steps).filter(is_routine) {
+        let is_aside =
+            |span: &&Span| !matches!(span.kind, Kind::Kernel | Kind::Memory) && names.meaning(span.name).is_aside();
+        for span in events.spans.iter().chain(&events.steps).filter(is_aside) {
             if let Some(account) = self.account(span) {
-                account.routines.add(span.name, 1, span.duration, false);
+                account.asides.add(span.name, 1, span.duration, false);
             }
         }
     }
@@ -237,7 +237,7 @@ impl Account {
         });
 
         let lists =
-            [(Part::Work, &self.work, EXPERT), (Part::Stall, &self.stalls, OUTER), (Part::Routine, &self.routines, "")];
+            [(Part::Work, &self.work, EXPERT), (Part::Stall, &self.stalls, OUTER), (Part::Aside, &self.asides, "")];
         for (part, totals, mark) in lists {
             let mark = Text::from(mark);
             let kept = if part == Part::Stall { STALLS_KEPT } else { usize::MAX };

@@ -6,6 +6,7 @@ use lagline_core::events::{Clock, Kind};
 
 use super::row::Depth;
 use super::span::{Exchange, NONE, RankEvents, Span};
+use crate::job::group_by;
 use crate::names::Names;
 
 /// Whether the events say when they happened. If they do, the few that do not are dropped.
@@ -71,6 +72,20 @@ fn depth_of(events: &RankEvents, names: &Names) -> Depth {
         return Depth::DevicePhases;
     }
     deepest
+}
+
+/// Where a step has several forward and backward phases and no microbatch numbers, their order gives them.
+pub(super) fn number_microbatches(events: &mut RankEvents, depth: Depth, names: &Names) {
+    if !depth.is_phases() || events.spans.iter().any(|span| span.microbatch >= 0) {
+        return;
+    }
+    let passes = events.spans.iter_mut().filter(|span| names.meaning(span.name).is_pass);
+    for spans in group_by(passes.map(|span| ((span.step, span.name, span.clock), span)))
+        .into_values()
+        .filter(|spans| spans.len() > 1)
+    {
+        (0..).zip(spans).for_each(|(microbatch, span)| span.microbatch = microbatch);
+    }
 }
 
 /// Puts timed events in an order that does not depend on how they arrived: by start, the longest first.

@@ -1,33 +1,11 @@
 //! The `activity` table: all that the diagnosis keeps of a rank's events.
 
+use crate::spelled::spelled;
 use crate::table::{Text, table};
 
-/// Declares an enum whose variants are stored as these words.
-macro_rules! words {
-    ($(#[$doc:meta])* enum $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub(crate) enum $name {
-            $($(#[$about])* $variant,)*
-        }
-
-        impl $name {
-            pub(crate) fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)*
-                }
-            }
-
-            pub(crate) fn parse(word: &str) -> Option<Self> {
-                [$(Self::$variant,)*].into_iter().find(|variant| variant.as_str() == word)
-            }
-        }
-    };
-}
-
-words! {
+spelled! {
     /// What a row describes. A rank's first row is its `Rank`, and each step's first row its `Step`.
-    enum Part {
+    pub(crate) enum Part {
         /// Where the rank ran. `name` is its [`Depth`], and `detail` its [`Marking`].
         Rank = "rank",
         /// One step: `duration_ns` from the end of the one before, `busy_ns` and `idle_ns` of it, and `recorded_ns`.
@@ -36,8 +14,8 @@ words! {
         Work = "work",
         /// The time that one host function ran while the device sat idle. `detail` is `outer` for its caller.
         Stall = "stall",
-        /// Evaluation, a checkpoint or warm-up.
-        Routine = "routine",
+        /// All the time of one chore or routine, such as loading or a checkpoint, whether or not the device was idle.
+        Aside = "aside",
         /// The longest idle gap, between the work in `name` and in `detail`.
         Gap = "gap",
         /// A stretch of the rank's own time, with no waiting for others inside it.
@@ -49,9 +27,9 @@ words! {
     }
 }
 
-words! {
+spelled! {
     /// The finest thing recorded that counts as a rank's work.
-    enum Depth {
+    pub(crate) enum Depth {
         Steps = "steps",
         Collectives = "collectives",
         HostPhases = "host phases",
@@ -61,9 +39,9 @@ words! {
     }
 }
 
-words! {
+spelled! {
     /// Where the steps come from.
-    enum Marking {
+    pub(crate) enum Marking {
         Recorded = "recorded",
         Repeats = "repeats",
         Windows = "windows",
@@ -76,7 +54,7 @@ impl Depth {
         self > Self::Collectives
     }
 
-    /// Whether work is timed on a CPU, where the scheduler adds noise that a device does not have.
+    /// Whether work is timed on a CPU.
     pub(crate) fn is_on_host(self) -> bool {
         matches!(self, Self::HostPhases | Self::Operators)
     }

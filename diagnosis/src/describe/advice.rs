@@ -45,11 +45,11 @@ impl Subject<'_> {
             Fault::LongStage => self.long_stage_advice(),
             Fault::LateHost => self.host_advice(&machine),
             Fault::SlowTransfer if has_culprit => format!(
-                "Test the links of {machine}: run nccl-tests on these ranks alone, and check link speed and error counters \
-                 (ibstat, nvidia-smi nvlink -e). Drain a node once the test has shown which one is slow."
+                "Test the links of {machine}: run nccl-tests there, and check link speed and error counters \
+                 (ibstat, nvidia-smi nvlink -e). Drain a node once the test confirms that its link is slow."
             ),
             Fault::SlowTransfer => {
-                "One slow link slows a whole group, so this does not show where it is. Check the fabric for \
+                "A single slow link would slow the whole group, so this does not show where it is. Check the fabric for \
                 congestion and link errors, and run nccl-tests on halves of the job before draining anything."
                     .into()
             }

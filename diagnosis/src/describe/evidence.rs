@@ -41,10 +41,12 @@ impl Subject<'_> {
             Fault::UnevenData => {
                 format!("the slowest rank or microbatch changes from step to step; what varies most is {}", named("±"))
             }
-            _ if signal.names.is_empty() => format!("{} more work a step", duration(signal.excess)),
+            _ if signal.names.is_empty() => {
+                format!("the recorded work takes {} longer a step", duration(signal.excess))
+            }
             Fault::LateHost => format!("the host was in {}", named("+")),
-            Fault::SlowTransfer => format!("once all members have arrived, {} still take longer", named("+")),
-            Fault::MoreWork => format!("it makes more calls, not slower ones: {}", named("+")),
+            Fault::SlowTransfer => format!("the time is lost after all members have arrived, in {}", named("+")),
+            Fault::MoreWork => format!("there are more calls, not slower ones: {}", named("+")),
             Fault::HotExperts => format!("only the experts' work is slow: {}", named("+")),
             Fault::SlowWork | Fault::LongStage => format!("the extra time of a step is in {}", named("+")),
         })
@@ -73,7 +75,7 @@ impl Subject<'_> {
         let before = stats::median(others.filter(|step| step.abs_diff(first) <= 20).map(|step| times[step]));
         let during = stats::median(steps.iter().take(20).map(|&step| times[step]));
         (during > 1.01 * before)
-            .then(|| format!("such a step takes {}, against {} without it", duration(during), duration(before)))
+            .then(|| format!("these steps take {}, and the others {}", duration(during), duration(before)))
     }
 
     fn period(&self) -> Option<String> {
@@ -139,7 +141,7 @@ impl Subject<'_> {
             let (more_calls, calls) = difference(Cell::calls);
             lines.extend(
                 (more_calls.abs() <= 0.02 * calls)
-                    .then(|| "the amount of work: it makes as many calls as the others".into()),
+                    .then(|| "more work: the number of calls is the same as on the other ranks".into()),
             );
         }
         let is_in_work = matches!(signal.fault, Fault::SlowWork | Fault::MoreWork | Fault::HotExperts);
@@ -148,7 +150,7 @@ impl Subject<'_> {
             && !job.ops.is_empty()
             && difference(|cell| cell.idle).0 <= 0.1 * signal.excess
         {
-            lines.push(format!("{} CPU side: the GPU is idle no longer than the others", self.its()));
+            lines.push("the CPU side: idle time is no higher than on the other ranks".into());
         }
         lines
     }

@@ -50,10 +50,10 @@ impl<'a> Subject<'a> {
         let as_long = format!("{ratio:.2}x as long as {than}");
         match fault {
             Fault::SlowWork => format!("{who}, in compute: the same work takes {as_long}, {when}"),
-            Fault::MoreWork => format!("{who}, with more work: it takes {as_long}, {when}"),
+            Fault::MoreWork => format!("{who}, given more to do: {its} work takes {as_long}, {when}"),
             Fault::HotExperts => format!("{who}, with overloaded experts: {its} work takes {as_long}, {when}"),
             Fault::UnevenData => {
-                format!("no bad rank, but uneven batches: the longest takes {ratio:.2}x as long as the mean")
+                format!("no bad rank, but uneven batches: the longest takes {ratio:.2}x as long as the mean, {when}")
             }
             Fault::LongStage => format!("{}, {who}: {ratio:.2}x as much work as the other stages", self.stages()),
             Fault::LateHost if self.has_device() => {
@@ -65,7 +65,7 @@ impl<'a> Subject<'a> {
             }
             Fault::SlowTransfer => format!("the network of {who}: transfers take {as_long}, {when}"),
             Fault::Unexplained if ranks.is_empty() => format!("no rank can be named: the job takes {as_long}, {when}"),
-            Fault::Unexplained => format!("{who}: {lost} behind {than}, {when}"),
+            Fault::Unexplained => format!("{who}: {lost} later than {than}, {when}"),
         }
     }
 
@@ -95,6 +95,7 @@ impl<'a> Subject<'a> {
         let steps = self.job.step_numbers(&self.signal.steps);
         let (Some(first), Some(last)) = (steps.first(), steps.last()) else { return String::new() };
         match self.signal.pattern {
+            Pattern::Intermittent if steps.len() > 1 => format!("in each of {}", numbered("step", &steps)),
             Pattern::Intermittent => format!("in {}", numbered("step", &steps)),
             _ if Some(last) != self.job.steps.last() => format!("in each of steps {first} to {last}"),
             Pattern::Persistent => "in every step".into(),

@@ -40,8 +40,8 @@ impl Subject<'_> {
     fn draining(&self) -> &'static str {
         match self.signal.ranks.len() == 1 || self.job.hosts_of(&self.signal.ranks).len() == 1 {
             true => {
-                "Draining a node will not help a long stage. But one machine runs all of this one, and a slow machine \
-                 looks the same: swap it with another stage's, and drain it only if the delay moves with it."
+                "Draining a node will not help a long stage. A slow machine looks the same if it runs the whole stage, \
+                 as here: run the stage on other GPUs, and drain the node only if the delay goes away."
             }
             false => "Draining a node will not help.",
         }

@@ -23,7 +23,7 @@ pub(super) fn summary(job: &Job, examination: &Examination) -> JobSummary {
         None => Verdict::Healthy,
     };
     let recorded = stats::median(job.cells().filter_map(|cell| cell.recorded));
-    let step_ns = if recorded.is_finite() { recorded } else { stats::median(job.step_times()) };
+    let step_ns = if recorded > 0.0 { recorded } else { stats::median(job.step_times()) };
     let knows_slowdown = job.depth != Depth::Steps && verdict != Verdict::Inconclusive;
     let deeper = "To learn which rank is slow and why, record a few steps with the PyTorch profiler on every rank.";
     JobSummary {
@@ -68,7 +68,11 @@ fn lack(job: &Job, examination: &Examination, split: Option<Split>) -> Option<St
         }
     };
     let ranks = job.world_size.map_or("every rank".into(), |_| format!("all {} ranks", job.size()));
-    let lacks_steps = examination.excuses.iter().filter(|excuse| excuse.is_none()).count() < LEAST_STEPS;
+    let is_comparable =
+        |step: usize| job.cells_of_step(step).filter(|cell| cell.length > 0.0).count() >= job.ranks.len().min(2);
+    let lacks_steps =
+        (0..job.steps.len()).filter(|&step| examination.excuses[step].is_none() && is_comparable(step)).count()
+            < LEAST_STEPS;
     match (lacks_ranks, lacks_steps) {
         (true, true) => Some(format!("Record {ranks}, for at least 5 steps after warm-up.")),
         (true, false) => Some(format!("Record {ranks}: a straggler may be among the missing ones.")),

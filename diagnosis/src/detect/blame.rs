@@ -18,6 +18,8 @@ const MOST_STEPS: usize = 64;
 pub(super) struct Blame<'a> {
     case: &'a Case<'a>,
     pub(super) times: Vec<f64>,
+    /// Where a device timed all the work, time that no part explains went on some host.
+    device_covers_the_step: bool,
     work: Grid,
     idle: Grid,
     /// Each channel's series, family by family.
@@ -61,7 +63,13 @@ impl<'a> Blame<'a> {
             |channel: &super::transfers::Channel| channel.series(case.job.steps.len(), &case.remedy.transfer_scale);
         let transfers =
             case.transfers.families.values().map(|channels| channels.iter().map(series).collect()).collect();
-        Self { case, times: case.step_times(), work: case.work(), idle: case.idle(), transfers }
+        let (job, times, work) = (case.job, case.step_times(), case.work());
+        let most_work = stats::max((0..job.ranks.len()).map(|rank| stats::median(work[rank].iter().copied())));
+        let device_covers_the_step = matches!(job.depth, Depth::Kernels | Depth::DevicePhases)
+            && job.ops.is_empty()
+            && !job.lacks_ranks()
+            && most_work >= 0.8 * stats::quantile(times.iter().copied(), 0.2);
+        Self { case, times, device_covers_the_step, work, idle: case.idle(), transfers }
     }
 
     pub(super) fn level(&self, steps: &[usize]) -> f64 {
@@ -93,23 +101,10 @@ impl<'a> Blame<'a> {
                 step,
                 ns: if contrast.slow.len() == 1 { self.times[step] - normal } else { slow - normal },
             };
-            let fault = if self.device_is_flat() { Fault::LateHost } else { Fault::Unexplained };
+            let fault = if self.device_covers_the_step { Fault::LateHost } else { Fault::Unexplained };
             Signal { fixes: contrast.affected.iter().map(|&step| cut(step)).collect(), ..blank(fault, Vec::new()) }
         });
         Signal { is_against_peers: false, ..signal }
-    }
-
-    /// Where a device timed all the work and nothing of it grew, the time went on the host, if on no rank that can be named.
-    fn device_is_flat(&self) -> bool {
-        let job = self.case.job;
-        let covers_the_step = || {
-            stats::max((0..job.ranks.len()).map(|rank| stats::median(self.work[rank].iter().copied())))
-                >= 0.8 * self.case.step_time.min(stats::quantile(self.times.iter().copied(), 0.2))
-        };
-        matches!(job.depth, Depth::Kernels | Depth::DevicePhases)
-            && job.ops.is_empty()
-            && !job.lacks_ranks()
-            && covers_the_step()
     }
 
     fn slow_work(&self, contrast: &Contrast, growth: &Growth, mut signal: Signal) -> Signal {
@@ -145,6 +140,21 @@ impl<'a> Blame<'a> {
                 ns: growth.by_rank[rank],
             }));
         }
+        // In a pipeline, a stall that every rank has shows only on the stages that were not waiting anyway.
+        if let Some(&(function, _)) = signal.names.first() {
+            let in_function = |rank: usize, steps: &[usize]| {
+                let cells = sample(steps, MOST_STEPS).into_iter().filter_map(|step| job.cell(rank, step));
+                stats::median(cells.map(|cell| {
+                    cell.asides.iter().find(|share| share.name == function).map_or(0.0, |share| share.time)
+                }))
+            };
+            let has_it = |rank: usize| {
+                in_function(rank, contrast.slow) - in_function(rank, contrast.normal) >= 0.5 * growth.most
+            };
+            if (0..job.ranks.len()).all(has_it) {
+                signal.ranks = (0..job.ranks.len()).collect();
+            }
+        }
         // What phases on the host leave of a step may be anything; and idling beside missing ranks may be waiting.
         let is_named = stats::sum(signal.names.iter().map(|(_, ns)| *ns)) >= LEAST_EXPLAINED * growth.most;
         if !is_named && !job.records_waits() && (job.depth == Depth::HostPhases || job.lacks_ranks()) {
@@ -161,7 +171,7 @@ impl<'a> Blame<'a> {
             for (channel, series) in std::iter::zip(of_family, series) {
                 let median = |steps: &[usize]| stats::median(steps.iter().map(|&step| series[step]));
                 let (during, before) = (median(&slow), median(&usual));
-                let lost = (during - before) * channel.calls_per_step();
+                let lost = (during - before) * channel.calls_per_step;
                 if during >= 1.2 * before && lost >= 0.02 * (self.level(&slow) - self.level(&usual)) {
                     lost_by_rank[channel.rank] += lost;
                     channels.push(SlowChannel::new(

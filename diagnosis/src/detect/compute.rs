@@ -13,7 +13,7 @@ use crate::stats;
 /// A few slow kernels can matter while adding this little to a rank's work.
 const LEAST_EXCESS: f64 = 0.025;
 /// Healthy devices of one model differ by a few percent, so the calls that carry the excess must be this much slower.
-const LEAST_CALL_RATIO: f64 = 1.075;
+pub(super) const LEAST_CALL_RATIO: f64 = 1.075;
 const LEAST_EXTRA_WORK: f64 = 1.1;
 /// With fewer calls than this, one or two steps cannot show that a rank is slow.
 const CALLS_FOR_A_SHORT_CAPTURE: f64 = 20.0;

@@ -24,6 +24,11 @@ pub(super) struct Episode {
     pub(super) pattern: Pattern,
 }
 
+/// The level of a series before anything can have gone wrong.
+pub(super) fn at_first(series: &[f64]) -> f64 {
+    stats::median(series.iter().copied().filter(|value| value.is_finite()).take(5))
+}
+
 /// `excess` is 0 where all is well, and NaN in steps that are not judged.
 pub(super) fn find(excess: &[f64], bar: Bar) -> Option<Episode> {
     let present: Vec<usize> = (0..excess.len()).filter(|&step| excess[step].is_finite()).collect();

@@ -4,23 +4,16 @@ use super::breakdown::{self, Of, Profile};
 use super::episode::{self, Bar, Episode};
 use super::signal::{self, Fault, Signal};
 use super::{Case, sample};
-use crate::activity::row::Depth;
 use crate::job::{Cell, Grid};
 use crate::names::Name;
 use crate::replay::Fix;
-use crate::report::Pattern;
 use crate::stats;
-use crate::vocabulary::Chore;
 
 /// Extra idle time counts from this share of a step.
 const LEAST_EXCESS: f64 = 0.02;
 /// In one or two steps, only a stall of this share of the step, and this long, is more than the capture's own skew.
 const SHORT_CAPTURE_SHARE: f64 = 0.3;
 const SHORT_CAPTURE_NS: f64 = 20e6;
-/// A loader that holds every rank up for this share of each step is starving them.
-const STARVING_SHARE: f64 = 0.1;
-/// Likewise one unnamed gap.
-const LONG_GAP_SHARE: f64 = 0.25;
 
 /// Ranks that sit idle for longer than their peers.
 pub(super) fn late_ranks(case: &Case) -> Vec<Signal> {
@@ -136,51 +129,4 @@ impl Suspect<'_> {
                 .then_some(episode)
         })
     }
-}
-
-/// A loader that is too slow for every rank alike, which no comparison between ranks can show.
-pub(super) fn starved_ranks(case: &Case) -> Vec<Signal> {
-    let job = case.job;
-    let idle = case.idle();
-    let is_loading = |name: Name| job.names.meaning(name).chore == Some(Chore::Loading);
-    let loading = job.grid(|cell| {
-        stats::max(cell.stalls.iter().filter(|share| is_loading(share.name)).map(|share| share.time).chain([0.0]))
-    });
-    let longest_gap = job.grid(|cell| cell.longest_gap.map_or(0.0, |gap| gap.length.min(cell.idle)));
-    // A CPU that loads its own batches spends a fair share on that. And a gap proves nothing if it may be a wait.
-    let named_share = if job.depth.is_on_host() { 2.0 * STARVING_SHARE } else { STARVING_SHARE };
-    let gaps_tell = job.depth == Depth::Kernels && (job.ranks.len() == 1 || job.records_waits());
-    let views = [Some((loading, named_share)), gaps_tell.then_some((longest_gap, LONG_GAP_SHARE))];
-
-    let times = case.step_times();
-    let step_time = stats::median(times.iter().copied());
-    let starved = |(lost, least_share): (Grid, f64)| {
-        let lost =
-            case.judged_grid(
-                |rank, step| if idle[rank][step].is_nan() { f64::NAN } else { lost[rank][step].min(idle[rank][step]) },
-            );
-        // In a pipeline only some stages load data.
-        let of_stage =
-            |peers: &Vec<usize>| stats::median(peers.iter().map(|&rank| stats::median(lost[rank].iter().copied())));
-        let level = stats::max(job.peers.iter().map(of_stage));
-        let ranks: Vec<usize> =
-            job.peers.iter().filter(|peers| of_stage(peers) >= 0.5 * level).flatten().copied().collect();
-        (level >= least_share * step_time && case.judged.len() >= 3).then(|| {
-            let cut = |rank: usize, step: usize| Fix::CutIdle { rank, step, ns: lost[rank][step].min(2.0 * level) };
-            let own = breakdown::profile(case, &ranks, &case.judged, Of::Stalls);
-            Signal {
-                ratio: step_time / (step_time - level).max(0.01 * step_time),
-                excess: level,
-                names: breakdown::stalling_functions(case, &own, &Profile::default()),
-                is_against_peers: false,
-                fixes: ranks
-                    .iter()
-                    .flat_map(|&rank| (0..times.len()).map(move |step| (rank, step)))
-                    .map(|(rank, step)| cut(rank, step))
-                    .collect(),
-                ..Signal::new(Fault::LateHost, Vec::new(), (0..times.len()).collect(), Pattern::Persistent)
-            }
-        })
-    };
-    views.into_iter().flatten().find_map(starved).into_iter().collect()
 }

@@ -1,7 +1,6 @@
-//! Work that is shared out unevenly, between the batches of a step or between the stages of a pipeline.
+//! Work that is shared out unevenly, between the ranks or the microbatches of a step.
 
 use super::breakdown::{self, Of, Profile};
-use super::episode::{self, Bar};
 use super::signal::{Fault, Signal};
 use super::{Case, sample};
 use crate::activity::row::Depth;
@@ -11,64 +10,11 @@ use crate::replay::{Fix, Remedy, Shape};
 use crate::report::Pattern;
 use crate::stats;
 
-const LEAST_STAGE_EXCESS: f64 = 0.13;
 /// Devices given the same work stay well within this standard deviation.
 const LEAST_VARIATION: f64 = 0.045;
 /// Past this, a device's variation can only come from its work.
 const CLEAR_VARIATION: f64 = 0.1;
 const LEAST_STEPS: usize = 4;
-
-/// Stages with more work than the others, from the first step on. One that grows long later has a slow device.
-pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
-    let (job, work) = (case.job, case.work());
-    let is_pipeline = job.peers.len() > 1 && job.ranks.iter().all(|rank| rank.stage.is_some());
-    // Without times, sends that overlap cannot be told from the work that they leave.
-    let knows_work = job.depth.sees_work() || (job.depth == Depth::Collectives && job.is_timed);
-    if !is_pipeline || !knows_work || case.judged.len() < 2 {
-        return Vec::new();
-    }
-    let steps = 0..job.steps.len();
-    let stages: Vec<Vec<f64>> = job
-        .peers
-        .iter()
-        .map(|peers| steps.clone().map(|step| stats::mean(work.across(peers, step))).collect())
-        .collect();
-    let normal: Vec<f64> =
-        steps.clone().map(|step| stats::normal(stages.iter().map(|stage| stage[step]), |work| 0.1 * work)).collect();
-    let excess: Vec<Vec<f64>> =
-        stages.iter().map(|stage| steps.clone().map(|step| stage[step] / normal[step] - 1.0).collect()).collect();
-    let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: LEAST_STAGE_EXCESS };
-    let level = |excess: &Vec<f64>| {
-        let from_the_start = stats::median(excess.iter().copied().filter(|excess| excess.is_finite()).take(5));
-        let episode = episode::find(excess, bar).filter(|_| from_the_start >= LEAST_STAGE_EXCESS)?;
-        Some(if episode.level > 1.3 * from_the_start + 3.0 * bar.noise { from_the_start } else { episode.level })
-    };
-    let levels: Vec<Option<f64>> = excess.iter().map(level).collect();
-    let ranks_where = |is_long: bool| -> Vec<usize> {
-        let mut ranks: Vec<usize> = std::iter::zip(&job.peers, &levels)
-            .filter(|(_, level)| level.is_some() == is_long)
-            .flat_map(|(peers, _)| peers.clone())
-            .collect();
-        ranks.sort_unstable();
-        ranks
-    };
-    let (long, others) = (ranks_where(true), ranks_where(false));
-    if long.is_empty() {
-        return Vec::new();
-    }
-
-    let usual = stats::median(normal);
-    let mut signal = Signal::new(Fault::LongStage, long.clone(), steps.clone().collect(), Pattern::Persistent);
-    for (peers, level) in std::iter::zip(&job.peers, &levels).filter_map(|(peers, level)| Some((peers, (*level)?))) {
-        let cells = peers.iter().flat_map(|&rank| steps.clone().map(move |step| (rank, step)));
-        signal.fixes.extend(cells.map(|(rank, step)| Fix::ScaleWork { rank, step, by: 1.0 / (1.0 + level) }));
-    }
-    let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, Of::Work);
-    signal.names = breakdown::carriers(breakdown::excesses(&profile(&long), &profile(&others)));
-    signal.ratio = 1.0 + stats::max(levels.into_iter().flatten());
-    signal.excess = (signal.ratio - 1.0) * usual;
-    vec![signal]
-}
 
 /// Work that is shared out badly does not go away when that is mended: all ranks get an equal part of it.
 pub(super) fn hand_over(job: &Job, signal: &mut Signal) {
@@ -156,13 +102,9 @@ fn unevenness(case: &Case, peers: &[usize], work: &Grid) -> Option<(f64, Vec<(Na
     }
     let varying = Varying::among(case, &sample(peers, 32));
     let is_from_data = match case.job.depth {
-        depth if !depth.sees_work() => {
-            case.job.is_timed
-                && variation >= CLEAR_VARIATION
-                && case.job.ops.iter().all(|op| !case.job.names.text(op.name).starts_with("gloo"))
-        }
+        depth if !depth.sees_work() => case.job.is_timed && variation >= CLEAR_VARIATION && !case.job.runs_on_cpus(),
         depth if depth.is_on_host() => {
-            varying.correlation >= 0.7 && (variation >= 1.5 * CLEAR_VARIATION || varying.is_confined)
+            varying.correlation >= if variation >= 1.5 * CLEAR_VARIATION || varying.is_confined { 0.7 } else { 0.85 }
         }
         _ => variation >= CLEAR_VARIATION || varying.correlation >= 0.5 || varying.is_confined,
     };

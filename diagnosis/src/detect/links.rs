@@ -13,6 +13,8 @@ use crate::stats;
 const LEAST_EXCESS: f64 = 0.25;
 /// Stages hold different parameters, so without payload sizes only this much tells a slow link from a larger message.
 const LEAST_EXCESS_ACROSS_STAGES: f64 = 1.0;
+/// A collective this short carries next to no data.
+const BARRIER_NS: f64 = 300e3;
 
 /// Slow transfers of one channel.
 pub(super) struct SlowChannel {
@@ -48,7 +50,10 @@ pub(super) fn slow_groups(case: &Case) -> Vec<Signal> {
         let stages = group_by(channels.iter().map(|channel| (stage(channel), channel)));
         let within: Vec<SlowChannel> =
             stages.values().flat_map(|stage| among(case, family, stage, LEAST_EXCESS)).collect();
-        if within.is_empty() && stages.len() > 1 && case.job.records_waits() {
+        // A barrier of all stages can be taken for one group in each, and then the wait for the last stage looks like a transfer.
+        let is_brief = |channel: &Channel| stats::median(channel.samples.iter().map(|sample| sample.time)) < BARRIER_NS;
+        let may_be_a_barrier = family.is_inferred() && channels.iter().any(is_brief);
+        if within.is_empty() && stages.len() > 1 && !may_be_a_barrier && case.job.records_waits() {
             slow.extend(among(case, family, &channels.iter().collect::<Vec<_>>(), LEAST_EXCESS_ACROSS_STAGES));
         }
         slow.extend(within);
@@ -84,12 +89,12 @@ fn among(case: &Case, family: &Family, channels: &[&Channel], floor: f64) -> Vec
     // Noise grows with the level, so it is measured on a logarithmic scale.
     let logarithms: Vec<Vec<f64>> = series.iter().map(|series| series.iter().map(|time| time.ln()).collect()).collect();
     let noise = stats::noise(logarithms.iter().map(Vec::as_slice));
-    let usual_calls = stats::median(channels.iter().map(|channel| channel.calls_per_step()));
+    let usual_calls = stats::median(channels.iter().map(|channel| channel.calls_per_step));
     let slow = |(channel, excess): (&&Channel, &Vec<f64>)| {
         let episode = episode::find(excess, Bar { noise, floor: floor.max(2.0 * noise) })?;
         // Without sizes, a channel that is used another number of times carries something else.
         let is_comparable =
-            family.size_class.is_some() || (0.45..2.2).contains(&(channel.calls_per_step() / usual_calls));
+            family.size_class.is_some() || (0.45..2.2).contains(&(channel.calls_per_step / usual_calls));
         is_comparable.then(|| SlowChannel::new(family, channel, episode.steps, episode.pattern, 1.0 + episode.level))
     };
     std::iter::zip(channels, &excess).filter_map(slow).collect()
@@ -107,8 +112,12 @@ pub(super) fn signal_of(job: &Job, channels: &[SlowChannel]) -> Option<Signal> {
     let is_real = |matches: &Vec<usize>| {
         job.matches[matches[0]].basis == Basis::Recorded || 4 * matches.len() >= most.min(2 * job.steps.len())
     };
-    let groups: Vec<&Vec<usize>> =
-        groups.iter().filter(|(_, matches)| is_real(matches)).map(|(members, _)| members).collect();
+    // Each group weighs as much as its transfers were slower, not as long as they are: a short one tells as much.
+    let weighed = |(members, matches): (_, &Vec<usize>)| {
+        (members, stats::median(matches.iter().map(|matched| ratios[matched].1)) - 1.0)
+    };
+    let (groups, weights): (Vec<&Vec<usize>>, Vec<f64>) =
+        groups.iter().filter(|(_, matches)| is_real(matches)).map(weighed).unzip();
 
     let longest = channels.iter().max_by_key(|channel| channel.steps.len())?;
     let mut lost: OrderedMap<Name, f64> = OrderedMap::default();
@@ -122,17 +131,20 @@ pub(super) fn signal_of(job: &Job, channels: &[SlowChannel]) -> Option<Signal> {
         excess: stats::sum(lost.values().copied()),
         names: breakdown::carriers(lost.into_iter().collect()),
         fixes: ratios.iter().map(|(&matched, (_, ratio))| Fix::ScaleTransfer { matched, by: 1.0 / ratio }).collect(),
-        ..Signal::new(Fault::SlowTransfer, suspects(job, &groups), longest.steps.clone(), longest.pattern)
+        ..Signal::new(Fault::SlowTransfer, suspects(job, &groups, &weights), longest.steps.clone(), longest.pattern)
     })
 }
 
 /// The ranks that all slow groups share; or the one host that they do; or else all their members.
-fn suspects(job: &Job, groups: &[&Vec<usize>]) -> Vec<usize> {
+fn suspects(job: &Job, groups: &[&Vec<usize>], weights: &[f64]) -> Vec<usize> {
     let mut memberships =
         group_by(groups.iter().enumerate().flat_map(|(group, members)| members.iter().map(move |&rank| (rank, group))));
     memberships.sort_keys();
+    // A few groups may be slow only by chance, or by sharing a wire with the others.
+    let weight = |groups_of_rank: &Vec<usize>| stats::sum(groups_of_rank.iter().map(|&group| weights[group]));
+    let most = stats::max(memberships.values().map(weight)).max(0.9 * stats::sum(weights.iter().copied()));
     let mut suspects: Vec<usize> =
-        memberships.iter().filter(|(_, of_rank)| of_rank.len() == groups.len()).map(|(rank, _)| *rank).collect();
+        memberships.iter().filter(|(_, of_rank)| weight(of_rank) >= 0.99 * most).map(|(rank, _)| *rank).collect();
     if suspects.is_empty() {
         let hosts = group_by(memberships.keys().filter_map(|&rank| Some((job.ranks[rank].host?, rank))));
         let groups_of = |ranks: &Vec<usize>| {

@@ -11,6 +11,8 @@ mod routine;
 mod shifts;
 mod signal;
 mod spikes;
+mod stages;
+mod starvation;
 mod transfers;
 
 pub(crate) use routine::Excuse;
@@ -18,6 +20,7 @@ pub(crate) use signal::{Fault, Signal, Weight};
 
 use crate::job::{Grid, Job, Op};
 use crate::replay::{Remedy, Replay};
+use crate::report::Pattern;
 use crate::stats;
 
 /// All that the detectors saw, whatever it costs.
@@ -43,17 +46,18 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
         }
     };
     // First what sets ranks apart from their peers, then what sets steps apart from the steps around them.
-    let detectors: [fn(&Case) -> Vec<Signal>; 9] = [
+    let detectors: [fn(&Case) -> Vec<Signal>; 10] = [
         compute::slow_ranks,
         // A rank can have a second fault on top of the first.
         compute::slow_ranks,
         compute::slow_ranks_amid_uneven_data,
         host::late_ranks,
         links::slow_groups,
+        stages::slowing_stages,
         imbalance::uneven_data,
-        imbalance::long_stages,
+        stages::long_stages,
+        starvation::starved_ranks,
         shifts::shifts,
-        host::starved_ranks,
     ];
     for detector in detectors {
         let found = detector(&case);
@@ -63,6 +67,7 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
     keep(&mut case, found);
     let mut signals = signal::merged(signals, |a, b| a.fault == Fault::HotExperts && a.coincides_with(b));
     signals.iter_mut().for_each(|signal| imbalance::hand_over(job, signal));
+    signals.iter_mut().for_each(|signal| signal.growth = case.growth_at_onset(signal));
     Detected { signals, excuses: case.excuses, blips }
 }
 
@@ -129,6 +134,17 @@ impl<'a> Case<'a> {
         std::iter::zip(times, &self.excuses)
             .map(|(time, excuse)| if excuse.is_none() { time } else { f64::NAN })
             .collect()
+    }
+
+    /// The mean step with the fault, less the usual step before it.
+    fn growth_at_onset(&self, signal: &Signal) -> Option<f64> {
+        let (first, last) = (*signal.steps.first()?, *signal.steps.last()?);
+        let times = |steps: Vec<usize>| {
+            (steps.len() >= 3).then(|| steps.into_iter().map(|step| self.replay.observed[step]).collect::<Vec<f64>>())
+        };
+        let before = times(self.judged.iter().copied().filter(|step| *step < first).collect())?;
+        let during = times(self.judged.iter().copied().filter(|step| (first..=last).contains(step)).collect())?;
+        (signal.pattern == Pattern::Onset).then(|| stats::mean(during) - stats::median(before))
     }
 
     /// With few of the ranks seen, a difference between them says little about who holds the job up.

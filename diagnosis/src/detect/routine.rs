@@ -28,7 +28,7 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
         (Routine::Checkpoint, Excuse::Checkpoint),
     ] {
         let in_cell = |cell: &Cell| {
-            let shares = cell.routines.iter().filter(|share| job.names.meaning(share.name).routine == Some(routine));
+            let shares = cell.asides.iter().filter(|share| job.names.meaning(share.name).routine == Some(routine));
             stats::max(shares.map(|share| share.time).chain([0.0]))
         };
         let spent: Vec<f64> = (0..times.len()).map(|step| stats::max(job.cells_of_step(step).map(in_cell))).collect();
@@ -47,8 +47,12 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
             }
         }
     }
-    excuses[..warm_up_steps(times)].iter_mut().for_each(|excuse| *excuse = excuse.or(Some(Excuse::WarmUp)));
-    if job.is_timed && times.len() > 4 && job.cells_of_step(0).all(|cell| cell.recorded.is_none()) {
+    let is_cut_short = job.is_timed && times.len() > 4 && job.cells_of_step(0).all(|cell| cell.recorded.is_none());
+    // A first step that lacks its start may have been slow without looking so.
+    let after_the_first = if is_cut_short { warm_up_steps(&times[1..]) } else { 0 };
+    let warm_up = if after_the_first > 0 { after_the_first + 1 } else { warm_up_steps(times) };
+    excuses[..warm_up].iter_mut().for_each(|excuse| *excuse = excuse.or(Some(Excuse::WarmUp)));
+    if is_cut_short {
         excuses[0] = excuses[0].or(Some(Excuse::CutShort));
     }
     excuses

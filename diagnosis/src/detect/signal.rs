@@ -47,6 +47,8 @@ pub(crate) struct Signal {
     pub(crate) ratio: f64,
     /// Nanoseconds too many, on one culprit in one of the steps.
     pub(crate) excess: f64,
+    /// For a fault with an onset, by how much the steps grew then.
+    pub(crate) growth: Option<f64>,
     /// Whether it is measured against the peers, rather than against other steps.
     pub(crate) is_against_peers: bool,
     pub(crate) weight: Weight,
@@ -77,6 +79,7 @@ impl Signal {
             names: Vec::new(),
             ratio: 1.0,
             excess: 0.0,
+            growth: None,
             is_against_peers: true,
             weight: Weight::ByCost,
             fixes: Vec::new(),
@@ -84,19 +87,28 @@ impl Signal {
         }
     }
 
-    /// Takes in another symptom of the same fault.
-    pub(super) fn absorb(&mut self, other: Signal) {
+    /// Symptoms of one fault as one signal.
+    pub(super) fn joined(signals: impl IntoIterator<Item = Signal>) -> Option<Signal> {
+        let mut signal = signals.into_iter().reduce(|mut sum, other| {
+            sum.absorb(other);
+            sum
+        })?;
+        for list in [&mut signal.ranks, &mut signal.steps] {
+            list.sort_unstable();
+            list.dedup();
+        }
+        Some(signal)
+    }
+
+    fn absorb(&mut self, other: Signal) {
         let share = other.fixes.len() as f64 / (self.fixes.len() + other.fixes.len()).max(1) as f64;
         self.ratio += (other.ratio - self.ratio) * share;
         self.excess += (other.excess - self.excess) * share;
         self.weight = self.weight.max(other.weight);
         self.fixes.extend(other.fixes);
         self.handovers.extend(other.handovers);
-        for (own, theirs) in [(&mut self.ranks, other.ranks), (&mut self.steps, other.steps)] {
-            own.extend(theirs);
-            own.sort_unstable();
-            own.dedup();
-        }
+        self.ranks.extend(other.ranks);
+        self.steps.extend(other.steps);
         for name in other.names {
             if self.names.len() < super::breakdown::NAMES_KEPT && self.names.iter().all(|known| known.0 != name.0) {
                 self.names.push(name);
@@ -116,7 +128,9 @@ impl Signal {
         let is_within = |inner: &[usize], outer: &[usize]| inner.iter().all(|item| outer.binary_search(item).is_ok());
         let is_same = later.fault == self.fault && !later.ranks.is_empty() && is_within(&later.ranks, &self.ranks);
         let is_vague = later.fault == Fault::Unexplained || (later.names.is_empty() && later.ranks.is_empty());
-        let is_wider = later.fault == self.fault && (later.ranks.is_empty() || is_within(&self.ranks, &later.ranks));
+        let is_wider = later.fault == self.fault
+            && self.fault == Fault::SlowTransfer
+            && (later.ranks.is_empty() || is_within(&self.ranks, &later.ranks));
         let is_smaller = later.excess < self.excess;
         let begins_with_it = self.pattern != Pattern::Persistent
             && self.coincides_with(later)
@@ -137,14 +151,14 @@ impl Signal {
 
 /// Joins the signals that `is_same_fault` pairs.
 pub(super) fn merged(signals: Vec<Signal>, is_same_fault: impl Fn(&Signal, &Signal) -> bool) -> Vec<Signal> {
-    let mut faults: Vec<Signal> = Vec::new();
+    let mut faults: Vec<Vec<Signal>> = Vec::new();
     for signal in signals {
-        match faults.iter_mut().find(|fault| fault.fault == signal.fault && is_same_fault(fault, &signal)) {
-            Some(fault) => fault.absorb(signal),
-            None => faults.push(signal),
+        match faults.iter_mut().find(|fault| fault[0].fault == signal.fault && is_same_fault(&fault[0], &signal)) {
+            Some(fault) => fault.push(signal),
+            None => faults.push(vec![signal]),
         }
     }
-    faults
+    faults.into_iter().filter_map(Signal::joined).collect()
 }
 
 /// Ranks that are slow over the same steps, and by about as much, have one fault: a node's, say.

@@ -2,7 +2,7 @@
 
 use super::blame::{self, Blame, Contrast};
 use super::shifts::names_a_chore;
-use super::signal::{self, Fault, Signal, Weight};
+use super::signal::{Fault, Signal, Weight};
 use super::{Case, Excuse};
 use crate::report::Pattern;
 use crate::stats;
@@ -12,9 +12,6 @@ const REACH: usize = 8;
 const LEAST_EXCESS: f64 = 0.08;
 /// A step this many times as long as its neighbours is a finding whatever it costs.
 const GRAVE_RATIO: f64 = 3.0;
-/// Only the worst steps are explained one by one, which bounds the work on a very noisy job.
-const MOST_EXPLAINED: usize = 2000;
-
 struct Spike {
     ratio: f64,
     signal: Signal,
@@ -58,7 +55,7 @@ pub(super) fn spikes(case: &mut Case) -> (Vec<Signal>, Vec<usize>) {
         };
         let (kept, dropped): (Vec<Spike>, Vec<Spike>) = spikes.into_iter().partition(counts);
         blips.extend(dropped.iter().map(|spike| spike.signal.steps[0]));
-        signals.extend(signal::merged(kept.into_iter().map(|spike| spike.signal).collect(), |_, _| true));
+        signals.extend(Signal::joined(kept.into_iter().map(|spike| spike.signal)));
     }
     for signal in &mut signals {
         blame::forget_if_all_alike(case, signal);
@@ -77,8 +74,7 @@ pub(super) fn spikes(case: &mut Case) -> (Vec<Signal>, Vec<usize>) {
 
 /// How much longer than its neighbours a step has to be. The better it is explained, the less it takes.
 fn least_ratio(case: &Case, signal: &Signal, repeats: usize) -> f64 {
-    let (is_on_host, has_culprit) =
-        (case.job.depth.is_on_host(), (1..case.job.ranks.len()).contains(&signal.ranks.len()));
+    let (is_on_host, has_culprit) = (case.job.runs_on_cpus(), (1..case.job.ranks.len()).contains(&signal.ranks.len()));
     match signal.fault {
         Fault::LateHost if names_a_chore(case, signal) => match (repeats, is_on_host) {
             (2.., _) => 1.0 + LEAST_EXCESS,
@@ -113,11 +109,7 @@ fn explained_spikes(case: &Case) -> Vec<Spike> {
     let noise = (stats::quantile(ratios.iter().copied(), 0.4) - stats::quantile(ratios.iter().copied(), 0.1)) / 1.03;
     let least = (1.0 + LEAST_EXCESS.max(6.0 * noise)).min(GRAVE_RATIO);
 
-    let mut positions: Vec<usize> = (0..judged.len()).filter(|&position| ratios[position] >= least).collect();
-    positions.sort_by(|&a, &b| ratios[b].total_cmp(&ratios[a]));
-    positions.truncate(MOST_EXPLAINED);
-    positions.sort_unstable();
-    let explain = |&position: &usize| {
+    let explain = |position: usize| {
         let is_calm = |step: &usize| judged.binary_search(step).is_ok_and(|position| ratios[position] < least);
         let normal: Vec<usize> = around(position).iter().copied().filter(is_calm).collect();
         let slow = &judged[position..=position];
@@ -131,5 +123,5 @@ fn explained_spikes(case: &Case) -> Vec<Spike> {
         }
         ratio.is_finite().then_some(Spike { ratio, signal })
     };
-    positions.iter().filter_map(explain).collect()
+    (0..judged.len()).filter(|&position| ratios[position] >= least).filter_map(explain).collect()
 }

@@ -1,6 +1,6 @@
 //! Transfer times, sorted into series that can be compared.
 
-use crate::job::{Basis, Job, Op, OrderedMap, group_by};
+use crate::job::{Basis, Job, Match, Op, OrderedMap, group_by};
 use crate::names::Name;
 use crate::stats;
 
@@ -14,6 +14,14 @@ pub(super) struct Family {
     group: Option<(usize, usize, usize)>,
     /// Without a recorded group or payload, the stream is all that tells one use of a name from another.
     stream: Option<i32>,
+    /// An all-to-all within a stage runs under the same name as a send between two.
+    crosses_stages: bool,
+}
+
+impl Family {
+    pub(super) fn is_inferred(&self) -> bool {
+        self.group.is_none()
+    }
 }
 
 /// The exchanges of one family on one rank, or for sends, on one link.
@@ -21,6 +29,7 @@ pub(super) struct Channel {
     pub(super) rank: usize,
     /// Its matches, each with its step and its transfer time, scaled to the middle of its size class.
     pub(super) samples: Vec<Sample>,
+    pub(super) calls_per_step: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -39,17 +48,20 @@ impl Transfers {
         let hosts_spanned = |ops: &[usize]| {
             ops.iter().map(|&op| job.ranks[job.ops[op].rank].host).collect::<foldhash::HashSet<_>>().len()
         };
-        let of_match = |matched: &crate::job::Match| {
-            (hosts_spanned(&matched.ops), matched.ops.iter().filter_map(|&op| job.ops[op].bytes).max())
+        let crosses_stages = |ops: &[usize]| {
+            ops.iter().any(|&op| job.ranks[job.ops[op].rank].stage != job.ranks[job.ops[ops[0]].rank].stage)
         };
-        let facts: Vec<(usize, Option<i64>)> = job.matches.iter().map(of_match).collect();
+        let bytes = |ops: &[usize]| ops.iter().filter_map(|&op| job.ops[op].bytes).max();
+        let of_match =
+            |matched: &Match| (hosts_spanned(&matched.ops), crosses_stages(&matched.ops), bytes(&matched.ops));
+        let facts: Vec<(usize, bool, Option<i64>)> = job.matches.iter().map(of_match).collect();
 
         let mut families: OrderedMap<Family, Vec<Channel>> = OrderedMap::default();
         for (rank, ops) in job.ranks.iter().map(|rank| &job.ops[rank.ops.clone()]).enumerate() {
             let mut groups_of_name: OrderedMap<Name, OrderedMap<Option<Name>, ()>> = OrderedMap::default();
             let mut channels: OrderedMap<(Family, Option<usize>), Vec<Sample>> = OrderedMap::default();
             for (op, index) in ops.iter().filter_map(|op| Some((op, op.matched?))) {
-                let (matched, (hosts, bytes)) = (&job.matches[index], facts[index]);
+                let (matched, (hosts, crosses_stages, bytes)) = (&job.matches[index], facts[index]);
                 let bytes = bytes.filter(|bytes| *bytes > 0);
                 let nth_group =
                     groups_of_name.entry(op.name).or_default().insert_full(op.comm.filter(|_| !op.is_p2p), ()).0;
@@ -62,13 +74,16 @@ impl Transfers {
                         nth_group,
                     )),
                     stream: (matched.basis == Basis::EndTime && !op.is_p2p).then_some(op.stream),
+                    crosses_stages,
                 };
                 let scale = bytes.map_or(1.0, |bytes| 1.5 * (1u64 << bytes.ilog2()) as f64 / bytes as f64);
                 let sample = Sample { matched: index, step: op.step, time: matched.transfer * scale };
                 channels.entry((family, other_end(job, op, &matched.ops))).or_default().push(sample);
             }
             for ((family, _), samples) in channels {
-                families.entry(family).or_default().push(Channel { rank, samples });
+                let calls_per_step =
+                    stats::median(samples.chunk_by(|a, b| a.step == b.step).map(|step| step.len() as f64));
+                families.entry(family).or_default().push(Channel { rank, samples, calls_per_step });
             }
         }
         if job.may_lack_ranks() {
@@ -80,7 +95,9 @@ impl Transfers {
 
 /// A member that was not recorded may have been late, and that would look just like a slow transfer.
 fn keep_whole_groups(job: &Job, families: &mut OrderedMap<Family, Vec<Channel>>) {
-    let purpose = |family: &Family| (family.name, family.size_class, family.stream, family.group.map(|(.., nth)| nth));
+    let purpose = |family: &Family| {
+        (family.name, family.size_class, family.stream, family.crosses_stages, family.group.map(|(.., nth)| nth))
+    };
     let size = |sample: &Sample| job.matches[sample.matched].ops.len();
     let usual_size = |channel: &Channel| stats::mode(channel.samples.iter().map(size));
     let sizes = group_by(
@@ -112,9 +129,5 @@ impl Channel {
             (*time, *count) = (*time + sample.time * scales[sample.matched], *count + 1.0);
         }
         sums.into_iter().map(|(time, count)| time / count).collect()
-    }
-
-    pub(super) fn calls_per_step(&self) -> f64 {
-        stats::median(self.samples.chunk_by(|a, b| a.step == b.step).map(|step| step.len() as f64))
     }
 }

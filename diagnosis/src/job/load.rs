@@ -14,8 +14,9 @@ use crate::stats;
 /// What a job is called when its events do not say.
 const UNNAMED_JOB: &str = "job";
 
-/// The ranks by steps of one job are held as a full grid, which must fit in memory.
-const MAX_CELLS: usize = 200_000_000;
+/// A job is held as a full grid of ranks by steps, so a large one must not be nearly empty.
+const MOST_EMPTY_CELLS: usize = 1_000_000;
+const MOST_EMPTY_PER_RECORDED: usize = 20;
 
 #[derive(Default)]
 struct RankRows {
@@ -85,7 +86,7 @@ impl Loader {
                     }
                     Part::Work => cell.work.extend(share),
                     Part::Stall => cell.stalls.extend(share),
-                    Part::Routine => cell.routines.extend(share),
+                    Part::Aside => cell.asides.extend(share),
                     Part::Gap => cell.longest_gap = Some(Gap { length: duration, after: name, before: detail }),
                     Part::Piece => {
                         let microbatch = microbatch.get(row).map(|microbatch| microbatch as i32);
@@ -126,8 +127,14 @@ impl Loader {
             self.rows = 0;
         }
         share_unranked_steps(&mut rows);
-        let world_size = rows.values().filter_map(|rank| rank.world_size).max();
-        let size = world_size.max(rows.keys().next_back().copied().flatten().map(|last| last.saturating_add(1)));
+        let least_size = rows.keys().next_back().copied().flatten().map(|last| last.saturating_add(1));
+        // A size that the ranks themselves disprove is as good as none.
+        let world_size = rows
+            .values()
+            .filter_map(|rank| rank.world_size)
+            .max()
+            .filter(|size| *size >= least_size.unwrap_or(1).max(1));
+        let size = world_size.or(least_size);
         for (number, rank) in &mut rows {
             drop_partial_steps(rank);
             if let Some((host, device)) = number.and_then(|number| hosts.place_of(number, size.unwrap_or(1))) {
@@ -158,10 +165,11 @@ fn assemble<'a>(name: &str, mut rows: JobRows, world_size: Option<i64>, names: &
     let mut steps: Vec<i64> = rows.values().flat_map(|rank| rank.cells.keys().copied()).collect();
     steps.sort_unstable();
     steps.dedup();
-    if rows.len().saturating_mul(steps.len()) > MAX_CELLS {
-        let size = format!("{} ranks by {} steps", rows.len(), steps.len());
+    let recorded: usize = rows.values().map(|rank| rank.cells.len()).sum();
+    if rows.len().saturating_mul(steps.len()) > MOST_EMPTY_CELLS.max(MOST_EMPTY_PER_RECORDED * recorded) {
+        let size = format!("{} ranks and {} steps, but only {recorded} pairs of them", rows.len(), steps.len());
         return Err(Error::other(format!(
-            "job `{name}` has {size}, more than {MAX_CELLS} in all; diagnose a range of steps"
+            "job `{name}` has {size}; ranks have to number their steps alike to be compared"
         )));
     }
 
@@ -205,7 +213,7 @@ fn share_unranked_steps(rows: &mut JobRows) {
     for rank in rows.values_mut().filter(|rank| rank.origin.is_none()) {
         for (step, whole) in &unranked.cells {
             let cell = rank.cells.entry(*step).or_default();
-            cell.routines.extend(&whole.routines);
+            cell.asides.extend(&whole.asides);
             if cell.recorded.is_none() {
                 cell.idle += (whole.length - cell.length).max(0.0);
                 (cell.length, cell.recorded) = (whole.length, whole.recorded);
@@ -220,7 +228,7 @@ fn drop_partial_steps(rank: &mut RankRows) {
         return;
     }
     let usual_calls = stats::quantile(rank.cells.values().map(|cell| cell.calls()), 0.6);
-    let is_partial = |cell: &Cell| cell.calls() < 0.7 * usual_calls && cell.routines.is_empty();
+    let is_partial = |cell: &Cell| cell.calls() < 0.7 * usual_calls;
     if let Some(last) = rank.cells.last_entry().filter(|last| is_partial(last.get())) {
         last.remove();
     }

@@ -62,7 +62,7 @@ pub(crate) struct Cell {
     pub(crate) transfer: f64,
     pub(crate) work: Vec<Share>,
     pub(crate) stalls: Vec<Share>,
-    pub(crate) routines: Vec<Share>,
+    pub(crate) asides: Vec<Share>,
     pub(crate) pieces: Vec<Piece>,
     pub(crate) longest_gap: Option<Gap>,
 }
@@ -228,6 +228,13 @@ impl Job<'_> {
 
     pub(crate) fn lacks_ranks(&self) -> bool {
         self.ranks.len() < self.size()
+    }
+
+    /// Whether the work runs on CPUs, whose scheduler adds noise that a device does not have.
+    pub(crate) fn runs_on_cpus(&self) -> bool {
+        self.depth.is_on_host()
+            || (!self.depth.sees_work()
+                && self.ops.first().is_some_and(|op| self.names.text(op.name).starts_with("gloo")))
     }
 
     /// Whether the waiting is recorded. In a pipeline, that takes the sends between its stages.

@@ -78,7 +78,7 @@ fn from_stagger(job: &Job) -> Option<Vec<Option<i64>>> {
     let ends: Vec<f64> = ranks.clone().map(|rank| -typical_moment(job, rank, passes_end)).collect();
     let blocks =
         |stages: usize| job.ranks.iter().map(move |rank| rank.number.map(|number| number / (size / stages) as i64));
-    let rises = |moments: &[f64], stages: usize| {
+    let rises = |moments: &[f64], stages: usize, clearance: f64| {
         let blocks = group_by(blocks(stages).zip(moments.iter().copied()));
         let levels: Vec<f64> = blocks.values().map(|block| stats::median(block.iter().copied())).collect();
         let least_rise = stats::min(levels.windows(2).map(|pair| pair[1] - pair[0]));
@@ -87,11 +87,13 @@ fn from_stagger(job: &Job) -> Option<Vec<Option<i64>>> {
                 .values()
                 .map(|block| stats::quantile(block.iter().copied(), 0.4) - stats::min(block.iter().copied())),
         );
-        blocks.len() == stages && least_rise > LEAST_STAGGER.max(3.0 * within)
+        blocks.len() == stages && least_rise > LEAST_STAGGER.max(clearance * within)
     };
     // A late host also begins later, but does not end sooner.
     let fits = |&stages: &usize| {
-        size.is_multiple_of(stages) && rises(&begins, stages) && (rises(&ends, stages) || has_sends && ends[0].is_nan())
+        size.is_multiple_of(stages)
+            && rises(&begins, stages, 3.0)
+            && (rises(&ends, stages, 0.0) || has_sends && ends[0].is_nan())
     };
     (2..=size.min(MOST_STAGES)).rev().filter(|_| job.is_timed).find(fits).map(|stages| blocks(stages).collect())
 }

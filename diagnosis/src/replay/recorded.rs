@@ -11,6 +11,8 @@ use crate::stats;
 
 /// What starts this close to the end of an operation was waiting for it.
 const HANDOVER_NS: f64 = 50e3;
+/// A thread may take this long to go on after what it waited for.
+const WAKING_NS: f64 = 500e3;
 /// Times that are meant to be equal differ by rounding.
 const SAME_MOMENT_NS: f64 = 1.0;
 
@@ -85,6 +87,7 @@ impl Recorded {
         for tasks in &self.tasks.cells {
             let Some(cell) = job.cell(tasks.rank, tasks.step) else { continue };
             for ((&task, piece), length) in tasks.pieces.iter().zip(&cell.pieces).zip(remedy.piece_lengths(
+                job,
                 tasks.rank,
                 tasks.step,
                 cell,
@@ -164,10 +167,11 @@ impl Builder {
                 false => self.dependencies.wait(task, self.tasks.ops[op].1),
             }
         }
+        let least_unexplained = if waited_until > since { WAKING_NS.max(0.3 * (moment - since)) } else { HANDOVER_NS };
         // It may go on before the operation that held it up has quite ended.
         let next_to_end = progress.pending.iter().copied().min_by(|&a, &b| ops[a].end().total_cmp(&ops[b].end()));
         if let Some(op) =
-            next_to_end.filter(|&op| moment - waited_until > HANDOVER_NS && ops[op].start < moment - HANDOVER_NS)
+            next_to_end.filter(|&op| moment - waited_until > least_unexplained && ops[op].start < moment - HANDOVER_NS)
         {
             let nearly_ended = self.task(moment, Some(self.tasks.ops[op].1));
             self.dependencies.wait(task, nearly_ended);
@@ -184,9 +188,13 @@ impl Builder {
                 |earlier: &usize| ops[*earlier].start < op.start && ops[*earlier].end() <= op.start + 0.2 * HANDOVER_NS;
             let on_stream = progress.last_on_stream.insert(op.stream, index).filter(has_ended);
             let own_until = progress.own.map_or(f64::MIN, |own| self.moments[own as usize]);
-            let while_blocked = progress.pending.iter().rev().take(8).copied().filter(|earlier| {
-                has_ended(earlier) && ops[*earlier].end() > own_until.max(op.start - 10.0 * HANDOVER_NS)
-            });
+            let while_blocked = progress
+                .pending
+                .iter()
+                .rev()
+                .take(8)
+                .copied()
+                .filter(|earlier| has_ended(earlier) && ops[*earlier].end() > own_until.max(op.start - WAKING_NS));
             for earlier in while_blocked.chain(on_stream) {
                 self.dependencies.wait(start, self.tasks.ops[earlier].1);
             }

@@ -84,8 +84,8 @@ impl Remedy {
     }
 
     /// How long each piece of a cell takes. Hidden waits are left out: the replay finds out who waits.
-    pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell, shapes: &Shapes) -> Vec<f64> {
-        let work = self.shapes.get(&(rank, step)).and_then(|shape| shapes.reshaped(rank, cell, *shape));
+    pub(super) fn piece_lengths(&self, job: &Job, rank: usize, step: usize, cell: &Cell, shapes: &Shapes) -> Vec<f64> {
+        let work = self.shapes.get(&(rank, step)).and_then(|shape| shapes.reshaped(job, rank, cell, *shape));
         let work = work.unwrap_or_else(|| cell.pieces.iter().map(|piece| piece.busy).collect());
         let scale = self.work(rank, step, cell) / cell.busy.max(1.0);
         let ceiling = idle_ceiling(&cell.pieces, self.idle_cut[rank][step]);

@@ -8,6 +8,8 @@ use std::rc::Rc;
 use crate::job::{Cell, Job, Piece};
 use crate::stats;
 
+/// Recorded times of an exchange and the work beside it can overlap by this much.
+const ROUNDING_NS: f64 = 20e3;
 const MOST_CELLS: usize = 256;
 
 /// Stretches whose usual shares are this close to the next are the same pass of different microbatches.
@@ -36,8 +38,9 @@ impl Shapes {
     }
 
     /// The work of each piece, with the same total in that shape; `None` if the step blocks more or less often.
-    pub(super) fn reshaped(&self, rank: usize, cell: &Cell, shape: Shape) -> Option<Vec<f64>> {
-        let (shares, (stretch_of_piece, work)) = (&self.0[rank][usize::from(shape == Shape::Even)], stretches(cell));
+    pub(super) fn reshaped(&self, job: &Job, rank: usize, cell: &Cell, shape: Shape) -> Option<Vec<f64>> {
+        let (shares, (stretch_of_piece, work)) =
+            (&self.0[rank][usize::from(shape == Shape::Even)], stretches(job, rank, cell));
         let total = stats::sum(shares.iter().copied());
         let scaled =
             |(stretch, piece): (usize, &Piece)| piece.busy / work[stretch] * cell.busy * shares[stretch] / total;
@@ -58,11 +61,12 @@ fn evened(mut shares: Vec<f64>) -> Vec<f64> {
 
 /// From the lighter half of the steps, since the faults are in the heavier one.
 fn usual_among(job: &Job, peers: &[usize]) -> Vec<f64> {
-    let mut cells: Vec<&Cell> =
-        peers.iter().flat_map(|&rank| job.ranks[rank].cells.iter().flatten()).map(Box::as_ref).collect();
-    let middle = stats::median(cells.iter().map(|cell| cell.busy));
-    cells.retain(|cell| cell.busy <= 1.05 * middle);
-    let shares = |cell: &&Cell| stretches(cell).1.iter().map(|work| work / cell.busy).collect();
+    let of_rank = |&rank: &usize| job.ranks[rank].cells.iter().flatten().map(move |cell| (rank, cell.as_ref()));
+    let mut cells: Vec<(usize, &Cell)> = peers.iter().flat_map(of_rank).collect();
+    let middle = stats::median(cells.iter().map(|(_, cell)| cell.busy));
+    cells.retain(|(_, cell)| cell.busy <= 1.05 * middle);
+    let shares =
+        |&(rank, cell): &(usize, &Cell)| stretches(job, rank, cell).1.iter().map(|work| work / cell.busy).collect();
     let samples: Vec<Vec<f64>> = cells.iter().step_by(cells.len().div_ceil(MOST_CELLS).max(1)).map(shares).collect();
     let count = stats::mode(samples.iter().map(Vec::len)).unwrap_or(0);
     let median = |stretch: usize| {
@@ -72,15 +76,19 @@ fn usual_among(job: &Job, peers: &[usize]) -> Vec<f64> {
 }
 
 /// The stretch of each piece, and the work of each stretch. One ends where the rank blocks, or turns to another microbatch.
-fn stretches(cell: &Cell) -> (Vec<usize>, Vec<f64>) {
+fn stretches(job: &Job, rank: usize, cell: &Cell) -> (Vec<usize>, Vec<f64>) {
+    // Waiting for an exchange that began behind earlier work comes and goes, so only whole exchanges count.
+    let ops = &job.ops[job.ranks[rank].ops.clone()];
+    let holds_an_exchange = |from: f64, to: f64| {
+        let later = ops[ops.partition_point(|op| op.start < from - ROUNDING_NS)..].iter();
+        later.take_while(|op| op.start < to).any(|op| op.end() <= to + ROUNDING_NS)
+    };
     let mut work = vec![0.0];
-    let (mut end, mut microbatch, mut has_blocked) = (cell.start, None, false);
+    let (mut end, mut microbatch) = (cell.start, None);
     let stretch_of = |piece: &Piece| {
-        has_blocked |= piece.start > end + 1.0;
-        end = piece.end();
         if piece.busy > 0.0 {
-            let is_new = std::mem::take(&mut has_blocked)
-                | (std::mem::replace(&mut microbatch, piece.microbatch) != piece.microbatch);
+            let has_blocked = holds_an_exchange(std::mem::replace(&mut end, piece.end()), piece.start);
+            let is_new = std::mem::replace(&mut microbatch, piece.microbatch) != piece.microbatch || has_blocked;
             if is_new && work[work.len() - 1] > 0.0 {
                 work.push(0.0);
             }

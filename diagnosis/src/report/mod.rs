@@ -4,6 +4,8 @@ mod text;
 
 use serde::{Deserialize, Serialize};
 
+use crate::spelled::spelled;
+
 /// The version of the JSON form. Fields may be added without changing it.
 const FORMAT_VERSION: u32 = 1;
 
@@ -43,30 +45,9 @@ impl Report {
     }
 }
 
-/// Declares a public enum that is written as these words, in JSON, in SQL and in text.
-macro_rules! words {
-    ($(#[$doc:meta])* enum $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$about])* #[serde(rename = $word)] $variant,)*
-        }
-
-        impl $name {
-            /// Its spelling in JSON and SQL.
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)*
-                }
-            }
-        }
-    };
-}
-
-words! {
+spelled! {
     /// The answer in one word.
-    enum Verdict {
+    pub enum Verdict {
         /// No fault, and enough was recorded to say so.
         Healthy = "healthy",
         /// No fault was found, but too few ranks or steps were recorded to rule one out.
@@ -76,9 +57,9 @@ words! {
     }
 }
 
-words! {
+spelled! {
     /// Why a job is slow.
-    enum Cause {
+    pub enum Cause {
         /// A device takes longer over the same work.
         Compute = "compute",
         /// Transfers are slow once all members have arrived.
@@ -96,9 +77,9 @@ words! {
     }
 }
 
-words! {
+spelled! {
     /// How a fault lies in time.
-    enum Pattern {
+    pub enum Pattern {
         /// From the first recorded step.
         Persistent = "persistent",
         /// From a later step.

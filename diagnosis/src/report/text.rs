@@ -60,7 +60,7 @@ fn outline(job: &JobSummary) -> String {
     parts.extend(
         job.slowdown
             .filter(|slowdown| *slowdown >= 1.005)
-            .map(|slowdown| format!("{slowdown:.2}x as long as it need take")),
+            .map(|slowdown| format!("{slowdown:.2}x its time without faults")),
     );
     format!("{} ({})", parts.join(", "), job.job)
 }

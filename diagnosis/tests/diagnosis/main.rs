@@ -1,5 +1,6 @@
 //! The diagnosis crate, through its public API.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
+mod faults;
 mod schedule;
 mod simulate;

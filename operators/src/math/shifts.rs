@@ -112,9 +112,12 @@ fn levels(values: &[f64], ratio: f64) -> Vec<Level> {
     let logs: Vec<f64> = calm.iter().map(|&index| values[index].ln()).collect();
     // The floor keeps a series without noise from being cut at every wiggle.
     let noise = noise(&logs).max(ratio.ln() / 10.0);
-    let stretches = segments(&logs, (CUT_SIGMAS * noise).powi(2)).into_iter();
+    let stretches = segments(&logs, (CUT_SIGMAS * noise).powi(2));
+    // A level that is noisier than the rest of the series is cut into scraps, which together may be steady.
+    let joined =
+        stretches.chunk_by(|a, b| a.len().max(b.len()) < MIN_POINTS).map(|run| run[0].start..run[run.len() - 1].end);
     let mut levels: Vec<Level> =
-        stretches.map(|range| Level::new(values, calm[range].to_vec())).filter(Level::is_steady).collect();
+        joined.map(|range| Level::new(values, calm[range].to_vec())).filter(Level::is_steady).collect();
 
     let gap = |levels: &[Level], next: usize| levels[next - 1].ratio_to(&levels[next]);
     while let Some(next) = (1..levels.len()).min_by(|&a, &b| gap(&levels, a).total_cmp(&gap(&levels, b)))

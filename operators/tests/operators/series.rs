@@ -26,6 +26,15 @@ fn several_shifts_are_found_exactly() {
 }
 
 #[test]
+fn a_level_that_is_far_noisier_than_the_one_before_is_still_a_level() {
+    for seed in 0..20 {
+        let values = [levels(seed, 0.0005, &[(10.0, 20)]), levels(seed, 0.03, &[(20.0, 12)])].concat();
+        let shifts = run(ChangePoint::default().ratio(1.04), &series(&values));
+        assert_eq!(whole(&shifts, "onset").first(), Some(&20), "seed {seed}");
+    }
+}
+
+#[test]
 fn a_slow_stretch_of_five_points_or_more_is_a_rise_and_a_fall() {
     for (start, length) in (5..300).step_by(13).flat_map(|start| [5, 12, 70].map(|length| (start, length))) {
         let values = levels(start as u64, 0.02, &[(10.0, start), (20.0, length), (10.0, 60)]);

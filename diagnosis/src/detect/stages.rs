@@ -1,0 +1,108 @@
+//! Pipeline stages against each other. They run different kernels, so only their totals can be compared.
+
+use super::breakdown::{self, Of, WorkDifference};
+use super::episode::{self, Bar, Episode, at_first};
+use super::signal::{self, Fault, Signal, Weight};
+use super::{Case, compute};
+use crate::activity::row::Depth;
+use crate::job::Grid;
+use crate::replay::Fix;
+use crate::report::Pattern;
+use crate::stats;
+
+const LEAST_EXCESS: f64 = 0.13;
+/// A last stage this long is a finding whatever it seems to cost. Its extra work, the loss, sits in one place
+/// of each microbatch, and the replay, which takes it off evenly, saves too little.
+const GRAVE_RATIO: f64 = 1.3;
+
+/// Each stage's mean work in each step; nothing if the job is no pipeline, or its work cannot be known.
+fn work_of_stages(case: &Case, work: &Grid) -> Vec<Vec<f64>> {
+    let job = case.job;
+    let is_pipeline = job.peers.len() > 1 && job.ranks.iter().all(|rank| rank.stage.is_some());
+    // Without times, sends that overlap cannot be told from the work that they leave.
+    let knows_work = job.depth.sees_work() || (job.depth == Depth::Collectives && job.is_timed);
+    let series = |peers: &Vec<usize>| (0..job.steps.len()).map(|step| stats::mean(work.across(peers, step))).collect();
+    job.peers.iter().filter(|_| is_pipeline && knows_work && case.judged.len() >= 2).map(series).collect()
+}
+
+/// In each step: what is normal among the stages, and each stage's excess over that.
+fn compared(stages: &[Vec<f64>], tolerance: f64) -> (Vec<f64>, Vec<Vec<f64>>) {
+    let steps = 0..stages.first().map_or(0, Vec::len);
+    let normal: Vec<f64> =
+        steps.map(|step| stats::normal(stages.iter().map(|stage| stage[step]), |work| tolerance * work)).collect();
+    let excess = |stage: &Vec<f64>| std::iter::zip(stage, &normal).map(|(work, normal)| work / normal - 1.0).collect();
+    let excess = stages.iter().map(excess).collect();
+    (normal, excess)
+}
+
+fn scaled_down(ranks: &[usize], steps: &[usize], level: f64) -> Vec<Fix> {
+    ranks
+        .iter()
+        .flat_map(|&rank| steps.iter().map(move |&step| Fix::ScaleWork { rank, step, by: 1.0 / (1.0 + level) }))
+        .collect()
+}
+
+/// A stage that grows long from some step on has not been given more layers: its devices have slowed.
+/// All stages get the same batches, so this shows even where those differ from step to step.
+pub(super) fn slowing_stages(case: &Case) -> Vec<Signal> {
+    let relative = |stage: Vec<f64>| stage.iter().map(|work| work / at_first(&stage)).collect();
+    let stages: Vec<Vec<f64>> = work_of_stages(case, &case.work()).into_iter().map(relative).collect();
+    let (_, excess) = compared(&stages, 0.04);
+    let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: compute::LEAST_CALL_RATIO - 1.0 };
+    let slowing = |((peers, stage), excess): ((&Vec<usize>, &Vec<f64>), &Vec<f64>)| {
+        let Episode { steps, level, pattern } =
+            episode::find(excess, bar).filter(|episode| episode.pattern == Pattern::Onset)?;
+        let before: Vec<usize> = (0..steps[0]).collect();
+        let mean = |steps: &[usize]| stats::mean(steps.iter().map(|&step| stage[step]));
+        let profile = |steps: &[usize]| breakdown::profile(case, peers, steps, Of::Work);
+        let (slow, normal) = (profile(&steps), profile(&before));
+        let difference = WorkDifference::between(case, &slow, &normal, 1.0);
+        // It also stands out if the others have become faster.
+        (case.job.depth.sees_work() && mean(&steps) >= (1.0 + level / 3.0) * mean(&before)).then(|| Signal {
+            ratio: 1.0 + level,
+            excess: level * stats::sum(normal.values().map(|typical| typical.time)),
+            fixes: scaled_down(peers, &steps, level),
+            is_against_peers: false,
+            names: difference.names.clone(),
+            ..Signal::new(difference.fault(), peers.clone(), steps, pattern)
+        })
+    };
+    signal::merged(
+        std::iter::zip(&case.job.peers, &stages).zip(&excess).filter_map(slowing).collect(),
+        signal::are_alike,
+    )
+}
+
+/// Stages with more work than the others, from the first step on.
+pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
+    let (normal, excess) = compared(&work_of_stages(case, &case.work()), 0.1);
+    let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: LEAST_EXCESS };
+    let steps: Vec<usize> = (0..case.job.steps.len()).collect();
+    let mut signal = Signal::new(Fault::LongStage, Vec::new(), steps, Pattern::Persistent);
+    let mut others = Vec::new();
+    for (peers, excess) in std::iter::zip(&case.job.peers, &excess) {
+        match episode::find(excess, bar).filter(|_| at_first(excess) >= LEAST_EXCESS) {
+            Some(Episode { level, .. }) => {
+                signal.ranks.extend(peers);
+                signal.ratio = signal.ratio.max(1.0 + level);
+                signal.fixes.extend(scaled_down(peers, &signal.steps, level));
+            }
+            None => others.extend(peers),
+        }
+    }
+    if signal.ranks.is_empty() {
+        return Vec::new();
+    }
+    signal.ranks.sort_unstable();
+    let includes_the_last = case.job.peers.last().is_some_and(|last| signal.ranks.contains(&last[0]));
+    signal.weight = match (case.job.depth.sees_work(), signal.ratio >= GRAVE_RATIO) {
+        (true, true) if includes_the_last => Weight::Grave,
+        // The time between collectives is only a rough measure of work.
+        (false, false) => Weight::Slight,
+        _ => Weight::ByCost,
+    };
+    let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, Of::Work);
+    signal.names = breakdown::carriers(breakdown::excesses(&profile(&signal.ranks), &profile(&others)));
+    signal.excess = (signal.ratio - 1.0) * stats::median(normal);
+    vec![signal]
+}

@@ -1,0 +1,163 @@
+//! The diagnosis of simulated jobs: each cause, in each layout and at each depth, with nothing extra.
+
+use lagline_core::{Options, Pipeline, Registry, Scan, Settings};
+use lagline_diagnosis::simulate::Simulate;
+use lagline_diagnosis::{Cause, Diagnose, Pattern, Report, Verdict};
+use serde_json::{Value, json};
+
+/// A short job with these options, and these in place of any that it has too.
+fn job(options: &[Value]) -> Options {
+    let base = json!({"seed": 1, "steps": 16, "layers": 2, "data": 4});
+    [&base].into_iter().chain(options).flat_map(|options| options.as_object().unwrap().clone()).collect()
+}
+
+async fn diagnose_with(job: &Options, settings: Settings) -> Report {
+    let mut registry = Registry::new();
+    lagline_diagnosis::register(&mut registry).unwrap();
+    let mut pipeline = Pipeline::with_settings(settings);
+    let events = pipeline.registered_source("events", &registry, "simulate", job, &Scan::default()).unwrap();
+    Diagnose::default().report(pipeline, events).await.unwrap()
+}
+
+/// Asserts one finding for each fault, with its cause, ranks, onset and cost, and no other.
+async fn assert_finds_the_truth(options: &[Value]) -> Report {
+    let job = job(options);
+    let truth = serde_json::from_value::<Simulate>(job.clone().into()).unwrap().truth().unwrap();
+    let report = diagnose_with(&job, Settings::default()).await;
+    let context = format!("{}\n{report}", Value::from(job));
+    assert_eq!(report.findings.len(), truth.faults.len(), "{context}");
+    for fault in &truth.faults {
+        let finding = report.findings.iter().find(|finding| finding.cause == fault.cause).expect(&context);
+        assert_eq!(finding.ranks, fault.ranks.iter().map(|&rank| rank as i64).collect::<Vec<_>>(), "{context}");
+        assert!(finding.first_step.unwrap().abs_diff(fault.first_step as i64) <= 1, "{context}");
+        assert!((finding.cost - fault.cost).abs() <= 0.05, "true cost {}: {context}", fault.cost);
+    }
+    report
+}
+
+fn faults(faults: &[&str]) -> Value {
+    json!({ "faults": faults })
+}
+
+fn layouts() -> [Value; 8] {
+    [
+        json!({}),
+        json!({"overlap": false, "data": 2}),
+        json!({"sharding": "fsdp"}),
+        json!({"tensor": 2, "data": 2, "ranks_per_host": 2, "skew_ms": 8}),
+        json!({"pipeline": 2, "data": 2}),
+        json!({"pipeline": 2, "data": 2, "schedule": "interleaved"}),
+        json!({"expert": 2}),
+        json!({"backend": "gloo"}),
+    ]
+}
+
+/// With and without what names the groups and the stages.
+fn recordings() -> [Value; 2] {
+    [json!({}), json!({"omit": ["groups", "sequence", "stages", "hosts"]})]
+}
+
+#[tokio::test]
+async fn healthy_jobs_have_notes_and_no_finding() {
+    let routines = json!({"warmup": 2, "eval_every": 6, "checkpoint_every": 9});
+    for (layout, recording) in layouts().into_iter().flat_map(|layout| recordings().map(|kept| (layout.clone(), kept)))
+    {
+        let report = assert_finds_the_truth(&[layout, recording, routines.clone()]).await;
+        assert_eq!(report.verdict, Verdict::Healthy);
+        for kind in ["warm_up", "evaluation", "checkpoint"] {
+            assert!(report.notes.iter().any(|note| note.kind == kind), "{kind} in {report}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_slow_rank_is_blamed_in_every_layout_and_not_those_who_wait() {
+    for (layout, recording) in layouts().into_iter().flat_map(|layout| recordings().map(|kept| (layout.clone(), kept)))
+    {
+        assert_finds_the_truth(&[layout.clone(), recording.clone(), faults(&["compute:ranks=1,factor=1.6,from=7"])])
+            .await;
+        assert_finds_the_truth(&[layout, recording, faults(&["loader:ranks=1,ms=80"])]).await;
+    }
+}
+
+#[tokio::test]
+async fn slow_compute_is_found_when_slight_partial_or_on_half_the_job() {
+    for fault in
+        ["compute:ranks=2,factor=1.1", "compute:ranks=2,factor=1.5,part=attention", "compute:ranks=2-3,factor=1.3"]
+    {
+        assert_finds_the_truth(&[faults(&[fault])]).await;
+    }
+}
+
+#[tokio::test]
+async fn slow_transfers_name_the_smallest_group_that_holds_the_fault() {
+    let layout = json!({"tensor": 2, "overlap": false});
+    for fault in ["group:ranks=5,of=tensor,factor=8", "link:ranks=5,factor=8", "link:ranks=5,factor=8,from=8"] {
+        assert_finds_the_truth(&[layout.clone(), faults(&[fault])]).await;
+    }
+}
+
+#[tokio::test]
+async fn rare_stalls_come_with_their_function_and_exact_steps() {
+    let report = assert_finds_the_truth(&[faults(&["gc:ranks=3,ms=300,steps=5+11"])]).await;
+    let finding = &report.findings[0];
+    assert_eq!((finding.pattern, &finding.steps[..]), (Pattern::Intermittent, &[5, 11][..]));
+    assert!(finding.names[0].contains("collect") && finding.advice.contains("garbage"), "{report}");
+}
+
+#[tokio::test]
+async fn what_holds_all_ranks_up_names_none() {
+    assert_finds_the_truth(&[faults(&["loader:ms=40"])]).await;
+    assert_finds_the_truth(&[json!({"pipeline": 2, "data": 2}), faults(&["compile:ms=900,steps=9"])]).await;
+}
+
+#[tokio::test]
+async fn imbalance_is_not_blamed_on_a_machine() {
+    let pipeline = json!({"pipeline": 4, "data": 2});
+    for recording in recordings().into_iter().chain([json!({"depth": "phases", "omit": ["stages"]})]) {
+        assert_finds_the_truth(&[pipeline.clone(), recording, faults(&["stage:stage=2,factor=1.6"])]).await;
+    }
+    assert_finds_the_truth(&[faults(&["sequences:factor=2.5"])]).await;
+    assert_finds_the_truth(&[json!({"expert": 4}), faults(&["experts:ranks=2,factor=3"])]).await;
+}
+
+#[tokio::test]
+async fn each_of_several_faults_is_one_finding() {
+    let three =
+        ["compute:ranks=0,factor=1.4,from=8", "gc:ranks=6,ms=400,steps=4+12", "group:ranks=3,of=tensor,factor=9"];
+    assert_finds_the_truth(&[json!({"tensor": 2, "overlap": false}), faults(&three)]).await;
+}
+
+#[tokio::test]
+async fn shallow_input_says_what_it_can() {
+    let onset = faults(&["compute:ranks=2,factor=1.5,from=8"]);
+    for (depth, cause, ranks) in
+        [("phases", Cause::Compute, 1), ("collectives", Cause::Slowdown, 1), ("steps", Cause::Slowdown, 0)]
+    {
+        let report = assert_finds_the_truth(&[json!({"depth": depth, "overlap": false}), onset.clone()]).await;
+        assert_eq!((report.findings[0].cause, report.findings[0].ranks.len()), (cause, ranks));
+    }
+    let report = assert_finds_the_truth(&[json!({"omit": ["steps"]}), onset]).await;
+    assert!(report.jobs[0].trust[0].contains("inferred"), "{report}");
+}
+
+#[tokio::test]
+async fn missing_ranks_and_skewed_clocks_lower_the_trust_and_invent_nothing() {
+    let partial = json!({"data": 8, "ranks_per_host": 2, "skew_ms": 20, "missing": [5]});
+    let report = diagnose_with(&job(&[partial, faults(&["compute:ranks=5,factor=1.5"])]), Settings::default()).await;
+    assert_eq!((report.verdict, report.findings.len()), (Verdict::Inconclusive, 0), "{report}");
+    let trust = report.jobs[0].trust.join("; ");
+    assert!(trust.contains("only 7 of 8 ranks") && trust.contains("skewed"), "{trust}");
+}
+
+#[tokio::test]
+async fn the_report_is_the_same_for_any_batch_size_and_thread_count() {
+    let job = job(&[json!({"pipeline": 2, "data": 2}), faults(&["compute:ranks=1,factor=1.5", "sequences:factor=2"])]);
+    let expected = diagnose_with(&job, Settings::default()).await;
+    assert_eq!(expected.verdict, Verdict::Problem);
+    for (threads, batch_rows) in [(3, 61), (8, 1000)] {
+        let mut settings = Settings::default();
+        (settings.threads, settings.batch_rows) = (threads, batch_rows);
+        assert_eq!(diagnose_with(&job, settings).await, expected);
+    }
+}
