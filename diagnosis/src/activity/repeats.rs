@@ -1,5 +1,7 @@
 //! Finds steps where nothing marks them.
 
+use lagline_core::events::Kind;
+
 use super::row::Marking;
 use super::span::{RankEvents, Span};
 use crate::job::group_by;
@@ -21,7 +23,11 @@ pub(super) fn boundaries(events: &RankEvents, names: &Names, is_telling: impl Fn
     let mut spans: Vec<&Span> = events.contents().filter(|span| is_telling(span)).collect();
     spans.sort_by_key(|span| span.start);
     let (start, end) = (spans.first()?.start, spans.iter().map(|span| span.end()).max()?);
-    if let Some(marker) = marker(&spans, names, end - start) {
+    let routines =
+        events.spans.iter().filter(|span| span.kind == Kind::Phase && names.meaning(span.name).routine.is_some());
+    let routine_counts: Vec<usize> =
+        group_by(routines.map(|span| ((span.name, span.clock), ()))).values().map(Vec::len).collect();
+    if let Some(marker) = marker(&spans, names, end - start, &routine_counts) {
         // Each step has as many spans before its marker as the first one has. It begins when the
         // work before them ends, so that a late start counts against it.
         let lead = spans.iter().position(|span| span.name == marker)?;
@@ -59,8 +65,8 @@ fn period(moments: &[i64]) -> usize {
 }
 
 /// The first name that comes once a step: the rarest one that spans the capture, with as many spans between
-/// most of its calls.
-fn marker(spans: &[&Span], names: &Names, length: i64) -> Option<Name> {
+/// most of its calls. One that comes as often as an evaluation or a checkpoint is part of that.
+fn marker(spans: &[&Span], names: &Names, length: i64, routine_counts: &[usize]) -> Option<Name> {
     let places = group_by(spans.iter().enumerate().map(|(place, span)| (span.name, place)));
     let is_regular = |(name, places): &(&Name, &Vec<usize>)| {
         let (count, [first, .., last]) = (places.len(), places.as_slice()) else { return false };
@@ -69,6 +75,7 @@ fn marker(spans: &[&Span], names: &Names, length: i64) -> Option<Name> {
         let usual = stats::median(distances());
         let regular = distances().filter(|distance| (distance - usual).abs() <= 0.05 * usual).count();
         count >= 3
+            && !routine_counts.contains(&count)
             && covered >= 0.7 * length as f64
             && 5 * regular >= 3 * (count - 1)
             && !names.meaning(**name).is_aside()

@@ -173,6 +173,6 @@ fn between_microbatches(case: &Case) -> Option<(f64, Vec<(Name, f64)>)> {
         longest.push(stats::max(a.values().copied()));
     }
     let variation = stats::mean(pairs.iter().map(|(own, _)| (own - 1.0).powi(2))).sqrt();
-    let is_from_data = pairs.len() >= 12 && variation >= CLEAR_VARIATION && stats::correlation(&pairs) >= 0.7;
+    let is_from_data = pairs.len() >= 12 && variation >= LEAST_VARIATION && stats::correlation(&pairs) >= 0.8;
     is_from_data.then(|| (stats::mean(longest), Varying::among(case, &first[..1]).names))
 }

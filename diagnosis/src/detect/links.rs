@@ -2,6 +2,7 @@
 
 use super::episode::{self, Bar};
 use super::signal::{Fault, Signal};
+use super::suspects::{SlowGroup, suspects};
 use super::transfers::{Channel, Family};
 use super::{Case, breakdown};
 use crate::job::{Basis, Job, OrderedMap, group_by};
@@ -112,18 +113,18 @@ pub(super) fn signal_of(job: &Job, channels: &[SlowChannel]) -> Option<Signal> {
     let is_real = |matches: &Vec<usize>| {
         job.matches[matches[0]].basis == Basis::Recorded || 4 * matches.len() >= most.min(2 * job.steps.len())
     };
-    // Each group weighs as much as its transfers were slower, not as long as they are: a short one tells as much.
-    let weighed = |(members, matches): (_, &Vec<usize>)| {
-        (members, stats::median(matches.iter().map(|matched| ratios[matched].1)) - 1.0)
+    let lost_in = |matched: &usize| job.matches[*matched].transfer * (1.0 - 1.0 / ratios[matched].1);
+    let group = |(members, matches): (&Vec<usize>, &Vec<usize>)| SlowGroup {
+        members: members.clone(),
+        excess: stats::median(matches.iter().map(|matched| ratios[matched].1)) - 1.0,
+        lost: stats::sum(matches.iter().map(lost_in)),
     };
-    let (groups, weights): (Vec<&Vec<usize>>, Vec<f64>) =
-        groups.iter().filter(|(_, matches)| is_real(matches)).map(weighed).unzip();
+    let groups: Vec<SlowGroup> = groups.iter().filter(|(_, matches)| is_real(matches)).map(group).collect();
 
     let longest = channels.iter().max_by_key(|channel| channel.steps.len())?;
     let mut lost: OrderedMap<Name, f64> = OrderedMap::default();
-    for (&matched, (name, ratio)) in &ratios {
-        *lost.entry(*name).or_default() +=
-            job.matches[matched].transfer * (1.0 - 1.0 / ratio) / (longest.steps.len() * groups.len()) as f64;
+    for (matched, (name, _)) in &ratios {
+        *lost.entry(*name).or_default() += lost_in(matched) / (longest.steps.len() * groups.len()) as f64;
     }
     lost.sort_by(|_, a, _, b| b.total_cmp(a));
     Some(Signal {
@@ -131,30 +132,6 @@ pub(super) fn signal_of(job: &Job, channels: &[SlowChannel]) -> Option<Signal> {
         excess: stats::sum(lost.values().copied()),
         names: breakdown::carriers(lost.into_iter().collect()),
         fixes: ratios.iter().map(|(&matched, (_, ratio))| Fix::ScaleTransfer { matched, by: 1.0 / ratio }).collect(),
-        ..Signal::new(Fault::SlowTransfer, suspects(job, &groups, &weights), longest.steps.clone(), longest.pattern)
+        ..Signal::new(Fault::SlowTransfer, suspects(job, groups), longest.steps.clone(), longest.pattern)
     })
-}
-
-/// The ranks that all slow groups share; or the one host that they do; or else all their members.
-fn suspects(job: &Job, groups: &[&Vec<usize>], weights: &[f64]) -> Vec<usize> {
-    let mut memberships =
-        group_by(groups.iter().enumerate().flat_map(|(group, members)| members.iter().map(move |&rank| (rank, group))));
-    memberships.sort_keys();
-    // A few groups may be slow only by chance, or by sharing a wire with the others.
-    let weight = |groups_of_rank: &Vec<usize>| stats::sum(groups_of_rank.iter().map(|&group| weights[group]));
-    let most = stats::max(memberships.values().map(weight)).max(0.9 * stats::sum(weights.iter().copied()));
-    let mut suspects: Vec<usize> =
-        memberships.iter().filter(|(_, of_rank)| weight(of_rank) >= 0.99 * most).map(|(rank, _)| *rank).collect();
-    if suspects.is_empty() {
-        let hosts = group_by(memberships.keys().filter_map(|&rank| Some((job.ranks[rank].host?, rank))));
-        let groups_of = |ranks: &Vec<usize>| {
-            ranks.iter().flat_map(|rank| &memberships[rank]).collect::<foldhash::HashSet<_>>().len()
-        };
-        suspects = hosts.into_values().filter(|ranks| groups_of(ranks) == groups.len()).flatten().collect();
-    }
-    if suspects.is_empty() {
-        suspects = memberships.keys().copied().collect();
-    }
-    suspects.sort_unstable();
-    if suspects.len() == job.ranks.len() { Vec::new() } else { suspects }
 }

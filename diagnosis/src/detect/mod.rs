@@ -13,6 +13,7 @@ mod signal;
 mod spikes;
 mod stages;
 mod starvation;
+mod suspects;
 mod transfers;
 
 pub(crate) use routine::Excuse;

@@ -98,6 +98,19 @@ async fn slow_transfers_name_the_smallest_group_that_holds_the_fault() {
 }
 
 #[tokio::test]
+async fn a_bad_link_is_told_from_links_that_are_slower_by_design() {
+    let across_nodes =
+        json!({"tensor": 2, "data": 2, "pipeline": 4, "schedule": "interleaved", "omit": ["hosts"], "steps": 8});
+    assert_finds_the_truth(&[across_nodes, faults(&["link:ranks=10,factor=8"])]).await;
+}
+
+#[tokio::test]
+async fn an_evaluation_is_not_taken_for_the_step() {
+    let unmarked = json!({"omit": ["steps"], "steps": 26, "eval_every": 8, "sharding": "fsdp"});
+    assert_finds_the_truth(&[unmarked, faults(&["compute:ranks=2,factor=2,from=11"])]).await;
+}
+
+#[tokio::test]
 async fn rare_stalls_come_with_their_function_and_exact_steps() {
     let report = assert_finds_the_truth(&[faults(&["gc:ranks=3,ms=300,steps=5+11"])]).await;
     let finding = &report.findings[0];
