@@ -47,10 +47,14 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
         }
     };
     // First what sets ranks apart from their peers, then what sets steps apart from the steps around them.
-    let detectors: [fn(&Case) -> Vec<Signal>; 10] = [
-        compute::slow_ranks,
+    let slow_ranks = compute::slow_ranks(&case);
+    if !slow_ranks.is_empty() {
+        keep(&mut case, slow_ranks);
         // A rank can have a second fault on top of the first.
-        compute::slow_ranks,
+        let on_top = compute::slow_ranks(&case);
+        keep(&mut case, on_top);
+    }
+    let detectors: [fn(&Case) -> Vec<Signal>; 8] = [
         compute::slow_ranks_amid_uneven_data,
         host::late_ranks,
         links::slow_groups,
