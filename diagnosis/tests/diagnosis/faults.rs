@@ -1,43 +1,10 @@
 //! The diagnosis of simulated jobs: each cause, in each layout and at each depth, with nothing extra.
 
-use lagline_core::{Options, Pipeline, Registry, Scan, Settings};
-use lagline_diagnosis::simulate::Simulate;
-use lagline_diagnosis::{Cause, Diagnose, Pattern, Report, Verdict};
+use lagline_core::Settings;
+use lagline_diagnosis::{Cause, Pattern, Verdict};
 use serde_json::{Value, json};
 
-/// A short job with these options, and these in place of any that it has too.
-fn job(options: &[Value]) -> Options {
-    let base = json!({"seed": 1, "steps": 16, "layers": 2, "data": 4});
-    [&base].into_iter().chain(options).flat_map(|options| options.as_object().unwrap().clone()).collect()
-}
-
-async fn diagnose_with(job: &Options, settings: Settings) -> Report {
-    let mut registry = Registry::new();
-    lagline_diagnosis::register(&mut registry).unwrap();
-    let mut pipeline = Pipeline::with_settings(settings);
-    let events = pipeline.registered_source("events", &registry, "simulate", job, &Scan::default()).unwrap();
-    Diagnose::default().report(pipeline, events).await.unwrap()
-}
-
-/// Asserts one finding for each fault, with its cause, ranks, onset and cost, and no other.
-async fn assert_finds_the_truth(options: &[Value]) -> Report {
-    let job = job(options);
-    let truth = serde_json::from_value::<Simulate>(job.clone().into()).unwrap().truth().unwrap();
-    let report = diagnose_with(&job, Settings::default()).await;
-    let context = format!("{}\n{report}", Value::from(job));
-    assert_eq!(report.findings.len(), truth.faults.len(), "{context}");
-    for fault in &truth.faults {
-        let finding = report.findings.iter().find(|finding| finding.cause == fault.cause).expect(&context);
-        assert_eq!(finding.ranks, fault.ranks.iter().map(|&rank| rank as i64).collect::<Vec<_>>(), "{context}");
-        assert!(finding.first_step.unwrap().abs_diff(fault.first_step as i64) <= 1, "{context}");
-        assert!((finding.cost - fault.cost).abs() <= 0.05, "true cost {}: {context}", fault.cost);
-    }
-    report
-}
-
-fn faults(faults: &[&str]) -> Value {
-    json!({ "faults": faults })
-}
+use crate::support::{assert_finds_the_truth, diagnose_with, faults, job};
 
 fn layouts() -> [Value; 8] {
     [

@@ -1,6 +1,9 @@
 //! The diagnosis crate, through its public API.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
+mod costs;
+mod exchanges;
 mod faults;
 mod schedule;
 mod simulate;
+mod support;

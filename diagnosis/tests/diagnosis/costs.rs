@@ -1,0 +1,1 @@
+//! Work that is shared out unevenly, and what it costs.

@@ -1,0 +1,1 @@
+//! Slow links, collectives alone, and missing ranks.
