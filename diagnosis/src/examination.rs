@@ -24,14 +24,17 @@ pub(crate) struct Examination {
     pub(crate) slowdown: f64,
     pub(crate) excuses: Vec<Option<Excuse>>,
     pub(crate) blips: Vec<usize>,
+    /// How many signals were too many to weigh.
+    pub(crate) unweighed: usize,
     pub(crate) knows_dependencies: bool,
 }
 
 pub(crate) fn examine(job: &Job, least_cost: f64) -> Examination {
     let replay = Replay::new(job);
     let Detected { signals, excuses, blips } = detect::detect(job, &replay);
+    let unweighed = signals.len().saturating_sub(MOST_WEIGHED);
     let (signals, slowdown) = weigh(job, &replay, signals, least_cost);
-    Examination { signals, slowdown, excuses, blips, knows_dependencies: replay.knows_dependencies() }
+    Examination { signals, slowdown, excuses, blips, unweighed, knows_dependencies: replay.knows_dependencies() }
 }
 
 /// A fault that another one hides has no cost of its own to vouch for it, so it has to be plain.
@@ -49,9 +52,9 @@ fn weigh(job: &Job, replay: &Replay, mut signals: Vec<Signal>, least_cost: f64) 
     signals.sort_by(|a, b| b.weight.cmp(&a.weight).then(size(b).total_cmp(&size(a))));
     signals.truncate(MOST_WEIGHED);
 
-    // What a job's only fault added to its steps was seen, and needs no model.
+    // What a fault added to the steps was seen, and needs no model.
     if let [only] = &mut signals[..]
-        && let Some(growth) = only.growth.filter(|_| only.handovers.is_empty())
+        && let Some(growth) = only.growth
     {
         only.fixes = only.steps.iter().map(|&step| Fix::CutStep { step, ns: growth }).collect();
     }
@@ -69,10 +72,11 @@ fn weigh(job: &Job, replay: &Replay, mut signals: Vec<Signal>, least_cost: f64) 
     let without_all = if signals.is_empty() { observed } else { time_without(&|_| true) };
     let costs_of = |own: usize| match signals.len() {
         1 => (share(observed - without_all), share(observed - without_all)),
-        _ => (
-            share(observed - time_without(&|index| index == own)),
-            share(time_without(&|index| index != own) - without_all),
-        ),
+        _ => {
+            let seen = signals[own].growth.map(|growth| growth * signals[own].steps.len() as f64);
+            let alone = seen.unwrap_or_else(|| observed - time_without(&|index| index == own));
+            (share(alone), share(time_without(&|index| index != own) - without_all))
+        }
     };
     let costs: Vec<(f64, f64)> = (0..signals.len()).map(costs_of).collect();
     let is_finding = |index: usize| match signals[index].weight {

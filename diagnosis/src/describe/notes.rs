@@ -2,7 +2,7 @@
 
 use super::finding::Subject;
 use super::summary::split;
-use super::words::{duration, numbered, percent};
+use super::words::{counted, duration, numbered, percent};
 use crate::activity::row::Depth;
 use crate::detect::Excuse;
 use crate::examination::Examination;
@@ -50,6 +50,10 @@ pub(super) fn notes(job: &Job, examination: &Examination) -> Vec<Note> {
             Subject::new(job, weighed).summary()
         );
         notes.push(note("slight", steps, text));
+    }
+    if examination.unweighed > 0 {
+        let smaller = counted(examination.unweighed, "smaller signal");
+        notes.push(note("unweighed", Vec::new(), format!("{smaller} went unweighed, and may hold more faults")));
     }
     if !examination.blips.is_empty() {
         let steps = job.step_numbers(&examination.blips);

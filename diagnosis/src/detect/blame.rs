@@ -3,9 +3,10 @@
 use super::breakdown::{self, Of, WorkDifference};
 use super::links::{self, SlowChannel};
 use super::signal::{Fault, Signal};
-use super::{Case, sample};
+use super::{Case, chores, sample};
 use crate::activity::row::Depth;
-use crate::job::Grid;
+use crate::job::{Grid, Job};
+use crate::names::Name;
 use crate::replay::Fix;
 use crate::report::Pattern;
 use crate::stats;
@@ -52,6 +53,11 @@ impl Growth {
         Self { most: stats::max(by_rank.iter().copied().chain([0.0])), by_rank, normal }
     }
 
+    /// What it adds to a step at most: the delays of a pipeline's stages come one after the other.
+    fn in_series(&self, job: &Job) -> f64 {
+        stats::sum(job.peers.iter().map(|peers| stats::max(peers.iter().map(|&rank| self.by_rank[rank]))))
+    }
+
     fn ranks(&self) -> Vec<usize> {
         (0..self.by_rank.len()).filter(|&rank| self.by_rank[rank] >= 0.4 * self.most).collect()
     }
@@ -90,8 +96,9 @@ impl<'a> Blame<'a> {
             excess: slow - normal,
             ..Signal::new(fault, ranks, contrast.affected.to_vec(), contrast.pattern)
         };
+        let reach = if most == idle.most { most.max(idle.in_series(job)) } else { most };
         let explained = match most {
-            _ if most < LEAST_EXPLAINED * (slow - normal) || most <= 0.0 => None,
+            _ if reach < LEAST_EXPLAINED * (slow - normal) || most <= 0.0 => None,
             _ if most == work.most => Some(self.slow_work(contrast, &work, blank(Fault::Unexplained, work.ranks()))),
             _ if most == idle.most => Some(self.late_host(contrast, &idle, blank(Fault::LateHost, idle.ranks()))),
             _ => transfer,
@@ -140,20 +147,11 @@ impl<'a> Blame<'a> {
                 ns: growth.by_rank[rank],
             }));
         }
-        // In a pipeline, a stall that every rank has shows only on the stages that were not waiting anyway.
-        if let Some(&(function, _)) = signal.names.first() {
-            let in_function = |rank: usize, steps: &[usize]| {
-                let cells = sample(steps, MOST_STEPS).into_iter().filter_map(|step| job.cell(rank, step));
-                stats::median(cells.map(|cell| {
-                    cell.asides.iter().find(|share| share.name == function).map_or(0.0, |share| share.time)
-                }))
-            };
-            let has_it = |rank: usize| {
-                in_function(rank, contrast.slow) - in_function(rank, contrast.normal) >= 0.5 * growth.most
-            };
-            if (0..job.ranks.len()).all(has_it) {
-                signal.ranks = (0..job.ranks.len()).collect();
-            }
+        let is_everywhere = |&(function, _): &(Name, f64)| {
+            chores::strikes_every_rank(self.case, function, contrast.slow, contrast.normal, growth.most)
+        };
+        if signal.names.first().is_some_and(is_everywhere) {
+            signal.ranks = (0..job.ranks.len()).collect();
         }
         // What phases on the host leave of a step may be anything; and idling beside missing ranks may be waiting.
         let is_named = stats::sum(signal.names.iter().map(|(_, ns)| *ns)) >= LEAST_EXPLAINED * growth.most;

@@ -145,16 +145,18 @@ fn among(case: &Case, peers: &[usize], work: &Grid) -> Vec<Signal> {
         signal.ratio = 1.0 + level;
         signal.excess = level * stats::median(steps.iter().map(|&step| comparison.unit[step]));
         signal.fixes.extend(steps.iter().map(|&step| {
-            // Where steps are noisy, a single one says less about the fault than its level does.
-            let share = if is_partial || noise > level / 4.0 || !series[step].is_finite() {
-                level
-            } else {
-                series[step].max(0.0)
+            // As much of a step's excess as noise can explain is not the fault's: uneven batches, say.
+            let leeway = 3.0 * noise.max(0.0) * (1.0 + level);
+            let share = match series[step] {
+                own if is_partial || !own.is_finite() => level,
+                own => level.clamp(own - leeway, own + leeway).max(0.0),
             };
             let by = comparison.normal[step] / (comparison.normal[step] + share * comparison.unit[step]);
             Fix::ScaleWork { rank, step, by: if by.is_finite() { by } else { 1.0 / (1.0 + level) } }
         }));
-        signal.fixes.extend(steps.iter().map(|&step| Fix::Reshape { rank, step, shape: Shape::Usual }));
+        if !is_partial {
+            signal.fixes.extend(steps.iter().map(|&step| Fix::Reshape { rank, step, shape: Shape::Usual }));
+        }
         signals.push(signal);
     }
     signals

@@ -8,6 +8,8 @@ use crate::stats;
 /// Standard errors by which an episode has to stand out. It is high because every rank and range of steps is tried.
 const SIGNIFICANCE: f64 = 5.0;
 const LEAST_STEPS: usize = 3;
+/// An episode that is over after so few steps is a rare fault, not a lasting one.
+const MOST_PASSING_STEPS: usize = 5;
 
 /// What an episode has to exceed, in the series' own unit.
 #[derive(Clone, Copy)]
@@ -55,7 +57,8 @@ pub(super) fn find(excess: &[f64], bar: Bar) -> Option<Episode> {
     let high: Vec<usize> = (0..values.len()).filter(|&index| is_high[index]).collect();
     let level = stats::median(high.iter().map(|&index| excess[present[index]]));
     let (first, last) = (*high.first()?, *high.last()?);
-    if last - first + 1 > high.len() {
+    let has_passed = first > 0 && last + 1 < present.len() && high.len() <= MOST_PASSING_STEPS;
+    if has_passed || last - first + 1 > high.len() {
         return Some(Episode {
             steps: high.iter().map(|&index| present[index]).collect(),
             level,

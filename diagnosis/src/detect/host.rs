@@ -3,9 +3,8 @@
 use super::breakdown::{self, Of, Profile};
 use super::episode::{self, Bar, Episode};
 use super::signal::{self, Fault, Signal};
-use super::{Case, sample};
-use crate::job::{Cell, Grid};
-use crate::names::Name;
+use super::{Case, chores, sample};
+use crate::job::Grid;
 use crate::replay::Fix;
 use crate::stats;
 
@@ -40,7 +39,16 @@ pub(super) fn late_ranks(case: &Case) -> Vec<Signal> {
         signals.extend(stage.iter().filter_map(suspect));
     }
     let top_name = |signal: &Signal| signal.names.first().map(|(name, _)| *name);
-    signal::merged(signals, |a, b| signal::are_alike(a, b) && top_name(a) == top_name(b))
+    let mut signals = signal::merged(signals, |a, b| signal::are_alike(a, b) && top_name(a) == top_name(b));
+    for signal in &mut signals {
+        let otherwise: Vec<usize> =
+            case.judged.iter().copied().filter(|step| signal.steps.binary_search(step).is_err()).collect();
+        let is_everywhere = |name| chores::strikes_every_rank(case, name, &signal.steps, &otherwise, signal.excess);
+        if !otherwise.is_empty() && top_name(signal).is_some_and(is_everywhere) {
+            signal.ranks.clear();
+        }
+    }
+    signals
 }
 
 fn normals(case: &Case, grid: &Grid, peers: &[usize]) -> Vec<f64> {
@@ -52,10 +60,6 @@ fn calmer_half(idle: &Grid, peers: &[usize]) -> Vec<usize> {
         peers.iter().map(|&rank| (stats::mean(idle[rank].iter().copied()), rank)).collect();
     ranks.sort_by(|a, b| a.0.total_cmp(&b.0));
     ranks[..peers.len().div_ceil(2)].iter().map(|(_, rank)| *rank).collect()
-}
-
-fn stall_time(cell: &Cell, function: Name) -> f64 {
-    cell.stalls.iter().find(|share| share.name == function).map_or(0.0, |share| share.time)
 }
 
 struct Suspect<'a> {
@@ -114,7 +118,9 @@ impl Suspect<'_> {
         breakdown::stalling_functions(case, &own, self.usual).into_iter().find_map(|(function, _)| {
             let series = |rank: usize| -> Vec<f64> {
                 let time = |step: usize| {
-                    job.cell(rank, step).filter(|_| case.excuses[step].is_none()).map(|cell| stall_time(cell, function))
+                    job.cell(rank, step)
+                        .filter(|_| case.excuses[step].is_none())
+                        .map(|cell| chores::time_in(&cell.stalls, function))
                 };
                 (0..job.steps.len()).map(|step| time(step).unwrap_or(f64::NAN)).collect()
             };

@@ -2,8 +2,10 @@
 
 mod blame;
 mod breakdown;
+mod chores;
 mod compute;
 mod episode;
+mod growth;
 mod host;
 mod imbalance;
 mod links;
@@ -21,7 +23,6 @@ pub(crate) use signal::{Fault, Signal, Weight};
 
 use crate::job::{Grid, Job, Op};
 use crate::replay::{Remedy, Replay};
-use crate::report::Pattern;
 use crate::stats;
 
 /// All that the detectors saw, whatever it costs.
@@ -70,9 +71,10 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
     }
     let (found, blips) = spikes::spikes(&mut case);
     keep(&mut case, found);
-    let mut signals = signal::merged(signals, |a, b| a.fault == Fault::HotExperts && a.coincides_with(b));
+    let signals = signal::merged(signals, |a, b| a.fault == Fault::HotExperts && a.coincides_with(b));
+    let mut signals = signal::without_symptoms(signals);
     signals.iter_mut().for_each(|signal| imbalance::hand_over(job, signal));
-    signals.iter_mut().for_each(|signal| signal.growth = case.growth_at_onset(signal));
+    growth::measure(&case, &mut signals);
     Detected { signals, excuses: case.excuses, blips }
 }
 
@@ -139,17 +141,6 @@ impl<'a> Case<'a> {
         std::iter::zip(times, &self.excuses)
             .map(|(time, excuse)| if excuse.is_none() { time } else { f64::NAN })
             .collect()
-    }
-
-    /// The mean step with the fault, less the usual step before it.
-    fn growth_at_onset(&self, signal: &Signal) -> Option<f64> {
-        let (first, last) = (*signal.steps.first()?, *signal.steps.last()?);
-        let times = |steps: Vec<usize>| {
-            (steps.len() >= 3).then(|| steps.into_iter().map(|step| self.replay.observed[step]).collect::<Vec<f64>>())
-        };
-        let before = times(self.judged.iter().copied().filter(|step| *step < first).collect())?;
-        let during = times(self.judged.iter().copied().filter(|step| (first..=last).contains(step)).collect())?;
-        (signal.pattern == Pattern::Onset).then(|| stats::mean(during) - stats::median(before))
     }
 
     /// With few of the ranks seen, a difference between them says little about who holds the job up.

@@ -47,7 +47,7 @@ pub(crate) struct Signal {
     pub(crate) ratio: f64,
     /// Nanoseconds too many, on one culprit in one of the steps.
     pub(crate) excess: f64,
-    /// For a fault with an onset, by how much the steps grew then.
+    /// By how much the steps grew at its onset, where that shows its cost.
     pub(crate) growth: Option<f64>,
     /// Whether it is measured against the peers, rather than against other steps.
     pub(crate) is_against_peers: bool,
@@ -159,6 +159,20 @@ pub(super) fn merged(signals: Vec<Signal>, is_same_fault: impl Fn(&Signal, &Sign
         }
     }
     faults.into_iter().filter_map(Signal::joined).collect()
+}
+
+/// Ranks that are late for no known reason from the step on at which a link slows down are only its victims.
+pub(super) fn without_symptoms(signals: Vec<Signal>) -> Vec<Signal> {
+    let (vague, mut known): (Vec<Signal>, Vec<Signal>) =
+        signals.into_iter().partition(|signal| signal.fault == Fault::Unexplained);
+    let is_bad_link = |signal: &Signal| signal.fault == Fault::SlowTransfer && signal.ratio >= 2.0;
+    for signal in vague {
+        match known.iter_mut().find(|known| is_bad_link(known) && known.explains(&signal)) {
+            Some(cause) => cause.fixes.extend(signal.fixes),
+            None => known.push(signal),
+        }
+    }
+    known
 }
 
 /// Ranks that are slow over the same steps, and by about as much, have one fault: a node's, say.

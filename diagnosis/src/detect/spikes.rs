@@ -3,15 +3,18 @@
 use super::blame::{self, Blame, Contrast};
 use super::shifts::names_a_chore;
 use super::signal::{Fault, Signal, Weight};
-use super::{Case, Excuse};
+use super::{Case, Excuse, chores};
 use crate::report::Pattern;
 use crate::stats;
 
 /// Steps on either side that count as a step's neighbours.
 const REACH: usize = 8;
 const LEAST_EXCESS: f64 = 0.08;
+/// Up to so many steps cannot tell their own noise.
+const SHORT_CAPTURE: usize = 4;
 /// A step this many times as long as its neighbours is a finding whatever it costs.
 const GRAVE_RATIO: f64 = 3.0;
+
 struct Spike {
     ratio: f64,
     signal: Signal,
@@ -20,6 +23,8 @@ struct Spike {
 /// The signals, and the steps that were slow without making one.
 pub(super) fn spikes(case: &mut Case) -> (Vec<Signal>, Vec<usize>) {
     let mut spikes = explained_spikes(case);
+    let beside_routines = chores::beside_routines(case).into_iter().filter(|signal| signal.ratio >= 1.0 + LEAST_EXCESS);
+    spikes.extend(beside_routines.map(|signal| Spike { ratio: signal.ratio, signal }));
     let is_everyone = |signal: &Signal| signal.ranks.len() == case.job.ranks.len();
     for spike in spikes.extract_if(.., |spike| spike.signal.fault == Fault::MoreWork && is_everyone(&spike.signal)) {
         case.excuses[spike.signal.steps[0]] = Some(Excuse::ExtraWork);
@@ -88,6 +93,7 @@ fn least_ratio(case: &Case, signal: &Signal, repeats: usize) -> f64 {
                 GRAVE_RATIO
             }
         }
+        _ if !has_culprit && case.judged.len() <= SHORT_CAPTURE => 2.0,
         Fault::Unexplained => 1.3,
         _ if has_culprit && repeats > 1 => 1.0 + LEAST_EXCESS,
         Fault::LateHost | Fault::SlowWork if has_culprit => 1.25,
@@ -101,13 +107,14 @@ fn explained_spikes(case: &Case) -> Vec<Spike> {
         return Vec::new();
     }
     let around = |position: usize| &judged[position.saturating_sub(REACH)..judged.len().min(position + REACH + 1)];
-    // A low quantile, so that stalls in up to half of the steps still stand out.
+    // A low quantile, so that stalls in up to half of the steps still stand out; in a short capture, in all but one.
+    let (usual, most_noise) = if judged.len() <= SHORT_CAPTURE { (0.0, 0.04) } else { (0.35, f64::INFINITY) };
     let ratio_at = |position: usize| {
-        blame.times[judged[position]] / stats::quantile(around(position).iter().map(|&step| blame.times[step]), 0.35)
+        blame.times[judged[position]] / stats::quantile(around(position).iter().map(|&step| blame.times[step]), usual)
     };
     let ratios: Vec<f64> = (0..judged.len()).map(ratio_at).collect();
     let noise = (stats::quantile(ratios.iter().copied(), 0.4) - stats::quantile(ratios.iter().copied(), 0.1)) / 1.03;
-    let least = (1.0 + LEAST_EXCESS.max(6.0 * noise)).min(GRAVE_RATIO);
+    let least = (1.0 + LEAST_EXCESS.max(6.0 * noise.min(most_noise))).min(GRAVE_RATIO);
 
     let explain = |position: usize| {
         let is_calm = |step: &usize| judged.binary_search(step).is_ok_and(|position| ratios[position] < least);

@@ -86,6 +86,33 @@ async fn rare_stalls_come_with_their_function_and_exact_steps() {
 }
 
 #[tokio::test]
+async fn a_stall_counts_in_a_step_that_also_has_an_evaluation() {
+    let report = assert_finds_the_truth(&[json!({"eval_every": 6}), faults(&["gc:ranks=3,ms=70,steps=5+9"])]).await;
+    assert_eq!(report.findings[0].steps, [5, 9]);
+    assert!(report.notes.iter().any(|note| note.kind == "evaluation" && note.steps.contains(&5)), "{report}");
+}
+
+#[tokio::test]
+async fn a_stall_in_two_of_three_steps_is_found() {
+    let report = assert_finds_the_truth(&[json!({"steps": 3}), faults(&["gc:ranks=3,ms=300,steps=1+2"])]).await;
+    assert_eq!(report.findings[0].last_step, Some(2));
+}
+
+#[tokio::test]
+async fn a_stall_on_all_stages_is_not_blamed_on_the_one_that_idles() {
+    let pipeline = json!({"pipeline": 2, "data": 1, "schedule": "gpipe", "microbatches": 4});
+    let report = assert_finds_the_truth(&[pipeline, faults(&["gc:ms=900,steps=9-11"])]).await;
+    assert_eq!(report.findings[0].steps, [9, 10, 11]);
+    let deep = json!({"pipeline": 4, "data": 2, "backend": "gloo", "schedule": "interleaved", "microbatches": 4});
+    assert_finds_the_truth(&[deep, faults(&["compile:ms=900,steps=9"])]).await;
+}
+
+#[tokio::test]
+async fn a_slow_rank_does_not_hide_uneven_batches() {
+    assert_finds_the_truth(&[faults(&["compute:ranks=0-1,factor=2.5,from=6", "sequences:factor=2"])]).await;
+}
+
+#[tokio::test]
 async fn what_holds_all_ranks_up_names_none() {
     assert_finds_the_truth(&[faults(&["loader:ms=40"])]).await;
     assert_finds_the_truth(&[json!({"pipeline": 2, "data": 2}), faults(&["compile:ms=900,steps=9"])]).await;

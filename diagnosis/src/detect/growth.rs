@@ -1,0 +1,48 @@
+//! What a fault with an onset was seen to add to the steps.
+
+use super::{Case, Signal};
+use crate::report::Pattern;
+use crate::stats;
+
+const LEAST_STEPS: usize = 3;
+/// Where the growth is less sure than this share of a step, a replay that knows the dependencies does better.
+const MOST_STANDARD_ERROR: f64 = 0.015;
+
+pub(super) fn measure(case: &Case, signals: &mut [Signal]) {
+    for own in 0..signals.len() {
+        let others = || signals.iter().enumerate().filter(|(index, _)| *index != own).map(|(_, other)| other);
+        signals[own].growth = at_onset(case, &signals[own], others().collect());
+    }
+}
+
+/// The mean step with the fault, less the mean step before it, among steps that have the same other faults.
+fn at_onset(case: &Case, signal: &Signal, others: Vec<&Signal>) -> Option<f64> {
+    let (first, last) = (*signal.steps.first()?, *signal.steps.last()?);
+    if signal.pattern != Pattern::Onset || !signal.handovers.is_empty() {
+        return None;
+    }
+    let has = |other: &Signal, step: &usize| other.steps.binary_search(step).is_ok();
+    let (rare, lasting): (Vec<&Signal>, Vec<&Signal>) =
+        others.iter().partition(|other| other.pattern == Pattern::Intermittent);
+    // A stall may hide the fault in its steps, which only a replay can tell.
+    let may_hide_it = |other: &&Signal| other.steps.iter().any(|step| has(signal, step));
+    if lasting.iter().any(|other| has(other, &first) != has(other, &last))
+        || (case.replay.knows_dependencies() && rare.iter().any(may_hide_it))
+    {
+        return None;
+    }
+    let is_comparable = |step: &&usize| {
+        !rare.iter().any(|other| has(other, step)) && lasting.iter().all(|other| has(other, step) == has(other, &first))
+    };
+    let times = |steps: std::ops::Range<usize>| {
+        let comparable = case.judged.iter().filter(|step| steps.contains(step)).filter(is_comparable);
+        Some(comparable.map(|&step| case.replay.observed[step]).collect::<Vec<f64>>())
+            .filter(|times| times.len() >= LEAST_STEPS)
+    };
+    let (before, during) = (times(0..first)?, times(first..last + 1)?);
+    let variance_of_mean = |times: &[f64]| stats::spread(times.iter().copied()).powi(2) / times.len() as f64;
+    let standard_error = (variance_of_mean(&before) + variance_of_mean(&during)).sqrt();
+    let level = stats::mean(during);
+    (standard_error <= MOST_STANDARD_ERROR * level || !case.replay.knows_dependencies())
+        .then(|| level - stats::median(before))
+}
