@@ -7,8 +7,8 @@ use super::steps::Step;
 use crate::names::Name;
 
 /// A shorter pause between two exchanges is the second one waiting its turn, not the host being late.
-const DEVICE_HANDOVER_NS: i64 = 20_000;
-const HOST_HANDOVER_NS: i64 = 300_000;
+pub(super) const DEVICE_HANDOVER_NS: i64 = 20_000;
+pub(super) const HOST_HANDOVER_NS: i64 = 300_000;
 
 /// An idle gap of this share of the step is a piece of its own.
 const LONG_GAP_PER_STEP: i64 = 100;

@@ -7,6 +7,7 @@ use lagline_core::events::Kind;
 use super::intervals::{self, Interval, Stack};
 use super::row::Depth;
 use super::span::{RankEvents, Span};
+use super::timeline::{DEVICE_HANDOVER_NS, HOST_HANDOVER_NS};
 use crate::names::Names;
 
 /// Whether the self time of `span` is work that moves the step forward.
@@ -62,14 +63,13 @@ pub(super) fn intervals<'a>(
     if depth == Depth::Kernels {
         return events.spans.iter().filter(|span| is_work(span, depth, names)).map(of_span).collect();
     }
-    let exchanges: Vec<_> = events.exchanges.iter().map(|exchange| of_span(&exchange.span)).collect();
     if !depth.sees_work() {
         // Whatever is neither an exchange nor a host function must be the work.
-        let others = intervals::disjoint(events.spans.iter().map(of_span).chain(exchanges).collect());
+        let others = intervals::disjoint(events.spans.iter().map(of_span).chain(may_have_blocked(events)).collect());
         let whole = Interval { start: whole.start, end: whole.end, owner: None };
         return intervals::without(whole, intervals::within(&others, whole.start, whole.end)).collect();
     }
-    let exchanges = intervals::disjoint(exchanges);
+    let exchanges = intervals::disjoint(events.exchanges.iter().map(|exchange| of_span(&exchange.span)).collect());
     let mut work = Vec::new();
     visit_threads(events, depth, names, |stretch| {
         let span = stretch.owner.inner;
@@ -80,9 +80,7 @@ pub(super) fn intervals<'a>(
         }
         // A range that holds a whole exchange has waited for it. A leaf operator computes beside one.
         let may_block = !names.text(span.name).starts_with("aten::");
-        // The thread that ran the exchange may note its end only after it has woken this one.
-        let lag = |exchange: &Span| if exchange.is_on_host() { exchange.duration / 10 } else { 0 };
-        let holds = |exchange: &Span| span.start <= exchange.start && exchange.end() - lag(exchange) <= span.end();
+        let holds = |exchange: &Span| span.start <= exchange.start && earliest_release(exchange) <= span.end();
         let is_between_operators = depth == Depth::Operators && span.kind == Kind::Phase;
         let is_inside = |exchange: &Span| is_between_operators || (may_block && holds(exchange));
         let waits = intervals::within(&exchanges, stretch.start, stretch.end)
@@ -90,4 +88,32 @@ pub(super) fn intervals<'a>(
         work.extend(intervals::without(Interval { start: stretch.start, end: stretch.end, owner: Some(span) }, waits));
     });
     work
+}
+
+/// The part of each exchange that may have held the rank up. If it began another one meanwhile, it worked until then.
+fn may_have_blocked(events: &RankEvents) -> impl Iterator<Item = Interval<Option<&Span>>> {
+    let spans = events.exchanges.iter().map(|exchange| &exchange.span);
+    let handover = |span: &Span| if span.is_on_host() { HOST_HANDOVER_NS } else { DEVICE_HANDOVER_NS };
+    let mut ends: Vec<i64> = spans.clone().map(Span::end).collect();
+    ends.sort_unstable();
+    // One that begins as another ends may have been queued long before.
+    let is_queued = |span: &&Span| {
+        ends[..ends.partition_point(|end| *end <= span.start)]
+            .last()
+            .is_some_and(|end| span.start - end <= handover(span))
+    };
+    let calls: Vec<i64> = spans.clone().filter(|span| !is_queued(span)).map(|span| span.start).collect();
+    spans.map(move |span| {
+        let last_call = calls[..calls.partition_point(|call| *call < earliest_release(span))].last();
+        Interval {
+            start: last_call.map_or(span.start, |call| span.start.max(*call)),
+            end: span.end(),
+            owner: Some(span),
+        }
+    })
+}
+
+/// The thread that ran an exchange may note its end only after it has woken the one that waits for it.
+fn earliest_release(exchange: &Span) -> i64 {
+    exchange.end() - if exchange.is_on_host() { exchange.duration / 10 } else { 0 }
 }

@@ -39,41 +39,42 @@ pub(super) fn slow_groups(case: &Case) -> Vec<Signal> {
     }
     let mut slow = Vec::new();
     for (family, channels) in &case.transfers.families {
+        let channels: Vec<&Channel> =
+            channels.iter().chain(case.transfers.partial.get(family).into_iter().flatten()).collect();
         let stage = |channel: &Channel| case.job.ranks[channel.rank].stage;
         let is_p2p = channels[0]
             .samples
             .first()
             .is_some_and(|sample| case.job.ops[case.job.matches[sample.matched].ops[0]].is_p2p);
         if family.size_class.is_some() || is_p2p {
-            slow.extend(among(case, family, &channels.iter().collect::<Vec<_>>(), LEAST_EXCESS));
+            slow.extend(among(case, family, &channels, LEAST_EXCESS));
             continue;
         }
-        let stages = group_by(channels.iter().map(|channel| (stage(channel), channel)));
+        let stages = group_by(channels.iter().map(|&channel| (stage(channel), channel)));
         let within: Vec<SlowChannel> =
             stages.values().flat_map(|stage| among(case, family, stage, LEAST_EXCESS)).collect();
         // A barrier of all stages can be taken for one group in each, and then the wait for the last stage looks like a transfer.
-        let is_brief = |channel: &Channel| stats::median(channel.samples.iter().map(|sample| sample.time)) < BARRIER_NS;
+        let is_brief =
+            |channel: &&Channel| stats::median(channel.samples.iter().map(|sample| sample.time)) < BARRIER_NS;
         let may_be_a_barrier = family.is_inferred() && channels.iter().any(is_brief);
         if within.is_empty() && stages.len() > 1 && !may_be_a_barrier && case.job.records_waits() {
-            slow.extend(among(case, family, &channels.iter().collect::<Vec<_>>(), LEAST_EXCESS_ACROSS_STAGES));
+            slow.extend(among(case, family, &channels, LEAST_EXCESS_ACROSS_STAGES));
         }
         slow.extend(within);
     }
-    let by_span = super::signal::merged(slow.iter().map(span_of).collect(), Signal::coincides_with);
-    let mut faults: Vec<Vec<SlowChannel>> = by_span.iter().map(|_| Vec::new()).collect();
+    let mut faults: Vec<(Signal, Vec<SlowChannel>)> = Vec::new();
     for channel in slow {
-        let fault = by_span.iter().position(|fault| fault.coincides_with(&span_of(&channel)));
-        faults[fault.unwrap_or(0)].push(channel);
+        let span = Signal::new(Fault::SlowTransfer, Vec::new(), channel.steps.clone(), channel.pattern);
+        match faults.iter_mut().find(|(first, _)| first.coincides_with(&span)) {
+            Some((_, channels)) => channels.push(channel),
+            None => faults.push((span, vec![channel])),
+        }
     }
     faults
         .iter()
-        .filter_map(|channels| signal_of(case.job, channels))
+        .filter_map(|(_, channels)| signal_of(case.job, channels))
         .filter(|signal| !signal.ranks.is_empty())
         .collect()
-}
-
-fn span_of(channel: &SlowChannel) -> Signal {
-    Signal::new(Fault::SlowTransfer, Vec::new(), channel.steps.clone(), channel.pattern)
 }
 
 fn among(case: &Case, family: &Family, channels: &[&Channel], floor: f64) -> Vec<SlowChannel> {
@@ -98,7 +99,7 @@ fn among(case: &Case, family: &Family, channels: &[&Channel], floor: f64) -> Vec
             family.size_class.is_some() || (0.45..2.2).contains(&(channel.calls_per_step / usual_calls));
         is_comparable.then(|| SlowChannel::new(family, channel, episode.steps, episode.pattern, 1.0 + episode.level))
     };
-    std::iter::zip(channels, &excess).filter_map(slow).collect()
+    std::iter::zip(channels, &excess).filter(|(channel, _)| channel.is_whole).filter_map(slow).collect()
 }
 
 /// One fault for these channels, in the smallest set of ranks that must hold it.

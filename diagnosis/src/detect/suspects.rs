@@ -18,8 +18,10 @@ pub(super) struct SlowGroup {
 pub(super) fn suspects(job: &Job, mut groups: Vec<SlowGroup>) -> Vec<usize> {
     let mut suspects = shared_ranks(&groups).unwrap_or_else(|| {
         let most = stats::max(groups.iter().map(|group| group.lost));
-        groups.retain(|group| group.lost >= LEAST_LOST * most);
+        let slight: Vec<SlowGroup> = groups.extract_if(.., |group| group.lost < LEAST_LOST * most).collect();
+        let excess = stats::median(groups.iter().map(|group| group.excess));
         shared_ranks(&groups)
+            .map(|ranks| narrowed(ranks, &slight, excess))
             .or_else(|| shared_host(job, &groups))
             .unwrap_or_else(|| memberships(&groups).into_keys().collect())
     });
@@ -39,6 +41,17 @@ fn shared_ranks(groups: &[SlowGroup]) -> Option<Vec<usize>> {
     let most = stats::max(memberships.values().map(excess));
     let ranks = memberships.iter().filter(|(_, of_rank)| excess(of_rank) >= 0.99 * most).map(|(rank, _)| *rank);
     (most >= 0.9 * stats::sum(groups.iter().map(|group| group.excess))).then(|| ranks.collect())
+}
+
+/// Links that are slower by design are so for all of the `ranks` alike. One that is about `excess` slower still shows the fault.
+fn narrowed(mut ranks: Vec<usize>, slight: &[SlowGroup], excess: f64) -> Vec<usize> {
+    let memberships = memberships(slight);
+    let worst = |rank: &usize| {
+        memberships.get(rank).into_iter().flatten().map(|&index| slight[index].excess).fold(0.0, f64::max)
+    };
+    let most = stats::max(ranks.iter().map(worst));
+    ranks.retain(|rank| most - worst(rank) < 0.5 * excess);
+    ranks
 }
 
 fn shared_host(job: &Job, groups: &[SlowGroup]) -> Option<Vec<usize>> {

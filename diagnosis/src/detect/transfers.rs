@@ -30,6 +30,8 @@ pub(super) struct Channel {
     /// Its matches, each with its step and its transfer time, scaled to the middle of its size class.
     pub(super) samples: Vec<Sample>,
     pub(super) calls_per_step: f64,
+    /// Whether all members of its group were recorded.
+    pub(super) is_whole: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +43,8 @@ pub(super) struct Sample {
 
 pub(super) struct Transfers {
     pub(super) families: OrderedMap<Family, Vec<Channel>>,
+    /// The groups of each family that lack a member. Their times may hold a wait, so they only show how fast it can be.
+    pub(super) partial: OrderedMap<Family, Vec<Channel>>,
 }
 
 impl Transfers {
@@ -63,8 +67,8 @@ impl Transfers {
             for (op, index) in ops.iter().filter_map(|op| Some((op, op.matched?))) {
                 let (matched, (hosts, crosses_stages, bytes)) = (&job.matches[index], facts[index]);
                 let bytes = bytes.filter(|bytes| *bytes > 0);
-                let nth_group =
-                    groups_of_name.entry(op.name).or_default().insert_full(op.comm.filter(|_| !op.is_p2p), ()).0;
+                let groups = groups_of_name.entry(op.name).or_default();
+                let nth_group = if op.is_p2p { 0 } else { groups.insert_full(op.comm, ()).0 };
                 let family = Family {
                     name: op.name,
                     size_class: bytes.map(i64::ilog2),
@@ -83,37 +87,47 @@ impl Transfers {
             for ((family, _), samples) in channels {
                 let calls_per_step =
                     stats::median(samples.chunk_by(|a, b| a.step == b.step).map(|step| step.len() as f64));
-                families.entry(family).or_default().push(Channel { rank, samples, calls_per_step });
+                families.entry(family).or_default().push(Channel { rank, samples, calls_per_step, is_whole: true });
             }
         }
-        if job.may_lack_ranks() {
-            keep_whole_groups(job, &mut families);
-        }
-        Self { families }
+        let partial =
+            if job.may_lack_ranks() { take_partial_groups(job, &mut families) } else { OrderedMap::default() };
+        Self { families, partial }
     }
 }
 
 /// A member that was not recorded may have been late, and that would look just like a slow transfer.
-fn keep_whole_groups(job: &Job, families: &mut OrderedMap<Family, Vec<Channel>>) {
+fn take_partial_groups(job: &Job, families: &mut OrderedMap<Family, Vec<Channel>>) -> OrderedMap<Family, Vec<Channel>> {
     let purpose = |family: &Family| {
         (family.name, family.size_class, family.stream, family.crosses_stages, family.group.map(|(.., nth)| nth))
     };
     let size = |sample: &Sample| job.matches[sample.matched].ops.len();
-    let usual_size = |channel: &Channel| stats::mode(channel.samples.iter().map(size));
-    let sizes = group_by(
-        families.iter().map(|(family, channels)| (purpose(family), channels.iter().filter_map(usual_size).max())),
-    );
+    let usual_size = |channel: &Channel| stats::mode(channel.samples.iter().map(size)).unwrap_or(0);
+    let sizes = families
+        .iter()
+        .flat_map(|(family, channels)| channels.iter().map(move |channel| (purpose(family), usual_size(channel))));
+    let mut sizes = group_by(sizes);
+    sizes.values_mut().for_each(|sizes| sizes.sort_unstable());
+    let mut partial: OrderedMap<Family, Vec<Channel>> = OrderedMap::default();
     for (family, channels) in families.iter_mut() {
-        let largest = sizes[&purpose(family)].iter().copied().max().flatten().unwrap_or(0);
-        let could_be_whole = largest < job.ranks.len() && (!job.lacks_ranks() || job.size().is_multiple_of(largest));
+        // Not quite the largest: a few ranks that each lack their partners can pass for one group.
+        let sizes = &sizes[&purpose(family)];
+        let full = sizes[sizes.len() * 9 / 10];
+        let could_be_whole = full < job.ranks.len() && (!job.lacks_ranks() || job.size().is_multiple_of(full));
+        let lacks_a_few = |channel: &mut Channel| (full / 2 + 1..full).contains(&usual_size(channel));
+        partial
+            .entry(Family { group: family.group.map(|(_, hosts, nth)| (full, hosts, nth)), ..*family })
+            .or_default()
+            .extend(channels.extract_if(.., lacks_a_few).map(|channel| Channel { is_whole: false, ..channel }));
         let is_whole = |sample: &Sample| match &job.matches[sample.matched] {
             matched if job.ops[matched.ops[0]].is_p2p => matched.basis == Basis::Recorded,
-            matched => could_be_whole && matched.ops.len() == largest,
+            matched => could_be_whole && matched.ops.len() == full,
         };
         channels.iter_mut().for_each(|channel| channel.samples.retain(is_whole));
         channels.retain(|channel| !channel.samples.is_empty());
     }
     families.retain(|_, channels| !channels.is_empty());
+    partial
 }
 
 fn other_end(job: &Job, op: &Op, ops: &[usize]) -> Option<usize> {

@@ -1,6 +1,6 @@
 //! Waiting that nothing recorded as such. Left alone, it would make the victims look idle or slow.
 
-use super::{Cell, Job, OrderedMap};
+use super::{Cell, Job, OrderedMap, connected, group_by};
 use crate::activity::row::Depth;
 use crate::names::Name;
 use crate::stats;
@@ -82,24 +82,9 @@ fn between_islands(job: &mut Job) {
 
 /// The sets of ranks that matched exchanges connect.
 fn islands(job: &Job) -> Vec<Vec<usize>> {
-    let (mut rank_seen, mut match_seen) = (vec![false; job.ranks.len()], vec![false; job.matches.len()]);
-    let mut islands = Vec::new();
-    for first in 0..job.ranks.len() {
-        let (mut island, mut unvisited) = (Vec::new(), vec![first]);
-        while let Some(rank) = unvisited.pop() {
-            if std::mem::replace(&mut rank_seen[rank], true) {
-                continue;
-            }
-            island.push(rank);
-            for matched in job.ops[job.ranks[rank].ops.clone()].iter().filter_map(|op| op.matched) {
-                if !std::mem::replace(&mut match_seen[matched], true) {
-                    unvisited.extend(job.members(&job.matches[matched]));
-                }
-            }
-        }
-        islands.extend((!island.is_empty()).then_some(island));
-    }
-    islands
+    let first_member = |matched: usize| job.ops[job.matches[matched].ops[0]].rank;
+    let links = job.ops.iter().filter_map(|op| Some((op.rank, first_member(op.matched?))));
+    group_by(connected(job.ranks.len(), links).into_iter().zip(0..)).into_values().collect()
 }
 
 /// A phase that holds the gradients' exchange is as much longer on each rank as the rest of its step is shorter.

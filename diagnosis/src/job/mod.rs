@@ -5,8 +5,10 @@
 mod clocks;
 mod grid;
 mod hidden_waits;
+mod hidden_work;
 mod load;
 mod matching;
+mod partners;
 mod peers;
 mod simultaneous;
 
@@ -181,6 +183,7 @@ impl Job<'_> {
         }
         peers::find(self);
         hidden_waits::uncover(self);
+        hidden_work::uncover(self);
     }
 
     pub(crate) fn cell(&self, rank: usize, step: usize) -> Option<&Cell> {
@@ -290,4 +293,21 @@ pub(crate) fn group_by<K: std::hash::Hash + Eq, T>(items: impl IntoIterator<Item
     let mut groups: OrderedMap<K, Vec<T>> = OrderedMap::default();
     items.into_iter().for_each(|(key, item)| groups.entry(key).or_default().push(item));
     groups
+}
+
+/// For each of `count` items, the lowest one that a chain of `links` connects it with.
+fn connected(count: usize, links: impl IntoIterator<Item = (usize, usize)>) -> Vec<usize> {
+    let mut lower: Vec<usize> = (0..count).collect();
+    for (a, b) in links {
+        let [a, b] = [a, b].map(|mut item| {
+            while lower[item] != item {
+                lower[item] = lower[lower[item]];
+                item = lower[item];
+            }
+            item
+        });
+        lower[a.max(b)] = a.min(b);
+    }
+    (0..count).for_each(|item| lower[item] = lower[lower[item]]);
+    lower
 }

@@ -2,9 +2,10 @@
 //!
 //! How closely they do depends on the hardware, while unrelated groups in lockstep end nearly together too.
 //! So several tolerances are tried, and the tightest wins at which the same groups come up step after step.
+//! That is done within each circle of [`partners`] first, and then for what is left of them all.
 
 use super::matching::in_order;
-use super::{Basis, Job, Op, group_by};
+use super::{Basis, Job, Op, group_by, partners};
 use crate::stats;
 
 #[derive(Clone, Copy)]
@@ -41,20 +42,30 @@ pub(super) fn by_end_time(job: &mut Job) {
             (_, None, None) => (&SENDS, Basis::EndTime),
         };
         ops.sort_by(|&a, &b| job.ops[a].end().total_cmp(&job.ops[b].end()));
-        let coverage =
-            |rule: &Rule| recurring(job, clusters(job, &ops, *rule)).iter().map(Vec::len).sum::<usize>() as f64;
-        let coverages: Vec<f64> = rules.iter().map(coverage).collect();
-        let best = stats::max(coverages.iter().copied());
-        let tightest = coverages.iter().position(|&coverage| coverage >= 0.95 * best).unwrap_or(0);
-        let passes = rules[tightest..].iter().map(|rule| (*rule, true));
-        for (rule, must_recur) in passes.chain([(Rule::Loosely, false)]) {
-            let found = clusters(job, &ops, rule);
-            let found = if must_recur { recurring(job, found) } else { found };
-            found.into_iter().for_each(|cluster| job.add_match(cluster, basis));
+        // Even between two known ranks, several streams may carry sends at once.
+        if name.is_none() || basis == Basis::EndTime {
+            for circle in partners::circles(job, &ops) {
+                match_recurring(job, circle, rules, basis);
+            }
             ops.retain(|&op| job.ops[op].matched.is_none());
         }
+        let rest = match_recurring(job, ops, rules, basis);
+        clusters(job, &rest, Rule::Loosely).into_iter().for_each(|cluster| job.add_match(cluster, basis));
     }
     cap_transfers(job, first_inferred);
+}
+
+/// Matches the groups that come up step after step, and returns the other operations. They must be sorted by end.
+fn match_recurring(job: &mut Job, mut ops: Vec<usize>, rules: &[Rule], basis: Basis) -> Vec<usize> {
+    let coverage = |rule: &Rule| recurring(job, clusters(job, &ops, *rule)).iter().map(Vec::len).sum::<usize>() as f64;
+    let coverages: Vec<f64> = rules.iter().map(coverage).collect();
+    let best = stats::max(coverages.iter().copied());
+    let tightest = coverages.iter().position(|&coverage| coverage >= 0.95 * best).unwrap_or(0);
+    for &rule in &rules[tightest..] {
+        recurring(job, clusters(job, &ops, rule)).into_iter().for_each(|cluster| job.add_match(cluster, basis));
+        ops.retain(|&op| job.ops[op].matched.is_none());
+    }
+    ops
 }
 
 /// `ops` must be sorted by end.
@@ -66,23 +77,24 @@ fn clusters(job: &Job, ops: &[usize], rule: Rule) -> Vec<Vec<usize>> {
         return steps.values().flat_map(|ops| in_order(job, ops)).filter(|ops| overlap(job, ops)).collect();
     }
     let mut found: Vec<Vec<usize>> = Vec::new();
-    let mut last_cluster_of_rank = foldhash::HashMap::default();
-    let mut shortest = 0.0;
-    for &index in ops {
+    // The run of ends that follow each other closely: its first cluster, and its shortest operation.
+    let (mut run, mut shortest) = (0, 0.0);
+    let mut free_from = foldhash::HashMap::default();
+    for (place, &index) in ops.iter().enumerate() {
         let op = &job.ops[index];
-        let joins = found.last().is_some_and(|cluster| {
-            let (first, last) = (&job.ops[cluster[0]], &job.ops[cluster[cluster.len() - 1]]);
+        let free = free_from.entry(op.rank).or_insert(0);
+        let joins = found.get(run).is_some_and(|cluster| {
+            let (first, last) = (&job.ops[cluster[0]], &job.ops[ops[place - 1]]);
             let tolerance = if let Rule::Within(ns) = rule { ns } else { loose_tolerance(op.duration.min(shortest)) };
-            op.end() - last.end() <= tolerance
-                && op.start <= first.end() + tolerance.min(CLOCK_SLACK_NS)
-                && last_cluster_of_rank.get(&op.rank) != Some(&found.len())
+            // A rank can end two exchanges at once, such as a send and a receive, if both were under way.
+            let slack = if *free > run { 0.0 } else { tolerance.min(CLOCK_SLACK_NS) };
+            op.end() - last.end() <= tolerance && op.start < first.end() + slack
         });
-        match found.last_mut().filter(|_| joins) {
-            Some(cluster) => cluster.push(index),
-            None => found.push(vec![index]),
-        }
-        shortest = if joins { op.duration.min(shortest) } else { op.duration };
-        last_cluster_of_rank.insert(op.rank, found.len());
+        (run, shortest) = if joins { (run, op.duration.min(shortest)) } else { (found.len(), op.duration) };
+        let cluster = run.max(*free);
+        found.resize_with(found.len().max(cluster + 1), Vec::new);
+        found[cluster].push(index);
+        *free = cluster + 1;
     }
     found
 }
@@ -91,7 +103,7 @@ fn loose_tolerance(transfer: f64) -> f64 {
     f64::max(0.3 * transfer, 300e3)
 }
 
-fn overlap(job: &Job, ops: &[usize]) -> bool {
+pub(super) fn overlap(job: &Job, ops: &[usize]) -> bool {
     let moments = |moment: fn(&Op) -> f64| ops.iter().map(move |&op| moment(&job.ops[op]));
     stats::max(moments(|op| op.start)) <= stats::min(moments(Op::end)) + CLOCK_SLACK_NS
 }
@@ -116,7 +128,8 @@ fn cap_transfers(job: &mut Job, first_inferred: usize) {
     let capped = |(position, &index): (usize, &usize)| {
         let (own, transfer) = (op_of(index), job.matches[index].transfer);
         let nearby = order[position.saturating_sub(NEIGHBOURS)..].iter().take(2 * NEIGHBOURS + 1);
-        let twins = nearby.filter(|&&other| op_of(other).name == own.name && op_of(other).bytes == own.bytes);
+        let kind = |op: &Op| (op.name, op.bytes, op.stream);
+        let twins = nearby.filter(|&&other| kind(op_of(other)) == kind(own));
         let explains = |&&other: &&usize| {
             let theirs = job.matches[other].transfer;
             theirs < 0.5 * transfer && (op_of(other).end() - own.end()).abs() <= 0.3 * theirs
