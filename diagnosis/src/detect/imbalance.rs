@@ -1,10 +1,12 @@
 //! Work that is shared out unevenly, between the ranks or the microbatches of a step.
 
+use std::f64::consts::SQRT_2;
+
 use super::breakdown::{self, Of, Profile};
 use super::signal::{Fault, Signal};
-use super::{Case, sample};
+use super::{Case, Excuse, sample};
 use crate::activity::row::Depth;
-use crate::job::{Cell, Grid, Job, OrderedMap};
+use crate::job::{Cell, Grid, OrderedMap};
 use crate::names::Name;
 use crate::replay::{Fix, Remedy, Shape};
 use crate::report::Pattern;
@@ -14,10 +16,18 @@ use crate::stats;
 const LEAST_VARIATION: f64 = 0.045;
 /// Past this, a device's variation can only come from its work.
 const CLEAR_VARIATION: f64 = 0.1;
+/// Where it is the same on the devices of two stages, this much variation is already the data's.
+const LEAST_SHARED_VARIATION: f64 = 0.015;
 const LEAST_STEPS: usize = 4;
 
 /// Work that is shared out badly does not go away when that is mended: all ranks get an equal part of it.
-pub(super) fn hand_over(job: &Job, signal: &mut Signal) {
+pub(super) fn hand_over(case: &Case, signal: &mut Signal) {
+    let job = case.job;
+    // On a CPU, warming up counts as work. It is no part of a fault, and must not be moved about with it.
+    let warms_up = |step: usize| job.depth == Depth::Operators && case.excuses[step] == Some(Excuse::WarmUp);
+    signal.fixes.retain(|fix| {
+        !matches!(*fix, Fix::ScaleWork { step, .. } | Fix::Reshape { step, .. } | Fix::Trim { step, .. } if warms_up(step))
+    });
     let stage_of = |rank: &usize| job.ranks[*rank].stage;
     let takers: Vec<usize> = match signal.fault {
         Fault::LongStage => (0..job.ranks.len()).collect(),
@@ -27,7 +37,7 @@ pub(super) fn hand_over(job: &Job, signal: &mut Signal) {
         _ => return,
     };
     let remedy = Remedy::new(job, &signal.fixes);
-    for &step in &signal.steps {
+    for &step in signal.steps.iter().filter(|&&step| !warms_up(step)) {
         let cells = || takers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?.busy)));
         let part = stats::mean(cells().map(|(rank, busy)| busy * (1.0 - remedy.work_scale[rank][step])));
         signal.handovers.extend(cells().map(|(rank, _)| Fix::AddWork { rank, step, ns: part }));
@@ -45,7 +55,10 @@ pub(super) fn uneven_data(case: &Case) -> Vec<Signal> {
     }
     let between_ranks =
         job.peers.iter().filter(|peers| peers.len() > 1).filter_map(|peers| unevenness(case, peers, &work));
-    let Some((ratio, names)) = between_ranks.max_by(|a, b| a.0.total_cmp(&b.0)).or_else(|| between_microbatches(case))
+    let Some((ratio, names)) = between_ranks
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .or_else(|| between_microbatches(case))
+        .or_else(|| between_pipelines(case, &work))
     else {
         return Vec::new();
     };
@@ -126,16 +139,18 @@ impl Varying {
         let usual: Profile = breakdown::profile(case, ranks, &case.judged, Of::Work);
         let mut deviations: OrderedMap<Name, Vec<f64>> =
             usual.iter().filter(|(_, typical)| typical.time > 0.0).map(|(name, _)| (*name, Vec::new())).collect();
-        for &step in &sample(&case.judged, 100) {
-            for (rank, cell) in ranks.iter().filter_map(|&rank| Some((rank, case.job.cell(rank, step)?))) {
-                deviations.values_mut().for_each(|series| series.push(0.0));
-                for share in &cell.work {
-                    if let Some(last) = deviations.get_mut(&share.name).and_then(|series| series.last_mut()) {
-                        // Clipped, so that a few stalls do not decide the correlation.
-                        *last =
-                            (share.time * case.remedy.work_scale[rank][step] / usual[&share.name].time - 1.0).min(1.0);
-                    }
-                }
+        // From one step to the next, which leaves out what a slow device adds to some of its kernels for good.
+        let steps = sample(&case.judged, 100);
+        for (&rank, pair) in ranks.iter().flat_map(|rank| steps.windows(2).map(move |pair| (rank, pair))) {
+            let times = |step: usize| {
+                let (shares, scale) = (&case.job.cell(rank, step)?.work, case.remedy.work_scale[rank][step]);
+                Some(shares.iter().map(|share| (share.name, share.time * scale)).collect::<OrderedMap<_, _>>())
+            };
+            let Some((before, after)) = times(pair[0]).zip(times(pair[1])) else { continue };
+            for (name, series) in &mut deviations {
+                let change = after.get(name).unwrap_or(&0.0) - before.get(name).unwrap_or(&0.0);
+                // Clipped, so that a few stalls do not decide the correlation.
+                series.push((change / usual[name].time / SQRT_2).clamp(-1.0, 1.0));
             }
         }
         let variation = |series: &Vec<f64>| stats::mean(series.iter().map(|deviation| deviation * deviation)).sqrt();
@@ -175,4 +190,34 @@ fn between_microbatches(case: &Case) -> Option<(f64, Vec<(Name, f64)>)> {
     let variation = stats::mean(pairs.iter().map(|(own, _)| (own - 1.0).powi(2))).sqrt();
     let is_from_data = pairs.len() >= 12 && variation >= LEAST_VARIATION && stats::correlation(&pairs) >= 0.8;
     is_from_data.then(|| (stats::mean(longest), Varying::among(case, &first[..1]).names))
+}
+
+/// Many microbatches nearly average out over a step, but what is left is the same on all stages of a pipeline.
+fn between_pipelines(case: &Case, work: &Grid) -> Option<(f64, Vec<(Name, f64)>)> {
+    let [first, second, ..] = &case.job.peers[..] else { return None };
+    let deviations = |peers: &[usize]| {
+        let standing: Vec<f64> = peers.iter().map(|&rank| stats::median(work.along(rank, &case.judged))).collect();
+        let in_step = |&step: &usize| {
+            let relative =
+                || std::iter::zip(work.across(peers, step), &standing).map(|(work, standing)| work / standing);
+            let mean = stats::mean(relative());
+            relative().map(|work| work / mean - 1.0).collect::<Vec<f64>>()
+        };
+        case.judged.iter().map(in_step).collect::<Vec<_>>()
+    };
+    let (own, next) = (deviations(first), deviations(second));
+    let pairs: Vec<(f64, f64)> = std::iter::zip(own.concat(), next.concat()).collect();
+    // The bulk of the steps, since a fault that strikes a whole pipeline in a few is also the same on its stages.
+    let variation = stats::noise(
+        Vec::from_iter((0..first.len()).map(|peer| Vec::from_iter(own.iter().map(|step| step[peer]))))
+            .iter()
+            .map(Vec::as_slice),
+    );
+    let is_from_data = case.job.depth.sees_work()
+        && case.judged.len() >= 3 * LEAST_STEPS
+        && first.len() == second.len()
+        && variation >= LEAST_SHARED_VARIATION
+        && stats::correlation(&pairs) >= 0.8;
+    let slowest = own.iter().map(|step| 1.0 + stats::max(step.iter().copied()));
+    is_from_data.then(|| (stats::mean(slowest), Varying::among(case, &sample(first, 32)).names))
 }

@@ -73,7 +73,7 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
     keep(&mut case, found);
     let signals = signal::merged(signals, |a, b| a.fault == Fault::HotExperts && a.coincides_with(b));
     let mut signals = signal::without_symptoms(signals);
-    signals.iter_mut().for_each(|signal| imbalance::hand_over(job, signal));
+    signals.iter_mut().for_each(|signal| imbalance::hand_over(&case, signal));
     growth::measure(&case, &mut signals);
     Detected { signals, excuses: case.excuses, blips }
 }

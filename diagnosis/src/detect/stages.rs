@@ -6,14 +6,13 @@ use super::signal::{self, Fault, Signal, Weight};
 use super::{Case, compute};
 use crate::activity::row::Depth;
 use crate::job::Grid;
-use crate::replay::Fix;
+use crate::replay::{Fix, Trim};
 use crate::report::Pattern;
 use crate::stats;
 
 const LEAST_EXCESS: f64 = 0.13;
-/// A last stage this long is a finding whatever it seems to cost. Its extra work, the loss, sits in one place
-/// of each microbatch, and the replay, which takes it off evenly, saves too little.
-const GRAVE_RATIO: f64 = 1.3;
+/// The time between collectives is only a rough measure of work, so by that a stage has to be this long.
+const LEAST_ROUGH_RATIO: f64 = 1.3;
 
 /// Each stage's mean work in each step; nothing if the job is no pipeline, or its work cannot be known.
 fn work_of_stages(case: &Case, work: &Grid) -> Vec<Vec<f64>> {
@@ -79,13 +78,14 @@ pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
     let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: LEAST_EXCESS };
     let steps: Vec<usize> = (0..case.job.steps.len()).collect();
     let mut signal = Signal::new(Fault::LongStage, Vec::new(), steps, Pattern::Persistent);
-    let mut others = Vec::new();
+    let (mut others, mut kept) = (Vec::new(), Vec::new());
     for (peers, excess) in std::iter::zip(&case.job.peers, &excess) {
         match episode::find(excess, bar).filter(|_| at_first(excess) >= LEAST_EXCESS) {
             Some(Episode { level, .. }) => {
                 signal.ranks.extend(peers);
                 signal.ratio = signal.ratio.max(1.0 + level);
                 signal.fixes.extend(scaled_down(peers, &signal.steps, level));
+                kept.extend(peers.iter().map(|&rank| (rank, 1.0 / (1.0 + level))));
             }
             None => others.extend(peers),
         }
@@ -94,13 +94,15 @@ pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
         return Vec::new();
     }
     signal.ranks.sort_unstable();
-    let includes_the_last = case.job.peers.last().is_some_and(|last| signal.ranks.contains(&last[0]));
-    signal.weight = match (case.job.depth.sees_work(), signal.ratio >= GRAVE_RATIO) {
-        (true, true) if includes_the_last => Weight::Grave,
-        // The time between collectives is only a rough measure of work.
-        (false, false) => Weight::Slight,
-        _ => Weight::ByCost,
-    };
+    if !case.job.depth.sees_work() && signal.ratio < LEAST_ROUGH_RATIO {
+        signal.weight = Weight::Slight;
+    }
+    // A stage in the middle has neither the embedding nor the loss.
+    if let Some(&model) = others.get(others.len() / 2) {
+        for (rank, kept) in kept {
+            signal.fixes.extend(signal.steps.iter().map(|&step| Fix::Trim { rank, step, trim: Trim { model, kept } }));
+        }
+    }
     let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, Of::Work);
     signal.names = breakdown::carriers(breakdown::excesses(&profile(&signal.ranks), &profile(&others)));
     signal.excess = (signal.ratio - 1.0) * stats::median(normal);

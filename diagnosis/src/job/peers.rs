@@ -109,6 +109,9 @@ fn lag_behind(job: &Job, rank: usize, other: usize) -> f64 {
 /// When in its step a rank usually reaches some moment, as a share of the step.
 fn typical_moment(job: &Job, rank: usize, moment: impl Fn(&Cell) -> Option<f64>) -> f64 {
     let cells = job.ranks[rank].cells.iter().flatten().take(64);
+    // A slow loader blurs the moments, so the quick steps are the clear ones.
+    let longest = 1.25 * stats::quantile(cells.clone().map(|cell| cell.length), 0.2);
+    let cells = cells.filter(|cell| cell.length <= longest);
     stats::median(cells.filter_map(|cell| Some((moment(cell)? - cell.start) / cell.length)))
 }
 

@@ -4,9 +4,12 @@ pub(crate) mod dependencies;
 mod recorded;
 mod remedy;
 mod shapes;
+mod stretches;
+mod trim;
 
 pub(crate) use remedy::{Fix, Remedy};
 pub(crate) use shapes::Shape;
+pub(crate) use trim::Trim;
 
 use self::recorded::Recorded;
 use crate::job::{Cell, Grid, Job};

@@ -87,7 +87,6 @@ impl Recorded {
         for tasks in &self.tasks.cells {
             let Some(cell) = job.cell(tasks.rank, tasks.step) else { continue };
             for ((&task, piece), length) in tasks.pieces.iter().zip(&cell.pieces).zip(remedy.piece_lengths(
-                job,
                 tasks.rank,
                 tasks.step,
                 cell,
@@ -224,10 +223,10 @@ impl Builder {
             for (piece, &task) in
                 job.cell(tasks.rank, tasks.step).iter().flat_map(|cell| &cell.pieces).zip(&tasks.pieces)
             {
+                // The next stage goes on when the work is done, not when the wait behind it is.
+                let end = piece.start + piece.busy;
                 passes.extend(
-                    piece
-                        .microbatch
-                        .map(|microbatch| ((tasks.step, pipeline, microbatch), (piece.start, piece.end(), task))),
+                    piece.microbatch.map(|microbatch| ((tasks.step, pipeline, microbatch), (piece.start, end, task))),
                 );
             }
         }

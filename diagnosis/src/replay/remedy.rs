@@ -1,5 +1,6 @@
 //! What the job would have been like without a fault.
 
+use super::Trim;
 use super::shapes::{Shape, Shapes};
 use crate::job::{Cell, Grid, Job, Piece};
 
@@ -36,6 +37,12 @@ pub(crate) enum Fix {
         step: usize,
         shape: Shape,
     },
+    /// Says where in its steps a long stage has the work that it loses.
+    Trim {
+        rank: usize,
+        step: usize,
+        trim: Trim,
+    },
 }
 
 /// Fixes, added up.
@@ -47,6 +54,7 @@ pub(crate) struct Remedy {
     pub(crate) transfer_scale: Vec<f64>,
     pub(super) step_cut: Vec<f64>,
     shapes: foldhash::HashMap<(usize, usize), Shape>,
+    trims: foldhash::HashMap<(usize, usize), Trim>,
 }
 
 impl Remedy {
@@ -59,6 +67,7 @@ impl Remedy {
             transfer_scale: vec![1.0; job.matches.len()],
             step_cut: vec![0.0; job.steps.len()],
             shapes: Default::default(),
+            trims: Default::default(),
         };
         fixes.into_iter().for_each(|fix| remedy.add(fix));
         remedy
@@ -75,6 +84,9 @@ impl Remedy {
             Fix::Reshape { rank, step, shape } if self.shapes.get(&(rank, step)) != Some(&Shape::Even) => {
                 self.shapes.extend([((rank, step), shape)])
             }
+            Fix::Trim { rank, step, trim } if trim.kept > 0.0 && trim.kept < 1.0 => {
+                self.trims.extend([((rank, step), trim)])
+            }
             _ => {}
         }
     }
@@ -84,9 +96,11 @@ impl Remedy {
     }
 
     /// How long each piece of a cell takes. Hidden waits are left out: the replay finds out who waits.
-    pub(super) fn piece_lengths(&self, job: &Job, rank: usize, step: usize, cell: &Cell, shapes: &Shapes) -> Vec<f64> {
-        let work = self.shapes.get(&(rank, step)).and_then(|shape| shapes.reshaped(job, rank, cell, *shape));
-        let work = work.unwrap_or_else(|| cell.pieces.iter().map(|piece| piece.busy).collect());
+    pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell, shapes: &Shapes) -> Vec<f64> {
+        let work = self.shapes.get(&(rank, step)).and_then(|shape| shapes.reshaped(rank, cell, *shape));
+        let work: Vec<f64> = work.unwrap_or_else(|| cell.pieces.iter().map(|piece| piece.busy).collect());
+        let work =
+            self.trims.get(&(rank, step)).and_then(|trim| shapes.trimmed(rank, cell, &work, *trim)).unwrap_or(work);
         let scale = self.work(rank, step, cell) / cell.busy.max(1.0);
         let ceiling = idle_ceiling(&cell.pieces, self.idle_cut[rank][step]);
         std::iter::zip(work, &cell.pieces).map(|(work, piece)| work * scale + piece.idle.min(ceiling)).collect()

@@ -5,11 +5,11 @@
 
 use std::rc::Rc;
 
+use super::Trim;
+use super::stretches::Stretches;
 use crate::job::{Cell, Job, Piece};
 use crate::stats;
 
-/// Recorded times of an exchange and the work beside it can overlap by this much.
-const ROUNDING_NS: f64 = 20e3;
 const MOST_CELLS: usize = 256;
 
 /// Stretches whose usual shares are this close to the next are the same pass of different microbatches.
@@ -24,23 +24,39 @@ pub(crate) enum Shape {
 }
 
 /// For each rank, the share of the work in each stretch of its stage's steps: the usual one, and the even one.
-pub(super) struct Shapes(Vec<Rc<[Vec<f64>; 2]>>);
+pub(super) struct Shapes {
+    shares: Vec<Rc<[Vec<f64>; 2]>>,
+    stretches: Stretches,
+}
 
 impl Shapes {
     pub(super) fn new(job: &Job) -> Self {
+        let stretches = Stretches::new(job);
         let mut shapes = vec![Rc::default(); job.ranks.len()];
         for peers in &job.peers {
-            let usual = usual_among(job, peers);
+            let usual = usual_among(job, &stretches, peers);
             let both = Rc::new([usual.clone(), evened(usual)]);
             peers.iter().for_each(|&rank| shapes[rank] = both.clone());
         }
-        Self(shapes)
+        Self { shares: shapes, stretches }
+    }
+
+    /// `work` for each piece of a long stage, with the same total, but less of it where `trim` takes the excess off.
+    pub(super) fn trimmed(&self, rank: usize, cell: &Cell, work: &[f64], trim: Trim) -> Option<Vec<f64>> {
+        let factors = trim.factors(&self.shares[rank][0], &self.shares[trim.model][0])?;
+        let (stretch_of_piece, stretches) = self.stretches.of(rank, cell);
+        if factors.len() != stretches.len() {
+            return None;
+        }
+        let left = || std::iter::zip(work, &stretch_of_piece).map(|(work, &stretch)| work * factors[stretch]);
+        let total = stats::sum(left());
+        (total > 0.0).then(|| left().map(|work| work * cell.busy / total).collect())
     }
 
     /// The work of each piece, with the same total in that shape; `None` if the step blocks more or less often.
-    pub(super) fn reshaped(&self, job: &Job, rank: usize, cell: &Cell, shape: Shape) -> Option<Vec<f64>> {
+    pub(super) fn reshaped(&self, rank: usize, cell: &Cell, shape: Shape) -> Option<Vec<f64>> {
         let (shares, (stretch_of_piece, work)) =
-            (&self.0[rank][usize::from(shape == Shape::Even)], stretches(job, rank, cell));
+            (&self.shares[rank][usize::from(shape == Shape::Even)], self.stretches.of(rank, cell));
         let total = stats::sum(shares.iter().copied());
         let scaled =
             |(stretch, piece): (usize, &Piece)| piece.busy / work[stretch] * cell.busy * shares[stretch] / total;
@@ -60,42 +76,17 @@ fn evened(mut shares: Vec<f64>) -> Vec<f64> {
 }
 
 /// From the lighter half of the steps, since the faults are in the heavier one.
-fn usual_among(job: &Job, peers: &[usize]) -> Vec<f64> {
+fn usual_among(job: &Job, stretches: &Stretches, peers: &[usize]) -> Vec<f64> {
     let of_rank = |&rank: &usize| job.ranks[rank].cells.iter().flatten().map(move |cell| (rank, cell.as_ref()));
     let mut cells: Vec<(usize, &Cell)> = peers.iter().flat_map(of_rank).collect();
     let middle = stats::median(cells.iter().map(|(_, cell)| cell.busy));
     cells.retain(|(_, cell)| cell.busy <= 1.05 * middle);
     let shares =
-        |&(rank, cell): &(usize, &Cell)| stretches(job, rank, cell).1.iter().map(|work| work / cell.busy).collect();
+        |&(rank, cell): &(usize, &Cell)| stretches.of(rank, cell).1.iter().map(|work| work / cell.busy).collect();
     let samples: Vec<Vec<f64>> = cells.iter().step_by(cells.len().div_ceil(MOST_CELLS).max(1)).map(shares).collect();
     let count = stats::mode(samples.iter().map(Vec::len)).unwrap_or(0);
     let median = |stretch: usize| {
         stats::median(samples.iter().filter(|shares| shares.len() == count).map(|shares| shares[stretch]))
     };
     (0..count).map(median).collect()
-}
-
-/// The stretch of each piece, and the work of each stretch. One ends where the rank blocks, or turns to another microbatch.
-fn stretches(job: &Job, rank: usize, cell: &Cell) -> (Vec<usize>, Vec<f64>) {
-    // Waiting for an exchange that began behind earlier work comes and goes, so only whole exchanges count.
-    let ops = &job.ops[job.ranks[rank].ops.clone()];
-    let holds_an_exchange = |from: f64, to: f64| {
-        let later = ops[ops.partition_point(|op| op.start < from - ROUNDING_NS)..].iter();
-        later.take_while(|op| op.start < to).any(|op| op.end() <= to + ROUNDING_NS)
-    };
-    let mut work = vec![0.0];
-    let (mut end, mut microbatch) = (cell.start, None);
-    let stretch_of = |piece: &Piece| {
-        if piece.busy > 0.0 {
-            let has_blocked = holds_an_exchange(std::mem::replace(&mut end, piece.end()), piece.start);
-            let is_new = std::mem::replace(&mut microbatch, piece.microbatch) != piece.microbatch || has_blocked;
-            if is_new && work[work.len() - 1] > 0.0 {
-                work.push(0.0);
-            }
-        }
-        let stretch = work.len() - 1;
-        work[stretch] += piece.busy;
-        stretch
-    };
-    (cell.pieces.iter().map(stretch_of).collect(), work)
 }
