@@ -80,7 +80,15 @@ fn marker(spans: &[&Span], names: &Names, length: i64, routine_counts: &[usize])
             && 5 * regular >= 3 * (count - 1)
             && !names.meaning(**name).is_aside()
     };
-    places.iter().filter(is_regular).min_by_key(|(_, places)| (places.len(), places[0])).map(|(name, _)| *name)
+    let mut regular: Vec<(&Name, &Vec<usize>)> = places.iter().filter(is_regular).collect();
+    regular.sort_by_key(|(_, places)| (places.len(), places[0]));
+    // A rank that only waits for a checkpoint has nothing of it but a rare barrier. So work is asked first,
+    // if it has both rare names and frequent ones: those of a step, and those of a layer.
+    let is_work = |span: &Span| !matches!(span.kind, Kind::Collective | Kind::P2p) && !names.meaning(span.name).waits;
+    let work = places.values().filter(|places| is_work(spans[places[0]]));
+    let most_calls = work.map(Vec::len).max().unwrap_or(0);
+    let rarest = regular.iter().find(|(_, places)| is_work(spans[places[0]]) && 2 * places.len() <= most_calls);
+    rarest.or(regular.first()).map(|(name, _)| **name)
 }
 
 /// Numbers untimed collectives by how far through their communicator's count they are.

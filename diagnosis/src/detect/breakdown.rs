@@ -1,5 +1,6 @@
 //! Which names carry a difference in work or in idle time.
 
+use super::batches::Batches;
 use super::signal::Fault;
 use super::{Case, sample};
 use crate::activity::row::Depth;
@@ -22,9 +23,11 @@ pub(super) struct Typical {
 pub(super) type Profile = OrderedMap<Name, Typical>;
 
 #[derive(Clone, Copy)]
-pub(super) enum Of {
+pub(super) enum Of<'a> {
     /// Without the faults found so far.
     Work,
+    /// And with batches of the usual size.
+    EvenedWork(&'a Batches),
     Stalls,
 }
 
@@ -37,12 +40,13 @@ pub(super) fn profile(case: &Case, ranks: &[usize], steps: &[usize], of: Of) -> 
     for rank in sample(ranks, MOST_RANKS) {
         for (step, cell) in steps.iter().filter_map(|&step| Some((step, case.job.cell(rank, step)?))) {
             let (shares, scale) = match of {
-                Of::Work => (&cell.work, case.remedy.work_scale[rank][step]),
+                Of::Work | Of::EvenedWork(_) => (&cell.work, case.remedy.work_scale[rank][step]),
                 Of::Stalls => (&cell.stalls, 1.0),
             };
-            shares.iter().for_each(|share| {
-                seen.entry(share.name).or_default().push(Share { time: share.time * scale, ..*share })
-            });
+            for share in shares {
+                let evened = if let Of::EvenedWork(batches) = of { batches.scale(rank, step, share.name) } else { 1.0 };
+                seen.entry(share.name).or_default().push(Share { time: share.time * scale * evened, ..*share });
+            }
             cells += 1;
         }
     }

@@ -1,12 +1,12 @@
 //! Ranks whose work takes longer than their peers'.
 
+use super::Case;
+use super::batches::Batches;
 use super::breakdown::{self, Of, Profile, WorkDifference};
 use super::episode::{self, Bar, Episode};
 use super::signal::{self, Fault, Signal};
-use super::{Case, sample};
 use crate::activity::row::Depth;
-use crate::job::{Cell, Grid, OrderedMap};
-use crate::names::Name;
+use crate::job::{Grid, OrderedMap};
 use crate::replay::{Fix, Shape};
 use crate::stats;
 
@@ -19,41 +19,22 @@ const LEAST_EXTRA_WORK: f64 = 1.1;
 const CALLS_FOR_A_SHORT_CAPTURE: f64 = 20.0;
 
 pub(super) fn slow_ranks(case: &Case) -> Vec<Signal> {
-    in_all_stages(case, &case.work())
+    let work = case.work();
+    in_all_stages(case, |peers| among(case, peers, &work, Of::Work))
 }
 
-/// Where batches differ, a slow device still shows in the kernels whose time does not depend on the batch.
+/// Where batches differ, a slow device shows far more plainly once they are taken out.
 pub(super) fn slow_ranks_amid_uneven_data(case: &Case) -> Vec<Signal> {
-    let (job, work) = (case.job, case.work());
-    let ranks = sample(&(0..job.ranks.len()).collect::<Vec<_>>(), 8);
-    let noise_of = |time: &dyn Fn(usize, usize) -> f64| {
-        let series =
-            |&rank: &usize| case.judged.iter().take(100).map(|&step| time(rank, step).ln()).collect::<Vec<f64>>();
-        stats::noise(ranks.iter().map(series).collect::<Vec<_>>().iter().map(Vec::as_slice))
-    };
-    let noise = noise_of(&|rank, step| work[rank][step]);
-    if noise.is_nan() || noise < LEAST_EXCESS {
-        return Vec::new();
-    }
-    let time_in = |cell: &Cell, counts: &dyn Fn(Name) -> bool| {
-        stats::sum(cell.work.iter().filter(|share| counts(share.name)).map(|share| share.time))
-    };
-    let is_steady = |name: &Name| {
-        noise_of(&|rank, step| job.cell(rank, step).map_or(f64::NAN, |cell| time_in(cell, &|other| other == *name)))
-            < 0.5 * noise
-    };
-    let steady: foldhash::HashSet<Name> =
-        breakdown::profile(case, &ranks, &case.judged, Of::Work).into_keys().filter(is_steady).collect();
-    let steady_work = job.grid(|cell| time_in(cell, &|name| steady.contains(&name)));
-    if stats::sum(steady_work.along(ranks[0], &case.judged)) < 0.2 * stats::sum(work.along(ranks[0], &case.judged)) {
-        return Vec::new();
-    }
-    in_all_stages(case, &case.judged_grid(|rank, step| steady_work[rank][step] * case.remedy.work_scale[rank][step]))
+    let work = case.work();
+    in_all_stages(case, |peers| match Batches::among(case, peers, &work) {
+        Some((batches, evened)) => among(case, peers, &evened, Of::EvenedWork(&batches)),
+        None => Vec::new(),
+    })
 }
 
-fn in_all_stages(case: &Case, work: &Grid) -> Vec<Signal> {
+fn in_all_stages(case: &Case, among: impl Fn(&[usize]) -> Vec<Signal>) -> Vec<Signal> {
     let stages = case.job.peers.iter().filter(|peers| peers.len() > 1);
-    signal::merged(stages.flat_map(|peers| among(case, peers, work)).collect(), signal::are_alike)
+    signal::merged(stages.flat_map(|peers| among(peers)).collect(), signal::are_alike)
 }
 
 /// Each peer's work against what is normal among them, step by step.
@@ -99,7 +80,7 @@ impl Comparison {
     }
 }
 
-fn among(case: &Case, peers: &[usize], work: &Grid) -> Vec<Signal> {
+fn among(case: &Case, peers: &[usize], work: &Grid, of: Of) -> Vec<Signal> {
     let comparison = Comparison::new(case, peers, work);
     let noise = stats::noise(comparison.excess.iter().map(Vec::as_slice));
     // The slowest of many healthy ranks is further out than the slowest of few.
@@ -128,9 +109,13 @@ fn among(case: &Case, peers: &[usize], work: &Grid) -> Vec<Signal> {
         }
         let mut signal = Signal::new(Fault::Unexplained, vec![rank], steps.clone(), pattern);
         if case.job.depth.sees_work() {
-            let profile = |ranks: &[usize]| breakdown::profile(case, ranks, first_stage, Of::Work);
+            let profile = |ranks: &[usize]| breakdown::profile(case, ranks, first_stage, of);
             let (normal, own) =
                 (normal_profiles.entry(first_stage.to_vec()).or_insert_with(|| profile(&healthy)), profile(&[rank]));
+            // What an earlier fault did to the mix of its calls says nothing about this one.
+            let before: Vec<usize> = (0..steps[0]).filter(|&step| case.remedy.work_scale[rank][step] != 1.0).collect();
+            let before = (before.len() >= 3).then(|| breakdown::profile(case, &[rank], &before, of));
+            let normal = before.as_ref().filter(|before| !before.is_empty()).unwrap_or(normal);
             let difference = WorkDifference::between(case, &own, normal, LEAST_CALL_RATIO.max(1.0 + outlier));
             let calls = stats::sum(own.values().map(|typical| typical.count));
             let Some(fault) = fault_of(case, &difference, calls).filter(|_| !healthy.is_empty()) else { continue };
@@ -154,7 +139,8 @@ fn among(case: &Case, peers: &[usize], work: &Grid) -> Vec<Signal> {
             let by = comparison.normal[step] / (comparison.normal[step] + share * comparison.unit[step]);
             Fix::ScaleWork { rank, step, by: if by.is_finite() { by } else { 1.0 / (1.0 + level) } }
         }));
-        if !is_partial {
+        // The usual shape would take the unevenness of its batches away too.
+        if !is_partial && matches!(of, Of::Work) {
             signal.fixes.extend(steps.iter().map(|&step| Fix::Reshape { rank, step, shape: Shape::Usual }));
         }
         signals.push(signal);

@@ -1,18 +1,39 @@
-//! What a fault with an onset was seen to add to the steps.
+//! What a fault with an onset, or a rare one, was seen to add to the steps.
 
 use super::{Case, Signal};
 use crate::report::Pattern;
 use crate::stats;
 
 const LEAST_STEPS: usize = 3;
+/// Steps on either side that a rare fault's step is held against.
+const REACH: usize = 8;
 /// Where the growth is less sure than this share of a step, a replay that knows the dependencies does better.
 const MOST_STANDARD_ERROR: f64 = 0.015;
 
 pub(super) fn measure(case: &Case, signals: &mut [Signal]) {
     for own in 0..signals.len() {
         let others = || signals.iter().enumerate().filter(|(index, _)| *index != own).map(|(_, other)| other);
-        signals[own].growth = at_onset(case, &signals[own], others().collect());
+        let measure = if signals[own].pattern == Pattern::Intermittent { in_its_steps } else { at_onset };
+        signals[own].growth = measure(case, &signals[own], others().collect());
     }
+}
+
+fn has(signal: &Signal, step: &usize) -> bool {
+    signal.steps.binary_search(step).is_ok()
+}
+
+/// The mean by which its steps exceed the nearest ones that have the same other faults.
+fn in_its_steps(case: &Case, signal: &Signal, others: Vec<&Signal>) -> Option<f64> {
+    let excess = |step: &usize| {
+        let place = case.judged.binary_search(step).ok()?;
+        let around = case.judged[place.saturating_sub(REACH)..].iter().take(2 * REACH + 1);
+        let is_comparable =
+            |near: &&usize| !has(signal, near) && others.iter().all(|other| has(other, near) == has(other, step));
+        let usual: Vec<f64> = around.filter(is_comparable).map(|&near| case.replay.observed[near]).collect();
+        (usual.len() >= LEAST_STEPS).then(|| case.replay.observed[*step] - stats::median(usual))
+    };
+    let excesses = signal.steps.iter().map(excess).collect::<Option<Vec<f64>>>();
+    excesses.filter(|_| !signal.is_against_peers).map(stats::mean)
 }
 
 /// The mean step with the fault, less the mean step before it, among steps that have the same other faults.
@@ -21,7 +42,6 @@ fn at_onset(case: &Case, signal: &Signal, others: Vec<&Signal>) -> Option<f64> {
     if signal.pattern != Pattern::Onset || !signal.handovers.is_empty() {
         return None;
     }
-    let has = |other: &Signal, step: &usize| other.steps.binary_search(step).is_ok();
     let (rare, lasting): (Vec<&Signal>, Vec<&Signal>) =
         others.iter().partition(|other| other.pattern == Pattern::Intermittent);
     // A stall may hide the fault in its steps, which only a replay can tell.

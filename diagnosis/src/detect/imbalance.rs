@@ -6,7 +6,7 @@ use super::breakdown::{self, Of, Profile};
 use super::signal::{Fault, Signal};
 use super::{Case, Excuse, sample};
 use crate::activity::row::Depth;
-use crate::job::{Cell, Grid, OrderedMap};
+use crate::job::{Cell, Grid, OrderedMap, group_by};
 use crate::names::Name;
 use crate::replay::{Fix, Remedy, Shape};
 use crate::report::Pattern;
@@ -31,7 +31,7 @@ pub(super) fn hand_over(case: &Case, signal: &mut Signal) {
     let stage_of = |rank: &usize| job.ranks[*rank].stage;
     let takers: Vec<usize> = match signal.fault {
         Fault::LongStage => (0..job.ranks.len()).collect(),
-        Fault::MoreWork | Fault::HotExperts if !signal.ranks.is_empty() => {
+        _ if signal.moves_work() => {
             (0..job.ranks.len()).filter(|rank| stage_of(rank) == stage_of(&signal.ranks[0])).collect()
         }
         _ => return,
@@ -179,15 +179,21 @@ fn between_microbatches(case: &Case) -> Option<(f64, Vec<(Name, f64)>)> {
         totals.values_mut().for_each(|total| *total /= mean);
         totals
     };
-    let (mut pairs, mut longest) = (Vec::new(), Vec::new());
+    let (mut shares, mut longest) = (Vec::new(), Vec::new());
     for (a, b) in
         case.judged.iter().filter_map(|&step| case.job.cell(first[0], step).zip(case.job.cell(second[0], step)))
     {
         let (a, b) = (relative(a), relative(b));
-        pairs.extend(a.iter().filter_map(|(microbatch, own)| Some((*own, *b.get(microbatch)?))));
+        shares.extend(a.iter().filter_map(|(microbatch, own)| Some((*microbatch, (*own, *b.get(microbatch)?)))));
         longest.push(stats::max(a.values().copied()));
     }
-    let variation = stats::mean(pairs.iter().map(|(own, _)| (own - 1.0).powi(2))).sqrt();
+    // The first or last microbatch may always hold other work too, on every stage.
+    let from_usual = |shares: Vec<(f64, f64)>| {
+        let usual = (stats::mean(shares.iter().map(|pair| pair.0)), stats::mean(shares.iter().map(|pair| pair.1)));
+        shares.into_iter().map(move |(own, next)| (own - usual.0, next - usual.1))
+    };
+    let pairs: Vec<(f64, f64)> = group_by(shares).into_values().flat_map(from_usual).collect();
+    let variation = stats::mean(pairs.iter().map(|(own, _)| own.powi(2))).sqrt();
     let is_from_data = pairs.len() >= 12 && variation >= LEAST_VARIATION && stats::correlation(&pairs) >= 0.8;
     is_from_data.then(|| (stats::mean(longest), Varying::among(case, &first[..1]).names))
 }

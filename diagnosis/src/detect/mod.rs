@@ -1,5 +1,6 @@
 //! The detectors. Each one sees the job with the faults found so far taken out, so no symptom is reported twice.
 
+mod batches;
 mod blame;
 mod breakdown;
 mod chores;
@@ -38,7 +39,12 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
     let mut case = Case::new(job, replay);
     let mut signals: Vec<Signal> = Vec::new();
     let mut keep = |case: &mut Case, found: Vec<Signal>| {
-        found.iter().flat_map(|signal| &signal.fixes).for_each(|fix| case.remedy.add(fix));
+        for signal in &found {
+            signal.fixes.iter().for_each(|fix| case.remedy.add(fix));
+            if !signal.moves_work() {
+                signal.fixes.iter().for_each(|fix| case.remedy_of_stages.add(fix));
+            }
+        }
         let earlier = signals.len();
         for signal in found {
             match signals[..earlier].iter_mut().find(|known: &&mut Signal| known.explains(&signal)) {
@@ -48,6 +54,8 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
         }
     };
     // First what sets ranks apart from their peers, then what sets steps apart from the steps around them.
+    let amid_uneven_data = compute::slow_ranks_amid_uneven_data(&case);
+    keep(&mut case, amid_uneven_data);
     let slow_ranks = compute::slow_ranks(&case);
     if !slow_ranks.is_empty() {
         keep(&mut case, slow_ranks);
@@ -55,8 +63,7 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
         let on_top = compute::slow_ranks(&case);
         keep(&mut case, on_top);
     }
-    let detectors: [fn(&Case) -> Vec<Signal>; 8] = [
-        compute::slow_ranks_amid_uneven_data,
+    let detectors: [fn(&Case) -> Vec<Signal>; 7] = [
         host::late_ranks,
         links::slow_groups,
         stages::slowing_stages,
@@ -72,6 +79,7 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
     let (found, blips) = spikes::spikes(&mut case);
     keep(&mut case, found);
     let signals = signal::merged(signals, |a, b| a.fault == Fault::HotExperts && a.coincides_with(b));
+    let signals = signal::merged(signals, Signal::goes_on_in);
     let mut signals = signal::without_symptoms(signals);
     signals.iter_mut().for_each(|signal| imbalance::hand_over(&case, signal));
     growth::measure(&case, &mut signals);
@@ -92,6 +100,8 @@ struct Case<'a> {
     trusts_expert_marks: bool,
     /// The fixes of all signals so far.
     remedy: Remedy,
+    /// Without those that only move work between the ranks of a stage, which has as much of it afterwards.
+    remedy_of_stages: Remedy,
 }
 
 impl<'a> Case<'a> {
@@ -109,6 +119,7 @@ impl<'a> Case<'a> {
             transfers: transfers::Transfers::new(job),
             trusts_expert_marks: job.peers.len() == 1 || job.ops.iter().any(is_all_to_all),
             remedy: Remedy::new(job, []),
+            remedy_of_stages: Remedy::new(job, []),
         }
     }
 
@@ -120,13 +131,17 @@ impl<'a> Case<'a> {
 
     /// The work of each rank in each judged step, without the faults found so far.
     fn work(&self) -> Grid {
+        self.work_after(&self.remedy)
+    }
+
+    fn work_after(&self, remedy: &Remedy) -> Grid {
         let total = match self.job.depth.sees_work() {
             true => self.job.grid(|cell| {
                 Some(stats::sum(cell.work.iter().map(|share| share.time))).filter(|ns| *ns > 0.0).unwrap_or(f64::NAN)
             }),
             false => self.job.grid(|cell| cell.busy),
         };
-        self.judged_grid(|rank, step| total[rank][step] * self.remedy.work_scale[rank][step])
+        self.judged_grid(|rank, step| total[rank][step] * remedy.work_scale[rank][step])
     }
 
     /// Likewise the idle time.

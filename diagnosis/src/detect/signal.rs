@@ -3,6 +3,9 @@ use crate::names::Name;
 use crate::replay::Fix;
 use crate::report::{Cause, Pattern};
 
+/// Signals whose excess differs by less than this factor may be one fault.
+const ALIKE_WITHIN: f64 = 1.6;
+
 /// What a detector believes is wrong. Several of these share one [`Cause`], but call for different advice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Fault {
@@ -47,7 +50,7 @@ pub(crate) struct Signal {
     pub(crate) ratio: f64,
     /// Nanoseconds too many, on one culprit in one of the steps.
     pub(crate) excess: f64,
-    /// By how much the steps grew at its onset, where that shows its cost.
+    /// By how much its steps were seen to grow, where that shows its cost.
     pub(crate) growth: Option<f64>,
     /// Whether it is measured against the peers, rather than against other steps.
     pub(crate) is_against_peers: bool,
@@ -105,6 +108,9 @@ impl Signal {
         self.ratio += (other.ratio - self.ratio) * share;
         self.excess += (other.excess - self.excess) * share;
         self.weight = self.weight.max(other.weight);
+        if other.pattern == Pattern::Persistent && other.steps.last() < self.steps.first() {
+            self.pattern = Pattern::Persistent;
+        }
         self.fixes.extend(other.fixes);
         self.handovers.extend(other.handovers);
         self.ranks.extend(other.ranks);
@@ -123,6 +129,11 @@ impl Signal {
         (self.pattern == Pattern::Intermittent && distances.all(|distance| distance == period)).then_some(period)
     }
 
+    /// Whether some ranks have work that their peers lack.
+    pub(super) fn moves_work(&self) -> bool {
+        matches!(self.fault, Fault::MoreWork | Fault::HotExperts) && !self.ranks.is_empty()
+    }
+
     /// Whether `later` is only what the remedy for this signal has left of the same fault.
     pub(super) fn explains(&self, later: &Signal) -> bool {
         let is_within = |inner: &[usize], outer: &[usize]| inner.iter().all(|item| outer.binary_search(item).is_ok());
@@ -138,6 +149,15 @@ impl Signal {
         let is_more_of_it =
             is_same && is_within(&later.steps, &self.steps) && (is_smaller || later.pattern != Pattern::Intermittent);
         self.weight != Weight::Slight && (is_more_of_it || (begins_with_it && (is_vague || is_wider)))
+    }
+
+    /// Whether `later` takes over where this one ends, on the same ranks and about as strongly: noise has cut it in two.
+    pub(super) fn goes_on_in(&self, later: &Signal) -> bool {
+        let meet = |a: &Signal, b: &Signal| a.steps.last().map(|last| last + 1) == b.steps.first().copied();
+        let lasts = |signal: &Signal| signal.pattern != Pattern::Intermittent;
+        (self.ranks == later.ranks && lasts(self) && lasts(later))
+            && (meet(self, later) || meet(later, self))
+            && self.excess.max(later.excess) <= ALIKE_WITHIN * self.excess.min(later.excess)
     }
 
     /// Whether both begin and end at about the same steps.
@@ -177,6 +197,8 @@ pub(super) fn without_symptoms(signals: Vec<Signal>) -> Vec<Signal> {
 
 /// Ranks that are slow over the same steps, and by about as much, have one fault: a node's, say.
 pub(super) fn are_alike(a: &Signal, b: &Signal) -> bool {
-    // Hot experts are hot to different degrees.
-    a.coincides_with(b) && (a.fault == Fault::HotExperts || a.excess.max(b.excess) <= 1.6 * a.excess.min(b.excess))
+    let are_close = |a: f64, b: f64| a.max(b) <= ALIKE_WITHIN * a.min(b);
+    // Stages of different lengths lose different times to one slowness, and hot experts are hot to different degrees.
+    let are_as_slow = a.fault == Fault::SlowWork && are_close(a.ratio - 1.0, b.ratio - 1.0);
+    a.coincides_with(b) && (are_close(a.excess, b.excess) || are_as_slow || a.fault == Fault::HotExperts)
 }

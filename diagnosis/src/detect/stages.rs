@@ -1,11 +1,10 @@
 //! Pipeline stages against each other. They run different kernels, so only their totals can be compared.
 
-use super::breakdown::{self, Of, WorkDifference};
+use super::breakdown::{self, Of, Profile, WorkDifference};
 use super::episode::{self, Bar, Episode, at_first};
 use super::signal::{self, Fault, Signal, Weight};
 use super::{Case, compute};
 use crate::activity::row::Depth;
-use crate::job::Grid;
 use crate::replay::{Fix, Trim};
 use crate::report::Pattern;
 use crate::stats;
@@ -15,8 +14,8 @@ const LEAST_EXCESS: f64 = 0.13;
 const LEAST_ROUGH_RATIO: f64 = 1.3;
 
 /// Each stage's mean work in each step; nothing if the job is no pipeline, or its work cannot be known.
-fn work_of_stages(case: &Case, work: &Grid) -> Vec<Vec<f64>> {
-    let job = case.job;
+fn work_of_stages(case: &Case) -> Vec<Vec<f64>> {
+    let (job, work) = (case.job, case.work_after(&case.remedy_of_stages));
     let is_pipeline = job.peers.len() > 1 && job.ranks.iter().all(|rank| rank.stage.is_some());
     // Without times, sends that overlap cannot be told from the work that they leave.
     let knows_work = job.depth.sees_work() || (job.depth == Depth::Collectives && job.is_timed);
@@ -45,7 +44,7 @@ fn scaled_down(ranks: &[usize], steps: &[usize], level: f64) -> Vec<Fix> {
 /// All stages get the same batches, so this shows even where those differ from step to step.
 pub(super) fn slowing_stages(case: &Case) -> Vec<Signal> {
     let relative = |stage: Vec<f64>| stage.iter().map(|work| work / at_first(&stage)).collect();
-    let stages: Vec<Vec<f64>> = work_of_stages(case, &case.work()).into_iter().map(relative).collect();
+    let stages: Vec<Vec<f64>> = work_of_stages(case).into_iter().map(relative).collect();
     let (_, excess) = compared(&stages, 0.04);
     let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: compute::LEAST_CALL_RATIO - 1.0 };
     let slowing = |((peers, stage), excess): ((&Vec<usize>, &Vec<f64>), &Vec<f64>)| {
@@ -74,20 +73,37 @@ pub(super) fn slowing_stages(case: &Case) -> Vec<Signal> {
 
 /// Stages with more work than the others, from the first step on.
 pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
-    let (normal, excess) = compared(&work_of_stages(case, &case.work()), 0.1);
+    let (normal, excess) = compared(&work_of_stages(case), 0.1);
     let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: LEAST_EXCESS };
     let steps: Vec<usize> = (0..case.job.steps.len()).collect();
     let mut signal = Signal::new(Fault::LongStage, Vec::new(), steps, Pattern::Persistent);
-    let (mut others, mut kept) = (Vec::new(), Vec::new());
+    let (mut others, mut long) = (Vec::new(), Vec::new());
     for (peers, excess) in std::iter::zip(&case.job.peers, &excess) {
         match episode::find(excess, bar).filter(|_| at_first(excess) >= LEAST_EXCESS) {
-            Some(Episode { level, .. }) => {
-                signal.ranks.extend(peers);
-                signal.ratio = signal.ratio.max(1.0 + level);
-                signal.fixes.extend(scaled_down(peers, &signal.steps, level));
-                kept.extend(peers.iter().map(|&rank| (rank, 1.0 / (1.0 + level))));
-            }
+            Some(Episode { level, .. }) => long.push((peers, level)),
             None => others.extend(peers),
+        }
+    }
+    let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, Of::Work);
+    let (usual, work, unmended) =
+        (profile(&others), case.work_after(&case.remedy_of_stages), case.job.grid(|cell| cell.busy));
+    for (peers, level) in long {
+        signal.ranks.extend(peers);
+        signal.ratio = signal.ratio.max(1.0 + level);
+        // A stage in the middle has neither the embedding nor the loss.
+        let model = others.get(others.len() / 2).filter(|_| !is_longer_throughout(&profile(peers), &usual, level));
+        let Some(&model) = model else {
+            signal.fixes.extend(scaled_down(peers, &signal.steps, level));
+            continue;
+        };
+        for &step in &signal.steps {
+            // What else slows a rank need not slow the extra work too, so all of them lose the same.
+            let extra = stats::mean(work.across(peers, step)) * level / (1.0 + level);
+            for &rank in peers {
+                let by = Some(1.0 - extra / unmended[rank][step]).filter(|by| *by > 0.0).unwrap_or(1.0 / (1.0 + level));
+                let trim = Trim { model, kept: 1.0 / (1.0 + level) };
+                signal.fixes.extend([Fix::ScaleWork { rank, step, by }, Fix::Trim { rank, step, trim }]);
+            }
         }
     }
     if signal.ranks.is_empty() {
@@ -97,14 +113,16 @@ pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
     if !case.job.depth.sees_work() && signal.ratio < LEAST_ROUGH_RATIO {
         signal.weight = Weight::Slight;
     }
-    // A stage in the middle has neither the embedding nor the loss.
-    if let Some(&model) = others.get(others.len() / 2) {
-        for (rank, kept) in kept {
-            signal.fixes.extend(signal.steps.iter().map(|&step| Fix::Trim { rank, step, trim: Trim { model, kept } }));
-        }
-    }
-    let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, Of::Work);
-    signal.names = breakdown::carriers(breakdown::excesses(&profile(&signal.ranks), &profile(&others)));
+    signal.names = breakdown::carriers(breakdown::excesses(&profile(&signal.ranks), &usual));
     signal.excess = (signal.ratio - 1.0) * stats::median(normal);
     vec![signal]
+}
+
+/// Whether nearly all of the work that both have is longer by most of `level`, as it is with more layers.
+/// Two or three phases cannot show that.
+fn is_longer_throughout(own: &Profile, usual: &Profile, level: f64) -> bool {
+    let shared = || own.iter().filter_map(|(name, own)| Some((own.time, usual.get(name)?.time)));
+    let longer = shared().filter(|(own, usual)| *own >= usual * (1.0 + 0.6 * level));
+    shared().count() > 3
+        && stats::sum(longer.map(|(_, usual)| usual)) >= 0.85 * stats::sum(shared().map(|(_, usual)| usual))
 }

@@ -1,18 +1,27 @@
 //! Finds how far the ranks' clocks are apart, from the ends of the exchanges they share.
 
-use super::{Job, Op};
+use super::{Job, Op, group_by};
 use crate::stats;
 
 /// How closely the ends may agree, from a simulation's to those of a collective over a busy network.
 const WIDTHS_NS: [f64; 3] = [20e3, 200e3, 2e6];
 const MOST_SAMPLES: usize = 256;
 const MOST_PARTNERS: usize = 12;
+/// Fewer steps cannot show how steady the distance between two ends is.
+const LEAST_STEPS: usize = 6;
 
 /// One pair of ends that would coincide at this offset.
 #[derive(Clone, Copy)]
 struct Vote {
     offset: f64,
     step: usize,
+}
+
+/// Two operations, known from step to step by their places, that could be one exchange.
+struct Pair {
+    votes: Vec<Vote>,
+    /// How far apart most of the votes lie; NaN if they are few.
+    wobble: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -57,14 +66,19 @@ fn from_matches(job: &Job, rank: usize) -> Option<f64> {
 fn from_likely_partners(job: &Job, rank: usize) -> Option<f64> {
     let strides = [3, 6].into_iter().chain((0..usize::BITS).map(|power| 1 << power)).chain([rank]);
     let partners = strides.filter(|&stride| 0 < stride && stride <= rank).map(|stride| rank - stride);
-    let estimates: Vec<Estimate> = partners.filter_map(|partner| agreed(possible_pairs(job, rank, partner))).collect();
+    let pairs: Vec<Vec<Pair>> = partners.map(|partner| possible_pairs(job, rank, partner)).collect();
+    // Groups in lockstep offer many offsets, but noise moves their ends apart as it does not those of one exchange.
+    let most_wobble = 2.0 * stats::min(pairs.iter().flatten().map(|pair| pair.wobble)) + WIDTHS_NS[0] / 10.0;
+    let is_steady = |pair: &Pair| most_wobble.is_nan() || most_wobble > WIDTHS_NS[2] || pair.wobble <= most_wobble;
+    let votes = |pairs: Vec<Pair>| pairs.into_iter().filter(is_steady).flat_map(|pair| pair.votes).collect();
+    let estimates: Vec<Estimate> = pairs.into_iter().map(votes).filter_map(agreed).collect();
     let width = stats::min(estimates.iter().map(|estimate| estimate.width));
     likeliest(estimates.into_iter().filter(|estimate| estimate.width == width).collect())
         .map(|estimate| estimate.offset)
 }
 
 /// Every pair of operations in the first steps that could be one exchange.
-fn possible_pairs(job: &Job, rank: usize, partner: usize) -> Vec<Vote> {
+fn possible_pairs(job: &Job, rank: usize, partner: usize) -> Vec<Pair> {
     let by_step = |rank: usize| job.ops[job.ranks[rank].ops.clone()].chunk_by(|a, b| a.step == b.step);
     let theirs: foldhash::HashMap<usize, &[Op]> = by_step(partner).take(64).map(|ops| (ops[0].step, ops)).collect();
     let could_pair = |own: &Op, other: &Op| {
@@ -81,14 +95,21 @@ fn possible_pairs(job: &Job, rank: usize, partner: usize) -> Vec<Vote> {
             ops.iter().enumerate().filter(|(position, _)| *position < per_end || position + per_end >= ops.len())
         {
             let candidates = theirs.iter().filter(|other| could_pair(own, other));
-            let vote = |other: &Op| Vote { offset: own.end() - other.end(), step: own.step };
-            match 2 * position < ops.len() {
-                true => votes.extend(candidates.take(MOST_PARTNERS).map(vote)),
-                false => votes.extend(candidates.rev().take(MOST_PARTNERS).map(vote)),
+            let place =
+                if 2 * position < ops.len() { position as isize } else { position as isize - ops.len() as isize };
+            let vote =
+                |(nth, other): (usize, &Op)| ((place, nth), Vote { offset: own.end() - other.end(), step: own.step });
+            match place >= 0 {
+                true => votes.extend(candidates.take(MOST_PARTNERS).enumerate().map(vote)),
+                false => votes.extend(candidates.rev().take(MOST_PARTNERS).enumerate().map(vote)),
             }
         }
     }
-    votes
+    let pair = |votes: Vec<Vote>| {
+        let quantile = |share| stats::quantile(votes.iter().map(|vote| vote.offset), share);
+        Pair { wobble: if votes.len() < LEAST_STEPS { f64::NAN } else { quantile(0.85) - quantile(0.15) }, votes }
+    };
+    group_by(votes).into_values().map(pair).collect()
 }
 
 /// The offset that nearly every step votes for, at the tightest width where there is one.

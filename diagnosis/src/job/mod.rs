@@ -4,6 +4,7 @@
 
 mod clocks;
 mod grid;
+mod halves;
 mod hidden_waits;
 mod hidden_work;
 mod load;

@@ -1,6 +1,6 @@
 //! Which ranks do the same work: those of one pipeline stage, recorded or inferred.
 
-use super::{Cell, Job, Piece, group_by};
+use super::{Cell, Job, Op, Piece, group_by};
 use crate::stats;
 
 /// A stage begins at least this share of a step after the one before it.
@@ -94,8 +94,25 @@ fn from_stagger(job: &Job) -> Option<Vec<Option<i64>>> {
         size.is_multiple_of(stages)
             && rises(&begins, stages, 3.0)
             && (rises(&ends, stages, 0.0) || has_sends && ends[0].is_nan())
+            && !meet_while_working(job, &blocks(stages).collect::<Vec<_>>())
     };
     (2..=size.min(MOST_STAGES)).rev().filter(|_| job.is_timed).find(fits).map(|stages| blocks(stages).collect())
+}
+
+/// Stages share a collective only before or after their passes.
+fn meet_while_working(job: &Job, stages: &[Option<i64>]) -> bool {
+    let spans_stages = |op: &&Op| {
+        let members = op.matched.filter(|_| !op.is_p2p).map_or(&[][..], |index| &job.matches[index].ops);
+        members.iter().any(|&other| stages[job.ops[other].rank] != stages[op.rank])
+    };
+    let is_amid_work = |op: &&Op| {
+        job.cell(op.rank, op.step).is_some_and(|cell| {
+            let done = stats::sum(cell.pieces.iter().filter(|piece| piece.start < op.start).map(|piece| piece.busy));
+            (0.2..0.7).contains(&(done / cell.busy))
+        })
+    };
+    let meetings = job.ops[job.ranks[0].ops.clone()].iter().filter(spans_stages).filter(is_amid_work);
+    2 * group_by(meetings.map(|op| (op.step, ()))).len() > job.steps.len()
 }
 
 fn lag_behind(job: &Job, rank: usize, other: usize) -> f64 {

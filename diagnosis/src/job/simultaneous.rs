@@ -5,7 +5,7 @@
 //! That is done within each circle of [`partners`] first, and then for what is left of them all.
 
 use super::matching::in_order;
-use super::{Basis, Job, Op, group_by, partners};
+use super::{Basis, Job, Op, group_by, halves, partners};
 use crate::stats;
 
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ pub(super) fn by_end_time(job: &mut Job) {
         let rest = match_recurring(job, ops, rules, basis);
         clusters(job, &rest, Rule::Loosely).into_iter().for_each(|cluster| job.add_match(cluster, basis));
     }
-    cap_transfers(job, first_inferred);
+    halves::join(job, first_inferred);
 }
 
 /// Matches the groups that come up step after step, and returns the other operations. They must be sorted by end.
@@ -115,28 +115,4 @@ fn recurring(job: &Job, mut clusters: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
     let members = |cluster: &[usize]| cluster.iter().map(|&op| job.ops[op].rank).collect::<Vec<_>>();
     let groups = group_by(clusters.into_iter().map(|cluster| (members(&cluster), cluster)));
     groups.into_values().filter(|meetings| 2 * meetings.len() >= job.steps.len()).flatten().collect()
-}
-
-/// If a group was taken for two, the half without the latecomer would show its wait as a slow transfer.
-/// So a match is given the transfer of any much shorter one that ends with it.
-fn cap_transfers(job: &mut Job, first_inferred: usize) {
-    const NEIGHBOURS: usize = 8;
-    let op_of = |index: usize| &job.ops[job.matches[index].ops[0]];
-    let mut order: Vec<usize> =
-        (first_inferred..job.matches.len()).filter(|&index| job.matches[index].basis == Basis::EndTime).collect();
-    order.sort_by(|&a, &b| op_of(a).end().total_cmp(&op_of(b).end()));
-    let capped = |(position, &index): (usize, &usize)| {
-        let (own, transfer) = (op_of(index), job.matches[index].transfer);
-        let nearby = order[position.saturating_sub(NEIGHBOURS)..].iter().take(2 * NEIGHBOURS + 1);
-        let kind = |op: &Op| (op.name, op.bytes, op.stream);
-        let twins = nearby.filter(|&&other| kind(op_of(other)) == kind(own));
-        let explains = |&&other: &&usize| {
-            let theirs = job.matches[other].transfer;
-            theirs < 0.5 * transfer && (op_of(other).end() - own.end()).abs() <= 0.3 * theirs
-        };
-        (index, stats::min(twins.filter(explains).map(|&other| job.matches[other].transfer).chain([transfer])))
-    };
-    for (index, transfer) in order.iter().enumerate().map(capped).collect::<Vec<_>>() {
-        job.matches[index].transfer = transfer;
-    }
 }

@@ -1,8 +1,11 @@
 //! How long the steps would have taken with some faults removed.
 
+mod absent;
 pub(crate) mod dependencies;
+mod estimate;
 mod recorded;
 mod remedy;
+mod sends;
 mod shapes;
 mod stretches;
 mod trim;
@@ -12,11 +15,13 @@ pub(crate) use shapes::Shape;
 pub(crate) use trim::Trim;
 
 use self::recorded::Recorded;
-use crate::job::{Cell, Grid, Job};
+use crate::job::Job;
 use crate::stats;
 
 /// With fewer exchanges matched, too much waiting would be replayed as if it were work.
 const LEAST_MATCHED_SHARE: f64 = 0.6;
+/// With fewer of the ranks recorded, too much of a delay travels through the others.
+const LEAST_SEEN_SHARE: f64 = 0.75;
 
 pub(crate) struct Replay<'a> {
     job: &'a Job<'a>,
@@ -37,7 +42,7 @@ impl<'a> Replay<'a> {
     }
 
     pub(crate) fn knows_dependencies(&self) -> bool {
-        self.recorded.is_some() && !self.job.lacks_ranks()
+        self.recorded.is_some() && self.job.ranks.len() as f64 >= LEAST_SEEN_SHARE * self.job.size() as f64
     }
 
     /// The observed step times, less what the remedy saves.
@@ -47,38 +52,20 @@ impl<'a> Replay<'a> {
                 .map(|(before, after)| before - after)
                 .collect()
         });
-        // The time that a missing rank passed on cannot be replayed away, so the replay may save too little.
-        let estimated = (!self.knows_dependencies()).then(|| saved_on_the_slowest_rank(self.job, remedy));
+        // A delay that a missing rank passed on cannot always be replayed away, so the replay may save too little.
+        // For a pipeline's work it is still the better guess.
+        let estimated = match (self.knows_dependencies(), self.job.may_lack_ranks()) {
+            (true, false) => None,
+            (true, true) => Some(estimate::saved_in_own_time(self.job, remedy, self.job.peers.len() == 1)),
+            (false, _) => {
+                let own = estimate::saved_in_own_time(self.job, remedy, true);
+                Some(std::iter::zip(own, estimate::saved_in_transfers(self.job, remedy)).map(|(a, b)| a + b).collect())
+            }
+        };
         let time = |step: usize| {
             let saved = stats::max([&replayed, &estimated].into_iter().flatten().map(|saved| saved[step]));
             (self.observed[step] - saved - remedy.step_cut[step]).max(0.001 * self.observed[step])
         };
         (0..self.observed.len()).map(time).collect()
     }
-}
-
-/// What each step would save if it took as long as its slowest rank's own time, plus the slowest transfers.
-fn saved_on_the_slowest_rank(job: &Job, remedy: &Remedy) -> Vec<f64> {
-    let mut transfer_saved = Grid::from_fn(job.steps.len(), job.ranks.len(), |_, _| 0.0);
-    for (op, index) in job.ops.iter().filter_map(|op| Some((op, op.matched?))) {
-        transfer_saved[op.step][op.rank] +=
-            op.exposed.min(job.matches[index].transfer * (1.0 - remedy.transfer_scale[index]));
-    }
-    let saved = |step: usize| {
-        let stages = |own_time: &dyn Fn(usize, &Cell) -> f64| {
-            let slowest = |peers: &Vec<usize>| {
-                stats::max(peers.iter().filter_map(|&rank| Some(own_time(rank, job.cell(rank, step)?))))
-            };
-            (stats::max(job.peers.iter().map(slowest)), stats::sum(job.peers.iter().map(slowest)))
-        };
-        let (longest, total) = stages(&|_, cell| cell.busy + cell.idle);
-        let (longest_after, total_after) =
-            stages(&|rank, cell| remedy.work(rank, step, cell) + (cell.idle - remedy.idle_cut[rank][step]).max(0.0));
-        // A pipeline fills and drains through all its stages. The bubbles show how much of them a step has to wait for.
-        let length = stats::median(job.cells_of_step(step).map(|cell| cell.length - cell.transfer));
-        let in_series = if total > longest { ((length - longest) / (total - longest)).clamp(0.0, 1.0) } else { 0.0 };
-        let own = (1.0 - in_series) * (longest - longest_after) + in_series * (total - total_after);
-        own + stats::max(transfer_saved[step].iter().copied())
-    };
-    (0..job.steps.len()).map(saved).collect()
 }

@@ -3,9 +3,10 @@
 //! Each task takes as long as it was seen to take after the last thing it waited for, so playing
 //! them unchanged gives the recording again.
 
-use super::Remedy;
 use super::dependencies::{Dependencies, Playbook, Task};
+use super::sends::Sends;
 use super::shapes::Shapes;
+use super::{Remedy, absent};
 use crate::job::{CLOCK_SLACK_NS, Grid, Job, Op, group_by};
 use crate::stats;
 
@@ -52,8 +53,7 @@ struct Builder {
 struct Progress {
     /// The last task of its own time.
     own: Option<Task>,
-    /// The last piece that ended a microbatch, or came before blocking.
-    last_pass: Option<Task>,
+    sends: Sends,
     next_op: usize,
     /// Operations that it has started and not yet waited for.
     pending: Vec<usize>,
@@ -78,7 +78,12 @@ impl Recorded {
 
         let Builder { dependencies, moments, tasks } = builder;
         let playbook = dependencies.into_playbook(|task| moments[task as usize]);
-        let durations = (0..).zip(&moments).map(|(task, moment)| moment - playbook.start(task, &moments)).collect();
+        let mut durations: Vec<f64> =
+            (0..).zip(&moments).map(|(task, moment)| moment - playbook.start(task, &moments)).collect();
+        for (op, transfer) in if job.may_lack_ranks() { absent::transfers(job) } else { Vec::new() } {
+            let duration = &mut durations[tasks.ops[op].1 as usize];
+            *duration = duration.min(transfer);
+        }
         Self { playbook, durations, shapes: Shapes::new(job), tasks }
     }
 
@@ -128,20 +133,14 @@ impl Builder {
         for (step, cell) in cells {
             let start = self.resume(all_ops, &mut progress, cell.start);
             let mut pieces = Vec::with_capacity(cell.pieces.len());
-            let mut microbatch = None;
+            progress.sends = Sends::default();
             for piece in &cell.pieces {
-                let was_blocked =
-                    progress.own.is_none_or(|own| self.moments[own as usize] + SAME_MOMENT_NS < piece.start);
-                let is_working =
-                    std::mem::replace(&mut microbatch, piece.microbatch) == piece.microbatch && !was_blocked;
-                if !is_working {
-                    progress.last_pass = progress.own;
-                }
-                if was_blocked {
+                if progress.own.is_none_or(|own| self.moments[own as usize] + SAME_MOMENT_NS < piece.start) {
                     self.resume(all_ops, &mut progress, piece.start);
                 }
-                self.start_ops(all_ops, &mut progress, piece.start + SAME_MOMENT_NS, is_working);
+                self.start_ops(all_ops, &mut progress, piece.start + SAME_MOMENT_NS);
                 let task = self.task(piece.end(), progress.own);
+                progress.sends.add_work(piece.busy, progress.own.unwrap_or(start), task);
                 progress.own = Some(task);
                 pieces.push(task);
             }
@@ -149,12 +148,12 @@ impl Builder {
             progress.hidden.drain(..).for_each(|op| self.dependencies.wait(end, self.tasks.ops[op].1));
             self.tasks.cells.push(CellTasks { rank, step, start, pieces, end });
         }
-        self.start_ops(all_ops, &mut progress, f64::INFINITY, false);
+        self.start_ops(all_ops, &mut progress, f64::INFINITY);
     }
 
     /// The rank goes on at `moment`, having waited for what ended last. An earlier end may be chance.
     fn resume(&mut self, ops: &[Op], progress: &mut Progress, moment: f64) -> Task {
-        self.start_ops(ops, progress, moment - SAME_MOMENT_NS, false);
+        self.start_ops(ops, progress, moment - SAME_MOMENT_NS);
         let since = progress.own.map_or(moment, |own| self.moments[own as usize]);
         let task = self.task(moment, progress.own);
         let ended: Vec<usize> =
@@ -179,8 +178,7 @@ impl Builder {
         task
     }
 
-    /// `is_working` if the rank is in the middle of a pass.
-    fn start_ops(&mut self, ops: &[Op], progress: &mut Progress, before: f64, is_working: bool) {
+    fn start_ops(&mut self, ops: &[Op], progress: &mut Progress, before: f64) {
         while let Some(op) = ops.get(progress.next_op).filter(|op| op.start < before) {
             let (index, start) = (progress.next_op, self.tasks.ops[progress.next_op].0);
             let has_ended =
@@ -203,10 +201,11 @@ impl Builder {
             let is_queued = on_stream.is_some_and(|earlier| follows(op, &ops[earlier]))
                 && next.is_some_and(|next| follows(next, op));
             // A send that waited its turn was asked for when the work that it sends was done.
-            let was_deferred = op.is_p2p
-                && on_stream.is_some_and(|earlier| follows(op, &ops[earlier]) && ops[earlier].start < own_until);
-            let asked_at = if was_deferred && is_working { progress.last_pass.or(progress.own) } else { progress.own };
-            if let Some(own) = asked_at.filter(|_| !is_queued || op.is_p2p) {
+            let ahead = on_stream.map(|earlier| &ops[earlier]).filter(|earlier| follows(op, earlier));
+            let earlier =
+                op.is_p2p.then(|| progress.sends.add(op.stream, ahead.map(|ahead| ahead.start < own_until))).flatten();
+            let asked_at = earlier.map(|(task, ns)| self.task(self.moments[task as usize] + ns, Some(task)));
+            if let Some(own) = asked_at.or(progress.own).filter(|_| !is_queued || op.is_p2p) {
                 self.dependencies.wait(start, own);
             }
             progress.pending.push(index);

@@ -97,10 +97,8 @@ impl Remedy {
 
     /// How long each piece of a cell takes. Hidden waits are left out: the replay finds out who waits.
     pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell, shapes: &Shapes) -> Vec<f64> {
-        let work = self.shapes.get(&(rank, step)).and_then(|shape| shapes.reshaped(rank, cell, *shape));
-        let work: Vec<f64> = work.unwrap_or_else(|| cell.pieces.iter().map(|piece| piece.busy).collect());
-        let work =
-            self.trims.get(&(rank, step)).and_then(|trim| shapes.trimmed(rank, cell, &work, *trim)).unwrap_or(work);
+        let (shape, trim) = (self.shapes.get(&(rank, step)), self.trims.get(&(rank, step)));
+        let work = shapes.work(rank, cell, shape.copied(), trim.copied());
         let scale = self.work(rank, step, cell) / cell.busy.max(1.0);
         let ceiling = idle_ceiling(&cell.pieces, self.idle_cut[rank][step]);
         std::iter::zip(work, &cell.pieces).map(|(work, piece)| work * scale + piece.idle.min(ceiling)).collect()

@@ -3,14 +3,17 @@
 //! Taking a fault out evenly would leave the rank late at some exchanges and early at others. So its
 //! work is given the shape that the same step has on its peers.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::Trim;
-use super::stretches::Stretches;
-use crate::job::{Cell, Job, Piece};
+use super::stretches::{Stretch, Stretches};
+use crate::job::{Cell, Job, OrderedMap, group_by};
 use crate::stats;
 
 const MOST_CELLS: usize = 256;
+/// The share of the usual work whose stretches a step has to have, to be given another shape.
+const LEAST_RECOGNISED: f64 = 0.9;
 
 /// Stretches whose usual shares are this close to the next are the same pass of different microbatches.
 const ALIKE_WITHIN: f64 = 1.2;
@@ -23,9 +26,19 @@ pub(crate) enum Shape {
     Even,
 }
 
-/// For each rank, the share of the work in each stretch of its stage's steps: the usual one, and the even one.
+/// The stretches of a stage's steps, and the share of the work in each.
+#[derive(Default)]
+struct Shares {
+    stretches: OrderedMap<Stretch, ()>,
+    usual: Vec<f64>,
+    even: Vec<f64>,
+    /// What is kept of each if the stage is a long one. It is trimmed in one way only.
+    kept: OnceCell<Option<Vec<f64>>>,
+}
+
 pub(super) struct Shapes {
-    shares: Vec<Rc<[Vec<f64>; 2]>>,
+    /// By rank.
+    shares: Vec<Rc<Shares>>,
     stretches: Stretches,
 }
 
@@ -34,34 +47,47 @@ impl Shapes {
         let stretches = Stretches::new(job);
         let mut shapes = vec![Rc::default(); job.ranks.len()];
         for peers in &job.peers {
-            let usual = usual_among(job, &stretches, peers);
-            let both = Rc::new([usual.clone(), evened(usual)]);
-            peers.iter().for_each(|&rank| shapes[rank] = both.clone());
+            let samples = samples_among(job, &stretches, peers);
+            let each = |middle: fn(Vec<f64>) -> f64| samples.values().cloned().map(middle).collect::<Vec<f64>>();
+            let (usual, even) = (each(stats::median), evened(each(stats::mean)));
+            let stretches = samples.keys().map(|stretch| (*stretch, ())).collect();
+            let shares = Rc::new(Shares { stretches, usual, even, kept: OnceCell::new() });
+            peers.iter().for_each(|&rank| shapes[rank] = shares.clone());
         }
         Self { shares: shapes, stretches }
     }
 
-    /// `work` for each piece of a long stage, with the same total, but less of it where `trim` takes the excess off.
-    pub(super) fn trimmed(&self, rank: usize, cell: &Cell, work: &[f64], trim: Trim) -> Option<Vec<f64>> {
-        let factors = trim.factors(&self.shares[rank][0], &self.shares[trim.model][0])?;
-        let (stretch_of_piece, stretches) = self.stretches.of(rank, cell);
-        if factors.len() != stretches.len() {
-            return None;
+    /// The work of each piece, with the same total: in that `shape`, and with less of it where `trim` takes the excess off.
+    pub(super) fn work(&self, rank: usize, cell: &Cell, shape: Option<Shape>, trim: Option<Trim>) -> Vec<f64> {
+        let mut work: Vec<f64> = cell.pieces.iter().map(|piece| piece.busy).collect();
+        if shape.is_none() && trim.is_none() {
+            return work;
         }
-        let left = || std::iter::zip(work, &stretch_of_piece).map(|(work, &stretch)| work * factors[stretch]);
-        let total = stats::sum(left());
-        (total > 0.0).then(|| left().map(|work| work * cell.busy / total).collect())
+        let (own, (stretches, totals)) = (&self.shares[rank], self.stretches.of(rank, cell));
+        // A step that lacks much of the usual work has its stretches in other places.
+        let seen = totals.keys().filter_map(|stretch| own.stretches.get_index_of(stretch));
+        if stats::sum(seen.map(|place| own.usual[place])) < LEAST_RECOGNISED * stats::sum(own.usual.iter().copied()) {
+            return work;
+        }
+        let places: Vec<Option<usize>> = stretches.iter().map(|stretch| own.stretches.get_index_of(stretch)).collect();
+        if let Some(shares) = shape.map(|shape| if shape == Shape::Even { &own.even } else { &own.usual }) {
+            rescale(&mut work, |piece| Some(shares[places[piece]?] / totals[&stretches[piece]].max(1.0)));
+        }
+        let kept = |trim: Trim| own.kept.get_or_init(|| trim.factors(&own.usual, &self.shares[trim.model].usual));
+        if let Some(kept) = trim.and_then(|trim| kept(trim).as_ref()) {
+            rescale(&mut work, |piece| Some(kept[places[piece]?]));
+        }
+        work
     }
+}
 
-    /// The work of each piece, with the same total in that shape; `None` if the step blocks more or less often.
-    pub(super) fn reshaped(&self, rank: usize, cell: &Cell, shape: Shape) -> Option<Vec<f64>> {
-        let (shares, (stretch_of_piece, work)) =
-            (&self.shares[rank][usize::from(shape == Shape::Even)], self.stretches.of(rank, cell));
-        let total = stats::sum(shares.iter().copied());
-        let scaled =
-            |(stretch, piece): (usize, &Piece)| piece.busy / work[stretch] * cell.busy * shares[stretch] / total;
-        (shares.len() == work.len() && cell.busy > 0.0)
-            .then(|| std::iter::zip(stretch_of_piece, &cell.pieces).map(scaled).collect())
+/// Moves work between the pieces that have a `factor`, in proportion to it.
+fn rescale(work: &mut [f64], factor: impl Fn(usize) -> Option<f64>) {
+    let factors: Vec<(usize, f64)> = (0..work.len()).filter_map(|piece| Some((piece, factor(piece)?))).collect();
+    let before = stats::sum(factors.iter().map(|&(piece, _)| work[piece]));
+    let after = stats::sum(factors.iter().map(|&(piece, factor)| work[piece] * factor));
+    if after > 0.0 {
+        factors.into_iter().for_each(|(piece, factor)| work[piece] *= factor * before / after);
     }
 }
 
@@ -75,18 +101,16 @@ fn evened(mut shares: Vec<f64>) -> Vec<f64> {
     shares
 }
 
-/// From the lighter half of the steps, since the faults are in the heavier one.
-fn usual_among(job: &Job, stretches: &Stretches, peers: &[usize]) -> Vec<f64> {
+/// The shares of the stretches that most steps have. From the lighter half of the steps, as the faults are in the other.
+fn samples_among(job: &Job, stretches: &Stretches, peers: &[usize]) -> OrderedMap<Stretch, Vec<f64>> {
     let of_rank = |&rank: &usize| job.ranks[rank].cells.iter().flatten().map(move |cell| (rank, cell.as_ref()));
     let mut cells: Vec<(usize, &Cell)> = peers.iter().flat_map(of_rank).collect();
     let middle = stats::median(cells.iter().map(|(_, cell)| cell.busy));
     cells.retain(|(_, cell)| cell.busy <= 1.05 * middle);
-    let shares =
-        |&(rank, cell): &(usize, &Cell)| stretches.of(rank, cell).1.iter().map(|work| work / cell.busy).collect();
-    let samples: Vec<Vec<f64>> = cells.iter().step_by(cells.len().div_ceil(MOST_CELLS).max(1)).map(shares).collect();
-    let count = stats::mode(samples.iter().map(Vec::len)).unwrap_or(0);
-    let median = |stretch: usize| {
-        stats::median(samples.iter().filter(|shares| shares.len() == count).map(|shares| shares[stretch]))
-    };
-    (0..count).map(median).collect()
+    let samples = cells.iter().step_by(cells.len().div_ceil(MOST_CELLS).max(1));
+    let count = samples.len();
+    let shares = samples.flat_map(|&(rank, cell)| {
+        stretches.of(rank, cell).1.into_iter().map(|(stretch, work)| (stretch, work / cell.busy.max(1.0)))
+    });
+    group_by(shares).into_iter().filter(|(_, shares)| 2 * shares.len() > count).collect()
 }

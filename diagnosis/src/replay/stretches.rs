@@ -1,63 +1,75 @@
-//! Cuts a step's work into stretches that are the same from step to step: where it always blocks, or turns to another pass.
+//! Cuts a step's work into stretches that are the same from step to step: where it blocks, sends, or turns to another pass.
 
-use crate::job::{Cell, Job, Op, Piece, group_by};
+use crate::job::{Cell, Job, Op, OrderedMap, Piece, group_by};
+use crate::names::Name;
 
 /// Recorded times of an exchange and the work beside it can overlap by this much.
 const ROUNDING_NS: f64 = 20e3;
-/// Less work than this is the glue between two exchanges, which shows in some steps and not in others.
+/// Less work than this is glue, which shows in some steps and not in others.
 const LEAST_WORK_NS: f64 = 50e3;
-/// An exchange that no work hides in this share of the steps is a blocking one. The others only hold a rank up when late.
-const BLOCKING_SHARE: f64 = 0.9;
+/// An exchange is a landmark if in this share of the steps it blocks, or is a send that starts at once.
+/// The others start when their stream is free, wherever the work has got to.
+const LEAST_SHARE: f64 = 0.9;
 
-/// For each rank, the start and end of its blocking exchanges, in order.
-pub(super) struct Stretches(Vec<Vec<(f64, f64)>>);
+/// Says which stretch it is, in any step of any peer: how many landmarks lie before it, and how many turns
+/// to another pass since the last of them.
+pub(super) type Stretch = (usize, usize);
+
+/// For each rank, when its landmarks start, in order.
+pub(super) struct Stretches(Vec<Vec<f64>>);
 
 impl Stretches {
     pub(super) fn new(job: &Job) -> Self {
-        Self((0..job.ranks.len()).map(|rank| blocking(job, rank)).collect())
+        let mut starts = vec![Vec::new(); job.ranks.len()];
+        for peers in &job.peers {
+            for ops in group_by(peers.iter().flat_map(|&rank| in_turn(job, rank))).values() {
+                let is_landmark = |(op, has_waited): &&(&Op, bool)| (op.is_p2p && !has_waited) || blocks(job, op);
+                if ops.iter().filter(is_landmark).count() as f64 >= LEAST_SHARE * ops.len() as f64 {
+                    ops.iter().for_each(|(op, _)| starts[op.rank].push(op.start));
+                }
+            }
+        }
+        starts.iter_mut().for_each(|starts| starts.sort_by(f64::total_cmp));
+        Self(starts)
     }
 
     /// The stretch of each piece, and the work of each stretch.
-    pub(super) fn of(&self, rank: usize, cell: &Cell) -> (Vec<usize>, Vec<f64>) {
-        let exchanges = &self.0[rank];
-        let holds_an_exchange = |from: f64, to: f64| {
-            let later = exchanges[exchanges.partition_point(|(start, _)| *start < from - ROUNDING_NS)..].iter();
-            later.take_while(|(start, _)| *start < to).any(|(_, end)| *end <= to + ROUNDING_NS)
-        };
-        let mut work = vec![0.0];
-        let (mut end, mut pass, mut is_over) = (cell.start, (None, None), false);
+    pub(super) fn of(&self, rank: usize, cell: &Cell) -> (Vec<Stretch>, OrderedMap<Stretch, f64>) {
+        let starts = &self.0[rank][self.0[rank].partition_point(|start| *start < cell.start)..];
+        let (mut stretch, mut pass, mut work) = ((0, 0), None, OrderedMap::default());
         let stretch_of = |piece: &Piece| {
-            if piece.busy > 0.0 {
-                is_over |= holds_an_exchange(std::mem::replace(&mut end, piece.end()), piece.start);
-                is_over |= std::mem::replace(&mut pass, (piece.microbatch, piece.name)) != pass;
+            while starts.get(stretch.0).is_some_and(|start| *start <= piece.start + 1.0) {
+                (stretch, pass) = ((stretch.0 + 1, 0), None);
             }
-            if piece.busy >= LEAST_WORK_NS && std::mem::take(&mut is_over) && work[work.len() - 1] >= LEAST_WORK_NS {
-                work.push(0.0);
+            let own = (piece.microbatch, piece.name);
+            if piece.busy >= LEAST_WORK_NS && pass.replace(own).is_some_and(|before| before != own) {
+                stretch.1 += 1;
             }
-            let stretch = work.len() - 1;
-            work[stretch] += piece.busy;
+            *work.entry(stretch).or_default() += piece.busy;
             stretch
         };
         (cell.pieces.iter().map(stretch_of).collect(), work)
     }
 }
 
-/// An exchange is known from step to step by its stream and its turn on it.
-fn blocking(job: &Job, rank: usize) -> Vec<(f64, f64)> {
-    let ops = &job.ops[job.ranks[rank].ops.clone()];
-    let in_steps = group_by(ops.iter().map(|op| ((op.step, op.stream), op)));
-    let turns = in_steps.values().flat_map(|ops| ops.iter().enumerate().map(|(turn, &op)| ((op.stream, turn), op)));
-    let blocks = |op: &&&Op| {
-        let pieces = job.cell(rank, op.step).map_or(&[][..], |cell| &cell.pieces);
-        let beside = pieces[pieces.partition_point(|piece| piece.end() <= op.start + ROUNDING_NS)..].iter();
-        beside.take_while(|piece| piece.start < op.end() - ROUNDING_NS).all(|piece| piece.busy == 0.0)
-    };
-    let mut blocking: Vec<(f64, f64)> = group_by(turns)
-        .values()
-        .filter(|ops| ops.iter().filter(blocks).count() as f64 >= BLOCKING_SHARE * ops.len() as f64)
-        .flatten()
-        .map(|op| (op.start, op.end()))
-        .collect();
-    blocking.sort_by(|a, b| a.0.total_cmp(&b.0));
-    blocking
+/// An exchange is known from step to step by its name, which of that name's streams it is on, and its turn there.
+type Turn = (Name, usize, usize);
+
+/// Each of the rank's exchanges, with whether it had to wait for the one before it.
+fn in_turn<'a>(job: &'a Job, rank: usize) -> impl Iterator<Item = (Turn, (&'a Op, bool))> {
+    let mut streams: OrderedMap<Name, OrderedMap<i32, Option<(&Op, usize)>>> = OrderedMap::default();
+    job.ops[job.ranks[rank].ops.clone()].iter().map(move |op| {
+        let stream = streams.entry(op.name).or_default().entry(op.stream);
+        let (place, last) = (stream.index(), stream.or_default());
+        let ahead = last.filter(|(ahead, _)| ahead.step == op.step);
+        let turn = ahead.map_or(0, |(_, turn)| turn + 1);
+        *last = Some((op, turn));
+        ((op.name, place, turn), (op, ahead.is_some_and(|(ahead, _)| op.start < ahead.end() + ROUNDING_NS)))
+    })
+}
+
+fn blocks(job: &Job, op: &Op) -> bool {
+    let pieces = job.cell(op.rank, op.step).map_or(&[][..], |cell| &cell.pieces);
+    let beside = pieces[pieces.partition_point(|piece| piece.end() <= op.start + ROUNDING_NS)..].iter();
+    beside.take_while(|piece| piece.start < op.end() - ROUNDING_NS).all(|piece| piece.busy == 0.0)
 }

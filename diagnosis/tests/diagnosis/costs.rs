@@ -45,3 +45,36 @@ async fn a_loader_that_slows_down_does_not_hide_the_stages() {
     let phases = json!({"depth": "phases", "pipeline": 4, "data": 8, "omit": ["stages"], "steps": 30});
     assert_finds_the_truth(&[phases, faults(&["loader:ms=1200,from=10"])]).await;
 }
+
+#[tokio::test]
+async fn sends_that_queue_for_a_late_stage_leave_earlier_once_it_is_on_time() {
+    let gpipe = json!({"pipeline": 8, "data": 1, "microbatches": 8, "schedule": "gpipe", "steps": 8});
+    assert_finds_the_truth(&[gpipe, faults(&["loader:ranks=3,ms=200"])]).await;
+}
+
+#[tokio::test]
+async fn a_late_stage_has_until_the_pipeline_has_filled() {
+    let untimed = json!({"depth": "phases", "pipeline": 2, "data": 2, "microbatches": 2, "omit": ["starts"]});
+    for fault in ["loader:ranks=3,ms=40", "loader:ms=150"] {
+        assert_finds_the_truth(&[untimed.clone(), faults(&[fault])]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_missing_rank_changes_no_cost() {
+    let pipeline = json!({"pipeline": 2, "data": 8, "microbatches": 2, "missing": [13]});
+    assert_finds_the_truth(&[pipeline, faults(&["compute:ranks=3,factor=2.1"])]).await;
+    let partner = json!({"tensor": 2, "missing": [4], "omit": ["groups"], "overlap": false});
+    assert_finds_the_truth(&[partner, faults(&["compile:ranks=5,ms=140,steps=6+13"])]).await;
+}
+
+#[tokio::test]
+async fn a_slow_device_shows_among_uneven_batches() {
+    for both in [
+        ["sequences:factor=2.5", "compute:ranks=2,factor=1.2"],
+        ["sequences:factor=2.5", "compute:ranks=2-3,part=gemm,factor=2,from=12"],
+        ["sequences:part=attention,factor=5", "compute:ranks=0-1,factor=1.6,from=12"],
+    ] {
+        assert_finds_the_truth(&[json!({"steps": 30}), faults(&both)]).await;
+    }
+}

@@ -44,3 +44,10 @@ async fn work_hidden_by_a_waiting_send_makes_no_other_rank_late() {
     let pipeline = json!({"depth": "collectives", "data": 2, "pipeline": 4, "schedule": "gpipe", "omit": ["starts"]});
     assert_finds_the_truth(&[pipeline, faults(&["compute:ranks=2,factor=1.5"])]).await;
 }
+
+#[tokio::test]
+async fn stages_in_lockstep_keep_their_clocks() {
+    let layout = json!({"tensor": 2, "pipeline": 4, "expert": 4, "microbatches": 4, "layer_ms": 5, "overlap": false});
+    let recording = json!({"omit": ["groups", "stages"], "steps": 8});
+    assert_finds_the_truth(&[layout, recording, faults(&["stage:stage=3,part=loss,factor=1.7"])]).await;
+}

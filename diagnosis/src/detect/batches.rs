@@ -1,0 +1,112 @@
+//! Takes the size of each batch out of the work, so that a slow device shows among uneven batches.
+//!
+//! A larger batch lengthens each kernel by its own power: attention most, the optimizer not at all. A slow device
+//! lengthens all kernels alike, or a few. So the steady kernels give a device's pace, and the others then its batch.
+
+use super::{Case, sample};
+use crate::job::{Cell, Grid, OrderedMap, group_by};
+use crate::names::Name;
+use crate::stats;
+
+/// Work that varies less from step to step hides no fault.
+const LEAST_NOISE: f64 = 0.02;
+/// If more than this share of that is left without the batches, they were not its cause.
+const MOST_LEFT: f64 = 0.6;
+const LEAST_STEPS: usize = 8;
+/// A kernel that grows by at most this power of the batch is steady, and from the next on it measures the batch.
+const STEADY_POWER: f64 = 0.1;
+const TELLING_POWER: f64 = 0.4;
+/// Kernels with less of the work are too short to time.
+const LEAST_SHARE: f64 = 0.002;
+
+/// The batches of one stage.
+pub(super) struct Batches {
+    kernels: OrderedMap<Name, Kernel>,
+    /// The logarithm of each batch's size, by rank and step.
+    sizes: foldhash::HashMap<(usize, usize), f64>,
+}
+
+struct Kernel {
+    /// The logarithm of its time on a healthy device, with a small batch.
+    base: f64,
+    power: f64,
+}
+
+impl Batches {
+    /// With each rank's `work` as it would be with batches of the usual size; `None` if they are even anyway.
+    pub(super) fn among(case: &Case, peers: &[usize], work: &Grid) -> Option<(Self, Grid)> {
+        let noise = noise_of(work, peers);
+        if !case.job.depth.sees_work() || case.judged.len() < LEAST_STEPS || noise.is_nan() || noise < LEAST_NOISE {
+            return None;
+        }
+        let mut batches = Self { kernels: kernels(case, peers)?, sizes: Default::default() };
+        for (rank, step, cell) in cells(case, peers, &case.judged) {
+            batches.sizes.insert((rank, step), batches.size_of(cell));
+        }
+        let usual = stats::median(batches.sizes.values().copied());
+        batches.sizes.values_mut().for_each(|size| *size -= usual);
+
+        let mut evened = work.clone();
+        for (rank, step, cell) in cells(case, peers, &case.judged) {
+            let times = cell.work.iter().map(|share| share.time * batches.scale(rank, step, share.name));
+            evened[rank][step] = stats::sum(times) * case.remedy.work_scale[rank][step];
+        }
+        (noise_of(&evened, peers) <= MOST_LEFT * noise).then_some((batches, evened))
+    }
+
+    /// What brings a kernel's time to that with a batch of the usual size.
+    pub(super) fn scale(&self, rank: usize, step: usize, name: Name) -> f64 {
+        let growth =
+            self.sizes.get(&(rank, step)).zip(self.kernels.get(&name)).map(|(size, kernel)| size * kernel.power);
+        growth.filter(|growth| growth.is_finite()).map_or(1.0, |growth| (-growth).exp())
+    }
+
+    /// Faults only lengthen kernels, so the least lengthened ones are believed.
+    fn size_of(&self, cell: &Cell) -> f64 {
+        let growths = || {
+            let known = cell.work.iter().filter_map(|share| Some((share.time, self.kernels.get(&share.name)?)));
+            known.map(|(time, kernel)| (time.ln() - kernel.base, kernel.power))
+        };
+        let steady = growths().filter(|(_, power)| *power <= STEADY_POWER).map(|(growth, _)| growth);
+        let pace = Some(stats::quantile(steady, 0.25)).filter(|pace| pace.is_finite()).unwrap_or(0.0);
+        let telling = growths().filter(|(_, power)| *power >= TELLING_POWER);
+        stats::quantile(telling.map(|(growth, power)| (growth - pace) / power), 0.25)
+    }
+}
+
+fn cells<'a>(case: &'a Case, ranks: &'a [usize], steps: &'a [usize]) -> impl Iterator<Item = (usize, usize, &'a Cell)> {
+    ranks
+        .iter()
+        .flat_map(move |&rank| steps.iter().filter_map(move |&step| Some((rank, step, case.job.cell(rank, step)?))))
+}
+
+fn noise_of(work: &Grid, peers: &[usize]) -> f64 {
+    let series = |&rank: &usize| work[rank].iter().map(|work| work.ln()).collect::<Vec<f64>>();
+    stats::noise(sample(peers, 32).iter().map(series).collect::<Vec<_>>().iter().map(Vec::as_slice))
+}
+
+fn kernels(case: &Case, peers: &[usize]) -> Option<OrderedMap<Name, Kernel>> {
+    let (ranks, steps) = (sample(peers, 16), sample(&case.judged, 64));
+    let cells: Vec<&Cell> = cells(case, &ranks, &steps).map(|(.., cell)| cell).collect();
+    let timed = cells.iter().flat_map(|cell| cell.work.iter().filter(|share| share.time > 0.0));
+    let mut times = group_by(timed.map(|share| (share.name, share.time)));
+    let total = stats::sum(cells.iter().map(|cell| cell.busy));
+    times.retain(|_, times| times.len() == cells.len() && stats::sum(times.iter().copied()) >= LEAST_SHARE * total);
+
+    // Changes from one step to the next leave out what a fault adds for good.
+    let changes = |times: &[f64]| times.windows(2).map(|pair| (pair[1] / pair[0]).ln()).collect::<Vec<f64>>();
+    let sway = |times: &Vec<f64>| stats::spread(changes(times)) * stats::median(times.iter().copied());
+    let lead = changes(times.values().max_by(|a, b| sway(a).total_cmp(&sway(b)))?);
+    let usual = stats::median(lead.iter().map(|change| change.abs()));
+    let large: Vec<usize> = (0..lead.len()).filter(|&place| lead[place].abs() >= usual).collect();
+    // The lightest steps are those of healthy devices.
+    let light = stats::quantile(cells.iter().map(|cell| cell.busy), 0.15);
+    let kernel = |times: &[f64]| {
+        let (changes, times) = (changes(times), std::iter::zip(times, &cells));
+        Kernel {
+            base: stats::mean(times.filter(|(_, cell)| cell.busy <= light).map(|(time, _)| time.ln())),
+            power: stats::median(large.iter().map(|&place| changes[place] / lead[place])),
+        }
+    };
+    Some(times.iter().map(|(name, times)| (*name, kernel(times))).collect())
+}

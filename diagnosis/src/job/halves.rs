@@ -1,0 +1,82 @@
+//! Groups that were taken for two, because their members' ends lie too far apart, and sends paired with sends.
+//!
+//! The half without the latecomer would show its wait as a slow transfer. It gives itself away by ending, time and
+//! again, with a much shorter match of the same other rank. A group that is really slow does so only by chance.
+
+use super::{Basis, Job, Match, Op, OrderedMap, connected, group_by};
+use crate::stats;
+
+/// How many matches on either side of one's own end are looked at.
+const NEIGHBOURS: usize = 8;
+/// A half's transfer seems at least this many times as long as the whole's.
+const LEAST_RATIO: f64 = 2.0;
+/// The share of a stream's long matches that have to end with one rank's short ones.
+const LEAST_SHARE: f64 = 0.5;
+
+/// Joins the halves among the matches from `first` on.
+pub(super) fn join(job: &mut Job, first: usize) {
+    let mut matches = job.matches.split_off(first);
+    matches.sort_by(|a, b| first_op(job, a).end().total_cmp(&first_op(job, b).end()));
+    let wholes = connected(matches.len(), regular(job, &matches, &ending_together(job, &matches)));
+    for parts in group_by(std::iter::zip(wholes, matches)).into_values() {
+        let transfer = stats::min(parts.iter().map(|part| part.transfer));
+        let ops_of = |is_long: bool| {
+            let parts = parts.iter().filter(|part| (part.transfer > LEAST_RATIO * transfer) == is_long);
+            let mut ops: Vec<usize> = parts.flat_map(|part| &part.ops).copied().collect();
+            ops.sort_unstable();
+            ops
+        };
+        let (long, short, basis) = (ops_of(true), ops_of(false), parts[0].basis);
+        let are_sends = parts.iter().all(|part| part.ops.len() == 2 && first_op(job, part).is_p2p);
+        if are_sends && long.len() == short.len() {
+            // Pipelines in lockstep have their ranks in the same order on both stages.
+            std::iter::zip(long, short).for_each(|(long, short)| job.add_match(vec![long, short], basis));
+        } else {
+            job.add_match([long, short].concat(), basis);
+        }
+    }
+}
+
+fn first_op<'a>(job: &'a Job, matched: &Match) -> &'a Op {
+    &job.ops[matched.ops[0]]
+}
+
+/// Pairs of a match and a much shorter one like it that ends with it, by their places in `matches`.
+fn ending_together(job: &Job, matches: &[Match]) -> Vec<(usize, usize)> {
+    let kind = |matched: &Match| {
+        let op = first_op(job, matched);
+        (matched.basis, op.bytes, (!op.is_p2p).then_some((op.name, op.stream)))
+    };
+    let explains = |&(own, other): &(usize, usize)| {
+        let (own, other) = (&matches[own], &matches[other]);
+        (own.basis == Basis::EndTime && kind(own) == kind(other))
+            && own.transfer > LEAST_RATIO * other.transfer
+            && (first_op(job, other).end() - first_op(job, own).end()).abs() <= 0.3 * other.transfer
+    };
+    let nearby = |own: usize| own.saturating_sub(NEIGHBOURS)..matches.len().min(own + NEIGHBOURS + 1);
+    (0..matches.len()).flat_map(|own| nearby(own).map(move |other| (own, other))).filter(explains).collect()
+}
+
+/// The `pairs` that are no chance: most of the stream's matches that are so long end with that latecomer.
+fn regular(job: &Job, matches: &[Match], pairs: &[(usize, usize)]) -> Vec<(usize, usize)> {
+    let lane = |op: &Op| (op.rank, op.name, op.stream);
+    let ops_of = |place: usize| matches[place].ops.iter().map(|&op| &job.ops[op]);
+    let in_lanes =
+        (0..matches.len()).flat_map(|place| ops_of(place).map(move |op| (lane(op), matches[place].transfer)));
+    let transfers: OrderedMap<_, Vec<f64>> =
+        group_by(in_lanes).into_iter().map(|(lane, transfers)| (lane, stats::sorted(transfers))).collect();
+
+    let mut meetings: OrderedMap<_, f64> = OrderedMap::default();
+    for &(own, other) in pairs {
+        for meeting in ops_of(own).flat_map(|own| ops_of(other).map(move |other| (lane(own), other.rank))) {
+            *meetings.entry(meeting).or_default() += 1.0;
+        }
+    }
+    let is_regular = |&&(own, other): &&(usize, usize)| {
+        let (lane, other) = (lane(first_op(job, &matches[own])), &matches[other]);
+        let all = &transfers[&lane];
+        let long = all.len() - all.partition_point(|transfer| *transfer <= LEAST_RATIO * other.transfer);
+        meetings[&(lane, job.latecomer(other))] >= LEAST_SHARE * long.max(job.steps.len()) as f64
+    };
+    pairs.iter().filter(is_regular).copied().collect()
+}
