@@ -1,6 +1,7 @@
 """Prints the scores, as Markdown tables."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
@@ -28,6 +29,10 @@ def print_tables(jobs: list[Job]) -> None:
         print(f"\nOn healthy jobs: {sum(alarms)} findings, in {len(alarms)} of {len(healthy)} jobs.")
         rare = [truth.steps == found.steps for each in scores for truth, found in each.hits if truth.steps]
         print(f"Rare faults found with exactly their steps: {sum(rare)} of {len(rare)}.")
+        hits = [hit for each in scores for hit in each.hits]
+        onsets, costs = [onset_error(*hit) for hit in hits], [cost_error(*hit) for hit in hits]
+        print(f"Onsets within {ONSET_STEPS} step: {within(onsets, ONSET_STEPS)}.")
+        print(f"Costs within {COST_POINTS:.0f} points: {within(costs, COST_POINTS)}.")
         print(f"Faults whose ranks are named, whatever the cause: {ranks_named(jobs, tool)}.\n")
     verdicts = Counter(job.verdict for job in jobs)
     print(f"lagline's verdicts: {', '.join(f'{count} {verdict}' for verdict, count in sorted(verdicts.items()))}.\n")
@@ -59,6 +64,11 @@ def ranks_named(jobs: list[Job], tool: str) -> str:
         if fault.duty == Duty.MUST and fault.claim.ranks
     ]
     return f"{sum(named)} of {len(named)}"
+
+
+def within(errors: Sequence[float | None], most: float) -> str:
+    known = [error for error in errors if error is not None]
+    return f"{sum(error <= most for error in known)} of {len(known)}"
 
 
 def share(part: int, whole: int) -> str:

@@ -17,14 +17,15 @@ fn first_line(stream: &mut Option<impl Read>) -> String {
     line
 }
 
-/// A pipeline that has begun to print, and has taken note of one Ctrl-C.
+/// A pipeline that has begun to print, and has taken note of one Ctrl-C. One batch is more than a pipe holds.
 fn stopping_pipeline(folder: &Folder) -> Child {
     folder.write("a.json", trace(0, &vec![("gemm", 1); KERNELS]));
     folder.write(
         "p.toml",
         "sources.a = {type = 'files', paths = 'a.json'}\nsinks.b = {type = 'json', inputs = 'a', path = '-'}",
     );
-    let mut child = folder.command(&["run", "p.toml", "--batch-rows", "100", "--memory-limit", "1MB"]).spawn().unwrap();
+    let mut child =
+        folder.command(&["run", "p.toml", "--batch-rows", "1000", "--memory-limit", "1MB"]).spawn().unwrap();
     first_line(&mut child.stdout);
     interrupt(&child);
     assert!(first_line(&mut child.stderr).starts_with("stopping"));
@@ -38,7 +39,7 @@ fn a_pipeline_drains() {
     assert_eq!(output.status.code(), Some(0));
     assert!(String::from_utf8(output.stderr).unwrap().starts_with("warning: interrupted"));
     let rows = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
-    assert!((99..KERNELS / 2).contains(&rows.map(Result::unwrap).count()));
+    assert!((999..KERNELS / 2).contains(&rows.map(Result::unwrap).count()));
 }
 
 #[test]

@@ -82,13 +82,15 @@ fn marker(spans: &[&Span], names: &Names, length: i64, routine_counts: &[usize])
     };
     let mut regular: Vec<(&Name, &Vec<usize>)> = places.iter().filter(is_regular).collect();
     regular.sort_by_key(|(_, places)| (places.len(), places[0]));
-    // A rank that only waits for a checkpoint has nothing of it but a rare barrier. So work is asked first,
-    // if it has both rare names and frequent ones: those of a step, and those of a layer.
+    // A rank that only waits for a checkpoint has nothing of it but a rare barrier. So work that comes far more often
+    // is believed instead, if other work comes more often still: then the first is a step's, and the second a layer's.
     let is_work = |span: &Span| !matches!(span.kind, Kind::Collective | Kind::P2p) && !names.meaning(span.name).waits;
     let work = places.values().filter(|places| is_work(spans[places[0]]));
     let most_calls = work.map(Vec::len).max().unwrap_or(0);
-    let rarest = regular.iter().find(|(_, places)| is_work(spans[places[0]]) && 2 * places.len() <= most_calls);
-    rarest.or(regular.first()).map(|(name, _)| **name)
+    let rarest = regular.first()?;
+    let of_work = regular.iter().find(|(_, places)| is_work(spans[places[0]]));
+    let of_work = of_work.filter(|(_, places)| (3 * rarest.1.len()..=most_calls / 2).contains(&places.len()));
+    Some(*of_work.unwrap_or(rarest).0)
 }
 
 /// Numbers untimed collectives by how far through their communicator's count they are.

@@ -101,6 +101,10 @@ fn among(case: &Case, peers: &[usize], work: &Grid, of: Of) -> Vec<Signal> {
     let mut signals = Vec::new();
     for ((&rank, series), episode) in std::iter::zip(peers, &comparison.excess).zip(episodes) {
         let Some(Episode { steps, mut level, pattern }) = episode else { continue };
+        // A few long batches in a row pass by themselves.
+        if steps.last().is_some_and(|last| last + 1 < series.len()) && level < 2.5 * noise {
+            continue;
+        }
         // What comes on top later may be another fault, and is left for the second pass.
         let first_stage = first_stage(&steps, series, noise);
         let mut is_partial = first_stage.len() < steps.len();

@@ -96,14 +96,14 @@ pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
             signal.fixes.extend(scaled_down(peers, &signal.steps, level));
             continue;
         };
-        for &step in &signal.steps {
-            // What else slows a rank need not slow the extra work too, so all of them lose the same.
-            let extra = stats::mean(work.across(peers, step)) * level / (1.0 + level);
-            for &rank in peers {
-                let by = Some(1.0 - extra / unmended[rank][step]).filter(|by| *by > 0.0).unwrap_or(1.0 / (1.0 + level));
-                let trim = Trim { model, kept: 1.0 / (1.0 + level) };
-                signal.fixes.extend([Fix::ScaleWork { rank, step, by }, Fix::Trim { rank, step, trim }]);
-            }
+        let usual_work = stats::mean(peers.iter().flat_map(|&rank| work.along(rank, &case.judged)));
+        for &rank in peers {
+            // What else slows a rank need not slow the extra work too, which is then less of its time.
+            let slowness = stats::mean(unmended.along(rank, &case.judged)) / usual_work;
+            let by = 1.0 - level / (1.0 + level) / if slowness >= 1.0 + LEAST_EXCESS { slowness } else { 1.0 };
+            let trim = Trim { model, kept: 1.0 / (1.0 + level) };
+            let fixes = |&step: &usize| [Fix::ScaleWork { rank, step, by }, Fix::Trim { rank, step, trim }];
+            signal.fixes.extend(signal.steps.iter().flat_map(fixes));
         }
     }
     if signal.ranks.is_empty() {

@@ -6,8 +6,8 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::Trim;
 use super::stretches::{Stretch, Stretches};
+use super::trim::{self, Trim};
 use crate::job::{Cell, Job, OrderedMap, group_by};
 use crate::stats;
 
@@ -33,7 +33,21 @@ struct Shares {
     usual: Vec<f64>,
     even: Vec<f64>,
     /// What is kept of each if the stage is a long one. It is trimmed in one way only.
-    kept: OnceCell<Option<Vec<f64>>>,
+    kept: OnceCell<Vec<f64>>,
+}
+
+impl Shares {
+    /// Each phase is cut down to the model's on its own.
+    fn kept_by(&self, trim: Trim, model: &Shares) -> Vec<f64> {
+        let by_phase = |shares: &Shares| group_by(shares.stretches.keys().map(|stretch| stretch.phase).zip(0..));
+        let (mut kept, theirs) = (vec![trim.kept; self.usual.len()], by_phase(model));
+        for (phase, places) in by_phase(self) {
+            let own: Vec<f64> = places.iter().map(|&place| self.usual[place]).collect();
+            let theirs = theirs.get(&phase).into_iter().flatten().map(|&place| model.usual[place] * trim.kept);
+            std::iter::zip(places, trim::factors(&own, theirs)).for_each(|(place, factor)| kept[place] = factor);
+        }
+        kept
+    }
 }
 
 pub(super) struct Shapes {
@@ -73,8 +87,8 @@ impl Shapes {
         if let Some(shares) = shape.map(|shape| if shape == Shape::Even { &own.even } else { &own.usual }) {
             rescale(&mut work, |piece| Some(shares[places[piece]?] / totals[&stretches[piece]].max(1.0)));
         }
-        let kept = |trim: Trim| own.kept.get_or_init(|| trim.factors(&own.usual, &self.shares[trim.model].usual));
-        if let Some(kept) = trim.and_then(|trim| kept(trim).as_ref()) {
+        if let Some(trim) = trim {
+            let kept = own.kept.get_or_init(|| own.kept_by(trim, &self.shares[trim.model]));
             rescale(&mut work, |piece| Some(kept[places[piece]?]));
         }
         work

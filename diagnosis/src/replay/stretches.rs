@@ -11,9 +11,15 @@ const LEAST_WORK_NS: f64 = 50e3;
 /// The others start when their stream is free, wherever the work has got to.
 const LEAST_SHARE: f64 = 0.9;
 
-/// Says which stretch it is, in any step of any peer: how many landmarks lie before it, and how many turns
-/// to another pass since the last of them.
-pub(super) type Stretch = (usize, usize);
+/// Says which stretch it is, in any step of any peer.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Stretch {
+    /// How many landmarks lie before it, and how many turns to another pass since the last of them.
+    landmarks: usize,
+    turns: usize,
+    /// Where phases are the work.
+    pub(super) phase: Option<Name>,
+}
 
 /// For each rank, when its landmarks start, in order.
 pub(super) struct Stretches(Vec<Vec<f64>>);
@@ -36,14 +42,15 @@ impl Stretches {
     /// The stretch of each piece, and the work of each stretch.
     pub(super) fn of(&self, rank: usize, cell: &Cell) -> (Vec<Stretch>, OrderedMap<Stretch, f64>) {
         let starts = &self.0[rank][self.0[rank].partition_point(|start| *start < cell.start)..];
-        let (mut stretch, mut pass, mut work) = ((0, 0), None, OrderedMap::default());
+        let (mut stretch, mut pass, mut work) = (Stretch::default(), None, OrderedMap::default());
         let stretch_of = |piece: &Piece| {
-            while starts.get(stretch.0).is_some_and(|start| *start <= piece.start + 1.0) {
-                (stretch, pass) = ((stretch.0 + 1, 0), None);
+            while starts.get(stretch.landmarks).is_some_and(|start| *start <= piece.start + 1.0) {
+                (stretch, pass) = (Stretch { landmarks: stretch.landmarks + 1, ..Stretch::default() }, None);
             }
-            let own = (piece.microbatch, piece.name);
-            if piece.busy >= LEAST_WORK_NS && pass.replace(own).is_some_and(|before| before != own) {
-                stretch.1 += 1;
+            if piece.busy >= LEAST_WORK_NS {
+                let own = (piece.microbatch, piece.name);
+                stretch.turns += usize::from(pass.replace(own).is_some_and(|before| before != own));
+                stretch.phase = piece.name;
             }
             *work.entry(stretch).or_default() += piece.busy;
             stretch
