@@ -21,6 +21,7 @@
 //! | feature | adds |
 //! |---|---|
 //! | `sql` (default) | the `sql` module, and with it DataFusion |
+//! | `sqlite` (default) | reading Nsight Systems exports, and with it SQLite |
 //! | `cli` (default) | the `lagline` command, and the `cli` module for a plugin's own binary |
 //!
 //! The crates in `examples/` embed the engine, add an operator, and query a store.

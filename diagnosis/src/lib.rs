@@ -9,6 +9,7 @@
 //! 5. `describe` puts the result into words.
 
 mod activity;
+pub mod compare;
 mod describe;
 mod detect;
 mod diagnose;

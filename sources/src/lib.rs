@@ -4,6 +4,11 @@
 
 mod feed;
 mod files;
+mod flight_recorder;
+mod inspector;
+mod lines;
+mod log;
+mod nsight;
 mod ordered;
 mod store;
 mod table;

@@ -2,12 +2,16 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod command;
+mod compare;
 mod determinism;
 mod diagnose;
 mod errors;
+mod follow;
+mod hang;
 mod ingest;
 #[cfg(unix)]
 mod interrupt;
+mod logs;
 mod operators;
 mod real_traces;
 mod run;

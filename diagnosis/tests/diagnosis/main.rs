@@ -1,9 +1,12 @@
 //! The diagnosis crate, through its public API.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
+mod compare;
 mod costs;
 mod exchanges;
 mod faults;
+mod hang;
+mod logs;
 mod schedule;
 mod simulate;
 mod support;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use lagline_core::{Context, Error, Notice, NoticeKind, Result, store};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Files;
 use super::format::{FORMATS, Format, Input};
 use crate::store::Stores;
 
@@ -28,9 +29,10 @@ pub(super) struct Found {
 }
 
 /// Fails if one of the paths leads to nothing that can be read.
-pub(super) fn discover(paths: &[PathBuf], context: &Context) -> Result<Found> {
-    let mut search = Search { context, found: Found::default(), seen: HashSet::new(), usable: 0, refusals: Vec::new() };
-    for path in paths {
+pub(super) fn discover(options: &Files, context: &Context) -> Result<Found> {
+    let mut search =
+        Search { options, context, found: Found::default(), seen: HashSet::new(), usable: 0, refusals: Vec::new() };
+    for path in &options.paths {
         (search.usable, search.refusals) = (0, Vec::new());
         search.add_path(path)?;
         if search.usable == 0 {
@@ -41,6 +43,7 @@ pub(super) fn discover(paths: &[PathBuf], context: &Context) -> Result<Found> {
 }
 
 struct Search<'a> {
+    options: &'a Files,
     context: &'a Context,
     found: Found,
     /// The real paths of the inputs taken.
@@ -125,7 +128,7 @@ impl Search<'_> {
         if !self.seen.contains(&real) {
             let input = if is_stdin { Input::stdin()? } else { Input::open(path)? };
             let head = input.head()?;
-            let Some(format) = FORMATS.iter().find(|format| (format.sniff)(&input, &head)) else {
+            let Some(format) = FORMATS.iter().find(|format| (format.sniff)(&input, &head, self.options)) else {
                 let error = unknown_format(input.path(), &head);
                 if is_named {
                     return Err(error);

@@ -17,14 +17,21 @@ pub(crate) use super::shelf::Block;
 use super::shelf::Shelf;
 
 /// The formats, in the order in which they are tried.
-pub(super) const FORMATS: &[Format] = &[crate::trace::FORMAT, crate::table::events::FORMAT];
+pub(super) const FORMATS: &[Format] = &[
+    crate::nsight::FORMAT,
+    crate::flight_recorder::FORMAT,
+    crate::inspector::FORMAT,
+    crate::trace::FORMAT,
+    crate::table::events::FORMAT,
+    crate::log::FORMAT,
+];
 
 /// One kind of file.
 pub(crate) struct Format {
     /// What to call it in an error, such as "a profiler trace".
     pub(crate) name: &'static str,
     /// Whether a file is of this format, given its first 64 KiB after unpacking. Few formats need to see more.
-    pub(crate) sniff: fn(&Input, &[u8]) -> bool,
+    pub(crate) sniff: fn(&Input, &[u8], &Files) -> bool,
     /// Finds out whose events a file holds. A file with none is an error.
     pub(crate) survey: fn(&Input, &Task) -> Result<Survey>,
 }

@@ -4,6 +4,7 @@ pub(crate) mod cores;
 mod discover;
 mod driver;
 mod emitter;
+mod follow;
 pub(crate) mod format;
 mod identity;
 mod input;
@@ -45,6 +46,9 @@ pub struct Files {
     /// More texts that mark a kernel as communication if its name holds one, in any letter case.
     #[serde(default, deserialize_with = "options::one_or_many")]
     pub comm_kernels: Vec<String>,
+    /// Goes on reading as the files grow, and as new ones come, until the pipeline is stopped.
+    #[serde(default)]
+    pub follow: bool,
 }
 
 impl Files {
@@ -74,6 +78,13 @@ impl Files {
         self
     }
 
+    /// Sets [`follow`](Self#structfield.follow).
+    #[must_use]
+    pub fn follow(mut self, follow: bool) -> Self {
+        self.follow = follow;
+        self
+    }
+
     fn check(&self) -> Result<()> {
         let has_empty = [
             ("paths", self.paths.is_empty() || self.paths.iter().any(|path| path.as_os_str().is_empty())),
@@ -94,7 +105,10 @@ impl SourceFactory for Files {
 
     fn build(self, context: &Context) -> Result<Box<dyn Source>> {
         self.check()?;
-        let found = discover::discover(&self.paths, context)?;
+        if self.follow {
+            return follow::source(self, context);
+        }
+        let found = discover::discover(&self, context)?;
         found.files.iter().try_for_each(|file| context.claim_input(file.input.path()))?;
         Ok(Box::new(source::FileSource::new(self, found, context.clone())))
     }

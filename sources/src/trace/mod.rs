@@ -51,7 +51,7 @@ impl Trace {
     }
 }
 
-fn sniff(_: &Input, head: &[u8]) -> bool {
+fn sniff(_: &Input, head: &[u8], _: &crate::Files) -> bool {
     let has_key = |key: &str| {
         let key = format!("\"{key}\"");
         memchr::memmem::find_iter(head, &key).any(|at| head[at + key.len()..].trim_ascii_start().starts_with(b":"))

@@ -1,16 +1,22 @@
 //! The sources, through their public interface and on real files.
 #![allow(clippy::unwrap_used)]
 
-mod feed;
-mod store;
-mod tables;
-
 mod damage;
+mod feed;
+mod flight_recorder;
+mod follow;
+mod horovod;
+mod inspector;
 mod jobs;
 mod limits;
+mod logs;
+#[cfg(feature = "sqlite")]
+mod nsight;
 mod paths;
 mod real_traces;
 mod run;
 mod sample;
+mod store;
+mod tables;
 mod trace_properties;
 mod traces;

@@ -24,7 +24,7 @@ const CHUNK_ROWS: usize = 8192;
 
 pub(crate) const FORMAT: Format = Format { name: "a table of events (CSV, JSON Lines or Parquet)", sniff, survey };
 
-fn sniff(input: &Input, head: &[u8]) -> bool {
+fn sniff(input: &Input, head: &[u8], _: &crate::Files) -> bool {
     if !is_parquet(head) {
         return Layout::find(head, header::is_timings).is_some();
     }
