@@ -13,6 +13,8 @@ pub use plain::Table;
 
 use number::Mark;
 
+const MAX_COLUMNS: usize = 4096;
+
 /// Rows as the file has them.
 struct Chunk {
     batch: RecordBatch,

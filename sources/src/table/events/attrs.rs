@@ -17,11 +17,7 @@ enum Part<'a> {
     Column(&'a str, StringArray),
 }
 
-pub(super) fn gather(
-    own: Option<&ArrayRef>,
-    extras: &[(&str, &ArrayRef)],
-    rows: usize,
-) -> Result<ArrayRef, ArrowError> {
+pub(super) fn gather(own: Option<&ArrayRef>, extras: &[(&str, ArrayRef)], rows: usize) -> Result<ArrayRef, ArrowError> {
     if let Some(own) = own.filter(|own| extras.is_empty() && matches!(own.data_type(), DataType::Map(..)))
         && let Ok(attrs) = cast(own, events::schema().field_with_name("attrs")?.data_type())
     {
@@ -80,7 +76,7 @@ impl Part<'_> {
 }
 
 /// Any column as text.
-fn strings(array: &ArrayRef) -> Result<StringArray, ArrowError> {
+pub(super) fn strings(array: &ArrayRef) -> Result<StringArray, ArrowError> {
     if let Ok(texts) = cast(array, &DataType::Utf8)
         && texts.logical_null_count() == array.logical_null_count()
     {

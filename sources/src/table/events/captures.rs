@@ -36,6 +36,10 @@ impl Captures {
         }
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn finish(self) -> Vec<Capture> {
         let named = self.0.into_iter().map(|(job, mut capture)| {
             capture.job = job;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
 use arrow::compute::{filter_record_batch, min};
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
@@ -11,9 +11,13 @@ use lagline_core::events::{Clock, Kind};
 use lagline_core::{Error, Notice, NoticeKind, Result, Scan};
 
 use super::attrs;
-use super::header::{self, Role};
+use super::header::Role;
+use super::measure::Measure;
+use super::plan::Plan;
 use super::values::{self, Faults, Reading};
+use super::wide::{self, Counts, Times};
 use crate::files::format::repeated_text;
+use crate::ordered::Put;
 use crate::table::Chunk;
 
 const UNKNOWN_KIND: &str = "is none of step, phase, kernel, memory, collective, p2p, host, member";
@@ -27,29 +31,51 @@ pub(super) struct Converted {
     pub(super) drops: Vec<Notice>,
 }
 
-/// The result has the columns that `scan` reads and the table has, and perhaps more.
-pub(super) fn convert(chunk: &Chunk, scan: &Scan, path: &Path) -> Result<Converted> {
-    let roles = header::roles(chunk.batch.schema_ref()).map_err(|cause| Error::input(path, cause))?;
-    let rows = chunk.batch.num_rows();
-    let mut conversion = Conversion { chunk, columns: Vec::new(), is_kept: vec![true; rows], drops: Vec::new() };
-    let (mut own_attrs, mut extras) = (None, Vec::new());
-    for (index, (role, array)) in roles.iter().zip(chunk.batch.columns()).enumerate() {
-        let name = chunk.batch.schema_ref().field(index).name();
-        match role {
-            Role::Attrs => own_attrs = Some(array),
-            Role::Extra => extras.push((name.as_str(), array)),
-            _ if role.can_fail(array.data_type()) || role.column().is_some_and(|column| scan.reads(column)) => {
-                let added = conversion.add(role, name, array);
-                added.map_err(|cause| Error::input(path, format!("column {name:?} cannot be read: {cause}")))?;
+/// Turns the chunks of one table into events.
+pub(super) struct Converter<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) scan: &'a Scan,
+    pub(super) path: &'a Path,
+    pub(super) counts: Counts,
+}
+
+impl Converter<'_> {
+    /// The events have the columns that `scan` reads and the table has, and perhaps more.
+    pub(super) fn convert(&mut self, chunk: &Chunk, put: Put<'_, Converted>) -> Result<()> {
+        let Self { plan, scan, path, .. } = *self;
+        let roles = plan.roles(chunk.batch.schema_ref()).map_err(|cause| Error::input(path, cause))?;
+        let rows = chunk.batch.num_rows();
+        let mut conversion = Conversion { chunk, columns: Vec::new(), is_kept: vec![true; rows], drops: Vec::new() };
+        let (mut own_attrs, mut extras, mut times) = (None, Vec::new(), Vec::new());
+        let reads = |column: &str| scan.reads(column) || plan.shape.is_some();
+        for (index, (role, array)) in roles.iter().zip(chunk.batch.columns()).enumerate() {
+            let name = chunk.batch.schema_ref().field(index).name();
+            let unreadable = |cause| Error::input(path, format!("column {name:?} cannot be read: {cause}"));
+            match role {
+                Role::Attrs => own_attrs = Some(array),
+                Role::Extra if plan.shape.is_some() => extras.push((wide::shortened(name), shortened(array)?)),
+                Role::Extra => extras.push((name.as_str(), array.clone())),
+                Role::Measure(measure) => times.push(conversion.times(name, measure, array).map_err(unreadable)?),
+                _ if role.can_fail(array.data_type()) || role.column().is_some_and(reads) => {
+                    conversion.add(role, name, array).map_err(unreadable)?;
+                }
+                _ => {}
             }
-            _ => {}
         }
+        if scan.reads("attrs") && (own_attrs.is_some() || !extras.is_empty()) {
+            let attrs = attrs::gather(own_attrs, &extras, rows).map_err(|cause| Error::input(path, cause))?;
+            conversion.columns.push(("attrs", attrs));
+        }
+        conversion.columns.extend(plan.rank.map(|rank| ("rank", Arc::new(Int64Array::from_value(rank, rows)) as _)));
+        let Some(shape) = &plan.shape else { return put(conversion.finish()?) };
+        let Conversion { columns: shared, is_kept, mut drops, .. } = conversion;
+        let rows = wide::Rows { table: &chunk.batch, shared, is_kept, times };
+        rows.spread(shape, &mut self.counts, &mut |events| put(Converted { events, drops: std::mem::take(&mut drops) }))
     }
-    if scan.reads("attrs") && (own_attrs.is_some() || !extras.is_empty()) {
-        let attrs = attrs::gather(own_attrs, &extras, rows).map_err(|cause| Error::input(path, cause))?;
-        conversion.columns.push(("attrs", attrs));
-    }
-    conversion.finish()
+}
+
+fn shortened(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    Ok(Arc::new(attrs::strings(array)?.iter().map(|text| text.map(wide::shortened)).collect::<StringArray>()))
 }
 
 struct Conversion<'a> {
@@ -80,18 +106,33 @@ impl<'a> Conversion<'a> {
                 }
                 Arc::new(times)
             }
-            _ => Arc::new(Reading { power: None, mark }.integers(array, &mut faults)?),
+            _ => {
+                let numbers = values::without_prefixes(role.column().unwrap_or_default(), array)?;
+                Arc::new(Reading { power: None, mark }.integers(&numbers, &mut faults)?)
+            }
         };
         self.columns.extend(role.column().map(|column| (column, converted)));
-        self.drop_rows(name, array, faults)
+        faults.retain(|(row, _)| std::mem::take(&mut self.is_kept[*row]));
+        self.report(&format!("a row whose {name:?}"), array, &faults)
     }
 
-    fn drop_rows(&mut self, name: &str, array: &ArrayRef, mut faults: Faults) -> Result<(), ArrowError> {
-        faults.retain(|(row, _)| std::mem::take(&mut self.is_kept[*row]));
+    /// In a wide table, a bad time costs only its own event.
+    fn times(&mut self, column: &'a String, measure: &'a Measure, array: &ArrayRef) -> Result<Times<'a>, ArrowError> {
+        let mut faults = Faults::new();
+        let mut values = Reading { power: Some(measure.power), mark: self.chunk.mark }.integers(array, &mut faults)?;
+        find_negative(&values, &mut faults);
+        if !faults.is_empty() {
+            values = values.unary_opt(|value| (value >= 0).then_some(value));
+        }
+        self.report(&format!("a value of {column:?} that"), array, &faults)?;
+        Ok(Times { column, measure, values })
+    }
+
+    fn report(&mut self, what: &str, array: &ArrayRef, faults: &Faults) -> Result<(), ArrowError> {
         for alike in faults.chunk_by(|a, b| a.1 == b.1) {
             let (row, fault) = alike[0];
             let value: String = array_value_to_string(array, row)?.chars().take(SHOWN_CHARS).collect();
-            let notice = Notice::new(NoticeKind::Dropped, format!("a row whose {name:?} {fault}"));
+            let notice = Notice::new(NoticeKind::Dropped, format!("{what} {fault}"));
             let place = format!("{}, value {value:?}", self.chunk.places.of(row));
             self.drops.push(notice.at(place).times(alike.len() as u64));
         }

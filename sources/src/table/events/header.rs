@@ -3,10 +3,22 @@
 use arrow::datatypes::{DataType, Field, Schema};
 use lagline_core::events;
 
+use super::labels::{PARTS, VARIANTS};
+use super::measure::{Measure, lacks_unit};
+use super::spelling::{is_in, snake_case, unit};
+
 /// The time columns, by the word that their names start with.
 const TIMES: [(&str, &str); 3] = [("start", "start_ns"), ("duration", "duration_ns"), ("launch", "launch_ns")];
-/// Each with the power of ten that makes nanoseconds of it.
-const UNITS: [(&str, u32); 4] = [("ns", 0), ("us", 3), ("ms", 6), ("s", 9)];
+
+// Other names for an event's columns, the surest first.
+pub(super) const STEPS: &str = "global_step train_step train_/_global_step trainer_/_global_step step_id step_idx \
+    step_num step_number iteration iter iter_num iteration_id iter_id it batch_idx";
+pub(super) const ROUNDS: &str = "round round_id round_idx trial trial_id repeat repetition rep replicate run run_id \
+    run_idx sample attempt epoch";
+pub(super) const RANKS: &str = "global_rank world_rank rank_id process_index";
+/// These are ranks only on a single machine.
+pub(super) const LOCAL_RANKS: &str = "worker worker_id local_rank gpu gpu_id gpu_index";
+pub(super) const HOSTS: &str = "hostname host_name node node_name";
 
 /// What a table's column is to an event.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,21 +32,25 @@ pub(super) enum Role {
     Attrs,
     /// It goes into `attrs`.
     Extra,
-    /// The row numbers that pandas and R add.
-    Index,
+    /// In a wide table, each of its values makes an event.
+    Measure(Measure),
+    /// Such as the row numbers that pandas and R add.
+    Ignored,
 }
 
 impl Role {
     pub(super) fn named(name: &str) -> Self {
         let name = snake_case(name);
         if name.is_empty() || name.starts_with("index_level_") || name == "unnamed_0" {
-            return Self::Index;
+            return Self::Ignored;
         }
         let (stem, ending) = name.split_once('_').unwrap_or((&name, ""));
         if let Some((_, column)) = TIMES.iter().find(|(word, _)| *word == stem) {
-            return match UNITS.iter().find(|(unit, _)| *unit == ending.strip_prefix("time_").unwrap_or(ending)) {
-                Some((_, power)) => Self::Time(column, *power),
-                None if stem == "duration" || matches!(ending, "" | "time" | "ts") => Self::Unitless(column),
+            let last = ending.trim_start_matches("time_").trim_start_matches("in_").trim_start_matches("/_");
+            return match unit(last) {
+                Some(power) => Self::Time(column, power),
+                None if stem == "duration" && Measure::named(&name).is_none() => Self::Unitless(column),
+                None if matches!(ending, "" | "time" | "ts") => Self::Unitless(column),
                 None => Self::Extra,
             };
         }
@@ -46,7 +62,7 @@ impl Role {
         }
     }
 
-    fn of(field: &Field) -> Self {
+    pub(super) fn of(field: &Field) -> Self {
         match (Self::named(field.name()), field.data_type()) {
             (Self::Unitless(column), DataType::Timestamp(..) | DataType::Duration(_)) => Self::Time(column, 0),
             (role, _) => role,
@@ -59,7 +75,7 @@ impl Role {
             Self::Text(column) | Self::Integer(column) => Some(column),
             Self::Time(column, _) | Self::Unitless(column) => Some(column),
             Self::Attrs | Self::Extra => Some("attrs"),
-            Self::Index => None,
+            Self::Measure(_) | Self::Ignored => None,
         }
     }
 
@@ -70,13 +86,25 @@ impl Role {
             Self::Text(column) => column == "kind" || column == "clock",
             Self::Integer(_) => !data_type.is_signed_integer(),
             Self::Time(column, power) => *column == "duration_ns" || *power > 0 || !data_type.is_signed_integer(),
-            Self::Unitless(_) | Self::Attrs | Self::Extra | Self::Index => false,
+            Self::Measure(_) => true,
+            Self::Unitless(_) | Self::Attrs | Self::Extra | Self::Ignored => false,
         }
     }
 }
 
-/// Whether a table with these columns is meant as events. A playlist has a `name` and a `duration` too.
-pub(super) fn is_timings(names: &[String]) -> bool {
+/// Whether a table with these columns, and this many `rows` that fit them, holds timings.
+pub(super) fn is_timings(names: &[String], rows: usize) -> bool {
+    is_events(names) || (rows > 0 && is_wide(names, rows))
+}
+
+/// Whether events have all these columns. So do a leaderboard's `rank,name` and a host file's `rank,host`.
+pub(super) fn is_subset(names: &[String]) -> bool {
+    let roles = || names.iter().map(|name| Role::named(name)).filter(|role| *role != Role::Ignored);
+    roles().next().is_some() && roles().all(|role| role != Role::Extra)
+}
+
+/// A playlist has a `name` and a `duration` too.
+fn is_events(names: &[String]) -> bool {
     let roles: Vec<Role> = names.iter().map(|name| Role::named(name)).collect();
     let has = |column| roles.iter().any(|role| role.column() == Some(column));
     let has_place = ["rank", "step", "comm", "world_size"].into_iter().any(has);
@@ -87,27 +115,38 @@ pub(super) fn is_timings(names: &[String]) -> bool {
         || (!has_extras && names.len() > 1 && (has("kind") || has("step")))
 }
 
-/// The role of each column, or why they cannot be events.
-pub(super) fn roles(schema: &Schema) -> Result<Vec<Role>, String> {
-    let mut roles: Vec<Role> = schema.fields().iter().map(|field| Role::of(field)).collect();
+/// A file of settings has times too, but only one row, and nothing that numbers or names it.
+fn is_wide(names: &[String], rows: usize) -> bool {
+    let has = |lists: &[&str]| {
+        names.iter().map(|name| snake_case(name)).any(|name| lists.iter().any(|list| is_in(list, &name)))
+    };
+    let is_numbered = has(&["step rank", STEPS, RANKS]);
+    let is_keyed = is_numbered || has(&[ROUNDS, VARIANTS]);
+    let measures: Vec<Measure> = names.iter().filter_map(|name| Measure::named(name)).collect();
+    match &measures[..] {
+        // It is taken so that its survey can ask for the unit.
+        [] => rows > 1 && (is_numbered || has(&[VARIANTS])) && names.iter().any(|name| lacks_unit(name)),
+        _ if is_keyed => true,
+        [_, _, ..] if rows > 1 && has(&[PARTS]) => true,
+        _ => rows > 1 && measures.iter().any(Measure::is_plainly_time),
+    }
+}
+
+/// `roles`, unless two give the same column of an event, or a time that is needed has no unit.
+pub(super) fn without_rivals(schema: &Schema, mut roles: Vec<Role>) -> Result<Vec<Role>, String> {
     for (index, field) in schema.fields().iter().enumerate() {
-        let (name, column) = (field.name(), roles[index].column());
+        let Some(column) = roles[index].column().filter(|_| roles[index] != Role::Extra) else { continue };
+        let name = field.name();
         let rival = (0..roles.len()).find(|&other| {
             other != index
-                && roles[other].column() == column
+                && roles[other].column() == Some(column)
                 && !matches!(roles[other], Role::Unitless(_) | Role::Extra)
         });
         match (&roles[index], rival) {
-            (Role::Extra | Role::Index, _) => {}
             (Role::Unitless(_), Some(_)) => roles[index] = Role::Extra,
-            (Role::Unitless(column), None) => {
-                let stem = column.trim_end_matches("_ns");
-                return Err(format!(
-                    "the time column {name:?} has no unit; call it {stem}_ns, {stem}_us, {stem}_ms or {stem}_s"
-                ));
-            }
+            (Role::Unitless(column), None) => return Err(no_unit(name, column.trim_end_matches("_ns"))),
             (_, Some(other)) => {
-                let (other, column) = (schema.field(other).name(), column.unwrap_or_default());
+                let other = schema.field(other).name();
                 return Err(format!("the columns {name:?} and {other:?} both give `{column}`; keep one"));
             }
             (_, None) => {}
@@ -116,16 +155,6 @@ pub(super) fn roles(schema: &Schema) -> Result<Vec<Role>, String> {
     Ok(roles)
 }
 
-/// `Duration (µs)` and `durationUs` become `duration_us`.
-fn snake_case(name: &str) -> String {
-    let (mut spaced, mut previous) = (String::new(), ' ');
-    for letter in name.chars() {
-        if previous.is_lowercase() && letter.is_uppercase() {
-            spaced.push(' ');
-        }
-        spaced.extend(if matches!(letter, 'µ' | 'μ') { 'u' } else { letter }.to_lowercase());
-        previous = letter;
-    }
-    let words = spaced.split(|c: char| c.is_whitespace() || "_-.()[]#".contains(c)).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("_")
+pub(super) fn no_unit(name: &str, stem: &str) -> String {
+    format!("the time column {name:?} has no unit; call it {stem}_ns, {stem}_us, {stem}_ms or {stem}_s")
 }

@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type, TimeUnit};
 use arrow::error::ArrowError;
 use lagline_core::columns::text_type;
 
+use super::spelling::is_in;
 use crate::table::number::{self, Fault, Mark, NOT_WHOLE, TOO_LARGE};
 
 /// Below this, a float scaled to nanoseconds is far closer than one to what its digits say.
@@ -70,6 +71,35 @@ impl Reading {
             _ => Err(NOT_WHOLE),
         }
     }
+}
+
+/// The number in `cuda:0`, `GPU 3` or `rank2`, as a value of the event's column `column`.
+pub(super) fn numbered<'a>(column: &str, text: &'a str) -> Option<&'a str> {
+    let prefixes = match column {
+        "device" => "cuda gpu hip rocm xpu npu hpu tpu xla mps device",
+        "rank" | "peer" => "rank",
+        "stage" | "stream" => column,
+        _ => return None,
+    };
+    let (prefix, number) = text.split_at(text.find(|c: char| c.is_ascii_digit())?);
+    let prefix = prefix.trim_end_matches([':', ' ', '_', '-', '#']).trim_start_matches('/').to_ascii_lowercase();
+    is_in(prefixes, &prefix).then_some(number)
+}
+
+/// `array` with only the number of each [`numbered`] value. `cpu` is no device.
+pub(super) fn without_prefixes(column: &str, array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    if array.data_type().is_numeric() {
+        return Ok(array.clone());
+    }
+    let texts = cast(array, &DataType::Utf8)?;
+    if !texts.as_string::<i32>().value_data().iter().any(u8::is_ascii_alphabetic) {
+        return Ok(texts);
+    }
+    let bare = texts.as_string::<i32>().iter().map(|text| match text?.trim() {
+        "cpu" | "CPU" | "cuda" if column == "device" => None,
+        text => numbered(column, text).or(Some(text)),
+    });
+    Ok(Arc::new(bare.collect::<StringArray>()))
 }
 
 fn collect<T>(

@@ -39,12 +39,17 @@ pub(super) fn extent(row: &StringRecord) -> usize {
 
 impl Dialect {
     /// The dialect in which one of the first rows is an `accepted` header, with a table below it.
-    pub(super) fn with_header(head: &str, accepted: impl Fn(&[String]) -> bool) -> Option<Self> {
+    pub(super) fn with_header(head: &str, accepted: impl Fn(&[String], usize) -> bool) -> Option<Self> {
         let headers = DELIMITERS.into_iter().flat_map(|delimiter| {
             let sample = Sample::new(head, delimiter);
             let is_header = |index: &usize| {
                 let names: Vec<String> = sample.rows[*index].iter().map(String::from).collect();
-                accepted(&names) && (*index == 0 || sample.is_table_from(*index))
+                // Counting the rows takes longer than a look at the names.
+                accepted(&names, usize::MAX)
+                    && sample
+                        .rows_under(*index)
+                        .or((*index == 0).then_some(0))
+                        .is_some_and(|rows| accepted(&names, rows))
             };
             let index = (0..sample.rows.len().min(MAX_TITLE_ROWS + 1)).find(is_header)?;
             Some((Reverse(extent(&sample.rows[index])), sample.dialect(index)))
@@ -87,11 +92,11 @@ impl<'a> Sample<'a> {
         Self { head, delimiter, rows: rows.filter(|row| extent(row) > 0).take(SAMPLE_ROWS).collect() }
     }
 
-    /// Whether most rows below `header` fit it. Prose and code that only mention a header do not.
-    fn is_table_from(&self, header: usize) -> bool {
+    /// How many rows below `header` fit it, if most do. Prose and code that only mention a header do not.
+    fn rows_under(&self, header: usize) -> Option<usize> {
         let (width, below) = (extent(&self.rows[header]), &self.rows[header + 1..]);
         let fits = |row: &&StringRecord| row.len() >= width && extent(row) <= width && row.iter().any(is_number);
-        below.iter().filter(fits).count() * 2 >= below.len()
+        Some(below.iter().filter(fits).count()).filter(|count| count * 2 >= below.len())
     }
 
     fn dialect(&self, title_rows: usize) -> Dialect {

@@ -24,10 +24,11 @@ pub(super) enum Layout {
 
 impl Layout {
     /// The layout of a file that starts with `head`, if it has one whose column names are `accepted`.
-    pub(super) fn find(head: &[u8], accepted: impl Fn(&[String]) -> bool) -> Option<Self> {
+    /// That also gets the number of rows in `head` that fit them.
+    pub(super) fn find(head: &[u8], accepted: impl Fn(&[String], usize) -> bool) -> Option<Self> {
         let head = reader::decode_head(head)?;
         match json::first_keys(&head) {
-            Some((framing, keys)) => keys.iter().any(|keys| accepted(keys)).then_some(Self::Json(framing)),
+            Some((framing, all)) => all.iter().any(|keys| accepted(keys, all.len())).then_some(Self::Json(framing)),
             None => Dialect::with_header(&head, accepted).map(Self::Csv),
         }
     }

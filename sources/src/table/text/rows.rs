@@ -11,11 +11,12 @@ use lagline_core::{Context, Error, Notice, NoticeKind, Result};
 use crate::files::format::Input;
 use crate::ordered::Put;
 use crate::table::number::Mark;
-use crate::table::{Chunk, Places};
+use crate::table::{Chunk, MAX_COLUMNS, Places};
 
 const CHUNK_ROWS: usize = 8192;
 const CHUNK_BYTES: usize = 16 << 20;
-const MAX_COLUMNS: usize = 4096;
+/// Empty cells take memory too.
+const CHUNK_CELLS: usize = 1 << 20;
 const QUOTED: &str = "quoted";
 
 /// Whether the column has had JSON strings, which are text even if they look like numbers.
@@ -81,7 +82,12 @@ impl<'a> Rows<'a> {
     pub(super) fn end_row(&mut self) -> Result<()> {
         self.lines.push(self.line);
         self.has_rows = true;
-        if self.lines.len() >= CHUNK_ROWS || self.bytes >= CHUNK_BYTES { self.flush() } else { Ok(()) }
+        let rows = self.lines.len();
+        if rows >= CHUNK_ROWS || rows * self.columns.len() >= CHUNK_CELLS || self.bytes >= CHUNK_BYTES {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn report(&mut self, kind: NoticeKind, reason: &str) {

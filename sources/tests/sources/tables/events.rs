@@ -10,16 +10,16 @@ use serde_json::json;
 
 use super::{Output, file_with, only, rows, write_parquet};
 
-async fn read(content: impl AsRef<[u8]>, scan: &Scan) -> Result<Output> {
+pub(super) async fn read(content: impl AsRef<[u8]>, scan: &Scan) -> Result<Output> {
     let file = file_with(content);
     Output::of(Files::new([file.path()]), scan).await
 }
 
-async fn refusal(content: impl AsRef<[u8]>) -> String {
+pub(super) async fn refusal(content: impl AsRef<[u8]>) -> String {
     read(content, &Scan::default()).await.err().unwrap().to_string()
 }
 
-fn parquet(columns: Vec<(&str, ArrayRef)>, group_rows: usize) -> Vec<u8> {
+pub(super) fn parquet(columns: Vec<(&str, ArrayRef)>, group_rows: usize) -> Vec<u8> {
     let file = file_with("");
     write_parquet(file.path(), &RecordBatch::try_from_iter(columns).unwrap(), group_rows);
     std::fs::read(file).unwrap()

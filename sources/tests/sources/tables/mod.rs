@@ -1,6 +1,7 @@
 mod events;
 mod operations;
 mod plain;
+mod wide;
 
 use std::fs::File;
 use std::path::Path;
