@@ -12,7 +12,7 @@ use super::Files;
 use super::cores::Cores;
 pub(crate) use super::emitter::{Emitter, repeated_text};
 pub(crate) use super::input::{Content, Input};
-pub(crate) use super::jobs::EARLIEST_DATE_NS;
+pub(crate) use super::jobs::{EARLIEST_DATE_NS, numbering};
 pub(crate) use super::shelf::Block;
 use super::shelf::Shelf;
 

@@ -1,9 +1,13 @@
 //! Decides which captures belong to one job. `docs/events.md` gives the rules.
 
+pub(crate) mod numbering;
+
 use std::collections::{HashMap, HashSet};
 
 use chrono::DateTime;
 use lagline_core::Capture;
+
+use self::numbering::{is_pending, known_ranks};
 
 const SECOND: i64 = 1_000_000_000;
 /// Ranks this far apart still count as overlapping: profilers start unevenly, and clocks differ.
@@ -14,6 +18,8 @@ const SKEW_NS: i64 = 15 * 60 * SECOND;
 pub(crate) const EARLIEST_DATE_NS: i64 = 946_684_800 * SECOND;
 
 /// Names the job of each capture that has none. They may join the jobs of the others, and of `stored`.
+///
+/// Those that await [ranks](numbering) get them too.
 pub(super) fn assign(mut captures: Vec<&mut Capture>, stored: &[Capture]) {
     let all: Vec<&Capture> = captures.iter().map(|capture| &**capture).chain(stored).collect();
     let mut taken: HashSet<String> = all.iter().map(|capture| capture.job.clone()).collect();
@@ -32,6 +38,7 @@ pub(super) fn assign(mut captures: Vec<&mut Capture>, stored: &[Capture]) {
         group.members.iter().for_each(|(index, _)| names[*index].clone_from(&name));
     }
     captures.iter_mut().zip(names).for_each(|(capture, name)| capture.job = name);
+    numbering::settle(captures, stored);
 }
 
 /// Captures known to be of one job, with their places in the list of all.
@@ -104,13 +111,17 @@ fn merge(groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
 
 /// Whether two captures cannot be of one job.
 fn clash(a: &Capture, b: &Capture) -> bool {
+    let are_other_processes = differ(&a.pid, &b.pid) || differ(&a.host, &b.host);
+    let overlap_in_time = gap(a.time_ns, b.time_ns).map(|gap| gap < 0);
+    // Where processes that ran together claim one rank, it is the claims that are wrong.
+    if is_pending(a) && is_pending(b) && are_other_processes && overlap_in_time == Some(true) {
+        return false;
+    }
     if differ(&a.world_size, &b.world_size) {
         return true;
     }
-    let are_other_processes = differ(&a.pid, &b.pid) || differ(&a.host, &b.host);
-    let overlap_in_time = gap(a.time_ns, b.time_ns).map(|gap| gap < 0);
-    match (a.ranks, b.ranks) {
-        (Some(_), Some(_)) if gap(a.ranks, b.ranks) > Some(0) => false,
+    match (known_ranks(a), known_ranks(b)) {
+        (a @ Some(_), b @ Some(_)) if gap(a, b) > Some(0) => false,
         (Some(_), Some(_)) if are_other_processes => true,
         // Processes that record no rank are peers if they ran together.
         (None, None) if are_other_processes => overlap_in_time.is_none(),
@@ -133,7 +144,7 @@ enum Distance {
 
 /// What links two captures that do not clash, if anything does.
 fn distance(a: &Capture, b: &Capture, is_timed: bool) -> Option<Distance> {
-    if a.pid.is_some() && (a.pid, &a.host, a.ranks) == (b.pid, &b.host, b.ranks) {
+    if a.pid.is_some() && (a.pid, &a.host, known_ranks(a)) == (b.pid, &b.host, known_ranks(b)) {
         return Some(Distance::SameProcess);
     }
     if !is_timed {
@@ -141,7 +152,8 @@ fn distance(a: &Capture, b: &Capture, is_timed: bool) -> Option<Distance> {
         return are_alike.then_some(Distance::Untimed { in_other_steps: a.steps != b.steps });
     }
     let on_other_host = differ(&a.host, &b.host);
-    let slack = match (a.ranks, b.ranks) {
+    let slack = match (known_ranks(a), known_ranks(b)) {
+        (None, None) if on_other_host && is_pending(a) && is_pending(b) => SLACK_NS,
         (None, _) | (_, None) if a.pid.is_some() || b.pid.is_some() => 0,
         _ if on_other_host && a.steps.is_some() && a.steps == b.steps => SKEW_NS,
         _ => SLACK_NS,

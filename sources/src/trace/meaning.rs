@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use lagline_core::events::{Clock, Kind};
 
 use super::Trace;
+use super::comm::kind_of_operation;
 use super::label::{Category, Label, Lane};
 use super::wanted::{COMM_CALL, Wanted};
 
@@ -141,21 +142,9 @@ fn classify(label: &Label, lanes: &Lanes<'_>, wanted: &Wanted) -> (Option<Kind>,
 }
 
 fn kernel_kind(label: &Label, wanted: &Wanted) -> Kind {
-    if !wanted.is_comm(&label.name) {
-        return Kind::Kernel;
-    }
-    let by_name = if label.name.contains("SendRecv") { Kind::P2p } else { Kind::Collective };
-    label.operation.as_deref().and_then(kind_of_operation).unwrap_or(by_name)
-}
-
-/// `None` for the names that stand for any operations.
-fn kind_of_operation(name: &str) -> Option<Kind> {
-    match name {
-        "wait" | "coalesced" | "" => None,
-        _ if ["send", "recv", "isend", "irecv", "batch_isend"].iter().any(|p2p| name.starts_with(p2p)) => {
-            Some(Kind::P2p)
-        }
-        _ => Some(Kind::Collective),
+    match wanted.comm_kernels.kind(&label.name) {
+        Kind::Kernel => Kind::Kernel,
+        by_name => label.operation.as_deref().and_then(kind_of_operation).unwrap_or(by_name),
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod batch;
 mod chunks;
+pub(crate) mod comm;
 mod emit;
 mod flaws;
 mod header;

@@ -3,26 +3,13 @@
 use lagline_core::Scan;
 use lagline_core::events::{Clock, Kind};
 
+use super::comm::CommKernels;
 use super::label::Category;
 use crate::files::format::Task;
 
 /// The operator that describes a collective.
 pub(super) const COMM_CALL: &[u8] = b"record_param_comms";
 const PROFILER_STEP: &str = "ProfilerStep";
-
-/// A kernel is communication if its name holds one of these, in any letter case. `comm_kernels` adds more.
-const COMM_KERNELS: [&str; 8] = [
-    "ncclkernel",
-    "nccldevkernel",
-    "ncclsym",
-    "rccl_main_kernel",
-    "rcclgenerickernel",
-    "msccl",
-    "deep_ep::",
-    "nvshmemi_",
-];
-/// So is one whose name begins with one of these. Further in, they may only name a type.
-const COMM_KERNEL_PREFIXES: [&str; 2] = ["nccl", "rccl"];
 
 pub(super) struct Wanted {
     /// Whether device work has to be joined to its launch.
@@ -35,7 +22,7 @@ pub(super) struct Wanted {
     host_rows: bool,
     device_rows: bool,
     step_marker: String,
-    comm_kernels: Vec<String>,
+    pub(super) comm_kernels: CommKernels,
 }
 
 impl Wanted {
@@ -45,7 +32,6 @@ impl Wanted {
         let device_kinds = [Kind::Kernel, Kind::Memory, Kind::Collective, Kind::P2p, Kind::Phase];
         let device_rows = device_kinds.into_iter().any(|kind| admits(scan, kind, Some(Clock::Device)));
         let launches = device_rows && reads(&["launch_ns", "step"]);
-        let extra = options.comm_kernels.iter().map(|text| text.to_lowercase());
         Self {
             launches,
             device_args: launches
@@ -55,7 +41,7 @@ impl Wanted {
             host_rows: admits(scan, Kind::Host, Some(Clock::Host)),
             device_rows,
             step_marker: options.step_marker.clone().unwrap_or_else(|| PROFILER_STEP.into()),
-            comm_kernels: COMM_KERNELS.into_iter().map(String::from).chain(extra).collect(),
+            comm_kernels: CommKernels::new(options),
         }
     }
 
@@ -102,10 +88,7 @@ impl Wanted {
 
     /// Whether a kernel of this name is communication.
     pub(super) fn is_comm(&self, name: &str) -> bool {
-        let name = name.to_lowercase();
-        let function = name.strip_prefix("void ").unwrap_or(&name);
-        COMM_KERNEL_PREFIXES.iter().any(|prefix| function.starts_with(prefix))
-            || self.comm_kernels.iter().any(|text| name.contains(text))
+        self.comm_kernels.kind(name) != Kind::Kernel
     }
 }
 
