@@ -25,14 +25,25 @@ pub(super) struct Inputs {
     /// Count kernels whose name holds this text as communication; may be repeated
     #[arg(long = "comm-kernel", value_name = "TEXT")]
     comm_kernels: Vec<String>,
+    /// Read logs by this regular expression, with named groups such as step, duration and rank; may be repeated
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pattern: Vec<String>,
+    /// The unit of a pattern's duration group: ns, us, ms, s or min
+    #[arg(long, value_name = "UNIT")]
+    unit: Option<String>,
+    /// Go on reading as the files grow, until Ctrl-C
+    #[arg(long)]
+    follow: bool,
 }
 
 impl Inputs {
     /// The source that reads them.
     pub(super) fn files(&self) -> Files {
-        let mut files = Files::new(&self.paths).comm_kernels(&self.comm_kernels);
+        let mut files = Files::new(&self.paths).comm_kernels(&self.comm_kernels).follow(self.follow);
         files.job.clone_from(&self.job);
         files.step_marker.clone_from(&self.step_marker);
+        files.pattern.clone_from(&self.pattern);
+        files.unit.clone_from(&self.unit);
         files
     }
 }

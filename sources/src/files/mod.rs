@@ -46,6 +46,12 @@ pub struct Files {
     /// More texts that mark a kernel as communication if its name holds one, in any letter case.
     #[serde(default, deserialize_with = "options::one_or_many")]
     pub comm_kernels: Vec<String>,
+    /// Regular expressions for the lines of your own log, with named groups such as `step`, `duration` and `rank`.
+    #[serde(default, deserialize_with = "options::one_or_many")]
+    pub pattern: Vec<String>,
+    /// The unit of a pattern's `duration` group: `ns`, `us`, `ms`, `s` or `min`.
+    #[serde(default)]
+    pub unit: Option<String>,
     /// Goes on reading as the files grow, and as new ones come, until the pipeline is stopped.
     #[serde(default)]
     pub follow: bool,
@@ -78,6 +84,25 @@ impl Files {
         self
     }
 
+    /// Adds a [`pattern`](Self#structfield.pattern).
+    ///
+    /// ```
+    /// # use lagline_sources::Files;
+    /// let files = Files::new(["train.log"]).pattern(r"batch (?<step>\d+) in (?<duration>[\d.]+)").unit("ms");
+    /// ```
+    #[must_use]
+    pub fn pattern(mut self, pattern: impl Into<String>) -> Self {
+        self.pattern.push(pattern.into());
+        self
+    }
+
+    /// Sets [`unit`](Self#structfield.unit).
+    #[must_use]
+    pub fn unit(mut self, unit: impl Into<String>) -> Self {
+        self.unit = Some(unit.into());
+        self
+    }
+
     /// Sets [`follow`](Self#structfield.follow).
     #[must_use]
     pub fn follow(mut self, follow: bool) -> Self {
@@ -94,14 +119,14 @@ impl Files {
         ];
         match has_empty.iter().find(|(_, is_empty)| *is_empty) {
             Some((option, _)) => Err(Error::config(format!("option `{option}` cannot be empty"))),
-            None => Ok(()),
+            None => crate::log::check(self),
         }
     }
 }
 
 impl SourceFactory for Files {
     const NAME: &'static str = "files";
-    const ABOUT: &'static str = "Timing events from profiler traces, tables and stores.";
+    const ABOUT: &'static str = "Timing events from profiler traces, logs, tables and stores.";
 
     fn build(self, context: &Context) -> Result<Box<dyn Source>> {
         self.check()?;

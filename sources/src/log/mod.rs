@@ -1,17 +1,140 @@
-//! To be written: a training log.
+//! Training logs, key-value dumps of timings, and a user's own log. `docs/logs.md` gives the rules.
 
-use lagline_core::Error;
+mod captures;
+mod dump;
+mod fields;
+mod grammar;
+mod hosts;
+mod matcher;
+mod notes;
+mod own;
+mod pattern;
+mod reader;
+mod runs;
+mod steps;
+mod text;
+mod timers;
+mod values;
 
-use crate::files::format::Format;
+use std::cell::Cell;
+use std::ops::ControlFlow::{Break, Continue};
+use std::path::Path;
+use std::sync::Arc;
+
+use lagline_core::events::EventBuilder;
+use lagline_core::{Context, Error, NoticeKind, Result};
+
+use self::captures::Spans;
+use self::grammar::Grade;
+use self::pattern::Patterns;
+use self::reader::{Learned, LogReader};
+use crate::Files;
+use crate::files::format::{Emitter, Format, Input, Survey, Task};
+use crate::lines::{LineReader, Put};
+
+/// How far a file is searched for its first line in any known grammar.
+const MAX_SEARCH_BYTES: u64 = 64 << 20;
+/// How many loose lines make a log. One line of a framework is worth as much.
+const ENOUGH_EVIDENCE: usize = 3;
+/// Loose times that rise this often and never fall are a running total.
+const RISES_OF_A_TOTAL: usize = 10;
+const BATCH_ROWS: usize = 8192;
 
 pub(crate) const FORMAT: Format =
-    Format { name: "a training log", sniff: |_, _, _| false, survey: |input, _| Err(Error::input(input.path(), "")) };
+    Format { name: "a training log with step times (known, or matched by --pattern)", sniff, survey };
 
 /// A reader for the log at `path`, which may be empty as yet.
-pub(crate) fn reader(
-    _path: &std::path::Path,
-    _options: &crate::Files,
-    _context: &lagline_core::Context,
-) -> lagline_core::Result<Box<dyn crate::lines::LineReader>> {
-    Err(Error::other("to be written"))
+pub(crate) fn reader(path: &Path, options: &Files, context: &Context) -> Result<Box<dyn LineReader>> {
+    Ok(Box::new(LogReader::new(path, Arc::new(Patterns::new(options)?), Learned::default(), Some(context))))
+}
+
+/// Checks the options `pattern` and `unit`.
+pub(crate) fn check(options: &Files) -> Result<()> {
+    Patterns::new(options).map(drop)
+}
+
+fn sniff(input: &Input, head: &[u8], options: &Files) -> bool {
+    let Some(patterns) = text::is_text(head).then(|| Patterns::new(options).ok()).flatten() else { return false };
+    let is_stdin = input.path() == Path::new("standard input");
+    let is_named = is_stdin || options.paths.iter().any(|path| path == input.path());
+    if is_named && !patterns.regexes.is_empty() {
+        return true;
+    }
+    let mut reader = LogReader::new(input.path(), Arc::new(patterns), Learned::default(), None);
+    let (has_matched, mut is_quoted) = (Cell::new(false), false);
+    let tick = |bytes| Ok(if bytes > MAX_SEARCH_BYTES && !has_matched.get() { Break(()) } else { Continue(()) });
+    let outcome = text::for_each_line(input, tick, |line| {
+        // A manual may quote a log.
+        is_quoted ^= !is_named && line.text.trim_start().starts_with("```");
+        if !is_quoted {
+            reader.read(&line, &mut |_, _| Ok(()))?;
+        }
+        has_matched.set(reader.has_matched);
+        Ok(if reader.evidence >= ENOUGH_EVIDENCE { Break(()) } else { Continue(()) })
+    });
+    // The survey says what is wrong with a log that is past a limit, or whose few lines cannot be read.
+    outcome.is_err() || reader.evidence >= ENOUGH_EVIDENCE || (is_named && reader.notes.first_loss.is_some())
+}
+
+fn survey(input: &Input, task: &Task) -> Result<Survey> {
+    let patterns = Arc::new(Patterns::new(&task.options)?);
+    let mut learned = Learned::default();
+    // Each further pass has learned something that cannot be unlearned, so there are few.
+    let (reader, spans) = loop {
+        let (mut reader, mut spans) = (LogReader::new(input.path(), patterns.clone(), learned, None), Spans::default());
+        read(&mut reader, input, task, &mut |run, event| {
+            spans.add(run, event);
+            Ok(())
+        })?;
+        let (lines, rises) = reader.steps.loose;
+        let is_total = reader.learned.grade == Grade::Loose && rises == lines && rises >= RISES_OF_A_TOTAL;
+        if !reader.is_stale && (learned.has_totals || !is_total) {
+            break (reader, spans);
+        }
+        learned = Learned { has_totals: learned.has_totals || is_total, ..reader.learned };
+    };
+    let (captures, indices) = spans.finish(reader.runs.has_first_start);
+    if captures.is_empty() {
+        let cause = match reader.evidence {
+            0 if !patterns.regexes.is_empty() => "holds no timings: no line matches the pattern",
+            _ => "holds no timings: a step's time takes the lines of two steps, and no run has more than one",
+        };
+        return Err(reader.notes.first_loss.unwrap_or_else(|| Error::input(input.path(), cause)));
+    }
+    Ok(Survey::new(captures, move |input, task, emitter| {
+        emit(LogReader::new(input.path(), patterns, learned, Some(&task.context)), &indices, input, task, emitter)
+    }))
+}
+
+/// `captures` has the capture of each run.
+fn emit(
+    mut reader: LogReader,
+    captures: &[Option<usize>],
+    input: &Input,
+    task: &Task,
+    emitter: &mut Emitter<'_>,
+) -> Result<()> {
+    if reader.learned.has_totals {
+        reader.notes.line = 1;
+        reader.notes.report(NoticeKind::Repaired, "times that only rise were taken for a running total");
+    }
+    let mut events = EventBuilder::new();
+    read(&mut reader, input, task, &mut |run, event| {
+        let Some(capture) = captures.get(run).copied().flatten() else { return Ok(()) };
+        if capture != emitter.capture || events.len() == BATCH_ROWS {
+            emitter.send(&events.finish()?)?;
+            emitter.capture = capture;
+        }
+        events.push(event)
+    })?;
+    emitter.send(&events.finish()?)
+}
+
+fn read(reader: &mut LogReader, input: &Input, task: &Task, put: &mut Put<'_>) -> Result<()> {
+    let tick = |_| task.check_running().map(Continue);
+    if let Some((line, cause)) = text::for_each_line(input, tick, |line| reader.read(&line, put).map(Continue))? {
+        reader.notes.line = line;
+        reader.notes.report(NoticeKind::Dropped, &format!("the rest of the file, which cannot be unpacked: {cause}"));
+    }
+    reader.flush(put)
 }

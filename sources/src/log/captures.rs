@@ -1,0 +1,67 @@
+//! Describes each run of a log, so that it gets a job.
+
+use lagline_core::Capture;
+use lagline_core::events::{Event, Kind};
+
+use crate::files::format::EARLIEST_DATE_NS;
+
+/// What the events of each run span, by its index.
+#[derive(Default)]
+pub(super) struct Spans(Vec<Span>);
+
+#[derive(Default)]
+struct Span {
+    capture: Capture,
+    has_timings: bool,
+    /// Whether it has timings of no one rank, and so speaks for all.
+    is_whole_job: bool,
+    first_duration_ns: Option<i64>,
+}
+
+impl Spans {
+    pub(super) fn add(&mut self, run: usize, event: &Event<'_>) {
+        if self.0.len() <= run {
+            self.0.resize_with(run + 1, Span::default);
+        }
+        let span = &mut self.0[run];
+        span.has_timings |= event.kind != Kind::Member;
+        span.is_whole_job |= event.rank.is_none() && event.duration_ns.is_some() && event.kind == Kind::Step;
+        span.first_duration_ns = span.first_duration_ns.or(event.duration_ns);
+        let capture = &mut span.capture;
+        capture.world_size = capture.world_size.or(event.world_size);
+        widen(&mut capture.ranks, event.rank);
+        widen(&mut capture.steps, event.step);
+        let start = event.start_ns.filter(|start| *start >= EARLIEST_DATE_NS);
+        widen(&mut capture.time_ns, start);
+        widen(
+            &mut capture.time_ns,
+            start.zip(event.duration_ns).map(|(start, duration)| start.saturating_add(duration)),
+        );
+    }
+
+    /// The captures, and for each run the index of its own, if it has timings.
+    ///
+    /// A run whose start the log shows gets a number that stands for its process, which keeps other runs out of its job.
+    /// One that begins in mid-air, as after a rotation, can join the job that it continues.
+    pub(super) fn finish(self, has_first_start: bool) -> (Vec<Capture>, Vec<Option<usize>>) {
+        let (mut captures, mut indices) = (Vec::new(), Vec::new());
+        for (run, Span { mut capture, has_timings, is_whole_job, first_duration_ns }) in self.0.into_iter().enumerate()
+        {
+            indices.push(has_timings.then_some(captures.len()));
+            if is_whole_job {
+                widen(&mut capture.ranks, Some(0));
+            }
+            let identity = format!("{run} {:?} {:?} {first_duration_ns:?}", capture.steps, capture.time_ns);
+            let process = xxhash_rust::xxh3::xxh3_64(identity.as_bytes()) >> 12;
+            capture.pid = (run > 0 || has_first_start).then_some(process as i64);
+            captures.extend(has_timings.then_some(capture));
+        }
+        (captures, indices)
+    }
+}
+
+fn widen(range: &mut Option<(i64, i64)>, value: Option<i64>) {
+    if let Some(value) = value {
+        *range = Some(range.map_or((value, value), |(low, high)| (low.min(value), high.max(value))));
+    }
+}

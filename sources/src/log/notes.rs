@@ -1,0 +1,51 @@
+//! Where the reading of a log stands, and what it has to say of it.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use lagline_core::{Context, Error, Notice, NoticeKind, Result};
+
+const MAX_NAMES: usize = 100_000;
+const MAX_NAME_BYTES: usize = 1024;
+
+pub(super) struct Notes {
+    path: PathBuf,
+    /// Set for the pass whose events count.
+    context: Option<Context>,
+    pub(super) line: u64,
+    /// The first loss, which explains a log that gives nothing.
+    pub(super) first_loss: Option<Error>,
+    names: HashSet<u64, foldhash::fast::RandomState>,
+}
+
+impl Notes {
+    pub(super) fn new(path: &Path, context: Option<&Context>) -> Self {
+        Self { path: path.into(), context: context.cloned(), line: 0, first_loss: None, names: HashSet::default() }
+    }
+
+    pub(super) fn report(&mut self, kind: NoticeKind, reason: &str) {
+        if kind == NoticeKind::Dropped && self.first_loss.is_none() {
+            self.first_loss = Some(self.error(format!("holds no timings that can be read: {reason}")));
+        }
+        if let Some(context) = &self.context {
+            context.report(Notice::new(kind, reason).in_file(&self.path).at(format!("line {}", self.line)));
+        }
+    }
+
+    pub(super) fn error(&self, cause: impl std::fmt::Display) -> Error {
+        Error::input_at(&self.path, format!("line {}", self.line), cause)
+    }
+
+    /// An error if there are more than `limit` of `what`.
+    pub(super) fn limit(&self, count: usize, limit: usize, what: &str) -> Result<()> {
+        if count > limit { Err(self.error(format!("the log has more than {limit} {what}"))) } else { Ok(()) }
+    }
+
+    /// Holds the name of a timer or a host against the limits, and gives its hash.
+    pub(super) fn name(&mut self, name: &str) -> Result<u64> {
+        let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes());
+        self.names.insert(hash);
+        self.limit(name.len(), MAX_NAME_BYTES, "bytes in one name")?;
+        self.limit(self.names.len(), MAX_NAMES, "distinct names").map(|()| hash)
+    }
+}
