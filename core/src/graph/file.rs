@@ -1,6 +1,7 @@
 //! The pipeline file: a graph written in TOML.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -9,6 +10,10 @@ use toml::Spanned;
 use super::monitor::Role;
 use super::{Node, Pipeline};
 use crate::{Error, Options, Registry, Result, Scan, Settings, options};
+
+const MAX_BYTES: usize = 1 << 20;
+const MAX_NODES: usize = 1000;
+const MAX_NAME_BYTES: usize = 256;
 
 type Sections = BTreeMap<String, Spanned<Section>>;
 
@@ -46,8 +51,16 @@ impl Pipeline {
     /// Unknown keys, wrong columns and broken connections are refused here, before anything runs.
     pub fn from_file(path: impl AsRef<Path>, registry: &Registry, settings: Settings) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|error| Error::io(path, error))?;
-        let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+        let mut bytes = Vec::new();
+        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+        check_size(read.map_err(|error| Error::io(path, error))?, path)?;
+        // UTF-16 without a byte-order mark shows by the zero beside its first letter.
+        let unmarked = match bytes[..] {
+            [1..=127, 0, ..] => encoding_rs::UTF_16LE,
+            [0, 1..=127, ..] => encoding_rs::UTF_16BE,
+            _ => encoding_rs::UTF_8,
+        };
+        let (text, encoding, is_damaged) = unmarked.decode(&bytes);
         if is_damaged {
             return Err(Error::input(path, format!("it is not valid {} text; save it as UTF-8", encoding.name())));
         }
@@ -59,29 +72,42 @@ impl Pipeline {
         build(text, Path::new("pipeline"), registry, settings)
     }
 
-    fn add_entry(&mut self, entry: &Entry, inputs: &[Node], registry: &Registry) -> Result<()> {
+    /// Returns the node, if others can read from it.
+    fn add_entry(&mut self, entry: &Entry, inputs: &[Node], registry: &Registry) -> Result<Option<Node>> {
         let Entry { name, section: Section { kind, options, .. }, .. } = entry;
         match entry.role {
             Role::Source if !inputs.is_empty() => Err(Error::config("a source takes no `inputs`").in_node(name)),
-            Role::Source => self.registered_source(name, registry, kind, options, &Scan::default()).map(drop),
-            Role::Operator => self.registered_operator(name, inputs, registry, kind, options).map(drop),
-            Role::Sink => self.registered_sink(name, inputs, registry, kind, options),
+            Role::Source => self.registered_source(name, registry, kind, options, &Scan::default()).map(Some),
+            Role::Operator => self.registered_operator(name, inputs, registry, kind, options).map(Some),
+            Role::Sink => self.registered_sink(name, inputs, registry, kind, options).map(|()| None),
         }
     }
 }
 
+fn check_size(bytes: usize, path: &Path) -> Result<()> {
+    match bytes > MAX_BYTES {
+        true => Err(Error::input(path, format!("a pipeline file may have {} MiB at most", MAX_BYTES >> 20))),
+        false => Ok(()),
+    }
+}
+
 fn build(text: &str, path: &Path, registry: &Registry, settings: Settings) -> Result<Pipeline> {
+    check_size(text.len(), path)?;
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let line_of = |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
     let refuse = |offset: usize, cause: &dyn std::fmt::Display| {
-        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-        Error::input_at(path, format!("line {line}"), cause)
+        Error::input_at(path, format!("line {}", line_of(offset) + 1), cause)
     };
-    let file: File = toml::from_str(text)
-        .map_err(|error| refuse(error.span().map_or(0, |span| span.start), &error.message().trim_end()))?;
+    let file: File = toml::from_str(&text).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let hint = text.lines().nth(line_of(offset)).map_or("", hint_for);
+        refuse(offset, &format!("{}{hint}", error.message().trim_end()))
+    })?;
     if file.sources.is_empty() {
         return Err(Error::input(path, "a pipeline needs at least one [sources.NAME] section"));
     }
 
-    let mut waiting: Vec<Entry> =
+    let mut entries: Vec<Entry> =
         [(Role::Source, file.sources), (Role::Operator, file.operators), (Role::Sink, file.sinks)]
             .into_iter()
             .flat_map(|(role, sections)| {
@@ -93,34 +119,75 @@ fn build(text: &str, path: &Path, registry: &Registry, settings: Settings) -> Re
                 })
             })
             .collect();
-    waiting.sort_by_key(|entry| entry.offset);
-
-    let emitters: Vec<&str> =
-        waiting.iter().filter(|entry| entry.role != Role::Sink).map(|entry| &*entry.name).collect();
-    for entry in &waiting {
-        if let Some(input) = entry.section.inputs.iter().find(|input| !emitters.contains(&input.as_str())) {
-            let error = options::unknown("input", input, emitters.iter().copied());
-            return Err(refuse(entry.offset, &error.in_node(&entry.name)));
-        }
+    entries.sort_by_key(|entry| entry.offset);
+    if let Some(entry) = entries.get(MAX_NODES) {
+        return Err(refuse(entry.offset, &format!("a pipeline may have {MAX_NODES} nodes at most")));
     }
 
-    let mut pipeline = Pipeline::with_settings(settings);
-    while !waiting.is_empty() {
-        let inputs_of =
-            |entry: &Entry| entry.section.inputs.iter().map(|name| pipeline.node(name)).collect::<Option<Vec<_>>>();
-        let Some((position, inputs)) = waiting.iter().enumerate().find_map(|(at, entry)| Some((at, inputs_of(entry)?)))
-        else {
-            let entry = in_circle(&waiting);
-            return Err(refuse(entry.offset, &Error::config("its inputs lead round in a circle").in_node(&entry.name)));
-        };
-        let entry = waiting.remove(position);
-        pipeline.add_entry(&entry, &inputs, registry).map_err(|error| refuse(entry.offset, &error))?;
+    let inputs = places_of_inputs(&entries).map_err(|(entry, error)| refuse(entry.offset, &error))?;
+    let order = in_order(&inputs).map_err(|at| {
+        refuse(entries[at].offset, &Error::config("its inputs lead round in a circle").in_node(&entries[at].name))
+    })?;
+    let (mut pipeline, mut nodes) = (Pipeline::with_settings(settings), vec![None; entries.len()]);
+    for at in order {
+        let inputs: Vec<Node> = inputs[at].iter().filter_map(|&input| nodes[input]).collect();
+        let added = pipeline.add_entry(&entries[at], &inputs, registry);
+        nodes[at] = added.map_err(|error| refuse(entries[at].offset, &error))?;
     }
     Ok(pipeline)
 }
 
-/// Of entries that all wait for one another, one that is part of a circle and does not merely read from it.
-fn in_circle(waiting: &[Entry]) -> &Entry {
-    let awaited = |entry: &Entry| waiting.iter().find(|other| entry.section.inputs.contains(&other.name));
-    waiting.iter().fold(&waiting[0], |entry, _| awaited(entry).unwrap_or(entry))
+/// What a word processor, a web page or a habit may have done to a line that does not parse.
+fn hint_for(line: &str) -> &'static str {
+    let line = line.trim_matches([' ', '\t']);
+    match line.split_once('=').map(|(_, value)| value.trim()) {
+        _ if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => "; the line has a no-break space",
+        _ if line.contains(['“', '”', '„', '‘', '’']) => "; the line has curly quotes",
+        _ if line.starts_with("```") => "; remove the Markdown fence",
+        Some(value) if value.contains(',') && value.replace(',', ".").parse::<f64>().is_ok() => {
+            "; write a number with a decimal point, and no commas"
+        }
+        Some(value) if value.starts_with('[') && value.contains(';') => "; a list has commas, not semicolons",
+        Some(value) if value.starts_with('"') && value.contains('\\') => "; put a Windows path in single quotes",
+        None if line.starts_with(char::is_alphabetic) => "; begin a title or a comment with `#`",
+        _ => "",
+    }
+}
+
+/// For each entry, the places of those that it reads.
+fn places_of_inputs(entries: &[Entry]) -> Result<Vec<Vec<usize>>, (&Entry, Error)> {
+    let emitters = || entries.iter().enumerate().filter(|(_, entry)| entry.role != Role::Sink);
+    let places: HashMap<&String, usize> = emitters().map(|(at, entry)| (&entry.name, at)).collect();
+    let is_long = |name: &String| name.len() > MAX_NAME_BYTES;
+    if let Some(entry) = entries.iter().find(|entry| is_long(&entry.name) || entry.section.inputs.iter().any(is_long)) {
+        return Err((entry, Error::config(format!("a node's name may have {MAX_NAME_BYTES} bytes at most"))));
+    }
+    let inputs = entries.iter().map(|entry| {
+        let unknown = |input: &str| options::unknown("input", input, emitters().map(|(_, entry)| &*entry.name));
+        let place =
+            |input: &String| places.get(input).copied().ok_or_else(|| (entry, unknown(input).in_node(&entry.name)));
+        entry.section.inputs.iter().map(place).collect()
+    });
+    inputs.collect()
+}
+
+/// The places in the file's order, but each after its `inputs`. The error is a place that is part of a circle.
+fn in_order(inputs: &[Vec<usize>]) -> Result<Vec<usize>, usize> {
+    let (mut awaited, mut readers) = (inputs.iter().map(Vec::len).collect::<Vec<_>>(), vec![Vec::new(); inputs.len()]);
+    for (at, inputs) in inputs.iter().enumerate() {
+        inputs.iter().for_each(|&input| readers[input].push(at));
+    }
+    let (mut ready, mut order) =
+        ((0..inputs.len()).filter(|&at| awaited[at] == 0).collect::<BTreeSet<_>>(), Vec::new());
+    while let Some(at) = ready.pop_first() {
+        order.push(at);
+        for &reader in &readers[at] {
+            awaited[reader] -= 1;
+            ready.extend((awaited[reader] == 0).then_some(reader));
+        }
+    }
+    let Some(stuck) = awaited.iter().position(|count| *count > 0) else { return Ok(order) };
+    // It may merely read from the circle. Going back this often ends inside it.
+    let before: Vec<_> = inputs.iter().map(|inputs| inputs.iter().find(|&&input| awaited[input] > 0)).collect();
+    Err(inputs.iter().fold(stuck, |at, _| before[at].copied().unwrap_or(at)))
 }

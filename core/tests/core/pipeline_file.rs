@@ -5,6 +5,9 @@ use lagline_core::{
     Context, DerivedTable, OperatorFactory, OperatorPlan, Pipeline, Registry, Result, Settings, Sink, SinkFactory,
     Source, SourceFactory,
 };
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
 use serde::Deserialize;
 
 use crate::support::*;
@@ -76,6 +79,83 @@ async fn a_file_may_list_its_nodes_in_any_order() {
     std::fs::write(&path, format!("\u{feff}{}", FILE.replace('\n', "\r\n"))).unwrap();
     let monitor = Pipeline::from_file(&path, &registry(), Settings::default()).unwrap().run().await.unwrap();
     assert_eq!(values(&monitor.table("out").unwrap()), [1, 3]);
+}
+
+#[tokio::test]
+async fn a_file_saved_another_way_gives_the_same_graph() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let ways: [Vec<u8>; 5] = [
+        utf16(&format!("\u{feff}{FILE}"), u16::to_le_bytes),
+        utf16(&format!("\u{feff}{FILE}"), u16::to_be_bytes),
+        utf16(FILE, u16::to_le_bytes),
+        FILE.replace('\n', "\r").into(),
+        FILE.replace('\n', " \n\t\n ").replace('.', " . ").into(),
+    ];
+    for content in ways {
+        std::fs::write(&file, content).unwrap();
+        let monitor = Pipeline::from_file(&file, &registry(), Settings::default()).unwrap().run().await.unwrap();
+        assert_eq!(values(&monitor.table("out").unwrap()), [1, 3]);
+    }
+}
+
+#[test]
+fn what_is_no_toml_or_past_a_limit_is_refused_with_its_cause() {
+    let nodes: String = (0..1000).map(|node| format!("[sinks.s{node}]\ntype = 'discard'\n")).collect();
+    for (right, wrong, expected) in [
+        ("[sinks.out]", "My pipeline\n[sinks.out]", "begin a title or a comment with `#`"),
+        ("[sinks.out]", "```toml\n[sinks.out]", "remove the Markdown fence"),
+        ("[sinks.out]", "[Sinks.out]", "unknown field `Sinks`, expected one of `sources`"),
+        ("key = ", "key\u{a0}= ", "the line has a no-break space"),
+        ("\"n\"", "“n”", "the line has curly quotes"),
+        ("\"n\"", "1,5", "write a number with a decimal point"),
+        ("\"n\"", "\"C:\\Users\"", "put a Windows path in single quotes"),
+        ("[3, 1, 3]", "[3; 1]", "a list has commas, not semicolons"),
+        ("[3, 1, 3]", &"[".repeat(100_000), "recurs"),
+        ("key", &"a.".repeat(100_000), "line 8: "),
+        ("numbers", &"n".repeat(257), "a node's name may have 256 bytes at most"),
+        ("[sinks.out]", &format!("{nodes}[sinks.out]"), "a pipeline may have 1000 nodes at most"),
+        ("key", &" ".repeat(1 << 20), "a pipeline file may have 1 MiB at most"),
+    ] {
+        let error = refusal(Pipeline::from_toml(&FILE.replace(right, wrong), &registry(), Settings::default()));
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+/// A chain of nodes from `n0` on, in any order.
+fn chain() -> impl Strategy<Value = Vec<String>> {
+    let section = |node: usize| match node {
+        0 => "[sources.n0]\ntype = 'list'\nvalues = [1]\n".to_string(),
+        _ => format!("[operators.n{node}]\ntype = 'unique'\ninputs = ['n{}']\n", node - 1),
+    };
+    (1..9_usize).prop_map(move |count| (0..count).map(section).collect::<Vec<_>>()).prop_shuffle()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn each_node_is_built_after_its_input(sections in chain()) {
+        let pipeline = Pipeline::from_toml(&sections.concat(), &registry(), Settings::default()).unwrap();
+        let expected: Vec<String> = (0..sections.len()).map(|node| format!("n{node}")).collect();
+        let monitor = pipeline.monitor();
+        prop_assert_eq!(&monitor.table_names()[..sections.len()], &expected[..]);
+    }
+
+    #[test]
+    fn a_damaged_file_is_built_or_refused_by_name(
+        sections in chain(),
+        damage in prop::collection::vec((any::<Index>(), 0..9_usize, select(&["", "[", "'", "1", "\r", "é", "\0"][..])), 1..4),
+    ) {
+        let mut letters: Vec<char> = sections.concat().chars().collect();
+        for (place, lost, put) in damage {
+            let at = place.index(letters.len());
+            letters.splice(at..letters.len().min(at + lost), put.chars());
+        }
+        if let Err(error) = Pipeline::from_toml(&String::from_iter(letters), &registry(), Settings::default()) {
+            prop_assert!(error.to_string().starts_with("pipeline"), "{error}");
+        }
+    }
 }
 
 #[test]

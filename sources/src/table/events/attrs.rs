@@ -11,6 +11,9 @@ use lagline_core::events;
 
 use crate::table::text;
 
+/// After a row with far more keys, clearing their set would slow all the later rows.
+const KEYS_AS_A_RULE: usize = 64;
+
 enum Part<'a> {
     Map { map: &'a MapArray, keys: StringArray, values: StringArray },
     Json(StringArray),
@@ -29,15 +32,14 @@ pub(super) fn gather(own: Option<&ArrayRef>, extras: &[(&str, ArrayRef)], rows: 
     }
     let names = MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
     let mut attrs = MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new());
-    let mut seen = Vec::new();
+    let mut seen = foldhash::HashSet::default();
     for row in 0..rows {
         seen.clear();
+        seen.shrink_to(parts.len().max(KEYS_AS_A_RULE));
         for part in &parts {
             part.for_each(row, |key, value| {
                 // Other programs refuse a map that has a key twice.
-                let hash = xxhash_rust::xxh3::xxh3_64(key.as_bytes());
-                if let Err(place) = seen.binary_search(&hash) {
-                    seen.insert(place, hash);
+                if seen.insert(xxhash_rust::xxh3::xxh3_64(key.as_bytes())) {
                     attrs.keys().append_value(key);
                     attrs.values().append_option(value);
                 }

@@ -14,6 +14,8 @@ use super::attrs;
 use super::header::Role;
 use super::measure::Measure;
 use super::plan::Plan;
+use super::shape::{Naming, Shape};
+use super::spelling::is_in;
 use super::values::{self, Faults, Reading};
 use super::wide::{self, Counts, Times};
 use crate::files::format::repeated_text;
@@ -68,6 +70,7 @@ impl Converter<'_> {
         }
         conversion.columns.extend(plan.rank.map(|rank| ("rank", Arc::new(Int64Array::from_value(rank, rows)) as _)));
         let Some(shape) = &plan.shape else { return put(conversion.finish()?) };
+        conversion.leave_out_totals(shape)?;
         let Conversion { columns: shared, is_kept, mut drops, .. } = conversion;
         let rows = wide::Rows { table: &chunk.batch, shared, is_kept, times };
         rows.spread(shape, &mut self.counts, &mut |events| put(Converted { events, drops: std::mem::take(&mut drops) }))
@@ -126,6 +129,19 @@ impl<'a> Conversion<'a> {
         }
         self.report(&format!("a value of {column:?} that"), array, &faults)?;
         Ok(Times { column, measure, values })
+    }
+
+    /// A spreadsheet's last row can sum the others up. It has no round, where they have one.
+    fn leave_out_totals(&mut self, shape: &Shape) -> Result<(), ArrowError> {
+        let steps = self.columns.iter().find(|(name, _)| *name == "step").map(|(_, steps)| steps.clone());
+        let label = shape.labels.first().and_then(|label| self.chunk.batch.column_by_name(&label.column));
+        let (Some(steps), Some(label), Naming::Benchmark) = (steps, label, shape.naming) else { return Ok(()) };
+        let texts = attrs::strings(label)?;
+        let is_total = |row: &usize| is_in("total sum mean average median", &texts.value(*row).trim().to_lowercase());
+        let totals = (0..steps.len()).filter(|row| steps.is_null(*row) && self.is_kept[*row]).filter(is_total);
+        let faults: Faults = totals.map(|row| (row, "sums up the others")).collect();
+        faults.iter().for_each(|(row, _)| self.is_kept[*row] = false);
+        self.report("a row that", label, &faults)
     }
 
     fn report(&mut self, what: &str, array: &ArrayRef, faults: &Faults) -> Result<(), ArrowError> {

@@ -7,7 +7,7 @@ use arrow::datatypes::Field;
 
 use super::attrs;
 use super::spelling::snake_case;
-use super::values::{Faults, Reading};
+use super::values::{Faults, Reading, with_unit};
 use crate::table::Chunk;
 use crate::table::number::{self, Mark};
 
@@ -54,15 +54,16 @@ impl<'a> Sample<'a> {
         numbers.unwrap_or_else(|_| Int64Array::new_null(self.array.len()))
     }
 
-    /// Whether it has values, and nearly all are whole numbers.
+    /// Whether it has values, and most are whole numbers.
     pub(super) fn is_whole(&self) -> bool {
         let (numbers, values) = (self.numbers(None), self.values().count());
-        values > 0 && (numbers.len() - numbers.null_count()) * 10 >= values * 9
+        values > 0 && (numbers.len() - numbers.null_count()) * 3 >= values * 2
     }
 
     /// Whether it has values, and none is even meant as a number or a date.
     pub(super) fn is_words(&self) -> bool {
         let is_figure = |text: &str| {
+            let text = with_unit(text).map_or(text, |(number, _)| number);
             text.contains(|c: char| c.is_ascii_digit())
                 && text.chars().all(|c| !c.is_alphabetic() || matches!(c, 'e' | 'E' | 'T' | 'Z'))
         };

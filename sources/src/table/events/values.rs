@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type, TimeUnit};
 use arrow::error::ArrowError;
 use lagline_core::columns::text_type;
 
-use super::spelling::is_in;
+use super::spelling::{is_in, snake_case, unit};
 use crate::table::number::{self, Fault, Mark, NOT_WHOLE, TOO_LARGE};
 
 /// Below this, a float scaled to nanoseconds is far closer than one to what its digits say.
@@ -66,11 +66,19 @@ impl Reading {
         if number::is_missing(text) {
             return Ok(None);
         }
-        match number::scaled(&number::plain(text, self.mark)?, self.power.unwrap_or(0))? {
+        let (text, power) = self.power.and_then(|_| with_unit(text)).unwrap_or((text, self.power.unwrap_or(0)));
+        match number::scaled(&number::plain(text, self.mark)?, power)? {
             (value, is_exact) if is_exact || self.power.is_some() => Ok(Some(value)),
             _ => Err(NOT_WHOLE),
         }
     }
+}
+
+/// The number and the unit of a cell such as `1.5 ms`.
+pub(super) fn with_unit(text: &str) -> Option<(&str, u32)> {
+    let (number, word) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let power = Some(word).filter(|word| !word.is_empty()).and_then(|word| unit(&snake_case(word)))?;
+    Some((number.trim_end(), power))
 }
 
 /// The number in `cuda:0`, `GPU 3` or `rank2`, as a value of the event's column `column`.

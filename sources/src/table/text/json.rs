@@ -28,11 +28,14 @@ pub(crate) enum Framing {
 /// The keys of each of the first objects. `None` if `head` does not start with any.
 pub(super) fn first_keys(head: &str) -> Option<(Framing, Vec<Vec<String>>)> {
     let start = head.trim_start();
+    let filled = || start.lines().map(str::trim_start).filter(|line| !line.is_empty());
+    let is_below_titles = || filled().filter(|line| line.starts_with("{\"")).count() * 2 >= filled().count();
     let framing = match start.strip_prefix('[').map(str::trim_start) {
         Some(inside) if inside.starts_with(['{', ']']) => Framing::Braces,
         _ if start.lines().next()?.trim_end() == "{" => Framing::Braces,
         _ if start.starts_with('{') && start.contains('\r') && !start.contains('\n') => Framing::Braces,
         _ if start.lines().take(2).any(|line| line.trim_start().starts_with('{')) => Framing::Lines,
+        _ if is_below_titles() => Framing::Lines,
         _ => return None,
     };
     let (mut rest, mut record, mut objects) = (head.as_bytes(), Vec::new(), Vec::new());

@@ -75,7 +75,8 @@ impl<'a> Rows<'a> {
             column.fill(self.lines.len());
             column.cells.append_value(text);
             column.is_quoted |= is_quoted;
-            self.bytes += text.len();
+            // In `attrs`, each cell has its column's name beside it.
+            self.bytes += text.len() + column.name.len();
         }
     }
 

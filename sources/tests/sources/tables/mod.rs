@@ -1,6 +1,9 @@
 mod events;
+mod limits;
 mod operations;
 mod plain;
+mod properties;
+mod saved;
 mod wide;
 
 use std::fs::File;

@@ -1,5 +1,8 @@
 //! A Parquet file whose row groups can be read on several threads at once.
 
+mod claims;
+mod thrift;
+
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -43,7 +46,9 @@ impl ParquetFile {
     pub(crate) fn open(path: &Path, file: File) -> Result<Self> {
         let size = file.metadata().map_err(|cause| Error::io(path, cause))?.len();
         let file = SharedFile { file: Arc::new(Mutex::new(file)), size, position: 0 };
+        claims::check_footer(&file).map_err(|cause| Error::input(path, cause))?;
         let metadata = decode(path, || ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
+        claims::check_rows(metadata.metadata(), size).map_err(|cause| Error::input(path, cause))?;
         let pairs = metadata.metadata().file_metadata().key_value_metadata();
         if let Some(pair) = pairs.into_iter().flatten().find(|pair| pair.key == store::VERSION_KEY) {
             let version = pair.value.as_ref().and_then(|version| version.parse().ok());
@@ -90,7 +95,7 @@ impl ParquetFile {
         wanted
     }
 
-    /// Reads the columns at these places in the schema. They come in the schema's order.
+    /// Reads the columns at these places in the schema. They come in the schema's order, `rows` at a time at most.
     pub(crate) fn read(
         &self,
         group: RowGroup,
@@ -98,8 +103,12 @@ impl ParquetFile {
         rows: usize,
         put: Put<'_, RecordBatch>,
     ) -> Result<()> {
+        let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
+        let leaves = self.metadata.metadata().row_group(group.index).columns().iter().enumerate();
+        let wanted = leaves.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, column)| column);
+        let rows = rows.min(claims::batch_rows(&self.file, wanted).map_err(|cause| Error::input(&self.path, cause))?);
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
-            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied()))
+            .with_projection(mask)
             .with_row_groups(vec![group.index])
             .with_batch_size(rows);
         let mut reader = decode(&self.path, || builder.build())?;
@@ -126,7 +135,7 @@ impl ParquetFile {
 /// The library panics on some damaged files, and one of those must not stop the other files.
 fn decode<T, E: std::fmt::Display>(path: &Path, work: impl FnOnce() -> Result<T, E>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(result) => result.map_err(|cause| Error::input(path, format!("cut or damaged Parquet ({cause})"))),
+        Ok(result) => result.map_err(|cause| Error::input(path, claims::damaged(cause))),
         Err(_) => Err(Error::input(path, "damaged Parquet")),
     }
 }
