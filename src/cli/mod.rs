@@ -1,6 +1,7 @@
 //! The command line. A command is one module, with its arguments and a `run`, and a line in `Command`.
 
 mod app;
+mod compare;
 mod console;
 mod diagnose;
 mod ingest;
@@ -39,6 +40,7 @@ struct Arguments {
 #[derive(Debug, Subcommand)]
 enum Command {
     Diagnose(diagnose::Diagnose),
+    Compare(compare::Compare),
     Sql(sql::Sql),
     Shell(shell::Shell),
     Ingest(ingest::Ingest),
@@ -51,6 +53,7 @@ impl Command {
     async fn run(self, app: &App) -> Result<ExitCode> {
         match self {
             Self::Diagnose(command) => command.run(app).await,
+            Self::Compare(command) => command.run(app).await,
             Self::Sql(command) => command.run(app).await,
             Self::Shell(command) => command.run(app).await,
             Self::Ingest(command) => command.run(app).await,

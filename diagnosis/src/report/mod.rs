@@ -1,6 +1,6 @@
 //! What a diagnosis says. These types serialize to the JSON that `lagline diagnose --format json` prints.
 
-mod text;
+pub(crate) mod text;
 
 use serde::{Deserialize, Serialize};
 

@@ -76,7 +76,11 @@ fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
 }
 
 /// Writes paragraphs under one label, wrapped.
-fn field<'a>(f: &mut Formatter<'_>, mut label: &str, paragraphs: impl IntoIterator<Item = &'a String>) -> fmt::Result {
+pub(crate) fn field<'a>(
+    f: &mut Formatter<'_>,
+    mut label: &str,
+    paragraphs: impl IntoIterator<Item = &'a String>,
+) -> fmt::Result {
     for paragraph in paragraphs {
         let mut line = String::new();
         // A command or a name in backticks stays on one line, so that it can be copied.

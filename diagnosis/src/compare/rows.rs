@@ -1,0 +1,162 @@
+//! Compares each name, and ranks the names within their sections.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lagline_core::Result;
+use lagline_core::events::Clock;
+
+use super::durations::{self, Point};
+use super::key::{Key, Section};
+use super::noise::{Bar, Estimate};
+use super::series::Pair;
+use super::side::Side;
+use super::{Change, Driver, Group, Measure, StepChange, Total, pace, ranks};
+use crate::stats;
+
+/// The chance of a false alarm that all names share.
+const CHANCE: f64 = 0.02;
+/// With fewer blocks than this, single calls are heard too.
+const FEW_BLOCKS: usize = 5;
+
+#[derive(Default)]
+pub(super) struct Rows {
+    pub(super) totals: Vec<Total>,
+    pub(super) changes: Vec<Change>,
+    pub(super) appeared: Vec<Change>,
+    pub(super) vanished: Vec<Change>,
+}
+
+pub(super) fn compare(sides: &[Side<'_>; 2], step: Option<&StepChange>) -> Result<Rows> {
+    let keys: BTreeSet<&Key> = sides.iter().flat_map(|side| side.entries.keys().copied()).collect();
+    let mut sections: BTreeMap<Section, Vec<Name>> = BTreeMap::new();
+    for key in keys {
+        let pair = Pair::new(sides, key, None);
+        if pair.series.iter().any(|series| series.mean().is_some()) {
+            let estimates = pair.samples.each_ref().map(|sample| sample.mean);
+            sections.entry(key.section()).or_default().push(Name { key, times: pair.times(), estimates });
+        }
+    }
+    let work = sections.iter().filter(|(section, _)| section.0 == Group::Work).flat_map(|(_, names)| names);
+    let step_ns = step.map_or_else(|| stats::sum(work.map(|name| name.times[0])), |step| step.before.median_ns);
+
+    let mut rows = Rows::default();
+    for (section, names) in &sections {
+        rows.totals.extend(total(*section, names, step_ns));
+        let size = |name: &Name| name.times[0].max(name.times[1]);
+        let all = stats::sum(names.iter().map(size)).max(f64::MIN_POSITIVE);
+        let mut changes = Vec::new();
+        for name in names {
+            // Half is shared out by time, so that a thousand small names do not raise the bar for a large one.
+            let share = (size(name) / all + 1.0 / names.len() as f64) / 2.0;
+            changes.push((name.key, change(sides, name.key, CHANCE * share / sections.len() as f64, step_ns)?));
+        }
+        changes.sort_by(|a, b| b.1.change_ns.abs().total_cmp(&a.1.change_ns.abs()));
+        for (key, change) in changes {
+            match sides.each_ref().map(|side| side.entries.contains_key(key)) {
+                [false, _] => rows.appeared.push(change),
+                [_, false] => rows.vanished.push(change),
+                _ => rows.changes.push(change),
+            }
+        }
+    }
+    Ok(rows)
+}
+
+struct Name<'a> {
+    key: &'a Key,
+    times: [f64; 2],
+    estimates: [Estimate; 2],
+}
+
+/// Only work and communication add up: phases and host functions nest.
+fn total((group, clock): Section, names: &[Name], step_ns: f64) -> Option<Total> {
+    let [before_ns, after_ns] = [0, 1].map(|side| stats::sum(names.iter().map(|name| name.times[side])));
+    if group > Group::Communication || before_ns == 0.0 || after_ns == 0.0 {
+        return None;
+    }
+    let parts = |side: usize| names.iter().map(|name| name.estimates[side]).collect::<Vec<_>>();
+    let estimates = [0, 1].map(|side| Estimate::of_sum(&parts(side)));
+    let scale = if group == Group::Work { before_ns } else { before_ns.max(step_ns) };
+    let (bar, change_ns) = (Bar { chance: pace::CHANCE, least_ns: pace::LEAST_CHANGE * scale }, after_ns - before_ns);
+    let found = bar.difference(estimates).filter(|change| change * change_ns > 0.0);
+    let verdict = bar.verdict(found, change_ns, estimates[0].count.min(estimates[1].count) as usize);
+    Some(Total { group, clock: clock.0.as_str(), before_ns, after_ns, change_ns, verdict })
+}
+
+/// The least change that counts, in a name that took `ns` of a step of `step_ns`.
+fn least_change(key: &Key, ns: f64, step_ns: f64) -> f64 {
+    let own = ns * if key.group() == Group::Host { 0.05 } else { pace::LEAST_CHANGE };
+    // The wait for the slowest rank moves with that rank's whole step. And small names are the least steady.
+    own.max(if key.waits() { pace::LEAST_CHANGE * step_ns } else { (0.002 * step_ns).min(0.25 * ns) })
+}
+
+fn change(sides: &[Side<'_>; 2], key: &Key, chance: f64, step_ns: f64) -> Result<Change> {
+    let pair = Pair::new(sides, key, None);
+    let (times, means) = (pair.times(), pair.series.each_ref().map(|series| series.mean()));
+    let points: [Vec<Point>; 2] = sides
+        .each_ref()
+        .map(|side| side.cells(key).flat_map(|(_, cell)| cell.durations.points(cell.all.time)).collect());
+    let points = [points[0].as_slice(), points[1].as_slice()];
+
+    let bar = Bar { chance, least_ns: least_change(key, times[0], step_ns) };
+    let blocks = pair.samples[0].blocks.min(pair.samples[1].blocks);
+    let mut found = pair.beyond_noise(bar);
+    if found.is_none() && blocks < FEW_BLOCKS {
+        let is_steady = key.clock == Clock::Device && !key.waits();
+        let least_ns = bar.least_ns.max(times[0].min(times[1]) * if is_steady { 0.1 } else { 0.5 });
+        found = pair.beyond_noise_of_calls(points, Bar { least_ns, ..bar });
+    }
+
+    // One slow rank of many is lost in the mean. Who waits, though, says little about who changed.
+    let mut ranks = if key.waits() { Vec::new() } else { ranks::standing_out(sides, key) };
+    let mut ranks_change_ns = None;
+    if !ranks.is_empty() {
+        let theirs = Pair::new(sides, key, Some(&ranks));
+        let [before, after] = theirs.times();
+        let chance = if found.is_some() { CHANCE } else { chance / sides[0].rank_steps.len() as f64 };
+        let on_ranks = theirs.beyond_noise(Bar { chance, least_ns: 2.0 * least_change(key, before, step_ns) });
+        match on_ranks.filter(|change| found.is_none_or(|found| found * change > 0.0)) {
+            Some(_) => (found, ranks_change_ns) = (on_ranks, Some(after - before)),
+            None => ranks.clear(),
+        }
+    }
+
+    let change_ns = times[1] - times[0];
+    let from_calls_ns = (pair.calls[1] - pair.calls[0]) * stats::mean(means.into_iter().flatten());
+    let from_duration_ns = change_ns - from_calls_ns;
+    let [before, after] = [0, 1].map(|side| Measure {
+        calls: pair.series[side].all.calls as u64,
+        total_ns: pair.series[side].all.time,
+        mean_ns: means[side],
+        calls_per_step: pair.calls[side],
+        ns_per_step: times[side],
+    });
+    Ok(Change {
+        group: key.group(),
+        kind: key.kind.as_str(),
+        clock: key.clock.as_str(),
+        name: key.name.to_string(),
+        before,
+        after,
+        change_ns,
+        ratio: (times[0] > 0.0).then(|| times[1] / times[0]),
+        from_calls_ns,
+        from_duration_ns,
+        driver: found.map(|_| driver(from_calls_ns, from_duration_ns)),
+        w1_ns: durations::w1(points)?,
+        verdict: bar.verdict(found, change_ns, blocks),
+        ranks,
+        ranks_change_ns,
+    })
+}
+
+fn driver(from_calls: f64, from_duration: f64) -> Driver {
+    let margin = if from_calls * from_duration > 0.0 { 4.0 } else { 1.0 };
+    if from_calls.abs() > margin * from_duration.abs() {
+        Driver::Calls
+    } else if from_duration.abs() >= margin * from_calls.abs() {
+        Driver::Duration
+    } else {
+        Driver::Both
+    }
+}

@@ -1,0 +1,152 @@
+//! A comparison as text for a terminal.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::table::{self, signed};
+use super::{Change, Comparison, Group, Input, Outcome, StepChange};
+use crate::describe::words::{counted, duration};
+use crate::report::text::field;
+
+/// A section shows at least this many rows, and at most this many that are beyond noise.
+const ROWS: (usize, usize) = (3, 12);
+
+impl Display for Comparison {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.headline())?;
+        field(f, "Before", [&outline(&self.before)])?;
+        field(f, "After", [&outline(&self.after)])?;
+        field(f, "Time", self.step.as_ref().map(|step| self.step_line(step)).as_ref())?;
+        let totals = self.totals.iter().map(|total| {
+            let (what, change) = (heading(total.group, total.clock), from_to(total.before_ns, total.after_ns));
+            format!("{}: {change}, {}", what.to_lowercase(), words(total.verdict))
+        });
+        field(f, "Total", &totals.collect::<Vec<_>>())?;
+
+        let unit = self.unit.as_str();
+        for (title, rows) in [("", &self.changes), ("Appeared: ", &self.appeared), ("Vanished: ", &self.vanished)] {
+            for section in rows.chunk_by(|a, b| (a.group, a.clock) == (b.group, b.clock)) {
+                let (group, clock) = (section[0].group, section[0].clock);
+                writeln!(f, "\n{title}{}, per {unit} and rank{}", heading(group, clock), caution(group))?;
+                write_section(f, section, !title.is_empty())?;
+            }
+        }
+        if !self.notes.is_empty() {
+            writeln!(f)?;
+        }
+        field(f, "Note", &self.notes)
+    }
+}
+
+impl Comparison {
+    fn headline(&self) -> String {
+        if !self.comparable {
+            return "NOTHING IN COMMON: the inputs share no name, and no step time that can be compared".into();
+        }
+        let count = |verdict| self.changes.iter().filter(|row| row.verdict == verdict).count();
+        let counts = [
+            (count(Outcome::Slower), "slower"),
+            (count(Outcome::Faster), "faster"),
+            (self.appeared.len(), "appeared"),
+            (self.vanished.len(), "vanished"),
+        ];
+        let mut parts: Vec<String> = Vec::new();
+        for (count, what) in counts.into_iter().filter(|(count, _)| *count > 0) {
+            parts.push(format!("{} {what}", if parts.is_empty() { counted(count, "name") } else { count.to_string() }));
+        }
+        let names = if parts.is_empty() { String::new() } else { format!("; {}", parts.join(", ")) };
+
+        let work = self.totals.iter().find(|total| total.group == Group::Work);
+        let (subject, verdict, change) = match (&self.step, work) {
+            (Some(step), _) => (format!("a {}", self.pace_unit()), step.verdict, step.change_ns),
+            (None, Some(work)) => (format!("the work in a {}", self.unit.as_str()), work.verdict, work.change_ns),
+            _ if !parts.is_empty() => return format!("CHANGED: {}", parts.join(", ")),
+            _ if count(Outcome::Unknown) > 0 => {
+                return "INCONCLUSIVE: too little was recorded to know the noise".into();
+            }
+            _ => return "NO CHANGE beyond noise".into(),
+        };
+        let (size, any_row) = (duration(change.abs()), self.rows().any(|row| row.verdict.is_beyond_noise()));
+        match verdict {
+            Outcome::Slower => format!("SLOWER: {subject} takes {size} more{names}"),
+            Outcome::Faster => format!("FASTER: {subject} takes {size} less{names}"),
+            Outcome::Unknown => {
+                format!("INCONCLUSIVE: {subject} differs by {}, which may be noise{names}", signed(change))
+            }
+            Outcome::WithinNoise if any_row => format!("CHANGED: {subject} is within noise{names}"),
+            Outcome::WithinNoise => format!("NO CHANGE beyond noise{names}"),
+        }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().chain(&self.appeared).chain(&self.vanished)
+    }
+
+    fn pace_unit(&self) -> &'static str {
+        if self.before.steps + self.after.steps > 0 { "step" } else { self.unit.as_str() }
+    }
+
+    fn step_line(&self, step: &StepChange) -> String {
+        let (medians, means) =
+            (from_to(step.before.median_ns, step.after.median_ns), from_to(step.before.mean_ns, step.after.mean_ns));
+        let mut measures = [("median", medians), ("mean", means)];
+        measures.rotate_left(usize::from(step.is_of_means));
+        let [(first, main), (second, other)] = measures;
+        let (unit, verdict, w1) = (self.pace_unit(), words(step.verdict), duration(step.w1_ns));
+        format!("{first} {unit}: {main}, {verdict}; {second} {other}; W1 {w1}")
+    }
+}
+
+/// The largest rows, and then those beyond noise.
+fn write_section(f: &mut Formatter<'_>, section: &[Change], is_one_sided: bool) -> fmt::Result {
+    let is_wanted = |(place, row): &(usize, &Change)| *place < ROWS.0 || is_one_sided || row.verdict.is_beyond_noise();
+    let shown: Vec<&Change> = section.iter().enumerate().filter(is_wanted).map(|(_, row)| row).take(ROWS.1).collect();
+    table::write(f, &shown, is_one_sided)?;
+    let is_beyond = |row: &&Change| row.verdict.is_beyond_noise();
+    let beyond = section.iter().filter(is_beyond).count() - shown.iter().copied().filter(is_beyond).count();
+    match (section.len() - shown.len(), beyond) {
+        (0, _) => Ok(()),
+        (more, _) if is_one_sided => writeln!(f, "  and {more} more"),
+        (more, 0) => writeln!(f, "  and {more} more, none beyond noise"),
+        (more, beyond) => writeln!(f, "  and {more} more, {beyond} beyond noise; --format json has them all"),
+    }
+}
+
+pub(super) fn heading(group: Group, clock: &str) -> String {
+    match (group, clock) {
+        (Group::Work, "device") => "Device work".into(),
+        (Group::Communication, "device") => "Communication".into(),
+        (Group::Host, "host") => "Host functions".into(),
+        (Group::Work, _) => format!("Work on the {clock}"),
+        (Group::Communication, _) => format!("Communication on the {clock}"),
+        (Group::Phase, _) => format!("Phases on the {clock}"),
+        (Group::Host, _) => format!("Host functions on the {clock}"),
+    }
+}
+
+fn caution(group: Group) -> &'static str {
+    match group {
+        Group::Work => "",
+        Group::Communication => " (with the wait for other ranks)",
+        Group::Phase | Group::Host => " (they can nest, and do not add up)",
+    }
+}
+
+fn outline(input: &Input) -> String {
+    let steps = if input.steps == 0 { "no steps".into() } else { counted(input.steps, "step") };
+    let job = input.job.as_ref().map_or(String::new(), |job| format!(" ({job})"));
+    format!("{}, {steps}{job}", counted(input.ranks, "rank"))
+}
+
+fn from_to(before: f64, after: f64) -> String {
+    let share = if before > 0.0 { format!(" ({})", table::relative(after / before)) } else { String::new() };
+    format!("{} -> {}{share}", duration(before), duration(after))
+}
+
+fn words(verdict: Outcome) -> &'static str {
+    match verdict {
+        Outcome::Slower => "slower beyond noise",
+        Outcome::Faster => "faster beyond noise",
+        Outcome::WithinNoise => "within noise",
+        Outcome::Unknown => "too few samples to tell",
+    }
+}
