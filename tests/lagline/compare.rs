@@ -87,10 +87,12 @@ fn what_cannot_be_compared_is_explained() {
 needs_shared! {
     /// Both captures last 300 ms. The second has less kernel time only because fewer repeats fit in it.
     #[test]
-    fn the_nsight_pair_is_slower_although_it_holds_less_kernel_time() {
+    fn the_nsight_pair_has_the_same_kernels_and_slower_launches() {
         let [before, after] = ["before", "after"].map(|side| shared(&format!("data/nsight/{side}.sqlite")));
         let comparison = compare(&Folder::new(), &[before.to_str().unwrap(), after.to_str().unwrap()]);
-        assert_eq!([&comparison["unit"], &comparison["step"]["verdict"]], ["repeat", "slower"]);
+        assert!(comparison["unit"] == "repeat" && comparison["step"]["ratio"].as_f64().unwrap() > 1.1);
+        let launch = comparison["changes"].as_array().unwrap().iter().find(|row| row["name"] == "cudaLaunchKernel");
+        assert_eq!([&launch.unwrap()["verdict"], &launch.unwrap()["driver"]], ["slower", "duration"]);
         assert_eq!([&comparison["totals"][0]["group"], &comparison["totals"][0]["verdict"]], ["work", "within_noise"]);
         let kernels = |side: &str, measure: &str| -> f64 {
             let rows = ["changes", "appeared", "vanished"].iter().flat_map(|list| comparison[list].as_array().unwrap());

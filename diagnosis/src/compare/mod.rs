@@ -42,6 +42,7 @@ mod side;
 mod steps;
 mod table;
 mod text;
+mod totals;
 
 use lagline_core::Result;
 

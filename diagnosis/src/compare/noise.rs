@@ -10,6 +10,8 @@ use crate::stats;
 const MOST_CALLS_BELIEVED: f64 = 200.0;
 /// Fewer blocks than this cannot show a trend.
 const BLOCKS_FOR_TRENDS: usize = 8;
+/// With fewer blocks than this, the t-test misses much.
+pub(super) const FEW_BLOCKS: usize = 5;
 
 #[derive(Clone, Copy)]
 pub(super) struct Estimate {
@@ -65,8 +67,10 @@ impl Estimate {
 /// What the blocks of one side say.
 pub(super) struct Sample {
     pub(super) mean: Estimate,
-    /// Without the highest and the lowest tenth of the blocks, so that a stall does not hide a change.
+    /// Without the highest and the lowest fifth of the blocks, so that a stall does not hide a change.
     trimmed: Estimate,
+    /// The lowest block and the highest.
+    range: (f64, f64),
     pub(super) blocks: usize,
 }
 
@@ -83,7 +87,7 @@ impl Sample {
         let mean = Estimate::new(value, &residuals, blocks.len());
 
         let values = || blocks.iter().map(|(amount, weight)| amount / weight);
-        let (sorted, cut) = (stats::sorted(values()), (blocks.len() + 5) / 10);
+        let (sorted, cut) = (stats::sorted(values()), blocks.len() / 5);
         let trimmed = match sorted.get(cut..sorted.len().saturating_sub(cut)) {
             Some(kept @ [low, .., high]) if cut > 0 => {
                 let middle = stats::mean(values().map(|value| value.clamp(*low, *high)));
@@ -92,12 +96,12 @@ impl Sample {
             }
             _ => mean,
         };
-        Self { mean, trimmed, blocks: blocks.len() }
+        Self { mean, trimmed, range: (stats::min(values()), stats::max(values())), blocks: blocks.len() }
     }
 
     /// Of a name that is never called.
     pub(super) fn nothing() -> Self {
-        Self { mean: Estimate::NOTHING, trimmed: Estimate::NOTHING, blocks: usize::MAX }
+        Self { mean: Estimate::NOTHING, trimmed: Estimate::NOTHING, range: (0.0, 0.0), blocks: usize::MAX }
     }
 }
 
@@ -120,7 +124,15 @@ impl Bar {
         let steadier = before.trimmed.spread().min(after.trimmed.spread()).sqrt();
         let are_long = [before, after].iter().all(|side| (BLOCKS_FOR_TRENDS..usize::MAX).contains(&side.blocks));
         let stands_out = steadier > 0.0 && change.abs() > (5.0 * steadier).max(2.0 * self.least_ns);
-        tested.or((are_long && stands_out).then_some(change))
+        tested.or(((are_long && stands_out) || self.are_far_apart(before, after)).then_some(change))
+    }
+
+    /// Three uneven steps pass no t-test, even if each takes several times as long as any on the other side.
+    fn are_far_apart(self, before: &Sample, after: &Sample) -> bool {
+        let (low, high) = (before.range.1.min(after.range.1), before.range.0.max(after.range.0));
+        let blocks = before.blocks.min(after.blocks);
+        let factor = if blocks > 2 && self.chance >= 1e-3 { 1.5 } else { 3.0 };
+        blocks > 1 && high > factor * low && high - low > self.least_ns
     }
 
     pub(super) fn difference(self, [before, after]: [Estimate; 2]) -> Option<f64> {
@@ -149,6 +161,7 @@ impl Bar {
             Some(change) if change > 0.0 => Outcome::Slower,
             Some(_) => Outcome::Faster,
             None if blocks < 3 && seen.abs() > self.least_ns => Outcome::Unknown,
+            None if blocks < FEW_BLOCKS && seen.abs() > 5.0 * self.least_ns => Outcome::Unknown,
             None => Outcome::WithinNoise,
         }
     }

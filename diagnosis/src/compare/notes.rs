@@ -30,6 +30,10 @@ pub(super) fn notes(comparison: &Comparison, sides: &[Side<'_>; 2], marker: Opti
             notes.push(format!("only {} has {only}; the other may just not have recorded that", sides[this].label));
         }
     }
+    let has_gaps = !comparison.appeared.is_empty() || !comparison.vanished.is_empty();
+    if has_gaps && comparison.comparable && sides.iter().any(|side| !side.is_stepped && !side.entries.is_empty()) {
+        notes.push("a capture with no steps may cover a part of one, so a rare name can be missing by chance".into());
+    }
     if comparison.changes.iter().any(|row| row.group == Group::Communication && row.verdict.is_beyond_noise()) {
         notes.push(
             "communication includes the wait for the last rank, so a change there is often a symptom of one \

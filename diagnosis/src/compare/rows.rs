@@ -7,16 +7,15 @@ use lagline_core::events::Clock;
 
 use super::durations::{self, Point};
 use super::key::{Key, Section};
-use super::noise::{Bar, Estimate};
+use super::noise::{Bar, FEW_BLOCKS};
 use super::series::Pair;
 use super::side::Side;
+use super::totals::Sum;
 use super::{Change, Driver, Group, Measure, StepChange, Total, pace, ranks};
 use crate::stats;
 
 /// The chance of a false alarm that all names share.
 const CHANCE: f64 = 0.02;
-/// With fewer blocks than this, single calls are heard too.
-const FEW_BLOCKS: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Rows {
@@ -28,27 +27,30 @@ pub(super) struct Rows {
 
 pub(super) fn compare(sides: &[Side<'_>; 2], step: Option<&StepChange>) -> Result<Rows> {
     let keys: BTreeSet<&Key> = sides.iter().flat_map(|side| side.entries.keys().copied()).collect();
-    let mut sections: BTreeMap<Section, Vec<Name>> = BTreeMap::new();
+    let mut sections: BTreeMap<Section, Vec<(&Key, f64)>> = BTreeMap::new();
+    let mut sums: BTreeMap<Section, Sum> = BTreeMap::new();
     for key in keys {
         let pair = Pair::new(sides, key, None);
         if pair.series.iter().any(|series| series.mean().is_some()) {
-            let estimates = pair.samples.each_ref().map(|sample| sample.mean);
-            sections.entry(key.section()).or_default().push(Name { key, times: pair.times(), estimates });
+            sections.entry(key.section()).or_default().push((key, stats::max(pair.times())));
+            // Phases and host functions nest, so they have no sum.
+            if matches!(key.group(), Group::Work | Group::Communication) {
+                sums.entry(key.section()).or_default().add(&pair);
+            }
         }
     }
-    let work = sections.iter().filter(|(section, _)| section.0 == Group::Work).flat_map(|(_, names)| names);
-    let step_ns = step.map_or_else(|| stats::sum(work.map(|name| name.times[0])), |step| step.before.median_ns);
+    let work = sums.iter().filter(|(section, _)| section.0 == Group::Work).map(|(_, sum)| sum.times[0]);
+    let step_ns = step.map_or_else(|| stats::sum(work), |step| step.before.median_ns);
 
-    let mut rows = Rows::default();
-    for (section, names) in &sections {
-        rows.totals.extend(total(*section, names, step_ns));
-        let size = |name: &Name| name.times[0].max(name.times[1]);
-        let all = stats::sum(names.iter().map(size)).max(f64::MIN_POSITIVE);
+    let totals = sums.iter().filter_map(|(section, sum)| sum.total(*section, sides, step_ns)).collect();
+    let mut rows = Rows { totals, ..Rows::default() };
+    for names in sections.values() {
+        let all = stats::sum(names.iter().map(|(_, time)| *time)).max(f64::MIN_POSITIVE);
         let mut changes = Vec::new();
-        for name in names {
+        for &(key, time) in names {
             // Half is shared out by time, so that a thousand small names do not raise the bar for a large one.
-            let share = (size(name) / all + 1.0 / names.len() as f64) / 2.0;
-            changes.push((name.key, change(sides, name.key, CHANCE * share / sections.len() as f64, step_ns)?));
+            let share = (time / all + 1.0 / names.len() as f64) / 2.0;
+            changes.push((key, change(sides, key, CHANCE * share / sections.len() as f64, step_ns)?));
         }
         changes.sort_by(|a, b| b.1.change_ns.abs().total_cmp(&a.1.change_ns.abs()));
         for (key, change) in changes {
@@ -60,27 +62,6 @@ pub(super) fn compare(sides: &[Side<'_>; 2], step: Option<&StepChange>) -> Resul
         }
     }
     Ok(rows)
-}
-
-struct Name<'a> {
-    key: &'a Key,
-    times: [f64; 2],
-    estimates: [Estimate; 2],
-}
-
-/// Only work and communication add up: phases and host functions nest.
-fn total((group, clock): Section, names: &[Name], step_ns: f64) -> Option<Total> {
-    let [before_ns, after_ns] = [0, 1].map(|side| stats::sum(names.iter().map(|name| name.times[side])));
-    if group > Group::Communication || before_ns == 0.0 || after_ns == 0.0 {
-        return None;
-    }
-    let parts = |side: usize| names.iter().map(|name| name.estimates[side]).collect::<Vec<_>>();
-    let estimates = [0, 1].map(|side| Estimate::of_sum(&parts(side)));
-    let scale = if group == Group::Work { before_ns } else { before_ns.max(step_ns) };
-    let (bar, change_ns) = (Bar { chance: pace::CHANCE, least_ns: pace::LEAST_CHANGE * scale }, after_ns - before_ns);
-    let found = bar.difference(estimates).filter(|change| change * change_ns > 0.0);
-    let verdict = bar.verdict(found, change_ns, estimates[0].count.min(estimates[1].count) as usize);
-    Some(Total { group, clock: clock.0.as_str(), before_ns, after_ns, change_ns, verdict })
 }
 
 /// The least change that counts, in a name that took `ns` of a step of `step_ns`.

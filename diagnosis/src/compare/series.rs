@@ -46,6 +46,11 @@ impl Series {
         (self.all.calls > 0.0).then(|| self.all.time / self.all.calls)
     }
 
+    /// The time in one unit of work, block by block.
+    pub(super) fn times(&self) -> Vec<f64> {
+        zip(&self.blocks, &self.units).map(|(block, units)| block.time / units).collect()
+    }
+
     fn units(&self) -> f64 {
         stats::sum(self.units.iter().copied())
     }

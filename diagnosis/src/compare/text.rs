@@ -7,8 +7,10 @@ use super::{Change, Comparison, Group, Input, Outcome, StepChange};
 use crate::describe::words::{counted, duration};
 use crate::report::text::field;
 
-/// A section shows at least this many rows, and at most this many that are beyond noise.
-const ROWS: (usize, usize) = (3, 12);
+/// A section shows this many of its largest changes, whatever their verdict.
+const LARGEST_ROWS: usize = 3;
+const MOST_ROWS: usize = 10;
+const MOST_ONE_SIDED_ROWS: usize = 5;
 
 impl Display for Comparison {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -72,7 +74,9 @@ impl Comparison {
             Outcome::Unknown => {
                 format!("INCONCLUSIVE: {subject} differs by {}, which may be noise{names}", signed(change))
             }
-            Outcome::WithinNoise if any_row => format!("CHANGED: {subject} is within noise{names}"),
+            Outcome::WithinNoise if any_row => {
+                format!("CHANGED: {subject} differs by {}, within noise{names}", signed(change))
+            }
             Outcome::WithinNoise => format!("NO CHANGE beyond noise{names}"),
         }
     }
@@ -98,8 +102,10 @@ impl Comparison {
 
 /// The largest rows, and then those beyond noise.
 fn write_section(f: &mut Formatter<'_>, section: &[Change], is_one_sided: bool) -> fmt::Result {
-    let is_wanted = |(place, row): &(usize, &Change)| *place < ROWS.0 || is_one_sided || row.verdict.is_beyond_noise();
-    let shown: Vec<&Change> = section.iter().enumerate().filter(is_wanted).map(|(_, row)| row).take(ROWS.1).collect();
+    let is_wanted =
+        |(place, row): &(usize, &Change)| *place < LARGEST_ROWS || is_one_sided || row.verdict.is_beyond_noise();
+    let most = if is_one_sided { MOST_ONE_SIDED_ROWS } else { MOST_ROWS };
+    let shown: Vec<&Change> = section.iter().enumerate().filter(is_wanted).map(|(_, row)| row).take(most).collect();
     table::write(f, &shown, is_one_sided)?;
     let is_beyond = |row: &&Change| row.verdict.is_beyond_noise();
     let beyond = section.iter().filter(is_beyond).count() - shown.iter().copied().filter(is_beyond).count();

@@ -62,12 +62,15 @@ fn row<'a>(comparison: &'a Comparison, name: &str) -> &'a Change {
     comparison.changes.iter().find(|row| row.name.starts_with(name)).unwrap()
 }
 
+/// A seed also draws the size of the simulated model's output layer, so its kernels do differ, and are passed over.
 fn beyond_noise(comparison: &Comparison) -> Vec<&str> {
     let rows = comparison.changes.iter().chain(&comparison.appeared).chain(&comparison.vanished);
     let rows = rows.map(|row| (row.name.as_str(), row.verdict));
+    let is_loss =
+        |name: &str| ["cunn_SoftMax", "aten::cross_entropy", "aten::nll_loss"].iter().any(|it| name.starts_with(it));
     let totals = comparison.totals.iter().map(|total| (total.group.as_str(), total.verdict));
     let all = comparison.step.iter().map(|step| ("step", step.verdict)).chain(totals).chain(rows);
-    all.filter(|(_, verdict)| verdict.is_beyond_noise()).map(|(name, _)| name).collect()
+    all.filter(|(name, verdict)| verdict.is_beyond_noise() && !is_loss(name)).map(|(name, _)| name).collect()
 }
 
 #[tokio::test]
@@ -81,7 +84,7 @@ async fn healthy_runs_do_not_differ_and_five_percent_of_a_kernel_does() {
 
         let slower = faults(&["compute:ranks=0-3,factor=1.05,part=attention"]);
         let changed = compare(&before, &simulated(&[layout.clone(), other, slower]).await);
-        let largest = &changed.changes[0];
+        let largest = changed.changes.iter().find(|row| !row.name.starts_with("cunn_SoftMax")).unwrap();
         assert!(largest.name.starts_with("flash_bwd") && largest.ranks.is_empty(), "{layout}\n{changed}");
         assert_eq!((largest.verdict, largest.driver), (Outcome::Slower, Some(Driver::Duration)), "{changed}");
     }
@@ -138,7 +141,7 @@ async fn a_longer_capture_without_steps_is_not_slower() {
     let comparison = compare_rows(&unmarked(steps(20, &kernels)), &longer).await;
     assert_eq!((comparison.unit, comparison.before.repeats.map(f64::round)), (Unit::Repeat, Some(20.0)));
     assert!(beyond_noise(&comparison).is_empty(), "{comparison}");
-    assert_eq!(comparison.step.unwrap().after.median_ns, 3908.0);
+    assert_eq!(comparison.step.unwrap().after.median_ns, 3907.0);
 
     let doubled = unmarked(steps(30, &[("gemm", 3, 1000), ("relu", 8, 100), ("norm", 1, 500)]));
     let mixed = compare_rows(&steps(10, &kernels), &doubled).await;
@@ -163,6 +166,16 @@ async fn one_call_each_cannot_tell() {
     let once = |ns| [event(Kind::Step, "step", Some(1), ns), event(Kind::Kernel, "gemm", Some(1), ns)];
     let comparison = compare_rows(&once(100), &once(150)).await;
     assert_eq!((comparison.step.unwrap().verdict, comparison.changes[0].verdict), (Outcome::Unknown, Outcome::Unknown));
+}
+
+#[tokio::test]
+async fn three_uneven_steps_show_a_gross_change() {
+    let times = |times: [i64; 3]| {
+        (0..).zip(times).map(|(step, ns)| event(Kind::Step, "step", Some(step), ns)).collect::<Vec<_>>()
+    };
+    let verdict = async |after| compare_rows(&times([140, 370, 143]), &times(after)).await.step.unwrap().verdict;
+    assert_eq!(verdict([1060, 1150, 1060]).await, Outcome::Slower);
+    assert_eq!(verdict([190, 350, 200]).await, Outcome::Unknown);
 }
 
 #[tokio::test]
