@@ -15,7 +15,6 @@ use super::header::Role;
 use super::measure::Measure;
 use super::plan::Plan;
 use super::shape::{Naming, Shape};
-use super::spelling::is_in;
 use super::values::{self, Faults, Reading};
 use super::wide::{self, Counts, Times};
 use crate::files::format::repeated_text;
@@ -131,16 +130,13 @@ impl<'a> Conversion<'a> {
         Ok(Times { column, measure, values })
     }
 
-    /// A spreadsheet's last row can sum the others up. It has no round, where they have one.
     fn leave_out_totals(&mut self, shape: &Shape) -> Result<(), ArrowError> {
         let steps = self.columns.iter().find(|(name, _)| *name == "step").map(|(_, steps)| steps.clone());
         let label = shape.labels.first().and_then(|label| self.chunk.batch.column_by_name(&label.column));
         let (Some(steps), Some(label), Naming::Benchmark) = (steps, label, shape.naming) else { return Ok(()) };
-        let texts = attrs::strings(label)?;
-        let is_total = |row: &usize| is_in("total sum mean average median", &texts.value(*row).trim().to_lowercase());
-        let totals = (0..steps.len()).filter(|row| steps.is_null(*row) && self.is_kept[*row]).filter(is_total);
+        let totals = wide::totals(&attrs::strings(label)?, &steps).into_iter();
+        let totals = totals.filter(|row| std::mem::take(&mut self.is_kept[*row]));
         let faults: Faults = totals.map(|row| (row, "sums up the others")).collect();
-        faults.iter().for_each(|(row, _)| self.is_kept[*row] = false);
         self.report("a row that", label, &faults)
     }
 

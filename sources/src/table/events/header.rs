@@ -94,7 +94,7 @@ impl Role {
 
 /// Whether a table with these columns, and this many `rows` that fit them, holds timings.
 pub(super) fn is_timings(names: &[String], rows: usize) -> bool {
-    is_events(names) || (rows > 0 && is_wide(names, rows))
+    is_events(names) || is_wide(names, rows)
 }
 
 /// Whether events have all these columns. So do a leaderboard's `rank,name` and a host file's `rank,host`.
@@ -120,15 +120,14 @@ fn is_wide(names: &[String], rows: usize) -> bool {
     let has = |lists: &[&str]| {
         names.iter().map(|name| snake_case(name)).any(|name| lists.iter().any(|list| is_in(list, &name)))
     };
-    let is_numbered = has(&["step rank", STEPS, RANKS]);
-    let is_keyed = is_numbered || has(&[ROUNDS, VARIANTS]);
     let measures: Vec<Measure> = names.iter().filter_map(|name| Measure::named(name)).collect();
-    match &measures[..] {
+    let is_plain = measures.iter().any(Measure::is_plainly_time);
+    match measures.len() {
         // It is taken so that its survey can ask for the unit.
-        [] => rows > 1 && (is_numbered || has(&[VARIANTS])) && names.iter().any(|name| lacks_unit(name)),
-        _ if is_keyed => true,
-        [_, _, ..] if rows > 1 && has(&[PARTS]) => true,
-        _ => rows > 1 && measures.iter().any(Measure::is_plainly_time),
+        0 => rows > 1 && names.iter().any(|name| lacks_unit(name)) && has(&["step rank", STEPS, RANKS, VARIANTS]),
+        _ if has(&["step", STEPS, RANKS, ROUNDS, VARIANTS]) => true,
+        _ if has(&["rank"]) => is_plain || measures.len() > 1,
+        count => rows > 1 && (is_plain || (count > 1 && has(&[PARTS]))),
     }
 }
 

@@ -9,6 +9,7 @@ const MAX_NAME_BYTES: usize = 256;
 
 const TIME: &str = "time times timing duration dur latency elapsed runtime walltime dt took";
 const STEP: &str = "step iter iteration it batch steptime itertime";
+const PHASES: &str = "forward fwd backward bwd optimizer compute comm allreduce wait";
 /// What can stand beside a word of `STEP` or `TIME` without making it a part of the step.
 const WHOLE: &str = "total per train training perf metrics e2e overall full clock avg mean in t";
 const STATISTIC: &str = "mean avg average median med min max total sum";
@@ -72,7 +73,7 @@ impl Measure {
 
     /// Whether the name alone shows that this is a time. `sales_us` and `size_s` need more to go on.
     pub(super) fn is_plainly_time(&self) -> bool {
-        let is_telling = |word| [TIME, STEP, ON_HOST, ON_DEVICE].iter().any(|list| is_in(list, word));
+        let is_telling = |word| [TIME, STEP, PHASES, ON_HOST, ON_DEVICE].iter().any(|list| is_in(list, word));
         matches!(self.power, 0 | 6) || self.name.split('_').any(is_telling)
     }
 }

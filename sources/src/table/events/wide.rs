@@ -3,7 +3,8 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringDictionaryBuilder, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::array::{StringDictionaryBuilder, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{Int32Type, Int64Type};
 use foldhash::HashMap;
@@ -14,6 +15,7 @@ use super::CHUNK_ROWS;
 use super::attrs::strings;
 use super::measure::{Extent, Measure};
 use super::shape::{Naming, Shape};
+use super::spelling::is_in;
 use crate::ordered::Put;
 
 /// Every event of a row repeats its labels and other columns, so they are cut at this length.
@@ -121,6 +123,15 @@ impl Rows<'_> {
         }
         Ok(RecordBatch::try_from_iter(columns)?)
     }
+}
+
+/// The rows of a benchmark that sum the others up. A variant called `total` has rounds, and more than one.
+pub(super) fn totals(labels: &StringArray, rounds: &ArrayRef) -> Vec<usize> {
+    let named = |words: &'static str| {
+        (0..labels.len()).filter(move |row| is_in(words, &labels.value(*row).trim().to_lowercase()))
+    };
+    let is_lone_last = |row: usize| row > 0 && row + 1 == labels.len() && named("total").eq([row]);
+    named("total sum mean average median").filter(|row| rounds.is_null(*row) || is_lone_last(*row)).collect()
 }
 
 pub(super) fn shortened(text: &str) -> &str {
