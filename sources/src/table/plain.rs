@@ -1,6 +1,6 @@
 //! The `table` source.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -127,11 +127,15 @@ impl TextTable {
 
 /// Names a column without a name for its place, and numbers one whose name is taken.
 fn distinct(names: Vec<String>) -> Vec<String> {
-    let mut taken = HashSet::new();
+    let (mut taken, mut last_numbers) = (HashSet::new(), HashMap::new());
     let rename = |(index, name): (usize, String)| {
         let stem = if name.is_empty() { format!("column_{}", index + 1) } else { name };
-        let mut names = std::iter::once(stem.clone()).chain((2..).map(|number: u64| format!("{stem}_{number}")));
-        names.find(|name| taken.insert(name.clone())).unwrap_or_default()
+        let (number, mut name) = (last_numbers.entry(stem.clone()).or_insert(1), stem.clone());
+        while !taken.insert(name.clone()) {
+            *number += 1;
+            name = format!("{stem}_{number}");
+        }
+        name
     };
     names.into_iter().enumerate().map(rename).collect()
 }

@@ -10,6 +10,9 @@ use super::spelling::{is_in, snake_case, unit};
 /// The time columns, by the word that their names start with.
 const TIMES: [(&str, &str); 3] = [("start", "start_ns"), ("duration", "duration_ns"), ("launch", "launch_ns")];
 
+/// What a table without durations can have instead. Events do not have it.
+pub(super) const END: &str = "end_ns";
+
 // Other names for an event's columns, the surest first.
 pub(super) const STEPS: &str = "global_step train_step train_/_global_step trainer_/_global_step step_id step_idx \
     step_num step_number iteration iter iter_num iteration_id iter_id it batch_idx";

@@ -2,6 +2,7 @@
 
 mod attrs;
 mod captures;
+mod conversion;
 mod convert;
 mod header;
 mod labels;

@@ -63,15 +63,20 @@ impl Pass<'_> {
     }
 
     fn wants(&self, role: &Role, data_type: &DataType) -> bool {
-        self.plan.shape.is_some()
+        self.plan.needs_all_columns()
             || role.column().is_some_and(|column| self.scan.reads(column))
             || (self.context.is_some() && role.can_fail(data_type))
     }
 
     /// Takes chunks, and puts their events.
     fn converting<'b>(&'b self, put: Put<'b, Converted>) -> impl FnMut(Chunk) -> Result<()> + 'b {
-        let mut converter =
-            Converter { plan: self.plan, scan: self.scan, path: self.input.path(), counts: Counts::default() };
+        let mut converter = Converter {
+            plan: self.plan,
+            scan: self.scan,
+            path: self.input.path(),
+            counts: Counts::default(),
+            roles: Vec::new(),
+        };
         move |chunk| {
             self.task.check_running()?;
             converter.convert(&chunk, put)

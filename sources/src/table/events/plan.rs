@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use lagline_core::events::Kind;
 use lagline_core::{Notice, NoticeKind};
 
-use super::header::{self, HOSTS, LOCAL_RANKS, RANKS, ROUNDS, Role, STEPS};
+use super::header::{self, END, HOSTS, LOCAL_RANKS, RANKS, ROUNDS, Role, STEPS};
 use super::labels::VARIANTS;
 use super::measure::{Extent, Measure, lacks_unit};
 use super::sample::Sample;
 use super::shape::Shape;
-use super::spelling::{is_in, snake_case, take_rank};
+use super::spelling::{is_in, snake_case, take_rank, unit};
 use super::values::numbered;
 use crate::table::Chunk;
 
@@ -24,6 +24,8 @@ pub(super) struct Plan {
     pub(super) shape: Option<Shape>,
     /// The rank of all rows, from the file's name.
     pub(super) rank: Option<i64>,
+    /// Whether durations come from starts and ends.
+    has_ends: bool,
     pub(super) notices: Vec<Notice>,
 }
 
@@ -42,6 +44,9 @@ impl Plan {
 
         if let (true, false) = (has_kind, has_duration) {
             plan.adopt_duration(&measures);
+        }
+        if !is_wide && plan.giver(&columns, "duration_ns").is_none() && plan.giver(&columns, "start_ns").is_some() {
+            plan.adopt_end(&columns);
         }
         plan.adopt(&columns, "step", STEPS);
         plan.adopt(&columns, "rank", RANKS);
@@ -79,6 +84,11 @@ impl Plan {
             }
             (None, role) => role,
         }
+    }
+
+    /// Whether columns that a query does not name can still decide its rows.
+    pub(super) fn needs_all_columns(&self) -> bool {
+        self.shape.is_some() || self.has_ends
     }
 
     /// The role of each column, or why they cannot be events.
@@ -122,6 +132,14 @@ impl Plan {
             && let Some(column) = others.split_whitespace().find_map(find)
         {
             self.settled.insert(column.name().clone(), Role::Integer(name.into()));
+        }
+    }
+
+    fn adopt_end(&mut self, columns: &[Sample<'_>]) {
+        let power = |column: &Sample<'_>| unit(column.spelled.strip_prefix("end_")?.trim_start_matches("time_"));
+        if let Some((column, power)) = columns.iter().find_map(|column| Some((column, power(column)?))) {
+            self.settled.insert(column.name().clone(), Role::Time(END, power));
+            self.has_ends = true;
         }
     }
 

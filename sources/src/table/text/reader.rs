@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
-use lagline_core::Result;
+use lagline_core::{Error, Result};
 
 use crate::files::format::{Content, Input};
 
@@ -29,6 +29,22 @@ fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
     }
 }
 
+/// Unpacks ahead while the content is packed far tighter than real tables are. Rows take much longer to read than to
+/// unpack, so the limit on unpacking would otherwise be met late.
+fn check_packing(input: &Input) -> Result<()> {
+    const BLOCK_BYTES: u64 = 256 << 10;
+    const SUSPECT_RATIO: u64 = 100;
+    let (mut content, mut unpacked) = (input.content()?, 0);
+    while content.position() <= BLOCK_BYTES / 2 + unpacked / SUSPECT_RATIO {
+        match io::copy(&mut content.by_ref().take(BLOCK_BYTES), &mut io::sink()) {
+            Ok(BLOCK_BYTES) => unpacked += BLOCK_BYTES,
+            Err(cause) if cause.kind() == io::ErrorKind::FileTooLarge => return Err(Error::input(input.path(), cause)),
+            _ => break,
+        }
+    }
+    Ok(())
+}
+
 /// Bytes that are not UTF-8 in a file that is not UTF-16 pass as they are.
 pub(super) struct Text {
     decoder: DecodeReaderBytes<Content, Vec<u8>>,
@@ -38,6 +54,7 @@ pub(super) struct Text {
 
 impl Text {
     pub(super) fn open(input: &Input) -> Result<Self> {
+        check_packing(input)?;
         let encoding = unmarked_utf16(&input.head()?);
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(encoding).utf8_passthru(true).strip_bom(true);

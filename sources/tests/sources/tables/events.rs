@@ -34,6 +34,13 @@ async fn a_few_columns_are_enough_and_times_are_exact() {
 }
 
 #[tokio::test]
+async fn an_end_stands_in_for_the_duration() {
+    let output = read("step,start_ms,end_time_s\n1,500,2\n2,5000,3\n", &only(&["duration_ns"])).await.unwrap();
+    assert_eq!(output.rows(), json!([{"duration_ns": 1_500_000_000}]));
+    assert!(output.notices[0].ends_with("dropped: a row whose end minus its start is negative"));
+}
+
+#[tokio::test]
 async fn files_as_people_save_them_read_the_same() {
     let plain = "rank,name,duration_ms\n0,é,1.5\n1,b,1234.125\n";
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();

@@ -33,6 +33,13 @@ async fn text_past_a_limit_is_refused() {
 }
 
 #[tokio::test]
+async fn rows_that_unpack_without_end_are_refused_before_they_are_read() {
+    let pack = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
+    let error = refusal([pack("step,duration_s\n"), pack(&"1,1\n".repeat(1 << 20)).repeat(100)].concat()).await;
+    assert!(error.ends_with("it unpacks to more than 1000 times its size"), "{error}");
+}
+
+#[tokio::test]
 async fn too_many_names_are_refused() {
     let header: String = (0..1001).map(|column| format!(",c{column}_ms")).collect();
     let rows: String = (0..1000).map(|row| format!("v{row}{}\n", ",1".repeat(1001))).collect();

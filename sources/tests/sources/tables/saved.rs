@@ -67,7 +67,9 @@ async fn a_headers_case_and_a_row_of_totals_change_no_event() {
     for clean in TABLES {
         let (header, rows) = clean.split_once('\n').unwrap();
         let total = format!("{clean}Total{}9\n", ",".repeat(header.matches(',').count()));
-        for content in [format!("{}\n{rows}", header.to_uppercase().replace('_', " ")), total.replace(",,", ",1,"), total] {
+        for content in
+            [format!("{}\n{rows}", header.to_uppercase().replace('_', " ")), total.replace(",,", ",1,"), total]
+        {
             assert_eq!(events(&content).await, events(clean).await, "{content}");
         }
     }

@@ -1,0 +1,147 @@
+//! The columns of a chunk as those of events, and the rows that bad values cost.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
+use arrow::compute::{filter_record_batch, min};
+use arrow::datatypes::Int64Type;
+use arrow::error::ArrowError;
+use arrow::util::display::array_value_to_string;
+use lagline_core::events::{Clock, Kind};
+use lagline_core::{Notice, NoticeKind, Result};
+
+use super::attrs;
+use super::convert::Converted;
+use super::header::{END, Role};
+use super::measure::Measure;
+use super::shape::{Naming, Shape};
+use super::values::{self, Faults, Reading};
+use super::wide::{self, Times};
+use crate::files::format::repeated_text;
+use crate::table::Chunk;
+
+const UNKNOWN_KIND: &str = "is none of step, phase, kernel, memory, collective, p2p, host, member";
+const UNKNOWN_CLOCK: &str = "is neither host nor device";
+/// How much of a bad value a message shows.
+const SHOWN_CHARS: usize = 60;
+
+/// The columns of one chunk that have been converted so far.
+pub(super) struct Conversion<'a> {
+    pub(super) chunk: &'a Chunk,
+    pub(super) columns: Vec<(&'a str, ArrayRef)>,
+    pub(super) is_kept: Vec<bool>,
+    pub(super) drops: Vec<Notice>,
+}
+
+impl<'a> Conversion<'a> {
+    pub(super) fn add(&mut self, role: &'a Role, name: &str, array: &ArrayRef) -> Result<(), ArrowError> {
+        let (mut faults, mark) = (Faults::new(), self.chunk.mark);
+        let converted: ArrayRef = match role {
+            Role::Text(column) if column == "kind" => {
+                let kinds: Vec<&str> = Kind::ALL.iter().map(|kind| kind.as_str()).collect();
+                let default = Kind::ALL.iter().position(|kind| *kind == Kind::default()).map(|code| code as i32);
+                Arc::new(values::words(&values::texts(array)?, (&kinds, default), (&mut faults, UNKNOWN_KIND))?)
+            }
+            Role::Text(column) if column == "clock" => {
+                let clocks = [Clock::Host, Clock::Device].map(Clock::as_str);
+                Arc::new(values::words(&values::texts(array)?, (&clocks, None), (&mut faults, UNKNOWN_CLOCK))?)
+            }
+            Role::Text(_) => Arc::new(values::texts(array)?),
+            Role::Time(column, power) => {
+                let times = Reading { power: Some(*power), mark }.integers(array, &mut faults)?;
+                if *column == "duration_ns" {
+                    find_negative(&times, &mut faults);
+                }
+                Arc::new(times)
+            }
+            _ => {
+                let numbers = values::without_prefixes(role.column().unwrap_or_default(), array)?;
+                Arc::new(Reading { power: None, mark }.integers(&numbers, &mut faults)?)
+            }
+        };
+        self.columns.extend(role.column().map(|column| (column, converted)));
+        faults.retain(|(row, _)| std::mem::take(&mut self.is_kept[*row]));
+        self.report(&format!("a row whose {name:?}"), array, &faults)
+    }
+
+    /// In a wide table, a bad time costs only its own event.
+    pub(super) fn times(
+        &mut self,
+        column: &'a String,
+        measure: &'a Measure,
+        array: &ArrayRef,
+    ) -> Result<Times<'a>, ArrowError> {
+        let mut faults = Faults::new();
+        let mut values = Reading { power: Some(measure.power), mark: self.chunk.mark }.integers(array, &mut faults)?;
+        find_negative(&values, &mut faults);
+        if !faults.is_empty() {
+            values = values.unary_opt(|value| (value >= 0).then_some(value));
+        }
+        self.report(&format!("a value of {column:?} that"), array, &faults)?;
+        Ok(Times { column, measure, values })
+    }
+
+    pub(super) fn leave_out_totals(&mut self, shape: &Shape) -> Result<(), ArrowError> {
+        let steps = self.columns.iter().find(|(name, _)| *name == "step").map(|(_, steps)| steps.clone());
+        let label = shape.labels.first().and_then(|label| self.chunk.batch.column_by_name(&label.column));
+        let (Some(steps), Some(label), Naming::Benchmark) = (steps, label, shape.naming) else { return Ok(()) };
+        let totals = wide::totals(&attrs::strings(label)?, &steps).into_iter();
+        let totals = totals.filter(|row| std::mem::take(&mut self.is_kept[*row]));
+        let faults: Faults = totals.map(|row| (row, "sums up the others")).collect();
+        self.report("a row that", label, &faults)
+    }
+
+    fn report(&mut self, what: &str, array: &ArrayRef, faults: &Faults) -> Result<(), ArrowError> {
+        for alike in faults.chunk_by(|a, b| a.1 == b.1) {
+            let (row, fault) = alike[0];
+            let value: String = array_value_to_string(array, row)?.chars().take(SHOWN_CHARS).collect();
+            let notice = Notice::new(NoticeKind::Dropped, format!("{what} {fault}"));
+            let place = format!("{}, value {value:?}", self.chunk.places.of(row));
+            self.drops.push(notice.at(place).times(alike.len() as u64));
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, column: &str) -> Option<ArrayRef> {
+        let index = self.columns.iter().position(|(name, _)| *name == column)?;
+        Some(self.columns.swap_remove(index).1)
+    }
+
+    /// Replaces the ends with durations.
+    fn measure_spans(&mut self) -> Result<()> {
+        let Some(ends) = self.take(END) else { return Ok(()) };
+        let Some((_, starts)) = self.columns.iter().find(|(name, _)| *name == "start_ns") else { return Ok(()) };
+        let spans = std::iter::zip(starts.as_primitive::<Int64Type>(), ends.as_primitive::<Int64Type>());
+        let durations: Int64Array = spans.map(|(start, end)| Some(end?.saturating_sub(start?))).collect();
+        let mut faults = Faults::new();
+        find_negative(&durations, &mut faults);
+        faults.retain(|(row, _)| std::mem::take(&mut self.is_kept[*row]));
+        let durations: ArrayRef = Arc::new(durations);
+        self.report("a row whose end minus its start", &durations, &faults)?;
+        self.columns.push(("duration_ns", durations));
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Result<Converted> {
+        self.measure_spans()?;
+        let kinds =
+            self.take("kind").map_or_else(|| repeated_text(Kind::default().as_str(), self.is_kept.len()), Ok)?;
+        let names: ArrayRef = match self.take("name") {
+            Some(names) => Arc::new(values::or_else(names.as_dictionary().clone(), kinds.as_dictionary())),
+            None => kinds.clone(),
+        };
+        self.columns.extend([("kind", kinds), ("name", names)]);
+        let mut events = RecordBatch::try_from_iter(self.columns)?;
+        if !self.drops.is_empty() {
+            events = filter_record_batch(&events, &BooleanArray::from(self.is_kept))?;
+        }
+        Ok(Converted { events, drops: self.drops })
+    }
+}
+
+fn find_negative(durations: &Int64Array, faults: &mut Faults) {
+    if min(durations).is_some_and(i64::is_negative) {
+        let rows = (0..durations.len()).filter(|&row| durations.is_valid(row) && durations.value(row) < 0);
+        faults.extend(rows.map(|row| (row, "is negative")));
+    }
+}
