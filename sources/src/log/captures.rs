@@ -41,10 +41,10 @@ impl Spans {
 
     /// The captures, and for each run the index of its own, if it has timings.
     ///
-    /// A run whose start the log shows gets a number that stands for its process, which keeps other runs out of its job.
-    /// One that begins in mid-air, as after a rotation, can join the job that it continues.
+    /// Each run gets a number that stands for its process, which keeps other runs out of its job. A file's only run
+    /// gets none if it begins in mid-air, as after a rotation, so that it can join the job that it continues.
     pub(super) fn finish(self, has_first_start: bool) -> (Vec<Capture>, Vec<Option<usize>>) {
-        let (mut captures, mut indices) = (Vec::new(), Vec::new());
+        let (mut captures, mut indices, has_restarts) = (Vec::new(), Vec::new(), self.0.len() > 1);
         for (run, Span { mut capture, has_timings, is_whole_job, first_duration_ns }) in self.0.into_iter().enumerate()
         {
             indices.push(has_timings.then_some(captures.len()));
@@ -53,7 +53,7 @@ impl Spans {
             }
             let identity = format!("{run} {:?} {:?} {first_duration_ns:?}", capture.steps, capture.time_ns);
             let process = xxhash_rust::xxh3::xxh3_64(identity.as_bytes()) >> 12;
-            capture.pid = (run > 0 || has_first_start).then_some(process as i64);
+            capture.pid = (has_restarts || has_first_start).then_some(process as i64);
             captures.extend(has_timings.then_some(capture));
         }
         (captures, indices)

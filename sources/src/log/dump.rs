@@ -11,7 +11,7 @@ use super::reader::{LogReader, Stop};
 use super::values::{rounded, size_unit, time_unit};
 use crate::lines::Put;
 
-const MAX_KEYS: usize = 10_000_000;
+const MAX_KEYS: usize = 4_000_000;
 
 #[derive(Default)]
 pub(super) struct Dump {

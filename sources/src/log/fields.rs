@@ -19,7 +19,7 @@ impl LogReader {
         // A number at the very end of the file is whole if it has as many decimals as the one before.
         let decimals = text.rsplit_once(['.', ',']).map_or(0, |(_, decimals)| decimals.len());
         let before = std::mem::replace(&mut self.decimals, decimals);
-        if self.is_open && decimals < before && matches!(&found.line[place.end()..], "" | ".") {
+        if self.is_open && decimals < before && matches!(&found.line[place.end()..], "" | "." | ",") {
             return Err(CUT_OFF);
         }
         if mark.is_none() && self.learned.decimal_mark.is_none() {

@@ -66,6 +66,7 @@ pub(super) enum Grade {
     /// Forward, backward and optimizer, without the time between them.
     Engine,
     Batch,
+    Unnumbered,
     Full,
 }
 
@@ -76,8 +77,14 @@ pub(super) const CHECKPOINT: &str = "checkpoint";
 #[rustfmt::skip]
 pub(super) const GRAMMARS: &[(Meaning, &[&str], &str)] = &[
     // Megatron-LM and Megatron-DeepSpeed
+    (Step(Mean, Grade::Full), &["elapsed time per iteration"], concat!(
+        // Where a line broke off and the next follows, the nearer number is the right one.
+        r"iteration +(?<step>{int}) */(?:[^/]|[^0-9 ]/)*?",
+        r"elapsed time per iteration \((?<unit>ms|s)\): *(?<duration>{num})")),
     (Step(Mean, Grade::Full), &["elapsed time per iteration"],
-        r"(?:iteration +(?<step>{int}) */.*?)?elapsed time per iteration \((?<unit>ms|s)\): *(?<duration>{num})"),
+        r"iteration +(?<step>{int}) */.*?elapsed time per iteration \((?<unit>ms|s)\): *(?<duration>{num})"),
+    (Step(Mean, Grade::Unnumbered), &["elapsed time per iteration"],
+        r"elapsed time per iteration \((?<unit>ms|s)\): *(?<duration>{num})"),
     (TimerBlock, &["across ranks (ms)"], r"times? across ranks \(ms\):"),
     (TimerRow, &[": ("], r"(?<name>{name}) \.*: \((?<min>{num}), *(?<duration_ms>{num})\)"),
     (TimerRow, &[".: "], r"(?<name>{name}) \.+: (?<duration_ms>{num}) *$"),
@@ -140,7 +147,7 @@ pub(super) const GRAMMARS: &[(Meaning, &[&str], &str)] = &[
     (Process, &["NCCL INFO"], concat!(
         r"(?<host>[A-Za-z0-9][-A-Za-z0-9_.]*):{int}:{int} \[{int}\] NCCL INFO ",
         r"(?:.*?\brank (?<rank>{int}) nranks (?<ranks>{int}))?",
-        r"(?<is_new>.*?(?:Bootstrap|cudaDriverVersion|Using network|Init START|Init COMPLETE))?")),
+        r"(?:(?<starts>Bootstrap ?: Using|cudaDriverVersion)|(?<joins>.*?(?:Using network|Init START|Init COMPLETE)))?")),
     (Nodes, &["NODELIST", "odelist", "odeList", "ode list", "unning on "], concat!(
         r"(?i:node_? ?list|running on (?:host|node)s?) *[:=] *",
         r#"["']?(?<hosts>[A-Za-z][-A-Za-z0-9_.,\[\]]*)["']? *$"#)),

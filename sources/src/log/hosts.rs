@@ -18,6 +18,8 @@ pub(super) struct Hosts {
     named: BTreeMap<String, Option<Seat>>,
     /// Those of the current run that have their event.
     pub(super) known: HashSet<String>,
+    /// How many the lists of nodes have held.
+    listed: usize,
 }
 
 /// A host's lowest rank in its largest communicator. It is global only if that is the whole job.
@@ -30,8 +32,13 @@ struct Seat {
 impl LogReader {
     pub(super) fn process(&mut self, found: &Found<'_>) -> Result<(), Stop> {
         let Some(host) = found.text("host") else { return Ok(()) };
+        let is_known = self.hosts.known.contains(host);
+        // A running job can make new communicators, but has no new processes or machines.
+        if found.has("starts") || (found.has("joins") && !is_known && !self.hosts.known.is_empty()) {
+            self.start(found)?;
+        }
         // What a run's processes print as they end must not make them members of the next.
-        if self.hosts.known.contains(host) && !found.has("is_new") && !self.runs.is_restarting {
+        if is_known && !found.has("joins") && !self.runs.is_restarting {
             return Ok(());
         }
         let seat = self.integer(found, "rank")?.zip(self.integer(found, "ranks")?);
@@ -44,8 +51,9 @@ impl LogReader {
             self.notes.report(NoticeKind::Skipped, "a list of nodes that cannot be read");
             return Ok(());
         };
-        self.listed += hosts.len();
-        self.notes.limit(self.listed, 100 * MAX_LISTED, "hosts in its lists of nodes")?;
+        self.start(found)?;
+        self.hosts.listed += hosts.len();
+        self.notes.limit(self.hosts.listed, 100 * MAX_LISTED, "hosts in its lists of nodes")?;
         let mut real = hosts.iter().filter(|host| !["None", "null"].contains(&host.as_str()));
         Ok(real.try_for_each(|host| self.name_host(host, None))?)
     }

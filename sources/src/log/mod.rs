@@ -34,6 +34,8 @@ use crate::lines::{LineReader, Put};
 
 /// How far a file is searched for its first line in any known grammar.
 const MAX_SEARCH_BYTES: u64 = 64 << 20;
+/// A code fence that stays open longer is a stray line in a log.
+const MAX_QUOTED_LINES: u64 = 300;
 /// How many loose lines make a log. One line of a framework is worth as much.
 const ENOUGH_EVIDENCE: usize = 3;
 /// Loose times that rise this often and never fall are a running total.
@@ -61,12 +63,14 @@ fn sniff(input: &Input, head: &[u8], options: &Files) -> bool {
         return true;
     }
     let mut reader = LogReader::new(input.path(), Arc::new(patterns), Learned::default(), None);
-    let (has_matched, mut is_quoted) = (Cell::new(false), false);
+    let (has_matched, mut quoted_until) = (Cell::new(false), 0);
     let tick = |bytes| Ok(if bytes > MAX_SEARCH_BYTES && !has_matched.get() { Break(()) } else { Continue(()) });
     let outcome = text::for_each_line(input, tick, |line| {
         // A manual may quote a log.
-        is_quoted ^= !is_named && line.text.trim_start().starts_with("```");
-        if !is_quoted {
+        if !is_named && line.text.trim_start().starts_with("```") {
+            quoted_until = if line.number < quoted_until { 0 } else { line.number + MAX_QUOTED_LINES };
+        }
+        if line.number >= quoted_until {
             reader.read(&line, &mut |_, _| Ok(()))?;
         }
         has_matched.set(reader.has_matched);

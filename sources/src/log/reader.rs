@@ -15,11 +15,12 @@ use super::notes::Notes;
 use super::pattern::Patterns;
 use super::runs::Runs;
 use super::steps::Steps;
-use super::text::{Line, MAX_LINE_BYTES, without_colours};
+use super::text::{Line, MAX_LINE_BYTES, begins_like, without_colours};
 use super::timers::Timers;
 use super::values::{self, Fault};
 use crate::lines::{LineReader, Put};
 
+const MAX_MATCHES: usize = 256;
 pub(super) const CUT_OFF: Fault = "the last line, which is cut off";
 
 /// Why a line gave nothing.
@@ -71,8 +72,8 @@ pub(super) struct LogReader {
     pub(super) world_size: Option<i64>,
     /// The size stated since the last step, which is that of the next step's run.
     pub(super) stated_world_size: Option<i64>,
-    /// How many hosts the lists of nodes have held.
-    pub(super) listed: usize,
+    /// The latest step's line, by which one that is cut off is known.
+    step_text: String,
     pub(super) runs: Runs,
     pub(super) steps: Steps,
     pub(super) timers: Timers,
@@ -94,7 +95,7 @@ impl LogReader {
             decimals: 0,
             world_size: None,
             stated_world_size: None,
-            listed: 0,
+            step_text: String::new(),
             runs: Runs::default(),
             steps: Steps::default(),
             timers: Timers::default(),
@@ -112,39 +113,45 @@ impl LogReader {
         let text = without_colours(line.text);
         let text = text.trim_start_matches('\u{feff}');
         let mut is_read = false;
-        if !self.patterns.regexes.is_empty() {
+        if self.patterns.regexes.is_empty() {
+            for matcher in matcher::built_in() {
+                if !is_read
+                    && self.heeds(matcher.meaning)
+                    && let Some(regex) = matcher.regex_for(text)
+                {
+                    is_read = self.apply(matcher.meaning, regex, text, put)?;
+                }
+            }
+        } else {
             for regex in &self.patterns.clone().regexes {
                 is_read |= self.apply(Meaning::Own, regex, text, put)?;
             }
         }
-        for matcher in matcher::built_in() {
-            if let Some(regex) = (!is_read && self.heeds(matcher.meaning)).then(|| matcher.regex_for(text)).flatten() {
-                is_read = self.apply(matcher.meaning, regex, text, put)?;
-            }
-        }
         self.has_matched |= is_read;
-        if line.is_open && !is_read && text.contains(|c: char| c.is_ascii_digit()) {
-            self.notes.report(NoticeKind::Skipped, "the last line, which has no end and no whole timing");
+        if line.is_open && !is_read && begins_like(text, &self.step_text) {
+            self.notes.report(NoticeKind::Dropped, CUT_OFF);
         }
         Ok(())
     }
 
     fn heeds(&self, meaning: Meaning) -> bool {
-        let is_built_in = self.patterns.regexes.is_empty();
         match meaning {
-            Meaning::Step(_, grade) => is_built_in && grade >= self.learned.grade,
-            Meaning::Bar => is_built_in && self.learned.grade == Grade::Smoothed,
+            Meaning::Step(_, grade) => grade >= self.learned.grade,
+            Meaning::Bar => self.learned.grade == Grade::Smoothed,
             Meaning::TimerName | Meaning::TimerRow => self.timers.is_in_block,
-            Meaning::Chore(_) | Meaning::Start | Meaning::World => true,
-            Meaning::Process | Meaning::Nodes | Meaning::WorldInfo => true,
-            _ => is_built_in,
+            _ => true,
         }
     }
 
     /// Reads every match, as processes that share a file can run their lines together.
     fn apply(&mut self, meaning: Meaning, regex: &Regex, line: &str, put: &mut Put<'_>) -> Result<bool> {
         let mut end = None;
-        for groups in regex.captures_iter(line) {
+        for (index, groups) in regex.captures_iter(line).enumerate() {
+            // Each search can take as long as the rest of the line.
+            if index == MAX_MATCHES && meaning != Meaning::DumpValue {
+                self.notes.report(NoticeKind::Dropped, "the matches after the first 256 in one line");
+                break;
+            }
             let start = end.unwrap_or(0);
             let lead = &line[start..*end.insert(groups.get(0).map_or(start, |all| all.end()))];
             match self.take(meaning, &Found { groups, line, lead }, put) {
@@ -152,9 +159,10 @@ impl LogReader {
                 Err(Stop::Line(fault)) => self.notes.report(NoticeKind::Dropped, fault),
                 Err(Stop::File(error)) => return Err(error),
             }
-            if !matches!(meaning, Meaning::Step(..) | Meaning::Own | Meaning::DumpValue | Meaning::Process) {
+            if !matches!(meaning, Meaning::Step(..) | Meaning::Own | Meaning::DumpValue) {
                 break;
             }
+            lead.clone_into(&mut self.step_text);
         }
         Ok(end.is_some())
     }

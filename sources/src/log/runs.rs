@@ -88,6 +88,13 @@ impl Runs {
         self.is_restarting |= !is_late;
     }
 
+    /// Whether a line has the number of the last step, but another time, and comes long after it.
+    pub(super) fn runs_last_step_again(&self, seen: &Sighting) -> bool {
+        let last =
+            self.last().filter(|last| !seen.is_apart && Some(last.step) == seen.step && last.value != seen.value);
+        last.is_some_and(|last| has_paused(last.time, seen.time))
+    }
+
     /// Forgets the steps so far, and stays in the run.
     pub(super) fn forget(&mut self) {
         (self.lanes, self.has_twins) = Default::default();
@@ -122,8 +129,7 @@ impl Runs {
         match (known, self.last()) {
             (Some(lane), _) => mark.step < lane.mark.step && (seen.is_apart || !self.is_echo(mark)),
             (None, Some(last)) => {
-                let has_paused = mark.time.zip(last.time).is_some_and(|(time, last)| time - last > PAUSE_NS);
-                !seen.is_apart && seen.step.is_some() && mark.step < last.step && has_paused
+                !seen.is_apart && seen.step.is_some() && mark.step < last.step && has_paused(last.time, mark.time)
             }
             (None, None) => false,
         }
@@ -140,6 +146,10 @@ impl Runs {
             None => (back <= 2 && first.value == mark.value) || (self.has_twins && back <= LAG_STEPS && at > 0),
         }
     }
+}
+
+fn has_paused(from: Option<i64>, to: Option<i64>) -> bool {
+    from.zip(to).is_some_and(|(from, to)| to - from > PAUSE_NS)
 }
 
 fn advance(seen: &Sighting, known: Option<Lane>) -> Lane {

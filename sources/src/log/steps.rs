@@ -11,7 +11,7 @@ use super::values::{self, Fault, rounded};
 use crate::lines::Put;
 
 const MAX_RUNS: usize = 2000;
-const MAX_WRITERS: usize = 2_000_000;
+const MAX_WRITERS: usize = 1_000_000;
 
 #[derive(Default)]
 pub(super) struct Steps {
@@ -117,13 +117,21 @@ impl LogReader {
             self.runs.forget();
         }
         self.learned.grade = grade;
+        self.runs.is_restarting |= grade == Grade::Full && self.runs.runs_last_step_again(&seen);
         let place = self.place(&seen, put)?;
         let Place { mark, before, .. } = place;
+        if place.is_repeat
+            && !self.patterns.regexes.is_empty()
+            && before.is_some_and(|it| it.step == mark.step && it.value != mark.value)
+        {
+            return Err("a second time for one step; a group `rank` or `name` would keep the two apart".into());
+        }
         if place.is_repeat || (replaced.is_some() && self.steps.given == Some((self.runs.index, mark.step))) {
             self.notes.report(NoticeKind::Skipped, "a step that is printed again, or by another rank");
             return Ok(());
         }
-        self.evidence = self.evidence.saturating_add(if grade > Grade::Loose { super::ENOUGH_EVIDENCE } else { 1 });
+        let is_weak = matches!(grade, Grade::Smoothed | Grade::Loose);
+        self.evidence = self.evidence.saturating_add(if is_weak { 1 } else { super::ENOUGH_EVIDENCE });
         if let Some(before) = before.filter(|_| grade == Grade::Loose) {
             self.steps.loose = (self.steps.loose.0 + 1, self.steps.loose.1 + usize::from(mark.value > before.value));
         }

@@ -97,3 +97,10 @@ pub(super) fn without_colours(text: &str) -> Cow<'_, str> {
     static CODE: LazyLock<Regex> = LazyLock::new(|| compile(r"\x1b\[[0-9;?]*[A-Za-z]"));
     if memchr::memchr(0x1b, text.as_bytes()).is_some() { CODE.replace_all(text, "") } else { text.into() }
 }
+
+/// Whether `part` could be the start of a line like `whole`, with other numbers.
+pub(super) fn begins_like(part: &str, whole: &str) -> bool {
+    let words = |text: &str| text.replace(|c: char| c.is_ascii_digit() || " .,".contains(c), "");
+    let part = words(part);
+    !part.is_empty() && words(whole).starts_with(&part)
+}

@@ -12,7 +12,7 @@ use super::runs::Sighting;
 use super::values::{self, Fault, rounded};
 use crate::lines::Put;
 
-const MAX_TIMERS_A_STEP: usize = 4_000_000;
+const MAX_TIMERS_A_STEP: usize = 1_000_000;
 
 #[derive(Default)]
 pub(super) struct Timers {
