@@ -113,9 +113,13 @@ fn merge(groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
 fn clash(a: &Capture, b: &Capture) -> bool {
     let are_other_processes = differ(&a.pid, &b.pid) || differ(&a.host, &b.host);
     let overlap_in_time = gap(a.time_ns, b.time_ns).map(|gap| gap < 0);
-    // Where processes that ran together claim one rank, it is the claims that are wrong.
-    if is_pending(a) && is_pending(b) && are_other_processes && overlap_in_time == Some(true) {
-        return false;
+    // Where processes that ran together claim one rank, it is the claims that are wrong. With no times and no claims,
+    // those of different hosts may well have.
+    if is_pending(a) && is_pending(b) && are_other_processes {
+        let may_be_peers = known_ranks(a).is_none() && differ(&a.host, &b.host);
+        if overlap_in_time.unwrap_or(may_be_peers) {
+            return false;
+        }
     }
     if differ(&a.world_size, &b.world_size) {
         return true;

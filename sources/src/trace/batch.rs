@@ -36,13 +36,15 @@ pub(super) struct Rows<'a> {
     meanings: &'a Meanings<'a>,
     scan: &'a Scan,
     base_ns: i64,
+    /// The rank of the first device, where each is one.
+    pub(super) first_rank: Option<i64>,
     rows: Vec<Row>,
     details: Vec<Details>,
 }
 
 impl<'a> Rows<'a> {
     pub(super) fn new(header: &'a Header, meanings: &'a Meanings<'a>, scan: &'a Scan, base_ns: i64) -> Self {
-        Self { header, meanings, scan, base_ns, rows: Vec::new(), details: Vec::new() }
+        Self { header, meanings, scan, base_ns, first_rank: None, rows: Vec::new(), details: Vec::new() }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -84,7 +86,10 @@ impl<'a> Rows<'a> {
             "comm" => return Some(self.texts(self.details.iter().filter_map(|d| Some((d.row, d.group?.comm?))))),
             "attrs" => return Some(self.attrs()),
             "world_size" => Int64Array::from_value(self.header.world_size?, self.len()),
-            "rank" => Int64Array::from_value(self.header.rank?, self.len()),
+            "rank" => match self.first_rank {
+                Some(first) => self.integers(|row| self.meaning(row).rank?.checked_add(first)),
+                None => Int64Array::from_value(self.header.rank?, self.len()),
+            },
             "device" => self.integers(|row| self.meaning(row).device),
             "stream" => self.integers(|row| self.meaning(row).stream),
             "step" => self.integers(|row| row.step),
@@ -170,6 +175,7 @@ impl<'a> Rows<'a> {
                 group.size.inspect(|size| add("group_size", &size.to_string()));
             }
             self.meaning(row).pid.inspect(|pid| add("pid", &pid.to_string()));
+            self.meaning(row).tensor.inspect(|id| add("tensor", self.meanings.texts[*id as usize]));
             attrs.append(has_any)?;
         }
         Ok(Arc::new(attrs.finish()))

@@ -31,6 +31,9 @@ pub(super) fn emit(trace: &Trace, input: &Input, task: &Task, out: &mut Emitter<
         report(NoticeKind::Repaired, "the time base is missing; it was taken from the job's other traces");
     }
     emit_members(trace, task, out)?;
+    if trace.is_horovod {
+        super::horovod::emit_collectives(trace, input, task, out)?;
+    }
 
     let is_wanted = |kind, clock| admits(&task.scan, kind, Some(clock));
     let may_be_wanted = |meaning: &Meaning| match meaning.kind {
@@ -42,6 +45,7 @@ pub(super) fn emit(trace: &Trace, input: &Input, task: &Task, out: &mut Emitter<
     let wanted: Vec<bool> = meanings.list.iter().map(may_be_wanted).collect();
     let batch_rows = task.context.settings().batch_rows.clamp(BUILT_ROWS.0, BUILT_ROWS.1);
     let mut rows = Rows::new(&trace.header, &meanings, &task.scan, trace.header.base_ns.or(lost_base).unwrap_or(0));
+    rows.first_rank = trace.has_device_ranks().then(|| out.numbers_of(0).0);
     trace.for_each(task, |record| {
         if wanted[record.label as usize] {
             add_row(&mut rows, record, &meanings.list, &links);

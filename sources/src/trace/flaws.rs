@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use lagline_core::{Notice, NoticeKind};
+use lagline_core::{Error, Notice, NoticeKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Flaw {
+    // The limits come first.
     TooLong,
+    TooDeep,
+    LongJobInfo,
     Damage,
     CutEvent,
     BrokenPacking,
@@ -28,8 +31,10 @@ impl Flaw {
     fn describe(self) -> (NoticeKind, &'static str) {
         use NoticeKind::{Dropped, Repaired, Skipped};
         match self {
-            Self::TooLong => (Dropped, "an event or header value over the limit of 64 MiB"),
-            Self::Damage => (Dropped, "bytes that are no event, or nest over 64 deep"),
+            Self::TooLong => (Dropped, "64 MiB for one event or header value"),
+            Self::TooDeep => (Dropped, "64 levels of nesting"),
+            Self::LongJobInfo => (Dropped, "16 MiB for `distributedInfo`"),
+            Self::Damage => (Dropped, "bytes that are no event"),
             Self::CutEvent => (Dropped, "an event that is cut off"),
             Self::BrokenPacking => (Dropped, "the rest of the file, as its compressed stream is cut or damaged"),
             Self::BrokenHeader => (Dropped, "a part of the header that is cut or damaged"),
@@ -61,6 +66,15 @@ impl Flaws {
 
     pub(super) fn append(&mut self, later: Self) {
         later.0.into_iter().for_each(|(flaw, (offset, count))| self.add(flaw, offset, count));
+    }
+
+    /// Refuses the file if one of them is a limit.
+    pub(super) fn check_limits(&self, path: &Path) -> Result<()> {
+        let first = self.0.range(..=Flaw::LongJobInfo).min_by_key(|(_, (offset, _))| *offset);
+        first.map_or(Ok(()), |(flaw, (offset, _))| {
+            let cause = format!("is over the limit of {}", flaw.describe().1);
+            Err(Error::input_at(path, format!("byte {}", offset.unwrap_or(0)), cause))
+        })
     }
 
     /// The gravest first.

@@ -2,14 +2,20 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use foldhash::HashMap;
+use serde_json::value::RawValue;
 
 use super::parse::scaled;
 
 const BASE: &[u8] = b"baseTimeNanoseconds";
-const DISTRIBUTED: &[u8] = b"distributedInfo";
+pub(super) const DISTRIBUTED: &[u8] = b"distributedInfo";
 const HOST: &[u8] = b"host_name";
 pub(super) const KEYS: [&[u8]; 3] = [BASE, DISTRIBUTED, HOST];
+pub(super) const MAX_DISTRIBUTED_BYTES: usize = 16 << 20;
+const MAX_HOST_BYTES: usize = 255;
+
+/// An object's members, unparsed: a tree of them would take forty times their text.
+type Members<'a> = HashMap<String, &'a RawValue>;
 
 #[derive(Default)]
 pub(super) struct Header {
@@ -36,12 +42,17 @@ impl Header {
         let mut member = Self::default();
         match key {
             BASE => member.base_ns = Some(scaled(value.as_bytes(), 0)?),
-            HOST => member.host = Some(value.to_owned()).filter(|host| !host.is_empty() && host != "null"),
+            HOST => {
+                member.host =
+                    Some(value.to_owned()).filter(|host| (1..=MAX_HOST_BYTES).contains(&host.len()) && host != "null")
+            }
             DISTRIBUTED => {
-                let info: Value = serde_json::from_str(value).ok()?;
-                (member.rank, member.world_size) = (count(&info["rank"]), count(&info["world_size"]));
-                let groups = info["pg_config"].as_array().into_iter().flatten();
-                member.groups = groups.filter(|group| has_rank(group, member.rank)).filter_map(Group::new).collect();
+                let info = serde_json::from_str::<Option<Members<'_>>>(value).ok()?.unwrap_or_default();
+                (member.rank, member.world_size) = (count(&info, "rank"), count(&info, "world_size"));
+                let groups: Vec<&RawValue> = parsed(&info, "pg_config").unwrap_or_default();
+                let groups = groups.iter().filter_map(|group| serde_json::from_str::<Members<'_>>(group.get()).ok());
+                let own = groups.filter(|group| has_rank(group, member.rank));
+                member.groups = own.filter_map(|group| Group::new(&group)).collect();
             }
             _ => {}
         }
@@ -64,29 +75,29 @@ impl Header {
 }
 
 impl Group {
-    fn new(config: &Value) -> Option<Self> {
-        let name = &config["pg_name"];
+    fn new(config: &Members<'_>) -> Option<Self> {
         Some(Self {
-            name: name.as_str().map(String::from).or_else(|| name.as_i64().map(|name| name.to_string()))?,
-            description: config["pg_desc"].as_str().filter(|text| !text.is_empty()).map(String::from),
-            size: count(&config["pg_size"]),
+            name: parsed(config, "pg_name").or_else(|| parsed(config, "pg_name").map(|name: i64| name.to_string()))?,
+            description: parsed(config, "pg_desc").filter(|text: &String| !text.is_empty()),
+            size: count(config, "pg_size"),
         })
     }
 }
 
+fn parsed<'a, T: serde::Deserialize<'a>>(members: &Members<'a>, key: &str) -> Option<T> {
+    serde_json::from_str(members.get(key).copied()?.get()).ok()
+}
+
 /// A tool that rewrites a trace may turn `1` into `1.0` or `"1"`.
-fn count(value: &Value) -> Option<i64> {
-    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+fn count(members: &Members<'_>, key: &str) -> Option<i64> {
+    let number: f64 = members.get(key)?.get().trim_matches(['"', ' ']).parse().ok()?;
     (number >= 0.0 && number.fract() == 0.0).then_some(number as i64)
 }
 
 /// A rank lists its own groups, so only a whole list of others says no. On-demand captures write it as a string.
-fn has_rank(group: &Value, rank: Option<i64>) -> bool {
-    let ranks = match &group["ranks"] {
-        Value::String(list) => serde_json::from_str::<Vec<i64>>(list),
-        list => serde_json::from_value(list.clone()),
-    };
-    ranks.ok().zip(rank).is_none_or(|(ranks, rank)| ranks.is_empty() || ranks.contains(&rank))
+fn has_rank(group: &Members<'_>, rank: Option<i64>) -> bool {
+    let ranks = group.get("ranks").and_then(|list| serde_json::from_str::<Vec<i64>>(list.get().trim_matches('"')).ok());
+    ranks.zip(rank).is_none_or(|(ranks, rank)| ranks.is_empty() || ranks.contains(&rank))
 }
 
 /// The host and the process in the profiler's own file naming, `HOST_PID.TIMESTAMP.pt.trace.json`.

@@ -17,6 +17,8 @@ use crate::files::format::{Input, Task};
 
 /// The most spans that may be open on one thread.
 const MAX_OPEN_SPANS: usize = 100_000;
+/// The same on all threads together.
+const MAX_OPEN_SPANS_IN_ALL: usize = 1_000_000;
 
 pub(super) struct Joiner<'a> {
     input: &'a Input,
@@ -32,12 +34,28 @@ pub(super) struct Joiner<'a> {
     tried_bytes: usize,
     /// The spans that have begun on each thread.
     open: HashMap<Lane, Vec<Record>>,
+    open_spans: usize,
+    lane_name_bytes: usize,
 }
 
 impl<'a> Joiner<'a> {
     pub(super) fn new(input: &'a Input, task: &'a Task, wanted: &'a Wanted, labels: &'a Mutex<Labels>) -> Self {
         let (trace, flaws, place, is_object, carry, tried_bytes, open) = Default::default();
-        Self { input, task, wanted, labels, trace, flaws, place, is_object, carry, tried_bytes, open }
+        Self {
+            input,
+            task,
+            wanted,
+            labels,
+            trace,
+            flaws,
+            place,
+            is_object,
+            carry,
+            tried_bytes,
+            open,
+            open_spans: 0,
+            lane_name_bytes: 0,
+        }
     }
 
     /// Takes the next piece. `guess` is what it holds if it begins between events.
@@ -69,13 +87,18 @@ impl<'a> Joiner<'a> {
     }
 
     fn add(&mut self, part: Part) -> Result<()> {
-        if lock(self.labels).is_over_limit() {
+        part.flaws.check_limits(self.input.path())?;
+        for (lane, name) in part.lane_names {
+            self.lane_name_bytes += name.len();
+            self.lane_name_bytes -= self.trace.lane_names.insert(lane, name).map_or(0, |old| old.len());
+        }
+        let has_too_many_lanes = self.trace.lane_names.len() > MAX_LABELS || self.lane_name_bytes > MAX_LABEL_BYTES;
+        if has_too_many_lanes || lock(self.labels).is_over_limit() {
             let limit = format!("{MAX_LABELS} distinct names, or {} MiB of them", MAX_LABEL_BYTES >> 20);
             return Err(Error::input(self.input.path(), format!("is over the limit of {limit}")));
         }
         self.trace.summary.append(&part.summary);
         self.trace.header.append(part.header);
-        self.trace.lane_names.extend(part.lane_names);
         self.flaws.append(part.flaws);
         let words = if part.has_edges { self.pair_edges(&part.words)? } else { part.words };
         if !words.is_empty() && !self.is_of_unwanted_rank() {
@@ -95,7 +118,13 @@ impl<'a> Joiner<'a> {
             let open = self.open.entry(labels.lane(record.label)).or_default();
             if record.duration == record::BEGIN {
                 open.push(record);
+                self.open_spans += 1;
             } else if let Some(begin) = open.pop() {
+                self.open_spans -= 1;
+                // Else each thread would keep the room of its deepest moment.
+                if open.capacity() > 4 * (open.len() + 1) {
+                    open.shrink_to(2 * open.len());
+                }
                 record.fill_from(&begin);
                 record.duration = record.start.checked_sub(begin.start).unwrap_or(-1);
                 (record.start, record.label) = (begin.start, begin.label);
@@ -106,8 +135,10 @@ impl<'a> Joiner<'a> {
             } else {
                 self.flaws.add(Flaw::UnpairedEdge, None, 1);
             }
-            if open.len() > MAX_OPEN_SPANS {
-                let cause = format!("is over the limit of {MAX_OPEN_SPANS} open spans on one thread");
+            if open.len() > MAX_OPEN_SPANS || self.open_spans > MAX_OPEN_SPANS_IN_ALL {
+                let cause = format!(
+                    "is over the limit of {MAX_OPEN_SPANS} open spans on one thread, or {MAX_OPEN_SPANS_IN_ALL} on all"
+                );
                 return Err(Error::input(self.input.path(), cause));
             }
         }
@@ -131,7 +162,7 @@ impl<'a> Joiner<'a> {
         }
         self.flaws.add(Flaw::BrokenPacking, broken_at, broken_at.is_some().into());
         if !self.has_seen_enough() {
-            self.flaws.add(Flaw::UnpairedEdge, None, self.open.values().map(|open| open.len() as u64).sum());
+            self.flaws.add(Flaw::UnpairedEdge, None, self.open_spans as u64);
         }
         if self.trace.summary.spans == 0 {
             return Err(match self.flaws.notices(path).next() {

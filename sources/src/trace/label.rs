@@ -63,6 +63,8 @@ pub(super) struct Label {
     /// The collective's name, or XLA's category.
     pub(super) operation: Option<String>,
     pub(super) group_size: Option<i64>,
+    /// Whether it has the argument of XLA's step annotation.
+    pub(super) marks_step: bool,
 }
 
 /// The labels of one file. Their numbers depend on which thread came first, so no order may rest on them.

@@ -37,11 +37,17 @@ impl Links {
         trace.for_each(task, |record| {
             let meaning = &meanings[record.label as usize];
             match (meaning.kind, meaning.clock) {
-                (Some(Kind::Step), _) => steps.push((record.start, record.end(), meaning.step)),
+                (Some(Kind::Step), _) => steps.push((
+                    record.start,
+                    record.end(),
+                    meaning.step.or(record.get(Field::Step).filter(|_| task.options.step_marker.is_none())),
+                )),
                 (Some(Kind::Collective | Kind::P2p), Clock::Host) => host_comms.push((record.start, record.end())),
                 _ => {}
             }
-            if meaning.category == Category::Launch {
+            if meaning.category == Category::Launch
+                || (meaning.category, meaning.clock) == (Category::Other, Clock::Host)
+            {
                 links.launches.extend(record.get(Field::Correlation).map(|id| (id, record.start)));
             } else if meaning.is_call {
                 links.calls.extend(record.get(Field::Call).map(|id| (id, *record)));

@@ -5,12 +5,10 @@ use lagline_core::events::{Clock, Kind};
 
 use super::Trace;
 use super::comm::kind_of_operation;
-use super::label::{Category, Label, Lane};
+use super::horovod;
+use super::label::{Category, Label};
 use super::wanted::{COMM_CALL, Wanted};
-
-/// How XLA's categories of communication begin.
-const XLA_COLLECTIVES: [&str; 6] =
-    ["all-reduce", "all-gather", "all-to-all", "ragged-all-to-all", "reduce-scatter", "collective-"];
+use super::xla::Lanes;
 
 /// A text's place in [`Meanings::texts`].
 pub(super) type TextId = u32;
@@ -28,6 +26,10 @@ pub(super) struct Meaning {
     pub(super) step: Option<i64>,
     /// The process, in a trace of several.
     pub(super) pid: Option<i64>,
+    /// Horovod's name for the process.
+    pub(super) tensor: Option<TextId>,
+    /// Which of the trace's ranks it is on, where each device is one.
+    pub(super) rank: Option<i64>,
     /// Whether device work can point to it.
     pub(super) is_call: bool,
     pub(super) group: Option<Group>,
@@ -57,20 +59,23 @@ impl<'a> Meanings<'a> {
         let mut meanings = Self::default();
         for label in &trace.labels {
             let lanes = &Lanes::of(label, trace);
-            let (kind, clock) = classify(label, lanes, wanted);
-            let device = if label.category.is_on_device() { label.lane.pid } else { lanes.xla_device() };
+            let (kind, clock) = classify(label, lanes, trace, wanted);
+            let device = if label.category.is_on_device() { label.lane.pid } else { lanes.device() };
+            let is_tensor = trace.is_horovod && label.lane.tid.is_none();
             let meaning = Meaning {
                 category: label.category,
                 kind,
                 clock,
                 name: meanings.text(&label.name),
                 device: device.filter(|device| *device >= 0),
-                stream: label.lane.tid,
+                stream: if is_tensor { label.lane.pid } else { label.lane.tid },
+                tensor: (is_tensor && !lanes.process.is_empty()).then(|| meanings.text(lanes.process)),
+                rank: trace.devices.place(device),
                 step: wanted.step_number(&label.name),
                 pid: label
                     .lane
                     .pid
-                    .filter(|_| has_several_pids && label.category == Category::Other && !lanes.is_xla()),
+                    .filter(|_| has_several_pids && label.category == Category::Other && !lanes.is_xla() && !is_tensor),
                 is_call: label.category == Category::Annotation || label.name.as_bytes() == COMM_CALL,
                 group: meanings.group(label, kind),
             };
@@ -98,30 +103,7 @@ impl<'a> Meanings<'a> {
     }
 }
 
-/// The names of a label's process and thread.
-struct Lanes<'a> {
-    process: &'a str,
-    thread: &'a str,
-}
-
-impl<'a> Lanes<'a> {
-    fn of(label: &Label, trace: &'a Trace) -> Self {
-        let name = |lane: Lane| trace.lane_names.get(&lane).map_or("", String::as_str);
-        Self { process: name(Lane { tid: None, ..label.lane }), thread: name(label.lane) }
-    }
-
-    fn is_xla(&self) -> bool {
-        self.process.contains("/host:") || self.xla_device().is_some()
-    }
-
-    /// The 1 of `/device:TPU:1`.
-    fn xla_device(&self) -> Option<i64> {
-        let (_, number) = self.process.split_once("/device:")?.1.split_once(':')?;
-        number.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
-    }
-}
-
-fn classify(label: &Label, lanes: &Lanes<'_>, wanted: &Wanted) -> (Option<Kind>, Clock) {
+fn classify(label: &Label, lanes: &Lanes<'_>, trace: &Trace, wanted: &Wanted) -> (Option<Kind>, Clock) {
     let name = label.name.as_str();
     let on_host = |kind| (Some(kind), Clock::Host);
     match label.category {
@@ -129,7 +111,11 @@ fn classify(label: &Label, lanes: &Lanes<'_>, wanted: &Wanted) -> (Option<Kind>,
         Category::Kernel => (Some(kernel_kind(label, wanted)), Clock::Device),
         Category::Copy => (Some(Kind::Memory), Clock::Device),
         Category::DeviceAnnotation => (Some(Kind::Phase), Clock::Device),
-        Category::Other if lanes.xla_device().is_some() => (xla_kind(label, lanes.thread, wanted), Clock::Device),
+        Category::Other if lanes.device().is_some() => (lanes.kind(label, &trace.devices, wanted), Clock::Device),
+        _ if trace.is_horovod && horovod::rank_of(label).is_some() => (None, Clock::Host),
+        _ if label.marks_step && lanes.is_xla() && trace.devices.follow_host_steps() && !wanted.has_step_marker => {
+            on_host(Kind::Step)
+        }
         _ if wanted.is_step(name) => on_host(Kind::Step),
         _ if name.starts_with("gloo:") => {
             on_host(kind_of_operation(&name["gloo:".len()..]).unwrap_or(Kind::Collective))
@@ -146,18 +132,4 @@ fn kernel_kind(label: &Label, wanted: &Wanted) -> Kind {
         Kind::Kernel => Kind::Kernel,
         by_name => label.operation.as_deref().and_then(kind_of_operation).unwrap_or(by_name),
     }
-}
-
-/// The other threads of a device cover the same time again.
-fn xla_kind(label: &Label, thread: &str, wanted: &Wanted) -> Option<Kind> {
-    let category = label.operation.as_deref().unwrap_or_default();
-    Some(match thread {
-        "_counters_" => return None,
-        "XLA Ops" if XLA_COLLECTIVES.iter().any(|prefix| category.starts_with(prefix)) => Kind::Collective,
-        "XLA Ops" if matches!(category, "send" | "recv" | "send-done" | "recv-done") => Kind::P2p,
-        "XLA Ops" => Kind::Kernel,
-        _ if !thread.starts_with("Stream #") => Kind::Phase,
-        _ if label.name.starts_with("Memcpy") || label.name.starts_with("Memset") => Kind::Memory,
-        _ => kernel_kind(label, wanted),
-    })
 }

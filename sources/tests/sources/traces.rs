@@ -186,3 +186,65 @@ fn free_metadata_reaches_no_row() {
     assert_eq!(output.lines("name"), ["gemm", "phase"]);
     assert!(!format!("{:?}", output.rows()).contains("hunter2"));
 }
+
+/// One step of JAX on two GPUs. The kernels run after the host has ended it.
+fn xla_on_gpus() -> String {
+    let name = |what, pid, tid, name: &str| {
+        format!(r#"{{"ph":"M","pid":{pid},"tid":{tid},"name":"{what}_name","args":{{"name":"{name}"}}}}"#)
+    };
+    let span = |pid, tid, name, start, args: &str| {
+        format!(r#"{{"ph":"X","pid":{pid},"tid":{tid},"ts":{start},"dur":5,"name":"{name}","args":{{{args}}}}}"#)
+    };
+    let events = [
+        name("process", 701, 0, "/host:CPU"),
+        name("process", 1, 0, "/device:GPU:0"),
+        name("process", 2, 0, "/device:GPU:1"),
+        name("thread", 1, 13, "Stream #13(Compute,MemcpyD2D)"),
+        name("thread", 1, 99, "XLA Ops"),
+        name("thread", 2, 13, "Stream #13(Compute)"),
+        span(701, 1, "train", 10, r#""step_num":"7""#),
+        span(701, 1, "cuGraphLaunch", 11, r#""correlation_id":"4""#),
+        span(1, 13, "loop_fusion", 30, r#""correlation_id":"4","hlo_op":"fusion.1""#),
+        span(1, 99, "fusion.1", 30, ""),
+        span(1, 13, "MemcpyD2D", 40, r#""memcpy_details":"kind_src:device kind_dst:device size:64 dest:0""#),
+        span(2, 13, "ncclDevKernel_AllReduce_Sum_f32_RING_LL", 30, r#""correlation_id":"4""#),
+    ];
+    trace("", &events)
+}
+
+#[test]
+fn each_gpu_of_an_xla_trace_is_a_rank_whose_work_counts_once() {
+    assert_eq!(
+        read_text(xla_on_gpus()).lines("rank device kind step launch_ns bytes"),
+        [
+            "- - step 7 - -",
+            "- - host 7 - -",
+            "0 0 kernel 7 11000 -",
+            "0 0 phase - - -",
+            "0 0 memory - - 64",
+            "1 1 collective 7 11000 -"
+        ]
+    );
+}
+
+#[test]
+fn the_hosts_of_an_xla_session_are_one_job() {
+    let folder = Folder::new();
+    folder.write("plugins/profile/1/a.trace.json", xla_on_gpus());
+    folder.write("plugins/profile/1/b.trace.json", xla_on_gpus() + "\n");
+    let mut ranks = read(folder.path()).distinct("job rank host");
+    ranks.retain(|line| !line.contains(" - "));
+    assert_eq!(ranks, ["run-1 0 a", "run-1 1 a", "run-1 2 b", "run-1 3 b"]);
+}
+
+#[test]
+fn utf16_and_byte_order_marks_change_nothing() {
+    let text = trace("", &[step(1, 1, 9), span("kernel", "é😀", 2, 1, "")]);
+    for saved in [text.replace('\n', "\r\n"), format!("\u{feff}{text}")] {
+        let wide = |order: fn(u16) -> [u8; 2]| saved.encode_utf16().flat_map(order).collect::<Vec<u8>>();
+        for bytes in [saved.clone().into_bytes(), wide(u16::to_le_bytes), crate::run::gzip(wide(u16::to_be_bytes))] {
+            let output = read_text(bytes);
+            assert_eq!((output.rows(), output.notices), (read_text(&text).rows(), vec![]));
+        }
+    }
+}

@@ -13,7 +13,6 @@ const PENDING: i64 = i64::MIN;
 pub(crate) const MAX_RANKS: i64 = 1 << 24;
 
 /// Asks for `count` ranks. They are given out in the order of hosts, then of `first_device`, then of processes.
-#[cfg(feature = "sqlite")]
 pub(crate) fn request(capture: &mut Capture, count: i64, first_device: i64) {
     claim(capture, count, first_device, 0);
     capture.world_size = None;
@@ -25,7 +24,12 @@ pub(crate) fn claim(capture: &mut Capture, count: i64, first: i64, world_size: i
     (capture.ranks, capture.world_size) = (Some((first, first + count.clamp(1, MAX_RANKS) - 1)), Some(world_size));
 }
 
-impl Emitter<'_> {
+impl<'a> Emitter<'a> {
+    /// The job that one of the file's captures was given.
+    pub(crate) fn job_of(&self, capture: usize) -> Option<&'a str> {
+        self.captures.get(capture).map(|capture| capture.job.as_str())
+    }
+
     /// The first rank that one of the file's captures was given, and the size of its job.
     pub(crate) fn numbers_of(&self, capture: usize) -> (i64, Option<i64>) {
         let capture = self.captures.get(capture);

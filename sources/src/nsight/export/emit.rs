@@ -13,6 +13,8 @@ use crate::trace::comm::{CommKernels, kind_of_operation};
 const BATCH_ROWS: usize = 8192;
 /// How PyTorch's range around a collective's launch begins.
 const COMM_RANGE: &str = "nccl:";
+/// No real one is longer, and each row has its own copy.
+const MAX_OPERATION_BYTES: usize = 256;
 
 pub(super) fn emit(export: &Export, mut steps: Steps, input: &Input, task: &Task, out: &mut Emitter<'_>) -> Result<()> {
     let report = |kind, reason: &str| task.context.report(Notice::new(kind, reason).in_file(input.path()));
@@ -133,6 +135,9 @@ impl<'a> Links<'a> {
         let after = self.operations.partition_point(|range| range.0 <= (pid, launch.thread, launch.start));
         let ((own_pid, thread, _), end, name) = self.operations[after.checked_sub(1)?];
         let is_inside = (own_pid, thread) == (pid, launch.thread) && launch.start <= end;
-        Some((kind_of_operation(name).filter(|_| is_inside)?, name.split(' ').next()?))
+        Some((
+            kind_of_operation(name).filter(|_| is_inside)?,
+            name.split(' ').next().filter(|name| name.len() <= MAX_OPERATION_BYTES)?,
+        ))
     }
 }

@@ -11,6 +11,7 @@ pub(super) struct Traits<'a> {
     /// The collective's name, or XLA's category.
     pub(super) operation: Option<&'a [u8]>,
     pub(super) group_size: Option<i64>,
+    pub(super) marks_step: bool,
 }
 
 #[derive(Default)]
@@ -31,11 +32,14 @@ impl<'a> Args<'a> {
         let mut has_more = cursor.enter(b'{', b'}')?;
         while has_more {
             match cursor.key()? {
-                b"correlation" => record.set(Field::Correlation, cursor.integer()?.filter(|id| *id != 0)),
+                b"correlation" | b"correlation_id" => {
+                    record.set(Field::Correlation, cursor.integer()?.filter(|id| *id != 0))
+                }
                 b"External id" | b"external id" => record.set(Field::Call, cursor.integer()?.filter(|id| *id != 0)),
                 b"device" => self.device = cursor.integer()?,
                 b"stream" => self.stream = cursor.integer()?,
                 b"bytes" => record.set(Field::Bytes, cursor.integer()?),
+                b"memcpy_details" | b"memset_details" => record.set(Field::Bytes, size_in_details(cursor.value()?)),
                 b"Process Group Name" => self.traits.comm = Some(cursor.value()?).filter(|name| !name.is_empty()),
                 b"Collective name" | b"hlo_category" => self.traits.operation = Some(cursor.value()?),
                 b"Group size" => self.traits.group_size = count(cursor)?,
@@ -45,8 +49,10 @@ impl<'a> Args<'a> {
                 b"dtype" => self.element_size = element_size(cursor.value()?),
                 b"microbatch" => record.set(Field::Microbatch, count(cursor)?),
                 b"pp_rank" | b"stage" => record.set(Field::Stage, count(cursor)?),
-                b"iteration" | b"step" | b"step_num" if category == Category::Other => {
-                    record.set(Field::Step, count(cursor)?);
+                key @ (b"iteration" | b"step" | b"step_num") if category == Category::Other => {
+                    let step = count(cursor)?;
+                    record.set(Field::Step, step);
+                    self.traits.marks_step |= key == b"step_num" && step.is_some();
                 }
                 _ => self.skip(cursor)?,
             }
@@ -70,6 +76,12 @@ impl<'a> Args<'a> {
 /// Writers put -1 for what they do not know.
 fn count(cursor: &mut Cursor<'_>) -> Scanned<Option<i64>> {
     Ok(cursor.integer()?.filter(|count| *count >= 0))
+}
+
+/// From XLA's account of a copy or a fill, such as `kind_src:pinned kind_dst:device size:64 dest:0`.
+fn size_in_details(details: &[u8]) -> Option<i64> {
+    let mut words = str::from_utf8(details).ok()?.split(' ');
+    words.find_map(|word| word.strip_prefix("size:").or(word.strip_prefix("num_bytes:")))?.parse().ok()
 }
 
 /// The value of one key in the object at `cursor`.

@@ -11,11 +11,14 @@ use super::event::RawEvent;
 use super::{Part, text};
 use crate::files::cores::lock;
 use crate::trace::flaws::Flaw;
+use crate::trace::header;
 use crate::trace::label::{Category, Label, Labels, Lane};
 use crate::trace::record::{self, Field, Record};
 use crate::trace::wanted::{COMM_CALL, Wanted};
 
 const USUAL_LABELS: usize = 100;
+/// The name of a process or thread is looked at for each of its labels, so the rest of a longer one is left off.
+const MAX_LANE_NAME_BYTES: usize = 1024;
 const DAY_NS: i64 = 86_400_000_000_000;
 
 /// A [`Label`] as it is spelled in the input.
@@ -28,13 +31,20 @@ struct RawLabel<'a> {
 }
 
 impl Hash for RawLabel<'_> {
-    /// Leaves out what seldom tells two labels apart.
+    /// Leaves out only what has few values: else many labels could share a hash, and take quadratic time.
     #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write(self.name);
-        state.write_i64(self.lane.tid.unwrap_or(0) ^ self.lane.pid.unwrap_or(0).rotate_left(32));
+        state.write_i64(self.lane.tid.unwrap_or(0));
+        state.write_i64(self.lane.pid.unwrap_or(0));
         if let Some(comm) = self.traits.comm {
             state.write(comm);
+        }
+        if let Some(operation) = self.traits.operation {
+            state.write(operation);
+        }
+        if let Some(size) = self.traits.group_size {
+            state.write_i64(size);
         }
     }
 }
@@ -68,7 +78,9 @@ impl<'a> Collector<'a> {
 
     /// Takes a member of the outermost object.
     pub(super) fn member(&mut self, key: &[u8], value: &[u8], at: usize) {
-        if self.part.header.read(key, &String::from_utf8_lossy(value)).is_none() {
+        if key == header::DISTRIBUTED && value.len() > header::MAX_DISTRIBUTED_BYTES {
+            self.flaw(Flaw::LongJobInfo, at);
+        } else if self.part.header.read(key, &String::from_utf8_lossy(value)).is_none() {
             self.flaw(Flaw::BrokenHeader, at);
         }
     }
@@ -152,6 +164,7 @@ impl<'a> Collector<'a> {
             comm: raw.traits.comm.map(decode),
             operation: raw.traits.operation.map(decode),
             group_size: raw.traits.group_size,
+            marks_step: raw.traits.marks_step,
         };
         if !raw.category.is_on_device() {
             self.part.summary.add_step(self.wanted.step_number(&label.name));
@@ -162,7 +175,7 @@ impl<'a> Collector<'a> {
         known
     }
 
-    /// Keeps the names of processes and threads, by which XLA tells what runs on them.
+    /// Keeps the names of processes and threads, by which XLA tells what runs on them, and Horovod's time base.
     fn name_lane(&mut self, event: &RawEvent<'a>, args: Option<Cursor<'a>>) {
         let lane = match event.name {
             b"process_name" => Lane { pid: event.pid, tid: None },
@@ -170,7 +183,9 @@ impl<'a> Collector<'a> {
             _ => return,
         };
         if let Some(name) = args.and_then(|args| args::find(args, b"name")?.string().ok()) {
-            self.part.lane_names.push((lane, text::decode(name).0));
+            self.part.lane_names.push((lane, text::decode(&name[..name.len().min(MAX_LANE_NAME_BYTES)]).0));
+        } else if let Some(mut base) = args.and_then(|args| args::find(args, b"start_time_since_epoch_in_micros")) {
+            self.part.header.base_ns = self.part.header.base_ns.or(base.nanoseconds().ok().flatten());
         }
     }
 }

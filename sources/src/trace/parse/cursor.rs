@@ -3,7 +3,7 @@
 use wide::u8x16;
 
 /// How deep arrays and objects may nest in one value.
-const MAX_DEPTH: u32 = 64;
+pub(super) const MAX_DEPTH: u32 = 64;
 
 /// Why a value could not be scanned.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,6 +12,7 @@ pub(super) enum Fault {
     Short,
     /// It is not JSON.
     Broken,
+    TooDeep,
 }
 
 pub(super) type Scanned<T> = Result<T, Fault>;
@@ -147,7 +148,7 @@ impl<'a> Cursor<'a> {
                 self.key()?;
             }
             match self.peek()? {
-                b'{' | b'[' if depth == MAX_DEPTH => return Err(Fault::Broken),
+                b'{' | b'[' if depth == MAX_DEPTH => return Err(Fault::TooDeep),
                 b'{' | b'[' => self.at = self.end_of_nested(depth + 1)?,
                 b'"' => _ = self.string()?,
                 _ => _ = self.word()?,
@@ -157,18 +158,26 @@ impl<'a> Cursor<'a> {
         Ok(self.at)
     }
 
-    /// Moves past the next brace and returns it, if it is plainly outside any string. Nothing on the way is checked.
+    /// Moves past the next brace and returns it, if it is plainly outside any string. Nothing on the way is checked,
+    /// except that it opens too few arrays to nest too deep.
     ///
     /// As it stops at every brace, damage cannot make it run over the start of another event.
     #[inline(always)]
     pub(super) fn next_brace(&mut self) -> Option<u8> {
-        let mut quotes = 0;
+        let (mut quotes, mut arrays) = (0, 0);
         loop {
             let block: &[u8; 32] = self.rest().first_chunk()?;
             let [low, high]: [u8x16; 2] = bytemuck::cast(*block);
             let mask = |test: fn(u8x16) -> u8x16| test(low).to_bitmask() | test(high).to_bitmask() << 16;
             let stops = mask(|bytes| is(bytes, b'{') | is(bytes, b'}') | is(bytes, b'\\'));
             let block_quotes = mask(|bytes| is(bytes, b'"'));
+            let opens = mask(|bytes| is(bytes, b'[')) & (stops ^ stops.wrapping_sub(1));
+            if opens != 0 {
+                arrays += opens.count_ones();
+                if arrays > MAX_DEPTH {
+                    return None;
+                }
+            }
             if stops == 0 {
                 quotes ^= block_quotes;
                 self.at += 32;

@@ -1,4 +1,4 @@
-//! The walk through a trace's JSON, and the way back into it after damage.
+//! The walk through a trace's JSON.
 //!
 //! The walk can stop at any byte and go on when more have come. It never decides on a part of what it needs to
 //! see, so its result does not depend on where the input was split.
@@ -7,13 +7,10 @@ use super::collect::Collector;
 use super::cursor::{Cursor, Fault, Scanned};
 use super::event::RawEvent;
 use crate::trace::flaws::Flaw;
-use crate::trace::header;
 
 /// The most that one event, or one value of the header, may take.
-const MAX_RECORD_BYTES: usize = 64 << 20;
-/// The most that a broken event may take and still be mended.
-const MAX_MENDED_BYTES: usize = 64 << 10;
-const EVENTS_KEY: &[u8] = b"traceEvents";
+pub(super) const MAX_RECORD_BYTES: usize = 64 << 20;
+pub(super) const EVENTS_KEY: &[u8] = b"traceEvents";
 pub(in crate::trace) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Where in a trace the walk is.
@@ -36,11 +33,13 @@ pub(super) struct Walk<'a, 'b> {
     pub(super) is_last: bool,
     pub(super) at: usize,
     pub(super) place: Place,
+    /// No search for a foothold needs to look before this again.
+    pub(super) barren_end: usize,
     pub(super) collector: &'b mut Collector<'a>,
 }
 
-/// The walk cannot go on without more bytes.
-struct Starved;
+/// The walk cannot go on without more bytes, or has met a limit.
+pub(super) struct Starved;
 
 impl<'a> Walk<'a, '_> {
     /// Goes as far as the bytes allow.
@@ -97,7 +96,7 @@ impl<'a> Walk<'a, '_> {
         match read_member(&mut cursor) {
             Ok(Some((key, value))) => self.collector.member(key, value, self.at),
             Ok(None) => self.place = Place::Events,
-            Err(Fault::Short) if self.is_too_long() => self.lose(Flaw::TooLong),
+            Err(fault) if self.is_over_limit(fault) => self.refuse_unless_damaged(fault)?,
             Err(Fault::Short) if !self.is_last => return Err(Starved),
             Err(_) => self.lose(Flaw::BrokenHeader),
         }
@@ -119,81 +118,10 @@ impl<'a> Walk<'a, '_> {
         (self.at, self.place) = (self.at + 1, Place::Members);
         Ok(())
     }
-
-    #[cold]
-    fn recover(&mut self, fault: Fault) -> Result<(), Starved> {
-        match fault {
-            Fault::Short if self.is_too_long() => self.lose(Flaw::TooLong),
-            Fault::Short if self.is_last => self.lose(Flaw::CutEvent),
-            Fault::Short => return Err(Starved),
-            Fault::Broken => {
-                let window = &self.bytes[..self.bytes.len().min(self.at + MAX_MENDED_BYTES)];
-                let is_final = self.is_last || window.len() - self.at == MAX_MENDED_BYTES;
-                let end = match self.find_foothold(window, self.at + 1, is_final) {
-                    Ok((end, _)) => end,
-                    Err(_) if is_final => window.len(),
-                    Err(_) => return Err(Starved),
-                };
-                self.mend(&window[..end]);
-            }
-        }
-        Ok(())
-    }
-
-    /// Tries to save the broken event here. `bytes` end before the next whole one, so that it is not swallowed.
-    fn mend(&mut self, bytes: &'a [u8]) {
-        let (mut event, mut cursor) = (RawEvent::default(), Cursor::new(bytes, self.at));
-        let outcome = event.read::<true>(&mut cursor, self.collector.wanted);
-        let is_closed = bytes.iter().rfind(|byte| !b" \n\t\r,]".contains(byte)) == Some(&b'}');
-        let is_timed = event.phase == b'X' && !event.name.is_empty() && event.start.and(event.duration).is_some();
-        if outcome.is_ok() && event.phase != 0 {
-            self.collector.flaw(Flaw::BareQuotes, self.at);
-            self.collector.event(&event, bytes, self.at);
-            self.at = cursor.at;
-        } else if is_timed && is_closed {
-            self.collector.event(&event, bytes, self.at);
-            self.lose(Flaw::BrokenArgs);
-        } else {
-            self.lose(Flaw::Damage);
-        }
-    }
-
-    /// The first whole event or known header key from `from` on; or else how far it is certain that there is none.
-    fn find_foothold(&self, bytes: &'a [u8], from: usize, is_final: bool) -> Result<(usize, Place), usize> {
-        for at in memchr::memchr2_iter(b'{', b'"', &bytes[from..]).map(|offset| from + offset) {
-            let (place, found) = match bytes[at] {
-                b'{' => (Place::Events, self.is_event(record_at(bytes, at))),
-                _ => (Place::Members, is_known_key(&bytes[at + 1..])),
-            };
-            match found {
-                Ok(true) => return Ok((at, place)),
-                Err(Fault::Short) if !is_final && bytes.len() - at < MAX_RECORD_BYTES => return Err(at),
-                _ => {}
-            }
-        }
-        Err(bytes.len())
-    }
-
-    fn is_event(&self, mut cursor: Cursor<'a>) -> Scanned<bool> {
-        let mut event = RawEvent::default();
-        event.read::<false>(&mut cursor, self.collector.wanted)?;
-        Ok(event.phase != 0)
-    }
-
-    fn is_too_long(&self) -> bool {
-        self.bytes.len() - self.at >= MAX_RECORD_BYTES
-    }
-
-    fn lose(&mut self, flaw: Flaw) {
-        self.collector.flaw(flaw, self.at);
-        // A whole event that turns up outside the array is itself the way back.
-        let may_be_event = self.place != Place::Events && self.bytes[self.at] == b'{';
-        (self.at, self.place) = (self.at + usize::from(!may_be_event), Place::Lost);
-    }
 }
 
 #[inline(always)]
-fn record_at(bytes: &[u8], at: usize) -> Cursor<'_> {
+pub(super) fn record_at(bytes: &[u8], at: usize) -> Cursor<'_> {
     Cursor::new(&bytes[..bytes.len().min(at + MAX_RECORD_BYTES)], at)
 }
 
@@ -203,17 +131,4 @@ fn read_member<'a>(cursor: &mut Cursor<'a>) -> Scanned<Option<(&'a [u8], &'a [u8
         EVENTS_KEY => cursor.expect(b'[').map(|()| None),
         key => Ok(Some((key, cursor.value()?))),
     }
-}
-
-/// Whether what follows a quote is a header key that matters.
-fn is_known_key(text: &[u8]) -> Scanned<bool> {
-    for key in header::KEYS.into_iter().chain([EVENTS_KEY]) {
-        if key.starts_with(text) {
-            return Err(Fault::Short);
-        }
-        if text.strip_prefix(key).is_some_and(|rest| rest.starts_with(b"\"")) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

@@ -6,12 +6,13 @@ mod cursor;
 mod document;
 mod event;
 mod number;
+mod recovery;
 mod text;
 
 use std::sync::Mutex;
 
 pub(super) use document::{BYTE_ORDER_MARK, Place};
-pub(super) use number::scaled;
+pub(crate) use number::scaled;
 
 use super::flaws::Flaws;
 use super::header::Header;
@@ -50,8 +51,14 @@ pub(super) struct Part {
 /// Reads a piece that begins at `place`.
 pub(super) fn parse(piece: &Piece<'_>, place: Place, wanted: &Wanted, labels: &Mutex<Labels>) -> Part {
     let mut collector = collect::Collector::new(wanted, labels, piece.offset);
-    let mut walk =
-        document::Walk { bytes: piece.bytes, is_last: piece.is_last, at: 0, place, collector: &mut collector };
+    let mut walk = document::Walk {
+        bytes: piece.bytes,
+        is_last: piece.is_last,
+        at: 0,
+        place,
+        barren_end: 0,
+        collector: &mut collector,
+    };
     walk.run();
     Part { used: walk.at, place: walk.place, ..collector.part }
 }

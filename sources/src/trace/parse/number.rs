@@ -85,7 +85,7 @@ fn eight_digits(text: [u8; 8]) -> (u64, usize) {
 }
 
 /// Any decimal number times 10 to the power `shift`, rounded to the nearest whole.
-pub(in crate::trace) fn scaled(text: &[u8], shift: i32) -> Option<i64> {
+pub(crate) fn scaled(text: &[u8], shift: i32) -> Option<i64> {
     let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |text| (-1, text));
     let (digits, exponent) = match text.iter().position(|byte| matches!(byte, b'e' | b'E')) {
         Some(at) => (&text[..at], str::from_utf8(&text[at + 1..]).ok()?.parse::<i16>().ok()?),

@@ -1,0 +1,96 @@
+//! Horovod's timeline, which one rank writes for all.
+//!
+//! Each tensor is a process. While it is negotiated, a mark named by a rank's number says that this rank has it ready.
+//! The operation follows once all have. So a rank's collective lasts from its mark to the operation's end.
+
+use foldhash::HashMap;
+use lagline_core::events::{Clock, Event, EventBuilder, Kind};
+use lagline_core::{Notice, NoticeKind, Result};
+
+use super::Trace;
+use super::label::{Category, Label};
+use super::record::Record;
+use super::xla::Lanes;
+use crate::files::format::{Emitter, Input, Task};
+
+const NEGOTIATION: &str = "NEGOTIATE_";
+const OPERATIONS: [&str; 8] =
+    ["ALLREDUCE", "ALLGATHER", "BROADCAST", "ALLTOALL", "REDUCESCATTER", "ADASUM", "BARRIER", "JOIN"];
+/// The timeline does not say which process set a tensor is in.
+const COMM: &str = "horovod";
+const BATCH_ROWS: usize = 8192;
+
+pub(super) fn is_timeline(trace: &Trace) -> bool {
+    trace.labels.iter().any(|label| is_own(label) && label.name.starts_with(NEGOTIATION))
+}
+
+fn is_own(label: &Label) -> bool {
+    label.category == Category::Other && label.lane.tid.is_none()
+}
+
+/// The rank whose arrival a label marks.
+pub(super) fn rank_of(label: &Label) -> Option<i64> {
+    label.name.parse::<u32>().ok().filter(|_| is_own(label)).map(i64::from)
+}
+
+pub(super) fn ranks(trace: &Trace) -> Option<(i64, i64)> {
+    let ranks = || trace.labels.iter().filter_map(rank_of);
+    ranks().min().zip(ranks().max())
+}
+
+#[derive(Default)]
+struct Tensor {
+    /// Each rank, and when it came.
+    arrivals: Vec<(i64, i64)>,
+    /// Whether their negotiation has ended.
+    is_agreed: bool,
+}
+
+pub(super) fn emit_collectives(trace: &Trace, input: &Input, task: &Task, out: &mut Emitter<'_>) -> Result<()> {
+    let (mut tensors, mut rows) = (HashMap::<Option<i64>, Tensor>::default(), EventBuilder::new());
+    let (mut seq, mut cached) = (0, 0);
+    let mut finish = |tensor: Tensor, record: &Record| {
+        let label = &trace.labels[record.label as usize];
+        let operation = label.name.to_lowercase();
+        let attrs = [("collective", operation.as_str())];
+        let name = Some(Lanes::of(label, trace).process).filter(|name| !name.is_empty());
+        let mut event = Event::new(Kind::Collective, name.unwrap_or(&operation));
+        (event.comm, event.seq, event.clock, event.attrs) = (Some(COMM), Some(seq), Some(Clock::Host), &attrs);
+        seq += 1;
+        cached += u64::from(tensor.arrivals.is_empty());
+        for (rank, start) in tensor.arrivals {
+            event.start_ns = Some(start.saturating_add(trace.header.base_ns.unwrap_or(0)));
+            (event.rank, event.duration_ns) = (Some(rank), Some(record.end().saturating_sub(start).max(0)));
+            rows.push(&event)?;
+            if rows.len() == BATCH_ROWS {
+                out.send(&rows.finish()?)?;
+            }
+        }
+        Result::<()>::Ok(())
+    };
+    // A span's record stands where it ends.
+    let mut unfinished = 0;
+    trace.for_each(task, |record| {
+        let label = &trace.labels[record.label as usize];
+        let tensor = tensors.entry(label.lane.pid).or_default();
+        let (rank, is_negotiation) = (rank_of(label), label.name.starts_with(NEGOTIATION));
+        if tensor.is_agreed && (rank.is_some() || is_negotiation) {
+            unfinished += u64::from(!std::mem::take(tensor).arrivals.is_empty());
+        }
+        match rank {
+            Some(rank) => tensor.arrivals.push((rank, record.start)),
+            None if is_negotiation => tensor.is_agreed = true,
+            None if OPERATIONS.contains(&label.name.as_str()) => finish(std::mem::take(tensor), record)?,
+            None => {}
+        }
+        Ok(())
+    })?;
+    unfinished += tensors.values().filter(|tensor| !tensor.arrivals.is_empty()).count() as u64;
+    let no_ranks = "the ranks of an operation from Horovod's cache; record with HOROVOD_CACHE_CAPACITY=0 to see them";
+    for (reason, count) in [(no_ranks, cached), ("the ranks of an operation whose end is not recorded", unfinished)] {
+        if count > 0 {
+            task.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(input.path()).times(count));
+        }
+    }
+    out.send(&rows.finish()?)
+}
