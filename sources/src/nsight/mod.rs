@@ -2,6 +2,19 @@
 
 #[cfg(feature = "sqlite")]
 mod export;
+#[cfg(not(feature = "sqlite"))]
+mod export {
+    use super::{Error, Input, Result, Survey, Task};
+
+    pub(super) fn has_tables(_: &Input) -> bool {
+        false
+    }
+
+    pub(super) fn survey(input: &Input, _: &Task) -> Result<Survey> {
+        let cause = "is an Nsight Systems export; build lagline with the cargo feature `sqlite` to read it";
+        Err(Error::input(input.path(), cause))
+    }
+}
 
 use std::path::Path;
 
@@ -23,24 +36,16 @@ fn sniff(input: &Input, head: &[u8], _: &crate::Files) -> bool {
         let is_named_so = input.path().extension().is_some_and(|own| REPORT_EXTENSIONS.iter().any(|name| own == *name));
         return head.starts_with(REPORT_MAGIC) || (is_named_so && !matches!(head.first(), None | Some(b'{' | b'[')));
     }
-    let names_a_table = TABLE_NAMES.iter().any(|name| memchr::memmem::find(head, name.as_bytes()).is_some());
     // The list of tables may lie further in.
-    #[cfg(feature = "sqlite")]
-    let names_a_table = names_a_table || export::has_tables(input);
-    names_a_table
+    TABLE_NAMES.iter().any(|name| memchr::memmem::find(head, name.as_bytes()).is_some()) || export::has_tables(input)
 }
 
 fn survey(input: &Input, task: &Task) -> Result<Survey> {
-    if !input.head()?.starts_with(SQLITE_MAGIC) {
-        return survey_report(input.path(), task);
+    if input.head()?.starts_with(SQLITE_MAGIC) {
+        export::survey(input, task)
+    } else {
+        survey_report(input.path(), task)
     }
-    #[cfg(feature = "sqlite")]
-    return export::survey(input, task);
-    #[cfg(not(feature = "sqlite"))]
-    Err(Error::input(
-        input.path(),
-        "is an Nsight Systems export; build lagline with the cargo feature `sqlite` to read it",
-    ))
 }
 
 fn survey_report(path: &Path, task: &Task) -> Result<Survey> {

@@ -115,7 +115,7 @@ impl<'a> Joiner<'a> {
                 record.write(&mut paired);
                 continue;
             }
-            let open = self.open.entry(labels.lane(record.label)).or_default();
+            let open = self.open.entry(labels.lane(record.label)).or_insert_with(|| Vec::with_capacity(1));
             if record.duration == record::BEGIN {
                 open.push(record);
                 self.open_spans += 1;
