@@ -177,9 +177,12 @@ fn a_cut_or_damaged_database_gives_the_rows_on_its_other_pages() {
     let middle = whole.len() / 2048 * 1024;
     let mut damaged = whole.clone();
     damaged[middle..middle + 1024].fill(0);
-    for (bytes, expected) in [(&whole[..middle], 700..1100), (&damaged[..], 1940..2000)] {
+    for (bytes, expected) in
+        [(&whole[..middle], 700..1100), (&whole[..middle + 700], 700..1100), (&damaged[..], 1940..2000)]
+    {
         let output = read(Folder::new().write("export", bytes));
         assert!(expected.contains(&output.rows().len()), "{} rows", output.rows().len());
+        assert_eq!(output.distinct("name duration_ns"), ["gemm 1"]);
         assert!(output.reasons(NoticeKind::Dropped)[0].contains("cut or damaged"));
     }
 }

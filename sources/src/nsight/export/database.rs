@@ -2,8 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use lagline_core::{Error, Notice, NoticeKind, Result};
@@ -13,7 +11,6 @@ use rusqlite::{Connection, OpenFlags};
 use tempfile::NamedTempFile;
 
 use crate::files::format::Input;
-use crate::nsight::SQLITE_MAGIC;
 
 /// Longer texts are never loaded.
 pub(super) const MAX_TEXT_BYTES: i64 = 1 << 20;
@@ -55,14 +52,13 @@ pub(super) struct Database<'a> {
     tables: HashSet<String>,
     /// The tables that could not be read whole.
     damaged: RefCell<BTreeSet<&'static str>>,
-    /// SQLite needs a path, which packed or piped content does not have.
     _copy: Option<NamedTempFile>,
 }
 
 impl<'a> Database<'a> {
     pub(super) fn open(input: &'a Input) -> Result<Self> {
         let path = input.path();
-        let copy = if is_plain_file(input) { None } else { Some(copy(input)?) };
+        let copy = super::copy::if_needed(input)?;
         let stored = std::path::absolute(copy.as_ref().map_or(path, NamedTempFile::path));
         let connection = connect(&stored.map_err(|error| Error::io(path, error))?)
             .map_err(|error| Error::input(path, format!("the database is cut or damaged: {error}")))?;
@@ -178,22 +174,4 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
     connection.execute_batch("PRAGMA cell_size_check = ON")?;
     Ok(connection)
-}
-
-fn is_plain_file(input: &Input) -> bool {
-    let mut magic = [0; SQLITE_MAGIC.len()];
-    input.path().metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == input.size())
-        && File::open(input.path()).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-        && magic == SQLITE_MAGIC
-}
-
-fn copy(input: &Input) -> Result<NamedTempFile> {
-    let mut file = NamedTempFile::new().map_err(|error| Error::io(std::env::temp_dir(), error))?;
-    match io::copy(&mut input.content()?, &mut file) {
-        Err(error) if error.raw_os_error().is_some() || error.kind() == io::ErrorKind::FileTooLarge => {
-            Err(Error::io(input.path(), error))
-        }
-        // Packing that breaks off leaves a cut database.
-        _ => Ok(file),
-    }
 }

@@ -1,6 +1,7 @@
 //! One SQLite export. The survey [loads](load) its tables into compact records, and rows are [made](emit) from those
 //! once its processes have their ranks.
 
+mod copy;
 mod database;
 mod emit;
 mod load;
@@ -34,7 +35,7 @@ impl Export {
 }
 
 pub(super) fn has_tables(input: &Input) -> bool {
-    Database::open(input).is_ok_and(|database| database.has("StringIds"))
+    Database::open(input).is_ok_and(|database| database.has("StringIds") || database.is_damaged())
 }
 
 pub(super) fn survey(input: &Input, task: &Task) -> Result<Survey> {
