@@ -13,7 +13,7 @@ use crate::nsight::SQLITE_MAGIC;
 pub(super) fn if_needed(input: &Input) -> Result<Option<NamedTempFile>> {
     let page_bytes = match input.head()?.get(SQLITE_MAGIC.len()..) {
         Some([0, 1, ..]) => 1 << 16,
-        Some([high @ 1.., 0, ..]) => u64::from(*high) << 8,
+        Some([high @ 1..=255, 0, ..]) => u64::from(*high) << 8,
         _ => 1,
     };
     if is_plain_file(input) && input.size().is_multiple_of(page_bytes) {
