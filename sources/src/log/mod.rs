@@ -67,10 +67,11 @@ fn sniff(input: &Input, head: &[u8], options: &Files) -> bool {
     let tick = |bytes| Ok(if bytes > MAX_SEARCH_BYTES && !has_matched.get() { Break(()) } else { Continue(()) });
     let outcome = text::for_each_line(input, tick, |line| {
         // A manual may quote a log.
-        if !is_named && line.text.trim_start().starts_with("```") {
+        if line.text.trim_start().starts_with("```") {
             quoted_until = if line.number < quoted_until { 0 } else { line.number + MAX_QUOTED_LINES };
         }
-        if line.number >= quoted_until {
+        let is_code = line.text.contains('`') || (head.starts_with(b"# ") && line.text.starts_with("    "));
+        if is_named || (line.number >= quoted_until && !is_code) {
             reader.read(&line, &mut |_, _| Ok(()))?;
         }
         has_matched.set(reader.has_matched);

@@ -61,6 +61,8 @@ fn manuals_and_settings_in_a_folder_are_passed_over_quietly() {
     let folder = Folder::new();
     folder.write("train.log", clean());
     folder.write("README.md", format!("# Runs\n\nYou should see:\n\n```\n{}```\n", megatron(7, "9.0")));
+    folder
+        .write("NOTES.md", format!("# Notes\n\n    {}\nKeys read `rank_0_fwd_step_3(ms): 1.5`.\n", megatron(7, "9.0")));
     folder.write("config.yaml", "log_interval: 1\nstep: 5, time: 3 s\n");
     folder.write("launch.sh", "echo using world size: 8\n");
     let output = read(folder.path());
