@@ -49,9 +49,14 @@ impl Diagnose {
         let options = self.hosts.iter().fold(diagnosis::Diagnose::default(), diagnosis::Diagnose::hosts);
         let options = self.min_cost.into_iter().fold(options, diagnosis::Diagnose::min_cost);
         let mut pipeline = app.pipeline();
-        let events = pipeline.source("inputs", self.inputs.files()).map_err(Error::without_node)?;
+        let files = self.inputs.files();
+        let follows = files.follow;
+        let events = pipeline.source("inputs", files).map_err(Error::without_node)?;
         let report = options.attach(&mut pipeline, events).map_err(Error::without_node)?;
-        if app.drain(pipeline).await.map_err(Error::without_node)?.was_interrupted {
+        if follows {
+            app.console.note("following: press Ctrl-C to stop and get the report");
+        }
+        if app.drain(pipeline).await.map_err(Error::without_node)?.was_interrupted && !follows {
             app.console.warn("interrupted: the report covers only what had been read");
         }
         let report = report.take();

@@ -10,7 +10,7 @@ use crate::sinks::Store;
 use crate::store::{self, Snapshot};
 use crate::{Error, Monitor, Result, events};
 
-/// Add traces or tables to a store, each input once
+/// Add traces, logs or tables to a store, each input once
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(true)))]
 pub(super) struct Ingest {
@@ -24,12 +24,14 @@ pub(super) struct Ingest {
 impl Ingest {
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
         let mut pipeline = app.pipeline();
-        let source = pipeline.source("inputs", self.inputs.files()).map_err(Error::without_node)?;
+        let files = self.inputs.files();
+        let follows = files.follow;
+        let source = pipeline.source("inputs", files).map_err(Error::without_node)?;
         pipeline.sink("store", &[source], Store::new(&self.store)).map_err(Error::without_node)?;
         let before = Contents::of(&self.store)?;
         let ended = app.drain(pipeline).await.map_err(Error::without_node)?;
         app.console.print(self.report(&ended.monitor, &before, &Contents::of(&self.store)?))?;
-        if ended.was_interrupted {
+        if ended.was_interrupted && !follows {
             return Err(Error::other("interrupted; run the same command again to add the rest"));
         }
         Ok(ExitCode::SUCCESS)

@@ -15,7 +15,7 @@ pub use commit::{DataFile, Span};
 pub use snapshot::Snapshot;
 pub use writer::{Outcome, Writer};
 
-use crate::{Error, Result};
+use crate::{Error, InputRecord, Result};
 
 /// The format version that this build writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
@@ -23,6 +23,18 @@ pub const VERSION: u32 = 1;
 pub const VERSION_KEY: &str = "lagline.format_version";
 /// The reason in the notice with which a source or a sink leaves out an input that the store holds.
 pub const ALREADY_STORED: &str = "already in the store";
+
+/// The checkpoint with which a live source begins an input's rows, so that a store commits none before the next one.
+///
+/// The rows add to those of the `extended` input, if there is one. Then the next checkpoint `replaces` that input.
+pub fn opening(extended: Option<&InputRecord>) -> InputRecord {
+    InputRecord { replaces: extended.map(|input| input.hash.clone()), ..InputRecord::default() }
+}
+
+/// Whether a checkpoint is an [`opening`], and so no input.
+pub fn is_opening(checkpoint: &InputRecord) -> bool {
+    checkpoint.hash.is_empty()
+}
 
 /// Whether `path` is a store.
 pub fn is_store(path: &Path) -> bool {

@@ -88,7 +88,14 @@ impl Snapshot {
             let DataFile { name, bytes, .. } = files[0];
             (owner(files[0]).cloned().unwrap_or_else(|| InputRecord::new(name, name, *bytes)), files.to_vec())
         };
-        self.files(table).chunk_by(|a, b| owner(a).is_some() && owner(a) == owner(b)).map(with_record).collect()
+        // The files of inputs that were followed together lie among each other.
+        let (mut groups, mut places) = (Vec::<Vec<&DataFile>>::new(), HashMap::new());
+        for file in self.files(table) {
+            let place = owner(file).map_or(groups.len(), |input| *places.entry(&input.hash).or_insert(groups.len()));
+            groups.resize_with(groups.len().max(place + 1), Vec::new);
+            groups[place].push(file);
+        }
+        groups.iter().map(|files| with_record(files)).collect()
     }
 
     /// Opens a committed file, wherever writers have moved it meanwhile. The path is for messages.
@@ -116,7 +123,7 @@ impl Snapshot {
         self.sequence += 1;
         let sequence = self.sequence;
         let table = self.tables.entry(commit.table).or_default();
-        let files: Arc<[String]> = commit.files.iter().map(|file| file.name.clone()).collect();
+        let added: Arc<[String]> = commit.files.iter().map(|file| file.name.clone()).collect();
         for name in commit.replaces {
             table.files.remove(&name);
             table.replaced.insert(name);
@@ -126,10 +133,15 @@ impl Snapshot {
         }
         let shares_files = commit.inputs.len() > 1;
         for record in commit.inputs {
+            let mut files = added.clone();
             if let Some(earlier) = record.replaces.as_ref().and_then(|hash| table.inputs.get_mut(hash)) {
-                earlier.is_replaced = true;
+                // The files that the commit leaves in place are the new input's now.
+                let kept = std::mem::take(&mut earlier.files);
+                let kept = kept.iter().filter(|name| table.files.contains_key(*name));
+                files = kept.chain(added.iter()).cloned().collect();
+                (earlier.is_replaced, earlier.record.captures) = (true, Vec::new());
             }
-            let input = StoredInput { record, sequence, files: files.clone(), shares_files, is_replaced: false };
+            let input = StoredInput { record, sequence, files, shares_files, is_replaced: false };
             table.inputs.insert(input.record.hash.clone(), input);
         }
     }

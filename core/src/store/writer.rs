@@ -68,6 +68,26 @@ impl Writer {
 
     /// Adds staged `files` to the table. They hold the rows of `inputs`, and those of the `merged` files.
     pub fn commit(&mut self, inputs: &[InputRecord], files: &[DataFile], merged: &[DataFile]) -> Result<Outcome> {
+        self.record(inputs, files, merged, false)
+    }
+
+    /// Like [`commit`](Self::commit), but the input that `input` has grown from keeps its rows: `files` add to them.
+    pub fn extend(&mut self, input: &InputRecord, files: &[DataFile], merged: &[DataFile]) -> Result<Outcome> {
+        self.record(std::slice::from_ref(input), files, merged, true)
+    }
+
+    /// Removes a staged file.
+    pub fn discard(&self, file: &DataFile) -> Result<()> {
+        self.snapshot.folder.remove(&layout::staged(&file.name))
+    }
+
+    fn record(
+        &mut self,
+        inputs: &[InputRecord],
+        files: &[DataFile],
+        merged: &[DataFile],
+        adds: bool,
+    ) -> Result<Outcome> {
         let folder = self.snapshot.folder.clone();
         for key in files.iter().map(|file| layout::staged(&file.name)) {
             folder.age(&key)?.ok_or_else(|| Error::input(folder.path(&key), "it was removed while being written"))?;
@@ -76,9 +96,12 @@ impl Writer {
         let commit = loop {
             self.snapshot.catch_up()?;
             let Some(mut replaces) = self.files_replaced_by(inputs)? else {
-                files.iter().try_for_each(|file| folder.remove(&layout::staged(&file.name)))?;
+                files.iter().try_for_each(|file| self.discard(file))?;
                 return Ok(Outcome::AlreadyStored);
             };
+            if adds {
+                replaces.clear();
+            }
             replaces.extend(merged.iter().map(|file| file.name.clone()));
             let table = self.table.clone();
             let commit =

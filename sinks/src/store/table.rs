@@ -1,10 +1,11 @@
 //! Turns a sink's batches and commits into a table's files and commit records.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use lagline_core::store::{ALREADY_STORED, DataFile, Outcome, Writer};
+use lagline_core::store::{self, ALREADY_STORED, DataFile, Outcome, Writer};
 use lagline_core::{Context, Error, InputRecord, Notice, NoticeKind, Result, events};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
@@ -28,13 +29,18 @@ pub(super) struct TableSink {
     finished: Vec<DataFile>,
     /// The latest files, as long as they are small and belong to no input, each with its generation.
     small: Vec<(u32, DataFile)>,
+    /// The same for each input that is being followed, by its hash.
+    small_by_input: HashMap<String, Vec<(u32, DataFile)>>,
+    /// The checkpoint that opened the rows being written. They must wait for the one that names their input.
+    opening: Option<InputRecord>,
     writer: Writer,
 }
 
 impl TableSink {
     pub(super) fn open(root: &Path, table: String, shape: Shape, context: Context) -> Result<Self> {
         let writer = Writer::open(root, &table, &context)?;
-        let sink = Self { table, shape, context, open: None, finished: Vec::new(), small: Vec::new(), writer };
+        let (finished, small, small_by_input) = Default::default();
+        let sink = Self { table, shape, context, open: None, finished, small, small_by_input, opening: None, writer };
         if sink.table != events::TABLE {
             sink.check_stored_columns(root)?;
         }
@@ -70,6 +76,7 @@ impl TableSink {
             }
             let parts: Vec<_> = self.small.drain(self.small.len() - MERGE_COUNT..).map(|(_, file)| file).collect();
             newest = self.merge(&parts)?;
+            self.writer.commit(&[], std::slice::from_ref(&newest), &parts)?;
             generation += 1;
         }
         // Merging across a large file would change the order of the rows.
@@ -77,6 +84,33 @@ impl TableSink {
         Ok(())
     }
 
+    /// Adds `files` to the input that `input` has grown from. Its small files are merged in the same commit.
+    fn extend(&mut self, input: &InputRecord, mut files: Vec<DataFile>) -> Result<Outcome> {
+        let mut small = input.replaces.as_ref().and_then(|hash| self.small_by_input.remove(hash)).unwrap_or_default();
+        let (mut generation, mut merged) = (0, Vec::new());
+        while let [newest] = &mut files[..]
+            && newest.bytes < SMALL_FILE_BYTES
+            && small.iter().rev().take_while(|(other, _)| *other == generation).count() >= MERGE_COUNT - 1
+        {
+            let parts: Vec<_> = small.drain(small.len() + 1 - MERGE_COUNT..).map(|(_, file)| file).collect();
+            let whole = self.merge(&[&parts[..], std::slice::from_ref(newest)].concat())?;
+            self.writer.discard(&std::mem::replace(newest, whole))?;
+            merged.extend(parts);
+            generation += 1;
+        }
+        let outcome = self.writer.extend(input, &files, &merged)?;
+        match &files[..] {
+            [] => {}
+            [newest] if newest.bytes < SMALL_FILE_BYTES => small.push((generation, newest.clone())),
+            _ => small.clear(),
+        }
+        if outcome == Outcome::Committed && !small.is_empty() {
+            self.small_by_input.insert(input.hash.clone(), small);
+        }
+        Ok(outcome)
+    }
+
+    /// Stages one file with the rows of `parts`.
     fn merge(&mut self, parts: &[DataFile]) -> Result<DataFile> {
         let mut merged = OpenFile::stage(&mut self.writer, &self.shape)?;
         for part in parts {
@@ -86,9 +120,7 @@ impl TableSink {
                 merged.write(&self.shape.fit(&batch.map_err(|cause| Error::input(&path, cause))?)?)?;
             }
         }
-        let merged = merged.finish()?;
-        self.writer.commit(&[], std::slice::from_ref(&merged), parts)?;
-        Ok(merged)
+        merged.finish()
     }
 }
 
@@ -106,12 +138,27 @@ impl BlockingSink for TableSink {
     }
 
     fn commit(&mut self, inputs: &[InputRecord]) -> Result<()> {
+        let inputs = match inputs {
+            [] if self.opening.is_some() => return Ok(()),
+            [opening] if store::is_opening(opening) => {
+                self.opening = Some(opening.clone());
+                return Ok(());
+            }
+            // Followed rows that came mixed with another source's were committed as time passed, under no input.
+            _ if inputs.iter().any(store::is_opening) => &[],
+            _ => inputs,
+        };
+        let extends = self.opening.take().is_some_and(|opening| opening.replaces.is_some());
         self.finish_file()?;
         let mut files = std::mem::take(&mut self.finished);
         if files.is_empty() && inputs.is_empty() {
             return Ok(());
         }
-        if self.writer.commit(inputs, &files, &[])? == Outcome::AlreadyStored {
+        let outcome = match inputs {
+            [input] if extends => self.extend(input, files.clone())?,
+            _ => self.writer.commit(inputs, &files, &[])?,
+        };
+        if outcome == Outcome::AlreadyStored {
             for input in inputs {
                 self.context.report(Notice::new(NoticeKind::Skipped, ALREADY_STORED).in_file(&input.name));
             }

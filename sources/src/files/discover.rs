@@ -21,6 +21,17 @@ pub(super) struct Candidate {
     pub(super) head_hash: u64,
 }
 
+impl Candidate {
+    /// The file with its format, or the error that says why it has none.
+    pub(super) fn sniff(input: Input, options: &Files, is_named: bool) -> Result<Result<Self>> {
+        let head = input.head()?;
+        Ok(match FORMATS.iter().find(|format| (format.sniff)(&input, &head, options)) {
+            Some(format) => Ok(Self { input, format, is_named, head_hash: xxh3_64(&head) }),
+            None => Err(unknown_format(input.path(), &head)),
+        })
+    }
+}
+
 /// All that the paths lead to.
 #[derive(Default)]
 pub(super) struct Found {
@@ -58,7 +69,7 @@ impl Search<'_> {
         if path == Path::new("-") {
             return self.add_file(path, true);
         }
-        match (fs::metadata(path), path.to_str().filter(|text| text.contains(['*', '?', '[']))) {
+        match (fs::metadata(path), as_glob(path)) {
             (Ok(metadata), _) if metadata.is_dir() => self.add_folder(path, &mut Vec::new()),
             (Ok(_), _) => self.add_file(path, true),
             (Err(_), Some(pattern)) => self.add_glob(pattern),
@@ -95,7 +106,7 @@ impl Search<'_> {
         members.sort();
         parents.push(real);
         for member in members {
-            if member.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+            if is_hidden(&member) {
                 self.context.report(Notice::new(NoticeKind::Skipped, "a hidden file or folder").in_file(member));
             } else {
                 self.add_member(&member, parents);
@@ -127,17 +138,15 @@ impl Search<'_> {
         let real = if is_stdin { path.into() } else { fs::canonicalize(path).unwrap_or_else(|_| path.into()) };
         if !self.seen.contains(&real) {
             let input = if is_stdin { Input::stdin()? } else { Input::open(path)? };
-            let head = input.head()?;
-            let Some(format) = FORMATS.iter().find(|format| (format.sniff)(&input, &head, self.options)) else {
-                let error = unknown_format(input.path(), &head);
-                if is_named {
-                    return Err(error);
+            match Candidate::sniff(input, self.options, is_named)? {
+                Ok(file) => self.found.files.push(file),
+                Err(error) if is_named => return Err(error),
+                Err(error) => {
+                    self.context.report(notice_of(NoticeKind::Skipped, path, &error));
+                    self.refusals.push(error);
+                    return Ok(());
                 }
-                self.context.report(notice_of(NoticeKind::Skipped, path, &error));
-                self.refusals.push(error);
-                return Ok(());
-            };
-            self.found.files.push(Candidate { input, format, is_named, head_hash: xxh3_64(&head) });
+            }
             self.seen.insert(real);
         }
         self.usable += 1;
@@ -145,7 +154,16 @@ impl Search<'_> {
     }
 }
 
-fn unknown_format(path: &Path, head: &[u8]) -> Error {
+/// The path as a pattern, if it can be one.
+pub(super) fn as_glob(path: &Path) -> Option<&str> {
+    path.to_str().filter(|text| text.contains(['*', '?', '[']))
+}
+
+pub(super) fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+pub(super) fn unknown_format(path: &Path, head: &[u8]) -> Error {
     if head.is_empty() {
         return Error::input(path, "the file is empty");
     }

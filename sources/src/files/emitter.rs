@@ -6,25 +6,18 @@ use arrow::array::{Array, ArrayRef, DictionaryArray, Int32Array, RecordBatch, Re
 use arrow::array::{StringDictionaryBuilder, new_null_array};
 use arrow::datatypes::{Int32Type, SchemaRef};
 use lagline_core::{Capture, Message, Result, columns};
-use tokio::sync::mpsc;
-
-use super::format::stopped;
 
 /// The way from the reading thread to the source.
+#[derive(Clone)]
 pub(super) struct Outlet {
-    pub(super) sender: mpsc::Sender<Result<Option<Message>>>,
+    pub(super) put: Arc<dyn Fn(Message) -> Result<()> + Send + Sync>,
     pub(super) schema: SchemaRef,
     pub(super) batch_rows: usize,
 }
 
 impl Outlet {
     pub(super) fn send(&self, message: Message) -> Result<()> {
-        self.sender.blocking_send(Ok(Some(message))).map_err(|_| stopped())
-    }
-
-    pub(super) fn end(&self, outcome: Result<()>) {
-        // If the source is gone, nobody is left to tell.
-        let _ = self.sender.blocking_send(outcome.map(|()| None));
+        (self.put)(message)
     }
 }
 

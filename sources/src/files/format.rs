@@ -75,6 +75,21 @@ pub(crate) struct Task {
 }
 
 impl Task {
+    /// The same task on one thread, with its notices going elsewhere.
+    pub(super) fn with_context(&self, context: Context) -> Self {
+        Self {
+            options: self.options.clone(),
+            scan: self.scan.clone(),
+            cores: Cores::new(1),
+            shelf: Shelf::new(self.context.settings()),
+            context,
+            needs_jobs: self.needs_jobs,
+            stopped: self.stopped.clone(),
+            done_bytes: 0.into(),
+            total_bytes: 0,
+        }
+    }
+
     /// An error once the source has been dropped. Long loops call it, so that their threads end.
     pub(crate) fn check_running(&self) -> Result<()> {
         if self.stopped.load(Relaxed) { Err(stopped()) } else { Ok(()) }
@@ -84,7 +99,7 @@ impl Task {
     pub(crate) fn advance(&self, input: &Input, position: u64) {
         let position = position.min(input.size());
         let gain = position.saturating_sub(input.reported.fetch_max(position, Relaxed));
-        if gain > 0 {
+        if gain > 0 && !self.options.follow {
             self.context.progress(self.done_bytes.fetch_add(gain, Relaxed) + gain, self.total_bytes);
         }
     }

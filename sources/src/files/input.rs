@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use lagline_core::{Error, Result};
 
-const HEAD_BYTES: u64 = 64 << 10;
+pub(super) const HEAD_BYTES: u64 = 64 << 10;
 const PACKED_BUFFER_BYTES: usize = 64 << 10;
 /// Real traces unpack to 10 to 100 times their size.
 const MAX_UNPACK_RATIO: u64 = 1000;
@@ -27,13 +27,27 @@ pub(crate) struct Input {
     path: PathBuf,
     /// The copy of a pipe.
     spool: Option<Arc<File>>,
+    /// Set for some lines of a followed file, which then are all its content.
+    excerpt: Option<Excerpt>,
     size: u64,
     packing: Packing,
     /// How many of its bytes count as done in the progress.
     pub(super) reported: AtomicU64,
 }
 
+struct Excerpt {
+    /// The start of the file itself, so that all its excerpts are read alike.
+    head: Vec<u8>,
+    content: bytes::Bytes,
+}
+
 impl Input {
+    /// Plain `content` from the file that starts with `head`.
+    pub(super) fn excerpt(path: &Path, head: &[u8], content: Vec<u8>) -> Self {
+        let (size, excerpt) = (content.len() as u64, Some(Excerpt { head: head.into(), content: content.into() }));
+        Self { path: path.into(), spool: None, excerpt, size, packing: Packing::Plain, reported: size.into() }
+    }
+
     /// A file, or a pipe, which is read to its end at once.
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let open = || {
@@ -55,8 +69,9 @@ impl Input {
         Self::new(path, copy.clone()).map_err(|error| Error::io(path, error))
     }
 
-    fn new(path: &Path, spool: Option<Arc<File>>) -> io::Result<Self> {
-        let mut input = Self { path: path.into(), spool, size: 0, packing: Packing::Plain, reported: 0.into() };
+    pub(super) fn new(path: &Path, spool: Option<Arc<File>>) -> io::Result<Self> {
+        let mut input =
+            Self { path: path.into(), spool, excerpt: None, size: 0, packing: Packing::Plain, reported: 0.into() };
         let file = input.stored_file()?;
         input.size = file.metadata()?.len();
         let mut magic = [0; 4];
@@ -80,8 +95,16 @@ impl Input {
         self.size
     }
 
+    pub(super) fn is_packed(&self) -> bool {
+        self.packing != Packing::Plain
+    }
+
     /// Its unpacked content from the start. A packed stream that is cut gives what it can, and then an error.
     pub(crate) fn content(&self) -> Result<Content> {
+        if let Some(Excerpt { content, .. }) = &self.excerpt {
+            let reader = Box::new(io::Cursor::new(content.clone()));
+            return Ok(Content { reader, position: Arc::new(self.size.into()), unpacked: 0 });
+        }
         let open = || {
             let position = Arc::new(AtomicU64::new(0));
             let stored = Stored { file: self.stored_file()?, position: position.clone(), size: self.size };
@@ -99,7 +122,7 @@ impl Input {
     /// Its unpacked content as a file, for formats that seek. The file's cursor may be anywhere.
     pub(crate) fn file(&self) -> Result<File> {
         let file = match self.packing {
-            Packing::Plain => self.stored_file(),
+            Packing::Plain if self.excerpt.is_none() => self.stored_file(),
             _ => spool(&mut self.content()?),
         };
         file.and_then(|file| file.try_clone()).map_err(|error| Error::io(&self.path, error))
@@ -107,6 +130,9 @@ impl Input {
 
     /// The start of its content.
     pub(crate) fn head(&self) -> Result<Vec<u8>> {
+        if let Some(excerpt) = &self.excerpt {
+            return Ok(excerpt.head.clone());
+        }
         let mut head = Vec::new();
         match self.content()?.take(HEAD_BYTES).read_to_end(&mut head) {
             Err(error) if head.is_empty() => Err(Error::input(&self.path, format!("cannot be read: {error}"))),
@@ -162,7 +188,7 @@ impl Read for Stored {
     }
 }
 
-fn read_at(file: &File, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+pub(super) fn read_at(file: &File, buffer: &mut [u8], position: u64) -> io::Result<usize> {
     #[cfg(unix)]
     return std::os::unix::fs::FileExt::read_at(file, buffer, position);
     #[cfg(windows)]

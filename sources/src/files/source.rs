@@ -11,11 +11,11 @@ use tokio::sync::mpsc;
 use super::Files;
 use super::cores::Cores;
 use super::discover::Found;
-use super::driver;
 use super::emitter::Outlet;
-use super::format::Task;
+use super::format::{Task, stopped};
 use super::identity::Resume;
 use super::shelf::Shelf;
+use super::{driver, follow};
 
 const QUEUED_MESSAGES: usize = 8;
 
@@ -54,8 +54,17 @@ impl FileSource {
             total_bytes: found.files.iter().map(|file| file.input.size()).sum(),
         };
         let (sender, receiver) = mpsc::channel(QUEUED_MESSAGES);
-        let outlet = Outlet { sender, schema: self.schema.clone(), batch_rows: self.context.settings().batch_rows };
-        let read = move || outlet.end(driver::run(found, resume.as_ref(), &task, &outlet));
+        let ending = sender.clone();
+        let put = Arc::new(move |message| sender.blocking_send(Ok(Some(message))).map_err(|_| stopped()));
+        let outlet = Outlet { put, schema: self.schema.clone(), batch_rows: self.context.settings().batch_rows };
+        let read = move || {
+            let outcome = match task.options.follow {
+                true => follow::run(resume, task, outlet),
+                false => driver::run(found, resume.as_ref(), &task, &outlet),
+            };
+            // If the source is gone, nobody is left to tell.
+            let _ = ending.blocking_send(outcome.map(|()| None));
+        };
         std::thread::Builder::new().name("lagline-files".into()).spawn(read).map_err(Error::other)?;
         Ok(receiver)
     }
@@ -75,6 +84,10 @@ impl Source for FileSource {
         let message = receiver.recv().await.unwrap_or_else(|| Err(Error::other("the reader of the files panicked")));
         self.has_ended = !matches!(message, Ok(Some(_)));
         message
+    }
+
+    fn is_live(&self) -> bool {
+        self.options.follow
     }
 
     fn narrow(&mut self, scan: &Scan) {

@@ -11,8 +11,8 @@ use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 
 use super::app::App;
-use super::inputs::Tables;
 use super::output::Format;
+use super::sql::Readable;
 use super::{FAILED, console, statements};
 use crate::sql::Session;
 use crate::{Error, Result};
@@ -27,7 +27,7 @@ Try SHOW TABLES; and DESCRIBE events;
 #[derive(Debug, clap::Args)]
 pub(super) struct Shell {
     #[command(flatten)]
-    tables: Tables,
+    readable: Readable,
     /// How to print the rows
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -57,7 +57,12 @@ fn is_finished(entry: &str) -> bool {
 impl Shell {
     /// A failed statement does not end the shell. In a piped script, it does set the exit status.
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
-        let session = self.tables.session(app)?;
+        if self.readable.followed.is_some() {
+            return Err(Error::config(
+                "the shell cannot follow: without --follow, each query reads the files as they are then",
+            ));
+        }
+        let session = self.readable.tables.session(app)?;
         let mut terminal = io::stdin().is_terminal().then(Terminal::open).transpose()?;
         if terminal.is_some() {
             HELP.lines().for_each(|line| app.console.note(line));

@@ -1,7 +1,98 @@
-//! To be written.
+//! Following files as they grow. `docs/following.md` gives the rules.
+//!
+//! One thread works in rounds. It [lists](listing) the paths and [watches](watch) each file. A [`tail`] or a [`pipe`]
+//! hands new bytes to a [`stream`], which makes rows of their whole lines. Other formats are read [whole].
 
-use lagline_core::{Context, Error, Result, Source};
+mod digest;
+mod framing;
+mod ledger;
+mod listing;
+mod log;
+mod mark;
+mod output;
+mod pipe;
+mod rows;
+mod shape;
+mod steps;
+mod stream;
+mod tail;
+mod watch;
+mod whole;
 
-pub(super) fn source(_options: super::Files, _context: &Context) -> Result<Box<dyn Source>> {
-    Err(Error::other("to be written"))
+use std::time::{Duration, Instant};
+
+use lagline_core::{Context, Error, Result, Scan, Source, store};
+
+use self::output::Output;
+use self::pipe::Pipe;
+use self::watch::Watch;
+use super::Files;
+use super::discover::{Found, as_glob};
+use super::emitter::Outlet;
+use super::format::Task;
+use super::identity::Resume;
+use super::source::FileSource;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const LEAST_INTERVAL: Duration = Duration::from_millis(1);
+const NAP: Duration = Duration::from_millis(20);
+
+/// The times that following goes by. They derive from the `commit_interval` setting.
+#[derive(Clone, Copy)]
+struct Pace {
+    /// Between two rounds.
+    poll: Duration,
+    /// After this long without a line, a log gives up the events that it held back.
+    quiet: Duration,
+    /// After this long without a change, a file counts as complete, and a job's files as all there.
+    settled: Duration,
+}
+
+impl Pace {
+    fn new(context: &Context, has_store: bool) -> Self {
+        let quiet = context.settings().commit_interval.clamp(LEAST_INTERVAL, Duration::from_secs(3600));
+        // A store commits each file's new rows in each round.
+        Self { poll: if has_store { quiet } else { quiet.min(POLL_INTERVAL) }, quiet, settled: quiet * 2 }
+    }
+}
+
+pub(super) fn source(options: Files, context: &Context) -> Result<Box<dyn Source>> {
+    for path in &options.paths {
+        if store::is_store(path) {
+            return Err(Error::input(path, "a store cannot be followed; follow the files that it is made from"));
+        }
+        match as_glob(path).filter(|_| !path.exists()) {
+            Some(pattern) => drop(glob::Pattern::new(pattern).map_err(|error| Error::input(path, error))?),
+            None => context.claim_input(path)?,
+        }
+        // A wrong pattern for logs is refused now.
+        crate::log::reader(path, &options, context)?;
+    }
+    Ok(Box::new(FileSource::new(options, Found::default(), context.clone())))
+}
+
+/// Runs until the source is dropped or, if all the paths are pipes, until they have ended.
+pub(super) fn run(resume: Option<Resume>, task: Task, outlet: Outlet) -> Result<()> {
+    // Jobs and watermarks need columns that the readers may not want.
+    let task = Task { scan: Scan::default(), needs_jobs: true, ..task };
+    let (pipes, paths): (Vec<_>, Vec<_>) = task.options.paths.iter().cloned().partition(|path| pipe::is_pipe(path));
+    let mut out = Output::new(&task, outlet, resume);
+    let mut pipes = pipes.iter().map(|path| Pipe::open(path, &out)).collect::<Result<Vec<_>>>()?;
+    let mut watch = (!paths.is_empty()).then(|| Watch::new(paths));
+    loop {
+        let began = Instant::now();
+        let listing_time = watch.as_mut().map(|watch| watch.poll(&mut out)).transpose()?.unwrap_or_default();
+        pipes.iter_mut().try_for_each(|pipe| pipe.poll(&mut out))?;
+        if watch.is_none() && pipes.iter().all(Pipe::has_ended) {
+            return out.end();
+        }
+        out.end_round()?;
+        // A huge or distant folder is listed less often.
+        let interval = out.pace.poll.max(listing_time * 5);
+        while let Some(left) = interval.checked_sub(began.elapsed()) {
+            task.check_running()?;
+            std::thread::sleep(left.min(NAP));
+        }
+        task.check_running()?;
+    }
 }

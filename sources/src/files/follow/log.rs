@@ -1,0 +1,110 @@
+//! Hands a log's lines to its reader, and gathers the events of each run.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use lagline_core::events::{Event, EventBuilder, Kind};
+use lagline_core::{Capture, Context, Result, Settings};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::framing::Units;
+use super::output::Part;
+use super::steps::joined;
+use crate::files::format::{EARLIEST_DATE_NS, Input, Task};
+use crate::lines::LineReader;
+
+/// It outlasts the rotation of its file.
+pub(super) struct Log {
+    path: PathBuf,
+    reader: Box<dyn LineReader>,
+    /// How many lines of the current file it has had.
+    pub(super) lines: u64,
+    runs: Runs,
+    /// Whether the log shows the start of its first run. If not, it may continue another file's job.
+    has_start: Option<bool>,
+}
+
+/// The events that have not been passed on. A run's members wait for its first timing, without which it is no job.
+#[derive(Default)]
+struct Runs {
+    events: BTreeMap<usize, (Capture, EventBuilder)>,
+    timed: Vec<usize>,
+}
+
+impl Log {
+    pub(super) fn new(path: &Path, task: &Task) -> Result<Self> {
+        let reader = crate::log::reader(path, &task.options, &task.context)?;
+        Ok(Self { path: path.into(), reader, lines: 0, runs: Runs::default(), has_start: None })
+    }
+
+    /// Reads whole lines. `head` is the file up to them, or empty if that is long. Events before a failure are kept.
+    pub(super) fn read(
+        &mut self,
+        lines: &[u8],
+        units: Units,
+        head: &[u8],
+        task: &Task,
+        parts: &mut Vec<Part>,
+    ) -> Result<()> {
+        let outcome =
+            units.encoding().decode_with_bom_removal(lines).0.split_inclusive(['\n', '\r']).try_for_each(|line| {
+                let number = self.lines + 1;
+                self.lines += u64::from(line.ends_with('\n'));
+                match line.trim_start_matches('\0').trim_end_matches(['\n', '\r']) {
+                    "" => Ok(()),
+                    text => self.reader.line(number, text, &mut |run, event| self.runs.add(run, event)),
+                }
+            });
+        self.pass_on(head, task, parts).and(outcome)
+    }
+
+    pub(super) fn flush(&mut self, head: &[u8], task: &Task, parts: &mut Vec<Part>) -> Result<()> {
+        let outcome = self.reader.flush(&mut |run, event| self.runs.add(run, event));
+        self.pass_on(head, task, parts).and(outcome)
+    }
+
+    fn pass_on(&mut self, head: &[u8], task: &Task, parts: &mut Vec<Part>) -> Result<()> {
+        // A text that only mentions a timing or two is no log, at least not yet.
+        let is_log = || (crate::log::FORMAT.sniff)(&Input::excerpt(&self.path, head, head.into()), head, &task.options);
+        if self.has_start.is_none() && !self.runs.timed.is_empty() && !head.is_empty() && !is_log() {
+            return Ok(());
+        }
+        let Runs { events, timed } = &mut self.runs;
+        for (run, (mut capture, mut events)) in events.extract_if(.., |run, _| timed.contains(run)) {
+            let has_start = *self.has_start.get_or_insert_with(|| shows_start(&self.path, head, task));
+            // As where the log is read whole, a number for the run's process keeps other runs out of its job.
+            let process = xxh3_64(format!("{run} {}", self.path.display()).as_bytes()) >> 12;
+            capture.pid = (run > 0 || has_start).then_some(process as i64);
+            parts.push(Part { capture, run, batches: vec![events.finish()?] });
+        }
+        // Runs that ended before they timed anything.
+        let latest = events.keys().chain(&*timed).max().copied();
+        events.retain(|run, _| Some(*run) == latest);
+        Ok(())
+    }
+}
+
+impl Runs {
+    fn add(&mut self, run: usize, event: &Event<'_>) -> Result<()> {
+        if event.kind != Kind::Member && !self.timed.iter().rev().any(|timed| *timed == run) {
+            self.timed.push(run);
+        }
+        let (capture, events) = self.events.entry(run).or_default();
+        // A step of no one rank speaks for all, and so for the first.
+        let rank = event.rank.or((event.kind == Kind::Step).then_some(0));
+        let start = event.start_ns.filter(|start| *start >= EARLIEST_DATE_NS);
+        let end = |start: i64| start.saturating_add(event.duration_ns.unwrap_or(0));
+        capture.world_size = capture.world_size.or(event.world_size);
+        capture.ranks = joined(capture.ranks, rank.map(|rank| (rank, rank)));
+        capture.steps = joined(capture.steps, event.step.map(|step| (step, step)));
+        capture.time_ns = joined(capture.time_ns, start.map(|start| (start, end(start))));
+        events.push(event)
+    }
+}
+
+/// A log with a long preamble does.
+fn shows_start(path: &Path, head: &[u8], task: &Task) -> bool {
+    let task = task.with_context(Context::new(Settings::default()));
+    let survey = (crate::log::FORMAT.survey)(&Input::excerpt(path, head, head.into()), &task);
+    survey.ok().and_then(|survey| Some(survey.captures.first()?.pid.is_some())).unwrap_or(true)
+}

@@ -1,0 +1,70 @@
+//! Finds the format of a file from as much as there is of it.
+
+use std::path::Path;
+
+use super::framing::{Units, is_binary};
+use super::rows::Rows;
+use crate::Files;
+use crate::files::format::{FORMATS, Format, Input};
+use crate::files::input::HEAD_BYTES;
+
+const MAX_HEADER_ROW: usize = 100;
+const SAMPLE_ROWS: usize = 8;
+
+/// What the start of a file shows it to be.
+pub(super) enum Shape {
+    /// A log, or nothing so far.
+    Unknown,
+    Rows(Rows),
+    /// It cannot be read line by line.
+    Whole,
+}
+
+impl Shape {
+    pub(super) fn of(path: &Path, head: &[u8], options: &Files) -> Self {
+        let sniff = |head: &[u8]| {
+            let input = Input::excerpt(path, head, head.into());
+            FORMATS.iter().find(|format| (format.sniff)(&input, head, options))
+        };
+        let is = |format: &Format, other: Format| format.name == other.name;
+        if is_binary(head) {
+            return Self::Whole;
+        }
+        let (units, mark_length) = Units::of(head);
+        let lines = &head[..units.whole_lines(head, false)];
+        let start: Vec<u8> = units.ascii(&head[mark_length..]).skip_while(u8::is_ascii_whitespace).take(64).collect();
+        let is_json = matches!(start[..], [b'{' | b'[', ..]);
+        let is_document = |format| is(format, crate::trace::FORMAT) || is(format, crate::flight_recorder::FORMAT);
+        if is_json && (sniff(head).is_some_and(is_document) || (lines.is_empty() && head.len() as u64 >= HEAD_BYTES)) {
+            return Self::Whole;
+        }
+        let first_line = start.split(|unit| matches!(unit, b'\n' | b'\r')).next().unwrap_or_default().trim_ascii();
+        let is_nested = first_line == b"{" || first_line == b"[" || first_line.starts_with(b"[{");
+        let Some(format) = sniff(if is_nested { head } else { lines }) else { return Self::Unknown };
+        let second_line = units.line_ends(lines, false).next().and_then(|end| units.ascii(&lines[end..]).next());
+        let has_objects = first_line.starts_with(b"{") || second_line == Some(b'{');
+        match first_line {
+            _ if is(format, crate::log::FORMAT) => Self::Unknown,
+            _ if is_nested => Self::Whole,
+            _ if has_objects || is(format, crate::inspector::FORMAT) => {
+                Self::Rows(Rows::new(format, lines, mark_length, false))
+            }
+            _ => header_length(lines, |head| (format.sniff)(&Input::excerpt(path, head, head.into()), head, options))
+                .map_or(Self::Unknown, |length| Self::Rows(Rows::new(format, lines, length, true))),
+        }
+    }
+}
+
+/// Where the header ends: the first row that makes a table of the last rows, which are none without it.
+///
+/// There has to be a row below it, as one line that looks like a header can be the start of a log.
+fn header_length(lines: &[u8], is_table: impl Fn(&[u8]) -> bool) -> Option<usize> {
+    let (units, mark_length) = Units::of(lines);
+    let starts: Vec<usize> = [mark_length].into_iter().chain(units.line_ends(lines, true)).collect();
+    let (mark, end) = (&lines[..mark_length], *starts.last()?);
+    let is_header = |row: &usize| {
+        let below = &lines[starts[(row + 1).max(starts.len().saturating_sub(SAMPLE_ROWS + 1))]..end];
+        is_table(&[mark, &lines[starts[*row]..starts[row + 1]], below].concat()) && !is_table(&[mark, below].concat())
+    };
+    (0..starts.len().saturating_sub(2).min(MAX_HEADER_ROW)).find(is_header).map(|row| starts[row + 1])
+}

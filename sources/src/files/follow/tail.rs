@@ -1,0 +1,153 @@
+//! Reads what is appended to one file, and sees it to its end when it is rotated.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use lagline_core::{Error, Result};
+
+use super::listing::{Listing, Stat};
+use super::mark::Mark;
+use super::output::Output;
+use super::stream::Stream;
+use crate::files::format::Input;
+use crate::files::input::read_at;
+
+pub(super) const CHUNK_BYTES: usize = 1 << 20;
+/// A file that has not been written for this long is not worth a descriptor.
+const STALE: Duration = Duration::from_secs(3600);
+
+pub(super) struct Tail {
+    pub(super) stream: Stream,
+    pub(super) mark: Mark,
+    /// Kept open, so that its last lines can be read even if it is deleted or moved away.
+    file: Option<File>,
+    /// How it was when it was last read to its end.
+    seen: Option<Stat>,
+    grown: Instant,
+}
+
+impl Tail {
+    /// Reads the first `stat.size` bytes of `file`.
+    pub(super) fn start(path: &Path, file: File, stat: Stat, stream: Stream, out: &mut Output<'_>) -> Result<Self> {
+        let mut tail = Self { stream, mark: Mark::new(path, stat.id), file: None, seen: None, grown: Instant::now() };
+        tail.read(file, stat, out)?;
+        tail.stream.pause(out)?;
+        Ok(tail)
+    }
+
+    /// Closes the file unless it is worth one of the `spare` descriptors.
+    pub(super) fn economize(&mut self, spare: &mut usize) {
+        self.file.take_if(|_| *spare == 0 || self.seen.is_some_and(|seen| seen.age() > STALE));
+        *spare -= usize::from(self.file.is_some());
+    }
+
+    /// Reads what is new. Returns whether the file has ended, so that any file at its path is another.
+    pub(super) fn poll(&mut self, listing: &Listing, out: &mut Output<'_>) -> Result<bool> {
+        let listed = listing.files.get(&self.mark.path).copied();
+        let has_ended = (listed.is_none() || listed != self.seen) && self.catch_up(listed, listing, out)?;
+        match has_ended {
+            true => self.stream.end_file(out)?,
+            false => self.stream.pause(out)?,
+        }
+        Ok(has_ended)
+    }
+
+    fn catch_up(&mut self, listed: Option<Stat>, listing: &Listing, out: &mut Output<'_>) -> Result<bool> {
+        let has_left = listed.is_none_or(|listed| listed.id != self.mark.id);
+        let is_alive = has_left && self.read_moved(listing, out)?;
+        if has_left && listed.is_none_or(|listed| listed.size == 0) {
+            // Its writer goes on with it until it opens the new one.
+            if is_alive || self.grown.elapsed() < out.pace.settled {
+                return Ok(false);
+            }
+        } else {
+            let (file, stat) = match open(&self.mark.path) {
+                Ok(opened) if listed.is_some_and(|listed| listed.id == opened.1.id) => opened,
+                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                    return out.fail(&self.mark.path, Error::io(&self.mark.path, error)).map(|()| false);
+                }
+                // It is being rotated just now.
+                _ => return Ok(false),
+            };
+            // A file that is replaced by a longer copy of itself, as by rsync, goes on.
+            if self.mark.is_in(&file) {
+                self.mark.id = stat.id;
+                return self.read(file, stat, out).map(|()| false);
+            }
+        }
+        if !is_alive {
+            self.read_copy(out)?;
+        }
+        Ok(true)
+    }
+
+    /// Reads on in the file, which has left its path. Returns whether it still has another.
+    fn read_moved(&mut self, listing: &Listing, out: &mut Output<'_>) -> Result<bool> {
+        let reopen = || File::open(listing.by_id.get(&self.mark.id?)?).ok();
+        let file = self.file.take().or_else(reopen).filter(|file| self.mark.is_in(file));
+        let Some((stat, file)) = file.and_then(|file| Some((Stat::of(&file.metadata().ok()?), file))) else {
+            return Ok(false);
+        };
+        self.read(file, stat, out)?;
+        Ok(!stat.is_deleted)
+    }
+
+    /// Reads the lines that came just before a rotation from the copy that it left beside the file.
+    fn read_copy(&mut self, out: &mut Output<'_>) -> Result<()> {
+        // Before its first event, a log can be just like another.
+        if !self.stream.has_rows() {
+            return Ok(());
+        }
+        let folder = self.mark.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let beside = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let related = beside.filter(|path| self.mark.is_related(path) && path.is_file());
+        let mut copies: Vec<Input> = related.filter_map(|path| Input::open(&path).ok()).collect();
+        // A packed copy may not be complete yet.
+        copies.sort_by_key(Input::is_packed);
+        copies.retain(|copy| copy.path().file_name() != self.mark.path.file_name());
+        for copy in copies {
+            if copy.is_packed() {
+                let Ok(mut content) = copy.content() else { continue };
+                if self.mark.is_start_of(&mut content) {
+                    let mut buffer = vec![0; CHUNK_BYTES];
+                    while let Ok(count @ 1..) = content.read(&mut buffer) {
+                        self.push(&buffer[..count], out)?;
+                    }
+                    return Ok(());
+                }
+            } else if let Some((file, stat)) = open(copy.path()).ok().filter(|(file, _)| self.mark.is_in(file)) {
+                return self.read(file, stat, out);
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, file: File, stat: Stat, out: &mut Output<'_>) -> Result<()> {
+        while self.mark.offset < stat.size && !self.stream.is_whole() {
+            let mut buffer = vec![0; (stat.size - self.mark.offset).min(CHUNK_BYTES as u64) as usize];
+            match read_at(&file, &mut buffer, self.mark.offset) {
+                // If it was truncated and written again meanwhile, these bytes are its successor's.
+                Ok(count) if count == 0 || !self.mark.is_in(&file) => return Ok(()),
+                Ok(count) => self.push(&buffer[..count], out)?,
+                Err(error) => return out.fail(&self.mark.path, Error::io(&self.mark.path, error)),
+            }
+        }
+        (self.file, self.seen) = (Some(file), Some(stat));
+        Ok(())
+    }
+
+    fn push(&mut self, bytes: &[u8], out: &mut Output<'_>) -> Result<()> {
+        out.task.check_running()?;
+        self.mark.add(bytes);
+        self.grown = Instant::now();
+        self.stream.push(bytes, out)
+    }
+}
+
+pub(super) fn open(path: &Path) -> std::io::Result<(File, Stat)> {
+    let file = File::open(path)?;
+    let stat = Stat::of(&file.metadata()?);
+    Ok((file, stat))
+}

@@ -1,0 +1,111 @@
+//! What is being done with each file under the paths.
+
+mod admit;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use lagline_core::Result;
+
+use super::listing::{Listing, Stat};
+use super::mark::Mark;
+use super::output::Output;
+use super::stream::Stream;
+use super::tail::Tail;
+use super::whole;
+
+const MAX_OPEN_FILES: usize = 64;
+/// How many rotated files are remembered, so that their copies are not read.
+const MAX_ENDED: usize = 10_000;
+/// How long a log whose file is gone waits for the next.
+const SUCCESSION: Duration = Duration::from_secs(600);
+
+pub(super) struct Watch {
+    paths: Vec<PathBuf>,
+    listing: Option<Listing>,
+    tails: BTreeMap<PathBuf, Tail>,
+    others: BTreeMap<PathBuf, Other>,
+    ended: VecDeque<Mark>,
+}
+
+/// A path that is not being read line by line.
+struct Other {
+    stat: Option<Stat>,
+    changed: Instant,
+    /// Whether there is nothing to do until it changes.
+    is_done: bool,
+    is_whole: bool,
+    /// Since when it has looked like a copy that is not complete.
+    suspected: Option<Instant>,
+    /// The log that was at this path, and goes on with the next file there.
+    stream: Option<Box<Stream>>,
+}
+
+impl Other {
+    fn new(stream: Option<Box<Stream>>, is_whole: bool) -> Self {
+        Self { stat: None, changed: Instant::now(), is_done: false, is_whole, suspected: None, stream }
+    }
+}
+
+impl Watch {
+    pub(super) fn new(paths: Vec<PathBuf>) -> Self {
+        Self { paths, listing: None, tails: BTreeMap::new(), others: BTreeMap::new(), ended: VecDeque::new() }
+    }
+
+    /// Reads all that is new, and returns how long it took to list the files.
+    pub(super) fn poll(&mut self, out: &mut Output<'_>) -> Result<Duration> {
+        let began = Instant::now();
+        let listing = Listing::new(&self.paths, self.listing.as_ref(), &out.task.context);
+        let (listing_time, mut spare) = (began.elapsed(), MAX_OPEN_FILES);
+        for (path, mut tail) in std::mem::take(&mut self.tails) {
+            let had_rows = tail.stream.has_rows();
+            if !tail.poll(&listing, out)? {
+                self.keep(path, tail, &mut spare);
+                continue;
+            }
+            self.others.insert(path, Other::new(Some(Box::new(tail.stream)), false));
+            self.ended.extend(had_rows.then_some(tail.mark));
+            self.ended.drain(..self.ended.len().saturating_sub(MAX_ENDED));
+        }
+
+        let mut settled = Vec::new();
+        for (path, stat) in &listing.files {
+            if self.tails.contains_key(path) {
+                continue;
+            }
+            let mut other = self.others.remove(path).unwrap_or_else(|| Other::new(None, false));
+            if let Some(earlier) = other.stat.replace(*stat).filter(|earlier| earlier != stat) {
+                other.is_whole &= earlier.id == stat.id && earlier.size <= stat.size;
+                (other.changed, other.is_done) = (Instant::now(), false);
+            }
+            if !other.is_done
+                && !other.is_whole
+                && stat.size > 0
+                && let Some(tail) = self.admit(path, &mut other, out)?
+            {
+                self.keep(path.clone(), tail, &mut spare);
+                continue;
+            }
+            if !other.is_done && other.is_whole && whole::has_settled(path, stat, other.changed.elapsed(), out.pace) {
+                other.is_done = true;
+                settled.push(path.as_path());
+            }
+            self.others.insert(path.clone(), other);
+        }
+        whole::read_files(&settled, out)?;
+        let may_return = |other: &Other| other.stream.is_some() && other.changed.elapsed() < SUCCESSION;
+        self.others.retain(|path, other| listing.files.contains_key(path) || may_return(other));
+        self.listing = Some(listing);
+        Ok(listing_time)
+    }
+
+    fn keep(&mut self, path: PathBuf, mut tail: Tail, spare: &mut usize) {
+        if tail.stream.is_whole() {
+            self.others.insert(path, Other::new(None, true));
+        } else {
+            tail.economize(spare);
+            self.tails.insert(path, tail);
+        }
+    }
+}
