@@ -38,6 +38,7 @@ mod repeats;
 mod result;
 mod rows;
 mod series;
+mod shapes;
 mod side;
 mod steps;
 mod table;

@@ -7,6 +7,7 @@ use super::key::Key;
 use super::ledger::Tally;
 use super::noise::{Bar, Estimate, Sample};
 use super::side::Side;
+use super::{Group, shapes};
 use crate::stats;
 
 pub(super) struct Series {
@@ -84,10 +85,13 @@ impl Pair {
         let units = series[0].units().min(series[1].units());
         let is_chance = gap * units < 3.0 * (1.0 + (calls[0].min(calls[1]) * units).sqrt());
         let tested_calls = if is_chance { [calls[0].min(calls[1]); 2] } else { calls };
-        let samples = [0, 1].map(|side| match series[side].mean() {
+        let has_shapes = ranks.is_none() && key.group() == Group::Work;
+        let by_shape = has_shapes.then(|| shapes::samples(sides, key, tested_calls)).flatten();
+        let plain = |side: usize| match series[side].mean() {
             Some(_) => Sample::new(series[side].blocks.iter().map(|it| (tested_calls[side] * it.time, it.calls))),
             None => Sample::nothing(),
-        });
+        };
+        let samples = by_shape.unwrap_or_else(|| [0, 1].map(plain));
         Self { series, calls, tested_calls, samples }
     }
 

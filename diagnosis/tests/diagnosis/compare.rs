@@ -150,6 +150,14 @@ async fn a_longer_capture_without_steps_is_not_slower() {
 }
 
 #[tokio::test]
+async fn a_kernel_with_two_sizes_shows_five_percent_without_steps() {
+    let capture =
+        |count, ns| unmarked(steps(count, &[("attention", 1, ns), ("norm", 1, 900), ("attention", 1, ns / 40)]));
+    let verdict = async |ns| row(&compare_rows(&capture(17, 8000), &capture(15, ns)).await, "attention").verdict;
+    assert_eq!([verdict(8000).await, verdict(8400).await], [Outcome::WithinNoise, Outcome::Slower]);
+}
+
+#[tokio::test]
 async fn clocks_are_not_mixed() {
     let on = |clock, ns| {
         let mut phase = event(Kind::Phase, "forward", Some(0), ns);
