@@ -16,6 +16,7 @@ const PATHS_HELP: &str = "Each a file, a folder, a quoted glob, a store, or - fo
 #[command(mut_arg("paths", |paths| {
     paths.required(true).num_args(1..).value_names(["BEFORE AFTER"]).help(PATHS_HELP)
 }))]
+#[command(mut_arg("follow", |follow| follow.hide(true)))]
 #[command(override_usage = "lagline compare [OPTIONS] <BEFORE> <AFTER>")]
 pub(super) struct Compare {
     #[command(flatten)]
@@ -41,6 +42,9 @@ impl Compare {
         })?;
         if before == after && before == Path::new("-") {
             return Err(Error::config("only one of BEFORE and AFTER can be standard input"));
+        }
+        if self.inputs.files().follow {
+            return Err(Error::config("compare reads each side to its end, so it cannot --follow"));
         }
         let before = self.read(app, before).await?;
         let after = self.read(app, after).await?;

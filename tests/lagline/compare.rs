@@ -80,6 +80,7 @@ fn what_cannot_be_compared_is_explained() {
     assert!(folder.run(&["compare", "traces", "steps.csv"]).success().starts_with("NOTHING IN COMMON"));
     folder.run(&["compare", "traces"]).assert_refused(&["two paths", "not 1"]);
     folder.run(&["compare", "traces", "traces", "traces"]).assert_refused(&["not 3", "glob"]);
+    folder.run(&["compare", "traces", "traces", "--follow"]).assert_refused(&["cannot --follow"]);
     folder.run(&["compare", "-", "-"]).assert_refused(&["standard input"]);
     folder.run(&["compare", "traces", "absent.json"]).assert_refused(&["absent.json"]);
 }
