@@ -12,6 +12,7 @@ use lagline_core::{
 use serde::Deserialize;
 
 use crate::activity::Activity;
+use crate::hang::Scenes;
 use crate::hosts::Hosts;
 use crate::job::Loader;
 use crate::report::Report;
@@ -100,6 +101,7 @@ impl OperatorFactory for Diagnose {
         let plan = OperatorPlan::new(self.table.schema(), move || Diagnosing {
             activity: activity.as_ref().map(OperatorPlan::instance),
             loader: Loader::default(),
+            scenes: Scenes::default(),
             hosts: hosts.clone(),
             options: self.clone(),
         });
@@ -112,6 +114,7 @@ struct Diagnosing {
     /// Present where the input is events.
     activity: Option<Box<dyn Operator>>,
     loader: Loader,
+    scenes: Scenes,
     hosts: Arc<Hosts>,
     options: Diagnose,
 }
@@ -121,14 +124,24 @@ impl Diagnosing {
         let mut out = Output::default();
         self.activity.as_deref_mut().map_or(Ok(()), |activity| call(activity, &mut out))?;
         out.take_messages().iter().try_for_each(|message| match message {
-            Message::Batch(batch) => self.loader.push(batch),
+            Message::Batch(batch) => self.load(batch),
             _ => Ok(()),
         })
     }
 
+    fn load(&mut self, activity: &RecordBatch) -> Result<()> {
+        self.scenes.push(activity)?;
+        self.loader.push(activity)
+    }
+
     fn emit(&mut self, job: &str, out: &mut Output) -> Result<()> {
+        let scene = self.scenes.take(job);
         if let Some(job) = self.loader.take(job, &self.hosts)? {
-            self.options.table.batches(&job, self.options.min_cost)?.into_iter().for_each(|batch| out.batch(batch));
+            self.options
+                .table
+                .batches(&job, &scene, self.options.min_cost)?
+                .into_iter()
+                .for_each(|batch| out.batch(batch));
         }
         Ok(())
     }
@@ -138,7 +151,7 @@ impl Operator for Diagnosing {
     fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
         match self.activity {
             Some(_) => self.through_activity(|activity, out| activity.push(batch, out)),
-            None => self.loader.push(&batch),
+            None => self.load(&batch),
         }
     }
 

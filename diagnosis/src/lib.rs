@@ -7,6 +7,8 @@
 //! 3. `detect` looks for ranks that differ from their peers, and steps that differ from their neighbours.
 //! 4. `replay` plays the job again without each fault, which gives its cost.
 //! 5. `describe` puts the result into words.
+//!
+//! Beside them, `hang` looks at the operations that never finished.
 
 mod activity;
 pub mod compare;
@@ -14,6 +16,7 @@ mod describe;
 mod detect;
 mod diagnose;
 mod examination;
+mod hang;
 mod hosts;
 mod job;
 mod names;

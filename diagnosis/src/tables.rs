@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::describe;
 use crate::examination::examine;
+use crate::hang::{self, Scene, WaitRow};
 use crate::job::{Basis, Job};
 use crate::report::{Finding, JobSummary, Note};
 use crate::table::{Row, Text, table};
@@ -21,6 +22,7 @@ pub(crate) enum Table {
     Collectives,
     StepProfiles,
     Signals,
+    Waits,
     #[default]
     Findings,
     Notes,
@@ -29,8 +31,8 @@ pub(crate) enum Table {
 }
 
 impl Table {
-    pub(crate) const NAMES: [&str; 8] =
-        ["ranks", "collectives", "step_profiles", "signals", "findings", "notes", "jobs", "reports"];
+    pub(crate) const NAMES: [&str; 9] =
+        ["ranks", "collectives", "step_profiles", "signals", "waits", "findings", "notes", "jobs", "reports"];
 
     pub(crate) fn schema(self) -> SchemaRef {
         match self {
@@ -38,6 +40,7 @@ impl Table {
             Self::Collectives => CollectiveRow::schema(),
             Self::StepProfiles => ProfileRow::schema(),
             Self::Signals => SignalRow::schema(),
+            Self::Waits => WaitRow::schema(),
             Self::Findings => FindingRow::schema(),
             Self::Notes => NoteRow::schema(),
             Self::Jobs => JobRow::schema(),
@@ -45,13 +48,14 @@ impl Table {
         }
     }
 
-    pub(crate) fn batches(self, job: &Job, least_cost: f64) -> Result<Vec<RecordBatch>> {
-        let report = || describe::report(job, &examine(job, least_cost));
+    pub(crate) fn batches(self, job: &Job, scene: &Scene, least_cost: f64) -> Result<Vec<RecordBatch>> {
+        let report = || hang::amend(describe::report(job, &examine(job, least_cost)), job, scene);
         match self {
             Self::Ranks => batches(ranks(job)),
             Self::Collectives => batches(collectives(job)),
             Self::StepProfiles => batches(profiles(job)),
             Self::Signals => batches(signals(job, least_cost)),
+            Self::Waits => batches(hang::rows(job, scene).into_iter()),
             Self::Findings => batches(report().findings.into_iter().map(FindingRow::from)),
             Self::Notes => batches(report().notes.into_iter().map(NoteRow::from)),
             Self::Jobs => batches(report().jobs.into_iter().map(JobRow::from)),

@@ -1,1 +1,77 @@
-//! To be written.
+//! From Flight Recorder dumps to the `hang` finding.
+
+use lagline_testing::{needs_shared, shared};
+use serde_json::{Value, json};
+
+use crate::command::Folder;
+
+fn report(folder: &Folder, path: &str) -> Value {
+    serde_json::from_str(&folder.run(&["diagnose", path, "--format", "json"]).success()).unwrap()
+}
+
+/// The dumps of four ranks, of which 1 and 2 stopped, and so are the same byte for byte.
+fn write_hang(folder: &Folder) {
+    for rank in 0..4 {
+        let has_stopped = rank == 1 || rank == 2;
+        let status =
+            json!({"last_enqueued_collective": if has_stopped { "6" } else { "7" }, "last_completed_collective": "6"});
+        let mut dump =
+            json!({"pg_config": {"0": {"desc": "default_pg", "ranks": "[0, 1, 2, 3]"}}, "pg_status": {"0": status}});
+        if !has_stopped {
+            dump["entries"] = json!([{"pg_id": 0, "process_group": ["0", "default_pg"], "collective_seq_id": 7,
+                                      "profiling_name": "nccl:all_reduce", "state": "scheduled"}]);
+        }
+        folder.write(&format!("dumps/trace_{rank}.json"), dump.to_string());
+    }
+}
+
+#[test]
+fn a_store_and_a_table_of_the_events_give_the_same_report_as_the_dumps() {
+    let folder = Folder::new();
+    write_hang(&folder);
+    let expected = report(&folder, "dumps");
+    assert_eq!(expected["findings"][0]["ranks"], json!([1, 2]));
+    for _ in 0..2 {
+        folder.run(&["ingest", "dumps", "--store", "store"]).success();
+    }
+    assert_eq!(report(&folder, "store"), expected);
+    folder.write("events.csv", folder.run(&["sql", "SELECT * FROM events", "dumps", "--format", "csv"]).success());
+    assert_eq!(report(&folder, "events.csv"), expected);
+}
+
+#[test]
+fn the_finding_has_hosts_and_a_query_that_shows_who_waits_for_whom() {
+    let folder = Folder::new();
+    write_hang(&folder);
+    folder.write("hosts", "a slots=2\nb slots=2\n");
+    let text = folder.run(&["diagnose", "dumps", "--hosts", "hosts"]).success();
+    assert!(text.contains("ranks 1 and 2 (a, b) never arrived at `nccl:all_reduce` #7"), "{text}");
+    let rows = folder.rows(report(&folder, "dumps")["findings"][0]["sql"].as_str().unwrap(), &["dumps"]);
+    assert_eq!((&rows[0]["role"], &rows[0]["waits_for"]), (&json!("waiting"), &json!([1, 2])));
+    assert_eq!((&rows[1]["role"], &rows[1]["state"]), (&json!("culprit"), &json!("never enqueued")));
+}
+
+needs_shared! {
+    #[test]
+    fn the_real_hang_is_ranks_9_and_14_even_if_other_dumps_are_cut_or_lost() {
+        let folder = Folder::new();
+        let dump = |rank: usize| std::fs::read(shared(&format!("data/flight-recorder/_dump_{rank}"))).unwrap();
+        let culprits = || {
+            let report = report(&folder, "dumps");
+            let [finding] = &report["findings"].as_array().unwrap()[..] else { panic!("{report}") };
+            assert_eq!((&report["verdict"], &finding["cause"]), (&json!("problem"), &json!("hang")));
+            finding["ranks"].clone()
+        };
+        (0..16).for_each(|rank| folder.write(&format!("dumps/_dump_{rank}"), dump(rank)));
+        assert_eq!(culprits(), json!([9, 14]));
+
+        for (rank, length) in [(8, 1600), (10, 300), (3, 1200), (12, 0)] {
+            folder.write(&format!("dumps/_dump_{rank}"), &dump(rank)[..length]);
+        }
+        assert_eq!(culprits(), json!([9, 14]));
+
+        (0..16).for_each(|rank| folder.write(&format!("dumps/_dump_{rank}"), dump(rank)));
+        [9, 14].iter().for_each(|rank| std::fs::remove_file(folder.path(&format!("dumps/_dump_{rank}"))).unwrap());
+        assert_eq!(culprits(), json!([9, 14]));
+    }
+}

@@ -18,10 +18,11 @@ use serde::Deserialize;
 
 use self::row::ActivityRow;
 use self::span::{Exchange, NONE, RankEvents, Span};
+use crate::hang::Operation;
 use crate::names::{IntegerColumn, Name, NameColumn, Names};
 use crate::table::Row;
 
-const TEXTS: [&str; 6] = ["job", "host", "kind", "name", "clock", "comm"];
+const TEXTS: [&str; 7] = ["job", "host", "kind", "name", "clock", "comm", "state"];
 const INTEGERS: [&str; 13] = [
     "rank",
     "world_size",
@@ -80,10 +81,12 @@ impl Collector {
         keys.sort_by_cached_key(|(job, rank)| (self.names.shared(*job), *rank));
         let mut rows = Vec::new();
         for key in keys {
-            let Some(events) = self.ranks.remove(&key) else { continue };
+            let Some(mut events) = self.ranks.remove(&key) else { continue };
             self.held -= events.steps.len() + events.spans.len() + events.exchanges.len();
             let identity = ActivityRow { job: self.names.shared(key.0), rank: key.1, ..ActivityRow::default() };
+            let progress = std::mem::take(&mut events.progress);
             digest::digest(events, &identity, &self.names, &mut rows);
+            progress.write(&identity, &self.names, &mut rows);
             if rows.len() >= BATCH_ROWS {
                 out.batch(ActivityRow::batch(&rows)?);
                 rows.clear();
@@ -100,8 +103,9 @@ impl Collector {
 
 impl Operator for Collector {
     fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
-        let [job, host, kind, name, clock, comm] = TEXTS.map(|column| NameColumn::new(&batch, column));
+        let [job, host, kind, name, clock, comm, state] = TEXTS.map(|column| NameColumn::new(&batch, column));
         let [mut job, mut host, mut kind, mut name, mut clock, mut comm] = [job?, host?, kind?, name?, clock?, comm?];
+        let mut state = state?;
         let integers = INTEGERS.iter().map(|column| IntegerColumn::new(&batch, column)).collect::<Result<Vec<_>>>()?;
         let [rank, world_size, device, stage, stream, step, microbatch, start, duration, launch, seq, peer, bytes] =
             std::array::from_fn(|index| &integers[index]);
@@ -124,6 +128,19 @@ impl Operator for Collector {
                 };
                 let Some(kind_name) = kind.get(row, names) else { continue };
                 let Some(&(_, kind)) = kinds.iter().find(|(name, _)| *name == kind_name) else { continue };
+                if matches!(kind, Kind::Member | Kind::Collective | Kind::P2p) {
+                    events.progress.add(Operation {
+                        kind,
+                        name: name.get(row, names).unwrap_or(kind_name),
+                        comm: comm.get(row, names),
+                        seq: seq.get(row),
+                        peer: peer.get(row),
+                        bytes: bytes.get(row),
+                        state: state.get(row, names),
+                        launch: launch.get(row),
+                        start: start.get(row),
+                    });
+                }
                 let Some(duration) = duration.get(row).filter(|ns| (0..MAX_DURATION_NS).contains(ns)) else { continue };
                 let clock = clock.get(row, names);
                 let span = Span {

@@ -2,6 +2,7 @@
 
 use lagline_core::events::{Clock, Kind};
 
+use crate::hang::Record;
 use crate::names::Name;
 
 /// Stands for a missing number, since an `Option` would double the size of a [`Span`].
@@ -60,6 +61,7 @@ pub(super) struct RankEvents {
     /// Kernels, copies, phases and host functions.
     pub(super) spans: Vec<Span>,
     pub(super) exchanges: Vec<Exchange>,
+    pub(super) progress: Record,
 }
 
 impl RankEvents {

@@ -70,7 +70,7 @@ spelled! {
         StageImbalance = "stage_imbalance",
         /// Ranks or microbatches get unequal work.
         DataImbalance = "data_imbalance",
-        /// A rank never arrived at a collective.
+        /// The job has stopped, as when a rank never arrives at a collective.
         Hang = "hang",
         /// The data shows when, or who, but not why.
         Slowdown = "slowdown",

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use lagline_core::printable;
 
-use super::{Finding, JobSummary, Report, Verdict};
+use super::{Cause, Finding, JobSummary, Report, Verdict};
 use crate::describe::words::{counted, duration, percent};
 
 const LABEL_WIDTH: usize = 7;
@@ -27,6 +27,7 @@ impl Report {
         let findings: Vec<&Finding> = self.findings.iter().filter(|finding| finding.job == job.job).collect();
         match job.verdict {
             Verdict::Problem => writeln!(f, "PROBLEM: {}", counted(findings.len(), "finding"))?,
+            Verdict::Healthy if job.steps == 0 => writeln!(f, "HEALTHY: no hang")?,
             Verdict::Healthy => writeln!(f, "HEALTHY: no straggler")?,
             Verdict::Inconclusive => {
                 writeln!(f, "INCONCLUSIVE: no straggler found, but too little was recorded to rule one out")?
@@ -69,7 +70,11 @@ fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
     field(f, "Who", [&finding.summary])?;
     field(f, "Why", &finding.evidence)?;
     field(f, "Not", &finding.ruled_out)?;
-    field(f, "Cost", [&format!("{} of the job's time (cause: {})", percent(finding.cost), finding.cause.as_str())])?;
+    let cost = match finding.cause {
+        Cause::Hang => "all of the job's time from then on".into(),
+        _ => format!("{} of the job's time", percent(finding.cost)),
+    };
+    field(f, "Cost", [&format!("{cost} (cause: {})", finding.cause.as_str())])?;
     field(f, "Next", [&finding.advice])?;
     // On one line, so that it can be copied.
     writeln!(f, "{:LABEL_WIDTH$}{}", "SQL", printable(&finding.sql))

@@ -10,6 +10,7 @@ use super::emitter::{Emitter, Outlet};
 use super::format::{Survey, Task};
 use super::identity::Resume;
 use super::{jobs, order};
+use crate::flight_recorder;
 use crate::store::Stores;
 
 type Ranks = Option<(i64, i64)>;
@@ -89,7 +90,11 @@ impl Run<'_> {
         files.iter().for_each(|file| *heads.entry(file.head_hash).or_default() += 1);
         let records = self.task.cores.map(&files, |file| {
             let needs_identity = self.resume.is_some() || !self.known.stored.is_empty() || heads[&file.head_hash] > 1;
-            needs_identity.then(|| self.known.identify(&file.input, self.task)).transpose()
+            let mut record = needs_identity.then(|| self.known.identify(&file.input, self.task)).transpose()?;
+            if let Some((record, rank)) = record.as_mut().zip(flight_recorder::rank_of(file.format, &file.input)) {
+                record.hash = format!("{}-{rank}", record.hash);
+            }
+            Ok(record)
         });
         let in_stores: HashSet<&String> =
             read.iter().flat_map(|input| input.replaces.iter().chain([&input.hash])).collect();

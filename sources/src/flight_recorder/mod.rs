@@ -1,11 +1,123 @@
-//! To be written: a Flight Recorder dump.
+//! PyTorch Flight Recorder dumps: the last collectives of one rank, as a [pickle] or as [JSON](json).
+//!
+//! Both are decoded into a [`Tree`](tree::Tree), from which the [dump](dump) is picked and [emitted](emit).
 
-use lagline_core::Error;
+mod dump;
+mod emit;
+mod entry;
+mod json;
+mod pickle;
+mod progress;
+mod tree;
 
-use crate::files::format::Format;
+use std::io::{ErrorKind, Read};
+use std::path::Path;
 
-pub(crate) const FORMAT: Format = Format {
-    name: "a Flight Recorder dump",
-    sniff: |_, _, _| false,
-    survey: |input, _| Err(Error::input(input.path(), "")),
-};
+use lagline_core::{Capture, Error, Notice, NoticeKind, Result};
+use memchr::memmem;
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::dump::Dump;
+use self::tree::{Flaw, Tree};
+use crate::files::format::{Emitter, Format, Input, Survey, Task};
+
+pub(crate) const FORMAT: Format = Format { name: "a Flight Recorder dump", sniff, survey };
+
+/// A full buffer of the default size takes about 1 MB.
+const MAX_BYTES: u64 = 128 << 20;
+const MAX_RANK: i64 = 1 << 24;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// The rank of a dump. Only its name tells, so two equal files can be two inputs.
+pub(crate) fn rank_of(format: &Format, input: &Input) -> Option<i64> {
+    rank_in_name(input.path()).filter(|_| format.name == FORMAT.name)
+}
+
+/// The number at the end of the name, before any extensions.
+fn rank_in_name(path: &Path) -> Option<i64> {
+    let name = path.file_name()?.to_string_lossy();
+    let mut stem = &*name;
+    while let Some((rest, extension)) = stem.rsplit_once('.')
+        && extension.bytes().all(|byte| byte.is_ascii_alphabetic())
+    {
+        stem = rest;
+    }
+    let before = stem.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    stem[before.len()..].parse().ok().filter(|rank| *rank < MAX_RANK)
+}
+
+fn sniff(_: &Input, head: &[u8], _: &crate::Files) -> bool {
+    let has = |text: &str| memmem::find(head, text.as_bytes()).is_some();
+    // The first byte of a key's value. A profiler trace has a `pg_config` too, but that is a list.
+    let opens = |key: &str, with: u8| {
+        let key = format!("\"{key}\"");
+        let value = |at: usize| head[at + key.len()..].trim_ascii_start().strip_prefix(b":");
+        memmem::find_iter(head, &key).filter_map(value).any(|value| value.trim_ascii_start().first() == Some(&with))
+    };
+    match head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).trim_ascii_start() {
+        [0x80, 2..=5, ..] => {
+            ["pg_config", "pg_status", "profiling_name", "collective_seq_id"].into_iter().any(has)
+                || (has("entries") && has("frames"))
+        }
+        [b'{', ..] if !has("\"traceEvents\"") => {
+            ["pg_config", "pg_status", "nccl_comm_state"].into_iter().any(|key| opens(key, b'{'))
+                || (opens("entries", b'[') && (has("\"collective_seq_id\"") || has("\"profiling_name\"")))
+        }
+        _ => false,
+    }
+}
+
+fn survey(input: &Input, _: &Task) -> Result<Survey> {
+    let cause = "a Flight Recorder dump holds no rank, and this name does not end in one; name it like `trace_3`";
+    let rank = rank_in_name(input.path()).ok_or_else(|| Error::input(input.path(), cause))?;
+    let folder = std::path::absolute(input.path()).ok().and_then(|path| Some(path.parent()?.to_owned()));
+    let folder = (xxh3_64(folder.unwrap_or_default().as_os_str().as_encoded_bytes()) >> 12) as i64;
+
+    // Times cannot say which dumps belong together: a rank that stopped has old entries, or none. Untimed captures
+    // prefer the job with the same steps, and ranks of different processes clash, so the folder stands in for both.
+    let mut capture = Capture::default();
+    (capture.ranks, capture.pid, capture.steps) = (Some((rank, rank)), Some(folder), Some((folder, folder)));
+    Ok(Survey::new(vec![capture], move |input, task, out| read(input, rank, task, out)))
+}
+
+fn read(input: &Input, rank: i64, task: &Task, out: &mut Emitter<'_>) -> Result<()> {
+    let path = input.path();
+    let mut bytes = Vec::new();
+    let packing_error = match input.content()?.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
+        Err(error) if error.raw_os_error().is_some() || error.kind() == ErrorKind::FileTooLarge => {
+            return Err(Error::io(path, error));
+        }
+        outcome => outcome.err(),
+    };
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Error::input(path, format!("a dump may have at most {} MiB", MAX_BYTES >> 20)));
+    }
+    let mut tree = Tree::default();
+    let (root, stop) = match bytes.first() {
+        Some(0x80) => pickle::decode(&bytes, &mut tree),
+        _ => json::decode(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes), &mut tree),
+    };
+    drop(bytes);
+    let report = |notice: Notice| task.context.report(notice.in_file(path));
+    let is_cut = stop.is_some();
+    match (stop, packing_error) {
+        (Some((place, Flaw::Refused(cause))), _) => return Err(Error::input_at(path, place, cause)),
+        (Some((place, Flaw::Broken(cause))), _) => {
+            report(Notice::new(NoticeKind::Repaired, format!("{cause}; what is whole before it was read")).at(place));
+        }
+        (None, Some(error)) => report(Notice::new(NoticeKind::Repaired, format!("the packing is damaged: {error}"))),
+        (None, None) => {}
+    }
+    let dump = Dump::new(tree.value(root), rank, is_cut);
+    if tree.is_exhausted() {
+        return Err(Error::input(path, "its shared references expand to far more than a dump holds"));
+    }
+    if dump.unreadable > 0 && !is_cut {
+        report(Notice::new(NoticeKind::Dropped, "an entry or group that lacks its fields").times(dump.unreadable));
+    }
+    if dump.is_of_another_rank {
+        let cause = format!("its name says rank {rank}, which is not in its own groups; name it by its global rank");
+        return Err(Error::input(path, cause));
+    }
+    emit::emit(&dump, rank, task, out)
+}

@@ -1,0 +1,187 @@
+//! A hang in words.
+
+use std::collections::BTreeSet;
+
+use super::Case;
+use super::root::{self, Reason};
+use super::scene::Op;
+use super::waits::Wait;
+use crate::describe::words::{counted, listed, numbered, quoted, short_name};
+use crate::report::{Cause, Finding, Pattern};
+
+const MOST_WAITS_TOLD: usize = 3;
+
+/// The ranks, and the form of a verb that goes with them.
+pub(super) fn subject(ranks: &[i64], one: &str, many: &str) -> String {
+    format!("{} {}", numbered("rank", ranks), if ranks.len() == 1 { one } else { many })
+}
+
+impl Case<'_> {
+    /// The ranks that the finding names.
+    pub(super) fn culprits(&self) -> &[i64] {
+        if self.root.is_hang && self.root.reason != Reason::Unknown { &self.root.ranks } else { &[] }
+    }
+
+    pub(super) fn telling(&self) -> impl Iterator<Item = &Wait<'_>> {
+        self.root.waits.iter().map(|index| &self.waits.all[*index])
+    }
+
+    pub(super) fn finding(&self) -> Option<Finding> {
+        let (job, ranks) = (self.job, self.culprits());
+        let first = self.telling().next().filter(|_| self.root.is_hang)?;
+        let places: Vec<usize> = ranks.iter().filter_map(|rank| job.rank_numbered(*rank)).collect();
+        let are_placed = !ranks.is_empty() && places.len() == ranks.len();
+        let who = if are_placed { job.ranks_with_places(&places) } else { numbered("rank", &self.root.ranks) };
+        Some(Finding {
+            job: job.name.clone(),
+            cause: Cause::Hang,
+            ranks: ranks.to_vec(),
+            hosts: job.hosts_of(&places),
+            devices: if are_placed { job.devices_of(&places) } else { Vec::new() },
+            first_step: None,
+            last_step: None,
+            steps: Vec::new(),
+            pattern: Pattern::Onset,
+            names: vec![first.op().name.to_string()],
+            ratio: 1.0,
+            cost: 1.0,
+            summary: self.summary(&who, first),
+            evidence: self.evidence(first),
+            ruled_out: self.ruled_out(),
+            sql: format!(
+                "SELECT rank, role, name, comm, seq, state, waits_for FROM waits WHERE job = {} ORDER BY rank",
+                quoted(&job.name)
+            ),
+            advice: self.advice().into(),
+        })
+    }
+
+    fn group(&self, op: &Op) -> String {
+        let description = self.scene.groups.get(&op.comm).and_then(|group| group.description());
+        description.map_or(format!("group {}", op.comm), |description| format!("group {} ({description})", op.comm))
+    }
+
+    pub(super) fn operation(&self, op: &Op) -> String {
+        let number = if op.is_p2p { String::new() } else { format!(" #{}", op.seq) };
+        format!("{}{number} of {}", short_name(&op.name), self.group(op))
+    }
+
+    fn summary(&self, who: &str, first: &Wait<'_>) -> String {
+        let (op, named) = (first.op(), self.root.ranks.len());
+        let operation = self.operation(op);
+        let is_one_place = || self.root.ranks.iter().all(|rank| first.absent.binary_search(rank).is_ok());
+        let others = if is_one_place() { "" } else { " or at the others below" };
+        let what = match self.root.reason {
+            Reason::Absent => format!("{who} never arrived at {operation}{others}"),
+            Reason::Mismatch if named == 0 => {
+                format!("the ranks disagree on collective #{} of {}", op.seq, self.group(op))
+            }
+            Reason::Mismatch => format!("{who} made a different call at collective #{} of {}", op.seq, self.group(op)),
+            Reason::Unrecorded if named == 1 => format!("the suspect is {who}, which left no dump"),
+            Reason::Unrecorded => format!("the suspects are {who}, which left no dumps"),
+            Reason::NotStarted => format!("{who} enqueued {operation}, but the GPU never began it"),
+            Reason::LeftBehind => format!("{who} never finished {operation}, though the other members did"),
+            Reason::Cycle => format!("a deadlock, in which {who} and the ranks waited for are in different operations"),
+            Reason::Unknown => {
+                format!("no rank can be named, as the waiting leads to {who}, of which too little is known")
+            }
+            _ => format!("no rank can be named, as all members are in {operation} and it does not finish"),
+        };
+        format!("the job hangs: {what}")
+    }
+
+    fn evidence(&self, first: &Wait<'_>) -> Vec<String> {
+        let mut evidence = Vec::new();
+        if self.root.reason == Reason::Mismatch {
+            evidence.extend(root::calls(first).iter().take(MOST_WAITS_TOLD).map(|(op, ranks)| {
+                let size = op.bytes.map_or(String::new(), |bytes| format!(" with {bytes} bytes"));
+                format!("{} called {}{size}", numbered("rank", ranks), short_name(&op.name))
+            }));
+        } else {
+            // What is only queued behind another wait says little, unless it is the only sign of some rank.
+            let mut untold: BTreeSet<i64> = self.root.ranks.iter().copied().collect();
+            let adds = |wait: &&Wait<'_>| {
+                let before = untold.len();
+                wait.lacks().for_each(|rank| _ = untold.remove(&rank));
+                self.root.reason != Reason::Absent || untold.len() < before
+            };
+            let told: Vec<String> =
+                self.telling().filter(adds).take(MOST_WAITS_TOLD).map(|wait| self.tell(wait)).collect();
+            let more = self.root.waits.len() - told.len();
+            evidence.extend(told);
+            evidence.extend((more > 0).then(|| format!("the same goes for {}", counted(more, "more operation"))));
+        }
+        if self.root.reason == Reason::Absent {
+            let idle = subject(&self.root.ranks, "has", "have");
+            let last = first.absent.iter().filter(|rank| !first.op().is_p2p && self.scene.is_idle(**rank));
+            let seats = self.scene.groups.get(&first.op().comm).map(|group| &group.seats);
+            let last = last.filter_map(|rank| seats?.get(rank)?.counter).max();
+            let since = last.map_or(String::new(), |seq| format!(", and got no further than #{seq} there"));
+            evidence.push(format!("{idle} nothing unfinished in any group{since}: the stop is outside communication"));
+        }
+        let timed_out = self.scene.unfinished().filter(|op| op.is("timed out")).count();
+        evidence.extend((timed_out > 0).then(|| format!("{} timed out", counted(timed_out, "operation"))));
+        evidence
+    }
+
+    pub(super) fn tell(&self, wait: &Wait<'_>) -> String {
+        let finished: Vec<i64> = wait.finished.iter().map(|(rank, _)| *rank).collect();
+        let started: Vec<i64> = wait.waiters.iter().filter(|(_, op)| op.is("started")).map(|(rank, _)| *rank).collect();
+        let parts = [
+            (&wait.absent, "never enqueued it", "never enqueued it"),
+            (&wait.ahead, "has no record of it", "have no record of it"),
+            (&wait.queued, "has it queued behind another operation", "have it queued behind another operation"),
+            (&wait.unknown, "has no dump that shows it", "have no dump that shows it"),
+            (&finished, "finished it", "finished it"),
+            (&started, "began it", "began it"),
+        ];
+        let parts = parts.into_iter().filter(|(ranks, ..)| !ranks.is_empty());
+        let rest = listed(parts.map(|(ranks, one, many)| subject(ranks, one, many)));
+        let waiting = format!("{} in {}", subject(&wait.waiting(), "waits", "wait"), self.operation(wait.op()));
+        if rest.is_empty() { waiting } else { format!("{waiting}; {rest}") }
+    }
+
+    fn ruled_out(&self) -> Vec<String> {
+        let mut involved: BTreeSet<i64> = self.culprits().iter().copied().collect();
+        if involved.is_empty() || self.root.reason == Reason::Cycle {
+            involved.extend(self.telling().flat_map(Wait::waiting).chain(self.root.ranks.iter().copied()));
+        }
+        let victims: Vec<i64> = self.waits.of_rank.keys().copied().filter(|rank| !involved.contains(rank)).collect();
+        let waiting = subject(&victims, "only waits", "only wait");
+        let text = format!("{waiting}, directly or through other ranks; a timeout there is a symptom");
+        if victims.is_empty() { Vec::new() } else { vec![text] }
+    }
+
+    fn advice(&self) -> &'static str {
+        match self.root.reason {
+            Reason::Absent => {
+                "The dumps do not say why. Read the last lines that the named ranks logged, and `dmesg` on their machines \
+                 for Xid errors; if they still run, `py-spy dump --pid PID` shows where. A branch that only some ranks \
+                 take, an exception or a stuck data loader are common. Drain a machine only if it has errors or does it again."
+            }
+            Reason::Mismatch => {
+                "This is a fault in the program, so draining a machine will not help. All members have to call the same \
+                 collectives in the same order, with the same sizes and types. Look for a branch or a shape that depends \
+                 on the rank or its data; `TORCH_DISTRIBUTED_DEBUG=DETAIL` checks each call."
+            }
+            Reason::Cycle => {
+                "This is a fault in the program, so draining a machine will not help. Ranks that share groups have to use \
+                 them in the same order, and each send needs its receive. Look for a branch that depends on the rank."
+            }
+            Reason::Unrecorded => {
+                "A rank that leaves no dump has often crashed or been killed, or lost its machine. Read the last lines of \
+                 its log, and `dmesg` for Xid errors and the OOM killer. If a dump was only not copied, add it and run again."
+            }
+            Reason::Unknown => "Get whole dumps of those ranks, and run again.",
+            Reason::NotStarted | Reason::LeftBehind => {
+                "Suspect the GPU of the named ranks, a kernel on it that never ends, or their network adapter. Check \
+                 `dmesg` for Xid errors and `nvidia-smi`, and drain the machine if it shows any."
+            }
+            _ => {
+                "Suspect the network between the members, or a GPU that died. Check `dmesg` for Xid errors on their \
+                 machines, and their logs with `NCCL_DEBUG=WARN`. With `TORCH_NCCL_ENABLE_TIMING=1`, the next dumps \
+                 show whose GPU never began the operation."
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Jobs that have stopped: who never arrived, at which collective, and who only waits.
+//!
+//! 1. `record` keeps each rank's groups, unfinished operations and last finished ones, as rows of `activity`.
+//! 2. `scene` gathers those rows into jobs.
+//! 3. `waits` finds whom each unfinished operation lacks.
+//! 4. `root` follows the waiting to its end.
+//! 5. `finding` and `summary` put that into words, and `table` into rows.
+
+mod finding;
+mod record;
+mod root;
+mod scene;
+mod summary;
+mod table;
+mod waits;
+
+pub(crate) use self::record::{Operation, Record};
+pub(crate) use self::scene::{Scene, Scenes};
+pub(crate) use self::table::WaitRow;
+
+use self::root::Root;
+use self::waits::Waits;
+use crate::job::Job;
+use crate::report::Report;
+
+/// A job's unfinished operations, and what they come to.
+struct Case<'a> {
+    job: &'a Job<'a>,
+    scene: &'a Scene,
+    waits: Waits<'a>,
+    root: Root,
+}
+
+impl<'a> Case<'a> {
+    /// Nothing, unless the job's events say who is in which group or what is unfinished.
+    fn new(job: &'a Job<'a>, scene: &'a Scene) -> Option<Self> {
+        scene.shows_progress().then(|| {
+            let waits = Waits::new(scene);
+            Self { job, scene, root: root::find(scene, &waits), waits }
+        })
+    }
+}
+
+/// Adds what `scene` shows to the report on the same job.
+pub(crate) fn amend(mut report: Report, job: &Job, scene: &Scene) -> Report {
+    let Some(case) = Case::new(job, scene) else { return report };
+    let finding = case.finding();
+    for summary in &mut report.jobs {
+        case.amend(summary, finding.is_some());
+        report.verdict = summary.verdict;
+    }
+    report.findings.splice(..0, finding);
+    report
+}
+
+/// The `waits` table.
+pub(crate) fn rows(job: &Job, scene: &Scene) -> Vec<WaitRow> {
+    Case::new(job, scene).map_or(Vec::new(), |case| case.rows())
+}

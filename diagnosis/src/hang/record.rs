@@ -1,0 +1,92 @@
+//! What a rank's events say of its progress, as rows of the `activity` table.
+
+use std::cmp::Reverse;
+
+use lagline_core::events::Kind;
+
+use crate::activity::row::ActivityRow;
+use crate::names::{Name, Names};
+
+/// The `part` of these rows. They have no step, and the rest of the diagnosis passes over them.
+pub(super) const MEMBER: &str = "member";
+pub(super) const FINISHED: &str = "finished";
+pub(super) const UNFINISHED: &str = "unfinished";
+pub(super) const UNFINISHED_P2P: &str = "unfinished_p2p";
+
+/// How many finished collectives of a group are kept, to compare with those in which other members wait.
+const FINISHED_KEPT: usize = 4;
+
+/// A `member`, `collective` or `p2p` event.
+#[derive(Clone, Copy)]
+pub(crate) struct Operation {
+    pub(crate) kind: Kind,
+    pub(crate) name: Name,
+    pub(crate) comm: Option<Name>,
+    pub(crate) seq: Option<i64>,
+    pub(crate) peer: Option<i64>,
+    pub(crate) bytes: Option<i64>,
+    pub(crate) state: Option<Name>,
+    pub(crate) launch: Option<i64>,
+    pub(crate) start: Option<i64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Record {
+    members: Vec<Operation>,
+    unfinished: Vec<Operation>,
+    /// By group, the latest first.
+    finished: foldhash::HashMap<Name, Vec<Operation>>,
+    /// When the last operation that finished was enqueued, and the last moment of any.
+    last_finished: Option<i64>,
+    last_moment: Option<i64>,
+}
+
+impl Record {
+    pub(crate) fn add(&mut self, operation: Operation) {
+        self.last_moment = self.last_moment.max(operation.launch).max(operation.start);
+        match (operation.kind, operation.state, operation.comm) {
+            (Kind::Member, ..) => self.members.push(operation),
+            (_, _, None) => {}
+            (kind, Some(_), _) if kind == Kind::P2p || operation.seq.is_some() => self.unfinished.push(operation),
+            (_, Some(_), _) => {}
+            (kind, None, Some(comm)) => {
+                self.last_finished = self.last_finished.max(operation.launch.or(operation.start));
+                if kind == Kind::Collective && operation.seq.is_some() {
+                    let latest = self.finished.entry(comm).or_default();
+                    if let Err(place) = latest.binary_search_by_key(&Reverse(operation.seq), |kept| Reverse(kept.seq)) {
+                        latest.insert(place, operation);
+                        latest.truncate(FINISHED_KEPT);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Appends the rows, each made from `identity`. An unfinished one's duration is how long it is known to have waited.
+    pub(crate) fn write(mut self, identity: &ActivityRow, names: &Names, rows: &mut Vec<ActivityRow>) {
+        let row = |part, operation: &Operation| ActivityRow {
+            part,
+            name: names.shared(Some(operation.name)),
+            detail: names.shared(operation.state),
+            comm: names.shared(operation.comm),
+            seq: operation.seq,
+            peer: operation.peer,
+            bytes: operation.bytes,
+            ..identity.clone()
+        };
+        let mut finished: Vec<Operation> = self.finished.into_values().flatten().collect();
+        for (part, operations) in [(MEMBER, &mut self.members), (FINISHED, &mut finished)] {
+            operations.sort_by_key(|operation| (operation.comm.map(|comm| names.text(comm)), operation.seq));
+            rows.extend(operations.iter().map(|operation| row(part, operation)));
+        }
+        self.unfinished.sort_by_key(|operation| operation.launch.or(operation.start));
+        rows.extend(self.unfinished.iter().map(|operation| {
+            let start_ns = operation.launch.or(operation.start);
+            // A rank that finished later work was not held up by this.
+            let since = start_ns.filter(|_| start_ns >= self.last_finished);
+            let duration_ns = self.last_moment.zip(since).map(|(now, since)| now.saturating_sub(since));
+            let part = if operation.kind == Kind::P2p { UNFINISHED_P2P } else { UNFINISHED };
+            ActivityRow { start_ns, duration_ns, ..row(part, operation) }
+        }));
+    }
+}
