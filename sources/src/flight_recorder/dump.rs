@@ -7,7 +7,7 @@ use super::tree::Value;
 use super::{MAX_RANK, progress};
 
 /// Both are far above real dumps. They bound what shared references can make of a small file.
-const MAX_LISTED_RANKS: usize = 1 << 24;
+const MAX_LISTED_RANKS: usize = 1 << 23;
 const MAX_ENTRIES: usize = 1 << 20;
 
 #[derive(Default)]
@@ -99,13 +99,16 @@ impl<'a> Dump<'a> {
 
 /// From a string such as `[0, 8]`, or a list. `room` is how many more all the groups may have.
 fn listed_ranks(ranks: Value<'_>, room: &mut usize) -> Option<Vec<i64>> {
+    let text = ranks.text();
+    // Blanks take time too.
+    *room = room.checked_sub(text.map_or(0, |text| text.len() / 8))?;
     let mut keep = |rank: Option<i64>| {
         *room = room.checked_sub(1)?;
         rank.filter(|rank| (0..MAX_RANK).contains(rank))
     };
-    match ranks.text() {
+    match text {
         Some(text) => {
-            let parts = text.split(['[', ']', ',']).map(str::trim).filter(|part| !part.is_empty());
+            let parts = text.split(['[', ']', ',']).map(str::trim_ascii).filter(|part| !part.is_empty());
             parts.map(|part| keep(part.parse().ok())).collect()
         }
         None if ranks.is_null() => None,

@@ -46,7 +46,7 @@ fn rank_in_name(path: &Path) -> Option<i64> {
     stem[before.len()..].parse().ok().filter(|rank| *rank < MAX_RANK)
 }
 
-fn sniff(_: &Input, head: &[u8], _: &crate::Files) -> bool {
+fn sniff(input: &Input, head: &[u8], _: &crate::Files) -> bool {
     let has = |text: &str| memmem::find(head, text.as_bytes()).is_some();
     // The first byte of a key's value. A profiler trace has a `pg_config` too, but that is a list.
     let opens = |key: &str, with: u8| {
@@ -55,6 +55,7 @@ fn sniff(_: &Input, head: &[u8], _: &crate::Files) -> bool {
         memmem::find_iter(head, &key).filter_map(value).any(|value| value.trim_ascii_start().first() == Some(&with))
     };
     match head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).trim_ascii_start() {
+        _ if is_stub(head) => rank_in_name(input.path()).is_some(),
         [0x80, 2..=5, ..] => {
             ["pg_config", "pg_status", "profiling_name", "collective_seq_id"].into_iter().any(has)
                 || (has("entries") && has("frames"))
@@ -65,6 +66,14 @@ fn sniff(_: &Input, head: &[u8], _: &crate::Files) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether this could be a dump that was cut before any telling key. Its rank must not pass for one with no dump.
+fn is_stub(head: &[u8]) -> bool {
+    let is_pickle = matches!(head, [0x80, 2..=5, ..]) && !head.ends_with(b".");
+    let starts = ["{\"comm_lib_version\"", "{\"entries\"", "{\"nccl_", "{\"version\""];
+    let is_json = starts.iter().any(|start| head.starts_with(start.as_bytes())) && !head.contains(&b'}');
+    head.len() < 80 && (is_pickle || is_json)
 }
 
 fn survey(input: &Input, _: &Task) -> Result<Survey> {

@@ -138,7 +138,7 @@ fn what_has_only_just_finished_shows_a_running_rank() {
 #[test]
 fn equal_dumps_are_different_ranks_and_each_folder_is_a_job() {
     let (folder, content) = (Folder::new(), |seq| pickle(&dump(seq, seq, Vec::new()), 2));
-    for (name, seq) in [("a/t_1", 8), ("a/t_3", 8), ("b/t_1", 9), ("b/t_3", 9), ("b/t_5", 9), ("b/copy_5", 9)] {
+    for (name, seq) in [("a/t_1", 8), ("a/t_3", 8), ("b/t_1", 9), ("b/t_3", 9), ("b/t_5", 9), ("b/u_5", 9)] {
         folder.write(name, content(seq));
     }
     let expected = ["run-1 1", "run-1 3", "run-2 1", "run-2 3", "run-2 5"].map(|line| (line.to_string(), 2));
@@ -175,7 +175,7 @@ fn a_cut_dump_gives_its_whole_entries_and_says_that_it_is_incomplete() {
     let folder = Folder::new();
     for content in [pickle(&dump, 2), dump.to_string().into_bytes()] {
         let mut counts = Vec::new();
-        for length in 40..content.len() {
+        for length in 10..content.len() {
             let output = read(folder.write("trace_3", &content[..length]));
             assert_eq!(output.reasons(NoticeKind::Repaired).len(), 1, "at {length}");
             let lines = output.lines("kind state bytes");
