@@ -70,7 +70,8 @@ fn sniff(input: &Input, head: &[u8], _: &crate::Files) -> bool {
 
 /// Whether this could be a dump that was cut before any telling key. Its rank must not pass for one with no dump.
 fn is_stub(head: &[u8]) -> bool {
-    let is_pickle = matches!(head, [0x80, 2..=5, ..]) && !head.ends_with(b".");
+    let is_pickle = matches!(head, [0x80, 2..=5, ..]) && memmem::find(head, b"vers").is_some();
+    let is_pickle = is_pickle && !matches!(head, [.., b'u' | b's', b'.']);
     let starts = ["{\"comm_lib_version\"", "{\"entries\"", "{\"nccl_", "{\"version\""];
     let is_json = starts.iter().any(|start| head.starts_with(start.as_bytes())) && !head.contains(&b'}');
     head.len() < 80 && (is_pickle || is_json)

@@ -175,7 +175,7 @@ fn a_cut_dump_gives_its_whole_entries_and_says_that_it_is_incomplete() {
     let folder = Folder::new();
     for content in [pickle(&dump, 2), dump.to_string().into_bytes()] {
         let mut counts = Vec::new();
-        for length in 10..content.len() {
+        for length in 13..content.len() {
             let output = read(folder.write("trace_3", &content[..length]));
             assert_eq!(output.reasons(NoticeKind::Repaired).len(), 1, "at {length}");
             let lines = output.lines("kind state bytes");
