@@ -146,7 +146,9 @@ fn dead_end(scene: &Scene, waits: &Waits<'_>, is_overdue: bool) -> Option<Root> 
     if let Some((ranks, shown_by)) = pick(&|wait| wait.unknown.clone()) {
         let is_cut = ranks.iter().any(|rank| scene.ranks.contains_key(rank));
         let are_few = scene.unrecorded().len() <= scene.ranks.len();
-        let reason = if are_few && !is_cut { Reason::Unrecorded } else { Reason::Unknown };
+        // Among many suspects, most would be victims.
+        let is_narrow = ranks.len() == 1 || 3 * ranks.len() <= scene.ranks.len();
+        let reason = if are_few && is_narrow && !is_cut { Reason::Unrecorded } else { Reason::Unknown };
         return Some(root(reason, is_overdue || are_few, ranks, shown_by));
     }
     let left_behind =

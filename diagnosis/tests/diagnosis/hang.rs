@@ -93,6 +93,8 @@ async fn a_rank_with_no_dump_is_a_suspect_only_if_nothing_else_explains_the_hang
     let three = || Dumps::default().group("0", "default_pg [0-3]", 0..3);
     three().wait(&[0, 1, 2], "0").assert_hangs(&[3], "the suspect is rank 3, which left no dump").await;
     three().wait(&[0, 1], "0").assert_hangs(&[2], "never arrived").await;
+    let half = Dumps::default().group("0", "default_pg [0-3]", 0..2);
+    half.wait(&[0, 1], "0").assert_hangs(&[], "leads to ranks 2 and 3").await;
     three().assert_verdict(Verdict::Inconclusive).await;
     Dumps::default()
         .group("0", "default_pg [0-127]", 0..2)

@@ -6,9 +6,8 @@ use super::entry::{Entry, short_text};
 use super::tree::Value;
 use super::{MAX_RANK, progress};
 
-/// Both are far above real dumps. They bound what shared references can make of a small file.
+/// Far above real dumps. It bounds what shared references can make of a small file.
 const MAX_LISTED_RANKS: usize = 1 << 23;
-const MAX_ENTRIES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Group<'a> {
@@ -65,7 +64,7 @@ impl<'a> Dump<'a> {
         let mut entries = Vec::new();
         let mut has_gaps = is_cut;
         for entry in listed.items() {
-            match (entries.len() < MAX_ENTRIES).then(|| Entry::new(entry)).flatten() {
+            match Entry::new(entry) {
                 Some(entry) => entries.push(entry),
                 None => (unreadable, has_gaps) = (unreadable + 1, true),
             }

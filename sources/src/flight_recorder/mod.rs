@@ -25,6 +25,7 @@ pub(crate) const FORMAT: Format = Format { name: "a Flight Recorder dump", sniff
 
 /// A full buffer of the default size takes about 1 MB.
 const MAX_BYTES: u64 = 128 << 20;
+const MAX_ENTRIES: usize = 200_000;
 const MAX_RANK: i64 = 1 << 24;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -117,6 +118,10 @@ fn read(input: &Input, rank: i64, task: &Task, out: &mut Emitter<'_>) -> Result<
         }
         (None, Some(error)) => report(Notice::new(NoticeKind::Repaired, format!("the packing is damaged: {error}"))),
         (None, None) => {}
+    }
+    let [entries] = tree.value(root).fields(["entries"]);
+    if entries.items().count() > MAX_ENTRIES {
+        return Err(Error::input(path, format!("a dump may hold at most {MAX_ENTRIES} entries")));
     }
     let dump = Dump::new(tree.value(root), rank, is_cut);
     if tree.is_exhausted() {

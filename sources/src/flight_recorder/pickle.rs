@@ -3,7 +3,7 @@
 //! serde-pickle will not do here: it copies a shared value for each reference, recurses without a bound, accepts
 //! opcodes that import, and gives nothing of a file that is cut.
 
-use super::tree::{Decoded, Flaw, Id, MAX_DEPTH, Node, Tree};
+use super::tree::{Decoded, Flaw, Id, MAX_DEPTH, MAX_VALUES, Node, Tree};
 
 /// The opcodes that import or call something.
 const CODE: [(u8, &str); 13] = [
@@ -116,8 +116,8 @@ impl<'a> Machine<'a> {
 
     fn text(&mut self, width: u64) -> Result<(), Flaw> {
         let length = self.unsigned(width)?;
-        let text = String::from_utf8_lossy(self.take(length)?);
-        self.stack.push(self.tree.add_text(&text)?);
+        let Ok(text) = str::from_utf8(self.take(length)?) else { return self.push(Node::Null) };
+        self.stack.push(self.tree.add_text(text)?);
         Ok(())
     }
 
@@ -146,7 +146,9 @@ impl<'a> Machine<'a> {
     }
 
     fn remember(&mut self, key: u64) -> Result<(), Flaw> {
-        self.tree.count()?;
+        if self.memo.len() == MAX_VALUES {
+            return Err(Flaw::too_many());
+        }
         self.memo.insert(key as u32, *self.stack.last().ok_or_else(damaged)?);
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-/// Values and references to them. An entry takes about 100.
-const MAX_VALUES: usize = 1 << 24;
+/// An entry has about 40 values. With references to them, there may be four times as many.
+pub(super) const MAX_VALUES: usize = 1 << 22;
 /// How many items and bytes of text a reader may visit, counting what is shared each time.
 const MAX_VISITS: usize = 1 << 28;
 /// A dump nests five deep.
@@ -37,6 +37,10 @@ impl Flaw {
         Self::Broken("the dump is cut short".into())
     }
 
+    pub(super) fn too_many() -> Self {
+        Self::Refused(format!("a dump may hold at most {MAX_VALUES} values, and four times as many references"))
+    }
+
     pub(super) fn too_deep() -> Self {
         Self::Refused(format!("values nest more than {MAX_DEPTH} deep"))
     }
@@ -54,10 +58,7 @@ impl Tree {
     /// Counts one value or reference against the limit.
     pub(super) fn count(&mut self) -> Result<(), Flaw> {
         self.values += 1;
-        if self.values > MAX_VALUES {
-            return Err(Flaw::Refused(format!("a dump may hold at most {MAX_VALUES} values")));
-        }
-        Ok(())
+        if self.values > 4 * MAX_VALUES || self.nodes.len() == MAX_VALUES { Err(Flaw::too_many()) } else { Ok(()) }
     }
 
     pub(super) fn add(&mut self, node: Node) -> Result<Id, Flaw> {

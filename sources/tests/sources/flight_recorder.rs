@@ -160,6 +160,7 @@ fn code_and_excess_are_refused() {
     assert!(message.contains("byte 15") && message.contains("GLOBAL"), "{message}");
     assert!(refusal(b"\x8c\x08builtins\x8c\x04list\x93)Ru.").contains("STACK_GLOBAL"));
     assert!(refusal(&b"](".repeat(100)).contains("nest more than 64 deep"));
+    assert!(refusal(&vec![b'N'; 1 << 22]).contains("at most 4194304 values"));
     let deep = format!("{{\"pg_config\":{{\"0\":{}", "[".repeat(100));
     assert!(error(Folder::new().write("trace_0", deep)).contains("nest more than 64 deep"));
 
