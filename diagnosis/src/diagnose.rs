@@ -158,7 +158,9 @@ impl Operator for Diagnosing {
     fn advance(&mut self, watermark: &Watermark, out: &mut Output) -> Result<()> {
         self.through_activity(|activity, out| activity.advance(watermark, out))?;
         match (watermark.bound(), watermark.scope()) {
-            (None, [(column, Scalar::Text(job))]) if &**column == "job" => self.emit(job, out),
+            (None, [(column, Scalar::Text(job))]) if &**column == "job" && !self.loader.may_resume_another(job) => {
+                self.emit(job, out)
+            }
             _ => Ok(()),
         }
     }

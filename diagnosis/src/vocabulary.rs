@@ -39,6 +39,7 @@ pub(crate) struct Meaning {
     pub(crate) is_operator: bool,
     /// A forward pass, backward pass or optimizer step.
     pub(crate) is_pass: bool,
+    pub(crate) is_forward: bool,
     pub(crate) is_backward: bool,
     /// NCCL runs an all-to-all as a fused send and receive, so that name counts too.
     pub(crate) is_all_to_all: bool,
@@ -122,6 +123,7 @@ impl Meaning {
             only_waits,
             is_operator,
             is_pass,
+            is_forward: words.any(&["forward", "=fwd"]),
             is_backward: words.any(&["backward", "=bwd"]),
             is_all_to_all: words.any(&["alltoall", "=a2a", "=dispatch", "=combine", "sendrecv"]),
             is_expert: words.any(&["expert", "=moe", "groupedgemm", "groupgemm", "groupedmm"]),

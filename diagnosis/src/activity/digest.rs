@@ -9,7 +9,7 @@ use super::row::{ActivityRow, Depth, EXPERT, OUTER, Part};
 use super::span::{Exchange, NONE, RankEvents, Span, present};
 use super::steps::{self, Step};
 use super::timeline::{Piece, Timeline};
-use super::{prepare, work};
+use super::{nesting, prepare, work};
 use crate::names::{Name, Names};
 use crate::table::Text;
 
@@ -37,6 +37,15 @@ impl Totals {
 
     fn time(&self) -> i64 {
         self.0.values().fold(0, |sum, total| sum.saturating_add(total.time))
+    }
+
+    fn times(&self, names: &Names) -> Vec<(Name, i64)> {
+        self.longest_first(names).into_iter().map(|(name, total)| (name, total.time)).collect()
+    }
+
+    fn set_times(&mut self, times: Vec<(Name, i64)>) {
+        times.into_iter().for_each(|(name, time)| self.0.entry(name).or_default().time = time);
+        self.0.retain(|_, total| total.time > 0);
     }
 
     fn longest_first(&self, names: &Names) -> Vec<(Name, Total)> {
@@ -100,6 +109,22 @@ pub(super) fn digest(mut events: RankEvents, identity: &ActivityRow, names: &Nam
         let identity = ActivityRow { step: Some(step.number), ..identity.clone() };
         account.write(step, is_timed, &identity, names, rows);
     }
+    let dated = events.steps.iter().filter(|step| !is_timed && step.start != NONE && step.step != NONE);
+    rows.extend(dated.map(|step| ActivityRow {
+        part: Part::Moment.as_str(),
+        step: Some(step.step),
+        start_ns: Some(step.start),
+        ..identity.clone()
+    }));
+    let mut labels =
+        Vec::from_iter(events.labels.iter().map(|(name, host)| (names.shared(Some(*name)), names.shared(*host))));
+    labels.sort();
+    rows.extend(labels.into_iter().map(|(name, host)| ActivityRow {
+        part: Part::Label.as_str(),
+        name,
+        host,
+        ..identity.clone()
+    }));
 }
 
 impl Ledger<'_> {
@@ -118,7 +143,7 @@ impl Ledger<'_> {
         }
     }
 
-    /// Without times, nothing is known to overlap, and what the parts leave of a step is idle.
+    /// Without times, only names and sums show what overlaps, and what the parts leave of a step is idle.
     fn add_up(&mut self) {
         let (events, names, depth) = (self.events, self.names, self.depth);
         for span in &events.spans {
@@ -136,13 +161,26 @@ impl Ledger<'_> {
         }
         for account in &mut self.accounts {
             let blocked = account.exchanges.iter().fold(0i64, |sum, (_, exposed)| sum.saturating_add(*exposed));
-            let (work, stalls) = (account.work.time(), account.stalls.time());
+            let stalls = account.stalls.time();
+            let mut work = account.work.times(names);
+            let exchanges = account.exchanges.iter().map(|(exchange, exposed)| (exchange.span.name, *exposed));
+            nesting::own_times(&mut work, &exchanges.chain(account.stalls.times(names)).collect::<Vec<_>>(), names);
+            // A routine's timer may lie beside the step's, not in it.
+            let chores =
+                account.stalls.times(names).into_iter().filter(|(name, _)| names.meaning(*name).chore.is_some());
+            let chores = chores.map(|(_, time)| time).max().unwrap_or(0).min(account.length);
+            if account.length > 0 {
+                nesting::fit(&mut work, chores, account.length - chores, names);
+            }
+            account.work.set_times(work);
+
+            let work = account.work.time();
             if account.length == 0 {
                 account.length = work.saturating_add(blocked).saturating_add(stalls);
             }
-            let own = (account.length - blocked).max(0);
-            account.busy = if depth.sees_work() { work.min(account.length) } else { (own - stalls).max(0) };
-            account.idle = (own - account.busy).max(0);
+            let own = (account.length - blocked).max(chores);
+            account.busy = if depth.sees_work() { work.min(account.length - chores) } else { (own - stalls).max(0) };
+            account.idle = (own - account.busy).max(chores);
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod digest;
 mod intervals;
+mod nesting;
 mod prepare;
 mod repeats;
 pub(crate) mod row;
@@ -128,10 +129,11 @@ impl Operator for Collector {
                 };
                 let Some(kind_name) = kind.get(row, names) else { continue };
                 let Some(&(_, kind)) = kinds.iter().find(|(name, _)| *name == kind_name) else { continue };
+                let name = name.get(row, names).unwrap_or(kind_name);
                 if matches!(kind, Kind::Member | Kind::Collective | Kind::P2p) {
                     events.progress.add(Operation {
                         kind,
-                        name: name.get(row, names).unwrap_or(kind_name),
+                        name,
                         comm: comm.get(row, names),
                         seq: seq.get(row),
                         peer: peer.get(row),
@@ -141,7 +143,12 @@ impl Operator for Collector {
                         start: start.get(row),
                     });
                 }
-                let Some(duration) = duration.get(row).filter(|ns| (0..MAX_DURATION_NS).contains(ns)) else { continue };
+                if kind == Kind::Member && comm.get(row, names).is_none() {
+                    events.labels.insert((name, host.get(row, names)));
+                }
+                let is_mention = kind == Kind::Phase && names.meaning(name).routine.is_some();
+                let duration = duration.get(row).or(is_mention.then_some(0));
+                let Some(duration) = duration.filter(|ns| (0..MAX_DURATION_NS).contains(ns)) else { continue };
                 let clock = clock.get(row, names);
                 let span = Span {
                     start: time(start.get(row)),
@@ -150,7 +157,7 @@ impl Operator for Collector {
                     step: step.get(row).unwrap_or(NONE),
                     stream: stream.get(row).map_or(-1, |stream| (stream ^ (stream >> 32)) as i32),
                     microbatch: microbatch.get(row).map_or(-1, |microbatch| microbatch as i32),
-                    name: name.get(row, names).unwrap_or(kind_name),
+                    name,
                     kind,
                     clock: clocks.iter().find(|(name, _)| Some(*name) == clock).map(|(_, clock)| *clock),
                 };

@@ -24,6 +24,10 @@ spelled! {
         Collective = "collective",
         /// One send or receive, likewise.
         P2p = "p2p",
+        /// When a step began, in `start_ns`, where its parts have no times.
+        Moment = "moment",
+        /// What a log says of its job: a `host` that it ran on, or in `name` its framework.
+        Label = "label",
     }
 }
 

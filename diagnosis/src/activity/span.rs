@@ -57,6 +57,8 @@ pub(super) struct RankEvents {
     pub(super) host: Option<Name>,
     pub(super) device: Option<i64>,
     pub(super) stage: Option<i64>,
+    /// The `member` rows with no communicator, by name and host.
+    pub(super) labels: foldhash::HashSet<(Name, Option<Name>)>,
     pub(super) steps: Vec<Span>,
     /// Kernels, copies, phases and host functions.
     pub(super) spans: Vec<Span>,

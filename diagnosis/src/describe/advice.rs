@@ -56,6 +56,9 @@ impl Subject<'_> {
             Fault::Unexplained if self.job.lacks_ranks() && self.job.depth != Depth::Steps => {
                 "The cause may be on a rank that was not recorded. Record every rank before draining anything.".into()
             }
+            Fault::Unexplained if self.job.is_seen_as_a_whole() || self.job.depth == Depth::Steps => {
+                format!("{} Do not drain a node on this evidence alone.", self.job.how_to_name_the_rank())
+            }
             Fault::Unexplained => format!("{RECORD_MORE} Do not drain a node on this evidence alone."),
         }
     }
@@ -99,10 +102,10 @@ impl Subject<'_> {
                 None => "Find what the host does then, with py-spy or the profiler's with_stack=True.".into(),
             },
         };
-        let draining = if is_local {
-            "Draining the node helps only if its CPU or storage is at fault."
-        } else {
-            "Draining a node will not help."
+        let draining = match is_local {
+            true => "Draining the node helps only if its CPU or storage is at fault.".into(),
+            false if self.job.is_seen_as_a_whole() => self.job.how_to_name_the_rank(),
+            false => "Draining a node will not help.".into(),
         };
         format!("{remedy} {draining}")
     }

@@ -9,7 +9,9 @@ use crate::stats;
 
 impl Subject<'_> {
     pub(super) fn evidence(&self) -> Vec<String> {
-        let lines = [self.carriers(), self.gap(), self.step_change(), self.period(), self.waiting(), self.masking()];
+        let in_steps = self.resumption().or_else(|| self.step_change());
+        let (when, hosts) = (self.time_of_day(), self.host_changes());
+        let lines = [self.carriers(), self.gap(), in_steps, when, hosts, self.period(), self.waiting(), self.masking()];
         lines.into_iter().flatten().collect()
     }
 
@@ -25,6 +27,10 @@ impl Subject<'_> {
             )
         };
         Some(match signal.fault {
+            Fault::Unexplained if signal.is_against_earlier_run => return None,
+            Fault::Unexplained if !signal.names.is_empty() => {
+                format!("the extra time is in {}, which may be work or waiting", named("+"))
+            }
             Fault::Unexplained if self.job.depth == Depth::Steps => {
                 "only step times were recorded, and they do not show why".into()
             }

@@ -39,7 +39,7 @@ impl<'a> Subject<'a> {
             evidence: self.evidence(),
             ruled_out: self.ruled_out(),
             sql: self.query(),
-            advice: self.advice(),
+            advice: self.resumption_advice().unwrap_or_else(|| self.advice()),
         }
     }
 
@@ -64,6 +64,9 @@ impl<'a> Subject<'a> {
                 format!("the network, for all ranks: transfers take {as_long}, {when}")
             }
             Fault::SlowTransfer => format!("the network of {who}: transfers take {as_long}, {when}"),
+            Fault::Unexplained if self.signal.is_against_earlier_run => {
+                format!("no rank can be named: the job takes {ratio:.2}x as long as before it was resumed, {when}")
+            }
             Fault::Unexplained if ranks.is_empty() => format!("no rank can be named: the job takes {as_long}, {when}"),
             Fault::Unexplained => format!("{who}: {lost} later than {than}, {when}"),
         }
@@ -74,6 +77,7 @@ impl<'a> Subject<'a> {
             true if self.job.ranks.len() > 1 && self.job.depth.sees_work() && !self.job.ops.is_empty() => {
                 "all ranks alike".into()
             }
+            true if self.job.is_seen_as_a_whole() => "no rank can be named".into(),
             true => "no rank in particular".into(),
             false => self.job.ranks_with_places(&self.signal.ranks),
         }

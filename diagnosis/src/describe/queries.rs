@@ -10,6 +10,9 @@ const MOST_LISTED_STEPS: usize = 20;
 
 impl Subject<'_> {
     pub(super) fn query(&self) -> String {
+        if let Some(query) = self.resumption_query() {
+            return query;
+        }
         let job = format!("job = {}", quoted(&self.job.name));
         let ms = |columns: &[&str], total: &str| {
             columns

@@ -25,7 +25,7 @@ pub(super) fn summary(job: &Job, examination: &Examination) -> JobSummary {
     let recorded = stats::median(job.cells().filter_map(|cell| cell.recorded));
     let step_ns = if recorded > 0.0 { recorded } else { stats::median(job.step_times()) };
     let knows_slowdown = job.depth != Depth::Steps && verdict != Verdict::Inconclusive;
-    let deeper = "To learn which rank is slow and why, record a few steps with the PyTorch profiler on every rank.";
+    let is_shallow = job.depth == Depth::Steps || job.is_seen_as_a_whole();
     JobSummary {
         job: job.name.clone(),
         verdict,
@@ -38,7 +38,7 @@ pub(super) fn summary(job: &Job, examination: &Examination) -> JobSummary {
         slowdown: Some(examination.slowdown).filter(|slowdown| knows_slowdown && slowdown.is_finite()),
         split,
         trust: trust(job, examination),
-        advice: lack.or_else(|| (job.depth == Depth::Steps && !has_findings).then(|| deeper.into())),
+        advice: lack.or_else(|| (is_shallow && !has_findings).then(|| job.how_to_name_the_rank())),
     }
 }
 
@@ -60,6 +60,7 @@ fn lack(job: &Job, examination: &Examination, split: Option<Split>) -> Option<St
     let lacks_ranks = match job.depth {
         // One rank's step times are the whole job's.
         Depth::Steps => false,
+        _ if job.is_seen_as_a_whole() => false,
         _ if job.lacks_ranks() => could_hide_one || 2 * job.ranks.len() <= job.size(),
         _ => {
             job.ranks.len() == 1
@@ -91,6 +92,7 @@ fn trust(job: &Job, examination: &Examination) -> Vec<String> {
         },
         match job.world_size {
             _ if job.lacks_ranks() => format!("only {ranks} of {} ranks present", job.size()),
+            _ if job.is_seen_as_a_whole() => "times of the whole job, not of each rank".into(),
             Some(_) if ranks > 1 => format!("all {ranks} ranks present"),
             _ if job.ranks.iter().all(|rank| rank.number.is_none()) => "no rank recorded".into(),
             Some(_) => "the job has one rank".into(),

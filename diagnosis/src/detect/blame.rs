@@ -127,9 +127,12 @@ impl<'a> Blame<'a> {
             let profile = |steps| breakdown::profile(self.case, &signal.ranks, steps, Of::Work);
             let difference =
                 WorkDifference::between(self.case, &profile(contrast.slow), &profile(contrast.normal), 1.0);
-            signal.fault = difference.fault();
-            signal.ratio =
-                stats::median(signal.ranks.iter().map(|&rank| 1.0 + growth.by_rank[rank] / growth.normal[rank]));
+            // The whole job's timers hold its waiting too, so they show where the time went but not why.
+            signal.fault = if self.case.job.is_seen_as_a_whole() { Fault::Unexplained } else { difference.fault() };
+            if signal.fault != Fault::Unexplained {
+                signal.ratio =
+                    stats::median(signal.ranks.iter().map(|&rank| 1.0 + growth.by_rank[rank] / growth.normal[rank]));
+            }
             (signal.names, signal.excess) = (difference.names, growth.most);
         }
         signal
@@ -155,7 +158,8 @@ impl<'a> Blame<'a> {
         }
         // What phases on the host leave of a step may be anything; and idling beside missing ranks may be waiting.
         let is_named = stats::sum(signal.names.iter().map(|(_, ns)| *ns)) >= LEAST_EXPLAINED * growth.most;
-        if !is_named && !job.records_waits() && (job.depth == Depth::HostPhases || job.lacks_ranks()) {
+        let may_be_a_wait = !job.records_waits() && (job.depth == Depth::HostPhases || job.lacks_ranks());
+        if !is_named && (may_be_a_wait || (job.is_seen_as_a_whole() && job.depth != Depth::DevicePhases)) {
             signal.fault = Fault::Unexplained;
         }
         Signal { excess: growth.most, ..signal }
@@ -189,7 +193,7 @@ impl<'a> Blame<'a> {
 /// Culprits that are everyone are no one in particular. The one rank of a job of one is still named.
 pub(super) fn forget_if_all_alike(case: &Case, signal: &mut Signal) {
     let ranks = case.job.ranks.len();
-    let is_alone = case.job.size() == 1 && case.job.depth.sees_work();
+    let is_alone = case.job.size() == 1 && case.job.depth.sees_work() && !case.job.is_seen_as_a_whole();
     if !is_alone
         && (signal.ranks.len() == ranks || (signal.fault == Fault::LateHost && 4 * signal.ranks.len() > 3 * ranks))
     {

@@ -10,6 +10,7 @@ mod growth;
 mod host;
 mod imbalance;
 mod links;
+mod resumed;
 mod routine;
 mod shifts;
 mod signal;
@@ -63,7 +64,7 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
         let on_top = compute::slow_ranks(&case);
         keep(&mut case, on_top);
     }
-    let detectors: [fn(&Case) -> Vec<Signal>; 7] = [
+    let detectors: [fn(&Case) -> Vec<Signal>; 8] = [
         host::late_ranks,
         links::slow_groups,
         stages::slowing_stages,
@@ -71,6 +72,7 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
         stages::long_stages,
         starvation::starved_ranks,
         shifts::shifts,
+        resumed::slower_than_before,
     ];
     for detector in detectors {
         let found = detector(&case);
@@ -160,7 +162,7 @@ impl<'a> Case<'a> {
 
     /// With few of the ranks seen, a difference between them says little about who holds the job up.
     fn sees_too_few_ranks(&self) -> bool {
-        4 * self.job.ranks.len() < self.job.size()
+        self.job.lacks_ranks() && 4 * self.job.ranks.len() < self.job.size()
     }
 }
 

@@ -32,9 +32,15 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
             stats::max(shares.map(|share| share.time).chain([0.0]))
         };
         let spent: Vec<f64> = (0..times.len()).map(|step| stats::max(job.cells_of_step(step).map(in_cell))).collect();
+        let mentions =
+            |cell: &Cell| cell.asides.iter().any(|share| job.names.meaning(share.name).routine == Some(routine));
+        let is_mentioned: Vec<bool> = (0..times.len()).map(|step| job.cells_of_step(step).any(mentions)).collect();
+        let is_rare = 4 * is_mentioned.iter().filter(|is_mentioned| **is_mentioned).count() < 3 * times.len();
         // What comes in every step, such as activation checkpointing, excuses nothing.
         let usual = stats::quantile(spent.iter().copied(), 0.25);
         for (step, spent) in spent.iter().map(|spent| spent - usual).enumerate() {
+            // A log may say that there was one, and not how long it took.
+            let spent = if spent == 0.0 && is_mentioned[step] && is_rare { times[step] - usual_time } else { spent };
             if spent < (0.01 * usual_time).max(usual) || times[step] - spent >= 3.0 * usual_time.max(spent) {
                 continue;
             }

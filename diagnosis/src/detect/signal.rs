@@ -54,6 +54,8 @@ pub(crate) struct Signal {
     pub(crate) growth: Option<f64>,
     /// Whether it is measured against the peers, rather than against other steps.
     pub(crate) is_against_peers: bool,
+    /// Whether those steps are of the run that the job resumes.
+    pub(crate) is_against_earlier_run: bool,
     pub(crate) weight: Weight,
     /// What takes the fault out.
     pub(crate) fixes: Vec<Fix>,
@@ -84,6 +86,7 @@ impl Signal {
             excess: 0.0,
             growth: None,
             is_against_peers: true,
+            is_against_earlier_run: false,
             weight: Weight::ByCost,
             fixes: Vec::new(),
             handovers: Vec::new(),

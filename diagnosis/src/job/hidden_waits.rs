@@ -9,6 +9,9 @@ pub(super) fn uncover(job: &mut Job) {
     if job.ranks.len() < 2 {
         return;
     }
+    if !job.is_timed && job.depth.is_phases() {
+        behind_a_chore(job);
+    }
     if job.ops.is_empty() || (job.depth.sees_work() && !job.records_waits()) {
         in_idle_time(job);
         in_a_phase(job);
@@ -19,6 +22,25 @@ pub(super) fn uncover(job: &mut Job) {
             in_unknown_step_lengths(job);
         }
         between_islands(job);
+    }
+}
+
+/// A pass that holds collectives is longer by just the time that a peer has lost in a named chore.
+fn behind_a_chore(job: &mut Job) {
+    let (names, stages, steps) = (job.names, job.peers.clone(), job.steps.len());
+    for (peers, step) in stages.iter().flat_map(|peers| (0..steps).map(move |step| (peers, step))) {
+        let cells = || peers.iter().filter_map(|&rank| job.cell(rank, step));
+        let chores = || cells().map(|cell| cell.explained_idle(names));
+        let (lost, least_work) =
+            (stats::max(chores()) - stats::min(chores()), stats::min(cells().map(|cell| cell.busy)));
+        for &rank in peers.iter().filter(|_| lost >= 0.05 * least_work) {
+            let Some(cell) = &mut job.ranks[rank].cells[step] else { continue };
+            if (0.75..1.25).contains(&((cell.busy - least_work) / lost)) {
+                let scale = least_work / cell.busy;
+                cell.work.iter_mut().for_each(|share| share.time *= scale);
+                cell.busy = least_work;
+            }
+        }
     }
 }
 

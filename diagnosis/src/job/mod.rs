@@ -11,12 +11,14 @@ mod load;
 mod matching;
 mod partners;
 mod peers;
+mod runs;
 mod simultaneous;
 
 use std::ops::Range;
 
 pub(crate) use grid::Grid;
 pub(crate) use load::Loader;
+pub(crate) use runs::Run;
 pub(crate) use simultaneous::CLOCK_SLACK_NS;
 
 use crate::activity::row::{Depth, Marking};
@@ -39,6 +41,12 @@ pub(crate) struct Job<'a> {
     pub(crate) matches: Vec<Match>,
     /// Ranks that do the same work: one list for each pipeline stage.
     pub(crate) peers: Vec<Vec<usize>>,
+    /// All its machines, whether or not a rank is known to be on them.
+    pub(crate) hosts: Vec<Name>,
+    /// What else its log says of it, such as the framework's name.
+    pub(crate) labels: Vec<Name>,
+    /// The run that it resumes.
+    pub(crate) earlier: Option<Run>,
 }
 
 pub(crate) struct Rank {
@@ -60,6 +68,8 @@ pub(crate) struct Cell {
     pub(crate) start: f64,
     pub(crate) length: f64,
     pub(crate) recorded: Option<f64>,
+    /// When it began by the job's own clock, where its parts have no times.
+    pub(crate) moment: Option<i64>,
     pub(crate) busy: f64,
     pub(crate) idle: f64,
     pub(crate) transfer: f64,
@@ -230,8 +240,13 @@ impl Job<'_> {
         self.ranks.len().max(self.world_size.unwrap_or(0).max(0) as usize)
     }
 
+    /// Whether its only times are the whole job's, as a log's are: those of whichever rank was slowest.
+    pub(crate) fn is_seen_as_a_whole(&self) -> bool {
+        !self.is_timed && matches!(&self.ranks[..], [only] if only.number.is_none())
+    }
+
     pub(crate) fn lacks_ranks(&self) -> bool {
-        self.ranks.len() < self.size()
+        self.ranks.len() < self.size() && !self.is_seen_as_a_whole()
     }
 
     /// Whether the work runs on CPUs, whose scheduler adds noise that a device does not have.

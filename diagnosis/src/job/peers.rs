@@ -9,7 +9,7 @@ const MOST_STAGES: usize = 64;
 
 pub(super) fn find(job: &mut Job) {
     if job.ranks.iter().any(|rank| rank.stage.is_none()) {
-        let stages = from_sends(job).or_else(|| from_stagger(job)).unwrap_or_default();
+        let stages = from_sends(job).or_else(|| from_stagger(job)).or_else(|| from_timers(job)).unwrap_or_default();
         std::iter::zip(&mut job.ranks, stages).for_each(|(rank, stage)| rank.stage = stage);
     }
     let mut stages = group_by(job.ranks.iter().enumerate().map(|(index, rank)| (rank.stage, index)));
@@ -97,6 +97,18 @@ fn from_stagger(job: &Job) -> Option<Vec<Option<i64>>> {
             && !meet_while_working(job, &blocks(stages).collect::<Vec<_>>())
     };
     (2..=size.min(MOST_STAGES)).rev().filter(|_| job.is_timed).find(fits).map(|stages| blocks(stages).collect())
+}
+
+/// Stages as equal blocks of ranks, where the first and the last each lack a timer for sends that the others have.
+fn from_timers(job: &Job) -> Option<Vec<Option<i64>>> {
+    let sends = |rank: &super::Rank| {
+        job.ops[rank.ops.clone()].iter().filter(|op| op.is_p2p).map(|op| op.name).collect::<foldhash::HashSet<_>>()
+    };
+    let sends: Vec<_> = job.ranks.iter().filter(|_| !job.is_timed && !job.may_lack_ranks()).map(sends).collect();
+    let blocks: Vec<usize> = sends.chunk_by(|a, b| a == b).map(<[_]>::len).collect();
+    let [size, .., last] = blocks[..] else { return None };
+    (size == last && blocks.iter().all(|block| block % size == 0))
+        .then(|| (0..sends.len()).map(|rank| Some((rank / size) as i64)).collect())
 }
 
 /// Stages share a collective only before or after their passes.

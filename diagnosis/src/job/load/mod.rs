@@ -1,11 +1,13 @@
 //! Gathers the rows of the `activity` table into jobs.
 
+mod logs;
+
 use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
 use lagline_core::{Error, Result};
 
-use super::{Cell, Gap, Job, Op, Piece, Rank, Share};
+use super::{Cell, Gap, Job, Op, Piece, Rank, Run, Share};
 use crate::activity::row::{Depth, Marking, Part};
 use crate::hosts::Hosts;
 use crate::names::{IntegerColumn, Name, NameColumn, Names};
@@ -31,6 +33,8 @@ struct RankRows {
     cells: BTreeMap<i64, Box<Cell>>,
     /// Each with its step's number.
     ops: Vec<(i64, Op)>,
+    /// Each with the machine that it names, if any.
+    labels: Vec<(Name, Option<Name>)>,
 }
 
 type JobRows = BTreeMap<Option<i64>, RankRows>;
@@ -40,6 +44,8 @@ pub(crate) struct Loader {
     names: Names,
     jobs: BTreeMap<String, JobRows>,
     rows: usize,
+    /// The jobs without a timeline, once one of them has been taken.
+    runs: Option<Vec<Run>>,
 }
 
 impl Loader {
@@ -64,6 +70,14 @@ impl Loader {
             for row in rows.by_ref().take(run.len()) {
                 let Some(part) = part.get(row, names).and_then(|part| Part::parse(names.text(part))) else { continue };
                 let (name, detail) = (name.get(row, names), detail.get(row, names));
+                if part == Part::Label {
+                    rank.labels.extend(name.map(|name| (name, host.get(row, names))));
+                    continue;
+                }
+                if let (Part::Moment, Some(step)) = (part, step.get(row)) {
+                    rank.cells.entry(step).or_default().moment = start.get(row);
+                    continue;
+                }
                 let Some(step) = step.get(row) else {
                     (rank.world_size, rank.host) = (world_size.get(row), host.get(row, names));
                     (rank.device, rank.stage) = (device.get(row), stage.get(row));
@@ -79,7 +93,7 @@ impl Loader {
                 let share =
                     name.map(|name| Share { name, count: number(&count), time: duration, is_marked: detail.is_some() });
                 match part {
-                    Part::Rank => {}
+                    Part::Rank | Part::Label | Part::Moment => {}
                     Part::Step => {
                         (cell.start, cell.length, cell.busy, cell.idle) = (start, duration, busy, idle);
                         cell.recorded = recorded.get(row).map(|ns| ns as f64);
@@ -120,20 +134,32 @@ impl Loader {
         self.jobs.keys().cloned().collect()
     }
 
+    /// Whether the job has no timeline. It may then resume another such job, so all of those have to be loaded first.
+    pub(crate) fn may_resume_another(&self, name: &str) -> bool {
+        self.jobs.get(name).is_some_and(|rows| logs::run_of(name, rows).is_some())
+    }
+
+    fn run_before(&mut self, name: &str) -> Option<Run> {
+        let own = logs::run_of(name, self.jobs.get(name)?)?;
+        let runs = self
+            .runs
+            .get_or_insert_with(|| self.jobs.iter().filter_map(|(name, rows)| logs::run_of(name, rows)).collect());
+        own.resumes(runs.iter()).cloned()
+    }
+
     /// Takes a job out, with `hosts` in place of the recorded ones where it names them.
     pub(crate) fn take(&mut self, name: &str, hosts: &Hosts) -> Result<Option<Job<'_>>> {
+        let earlier = self.run_before(name);
         let Some(mut rows) = self.jobs.remove(name) else { return Ok(None) };
         if self.jobs.is_empty() {
             self.rows = 0;
         }
-        share_unranked_steps(&mut rows);
+        let labels = rows.values().flat_map(|rank| &rank.labels).map(|(name, _)| *name).collect();
+        let (all_hosts, stated_size) = (logs::hosts_of(&rows), rows.values().filter_map(|rank| rank.world_size).max());
+        logs::share_unranked_steps(&mut rows, &self.names);
         let least_size = rows.keys().next_back().copied().flatten().map(|last| last.saturating_add(1));
         // A size that the ranks themselves disprove is as good as none.
-        let world_size = rows
-            .values()
-            .filter_map(|rank| rank.world_size)
-            .max()
-            .filter(|size| *size >= least_size.unwrap_or(1).max(1));
+        let world_size = stated_size.filter(|size| *size >= least_size.unwrap_or(1).max(1));
         let size = world_size.or(least_size);
         for (number, rank) in &mut rows {
             drop_partial_steps(rank);
@@ -141,7 +167,7 @@ impl Loader {
                 (rank.host, rank.device) = (Some(self.names.intern(host)), rank.device.or(device));
             }
         }
-        assemble(name, rows, world_size, &self.names).map(Some)
+        Ok(Some(Job { hosts: all_hosts, labels, earlier, ..assemble(name, rows, world_size, &self.names)? }))
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -197,29 +223,25 @@ fn assemble<'a>(name: &str, mut rows: JobRows, world_size: Option<i64>, names: &
     if marking == Marking::Windows {
         steps = (0..).take(steps.len()).collect();
     }
-    let (matches, peers) = (Vec::new(), Vec::new());
-    let mut job =
-        Job { name: name.into(), names, world_size, depth, marking, is_timed, ranks, steps, ops, matches, peers };
+    let (matches, peers, hosts, labels, earlier) = Default::default();
+    let mut job = Job {
+        name: name.into(),
+        names,
+        world_size,
+        depth,
+        marking,
+        is_timed,
+        ranks,
+        steps,
+        ops,
+        matches,
+        peers,
+        hosts,
+        labels,
+        earlier,
+    };
     job.connect();
     Ok(job)
-}
-
-/// A log prints the step's time once, for no rank, beside timers for each rank.
-fn share_unranked_steps(rows: &mut JobRows) {
-    if rows.len() == 1 {
-        return;
-    }
-    let Some(unranked) = rows.remove(&None) else { return };
-    for rank in rows.values_mut().filter(|rank| rank.origin.is_none()) {
-        for (step, whole) in &unranked.cells {
-            let cell = rank.cells.entry(*step).or_default();
-            cell.asides.extend(&whole.asides);
-            if cell.recorded.is_none() {
-                cell.idle += (whole.length - cell.length).max(0.0);
-                (cell.length, cell.recorded) = (whole.length, whole.recorded);
-            }
-        }
-    }
 }
 
 /// A capture can begin or end in the middle of a step, which would then look fast.

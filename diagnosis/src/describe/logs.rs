@@ -1,0 +1,109 @@
+//! What only a job's log can say, and what it cannot: the time of day, the run before, and the rank.
+
+use chrono::{DateTime, SubsecRound};
+
+use super::finding::Subject;
+use super::words::{duration, listed, quoted};
+use crate::job::{Job, Run};
+use crate::names::Name;
+use crate::report::Pattern;
+use crate::stats;
+
+const MOST_HOSTS: usize = 8;
+/// The year 2000. An earlier time does not count from the epoch.
+const EARLIEST_DATE_NS: i64 = 946_684_800_000_000_000;
+
+/// For each framework, how to make it record every rank.
+const FLAGS: &[(&str, &str)] = &[
+    ("Megatron-LM", "run with `--timing-log-level 2 --timing-log-option all --log-interval 1`, and diagnose that log"),
+    (
+        "torchtitan",
+        "run with `--profiling.enable_profiling --profiling.profile_freq 10`, and diagnose the folder `profile_trace`",
+    ),
+    (
+        "NeMo",
+        "run under `nsys profile --capture-range=cudaProfilerApi` with `model.nsys_profile.enabled=True`, \
+         `model.nsys_profile.start_step=10`, `model.nsys_profile.end_step=15` and all ranks in \
+         `model.nsys_profile.ranks`, and diagnose the SQLite exports",
+    ),
+    (
+        "MaxText",
+        "run with `profiler=xplane profiler_steps=5 upload_all_profiler_results=true`, and diagnose the `trace.json.gz` files",
+    ),
+];
+const ANY_FRAMEWORK: &str = "put `torch.profiler.profile()` around five steps on every rank, with `step()` after each and \
+     `export_chrome_trace()` at the end, and diagnose those traces";
+
+impl Job<'_> {
+    /// What to record, where only the whole job's times are known.
+    pub(super) fn how_to_name_the_rank(&self) -> String {
+        let is_named = |framework: &str| self.labels.iter().any(|label| self.names.text(*label).starts_with(framework));
+        let how = FLAGS.iter().find(|(framework, _)| is_named(framework)).map_or(ANY_FRAMEWORK, |(_, how)| how);
+        format!("To see each rank on its own, {how}.")
+    }
+
+    fn listed_hosts(&self, hosts: &[Name]) -> String {
+        let more = (hosts.len() > MOST_HOSTS).then(|| format!("{} more", hosts.len() - MOST_HOSTS));
+        listed(hosts.iter().take(MOST_HOSTS).map(|host| self.names.text(*host).to_string()).chain(more))
+    }
+}
+
+impl Subject<'_> {
+    fn earlier_run(&self) -> Option<&Run> {
+        self.job.earlier.as_ref().filter(|_| self.signal.is_against_earlier_run)
+    }
+
+    pub(super) fn time_of_day(&self) -> Option<String> {
+        let is_news = self.signal.pattern != Pattern::Persistent || self.signal.is_against_earlier_run;
+        let moment = self.job.cells_of_step(*self.signal.steps.first()?).find_map(|cell| cell.moment)?;
+        let began = DateTime::from_timestamp_nanos(moment).naive_utc();
+        (is_news && moment >= EARLIEST_DATE_NS)
+            .then(|| format!("it began at {}, by the job's own clock", began.trunc_subsecs(0)))
+    }
+
+    pub(super) fn resumption(&self) -> Option<String> {
+        let run = self.earlier_run()?;
+        let (before, (last, _)) = (stats::median(run.last_times()), run.steps.last()?);
+        let (after, before) = (duration(before + self.signal.excess), duration(before));
+        Some(format!("a step takes {after}, and took {before} in {}, which ended at step {last}", run.job))
+    }
+
+    /// The machines that the run before did not have, if both name theirs.
+    pub(super) fn new_hosts(&self) -> Option<Vec<Name>> {
+        let run = self.earlier_run().filter(|run| !run.hosts.is_empty() && !self.job.hosts.is_empty())?;
+        Some(without(&self.job.hosts, &run.hosts))
+    }
+
+    pub(super) fn host_changes(&self) -> Option<String> {
+        let (new, gone) = (self.new_hosts()?, without(&self.earlier_run()?.hosts, &self.job.hosts));
+        let changes = [("new", &new), ("no longer used", &gone)].into_iter().filter(|(_, hosts)| !hosts.is_empty());
+        let changes: Vec<String> =
+            changes.map(|(how, hosts)| format!("{how}: {}", self.job.listed_hosts(hosts))).collect();
+        Some(match changes.is_empty() {
+            true => "both runs have the same hosts".into(),
+            false => format!("the hosts changed; {}", changes.join("; ")),
+        })
+    }
+
+    pub(super) fn resumption_advice(&self) -> Option<String> {
+        self.earlier_run()?;
+        let first = match self.new_hosts().filter(|hosts| !hosts.is_empty()) {
+            Some(hosts) => format!("Test {} first, which the earlier run did not have.", self.job.listed_hosts(&hosts)),
+            None => "Look for what changed at the restart: hosts, software or settings.".into(),
+        };
+        Some(format!("{first} {} Do not drain a node on this evidence alone.", self.job.how_to_name_the_rank()))
+    }
+
+    pub(super) fn resumption_query(&self) -> Option<String> {
+        let jobs = [&self.earlier_run()?.job, &self.job.name].map(|job| quoted(job)).join(", ");
+        Some(format!(
+            "SELECT job, min(step) AS first_step, max(step) AS last_step, round(median(step_ns) / 1e6, 3) AS step_ms \
+             FROM step_profiles WHERE job IN ({jobs}) GROUP BY job ORDER BY first_step"
+        ))
+    }
+}
+
+fn without(hosts: &[Name], others: &[Name]) -> Vec<Name> {
+    let others: foldhash::HashSet<&Name> = others.iter().collect();
+    hosts.iter().filter(|host| !others.contains(host)).copied().collect()
+}

@@ -1,0 +1,35 @@
+//! A run that is slower from its first step than the one that it resumes.
+
+use super::Case;
+use super::signal::{Fault, Signal, Weight};
+use crate::replay::Fix;
+use crate::report::Pattern;
+use crate::stats;
+
+const LEAST_STEPS: usize = 3;
+const FIRST_STEPS: usize = 100;
+/// As for any shift that step times alone show: a note from the first, a finding from the second.
+const LEAST_RATIO: f64 = 1.04;
+const LEAST_RATIO_OF_A_FINDING: f64 = 1.1;
+
+pub(super) fn slower_than_before(case: &Case) -> Vec<Signal> {
+    let Some(earlier) = &case.job.earlier else { return Vec::new() };
+    let (before, times) = (earlier.last_times(), case.step_times());
+    let after: Vec<f64> = case.judged.iter().take(FIRST_STEPS).map(|&step| times[step]).collect();
+    if before.len().min(after.len()) < LEAST_STEPS {
+        return Vec::new();
+    }
+    let level = |times: &[f64]| stats::median(times.iter().copied());
+    let variance = |times: &[f64]| stats::spread(times.iter().copied()).powi(2) / times.len() as f64;
+    let (ratio, excess) = (level(&after) / level(&before), level(&after) - level(&before));
+    if !ratio.is_finite() || ratio < LEAST_RATIO || excess < 5.0 * (variance(&before) + variance(&after)).sqrt() {
+        return Vec::new();
+    }
+    let has_recovered = |steps: &&[usize]| steps.iter().all(|&step| times[step] < level(&before) + excess / 2.0);
+    let end = case.judged.windows(10).find(has_recovered).map_or(times.len(), |steps| steps[0]);
+    let mut signal = Signal::new(Fault::Unexplained, Vec::new(), (0..end).collect(), Pattern::Persistent);
+    signal.fixes = signal.steps.iter().map(|&step| Fix::CutStep { step, ns: excess }).collect();
+    signal.weight = if ratio < LEAST_RATIO_OF_A_FINDING { Weight::Slight } else { Weight::ByCost };
+    let signal = Signal { ratio, excess, is_against_peers: false, is_against_earlier_run: true, ..signal };
+    (end > 0).then_some(signal).into_iter().collect()
+}
