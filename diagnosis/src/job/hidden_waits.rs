@@ -33,12 +33,11 @@ fn behind_a_chore(job: &mut Job) {
         let chores = || cells().map(|cell| cell.explained_idle(names));
         let (lost, least_work) =
             (stats::max(chores()) - stats::min(chores()), stats::min(cells().map(|cell| cell.busy)));
+        let quickest = cells().find(|cell| cell.busy == least_work).map(|cell| cell.work.clone()).unwrap_or_default();
         for &rank in peers.iter().filter(|_| lost >= 0.05 * least_work) {
             let Some(cell) = &mut job.ranks[rank].cells[step] else { continue };
             if (0.75..1.25).contains(&((cell.busy - least_work) / lost)) {
-                let scale = least_work / cell.busy;
-                cell.work.iter_mut().for_each(|share| share.time *= scale);
-                cell.busy = least_work;
+                (cell.busy, cell.work) = (least_work, quickest.clone());
             }
         }
     }
