@@ -74,7 +74,7 @@ fn events(path: &Path) -> Result<Pipeline> {
 
 fn pattern(path: &Path) -> Result<Pipeline> {
     let pattern = r"(?<time>\S+) (?<host>\S+) r(?<rank>\S+) s(?<step>\S+) (?<name>\S+) (?<duration>\S+) (?<unit>\S+)";
-    diagnosed(Files::new([path]).patterns([pattern]))
+    diagnosed(Files::new([path]).pattern(pattern))
 }
 
 /// The file is only checked, and with parts that touch no files: it could name any path.
