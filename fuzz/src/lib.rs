@@ -42,7 +42,10 @@ pub struct Bench {
 impl Bench {
     /// Makes its folder and its runtime.
     pub fn new() -> std::io::Result<Self> {
-        Ok(Self { folder: TempDir::new()?, runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()? })
+        Ok(Self {
+            folder: TempDir::new()?,
+            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+        })
     }
 
     /// Has `target` read `bytes`.

@@ -115,7 +115,11 @@ fn unevenness(case: &Case, peers: &[usize], work: &Grid) -> Option<(f64, Vec<(Na
     }
     let varying = Varying::among(case, &sample(peers, 32));
     let is_from_data = match case.job.depth {
-        depth if !depth.sees_work() => case.job.is_timed && variation >= CLEAR_VARIATION && !case.job.runs_on_cpus(),
+        // Between overlapped collectives only a sliver of the work shows, and that varies by chance.
+        depth if !depth.sees_work() => {
+            let seen = stats::median(standing.iter().copied()) / case.step_time;
+            case.job.is_timed && variation >= CLEAR_VARIATION && seen >= 0.3 && !case.job.runs_on_cpus()
+        }
         depth if depth.is_on_host() => {
             varying.correlation >= if variation >= 1.5 * CLEAR_VARIATION || varying.is_confined { 0.7 } else { 0.85 }
         }

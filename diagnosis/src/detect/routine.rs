@@ -1,12 +1,15 @@
 //! Steps that are slow on purpose: warm-up, evaluation and checkpoints.
 
-use crate::job::{Cell, Job};
+use crate::activity::row::{Depth, Marking};
+use crate::job::{Cell, Grid, Job, Op, group_by};
 use crate::stats;
 use crate::vocabulary::Routine;
 
 const MOST_WARM_UP_STEPS: usize = 5;
 /// A first step this much slower than the ones after it is warming up.
 const WARM_UP_RATIO: f64 = 1.15;
+/// The share of collectives that may lack a member, as those at the ends of a capture do.
+const MOST_LOST: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Excuse {
@@ -15,7 +18,7 @@ pub(crate) enum Excuse {
     Checkpoint,
     /// Every rank made far more calls than usual, under no name that says why.
     ExtraWork,
-    /// Nothing marks where the first step began, so its start is missing.
+    /// Nothing marks it, and records are missing: the start of the first step, or those that a recorder has lost.
     CutShort,
 }
 
@@ -61,7 +64,30 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
     if is_cut_short {
         excuses[0] = excuses[0].or(Some(Excuse::CutShort));
     }
+    damaged_steps(job).into_iter().for_each(|step| excuses[step] = excuses[step].or(Some(Excuse::CutShort)));
     excuses
+}
+
+/// Steps that were inferred from collectives, of which a recorder has lost too many or run several steps' into one.
+fn damaged_steps(job: &Job) -> Vec<usize> {
+    let numbered = job.ops.iter().filter(|op| op.seq.is_some() && !op.is_p2p);
+    let members = |op: &Op| op.matched.map_or(1, |index| job.matches[index].ops.len());
+    let by_group = group_by(numbered.map(|op| (op.comm, members(op))));
+    let lacking = |sizes: &Vec<usize>| {
+        let whole = sizes.iter().max();
+        sizes.iter().filter(|size| Some(*size) < whole).count()
+    };
+    let has_losses = by_group.values().map(lacking).sum::<usize>() as f64 > MOST_LOST * job.ops.len() as f64;
+    if job.depth != Depth::Collectives || job.marking == Marking::Recorded || !has_losses {
+        return Vec::new();
+    }
+    let mut counts = Grid::from_fn(job.ranks.len(), job.steps.len(), |_, _| 0.0);
+    job.ops.iter().for_each(|op| counts[op.rank][op.step] += 1.0);
+    let of_rank = |rank: usize| {
+        let (counts, usual) = (&counts[rank], stats::median(counts[rank].iter().copied()));
+        (0..counts.len()).filter(move |&step| !(0.8 * usual..=1.25 * usual).contains(&counts[step]))
+    };
+    (0..job.ranks.len()).flat_map(of_rank).collect()
 }
 
 fn warm_up_steps(times: &[f64]) -> usize {
