@@ -73,6 +73,14 @@ pub(super) enum Grade {
 pub(super) const EVALUATION: &str = "evaluation";
 pub(super) const CHECKPOINT: &str = "checkpoint";
 
+/// Texts in a step's line that show the framework. The diagnosis goes by its name for the flags that it advises.
+pub(super) const FRAMEWORKS: &[(&str, &str)] = &[
+    ("elapsed time per iteration", "Megatron-LM"),
+    (" mfu:", "torchtitan"),
+    ("train_step_timing", "NeMo"),
+    ("completed step:", "MaxText"),
+];
+
 /// The first entry that matches a line decides what it means.
 #[rustfmt::skip]
 pub(super) const GRAMMARS: &[(Meaning, &[&str], &str)] = &[

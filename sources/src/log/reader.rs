@@ -15,7 +15,7 @@ use super::notes::Notes;
 use super::pattern::Patterns;
 use super::runs::Runs;
 use super::steps::Steps;
-use super::text::{Line, MAX_LINE_BYTES, begins_like, without_colours};
+use super::text::{Line, MAX_LINE_BYTES, begins_like, with_plain_spaces, without_colours};
 use super::timers::Timers;
 use super::values::{self, Fault};
 use crate::lines::{LineReader, Put};
@@ -111,7 +111,7 @@ impl LogReader {
             return Ok(());
         }
         let text = without_colours(line.text);
-        let text = text.trim_start_matches('\u{feff}');
+        let text = &*with_plain_spaces(text.trim_start_matches('\u{feff}'));
         let mut is_read = false;
         if self.patterns.regexes.is_empty() {
             for matcher in matcher::built_in() {

@@ -98,6 +98,12 @@ pub(super) fn without_colours(text: &str) -> Cow<'_, str> {
     if memchr::memchr(0x1b, text.as_bytes()).is_some() { CODE.replace_all(text, "") } else { text.into() }
 }
 
+/// `text` with plain spaces for the no-break ones that a mail or a web page leaves in a pasted log.
+pub(super) fn with_plain_spaces(text: &str) -> Cow<'_, str> {
+    const NO_BREAK: [char; 3] = ['\u{a0}', '\u{2007}', '\u{202f}'];
+    if !text.is_ascii() && text.contains(NO_BREAK) { text.replace(NO_BREAK, " ").into() } else { text.into() }
+}
+
 /// Whether `part` could be the start of a line like `whole`, with other numbers.
 pub(super) fn begins_like(part: &str, whole: &str) -> bool {
     let words = |text: &str| text.replace(|c: char| c.is_ascii_digit() || " .,".contains(c), "");

@@ -19,6 +19,7 @@ fn a_log_saved_another_way_reads_the_same() {
         text.replace('\n', "\r").into_bytes(),
         text.replace('.', ",").into_bytes(),
         text.trim_end().into(),
+        text.replace(' ', "\u{a0}").into_bytes(),
         utf16(&format!("\u{feff}{text}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{text}"), u16::to_be_bytes),
         utf16(&text, u16::to_le_bytes),
