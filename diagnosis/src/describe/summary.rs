@@ -92,7 +92,7 @@ fn trust(job: &Job, examination: &Examination) -> Vec<String> {
         },
         match job.world_size {
             _ if job.lacks_ranks() => format!("only {ranks} of {} ranks present", job.size()),
-            _ if job.is_seen_as_a_whole() => "times of the whole job, not of each rank".into(),
+            _ if job.is_seen_as_a_whole() => super::SEEN_AS_A_WHOLE.into(),
             Some(_) if ranks > 1 => format!("all {ranks} ranks present"),
             _ if job.ranks.iter().all(|rank| rank.number.is_none()) => "no rank recorded".into(),
             Some(_) => "the job has one rank".into(),

@@ -5,6 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use lagline_core::printable;
 
 use super::{Cause, Finding, JobSummary, Report, Verdict};
+use crate::describe::SEEN_AS_A_WHOLE;
 use crate::describe::words::{counted, duration, percent};
 
 const LABEL_WIDTH: usize = 7;
@@ -51,7 +52,10 @@ impl Report {
 }
 
 fn outline(job: &JobSummary) -> String {
-    let mut parts = vec![counted(job.ranks, "rank")];
+    // A log's times stand for all ranks, however many those are.
+    let is_whole = job.trust.iter().any(|line| line == SEEN_AS_A_WHOLE);
+    let ranks = if is_whole { job.world_size.and_then(|size| size.try_into().ok()) } else { Some(job.ranks) };
+    let mut parts = Vec::from_iter(ranks.map(|ranks| counted(ranks, "rank")));
     match job.first_step.zip(job.last_step) {
         Some((first, last)) if first == last => parts.push(format!("step {first}")),
         Some((first, last)) => parts.push(format!("steps {first}-{last}")),
