@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use lagline::arrow::array::RecordBatch;
 use lagline::diagnosis::Diagnose;
 use lagline::diagnosis::simulate::Simulate;
 use lagline::sources::Files;
-use lagline::{Error, Pipeline, Registry, Result, Settings};
+use lagline::{Error, Pipeline, Registry, Result, Settings, Sink, async_trait};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -29,6 +30,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "flight_json", pipeline: events },
     Target { name: "nsight", pipeline: events },
     Target { name: "pattern", pipeline: pattern },
+    Target { name: "diagnosis", pipeline: diagnosis },
     Target { name: "pipeline", pipeline: pipeline_file },
     Target { name: "hosts", pipeline: hosts },
 ];
@@ -63,21 +65,38 @@ fn settings() -> Settings {
     settings
 }
 
-/// Whatever a reader lets through, the diagnosis has to survive.
-fn diagnosed(files: Files) -> Result<Pipeline> {
+/// Asks for every column, and keeps none.
+struct Discard;
+
+#[async_trait]
+impl Sink for Discard {
+    async fn write(&mut self, _: RecordBatch) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn read(files: Files) -> Result<Pipeline> {
     let mut pipeline = Pipeline::with_settings(settings());
     let events = pipeline.source("events", files)?;
-    Diagnose::default().attach(&mut pipeline, events)?;
+    pipeline.sink_instance("nowhere", &[events], Discard)?;
     Ok(pipeline)
 }
 
 fn events(path: &Path) -> Result<Pipeline> {
-    diagnosed(Files::new([path]))
+    read(Files::new([path]))
+}
+
+/// Whatever a reader lets through, the diagnosis has to survive.
+fn diagnosis(path: &Path) -> Result<Pipeline> {
+    let mut pipeline = Pipeline::with_settings(settings());
+    let events = pipeline.source("events", Files::new([path]))?;
+    Diagnose::default().attach(&mut pipeline, events)?;
+    Ok(pipeline)
 }
 
 fn pattern(path: &Path) -> Result<Pipeline> {
     let pattern = r"(?<time>\S+) (?<host>\S+) r(?<rank>\S+) s(?<step>\S+) (?<name>\S+) (?<duration>\S+) (?<unit>\S+)";
-    diagnosed(Files::new([path]).pattern(pattern))
+    read(Files::new([path]).pattern(pattern))
 }
 
 /// The file is only checked, and with parts that touch no files: it could name any path.

@@ -118,6 +118,7 @@ pub(super) fn digest(mut events: RankEvents, identity: &ActivityRow, names: &Nam
     }));
     let mut labels =
         Vec::from_iter(events.labels.iter().map(|(name, host)| (names.shared(Some(*name)), names.shared(*host))));
+    labels.extend(events.steps.first().filter(|_| !is_timed).map(|step| (names.shared(Some(step.name)), None)));
     labels.sort();
     rows.extend(labels.into_iter().map(|(name, host)| ActivityRow {
         part: Part::Label.as_str(),

@@ -26,7 +26,7 @@ spelled! {
         P2p = "p2p",
         /// When a step began, in `start_ns`, where its parts have no times.
         Moment = "moment",
-        /// What a log says of its job: a `host` that it ran on, or in `name` its framework.
+        /// What a log says of its job: a `host` that it ran on, or in `name` what its steps are called.
         Label = "label",
     }
 }

@@ -15,7 +15,7 @@ const EARLIEST_DATE_NS: i64 = 946_684_800_000_000_000;
 
 /// For each framework, how to make it record every rank.
 const FLAGS: &[(&str, &str)] = &[
-    ("Megatron-LM", "run with `--timing-log-level 2 --timing-log-option all --log-interval 1`, and diagnose that log"),
+    ("Megatron", "run with `--timing-log-level 2 --timing-log-option all --log-interval 1`, and diagnose that log"),
     (
         "torchtitan",
         "run with `--profiling.enable_profiling --profiling.profile_freq 10`, and diagnose the folder `profile_trace`",

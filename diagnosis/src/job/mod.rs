@@ -43,7 +43,7 @@ pub(crate) struct Job<'a> {
     pub(crate) peers: Vec<Vec<usize>>,
     /// All its machines, whether or not a rank is known to be on them.
     pub(crate) hosts: Vec<Name>,
-    /// What else its log says of it, such as the framework's name.
+    /// What else its log says of it, such as the name of its steps, which shows the framework.
     pub(crate) labels: Vec<Name>,
     /// The run that it resumes.
     pub(crate) earlier: Option<Run>,

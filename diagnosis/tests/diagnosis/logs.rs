@@ -31,23 +31,25 @@ impl Log {
     }
 
     fn steps(&mut self, steps: std::ops::Range<i64>, ms: f64) {
-        steps.for_each(|step| self.add(Kind::Step, "step", None, step, Some(ms)));
+        steps.for_each(|step| self.add(Kind::Step, "Megatron step", None, step, Some(ms)));
     }
 
     fn timers(&mut self, rank: Option<i64>, step: i64, timers: &[(&str, f64)]) {
         timers.iter().for_each(|(name, ms)| self.add(Kind::Phase, name, rank, step, Some(*ms)));
     }
 
-    fn label(&mut self, name: &str, host: Option<&str>) {
-        let mut event = Event::new(Kind::Member, name);
-        (event.job, event.host) = (Some(self.job), host);
-        self.rows.push(&event).unwrap();
+    fn hosts(&mut self, hosts: &[&str]) {
+        for host in hosts {
+            let mut event = Event::new(Kind::Member, "host");
+            (event.job, event.host) = (Some(self.job), Some(host));
+            self.rows.push(&event).unwrap();
+        }
     }
 
     /// Begins another run, an hour after midnight, on these hosts.
     fn restart(&mut self, hosts: &[&str]) {
         (self.job, self.now_ns) = ("a later one", (MIDNIGHT_S + 3600) * 1_000_000_000);
-        hosts.iter().for_each(|host| self.label("host", Some(host)));
+        self.hosts(hosts);
     }
 
     async fn report(mut self) -> Report {
@@ -77,7 +79,7 @@ fn megatron(loading: f64, extra: f64) -> [(&'static str, f64); 6] {
 #[tokio::test]
 async fn a_slower_resumed_run_is_a_slowdown_with_its_time_and_hosts() {
     let mut log = Log::new();
-    ["n1", "n2"].iter().for_each(|host| log.label("host", Some(host)));
+    log.hosts(&["n1", "n2"]);
     log.steps(1..60, 1000.0);
     log.restart(&["n1", "n7"]);
     log.steps(51..52, 9000.0);
@@ -106,7 +108,6 @@ async fn a_run_is_no_slowdown_if_it_is_as_fast_or_begins_anew() {
 async fn the_whole_jobs_timers_name_a_chore_but_no_rank_and_no_device() {
     for (loading, extra, cause) in [(5000.0, 0.0, Cause::Host), (5.0, 5000.0, Cause::Slowdown)] {
         let mut log = Log::new();
-        log.label("Megatron-LM", None);
         for step in 1..30 {
             let (loading, extra) = if step == 20 { (loading, extra) } else { (5.0, 0.0) };
             log.steps(step..step + 1, 1000.0 + loading + extra);

@@ -168,7 +168,8 @@ pub(super) fn unknown_format(path: &Path, head: &[u8]) -> Error {
         return Error::input(path, "the file is empty");
     }
     let names: Vec<&str> = FORMATS.iter().map(|format| format.name).collect();
-    Error::input(path, format!("holds no timings: it is not {}", names.join(" or ")))
+    let (last, others) = names.split_last().unwrap_or((&"", &[]));
+    Error::input(path, format!("holds no timings: it is not {} or {last}", others.join(", ")))
 }
 
 fn nothing_usable(path: &Path, refusals: &[Error]) -> Error {

@@ -73,12 +73,12 @@ pub(super) enum Grade {
 pub(super) const EVALUATION: &str = "evaluation";
 pub(super) const CHECKPOINT: &str = "checkpoint";
 
-/// Texts in a step's line that show the framework. The diagnosis goes by its name for the flags that it advises.
-pub(super) const FRAMEWORKS: &[(&str, &str)] = &[
-    ("elapsed time per iteration", "Megatron-LM"),
-    (" mfu:", "torchtitan"),
-    ("train_step_timing", "NeMo"),
-    ("completed step:", "MaxText"),
+/// What a step is called if its line holds the text. The diagnosis goes by the name for the flags that it advises.
+pub(super) const STEP_NAMES: &[(&str, &str)] = &[
+    ("elapsed time per iteration", "Megatron step"),
+    (" mfu:", "torchtitan step"),
+    ("train_step_timing", "NeMo step"),
+    ("completed step:", "MaxText step"),
 ];
 
 /// The first entry that matches a line decides what it means.

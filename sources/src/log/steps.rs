@@ -3,7 +3,7 @@
 use lagline_core::events::{Event, Kind};
 use lagline_core::{NoticeKind, Result};
 
-use super::grammar::{EVALUATION, FRAMEWORKS, Grade, Measure};
+use super::grammar::{EVALUATION, Grade, Measure, STEP_NAMES};
 use super::matcher::Found;
 use super::reader::{LogReader, Stop};
 use super::runs::{Place, Sighting};
@@ -21,8 +21,6 @@ pub(super) struct Steps {
     held: Option<Timed>,
     /// The run and the step of the last event.
     given: Option<(usize, i64)>,
-    /// The last run whose framework has been looked for.
-    labelled: Option<usize>,
     /// How many loose lines have been read, and how many of them had a longer time than the one before.
     pub(super) loose: (usize, usize),
 }
@@ -59,20 +57,14 @@ impl LogReader {
     ) -> Result<(), Stop> {
         // The frameworks never group the digits of a time.
         let mut seen = self.sighting(found, Some(',').filter(|_| grade != Grade::Loose))?;
-        let mut event = Event::new(Kind::Step, "step");
+        let framework = STEP_NAMES.iter().find(|(text, _)| found.line.contains(text));
+        let mut event = Event::new(Kind::Step, framework.map_or("step", |(_, name)| name));
         if grade == Grade::Loose {
             event.rank = found.stated_rank();
             (seen.writer, seen.is_apart) = event.rank.map_or((seen.writer, false), |rank| (rank as u64, true));
             measure = if self.learned.has_totals { Measure::Total } else { measure };
         }
-        self.step(seen, measure, grade, event, put)?;
-        if self.steps.given.is_some_and(|(run, _)| run == self.runs.index && self.steps.labelled != Some(run)) {
-            self.steps.labelled = Some(self.runs.index);
-            if let Some((_, framework)) = FRAMEWORKS.iter().find(|(text, _)| found.line.contains(text)) {
-                self.put(Event::new(Kind::Member, framework), put)?;
-            }
-        }
-        Ok(())
+        self.step(seen, measure, grade, event, put)
     }
 
     pub(super) fn counter(&mut self, found: &Found<'_>, put: &mut Put<'_>) -> Result<(), Stop> {
