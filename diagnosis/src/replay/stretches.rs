@@ -64,7 +64,8 @@ type Turn = (Name, usize, usize);
 
 /// Each of the rank's exchanges, with whether it had to wait for the one before it.
 fn in_turn<'a>(job: &'a Job, rank: usize) -> impl Iterator<Item = (Turn, (&'a Op, bool))> {
-    let mut streams: OrderedMap<Name, OrderedMap<i32, Option<(&Op, usize)>>> = OrderedMap::default();
+    type LastOnStream<'a> = OrderedMap<i32, Option<(&'a Op, usize)>>;
+    let mut streams: OrderedMap<Name, LastOnStream<'_>> = OrderedMap::default();
     job.ops[job.ranks[rank].ops.clone()].iter().map(move |op| {
         let stream = streams.entry(op.name).or_default().entry(op.stream);
         let (place, last) = (stream.index(), stream.or_default());

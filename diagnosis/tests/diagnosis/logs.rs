@@ -41,7 +41,7 @@ impl Log {
     fn hosts(&mut self, hosts: &[&str]) {
         for host in hosts {
             let mut event = Event::new(Kind::Member, "host");
-            (event.job, event.host) = (Some(self.job), Some(host));
+            (event.job, event.host) = (Some(self.job), Some(*host));
             self.rows.push(&event).unwrap();
         }
     }
