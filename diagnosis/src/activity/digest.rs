@@ -116,6 +116,15 @@ pub(super) fn digest(mut events: RankEvents, identity: &ActivityRow, names: &Nam
         start_ns: Some(step.start),
         ..identity.clone()
     }));
+    let mut tallies = Vec::from_iter(events.tallies.iter().filter(|(step, ..)| !is_timed && *step != NONE));
+    tallies.sort();
+    rows.extend(tallies.into_iter().map(|&(step, key, count)| ActivityRow {
+        part: Part::Tally.as_str(),
+        step: Some(step),
+        name: Some(key.into()),
+        count: Some(count),
+        ..identity.clone()
+    }));
     let mut labels =
         Vec::from_iter(events.labels.iter().map(|(name, host)| (names.shared(Some(*name)), names.shared(*host))));
     labels.extend(events.steps.first().filter(|_| !is_timed).map(|step| (names.shared(Some(step.name)), None)));

@@ -8,6 +8,7 @@ mod repeats;
 pub(crate) mod row;
 mod span;
 mod steps;
+pub(crate) mod tallies;
 mod timeline;
 mod work;
 
@@ -19,6 +20,7 @@ use serde::Deserialize;
 
 use self::row::ActivityRow;
 use self::span::{Exchange, NONE, RankEvents, Span};
+use self::tallies::Tallies;
 use crate::hang::Operation;
 use crate::names::{IntegerColumn, Name, NameColumn, Names};
 use crate::table::Row;
@@ -62,7 +64,7 @@ impl OperatorFactory for Activity {
         let plan = OperatorPlan::new(ActivityRow::schema(), Collector::default);
         Ok(plan
             .keyed_by(["job", "rank"].into_iter().filter(present))
-            .reads(TEXTS.into_iter().chain(INTEGERS).filter(present)))
+            .reads(TEXTS.into_iter().chain(INTEGERS).chain([tallies::COLUMN]).filter(present)))
     }
 }
 
@@ -110,7 +112,7 @@ impl Operator for Collector {
         let integers = INTEGERS.iter().map(|column| IntegerColumn::new(&batch, column)).collect::<Result<Vec<_>>>()?;
         let [rank, world_size, device, stage, stream, step, microbatch, start, duration, launch, seq, peer, bytes] =
             std::array::from_fn(|index| &integers[index]);
-        let names = &mut self.names;
+        let (names, tallies) = (&mut self.names, Tallies::new(&batch));
         let kinds: Vec<(Name, Kind)> = Kind::ALL.iter().map(|kind| (names.intern(kind.as_str()), *kind)).collect();
         let clocks = [Clock::Host, Clock::Device].map(|clock| (names.intern(clock.as_str()), clock));
         let time = |value: Option<i64>| value.filter(|time| (-MAX_TIME_NS..MAX_TIME_NS).contains(time)).unwrap_or(NONE);
@@ -163,7 +165,10 @@ impl Operator for Collector {
                 };
                 match kind {
                     Kind::Member => continue,
-                    Kind::Step => events.steps.push(span),
+                    Kind::Step => {
+                        events.tallies.extend(tallies.of(row).map(|(key, count)| (span.step, key, count)));
+                        events.steps.push(span);
+                    }
                     Kind::Collective | Kind::P2p => {
                         let (comm, seq, peer, bytes) =
                             (comm.get(row, names), seq.get(row), peer.get(row), bytes.get(row));

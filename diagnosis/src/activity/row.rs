@@ -26,6 +26,8 @@ spelled! {
         P2p = "p2p",
         /// When a step began, in `start_ns`, where its parts have no times.
         Moment = "moment",
+        /// A `count` that a log gives with a step: in `name`, the `steps` that it is the mean of, or its `batch_size`.
+        Tally = "tally",
         /// What a log says of its job: a `host` that it ran on, or in `name` what its steps are called.
         Label = "label",
     }

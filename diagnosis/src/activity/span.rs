@@ -60,6 +60,8 @@ pub(super) struct RankEvents {
     /// The `member` rows with no communicator, by name and host.
     pub(super) labels: foldhash::HashSet<(Name, Option<Name>)>,
     pub(super) steps: Vec<Span>,
+    /// The counts in the steps' `attrs`, by step and key.
+    pub(super) tallies: Vec<(i64, &'static str, i64)>,
     /// Kernels, copies, phases and host functions.
     pub(super) spans: Vec<Span>,
     pub(super) exchanges: Vec<Exchange>,

@@ -11,7 +11,17 @@ impl Subject<'_> {
     pub(super) fn evidence(&self) -> Vec<String> {
         let in_steps = self.resumption().or_else(|| self.step_change());
         let (when, hosts) = (self.time_of_day(), self.host_changes());
-        let lines = [self.carriers(), self.gap(), in_steps, when, hosts, self.period(), self.waiting(), self.masking()];
+        let lines = [
+            self.carriers(),
+            self.gap(),
+            in_steps,
+            self.whole_loss(),
+            when,
+            hosts,
+            self.period(),
+            self.waiting(),
+            self.masking(),
+        ];
         lines.into_iter().flatten().collect()
     }
 
@@ -75,13 +85,20 @@ impl Subject<'_> {
     }
 
     fn step_change(&self) -> Option<String> {
+        let (during, before) = self.step_levels()?;
+        Some(format!("these steps take {}, and the others {}", duration(during), duration(before)))
+    }
+
+    /// The time of its steps, and that of the others near them, if those are faster.
+    pub(super) fn step_levels(&self) -> Option<(f64, f64)> {
         let (steps, times) = (&self.signal.steps, self.job.step_times());
         let first = *steps.first()?;
         let others = (0..times.len()).filter(|step| steps.binary_search(step).is_err());
-        let before = stats::median(others.filter(|step| step.abs_diff(first) <= 20).map(|step| times[step]));
+        let is_near =
+            |step: &usize| step.abs_diff(first) <= 20 && self.job.batch_size(*step) == self.job.batch_size(first);
+        let before = stats::median(others.filter(is_near).map(|step| times[step]));
         let during = stats::median(steps.iter().take(20).map(|&step| times[step]));
-        (during > 1.01 * before)
-            .then(|| format!("these steps take {}, and the others {}", duration(during), duration(before)))
+        (during > 1.01 * before).then_some((during, before))
     }
 
     fn period(&self) -> Option<String> {

@@ -28,7 +28,7 @@ impl<'a> Subject<'a> {
             ranks: job.rank_numbers(&signal.ranks),
             hosts: job.hosts_of(&signal.ranks),
             devices: job.devices_of(&signal.ranks),
-            first_step: steps.first().copied(),
+            first_step: signal.steps.first().map(|&step| job.first_number(step)),
             last_step: steps.last().copied(),
             steps: if signal.pattern == Pattern::Intermittent { steps } else { Vec::new() },
             pattern: signal.pattern,
@@ -45,7 +45,7 @@ impl<'a> Subject<'a> {
 
     pub(super) fn summary(&self) -> String {
         let Signal { fault, ratio, excess, ranks, is_against_peers, .. } = self.signal;
-        let (who, when, lost) = (self.who(), self.when(), duration(*excess));
+        let (who, when, lost) = (self.who(), self.when(), duration(excess * self.steps_in_a_line()));
         let (its, than) = (self.its(), if *is_against_peers { "the others" } else { "usual" });
         let as_long = format!("{ratio:.2}x as long as {than}");
         match fault {
@@ -97,10 +97,12 @@ impl<'a> Subject<'a> {
 
     fn when(&self) -> String {
         let steps = self.job.step_numbers(&self.signal.steps);
-        let (Some(first), Some(last)) = (steps.first(), steps.last()) else { return String::new() };
+        let first = self.signal.steps.first().map(|&step| self.job.first_number(step));
+        let (Some(first), Some(last)) = (first, steps.last()) else { return String::new() };
+        let ranges = self.job.step_ranges(&self.signal.steps);
         match self.signal.pattern {
-            Pattern::Intermittent if steps.len() > 1 => format!("in each of {}", numbered("step", &steps)),
-            Pattern::Intermittent => format!("in {}", numbered("step", &steps)),
+            Pattern::Intermittent if steps.len() > 1 => format!("in each of {ranges}"),
+            Pattern::Intermittent => format!("in {ranges}"),
             _ if Some(last) != self.job.steps.last() => format!("in each of steps {first} to {last}"),
             Pattern::Persistent => "in every step".into(),
             Pattern::Onset => format!("in every step from step {first} on"),

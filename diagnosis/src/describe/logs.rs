@@ -3,13 +3,14 @@
 use chrono::{DateTime, SubsecRound};
 
 use super::finding::Subject;
-use super::words::{duration, listed, quoted};
-use crate::job::{Job, Run};
+use super::words::{duration, listed, numbered, quoted};
+use crate::job::{Job, Run, batch_growth};
 use crate::names::Name;
 use crate::report::Pattern;
 use crate::stats;
 
 const MOST_HOSTS: usize = 8;
+const MOST_RANGES: usize = 8;
 /// The year 2000. An earlier time does not count from the epoch.
 const EARLIEST_DATE_NS: i64 = 946_684_800_000_000_000;
 
@@ -37,9 +38,35 @@ const ANY_FRAMEWORK: &str = "put `torch.profiler.profile()` around five steps on
 impl Job<'_> {
     /// What to record, where only the whole job's times are known.
     pub(super) fn how_to_name_the_rank(&self) -> String {
-        let is_named = |framework: &str| self.labels.iter().any(|label| self.names.text(*label).starts_with(framework));
-        let how = FLAGS.iter().find(|(framework, _)| is_named(framework)).map_or(ANY_FRAMEWORK, |(_, how)| how);
+        let how = FLAGS.iter().find(|(framework, _)| self.is_from(framework)).map_or(ANY_FRAMEWORK, |(_, how)| how);
         format!("To see each rank on its own, {how}.")
+    }
+
+    /// As in `step 7`, or `steps 41-50` where the line of step 50 gives the mean of ten.
+    pub(super) fn step_ranges(&self, steps: &[usize]) -> String {
+        if steps.iter().all(|&step| self.mean_of(step) == 1) {
+            return numbered("step", &self.step_numbers(steps));
+        }
+        let range = |&step: &usize| match self.mean_of(step) {
+            1 => self.steps[step].to_string(),
+            _ => format!("{}-{}", self.first_number(step), self.steps[step]),
+        };
+        let more = (steps.len() > MOST_RANGES).then(|| format!("{} more such ranges", steps.len() - MOST_RANGES));
+        format!("steps {}", listed(steps.iter().take(MOST_RANGES).map(range).chain(more)))
+    }
+
+    /// The steps at which the batch size changes, also from that of the run before, and a note on them.
+    pub(super) fn batch_changes(&self) -> Option<(Vec<i64>, String)> {
+        let earlier = self.earlier.as_ref().and_then(|run| run.batch_size);
+        let own = (0..self.steps.len()).filter_map(|step| Some((self.steps[step], self.batch_size(step)?)));
+        let mut sizes: Vec<(i64, i64)> = earlier.map(|size| (0, size)).into_iter().chain(own).collect();
+        sizes.dedup_by_key(|(_, size)| *size);
+        let [(_, from), .., (_, to)] = sizes[..] else { return None };
+        let steps: Vec<i64> = sizes[1..].iter().map(|(step, _)| *step).collect();
+        let at = numbered("step", &steps);
+        let text =
+            format!("the global batch size goes from {from} to {to}, at {at}; the time that this explains is no fault");
+        Some((steps, text))
     }
 
     fn listed_hosts(&self, hosts: &[Name]) -> String {
@@ -51,6 +78,19 @@ impl Job<'_> {
 impl Subject<'_> {
     fn earlier_run(&self) -> Option<&Run> {
         self.job.earlier.as_ref().filter(|_| self.signal.is_against_earlier_run)
+    }
+
+    /// By how much a log's means understate a stall. A lasting fault is told for one step, so it needs no such factor.
+    pub(super) fn steps_in_a_line(&self) -> f64 {
+        let counts = self.signal.steps.iter().map(|&step| self.job.mean_of(step));
+        stats::mode(counts).filter(|_| self.signal.pattern == Pattern::Intermittent).unwrap_or(1) as f64
+    }
+
+    pub(super) fn whole_loss(&self) -> Option<String> {
+        let count = Some(self.steps_in_a_line()).filter(|count| *count > 1.0)?;
+        let (during, before) = self.step_levels()?;
+        let lost = duration((during - before) * count);
+        Some(format!("those are means of {count} steps, which together lost {lost}, perhaps all in one step"))
     }
 
     pub(super) fn time_of_day(&self) -> Option<String> {
@@ -65,7 +105,9 @@ impl Subject<'_> {
         let run = self.earlier_run()?;
         let (before, (last, _)) = (stats::median(run.last_times()), run.steps.last()?);
         let (after, before) = (duration(before + self.signal.excess), duration(before));
-        Some(format!("a step takes {after}, and took {before} in {}, which ended at step {last}", run.job))
+        let has_grown = batch_growth(run.batch_size, self.job.batch_size(*self.signal.steps.last()?)) > 1.0;
+        let scaled = if has_grown { " when scaled to the earlier batch size" } else { "" };
+        Some(format!("a step takes {after}{scaled}, and took {before} in {}, which ended at step {last}", run.job))
     }
 
     /// The machines that the run before did not have, if both name theirs.

@@ -2,9 +2,9 @@
 
 use super::finding::Subject;
 use super::summary::split;
-use super::words::{counted, duration, numbered, percent};
+use super::words::{counted, duration, percent};
 use crate::activity::row::Depth;
-use crate::detect::Excuse;
+use crate::detect::{Excuse, usual_times};
 use crate::examination::Examination;
 use crate::job::{Job, group_by};
 use crate::report::{Note, Pattern};
@@ -19,7 +19,7 @@ pub(super) fn notes(job: &Job, examination: &Examination) -> Vec<Note> {
     let note =
         |kind: &str, steps: Vec<i64>, text: String| Note { job: job.name.clone(), kind: kind.into(), steps, text };
     let times = job.step_times();
-    let usual = stats::median(times.iter().copied());
+    let usual = usual_times(job, &times);
     let mut notes = Vec::new();
 
     let excused = examination.excuses.iter().enumerate().filter_map(|(step, excuse)| Some(((*excuse)?, step)));
@@ -31,11 +31,12 @@ pub(super) fn notes(job: &Job, examination: &Examination) -> Vec<Note> {
             Excuse::Checkpoint => ("checkpoint", "a checkpoint"),
             Excuse::ExtraWork => ("extra_work", "extra work on every rank, such as an evaluation,"),
         };
-        let extra = stats::sum(steps.iter().map(|&step| (times[step] - usual).max(0.0)));
-        let steps = job.step_numbers(&steps);
-        let text = format!("{what} in {} took {} extra, and was not judged", numbered("step", &steps), duration(extra));
-        notes.push(note(kind, steps, text));
+        let extra =
+            stats::sum(steps.iter().map(|&step| (times[step] - usual[step]).max(0.0) * job.mean_of(step) as f64));
+        let text = format!("{what} in {} took {} extra, and was not judged", job.step_ranges(&steps), duration(extra));
+        notes.push(note(kind, job.step_numbers(&steps), text));
     }
+    notes.extend(job.batch_changes().map(|(steps, text)| note("batch_size", steps, text)));
 
     let slight = examination.signals.iter().filter(|weighed| !weighed.is_finding);
     for weighed in
@@ -59,7 +60,7 @@ pub(super) fn notes(job: &Job, examination: &Examination) -> Vec<Note> {
         let steps = job.step_numbers(&examination.blips);
         let text = format!(
             "{} took somewhat longer than the steps around, too little to tell from noise",
-            numbered("step", &steps)
+            job.step_ranges(&examination.blips)
         );
         notes.push(note("blips", steps, text));
     }

@@ -27,8 +27,11 @@ fn in_its_steps(case: &Case, signal: &Signal, others: Vec<&Signal>) -> Option<f6
     let excess = |step: &usize| {
         let place = case.judged.binary_search(step).ok()?;
         let around = case.judged[place.saturating_sub(REACH)..].iter().take(2 * REACH + 1);
-        let is_comparable =
-            |near: &&usize| !has(signal, near) && others.iter().all(|other| has(other, near) == has(other, step));
+        let is_comparable = |near: &&usize| {
+            !has(signal, near)
+                && case.batch_sizes[**near] == case.batch_sizes[*step]
+                && others.iter().all(|other| has(other, near) == has(other, step))
+        };
         let usual: Vec<f64> = around.filter(is_comparable).map(|&near| case.replay.observed[near]).collect();
         (usual.len() >= LEAST_STEPS).then(|| case.replay.observed[*step] - stats::median(usual))
     };
@@ -52,7 +55,9 @@ fn at_onset(case: &Case, signal: &Signal, others: Vec<&Signal>) -> Option<f64> {
         return None;
     }
     let is_comparable = |step: &&usize| {
-        !rare.iter().any(|other| has(other, step)) && lasting.iter().all(|other| has(other, step) == has(other, &first))
+        case.batch_sizes[**step] == case.batch_sizes[first]
+            && !rare.iter().any(|other| has(other, step))
+            && lasting.iter().all(|other| has(other, step) == has(other, &first))
     };
     let times = |steps: std::ops::Range<usize>| {
         let comparable = case.judged.iter().filter(|step| steps.contains(step)).filter(is_comparable);

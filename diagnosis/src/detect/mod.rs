@@ -20,7 +20,7 @@ mod starvation;
 mod suspects;
 mod transfers;
 
-pub(crate) use routine::Excuse;
+pub(crate) use routine::{Excuse, usual_times};
 pub(crate) use signal::{Fault, Signal, Weight};
 
 use crate::job::{Grid, Job, Op};
@@ -97,6 +97,8 @@ struct Case<'a> {
     judged: Vec<usize>,
     /// The median time of those.
     step_time: f64,
+    /// For each step, where a log gives it. Only steps of one size have to take the same time.
+    batch_sizes: Vec<Option<i64>>,
     transfers: transfers::Transfers,
     /// A pipeline's sends can pass for all-to-alls, and all work between them for an expert's.
     trusts_expert_marks: bool,
@@ -118,6 +120,7 @@ impl<'a> Case<'a> {
             excuses,
             judged,
             step_time,
+            batch_sizes: job.batch_sizes(),
             transfers: transfers::Transfers::new(job),
             trusts_expert_marks: job.peers.len() == 1 || job.ops.iter().any(is_all_to_all),
             remedy: Remedy::new(job, []),

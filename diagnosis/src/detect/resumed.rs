@@ -2,6 +2,7 @@
 
 use super::Case;
 use super::signal::{Fault, Signal, Weight};
+use crate::job::batch_growth;
 use crate::replay::Fix;
 use crate::report::Pattern;
 use crate::stats;
@@ -14,7 +15,9 @@ const LEAST_RATIO_OF_A_FINDING: f64 = 1.1;
 
 pub(super) fn slower_than_before(case: &Case) -> Vec<Signal> {
     let Some(earlier) = &case.job.earlier else { return Vec::new() };
-    let (before, times) = (earlier.last_times(), case.step_times());
+    let at_earlier_batch = |(time, size): (f64, &Option<i64>)| time / batch_growth(earlier.batch_size, *size);
+    let times: Vec<f64> = case.step_times().into_iter().zip(&case.batch_sizes).map(at_earlier_batch).collect();
+    let before = earlier.last_times();
     let after: Vec<f64> = case.judged.iter().take(FIRST_STEPS).map(|&step| times[step]).collect();
     if before.len().min(after.len()) < LEAST_STEPS {
         return Vec::new();
@@ -28,7 +31,9 @@ pub(super) fn slower_than_before(case: &Case) -> Vec<Signal> {
     let has_recovered = |steps: &&[usize]| steps.iter().all(|&step| times[step] < level(&before) + excess / 2.0);
     let end = case.judged.windows(10).find(has_recovered).map_or(times.len(), |steps| steps[0]);
     let mut signal = Signal::new(Fault::Unexplained, Vec::new(), (0..end).collect(), Pattern::Persistent);
-    signal.fixes = signal.steps.iter().map(|&step| Fix::CutStep { step, ns: excess }).collect();
+    let cut =
+        |&step: &usize| Fix::CutStep { step, ns: excess * batch_growth(earlier.batch_size, case.batch_sizes[step]) };
+    signal.fixes = signal.steps.iter().map(cut).collect();
     signal.weight = if ratio < LEAST_RATIO_OF_A_FINDING { Weight::Slight } else { Weight::ByCost };
     let signal = Signal { ratio, excess, is_against_peers: false, is_against_earlier_run: true, ..signal };
     (end > 0).then_some(signal).into_iter().collect()

@@ -1,7 +1,7 @@
 //! Steps that are slow on purpose: warm-up, evaluation and checkpoints.
 
 use crate::activity::row::{Depth, Marking};
-use crate::job::{Cell, Grid, Job, Op, group_by};
+use crate::job::{Cell, Grid, Job, Op, OrderedMap, group_by};
 use crate::stats;
 use crate::vocabulary::Routine;
 
@@ -10,6 +10,8 @@ const MOST_WARM_UP_STEPS: usize = 5;
 const WARM_UP_RATIO: f64 = 1.15;
 /// The share of collectives that may lack a member, as those at the ends of a capture do.
 const MOST_LOST: f64 = 0.1;
+/// MaxText prints a step's time late, so a routine's delay shows up to this many lines after the next.
+const LAG_OF_MAXTEXT: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Excuse {
@@ -24,7 +26,7 @@ pub(crate) enum Excuse {
 
 pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
     let mut excuses = vec![None; times.len()];
-    let usual_time = stats::median(times.iter().copied());
+    let (usual_times, lag) = (usual_times(job, times), if job.is_from("MaxText") { LAG_OF_MAXTEXT } else { 0 });
     for (routine, excuse) in [
         (Routine::WarmUp, Excuse::WarmUp),
         (Routine::Evaluation, Excuse::Evaluation),
@@ -42,8 +44,10 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
         // What comes in every step, such as activation checkpointing, excuses nothing.
         let usual = stats::quantile(spent.iter().copied(), 0.25);
         for (step, spent) in spent.iter().map(|spent| spent - usual).enumerate() {
+            let (usual_time, is_mentioned) =
+                (usual_times[step], is_mentioned[step.saturating_sub(lag)..=step].contains(&true));
             // A log may say that there was one, and not how long it took.
-            let spent = if spent == 0.0 && is_mentioned[step] && is_rare { times[step] - usual_time } else { spent };
+            let spent = if spent == 0.0 && is_mentioned && is_rare { times[step] - usual_time } else { spent };
             if spent < (0.01 * usual_time).max(usual) || times[step] - spent >= 3.0 * usual_time.max(spent) {
                 continue;
             }
@@ -66,6 +70,14 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
     }
     damaged_steps(job).into_iter().for_each(|step| excuses[step] = excuses[step].or(Some(Excuse::CutShort)));
     excuses
+}
+
+/// For each step, the median time of the steps with its batch size.
+pub(crate) fn usual_times(job: &Job, times: &[f64]) -> Vec<f64> {
+    let sizes = job.batch_sizes();
+    let by_size = group_by(sizes.iter().zip(times.iter().copied()));
+    let medians: OrderedMap<_, f64> = by_size.into_iter().map(|(size, times)| (size, stats::median(times))).collect();
+    sizes.iter().map(|size| medians.get(&size).copied().unwrap_or(f64::NAN)).collect()
 }
 
 /// Steps that were inferred from collectives, of which a recorder has lost too many or run several steps' into one.

@@ -9,6 +9,7 @@ use lagline_operators::ChangePoint;
 use super::Case;
 use super::blame::{self, Blame, Contrast};
 use super::signal::{self, Fault, Signal, Weight};
+use crate::job::batch_growth;
 use crate::report::Pattern;
 use crate::stats;
 
@@ -20,19 +21,25 @@ const LEAST_RATIO_ON_A_NOISY_HOST: f64 = 1.5;
 
 pub(super) fn shifts(case: &Case) -> Vec<Signal> {
     let blame = Blame::new(case);
-    // The operator fails only on a wrong schema, which `onsets` does not build.
-    let onsets = onsets(&case.judged, &blame.times).unwrap_or_default();
-    let levels: Vec<&[usize]> = case.judged.chunk_by(|_, next| !onsets.contains(next)).collect();
+    let mut levels: Vec<&[usize]> = Vec::new();
+    for steps in case.judged.chunk_by(|&a, &b| case.batch_sizes[a] == case.batch_sizes[b]) {
+        // The operator fails only on a wrong schema, which `onsets` does not build.
+        let onsets = onsets(steps, &blame.times).unwrap_or_default();
+        levels.extend(steps.chunk_by(|_, next| !onsets.contains(next)));
+    }
     let noise = stats::noise([blame.times.as_slice()]) / case.step_time;
 
     let mut signals = Vec::new();
     for (index, pair) in levels.windows(2).enumerate() {
-        let (before, after) = (blame.level(pair[0]), blame.level(pair[1]));
+        let at_same_batch = |level: &[usize]| {
+            blame.level(level) / batch_growth(case.batch_sizes[pair[0][0]], case.batch_sizes[level[0]])
+        };
+        let (before, after) = (blame.level(pair[0]), at_same_batch(pair[1]));
         let standard_error = noise * (1.0 / pair[0].len() as f64 + 1.0 / pair[1].len() as f64).sqrt();
         if after / before < LEAST_RATIO.max(1.0 + 5.0 * standard_error) {
             continue;
         }
-        let recovery = levels[index + 1..].iter().find(|level| blame.level(level) < before.midpoint(after));
+        let recovery = levels[index + 1..].iter().find(|level| at_same_batch(level) < before.midpoint(after));
         let affected: Vec<usize> = (pair[1][0]..recovery.map_or(case.job.steps.len(), |level| level[0])).collect();
         let mut signal =
             blame.explain(&Contrast { slow: pair[1], normal: pair[0], affected: &affected, pattern: Pattern::Onset });

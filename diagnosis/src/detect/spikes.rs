@@ -106,11 +106,14 @@ fn explained_spikes(case: &Case) -> Vec<Spike> {
     if judged.len() < 3 {
         return Vec::new();
     }
-    let around = |position: usize| &judged[position.saturating_sub(REACH)..judged.len().min(position + REACH + 1)];
+    let around = |position: usize| {
+        let near = &judged[position.saturating_sub(REACH)..judged.len().min(position + REACH + 1)];
+        near.iter().copied().filter(move |&step| case.batch_sizes[step] == case.batch_sizes[judged[position]])
+    };
     // A low quantile, so that stalls in up to half of the steps still stand out; in a short capture, in all but one.
     let (usual, most_noise) = if judged.len() <= SHORT_CAPTURE { (0.0, 0.04) } else { (0.35, f64::INFINITY) };
     let ratio_at = |position: usize| {
-        blame.times[judged[position]] / stats::quantile(around(position).iter().map(|&step| blame.times[step]), usual)
+        blame.times[judged[position]] / stats::quantile(around(position).map(|step| blame.times[step]), usual)
     };
     let ratios: Vec<f64> = (0..judged.len()).map(ratio_at).collect();
     let noise = (stats::quantile(ratios.iter().copied(), 0.4) - stats::quantile(ratios.iter().copied(), 0.1)) / 1.03;
@@ -118,7 +121,7 @@ fn explained_spikes(case: &Case) -> Vec<Spike> {
 
     let explain = |position: usize| {
         let is_calm = |step: &usize| judged.binary_search(step).is_ok_and(|position| ratios[position] < least);
-        let normal: Vec<usize> = around(position).iter().copied().filter(is_calm).collect();
+        let normal: Vec<usize> = around(position).filter(is_calm).collect();
         let slow = &judged[position..=position];
         // Against the steps as they were: taking a large fault out would make every ripple look tall.
         let observed = stats::median(normal.iter().map(|&step| case.replay.observed[step]));

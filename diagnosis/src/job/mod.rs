@@ -8,6 +8,7 @@ mod halves;
 mod hidden_waits;
 mod hidden_work;
 mod load;
+mod logged;
 mod matching;
 mod partners;
 mod peers;
@@ -18,6 +19,7 @@ use std::ops::Range;
 
 pub(crate) use grid::Grid;
 pub(crate) use load::Loader;
+pub(crate) use logged::batch_growth;
 pub(crate) use runs::Run;
 pub(crate) use simultaneous::CLOCK_SLACK_NS;
 
@@ -70,6 +72,9 @@ pub(crate) struct Cell {
     pub(crate) recorded: Option<f64>,
     /// When it began by the job's own clock, where its parts have no times.
     pub(crate) moment: Option<i64>,
+    /// How many steps its times are the mean of, where a log gives several in one line.
+    pub(crate) mean_of: Option<i64>,
+    pub(crate) batch_size: Option<i64>,
     pub(crate) busy: f64,
     pub(crate) idle: f64,
     pub(crate) transfer: f64,

@@ -14,13 +14,17 @@ pub(crate) struct Run {
     pub(crate) hosts: Vec<Name>,
     /// Its steps' numbers, in order, each with its time.
     pub(crate) steps: Vec<(i64, f64)>,
+    /// The global batch size at its end, and how many of its last steps have it.
+    pub(crate) batch_size: Option<i64>,
+    pub(crate) steps_at_batch_size: usize,
     /// When its first and its last step began, where a clock says so.
     pub(crate) moments: Option<(i64, i64)>,
 }
 
 impl Run {
     pub(crate) fn last_times(&self) -> Vec<f64> {
-        self.steps[self.steps.len().saturating_sub(LAST_STEPS)..].iter().map(|(_, time)| *time).collect()
+        let count = LAST_STEPS.min(self.steps_at_batch_size);
+        self.steps[self.steps.len().saturating_sub(count)..].iter().map(|(_, time)| *time).collect()
     }
 
     /// The latest of `runs` that this one takes up: from a step that it had reached, and not from its start.

@@ -179,7 +179,8 @@ pub struct Finding {
 pub struct Note {
     /// The job it is about.
     pub job: String,
-    /// `warm_up`, `evaluation`, `checkpoint`, `extra_work`, `slight`, `blips`, `communication` or `idle`.
+    /// `warm_up`, `evaluation`, `checkpoint`, `extra_work`, `batch_size`, `slight`, `blips`, `communication` or
+    /// `idle`.
     pub kind: String,
     /// The steps it is about, unless it is about a range or all of them.
     pub steps: Vec<i64>,

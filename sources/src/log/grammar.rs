@@ -26,12 +26,16 @@ pub(super) enum Meaning {
     /// The timer whose ranks follow.
     TimerName,
     TimerRow,
+    /// A row of a block whose head, and so whose step, is in another file.
+    StrayTimer,
     /// Work between two steps, after `step` if the line says so.
     Chore(&'static str),
     /// A run is starting up.
     Start,
     /// The job's size, as one number or as the sides of a mesh.
     World,
+    /// One of Megatron's arguments that say which rank is in which pipeline stage.
+    Layout,
     /// A process of the job, on `host`.
     Process,
     /// The job's machines, as Slurm lists them.
@@ -84,7 +88,7 @@ pub(super) const STEP_NAMES: &[(&str, &str)] = &[
 /// The first entry that matches a line decides what it means.
 #[rustfmt::skip]
 pub(super) const GRAMMARS: &[(Meaning, &[&str], &str)] = &[
-    // Megatron-LM and Megatron-DeepSpeed
+    // Megatron-LM, Megatron-DeepSpeed and GPT-NeoX
     (Step(Mean, Grade::Full), &["elapsed time per iteration"], concat!(
         // Where a line broke off and the next follows, the nearer number is the right one.
         r"iteration +(?<step>{int}) */(?:[^/]|[^0-9 ]/)*?",
@@ -97,10 +101,16 @@ pub(super) const GRAMMARS: &[(Meaning, &[&str], &str)] = &[
     (TimerRow, &[": ("], r"(?<name>{name}) \.*: \((?<min>{num}), *(?<duration_ms>{num})\)"),
     (TimerRow, &[".: "], r"(?<name>{name}) \.+: (?<duration_ms>{num}) *$"),
     (TimerRow, &["  rank "], r"  rank +(?<rank>{int}): +(?<duration_ms>{num}) *$"),
-    (Start, &["using world size"], r"using world size: (?<world_size>{int})"),
+    (StrayTimer, &["..: ", "  rank "], r"(?:{name} \.\.+: \(?|  rank +{int}: +){int}\.[0-9]{2}(?:, {num}\))? *$"),
+    (Start, &["using world size"],
+        r"using world size: (?<world_size>{int})(?:.*?[ ,]pipeline-model-parallel size: (?<stages>{int}))?"),
+    (Layout, &[" pipeline_model_parallel_size ."], r" pipeline_model_parallel_size \.+ (?<stages>{int})"),
+    (Layout, &[" use_tp_pp_dp_mapping ."], r" use_tp_pp_dp_mapping \.+ (?<is_reordered>True)"),
+    (Layout, &[" world_size ."], r" world_size \.+ (?<all_ranks>{int})"),
     (Start, &["before the start of"], r"\[before the start of training step\]"),
     (Start, &["loaded checkpoint"], r"successfully loaded checkpoint from .* at iteration"),
-    (Chore(EVALUATION), &[" loss at iteration"], r"(?:validation|test).* loss at iteration +(?<step>{int})"),
+    (Chore(EVALUATION), &[" loss at iteration", " results at iteration"],
+        r"(?:validation|test).* (?:loss|results) at iteration +(?<step>{int})"),
     (Chore(CHECKPOINT), &["checkpoint at iteration", "checkpoint from iteration"],
         r"(?:aving|saved) checkpoint (?:at|from) iteration +(?<step>{int})"),
     // DeepSpeed
@@ -126,6 +136,8 @@ pub(super) const GRAMMARS: &[(Meaning, &[&str], &str)] = &[
     (Step(Single, Grade::Full), &["train_step_timing"],
         r"global_step(?:: |=)(?<step>{int})(?:\.0+)?[ ,].*?train_step_timing in s(?:: |=)(?<duration_s>{num})"),
     (Step(Single, Grade::Full), &["train_step_timing"],
+        r"global_step=(?<rounded_step>[0-9](?:\.{int})?e\+{int}),.*?train_step_timing in s=(?<duration_s>{num})"),
+    (Step(Single, Grade::Full), &["train_step_timing"],
         r"(?:epoch (?<epoch>{int}), )?iteration (?<step>{int})/.*?train_step_timing in s: (?<duration_s>{num})"),
     (Chore(EVALUATION), &["Validation", "DLLL "], r#"Validation(?:: iteration| DataLoader)|DLLL .*"val(?:idation)?_"#),
     (Chore(CHECKPOINT), &["Save duration"], r"Global Checkpoint Save.*Save duration: (?<duration_s>{num})s"),
@@ -133,6 +145,7 @@ pub(super) const GRAMMARS: &[(Meaning, &[&str], &str)] = &[
     (Start, &["Restored all states"], r"Restored all states from"),
     // MaxText
     (Step(Single, Grade::Full), &["completed step:"], r"completed step: *(?<step>{int}), seconds: *(?<duration_s>{num})"),
+    (Chore(CHECKPOINT), &["checkpoint save for"], r"Started an asynchronous checkpoint save for step"),
     (Start, &["restoring from this run"], r"restoring from this run's directory"),
     // nanoGPT: the speedrun, and the original
     (Chore(EVALUATION), &[" val_loss:"], r"step:(?<step>{int})/{int} val_loss:"),
@@ -140,6 +153,9 @@ pub(super) const GRAMMARS: &[(Meaning, &[&str], &str)] = &[
         r"step:(?<step>{int})/{int} (?:train_loss:[^ ]+ )?train_time:(?<duration_ms>{num})ms"),
     (Step(Single, Grade::Full), &[", time "], r"\biter (?<step>{int}): loss [^ ]+, time (?<duration_ms>{num})ms"),
     (Chore(EVALUATION), &[", val loss "], r"step {int}: train loss [^ ]+, val loss "),
+    // llm.c
+    (Step(Single, Grade::Full), &[" ms |", " ms)", " ms,"],
+        r"\bstep +(?<step>{int})/{int}(?: \||:) (?:train )?loss .*?(?:\| |\()(?<duration_ms>{num}) ms\b"),
     // Hugging Face, and other users of tqdm
     (Bar, &["s/it", "it/s"], concat!(
         r"(?:^|\]:|[0-9]:|[0-9]Z|(?i:train|training|steps?|iters?|iterations?):) *{int}%\|[^|]*\| *",

@@ -81,6 +81,12 @@ impl<'a> Found<'a> {
         PREFIX.find_iter(self.lead).fold(0, add)
     }
 
+    /// The global batch size, which stands after the start of the match.
+    pub(super) fn batch_size(&self) -> Option<i64> {
+        static SIZE: LazyLock<Regex> = LazyLock::new(|| compile(r"global[ _]batch[ _]size: *({int}) *\|"));
+        SIZE.captures_at(self.line, self.groups.get(0)?.start())?[1].parse().ok()
+    }
+
     /// The rank that the program itself put in the line, as in `rank 3` or `rank=3`.
     pub(super) fn stated_rank(&self) -> Option<i64> {
         static RANK: LazyLock<Regex> =

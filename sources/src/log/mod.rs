@@ -5,15 +5,18 @@ mod dump;
 mod fields;
 mod grammar;
 mod hosts;
+mod layout;
 mod matcher;
 mod notes;
 mod own;
 mod pattern;
 mod reader;
+mod rounded;
 mod runs;
 mod steps;
 mod text;
 mod timers;
+mod totals;
 mod values;
 
 use std::cell::Cell;
@@ -38,8 +41,6 @@ const MAX_SEARCH_BYTES: u64 = 64 << 20;
 const MAX_QUOTED_LINES: u64 = 300;
 /// How many loose lines make a log. One line of a framework is worth as much.
 const ENOUGH_EVIDENCE: usize = 3;
-/// Loose times that rise this often and never fall are a running total.
-const RISES_OF_A_TOTAL: usize = 10;
 const BATCH_ROWS: usize = 8192;
 
 pub(crate) const FORMAT: Format =
@@ -91,8 +92,7 @@ fn survey(input: &Input, task: &Task) -> Result<Survey> {
             spans.add(run, event);
             Ok(())
         })?;
-        let (lines, rises) = reader.steps.loose;
-        let is_total = reader.learned.grade == Grade::Loose && rises == lines && rises >= RISES_OF_A_TOTAL;
+        let is_total = reader.learned.grade == Grade::Loose && reader.steps.rises.are_of_a_total();
         if !reader.is_stale && (learned.has_totals || !is_total) {
             break (reader, spans);
         }

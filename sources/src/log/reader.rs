@@ -10,13 +10,14 @@ use regex::Regex;
 use super::dump::Dump;
 use super::grammar::{Grade, Meaning};
 use super::hosts::Hosts;
+use super::layout::Layout;
 use super::matcher::{self, Found};
 use super::notes::Notes;
 use super::pattern::Patterns;
 use super::runs::Runs;
 use super::steps::Steps;
 use super::text::{Line, MAX_LINE_BYTES, begins_like, with_plain_spaces, without_colours};
-use super::timers::Timers;
+use super::timers::{NO_STEP, Timers};
 use super::values::{self, Fault};
 use crate::lines::{LineReader, Put};
 
@@ -74,6 +75,7 @@ pub(super) struct LogReader {
     pub(super) stated_world_size: Option<i64>,
     /// The latest step's line, by which one that is cut off is known.
     step_text: String,
+    pub(super) layout: Layout,
     pub(super) runs: Runs,
     pub(super) steps: Steps,
     pub(super) timers: Timers,
@@ -96,6 +98,7 @@ impl LogReader {
             world_size: None,
             stated_world_size: None,
             step_text: String::new(),
+            layout: Layout::default(),
             runs: Runs::default(),
             steps: Steps::default(),
             timers: Timers::default(),
@@ -139,6 +142,7 @@ impl LogReader {
             Meaning::Step(_, grade) => grade >= self.learned.grade,
             Meaning::Bar => self.learned.grade == Grade::Smoothed,
             Meaning::TimerName | Meaning::TimerRow => self.timers.is_in_block,
+            Meaning::StrayTimer => self.begins_in_mid_run(),
             _ => true,
         }
     }
@@ -178,9 +182,11 @@ impl LogReader {
             Meaning::TimerBlock => self.timer_block(),
             Meaning::TimerName => self.timer_name(found),
             Meaning::TimerRow => self.timer_row(found, put),
+            Meaning::StrayTimer => Err(NO_STEP.into()),
             Meaning::Chore(name) => self.chore(name, found, put),
             Meaning::Start => self.start(found),
             Meaning::World => self.world(found),
+            Meaning::Layout => self.layout(found),
             Meaning::Process => self.process(found),
             Meaning::Nodes => self.nodes(found),
             Meaning::WorldInfo => self.world_info(found),
@@ -191,7 +197,8 @@ impl LogReader {
 
     pub(super) fn start(&mut self, found: &Found<'_>) -> Result<(), Stop> {
         self.runs.start(found.writer(), values::timestamp(found.lead));
-        self.world(found)
+        self.world(found)?;
+        self.layout(found)
     }
 
     fn world(&mut self, found: &Found<'_>) -> Result<(), Stop> {

@@ -23,6 +23,7 @@ pub(super) struct Sighting {
     pub(super) epoch: Option<i64>,
     pub(super) time: Option<i64>,
     pub(super) value: Option<i64>,
+    pub(super) batch_size: Option<i64>,
 }
 
 /// A sighting with its step's number in the run.

@@ -6,7 +6,9 @@ use lagline_core::{NoticeKind, Result};
 use super::grammar::{EVALUATION, Grade, Measure, STEP_NAMES};
 use super::matcher::Found;
 use super::reader::{LogReader, Stop};
+use super::rounded::BarCount;
 use super::runs::{Place, Sighting};
+use super::totals::Rises;
 use super::values::{self, Fault, rounded};
 use crate::lines::Put;
 
@@ -21,8 +23,9 @@ pub(super) struct Steps {
     held: Option<Timed>,
     /// The run and the step of the last event.
     given: Option<(usize, i64)>,
-    /// How many loose lines have been read, and how many of them had a longer time than the one before.
-    pub(super) loose: (usize, usize),
+    /// How the time has changed from one loose line to the next.
+    pub(super) rises: Rises,
+    bar_count: BarCount,
 }
 
 #[derive(Clone, Copy)]
@@ -35,6 +38,7 @@ struct Timed {
     steps: i64,
     /// The printed time, where the timestamps gave another.
     printed_ns: Option<i64>,
+    batch_size: Option<i64>,
 }
 
 impl LogReader {
@@ -45,7 +49,8 @@ impl LogReader {
             None => values::timestamp(found.lead),
         };
         let (step, epoch) = (self.integer(found, "step")?, self.integer(found, "epoch")?);
-        Ok(Sighting { writer: found.writer(), is_apart: false, step, epoch, time, value: self.duration(found, mark)? })
+        let value = self.duration(found, mark)?;
+        Ok(Sighting { writer: found.writer(), step, epoch, time, value, ..Sighting::default() })
     }
 
     pub(super) fn step_line(
@@ -57,6 +62,7 @@ impl LogReader {
     ) -> Result<(), Stop> {
         // The frameworks never group the digits of a time.
         let mut seen = self.sighting(found, Some(',').filter(|_| grade != Grade::Loose))?;
+        (seen.step, seen.batch_size) = (self.steps.bar_count.step(found, seen.step)?, found.batch_size());
         let framework = STEP_NAMES.iter().find(|(text, _)| found.line.contains(text));
         let mut event = Event::new(Kind::Step, framework.map_or("step", |(_, name)| name));
         if grade == Grade::Loose {
@@ -134,11 +140,12 @@ impl LogReader {
         let is_weak = matches!(grade, Grade::Smoothed | Grade::Loose);
         self.evidence = self.evidence.saturating_add(if is_weak { 1 } else { super::ENOUGH_EVIDENCE });
         if let Some(before) = before.filter(|_| grade == Grade::Loose) {
-            self.steps.loose = (self.steps.loose.0 + 1, self.steps.loose.1 + usize::from(mark.value > before.value));
+            self.steps.rises.add(before, mark);
         }
         if let Some((duration_ns, steps)) = self.measure(measure, &place)? {
             let printed_ns = mark.value.filter(|printed| measure == Measure::Stamps && *printed != duration_ns);
-            let timed = Timed { step: mark.step, rank: event.rank, duration_ns, end_ns: mark.time, steps, printed_ns };
+            let (rank, batch_size) = (event.rank, seen.batch_size);
+            let timed = Timed { step: mark.step, rank, duration_ns, end_ns: mark.time, steps, printed_ns, batch_size };
             event.step = Some(mark.step);
             match grade {
                 Grade::Full => self.put_step(timed, event, put)?,
@@ -158,12 +165,13 @@ impl LogReader {
         let place = self.runs.place(seen);
         if self.runs.index != run {
             self.notes.limit(self.runs.index + 1, MAX_RUNS, "runs: its step numbers keep falling")?;
-            (self.world_size, self.timers.step) = (None, None);
+            (self.world_size, self.layout.stages, self.timers.step) = (None, None, None);
             self.timers.chores.clear();
             self.hosts.known = Default::default();
         }
         self.notes.limit(self.runs.writers(), MAX_WRITERS, "series of steps")?;
         self.world_size = self.world_size.or(self.stated_world_size.take());
+        self.layout.stages = self.layout.stages.or(self.layout.stated_stages.take());
         self.put_hosts(put)?;
         Ok(place)
     }
@@ -197,7 +205,11 @@ impl LogReader {
     }
 
     fn put_step(&mut self, timed: Timed, event: Event<'_>, put: &mut Put<'_>) -> Result<()> {
-        let numbers = [("steps", Some(timed.steps).filter(|steps| *steps > 1)), ("printed_ns", timed.printed_ns)];
+        let numbers = [
+            ("steps", Some(timed.steps).filter(|steps| *steps > 1)),
+            ("printed_ns", timed.printed_ns),
+            ("batch_size", timed.batch_size),
+        ];
         let texts: Vec<_> = numbers.into_iter().filter_map(|(key, number)| Some((key, number?.to_string()))).collect();
         let attrs: Vec<_> = texts.iter().map(|(key, text)| (*key, text.as_str())).collect();
         let mut event = event;

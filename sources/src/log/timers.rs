@@ -1,6 +1,6 @@
 //! The parts of a step: its timers, and the evaluation or checkpoint before it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use lagline_core::events::{Event, Kind};
 use lagline_core::{NoticeKind, Result};
@@ -13,6 +13,7 @@ use super::values::{self, Fault, rounded};
 use crate::lines::Put;
 
 const MAX_TIMERS_A_STEP: usize = 1_000_000;
+pub(super) const NO_STEP: Fault = "a timer whose step's line is missing";
 
 #[derive(Default)]
 pub(super) struct Timers {
@@ -23,8 +24,8 @@ pub(super) struct Timers {
     pub(super) is_in_block: bool,
     /// The timer whose ranks are being listed.
     listed: Option<String>,
-    /// The names and ranks that the step has events for.
-    seen: HashSet<(u64, Option<i64>), foldhash::fast::RandomState>,
+    /// The names and ranks that the step has events for, with their times.
+    seen: HashMap<(u64, Option<i64>), Option<i64>, foldhash::fast::RandomState>,
     /// The sum and count of each timer that was printed ahead of its step's line.
     ahead: BTreeMap<String, (i64, i64)>,
     /// The rank whose DeepSpeed timers are read, and its last line.
@@ -57,7 +58,7 @@ impl LogReader {
         let attrs = min.as_deref().map(|min| ("min_ns", min));
         let mut event = Event::new(Kind::Phase, &name);
         (event.rank, event.duration_ns) = (self.integer(found, "rank")?, self.duration(found, Some(','))?);
-        event.attrs = attrs.as_slice();
+        (event.stage, event.attrs) = (event.rank.and_then(|rank| self.stage_of(rank)), attrs.as_slice());
         Ok(self.timer(event, put)?)
     }
 
@@ -76,9 +77,21 @@ impl LogReader {
             "evaluate" | "eval-time" => self.add_chore(EVALUATION, None, event.duration_ns),
             name if name.starts_with("save-checkpoint") => self.add_chore(CHECKPOINT, None, event.duration_ns),
             name if name.starts_with("load-") || name.ends_with("setup") || self.runs.is_restarting => {}
+            _ if self.lacks_its_step(&event)? => self.notes.report(NoticeKind::Dropped, NO_STEP),
             _ => self.put_phase(event, put)?,
         }
         Ok(())
+    }
+
+    /// Whether the file has shown neither a start nor a step so far, as after a rotation.
+    pub(super) fn begins_in_mid_run(&self) -> bool {
+        !self.runs.has_first_start && self.runs.last().is_none()
+    }
+
+    /// A timer that the step already has, with another time, is the next step's.
+    fn lacks_its_step(&mut self, event: &Event<'_>) -> Result<bool> {
+        let known = self.timers.seen.get(&(self.notes.name(event.name)?, event.rank));
+        Ok(self.begins_in_mid_run() || known.is_some_and(|time| *time != event.duration_ns))
     }
 
     pub(super) fn breakdown(&mut self, found: &Found<'_>, put: &mut Put<'_>) -> Result<(), Stop> {
@@ -154,7 +167,7 @@ impl LogReader {
     pub(super) fn open_step(&mut self, step: i64, before: Option<i64>, put: &mut Put<'_>) -> Result<()> {
         let timers = &mut self.timers;
         if timers.step != Some(step) {
-            timers.seen = HashSet::default();
+            timers.seen = HashMap::default();
         }
         (timers.step, timers.step_before, timers.is_in_block) = (Some(step), before, false);
         let (due, later): (BTreeMap<_, _>, _) =
@@ -176,7 +189,7 @@ impl LogReader {
         if event.step.is_none() {
             return Ok(());
         }
-        if !self.timers.seen.insert((self.notes.name(event.name)?, event.rank)) {
+        if self.timers.seen.insert((self.notes.name(event.name)?, event.rank), event.duration_ns).is_some() {
             self.notes.report(NoticeKind::Skipped, "a timer that is printed again");
             return Ok(());
         }

@@ -13,11 +13,15 @@ pub(super) fn hosts_of(rows: &JobRows) -> Vec<Name> {
 pub(super) fn run_of(name: &str, rows: &JobRows) -> Option<Run> {
     let timer = rows.values().find(|rank| rank.cells.values().any(|cell| cell.recorded.is_some()))?;
     let mut moments = timer.cells.values().filter_map(|cell| cell.moment);
+    let batch_size = timer.cells.values().rev().find_map(|cell| cell.batch_size);
+    let has_last_batch = |cell: &Cell| cell.batch_size.is_none() || cell.batch_size == batch_size;
     timer.origin.is_none().then(|| Run {
         job: name.into(),
         world_size: rows.values().filter_map(|rank| rank.world_size).max(),
         hosts: hosts_of(rows),
         steps: timer.cells.iter().filter_map(|(step, cell)| Some((*step, cell.recorded?))).collect(),
+        batch_size,
+        steps_at_batch_size: timer.cells.values().rev().take_while(|cell| has_last_batch(cell)).count(),
         moments: moments.next().map(|first| (first, moments.next_back().unwrap_or(first))),
     })
 }
@@ -49,6 +53,7 @@ fn merge_steps(rows: &mut JobRows, names: &Names) {
                 take_chore_out_of_pass(cell, whole.length, names);
                 cell.idle += (whole.length - cell.length).max(0.0);
                 (cell.length, cell.recorded, cell.moment) = (whole.length, whole.recorded, whole.moment);
+                (cell.mean_of, cell.batch_size) = (whole.mean_of, whole.batch_size);
             }
         }
     }

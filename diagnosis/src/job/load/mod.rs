@@ -9,6 +9,7 @@ use lagline_core::{Error, Result};
 
 use super::{Cell, Gap, Job, Op, Piece, Rank, Run, Share};
 use crate::activity::row::{Depth, Marking, Part};
+use crate::activity::tallies;
 use crate::hosts::Hosts;
 use crate::names::{IntegerColumn, Name, NameColumn, Names};
 use crate::stats;
@@ -94,6 +95,11 @@ impl Loader {
                     name.map(|name| Share { name, count: number(&count), time: duration, is_marked: detail.is_some() });
                 match part {
                     Part::Rank | Part::Label | Part::Moment => {}
+                    Part::Tally => match name.map(|name| &**names.text(name)) {
+                        Some(tallies::STEPS) => cell.mean_of = count.get(row),
+                        Some(tallies::BATCH_SIZE) => cell.batch_size = count.get(row),
+                        _ => {}
+                    },
                     Part::Step => {
                         (cell.start, cell.length, cell.busy, cell.idle) = (start, duration, busy, idle);
                         cell.recorded = recorded.get(row).map(|ns| ns as f64);

@@ -88,3 +88,19 @@ fn too_many_names_or_runs_are_refused() {
     assert!(error(folder.write("runs", falling)).contains("line 2001: the log has more than 2000 runs"));
     assert_eq!(read_log("Node list: n[0-99999999999][0-9]\n".to_string() + &clean()).rows().len(), 3);
 }
+
+#[test]
+fn timers_that_have_lost_their_step_are_dropped_with_a_warning() {
+    let row = |ms| format!("    forward-compute ......: (1.00, {ms}.00)\n");
+    let block = |ms| "(min, max) time across ranks (ms):\n".to_string() + &row(ms);
+    let lost = vec!["a timer whose step's line is missing"];
+    for (log, expected) in [
+        (block(2) + &clean() + &block(3), lost.clone()),
+        (row(2) + &clean() + &block(3), lost.clone()),
+        (clean() + &block(3) + &block(4), lost),
+        (clean() + &block(3) + &block(3), vec![]),
+    ] {
+        let output = read_log(&log);
+        assert_eq!((output.rows().len(), output.reasons(Dropped)), (4, expected), "{log}");
+    }
+}

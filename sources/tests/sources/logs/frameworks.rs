@@ -148,3 +148,61 @@ fn a_dump_repeats_a_key_only_under_another_header() {
     let expected = [10, 11].map(|minute| format!("fwd_time 2 7 1500000 {{measured_at: 2025-08-13 01:{minute}:01}}"));
     assert_eq!(of_kind(&output, "phase", "name rank step duration_ns attrs"), expected);
 }
+
+#[test]
+fn megatrons_ranks_are_in_the_stages_that_its_start_states() {
+    let argument = |name, value| format!("  {name} ............ {value}\n");
+    let (stages, size) = (argument("pipeline_model_parallel_size", "2"), argument("world_size", "4"));
+    let start = "using world size: 4, encoder-pipeline-model-parallel size: 0, pipeline-model-parallel size: 2 \n";
+    for (head, expected) in [
+        (start.to_string(), ["1 0", "2 1"]),
+        (stages + &argument("transformer_pipeline_model_parallel_size", "4") + &size, ["1 0", "2 1"]),
+        (start.to_string() + &argument("use_tp_pp_dp_mapping", "True"), ["1 -", "2 -"]),
+        (start.replace("size: 2", "size: 3"), ["1 -", "2 -"]),
+    ] {
+        let timers = "times across ranks (ms):\n  forward-compute:\n     rank  1: 5.00\n     rank  2: 6.00\n";
+        assert_eq!(of_kind(&read_log(head + &megatron(1, "9.0") + timers), "phase", "rank stage"), expected);
+    }
+}
+
+#[test]
+fn gpt_neox_marks_its_evaluations() {
+    let evaluation = " validation results at iteration 1 | lm_loss value: 6.9E+00 |\n";
+    let output = read_log(megatron(1, "9.0") + evaluation + &megatron(2, "90.0"));
+    assert_eq!(of_kind(&output, "phase", "name step"), ["evaluation 2"]);
+}
+
+#[test]
+fn a_step_that_nemos_bar_rounds_follows_from_the_bars_count() {
+    let bar = |(count, step, time): (i64, &str, i64)| {
+        format!(
+            "\rEpoch 0: :  2%|# | {count}/9000 [00:47<49:46, global_step={step}, train_step_timing in s={time}.000]"
+        )
+    };
+    let read = |states: &[(i64, &str, i64)]| read_log(String::from_iter(states.iter().copied().map(bar)));
+    let later_epoch = read(&[(7, "999.0", 1), (8, "1e+3", 2), (9, "1e+3", 3), (1, "1e+3", 4), (4, "1005.0", 5)]);
+    assert_eq!(steps(&later_epoch), "999:1000 1000:2000 1001:3000 1002:4000 1005:5000");
+    // The bar is drawn when it moves, and again when its figures change.
+    let twice = read(&[(1000, "999.0", 1), (1001, "999.0", 1), (1001, "1e+3", 2), (1002, "1e+3", 2)]);
+    assert_eq!(steps(&twice), "999:1000 1000:2000");
+    assert_eq!(steps(&read(&[(123_001, "1.23e+5", 1), (123_002, "1.23e+5", 2)])), "123000:1000 123001:2000");
+    let unknown = read(&[(7, "2e+3", 1), (8, "2006.0", 2)]);
+    assert!(unknown.reasons(lagline_core::NoticeKind::Dropped)[0].contains("rounded"));
+}
+
+#[test]
+fn llm_c_gives_its_steps() {
+    let log = "step    1/500 | loss 4.2 (+nanz)| norm 15.2 (+nanz)| lr 8.57e-07 | 300.10 ms | 50.1% bf16 MFU | 9 tok/s\n\
+               step    2/500 | train loss 5.27 | norm 30.5 | lr 1.00e-04 | (123.40 ms | 1000 tok/s)\n\
+               step    3/500: train loss 4.36 (80.50 ms, 50000 tok/s)\n";
+    assert_eq!(steps(&read_log(log)), "1:300.1 2:123.4 3:80.5");
+}
+
+#[test]
+fn step_times_that_creep_up_are_no_running_total() {
+    let read = |time: fn(i64) -> String| {
+        read_log(String::from_iter((1..=20).map(|n| format!("step {n} took {} s\n", time(n)))))
+    };
+    assert!(steps(&read(|n| format!("5.{n:02}"))).starts_with("1:5010 2:5020"));
+    assert!(steps(&read(|n| format!("{}", 30 + 5 * n))).starts_with("2:5000 3:5000"));
+}

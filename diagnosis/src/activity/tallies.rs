@@ -1,0 +1,28 @@
+//! The counts in a logged step's `attrs` that bear on its time.
+
+use arrow::array::{Array, AsArray, MapArray, RecordBatch};
+
+pub(super) const COLUMN: &str = "attrs";
+/// How many steps the time is the mean of.
+pub(crate) const STEPS: &str = "steps";
+pub(crate) const BATCH_SIZE: &str = "batch_size";
+
+/// A column that is missing, or is no map of strings, holds none.
+pub(super) struct Tallies<'a>(Option<&'a MapArray>);
+
+impl<'a> Tallies<'a> {
+    pub(super) fn new(batch: &'a RecordBatch) -> Self {
+        Self(batch.column_by_name(COLUMN).and_then(|column| column.as_map_opt()))
+    }
+
+    pub(super) fn of(&self, row: usize) -> impl Iterator<Item = (&'static str, i64)> {
+        [STEPS, BATCH_SIZE].into_iter().filter_map(move |key| Some((key, self.get(row, key)?)))
+    }
+
+    fn get(&self, row: usize, key: &str) -> Option<i64> {
+        let map = self.0.filter(|map| map.is_valid(row))?;
+        let (keys, values) = (map.keys().as_string_opt::<i32>()?, map.values().as_string_opt::<i32>()?);
+        let mut entries = map.value_offsets()[row] as usize..map.value_offsets()[row + 1] as usize;
+        values.value(entries.find(|&entry| keys.value(entry) == key)?).parse().ok().filter(|count| *count > 0)
+    }
+}
