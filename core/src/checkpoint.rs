@@ -44,4 +44,10 @@ pub struct Capture {
     pub time_ns: Option<(i64, i64)>,
     /// The first and the last step.
     pub steps: Option<(i64, i64)>,
+    /// Only for a Flight Recorder dump: a hash of its folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dump_folder: Option<i64>,
+    /// When a dump's first and last entry were made. That says neither when its job began nor when it was dumped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entries_ns: Option<(i64, i64)>,
 }

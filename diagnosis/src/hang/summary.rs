@@ -1,8 +1,11 @@
 //! The verdict on a job that was dumped, and how far it can be trusted.
 
+use std::collections::BTreeSet;
+
 use super::Case;
 use super::finding::subject;
 use super::root::Reason;
+use crate::describe::SEEN_AS_A_WHOLE;
 use crate::describe::words::{counted, numbered};
 use crate::report::{JobSummary, Verdict};
 
@@ -15,7 +18,9 @@ impl Case<'_> {
         let unrecorded: Vec<i64> = self.scene.unrecorded().into_iter().collect();
         let cut: Vec<i64> = self.scene.ranks.iter().filter(|(_, rank)| rank.is_incomplete).map(|(n, _)| *n).collect();
         let has_steps = summary.steps > 0;
-        if !has_steps {
+        if has_steps {
+            self.count_ranks(summary);
+        } else {
             let unfinished = counted(self.scene.unfinished().count(), "unfinished operation");
             summary.trust = vec![format!("{unfinished} in {}", counted(self.scene.groups.len(), "group"))];
             let is_whole = unrecorded.is_empty() && summary.world_size == Some(summary.ranks as i64);
@@ -37,6 +42,23 @@ impl Case<'_> {
             (summary.verdict, summary.advice, summary.slowdown) = (Verdict::Problem, None, None);
         } else if let Some(doubt) = self.doubt(!has_steps && (unrecorded.len() + cut.len() > 0)) {
             (summary.verdict, summary.advice) = (summary.verdict.max(Verdict::Inconclusive), Some(doubt));
+        }
+    }
+
+    /// Steps from another input, such as a log, may show fewer ranks than the dumps do.
+    fn count_ranks(&self, summary: &mut JobSummary) {
+        // A log also lists ranks, for their hosts, but in no group.
+        let seated = self.scene.groups.values().flat_map(|group| group.seats.keys().copied());
+        let dumped: BTreeSet<i64> = seated.filter(|rank| self.scene.ranks.contains_key(rank)).collect();
+        let only_dumped = dumped.iter().filter(|rank| self.job.rank_numbered(**rank).is_none()).count();
+        if only_dumped == 0 {
+            return;
+        }
+        summary.ranks = only_dumped + self.job.ranks.iter().filter(|rank| rank.number.is_some()).count();
+        let dumps = format!("dumps of {}", counted(dumped.len(), "rank"));
+        match summary.trust.iter_mut().find(|line| *line == SEEN_AS_A_WHOLE) {
+            Some(line) => *line = format!("step times of the whole job, and {dumps}"),
+            None => summary.trust.push(dumps),
         }
     }
 

@@ -12,7 +12,7 @@ use self::numbering::{is_pending, known_ranks};
 const SECOND: i64 = 1_000_000_000;
 /// Ranks this far apart still count as overlapping: profilers start unevenly, and clocks differ.
 const SLACK_NS: i64 = 30 * SECOND;
-/// The same for different machines that recorded the very same steps.
+/// The same for different machines that recorded the very same steps, and for folders of dumps.
 const SKEW_NS: i64 = 15 * 60 * SECOND;
 /// The year 2000. An earlier time does not count from the epoch.
 pub(crate) const EARLIEST_DATE_NS: i64 = 946_684_800 * SECOND;
@@ -71,14 +71,15 @@ impl Group<'_> {
     }
 }
 
-/// A group for each named job, and for each process of the other captures, in order of time.
+/// A group for each named job, and for each process or folder of dumps among the other captures, in order of time.
 fn processes<'a>(captures: &[&'a Capture]) -> Vec<Group<'a>> {
     let mut sorted: Vec<(usize, &Capture)> = captures.iter().copied().enumerate().collect();
     sorted.sort_by_key(|(_, c)| (c.job.is_empty(), c.time_ns.is_none(), c.time_ns));
     let (mut groups, mut latest) = (Vec::<Group<'_>>::new(), HashMap::new());
     for (index, capture) in sorted {
         let name = Some(capture.job.as_str()).filter(|name| !name.is_empty());
-        let process = capture.pid.map(|pid| (pid, &capture.host, capture.ranks)).filter(|_| name.is_none());
+        let folder = capture.dump_folder.map(|folder| (folder, &capture.host, None));
+        let process = folder.or(capture.pid.map(|pid| (pid, &capture.host, capture.ranks))).filter(|_| name.is_none());
         let known = latest.get(&(name, process)).copied().filter(|group: &usize| {
             name.is_some() || (process.is_some() && !groups[*group].members.iter().any(|(_, c)| clash(c, capture)))
         });
@@ -87,7 +88,10 @@ fn processes<'a>(captures: &[&'a Capture]) -> Vec<Group<'a>> {
             groups.len() - 1
         });
         groups[group].members.push((index, capture));
-        latest.insert((name, process), group);
+        // A second dump of one rank is a stray, and does not take the rest of its folder along.
+        if folder.is_none() || !latest.contains_key(&(name, process)) {
+            latest.insert((name, process), group);
+        }
     }
     groups
 }
@@ -111,6 +115,9 @@ fn merge(groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
 
 /// Whether two captures cannot be of one job.
 fn clash(a: &Capture, b: &Capture) -> bool {
+    if is_dump(a) || is_dump(b) {
+        return is_dump(a) && is_dump(b) && a.ranks == b.ranks;
+    }
     let are_other_processes = differ(&a.pid, &b.pid) || differ(&a.host, &b.host);
     let overlap_in_time = gap(a.time_ns, b.time_ns).map(|gap| gap < 0);
     // Where processes that ran together claim one rank, it is the claims that are wrong. With no times and no claims,
@@ -148,6 +155,9 @@ enum Distance {
 
 /// What links two captures that do not clash, if anything does.
 fn distance(a: &Capture, b: &Capture, is_timed: bool) -> Option<Distance> {
+    if is_dump(a) || is_dump(b) {
+        return distance_of_dumps(a, b);
+    }
     if a.pid.is_some() && (a.pid, &a.host, known_ranks(a)) == (b.pid, &b.host, known_ranks(b)) {
         return Some(Distance::SameProcess);
     }
@@ -165,6 +175,21 @@ fn distance(a: &Capture, b: &Capture, is_timed: bool) -> Option<Distance> {
     let gap_ns = gap(a.time_ns, b.time_ns)?.max(0);
     let between_starts_ns = a.time_ns?.0.abs_diff(b.time_ns?.0);
     (gap_ns <= slack).then_some(Distance::Timed { gap_ns, on_other_host, between_starts_ns })
+}
+
+fn is_dump(capture: &Capture) -> bool {
+    capture.dump_folder.is_some()
+}
+
+/// Nothing links a dump to another kind of input. Within a folder times do not count, as a rank that stopped has old
+/// entries, or none.
+fn distance_of_dumps(a: &Capture, b: &Capture) -> Option<Distance> {
+    if a.dump_folder? == b.dump_folder? {
+        return Some(Distance::SameProcess);
+    }
+    let gap_ns = gap(a.entries_ns, b.entries_ns)?.max(0);
+    let between_starts_ns = a.entries_ns?.0.abs_diff(b.entries_ns?.0);
+    (gap_ns <= SKEW_NS).then_some(Distance::Timed { gap_ns, on_other_host: false, between_starts_ns })
 }
 
 fn differ<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {

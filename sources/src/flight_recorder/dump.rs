@@ -89,6 +89,12 @@ impl<'a> Dump<'a> {
         Self { groups, entries, unreadable, keeps_finished, has_gaps, is_incomplete, is_running, is_of_another_rank }
     }
 
+    /// When its first and its last entry were made.
+    pub(super) fn entries_ns(&self) -> Option<(i64, i64)> {
+        let times = self.entries.iter().filter_map(|entry| entry.created_ns);
+        times.clone().min().zip(times.max())
+    }
+
     pub(super) fn world_size(&self) -> Option<i64> {
         let is_world = |(name, group): &(&&str, &Group<'_>)| **name == "0" || group.description == Some("default_pg");
         let (_, world) = self.groups.iter().find(is_world)?;

@@ -19,7 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::dump::Dump;
 use self::tree::{Flaw, Tree};
-use crate::files::format::{Emitter, Format, Input, Survey, Task};
+use crate::files::format::{Format, Input, Survey, Task};
 
 pub(crate) const FORMAT: Format = Format { name: "a Flight Recorder dump", sniff, survey };
 
@@ -78,20 +78,30 @@ fn is_stub(head: &[u8]) -> bool {
     head.len() < 80 && (is_pickle || is_json)
 }
 
-fn survey(input: &Input, _: &Task) -> Result<Survey> {
+fn survey(input: &Input, task: &Task) -> Result<Survey> {
     let cause = "a Flight Recorder dump holds no rank, and this name does not end in one; name it like `trace_3`";
     let rank = rank_in_name(input.path()).ok_or_else(|| Error::input(input.path(), cause))?;
     let folder = std::path::absolute(input.path()).ok().and_then(|path| Some(path.parent()?.to_owned()));
     let folder = (xxh3_64(folder.unwrap_or_default().as_os_str().as_encoded_bytes()) >> 12) as i64;
 
-    // Times cannot say which dumps belong together: a rank that stopped has old entries, or none. Untimed captures
-    // prefer the job with the same steps, and ranks of different processes clash, so the folder stands in for both.
     let mut capture = Capture::default();
-    (capture.ranks, capture.pid, capture.steps) = (Some((rank, rank)), Some(folder), Some((folder, folder)));
-    Ok(Survey::new(vec![capture], move |input, task, out| read(input, rank, task, out)))
+    (capture.ranks, capture.dump_folder) = (Some((rank, rank)), Some(folder));
+    if task.needs_jobs {
+        // Whatever is wrong with it is reported when it is read.
+        capture.entries_ns = with_dump(input, rank, drop, |dump| Ok(dump.entries_ns())).ok().flatten();
+    }
+    Ok(Survey::new(vec![capture], move |input, task, out| {
+        let report = |notice: Notice| task.context.report(notice.in_file(input.path()));
+        with_dump(input, rank, report, |dump| emit::emit(dump, rank, task, out))
+    }))
 }
 
-fn read(input: &Input, rank: i64, task: &Task, out: &mut Emitter<'_>) -> Result<()> {
+fn with_dump<T>(
+    input: &Input,
+    rank: i64,
+    report: impl Fn(Notice),
+    then: impl FnOnce(&Dump<'_>) -> Result<T>,
+) -> Result<T> {
     let path = input.path();
     let mut bytes = Vec::new();
     let packing_error = match input.content()?.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
@@ -109,7 +119,6 @@ fn read(input: &Input, rank: i64, task: &Task, out: &mut Emitter<'_>) -> Result<
         _ => json::decode(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes), &mut tree),
     };
     drop(bytes);
-    let report = |notice: Notice| task.context.report(notice.in_file(path));
     let is_cut = stop.is_some();
     match (stop, packing_error) {
         (Some((place, Flaw::Refused(cause))), _) => return Err(Error::input_at(path, place, cause)),
@@ -134,5 +143,5 @@ fn read(input: &Input, rank: i64, task: &Task, out: &mut Emitter<'_>) -> Result<
         let cause = format!("its name says rank {rank}, which is not in its own groups; name it by its global rank");
         return Err(Error::input(path, cause));
     }
-    emit::emit(&dump, rank, task, out)
+    then(&dump)
 }

@@ -146,6 +146,26 @@ fn equal_dumps_are_different_ranks_and_each_folder_is_a_job() {
 }
 
 #[test]
+fn folders_join_up_only_if_their_entries_are_near_in_time() {
+    let jobs = |dumps: &[(&str, Option<i64>)]| {
+        let folder = Folder::new();
+        for (name, minute) in dumps {
+            let made = |minute: i64| json!({"time_created_ns": (1_758_581_237 + 60 * minute) * 1_000_000_000});
+            let entries = minute.map(|minute| with(entry("nccl:all_reduce", 1, 0, "scheduled"), made(minute)));
+            folder.write(name, pickle(&dump(1, 0, Vec::from_iter(entries)), 2));
+        }
+        read(folder.path()).distinct("job rank")
+    };
+    assert_eq!(jobs(&[("a/t_1", Some(0)), ("b/t_3", Some(10))]), ["run-1 1", "run-1 3"]);
+    assert_eq!(jobs(&[("a/t_1", Some(0)), ("b/t_3", Some(24 * 60))]), ["run-1 1", "run-2 3"]);
+    assert_eq!(jobs(&[("a/t_1", Some(0)), ("b/t_3", None)]), ["run-1 1", "run-2 3"]);
+    // A folder goes as a whole.
+    assert_eq!(jobs(&[("a/t_1", Some(0)), ("a/t_3", Some(24 * 60))]), ["run-1 1", "run-1 3"]);
+    assert_eq!(jobs(&[("a/t_1", Some(0)), ("b/t_3", None), ("b/t_5", Some(1))]), ["run-1 1", "run-1 3", "run-1 5"]);
+    assert_eq!(jobs(&[("a/t_3", Some(0)), ("b/t_1", Some(1)), ("b/t_3", Some(1))]), ["run-1 3", "run-2 1", "run-2 3"]);
+}
+
+#[test]
 fn a_name_has_to_give_the_rank() {
     let (folder, content) = (Folder::new(), pickle(&dump(1, 1, Vec::new()), 2));
     assert!(error(folder.write("trace.pkl", &content)).contains("does not end in one"));
