@@ -95,7 +95,7 @@ impl Input {
         self.size
     }
 
-    pub(super) fn is_packed(&self) -> bool {
+    pub(crate) fn is_packed(&self) -> bool {
         self.packing != Packing::Plain
     }
 

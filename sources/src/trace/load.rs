@@ -24,7 +24,7 @@ const PENDING_PER_THREAD: usize = 4;
 type Parsed = (Chunk, Option<Part>);
 
 pub(super) fn load(input: &Input, task: &Task) -> Result<Trace> {
-    let (wanted, labels) = (Wanted::new(task), Mutex::default());
+    let (wanted, labels) = (Wanted::of_file(input, task), Mutex::default());
     let settings = task.context.settings();
     let max_pending = PENDING_PER_THREAD * settings.threads;
     let chunk_bytes =

@@ -5,11 +5,15 @@ use lagline_core::events::{Clock, Kind};
 
 use super::comm::CommKernels;
 use super::label::Category;
-use crate::files::format::Task;
+use crate::files::format::{Input, Task};
 
 /// The operator that describes a collective.
 pub(super) const COMM_CALL: &[u8] = b"record_param_comms";
 const PROFILER_STEP: &str = "ProfilerStep";
+/// In a file under this size, skipping saves too little to be worth a missed warning.
+const SMALL_BYTES: u64 = 4 << 20;
+/// About how many times smaller packing makes a trace.
+const PACKING_RATIO: u64 = 16;
 
 pub(super) struct Wanted {
     /// Whether device work has to be joined to its launch.
@@ -18,6 +22,8 @@ pub(super) struct Wanted {
     pub(super) device_args: bool,
     /// Whether the times and processes of all spans matter, also of those that give no row.
     pub(super) whole_summary: bool,
+    /// Whether the spans that give no row are checked for flaws too.
+    pub(super) checks_all: bool,
     pub(super) has_step_marker: bool,
     host_rows: bool,
     device_rows: bool,
@@ -37,11 +43,21 @@ impl Wanted {
             device_args: launches
                 || reads(&["device", "stream", "stage", "microbatch", "comm", "seq", "peer", "bytes", "attrs"]),
             whole_summary: task.needs_jobs || scan.reads("host") || scan.reads("start_ns") || scan.reads("launch_ns"),
+            checks_all: false,
             has_step_marker: options.step_marker.is_some(),
             host_rows: admits(scan, Kind::Host, Some(Clock::Host)),
             device_rows,
             step_marker: options.step_marker.clone().unwrap_or_else(|| PROFILER_STEP.into()),
             comm_kernels: CommKernels::new(options),
+        }
+    }
+
+    /// The same, and all that it takes to give a small file the same warnings under any query.
+    pub(super) fn of_file(input: &Input, task: &Task) -> Self {
+        let unpacked = input.size().saturating_mul(if input.is_packed() { PACKING_RATIO } else { 1 });
+        match Self::new(task) {
+            wanted if unpacked >= SMALL_BYTES => wanted,
+            wanted => Self { checks_all: true, device_args: true, whole_summary: true, ..wanted },
         }
     }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::PathBuf;
 
-use lagline_core::{Message, NoticeKind, Settings};
+use lagline_core::{Filter, Message, NoticeKind, Scan, Settings};
 use lagline_sources::Files;
 
-use crate::run::{Folder, error, gzip, read, rows, try_read};
+use crate::run::{Folder, error, gzip, read, read_with, rows, try_read};
 use crate::sample::{Recording, read_events, read_text, span, step, trace};
 
 fn kernels(count: i64) -> Vec<String> {
@@ -105,6 +105,31 @@ fn names_are_mended() {
         let output = read_events(&[span("python_function", written, 1, 2, ""), step(1, 1, 1)]);
         assert_eq!(output.lines("name"), [name, "ProfilerStep#1"]);
         assert!(output.notices.iter().all(|notice| notice.kind == NoticeKind::Repaired) && !output.notices.is_empty());
+    }
+}
+
+#[test]
+fn a_small_trace_warns_under_any_query_and_a_large_one_skips_what_is_not_wanted() {
+    let folder = Folder::new();
+    let narrowed = |text: &str, kind: &str| {
+        let scan = Scan::new(Some(vec!["duration_ns".into()]), vec![Filter::OneOf("kind".into(), vec![kind.into()])]);
+        read_with(Files::new([folder.write("trace", text)]), |source| source.narrow(&scan))
+    };
+    for flawed in [
+        span("python_function", r"dir\utils.py", 1, 2, ""),
+        span("python_function", "loop\u{1}", 1, 2, ""),
+        span("cpu_op", "op", 1, -2, ""),
+        span("kernel", "gemm", 1, 2, r#""bandwidth": inf"#),
+    ] {
+        let text = trace("", &[flawed.clone(), span("kernel", "relu", 5, 3, ""), step(1, 1, 9)]);
+        let expected = read(folder.write("trace", &text)).notices;
+        assert_eq!(expected.len(), 1, "{flawed}");
+        for kind in ["kernel", "step"] {
+            let small = narrowed(&text, kind);
+            assert_eq!(small.notices, expected, "{flawed}");
+            let large = narrowed(&(text.clone() + &" ".repeat(4 << 20)), kind);
+            assert_eq!((large.lines("duration_ns"), large.notices), (small.lines("duration_ns"), vec![]), "{flawed}");
+        }
     }
 }
 

@@ -107,6 +107,9 @@ impl<'a> Collector<'a> {
         let (category, name) = (event.category, event.name);
         self.part.summary.add_span(&record, category, event.pid);
         if event.phase == b'X' && !self.wanted.keeps(category, name) {
+            if self.wanted.checks_all && category != Category::NoWork {
+                self.check(event, record, args, at);
+            }
             return;
         }
         let lane = Lane { pid: event.pid, tid: event.tid };
@@ -130,6 +133,20 @@ impl<'a> Collector<'a> {
         self.part.has_edges |= event.phase != b'X';
         record.label = known.id;
         record.write(&mut self.part.words);
+    }
+
+    /// Notes the flaws that an unwanted span would show if it were kept.
+    #[inline(never)]
+    fn check(&mut self, event: &RawEvent<'a>, mut record: Record, args: Option<Cursor<'a>>, at: usize) {
+        let (category, name) = (event.category, event.name);
+        if let Some(args) = args.filter(|_| !matches!(category, Category::Operator | Category::Launch)) {
+            let mut label = RawLabel { category, name, lane: Lane { pid: None, tid: None }, traits: Traits::default() };
+            self.read_args(args, &mut label, &mut record, at);
+        }
+        let is_plain = name.iter().all(|byte| matches!(byte, b' '..=b'~') && *byte != b'\\');
+        if !is_plain && text::decode(name).1 {
+            self.flaw(Flaw::BadText, at);
+        }
     }
 
     #[inline(always)]
