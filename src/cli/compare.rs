@@ -65,6 +65,6 @@ impl Compare {
             app.console.warn(format_args!("interrupted: only a part of {} is compared", path.display()));
         }
         let profile = profile.take();
-        if profile.is_empty() { Err(Error::input(path, "holds no timing events")) } else { Ok(profile) }
+        if profile.is_empty() { Err(Error::input(path, profile.why_empty())) } else { Ok(profile) }
     }
 }

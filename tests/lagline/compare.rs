@@ -74,6 +74,16 @@ fn input_flags_apply_to_both_sides() {
 }
 
 #[test]
+fn ranks_and_steps_that_were_not_recorded_are_not_counted() {
+    let folder = Folder::with_traces();
+    folder.write("steps.csv", format!("job,step,duration_ms\n{}", steps("a", 100)));
+    let text = folder.run(&["compare", "traces/a.json", "steps.csv"]).success();
+    assert!(text.contains("Before 1 rank, steps not marked"), "{text}");
+    assert!(text.contains("After  ranks not recorded, 12 steps"), "{text}");
+    assert!(!folder.run(&["compare", "traces", "steps.csv"]).success().contains("differ in ranks"));
+}
+
+#[test]
 fn what_cannot_be_compared_is_explained() {
     let folder = Folder::with_traces();
     folder.write("steps.csv", format!("job,step,duration_ms\n{}", steps("a", 100)));

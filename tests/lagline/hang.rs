@@ -3,7 +3,7 @@
 use lagline_testing::{needs_shared, shared};
 use serde_json::{Value, json};
 
-use crate::command::Folder;
+use crate::command::{Folder, trace};
 
 fn report(folder: &Folder, path: &str) -> Value {
     serde_json::from_str(&folder.run(&["diagnose", path, "--format", "json"]).success()).unwrap()
@@ -49,6 +49,31 @@ fn the_finding_has_hosts_and_a_query_that_shows_who_waits_for_whom() {
     let rows = folder.rows(report(&folder, "dumps")["findings"][0]["sql"].as_str().unwrap(), &["dumps"]);
     assert_eq!((&rows[0]["role"], &rows[0]["waits_for"]), (&json!("waiting"), &json!([1, 2])));
     assert_eq!((&rows[1]["role"], &rows[1]["state"]), (&json!("culprit"), &json!("never enqueued")));
+}
+
+#[test]
+fn dumps_join_other_inputs_only_on_request() {
+    let folder = Folder::new();
+    write_hang(&folder);
+    let line = |step| format!(" iteration {step}/ 20 | elapsed time per iteration (ms): 100.0 |\n");
+    folder.write("dumps/train.log", (1..=20).map(line).collect::<String>());
+    folder.write("dumps/profile.json", trace(7, &[("gemm", 10)]));
+    let query = "SELECT count(*) AS n FROM events WHERE job IN (SELECT job FROM events WHERE kind = 'member') \
+                 AND kind NOT IN ('member', 'collective')";
+    assert_eq!(folder.rows(query, &["dumps"]), json!([{"n": 0}]));
+    folder.run(&["ingest", "dumps/trace_*", "--store", "store"]).success();
+    folder.run(&["ingest", "dumps", "--store", "store"]).success();
+    assert_eq!(folder.rows(query, &["store"]), json!([{"n": 0}]));
+
+    let text = folder.run(&["diagnose", "dumps/trace_*", "dumps/train.log", "--job", "both"]).success();
+    assert!(text.contains("4 ranks, steps 1-20") && text.contains("ranks 1 and 2 never arrived"), "{text}");
+}
+
+#[test]
+fn comparing_dumps_with_no_durations_says_what_to_set() {
+    let folder = Folder::new();
+    write_hang(&folder);
+    folder.run(&["compare", "dumps", "dumps"]).assert_refused(&["no durations", "TORCH_NCCL_ENABLE_TIMING=1"]);
 }
 
 needs_shared! {

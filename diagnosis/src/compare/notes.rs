@@ -15,7 +15,7 @@ pub(super) fn notes(comparison: &Comparison, sides: &[Side<'_>; 2], marker: Opti
         notes.extend(other_jobs(side.label, input));
         notes.extend(left_out(side.label, input));
     }
-    if comparison.before.ranks != comparison.after.ranks {
+    if comparison.before.has_ranks && comparison.after.has_ranks && comparison.before.ranks != comparison.after.ranks {
         notes
             .push("the sides differ in ranks: times are those of the average rank, not of the job's whole work".into());
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use lagline_core::events::{Clock, Kind};
 use lagline_core::{Error, Node, Operator, OperatorPlan, Output, Pipeline, Result, columns};
@@ -25,6 +25,8 @@ pub struct Profile {
     pub(super) names: Names,
     pub(super) keys: IndexSet<Key, foldhash::fast::RandomState>,
     pub(super) jobs: HashMap<Option<Name>, Job>,
+    /// The kinds of the rows that had no duration.
+    untimed: HashSet<Name>,
 }
 
 /// An event goes to the first ledger in which it has a place.
@@ -65,6 +67,17 @@ impl Profile {
     /// Whether it holds no timings.
     pub fn is_empty(&self) -> bool {
         self.jobs.is_empty()
+    }
+
+    /// What to say of the input where it [is empty](Self::is_empty), after its name.
+    pub fn why_empty(&self) -> &'static str {
+        let has = |kind| self.untimed.iter().any(|name| Kind::parse(self.names.text(*name)) == Some(kind));
+        // A trace has `member` rows too, but its collectives have durations.
+        if has(Kind::Member) && (has(Kind::Collective) || has(Kind::P2p)) {
+            "holds Flight Recorder dumps with no durations; record them with `TORCH_NCCL_ENABLE_TIMING=1`"
+        } else {
+            "holds no timing events"
+        }
     }
 }
 
@@ -126,9 +139,13 @@ impl Operator for Collector {
         let [mut job, mut kind, mut name, mut clock] = [job?, kind?, name?, clock?];
         let [rank, step, start, duration] = INTEGERS.map(|column| IntegerColumn::new(&batch, column));
         let [rank, step, start, duration] = [rank?, step?, start?, duration?];
-        let Profile { names, keys, jobs } = &mut self.profile;
+        let Profile { names, keys, jobs, untimed } = &mut self.profile;
         for row in 0..batch.num_rows() {
-            let (Some(kind), Some(ns @ 0..)) = (kind.get(row, names), duration.get(row)) else { continue };
+            let Some(kind) = kind.get(row, names) else { continue };
+            let Some(ns @ 0..) = duration.get(row) else {
+                untimed.insert(kind);
+                continue;
+            };
             let (clock, name) = (clock.get(row, names), name.get(row, names).unwrap_or(kind));
             let id = *self.known.entry((kind, clock, name)).or_insert_with(|| {
                 let kind = Kind::parse(names.text(kind)).filter(|kind| *kind != Kind::Member)?;

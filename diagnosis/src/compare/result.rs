@@ -101,8 +101,10 @@ pub struct Input {
     pub job: Option<String>,
     /// Those that were not.
     pub other_jobs: Vec<String>,
-    /// How many ranks were seen.
+    /// How many ranks were seen; 1 if none is recorded.
     pub ranks: usize,
+    /// Whether its events record their ranks. Those of most logs do not.
+    pub has_ranks: bool,
     /// How many steps were seen, with those left out.
     pub steps: usize,
     /// The first steps, left out as slower than the rest.

@@ -121,6 +121,7 @@ impl<'a> Side<'a> {
             job: self.job.map(Into::into),
             other_jobs: self.other_jobs.clone(),
             ranks: self.rank_steps.keys().flatten().count().max(1),
+            has_ranks: self.rank_steps.keys().any(Option::is_some),
             steps: self.steps.steps.len(),
             warm_up_steps: self.unfit.warm_up.clone(),
             partial_steps: self.unfit.partial.clone(),
@@ -167,7 +168,7 @@ fn choose_job<'a>(
             Err(Error::config(format!("{label} has no job `{wanted}`; it has {}", some_jobs(&names(None)))))
         }
         (None, Some(wanted)) if !jobs.is_empty() => Err(Error::config(format!("{label} has no job `{wanted}`"))),
-        (None, _) => Err(Error::other(format!("{label} holds no timing events"))),
+        (None, _) => Err(Error::other(format!("{label} {}", profile.why_empty()))),
     }
 }
 

@@ -138,9 +138,10 @@ fn caution(group: Group) -> &'static str {
 }
 
 fn outline(input: &Input) -> String {
-    let steps = if input.steps == 0 { "no steps".into() } else { counted(input.steps, "step") };
+    let ranks = if input.has_ranks { counted(input.ranks, "rank") } else { "ranks not recorded".into() };
+    let steps = if input.steps == 0 { "steps not marked".into() } else { counted(input.steps, "step") };
     let job = input.job.as_ref().map_or(String::new(), |job| format!(" ({job})"));
-    format!("{}, {steps}{job}", counted(input.ranks, "rank"))
+    format!("{ranks}, {steps}{job}")
 }
 
 fn from_to(before: f64, after: f64) -> String {
