@@ -6,6 +6,7 @@ mod compare;
 mod determinism;
 mod diagnose;
 mod errors;
+mod false_alarms;
 mod follow;
 mod hang;
 mod ingest;

@@ -55,6 +55,9 @@ pub(super) fn split(job: &Job) -> Option<Split> {
 
 /// What has to be recorded before the job can be called healthy.
 fn lack(job: &Job, examination: &Examination, split: Option<Split>) -> Option<String> {
+    if job.has_no_peers() {
+        return Some("Record the same phases on every rank: no two of these have one in common.".into());
+    }
     let could_hide_one =
         split.is_none_or(|split| job.ops.is_empty() || split.wait + split.transfer >= ROOM_FOR_A_STRAGGLER);
     let lacks_ranks = match job.depth {

@@ -1,11 +1,19 @@
 //! Which ranks do the same work: those of one pipeline stage, recorded or inferred.
 
-use super::{Cell, Job, Op, Piece, group_by};
+use super::{Cell, Job, Op, Piece, connected, group_by};
 use crate::stats;
 
 /// A stage begins at least this share of a step after the one before it.
 const LEAST_STAGGER: f64 = 0.002;
 const MOST_STAGES: usize = 64;
+
+impl Job<'_> {
+    /// Whether it has several ranks, and no two of them recorded the same phase.
+    pub(crate) fn has_no_peers(&self) -> bool {
+        let is_pipeline = self.ranks.iter().any(|rank| rank.stage.is_some());
+        !is_pipeline && self.ranks.len() > 1 && self.peers.len() == self.ranks.len()
+    }
+}
 
 pub(super) fn find(job: &mut Job) {
     if job.ranks.iter().any(|rank| rank.stage.is_none()) {
@@ -14,7 +22,24 @@ pub(super) fn find(job: &mut Job) {
     }
     let mut stages = group_by(job.ranks.iter().enumerate().map(|(index, rank)| (rank.stage, index)));
     stages.sort_keys();
-    job.peers = stages.into_values().collect();
+    job.peers = by_phases(job).unwrap_or_else(|| stages.into_values().collect());
+}
+
+/// Ranks with no phase in common have timed different things. Nothing, unless phases are all that there is to go by.
+fn by_phases(job: &Job) -> Option<Vec<Vec<usize>>> {
+    if !job.depth.is_phases() || job.ranks.iter().any(|rank| rank.stage.is_some()) {
+        return None;
+    }
+    let (mut first_with, mut links) = (foldhash::HashMap::default(), Vec::new());
+    for (index, rank) in job.ranks.iter().enumerate() {
+        let phases = rank.cells.iter().flatten().flat_map(|cell| &cell.work).map(|share| share.name);
+        let phases: foldhash::HashSet<_> = phases.filter(|_| rank.depth == job.depth).collect();
+        links.extend(phases.into_iter().map(|phase| (*first_with.entry(phase).or_insert(index), index)));
+    }
+    // A rank with no phases at all differs from none.
+    let (first, timed) = (links.first()?.1, foldhash::HashSet::from_iter(links.iter().map(|link| link.1)));
+    links.extend((0..job.ranks.len()).filter(|rank| !timed.contains(rank)).map(|rank| (first, rank)));
+    Some(group_by(connected(job.ranks.len(), links).into_iter().zip(0..)).into_values().collect())
 }
 
 /// Each rank's place in a chain of ranks that send to each other, if each rank begins its work after the one before it.
