@@ -52,22 +52,23 @@ fn a_step_that_is_long_because_inspector_lines_were_lost_is_not_judged() {
     assert_eq!((&report["verdict"], &report["jobs"][0]["steps"]), (&json!("healthy"), &json!(28)), "{report}");
 }
 
-/// The all-reduces overlap, so only the time before the first is seen as work. It varies, but the steps do not.
+/// The ranks compute beside the all-reduce, so only the time before it is seen as work. That varies, but steps do not.
 #[test]
 fn a_healthy_horovod_timeline_has_no_imbalance() {
     let about = |pid, args| json!({"name": "process_name", "ph": "M", "pid": pid, "args": args});
-    let mut events = vec![about(0, json!({"start_time_since_epoch_in_micros": EPOCH_US}))];
-    events.extend((1..=8).map(|tensor| about(tensor, json!({"name": format!("allreduce.layer{tensor}")}))));
-    for (step, tensor) in (0..30).flat_map(|step| (1..=8).map(move |tensor| (step, tensor))) {
-        let ready = 100_000 * step + 10_000 * tensor;
-        let mut arrivals = [0, 1, 2, 3].map(|rank| (ready + noise(32 * step + 4 * tensor + rank, 10_000), rank));
+    let edge = |phase, name, time| json!({"ph": phase, "name": name, "ts": time, "pid": 1});
+    let mark = |(time, rank)| json!({"ph": "X", "name": format!("{rank}"), "ts": time, "pid": 1, "dur": 0});
+    let mut events = vec![
+        about(0, json!({"start_time_since_epoch_in_micros": EPOCH_US})),
+        about(1, json!({"name": "allreduce.layer1"})),
+    ];
+    for step in 0..30 {
+        let (ready, end) = (100_000 * step + 5000, 100_000 * (step + 1));
+        let mut arrivals = [0, 1, 2, 3].map(|rank| (ready + noise(32 * step + 4 + rank, 20_000), rank));
         arrivals.sort_unstable();
-        let edge = |phase, name, time| json!({"ph": phase, "name": name, "ts": time, "pid": tensor});
-        let mark = |(time, rank)| json!({"ph": "X", "name": format!("{rank}"), "ts": time, "pid": tensor, "dur": 0});
         events.push(edge("B", "NEGOTIATE_ALLREDUCE", arrivals[0].0));
         events.extend(arrivals.map(mark));
-        events.extend([edge("E", "", ready + 10_000), edge("B", "ALLREDUCE", ready + 10_000)]);
-        events.push(edge("E", "", ready + 20_000));
+        events.extend([edge("E", "", ready + 20_000), edge("B", "ALLREDUCE", ready + 20_000), edge("E", "", end)]);
     }
     let folder = Folder::new();
     folder.write("timeline.json", json!(events).to_string());
