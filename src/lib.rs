@@ -22,6 +22,8 @@
 //! |---|---|
 //! | `sql` (default) | the `sql` module, and with it DataFusion |
 //! | `sqlite` (default) | reading Nsight Systems exports, and with it SQLite |
+//! | `cuda` (default) | the source of CUDA events; the driver is loaded only when it is used |
+//! | `collector` (default) | the `collector` module, and with it Arrow Flight |
 //! | `cli` (default) | the `lagline` command, and the `cli` module for a plugin's own binary |
 //!
 //! The crates in `examples/` embed the engine, add an operator, and query a store.
@@ -29,6 +31,8 @@
 #[cfg(feature = "cli")]
 pub mod cli;
 
+#[cfg(feature = "collector")]
+pub use lagline_collector as collector;
 pub use lagline_core::*;
 pub use lagline_diagnosis as diagnosis;
 pub use lagline_operators as operators;

@@ -29,11 +29,13 @@ mod stats;
 mod table;
 mod tables;
 mod vocabulary;
+mod watch;
 
 use lagline_core::{DerivedTable, OperatorFactory, Registry, Result, events};
 
 pub use diagnose::{Diagnose, PendingReport};
 pub use report::{Cause, Finding, JobSummary, Note, Pattern, Report, Split, Verdict};
+pub use watch::{Alert, Change};
 
 use crate::activity::Activity;
 use crate::tables::Table;

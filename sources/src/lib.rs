@@ -10,6 +10,8 @@ mod lines;
 mod log;
 mod nsight;
 mod ordered;
+#[cfg(unix)]
+mod probe;
 mod store;
 mod table;
 mod threaded;
@@ -19,11 +21,15 @@ use lagline_core::{Registry, Result};
 
 pub use feed::{Feed, FeedSender};
 pub use files::Files;
+#[cfg(unix)]
+pub use probe::{Probe, ProbeCloser, ProbeStatus};
 pub use store::Store;
 pub use table::Table;
 
 /// Adds this crate's sources to `registry`.
 pub fn register(registry: &mut Registry) -> Result<()> {
     registry.add_source::<Files>()?.add_source::<Store>()?.add_source::<Table>()?;
+    #[cfg(unix)]
+    registry.add_source::<Probe>()?;
     Ok(())
 }

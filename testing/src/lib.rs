@@ -1,6 +1,7 @@
-//! What the tests of the lagline crates share: the way to the real inputs in `../shared`.
+//! What the tests of the lagline crates share: the way to the real inputs in `../shared`, and to NVIDIA's libraries.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// A path inside the repository.
 pub fn repository(relative: &str) -> PathBuf {
@@ -10,6 +11,19 @@ pub fn repository(relative: &str) -> PathBuf {
 /// A path inside `../shared`, such as `data/traces/dlrm-one-step`. Use it only inside [`needs_shared!`].
 pub fn shared(relative: &str) -> PathBuf {
     repository("../shared").join(relative)
+}
+
+/// A path inside NVIDIA's wheels, such as `cuda_runtime/include`. The first call fetches them.
+pub fn nvidia(relative: &str) -> PathBuf {
+    PathBuf::from(output_of(&mut Command::new(repository("scripts/nvidia-libraries"))).trim()).join(relative)
+}
+
+/// What a command prints. It has to succeed.
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
+    let [printed, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success(), "{command:?} ended with {}:\n{printed}{errors}", output.status);
+    printed
 }
 
 /// Wraps test functions that read `../shared`. Where it is absent, they are reported as ignored.

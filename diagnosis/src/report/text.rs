@@ -70,7 +70,7 @@ fn outline(job: &JobSummary) -> String {
     format!("{} ({})", parts.join(", "), job.job)
 }
 
-fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
+pub(crate) fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
     field(f, "Who", [&finding.summary])?;
     field(f, "Why", &finding.evidence)?;
     field(f, "Not", &finding.ruled_out)?;

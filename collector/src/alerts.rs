@@ -1,0 +1,66 @@
+//! Tells each alert to all who listen. It goes round the graph, whose edges lead only one way.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrow::array::RecordBatch;
+use lagline_core::{Result, Sink, async_trait};
+use lagline_diagnosis::{Alert, Change};
+use tokio::sync::broadcast;
+
+/// A listener that falls further behind loses the oldest.
+const QUEUED_ALERTS: usize = 1024;
+
+/// The alerts of a collector. Clones share them.
+#[derive(Clone, Debug)]
+pub struct Alerts(Arc<Mutex<Board>>);
+
+#[derive(Debug)]
+struct Board {
+    sender: broadcast::Sender<Arc<Alert>>,
+    /// By job and id.
+    open: BTreeMap<(String, String), Arc<Alert>>,
+}
+
+impl Default for Alerts {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new(Board { sender: broadcast::Sender::new(QUEUED_ALERTS), open: BTreeMap::new() })))
+    }
+}
+
+impl Alerts {
+    /// The latest alert about each finding that is open now.
+    pub fn open(&self) -> Vec<Arc<Alert>> {
+        self.board().open.values().cloned().collect()
+    }
+
+    /// Every alert from now on.
+    pub fn subscribe(&self) -> broadcast::Receiver<Arc<Alert>> {
+        self.board().sender.subscribe()
+    }
+
+    pub(crate) fn publish(&self, alert: Alert) {
+        let (key, alert, mut board) = ((alert.finding.job.clone(), alert.id.clone()), Arc::new(alert), self.board());
+        match alert.change {
+            Change::Closed => board.open.remove(&key),
+            _ => board.open.insert(key, alert.clone()),
+        };
+        // Nobody has to listen.
+        let _ = board.sender.send(alert);
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Publishes the rows of the `alerts` table.
+pub(crate) struct Publisher(pub(crate) Alerts);
+
+#[async_trait]
+impl Sink for Publisher {
+    async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        Alert::from_batch(&batch)?.into_iter().for_each(|alert| self.0.publish(alert));
+        Ok(())
+    }
+}

@@ -1,0 +1,1 @@
+//! Times ranges of work on CUDA streams, without ever waiting for the device.

@@ -1,0 +1,112 @@
+//! A finding that has opened, changed or closed.
+
+use std::fmt::{self, Display, Formatter};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use lagline_core::{Error, Result, printable};
+use serde::{Deserialize, Serialize};
+
+use crate::report::{Finding, text};
+use crate::spelled::spelled;
+use crate::table::{Row, strings, table};
+
+spelled! {
+    /// What has happened to a finding.
+    pub enum Change {
+        /// The fault has been found.
+        Opened = "opened",
+        /// Its cause or its ranks are now known to be others.
+        Updated = "updated",
+        /// The fault is over, or the job is.
+        Closed = "closed",
+    }
+}
+
+/// News of a finding in a running job. As JSON it has the finding's fields beside its own; its `Display` is for people.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Alert {
+    /// What has happened.
+    pub change: Change,
+    /// The same in all alerts about one fault, and different for any other fault of the job.
+    pub id: String,
+    /// The end of the last step that had been seen, or the moment of a hang; from the Unix epoch.
+    pub time_ns: Option<i64>,
+    /// The last step that had been seen.
+    pub at_step: Option<i64>,
+    /// The fault, as it was known then.
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
+table! {
+    struct AlertRow {
+        job: String,
+        id: String,
+        change: &'static str,
+        time_ns: Option<i64>,
+        at_step: Option<i64>,
+        cause: &'static str,
+        ranks: Vec<i64>,
+        hosts: Vec<String>,
+        first_step: Option<i64>,
+        last_step: Option<i64>,
+        cost: f64,
+        summary: String,
+        alert: String,
+    }
+}
+
+impl Alert {
+    /// The name of the table of alerts, in a store and in SQL.
+    pub const TABLE: &str = "alerts";
+
+    /// The columns of that table. `alert` holds the whole as JSON.
+    pub fn schema() -> SchemaRef {
+        AlertRow::schema()
+    }
+
+    /// The alerts in rows of that table.
+    pub fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>> {
+        strings(batch, "alert")?.map(|json| serde_json::from_str(json).map_err(Error::other)).collect()
+    }
+
+    pub(super) fn batch(alerts: &[Self]) -> Result<RecordBatch> {
+        AlertRow::batch(&alerts.iter().map(Self::row).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn row(&self) -> Result<AlertRow> {
+        let Self { change, id, time_ns, at_step, finding } = self.clone();
+        let Finding { job, cause, ranks, hosts, first_step, last_step, cost, summary, .. } = finding;
+        let (change, cause, alert) =
+            (change.as_str(), cause.as_str(), serde_json::to_string(self).map_err(Error::other)?);
+        Ok(AlertRow {
+            job,
+            id,
+            change,
+            time_ns,
+            at_step,
+            cause,
+            ranks,
+            hosts,
+            first_step,
+            last_step,
+            cost,
+            summary,
+            alert,
+        })
+    }
+}
+
+impl Display for Alert {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let at_step = self.at_step.map_or(String::new(), |step| format!(" at step {step}"));
+        let (id, job) = (printable(&self.id), printable(&self.finding.job));
+        write!(f, "finding {id} {}{at_step} ({job})", self.change.as_str())?;
+        match self.change {
+            Change::Closed => writeln!(f, ": {}", printable(&self.finding.summary)),
+            _ => writeln!(f).and_then(|()| text::write_finding(f, &self.finding)),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Turns the frames of all processes into rows and watermarks.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use lagline_core::{Context, Message, Notice, NoticeKind, Result, Watermark};
+use lagline_wire::{Frame, Hello, Kind, NONE, Record, Records};
+
+use super::jobs::JobNames;
+use super::process::Process;
+use super::rows::{Origin, Rows};
+use super::stillness::Stillness;
+use super::{Probe, ProbeStatus, StatusHandler};
+
+pub(super) struct Processes {
+    by_connection: BTreeMap<u64, Process>,
+    /// The start of a frame that is not whole yet; `None` once a connection has sent something that is no frame.
+    unread: foldhash::HashMap<u64, Option<Vec<u8>>>,
+    jobs: BTreeMap<Arc<str>, Stillness>,
+    job_names: JobNames,
+    rows: Rows,
+    watermarks: Vec<Watermark>,
+    hang_after: Option<Duration>,
+    socket: PathBuf,
+    on_status: StatusHandler,
+    context: Context,
+}
+
+fn now_ns() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as i64)
+}
+
+impl Processes {
+    pub(super) fn new(options: &Probe, host: Option<String>, hang_after: Option<Duration>, context: Context) -> Self {
+        let (by_connection, unread, jobs, watermarks) = Default::default();
+        let (job_names, rows) = (JobNames::new(options.job.clone(), now_ns()), Rows::new(host));
+        let (socket, on_status) = (options.socket.clone(), options.on_status.clone());
+        Self { by_connection, unread, jobs, job_names, rows, watermarks, hang_after, socket, on_status, context }
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// No bytes mean that the connection has ended.
+    pub(super) fn read(&mut self, connection: u64, bytes: &[u8]) {
+        let unread = self.unread.remove(&connection).unwrap_or(Some(Vec::new()));
+        let mut process = self.by_connection.remove(&connection).unwrap_or_default();
+        if bytes.is_empty() {
+            if unread.is_some_and(|unread| !unread.is_empty()) {
+                self.report(&process, "the last frame of a process that ended while it was sending", 1);
+            }
+            return self.leave(connection, process);
+        }
+        let unread = unread.and_then(|mut unread| {
+            unread.extend(bytes);
+            let outcome = self.read_frames(&mut process, &unread);
+            let used = outcome.map_err(|cause| self.report(&process, &format!("all that followed {cause}"), 1)).ok()?;
+            unread.drain(..used);
+            Some(unread)
+        });
+        self.unread.insert(connection, unread);
+        self.by_connection.insert(connection, process);
+    }
+
+    /// Returns how many bytes the whole frames took.
+    fn read_frames(&mut self, process: &mut Process, bytes: &[u8]) -> Result<usize, String> {
+        let mut used = 0;
+        while let Some((frame, size)) = Frame::read(&bytes[used..]).map_err(|cause| format!("this: {cause}"))? {
+            used += size;
+            match frame {
+                Frame::Hello(hello) => self.greet(process, hello),
+                _ if process.hello().is_none() => return Err("a frame that came before the greeting".into()),
+                Frame::Name { id, text } if process.names.add(id, text) => {}
+                Frame::Name { .. } => self.report(process, "a name beyond the limits on names", 1),
+                Frame::Events(records) => self.add_events(process, records),
+                Frame::Progress(progress) => self.watermarks.extend(process.promise(progress)),
+                Frame::Standing(records) => {
+                    process.standing = records.iter().flatten().collect();
+                    if process.waits() {
+                        self.place(process);
+                    }
+                }
+                Frame::Dropped { count, reason } => self.report(process, &format!("events, as {reason}"), count),
+                Frame::Source { name, obstacle } => self.tell_status(process, name, obstacle),
+                Frame::Goodbye | Frame::Unknown => {}
+            }
+        }
+        Ok(used)
+    }
+
+    fn greet(&mut self, process: &mut Process, hello: Hello<'_>) {
+        // What it recorded before it knew its place stays with the place it had.
+        if process.hello().is_some_and(|before| before != hello) {
+            self.watermarks.extend(process.complete());
+        }
+        process.greet(hello);
+    }
+
+    fn place(&mut self, process: &mut Process) {
+        if let (None, Some(hello)) = (&process.origin, process.hello()) {
+            let job = self.job_names.of(&hello);
+            self.jobs.entry(job.clone()).or_default();
+            process.origin = Some(Origin { job, rank: hello.rank, world_size: hello.world_size });
+        }
+    }
+
+    fn add_events(&mut self, process: &mut Process, records: Records<'_>) {
+        self.place(process);
+        let Process { origin: Some(origin), names, has_stepped, .. } = process else { return };
+        let (stillness, before) = (self.jobs.entry(origin.job.clone()).or_default(), self.rows.len());
+        let observe = |record: &Record| {
+            // Garbage collection and the like go on in a job that hangs.
+            if !matches!(record.kind, Kind::Host | Kind::Member) {
+                stillness.moved();
+            }
+            if record.kind == Kind::Step {
+                let time = Duration::from_nanos(record.duration_ns.max(0) as u64);
+                stillness.stepped(!std::mem::replace(has_stepped, true), time);
+            }
+        };
+        self.rows.extend(origin, names, records.iter().flatten().inspect(observe));
+        let unknown = records.iter().len() - (self.rows.len() - before);
+        self.report(process, "events of a kind that this lagline does not know", unknown as u64);
+    }
+
+    fn tell_status(&self, process: &Process, source: &str, obstacle: &str) {
+        let rank = process.hello().map(|hello| hello.rank).filter(|rank| *rank != NONE);
+        let obstacle = Some(obstacle).filter(|obstacle| !obstacle.is_empty());
+        if let Some(handler) = &self.on_status.0 {
+            handler(&ProbeStatus { rank, source, obstacle });
+        }
+        if let Some(obstacle) = obstacle {
+            self.context.report(Notice::new(NoticeKind::Skipped, format!("{source}: {obstacle}")));
+        }
+    }
+
+    fn report(&self, process: &Process, what: &str, count: u64) {
+        if count > 0 {
+            let notice = Notice::new(NoticeKind::Dropped, what).times(count);
+            self.context.report(match process.hello() {
+                Some(hello) if hello.rank != NONE => notice.at(format!("rank {}", hello.rank)),
+                Some(hello) => notice.at(format!("process {}", hello.pid)),
+                None => notice.in_file(&self.socket),
+            });
+        }
+    }
+
+    /// A process that has left is kept until its job's others have, since they may be waiting for it.
+    fn leave(&mut self, connection: u64, mut process: Process) {
+        let Some(job) = process.origin.as_ref().map(|origin| origin.job.clone()) else { return };
+        process.has_left = true;
+        self.by_connection.insert(connection, process);
+        if of_job(&mut self.by_connection, &job).all(|process| process.has_left) {
+            self.end_job(&job);
+        }
+    }
+
+    fn end_job(&mut self, job: &Arc<str>) {
+        let was_still = self.jobs.remove(job).is_some_and(|stillness| stillness.is_worth_telling_at_end());
+        if was_still && of_job(&mut self.by_connection, job).any(|process| process.waits()) {
+            self.tell_standing(job);
+        }
+        self.watermarks.extend(of_job(&mut self.by_connection, job).filter_map(Process::complete));
+        self.by_connection.retain(|_, process| process.origin.is_some() || !process.has_left);
+    }
+
+    pub(super) fn end(&mut self) {
+        Vec::from_iter(self.jobs.keys().cloned()).iter().for_each(|job| self.end_job(job));
+    }
+
+    pub(super) fn pass(&mut self, time: Duration) {
+        let mut still = Vec::new();
+        for (job, stillness) in &mut self.jobs {
+            let is_in_routine = of_job(&mut self.by_connection, job).any(|process| process.is_in_slow_routine());
+            still.extend(stillness.pass(time, self.hang_after, is_in_routine).then(|| job.clone()));
+        }
+        still.iter().for_each(|job| self.tell_standing(job));
+    }
+
+    fn tell_standing(&mut self, job: &str) {
+        let now = now_ns();
+        of_job(&mut self.by_connection, job).for_each(|process| process.tell_standing(now, &mut self.rows));
+    }
+
+    /// The rows so far, and then the watermarks.
+    pub(super) fn take(&mut self, batch_rows: usize, ready: &mut VecDeque<Message>) -> Result<()> {
+        if self.rows() > 0 {
+            let (rows, batch) = (self.rows(), self.rows.take()?);
+            let size = rows.div_ceil(rows.div_ceil(batch_rows));
+            ready.extend((0..rows).step_by(size).map(|at| Message::Batch(batch.slice(at, size.min(rows - at)))));
+        }
+        ready.extend(self.watermarks.drain(..).map(Message::Watermark));
+        Ok(())
+    }
+}
+
+fn of_job<'a>(all: &'a mut BTreeMap<u64, Process>, job: &'a str) -> impl Iterator<Item = &'a mut Process> {
+    all.values_mut().filter(move |process| process.origin.as_ref().is_some_and(|origin| &*origin.job == job))
+}

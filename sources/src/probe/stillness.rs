@@ -1,0 +1,73 @@
+//! When a job has stood still for so long that its unfinished operations are worth telling.
+
+use std::time::Duration;
+
+const LEAST_PATIENCE: Duration = Duration::from_secs(30);
+const STEPS_OF_PATIENCE: u32 = 10;
+/// Setting up, compiling, evaluating and saving keep other ranks waiting for minutes in a healthy job.
+const LONG_PATIENCE: Duration = Duration::from_secs(600);
+const SLOW_ROUTINES: [&str; 4] = ["checkpoint", "eval", "valid", "compil"];
+/// A job that is ended after standing still this long was probably ended for it.
+const LEAST_BEFORE_END: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Stillness {
+    time: Duration,
+    /// How long it had stood still when that was last told.
+    told_at: Duration,
+    steps: u64,
+    /// It follows a longer step at once, and shorter ones slowly.
+    step_time: Duration,
+}
+
+impl Stillness {
+    pub(super) fn moved(&mut self) {
+        (self.time, self.told_at) = Default::default();
+    }
+
+    pub(super) fn stepped(&mut self, is_first: bool, time: Duration) {
+        if !is_first {
+            self.steps += 1;
+            self.step_time = time.max(self.step_time * 7 / 8);
+        }
+    }
+
+    /// Returns whether to tell: when patience runs out, and each time that the wait has doubled.
+    pub(super) fn pass(&mut self, time: Duration, given: Option<Duration>, is_in_routine: bool) -> bool {
+        self.time += time;
+        let usual = LEAST_PATIENCE.max(self.step_time.saturating_mul(STEPS_OF_PATIENCE));
+        let patience = given.unwrap_or(if is_in_routine || self.steps == 0 { usual.max(LONG_PATIENCE) } else { usual });
+        let is_due = self.time >= patience.max(2 * self.told_at);
+        self.told_at = if is_due { self.time } else { self.told_at };
+        is_due
+    }
+
+    pub(super) fn is_worth_telling_at_end(&self) -> bool {
+        !self.told_at.is_zero()
+            || (self.steps > 0 && self.time >= LEAST_BEFORE_END.max(self.step_time.saturating_mul(3)))
+    }
+}
+
+pub(super) fn is_slow_routine(phase: &str) -> bool {
+    let phase = phase.to_lowercase();
+    SLOW_ROUTINES.iter().any(|word| phase.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn told_at_seconds(step_seconds: Option<u64>, is_in_routine: bool) -> Vec<u64> {
+        let mut stillness = Stillness::default();
+        step_seconds.inspect(|seconds| stillness.stepped(false, Duration::from_secs(*seconds)));
+        (1..=700).filter(|_| stillness.pass(Duration::from_secs(1), None, is_in_routine)).collect()
+    }
+
+    #[test]
+    fn patience_grows_with_the_step_and_is_long_in_routines_and_at_the_start() {
+        assert_eq!(told_at_seconds(Some(1), false), [30, 60, 120, 240, 480]);
+        assert_eq!(told_at_seconds(Some(20), false), [200, 400]);
+        assert_eq!(told_at_seconds(Some(1), true), [600]);
+        assert_eq!(told_at_seconds(None, false), [600]);
+    }
+}
