@@ -33,11 +33,11 @@ mod watch;
 
 use lagline_core::{DerivedTable, OperatorFactory, Registry, Result, events};
 
+pub use activity::Activity;
 pub use diagnose::{Diagnose, PendingReport};
 pub use report::{Cause, Finding, JobSummary, Note, Pattern, Report, Split, Verdict};
-pub use watch::{Alert, Change};
+pub use watch::{Alert, Change, Watch};
 
-use crate::activity::Activity;
 use crate::tables::Table;
 
 /// Adds the diagnosis to `registry`: its operators, and a table for each of its steps.

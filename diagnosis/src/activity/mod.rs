@@ -46,9 +46,10 @@ const INTEGERS: [&str; 13] = [
 const MAX_DURATION_NS: i64 = 1 << 53;
 const MAX_TIME_NS: i64 = (1 << 62) - MAX_DURATION_NS;
 
-/// Turns events into the `activity` table.
-#[derive(Deserialize)]
-pub(crate) struct Activity {}
+/// The operator that turns events into the `activity` table: all that the diagnosis needs of them.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[non_exhaustive]
+pub struct Activity {}
 
 impl OperatorFactory for Activity {
     const NAME: &str = "activity";
