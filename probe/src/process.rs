@@ -176,6 +176,12 @@ impl Probe {
         lock(&self.new_pollers).push(Box::new(poller));
     }
 
+    /// Exit handlers run last first, so this one runs while the libraries that have started by now still work.
+    pub(crate) fn end_before_loaded_libraries(&self) {
+        // SAFETY: the function stays loaded, since the library is linked with `nodelete`.
+        unsafe { libc::atexit(end) };
+    }
+
     /// Sends what is left and says goodbye. It gives up after [`LAST_WAIT`], and at once without a collector.
     pub(crate) fn end(&self) {
         let Some(sender) = self.sender.get() else { return };
