@@ -1,5 +1,9 @@
 //! The collector of lagline: live events in; findings, a store, Flight SQL and metrics out.
 
+pub mod access;
 mod alerts;
+pub mod flight_sql;
+mod metrics;
 
 pub use alerts::Alerts;
+pub use metrics::Metrics;

@@ -71,6 +71,8 @@ pub trait OperatorFactory {
     const NAME: &'static str;
     /// One sentence on what it computes.
     const ABOUT: &'static str;
+    /// The options that name a file, a folder or an address. A query that a server answers may set none of them.
+    const FILE_OPTIONS: &'static [&'static str] = &[];
 
     /// Checks the options against the input's columns, before any data is read.
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan>;

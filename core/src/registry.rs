@@ -31,13 +31,15 @@ pub struct PartInfo {
     pub about: &'static str,
     /// The names of its options.
     pub options: &'static [&'static str],
+    /// Those options of an operator that name a file, a folder or an address.
+    pub file_options: &'static [&'static str],
     /// Whether it is a SQL table function.
     pub in_sql: bool,
 }
 
 impl PartInfo {
     fn of<T: DeserializeOwned>(name: &'static str, about: &'static str, in_sql: bool) -> Self {
-        Self { name, about, options: options::field_names::<T>().unwrap_or_default(), in_sql }
+        Self { name, about, options: options::field_names::<T>().unwrap_or_default(), file_options: &[], in_sql }
     }
 }
 
@@ -85,7 +87,8 @@ impl Registry {
     /// Adds a kind of operator, which is a SQL table function too. A name that is taken is an error.
     pub fn add_operator<F: OperatorFactory + DeserializeOwned>(&mut self) -> Result<&mut Self> {
         let plan: PlanOperator = |options, input| options::parse::<F>(options)?.plan(input);
-        self.operators.add("operator type", PartInfo::of::<F>(F::NAME, F::ABOUT, true), plan)?;
+        let info = PartInfo { file_options: F::FILE_OPTIONS, ..PartInfo::of::<F>(F::NAME, F::ABOUT, true) };
+        self.operators.add("operator type", info, plan)?;
         Ok(self)
     }
 

@@ -90,6 +90,7 @@ impl Diagnose {
 impl OperatorFactory for Diagnose {
     const NAME: &str = "diagnose";
     const ABOUT: &str = "Which rank holds a job up, since when, why, and at what cost.";
+    const FILE_OPTIONS: &[&str] = &["hosts"];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         if !(0.0..=1.0).contains(&self.min_cost) {

@@ -6,6 +6,8 @@
 
 mod aggregates;
 mod call;
+mod confinement;
+mod engine;
 mod error;
 mod exec;
 mod names;

@@ -4,10 +4,8 @@ use std::sync::Arc;
 use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
 use datafusion::common::TableReference;
 use datafusion::config::Dialect;
-use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use lagline_core::arrow::array::RecordBatch;
@@ -15,11 +13,10 @@ use lagline_core::arrow::datatypes::SchemaRef;
 use lagline_core::{Context, Error, Monitor, Options, Registry, Result, Settings, events};
 use serde::Serialize;
 
-use crate::aggregates::{ExactSums, NumberTextKeys, quantile_function};
-use crate::call::{self, CallPlanner};
+use crate::engine::{CATALOG, SCHEMA, engine};
 use crate::error::from_engine;
 use crate::tables::{ComputedTable, SourceTable, graph};
-use crate::{Rows, names};
+use crate::{Rows, call, confinement, names};
 
 /// DataFusion's own answer lists its bookkeeping tables too, and in no order.
 const SHOW_TABLES: &str = "SELECT table_name FROM information_schema.tables WHERE table_schema = 'public' ORDER BY 1";
@@ -49,6 +46,7 @@ pub struct Session {
     catalog: Arc<dyn SchemaProvider>,
     registry: Arc<Registry>,
     settings: Settings,
+    is_confined: bool,
 }
 
 impl Session {
@@ -57,9 +55,28 @@ impl Session {
         // Nobody can look into the pipelines that a query runs, and without snapshots their sources read less.
         settings.snapshot_bytes = 0;
         let registry = Arc::new(registry);
-        let engine = engine(&registry, &settings).map_err(from_engine)?;
+        let engine = engine(&registry, &settings, false).map_err(from_engine)?;
         let catalog = engine.state_ref().read().schema_for_ref(events::TABLE).map_err(from_engine)?;
-        Ok(Self { engine, catalog, registry, settings })
+        Ok(Self { engine, catalog, registry, settings, is_confined: false })
+    }
+
+    /// A session over the same tables, for queries from others.
+    ///
+    /// It answers only queries, refuses the options that name files, and never spills to disk. It does not bound time,
+    /// nor what a function such as `repeat` allocates: only a process of its own can, as `lagline serve` gives each query.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
+    /// let session = lagline_sql::Session::new(Default::default(), Default::default())?.confined()?;
+    /// assert!(session.collect("SELECT 1").await.is_ok());
+    /// assert!(session.collect("CREATE VIEW one AS SELECT 1").await.is_err());
+    /// # Ok(()) }
+    /// ```
+    pub fn confined(&self) -> Result<Self> {
+        let engine = engine(&self.registry, &self.settings, true).map_err(from_engine)?;
+        let catalog = engine.catalog(CATALOG).ok_or_else(|| Error::other("the session has no catalog"))?;
+        catalog.register_schema(SCHEMA, self.catalog.clone()).map_err(from_engine)?;
+        Ok(Self { engine, is_confined: true, ..self.clone() })
     }
 
     /// Adds `events` from a registered source, the registry's derived tables, and `nodes`, `edges` and `stats`.
@@ -180,7 +197,11 @@ impl Session {
         }
         call::tables_to_subqueries(&mut statement, &self.registry);
         names::check(&statement, &self.table_names(), &self.table_function_names())?;
-        state.statement_to_plan(statement).await.map_err(from_engine)
+        let plan = state.statement_to_plan(statement).await.map_err(from_engine)?;
+        if self.is_confined {
+            confinement::check_plan(&plan)?;
+        }
+        Ok(plan)
     }
 
     fn source(&self, kind: &str, options: impl Serialize) -> Result<SourceTable> {
@@ -207,31 +228,4 @@ impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session").field("tables", &self.table_names()).finish_non_exhaustive()
     }
-}
-
-fn engine(registry: &Arc<Registry>, settings: &Settings) -> datafusion::error::Result<SessionContext> {
-    // Sources and operators use all threads. The steps between them keep to one partition, so that
-    // the order of rows, and with it LIMIT, ties and `first_value`, does not depend on the thread count.
-    let mut config = SessionConfig::new()
-        .with_target_partitions(1)
-        .with_information_schema(true)
-        .with_default_catalog_and_schema("lagline", "public");
-    config.options_mut().sql_parser.map_string_types_to_utf8view = false;
-    let mut runtime = RuntimeEnvBuilder::new();
-    if let Some(limit) = settings.memory_limit {
-        runtime = runtime.with_memory_limit(limit, 1.0);
-        let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-        *reserved = (*reserved).min(limit / 4);
-    }
-    let state = SessionStateBuilder::new()
-        .with_config(config)
-        .with_runtime_env(runtime.build_arc()?)
-        .with_default_features()
-        .with_relation_planners(vec![Arc::new(CallPlanner { registry: registry.clone(), settings: settings.clone() })])
-        .build();
-    let engine = SessionContext::new_with_state(state);
-    engine.register_udaf(quantile_function());
-    engine.add_analyzer_rule(Arc::new(ExactSums));
-    engine.add_optimizer_rule(Arc::new(NumberTextKeys));
-    Ok(engine)
 }

@@ -77,7 +77,7 @@ impl App {
     }
 }
 
-fn parse_size(text: &str) -> Result<usize, String> {
+pub(super) fn parse_size(text: &str) -> Result<usize, String> {
     let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
     let bytes_per_unit: Option<u64> = match unit.to_ascii_lowercase().as_str() {
         "" | "b" => Some(1),

@@ -8,8 +8,10 @@ mod ingest;
 mod inputs;
 mod interrupt;
 mod output;
+mod remote;
 mod run;
 mod schedule;
+mod served;
 mod shell;
 mod simulate;
 mod sql;
@@ -47,6 +49,8 @@ enum Command {
     Run(run::Run),
     Schedule(schedule::Schedule),
     Simulate(Box<simulate::Simulate>),
+    #[command(name = served::COMMAND, hide = true)]
+    AnswerQuery(served::AnswerQuery),
 }
 
 impl Command {
@@ -60,6 +64,7 @@ impl Command {
             Self::Run(command) => command.run(app).await,
             Self::Schedule(command) => command.run(app),
             Self::Simulate(command) => command.run(app).await,
+            Self::AnswerQuery(command) => command.run(app).await,
         }
     }
 }

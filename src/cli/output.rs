@@ -2,6 +2,8 @@
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
+use futures::{Stream, TryStreamExt};
+
 use super::console::{Console, printable, stdout_error};
 use super::table::TableWriter;
 use crate::Result;
@@ -25,16 +27,26 @@ impl Format {
     /// Runs one statement, and prints its rows as they come. One without columns, such as CREATE VIEW, prints nothing.
     pub(super) async fn print_query(self, session: &Session, query: &str, console: &Console) -> Result<()> {
         console.allow_progress();
-        let mut rows = session.query(query).await?;
-        let mut next = rows.next_batch().await?;
+        let rows = session.query(query).await?;
+        self.print(&rows.schema(), rows, console).await
+    }
+
+    /// Prints rows as they come, and nothing if an error comes first.
+    pub(super) async fn print(
+        self,
+        schema: &Schema,
+        mut rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
+        console: &Console,
+    ) -> Result<()> {
+        let mut next = rows.try_next().await?;
         console.clear_progress();
-        if rows.schema().fields().is_empty() {
+        if schema.fields().is_empty() {
             return Ok(());
         }
-        let mut writer = Writer::new(self, &rows.schema());
+        let mut writer = Writer::new(self, schema);
         while let Some(batch) = next {
             writer.write(&batch)?;
-            next = rows.next_batch().await?;
+            next = rows.try_next().await?;
         }
         writer.finish()
     }

@@ -3,17 +3,20 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::app::App;
 use super::inputs::{Inputs, Tables};
 use super::output::Format;
+use super::remote::ClientOptions;
 use super::statements;
+use crate::collector::flight_sql::{Client, Queries};
 use crate::sinks::Store;
 use crate::sources::Files;
 use crate::{Error, Result, SourceFactory};
 
-/// Run a SQL query over traces, logs, tables or a store
+/// Run a SQL query over traces, logs, tables, a store or a server
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
   lagline sql \"SELECT rank, sum(duration_ns) FROM events WHERE kind = 'kernel' GROUP BY rank\" traces/")]
@@ -25,15 +28,28 @@ pub(super) struct Sql {
     /// How to print the rows
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Ask the `lagline serve` at HOST:PORT or grpc+tls://HOST:PORT. A PATH that starts with grpc:// does the same
+    #[arg(long, value_name = "ADDRESS")]
+    server: Option<String>,
+    #[command(flatten)]
+    client: ClientOptions,
 }
 
 impl Sql {
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
-        let session = self.readable.tables.session(app)?;
         let statements = statements::split(&self.query);
         if statements.is_empty() {
             return Err(Error::config("the query is empty"));
         }
+        if let Some(server) = self.server()? {
+            let server = Client::new(self.client.address(server, &app.console)?);
+            for statement in statements {
+                let answer = server.query(statement).await?;
+                self.format.print(&answer.schema, answer.batches, &app.console).await?;
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
+        let session = self.readable.tables.session(app)?;
         // Each statement, and each table in one, reads the events anew. So what was followed is kept in a store.
         let _store = match &self.readable.followed {
             Some(files) => {
@@ -51,6 +67,19 @@ impl Sql {
             self.format.print_query(&session, statement, &app.console).await?;
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// The address of the server to ask, if there is one.
+    fn server(&self) -> Result<Option<&str>> {
+        let Readable { addresses, has_local_options, .. } = &self.readable;
+        match Vec::from_iter(self.server.iter().chain(addresses))[..] {
+            [] if self.client.is_given() => Err(Error::config("--token-file and --tls-ca need --server")),
+            [] => Ok(None),
+            [server] if !has_local_options => Ok(Some(server)),
+            _ => Err(Error::config(
+                "a server answers from its own store: give one address, and no files or options for them",
+            )),
+        }
     }
 }
 
@@ -70,6 +99,10 @@ async fn follow(files: &Files, app: &App) -> Result<tempfile::TempDir> {
 pub(super) struct Readable {
     pub(super) tables: Tables,
     pub(super) followed: Option<Files>,
+    /// The paths that are addresses of servers.
+    addresses: Vec<String>,
+    /// Whether anything else was given.
+    has_local_options: bool,
 }
 
 impl FromArgMatches for Readable {
@@ -79,7 +112,14 @@ impl FromArgMatches for Readable {
         if followed.is_some() && rest.remove_many::<PathBuf>("paths").is_none() {
             return Err(clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, "--follow needs a PATH"));
         }
-        Ok(Self { tables: Tables::from_arg_matches(&rest)?, followed })
+        let paths = matches.get_many::<PathBuf>("paths").into_iter().flatten().map(|path| path.to_string_lossy());
+        let (addresses, files): (Vec<String>, Vec<String>) =
+            paths.map(String::from).partition(|path| path.starts_with("grpc") && path.contains("://"));
+        let options = Tables::augment_args(Command::new("tables"));
+        let mut options = options.get_arguments().filter(|argument| !argument.is_positional());
+        let has_local_options = !files.is_empty()
+            || options.any(|option| matches.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine));
+        Ok(Self { tables: Tables::from_arg_matches(&rest)?, followed, addresses, has_local_options })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

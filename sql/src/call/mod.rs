@@ -20,6 +20,7 @@ use lagline_core::{Error, Registry, Result, Settings};
 
 pub(crate) use table_argument::tables_to_subqueries;
 
+use crate::confinement;
 use crate::error::to_engine;
 use crate::tables::{OperatorTable, SourceTable};
 
@@ -43,6 +44,7 @@ fn called_operator(name: &ObjectName, registry: &Registry) -> Option<&'static st
 pub(crate) struct CallPlanner {
     pub(crate) registry: Arc<Registry>,
     pub(crate) settings: Settings,
+    pub(crate) is_confined: bool,
 }
 
 impl RelationPlanner for CallPlanner {
@@ -79,7 +81,13 @@ impl CallPlanner {
     }
 
     fn operator(&self, kind: &str, input: LogicalPlan, options: &[FunctionArg]) -> Result<Arc<dyn TableProvider>> {
-        Ok(Arc::new(OperatorTable::new(&self.registry, &self.settings, kind, &arguments::options(options)?, input)?))
+        let options = arguments::options(options)?;
+        if self.is_confined {
+            confinement::check_options(&self.registry, kind, &options)?;
+            // The check of the whole plan takes this call for a table, and does not look inside.
+            confinement::check_plan(&input)?;
+        }
+        Ok(Arc::new(OperatorTable::new(&self.registry, &self.settings, kind, &options, input)?))
     }
 }
 

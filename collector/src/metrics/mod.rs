@@ -1,0 +1,104 @@
+//! Prometheus metrics. They are gathered anew for each scrape, so a series goes when its job or finding does.
+
+mod jobs;
+mod page;
+mod queries;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use lagline_core::{Monitor, Node, Pipeline, Result};
+use tokio::net::TcpListener;
+
+use crate::Alerts;
+use crate::access::Access;
+use crate::flight_sql::Queries;
+use jobs::{Jobs, LossSink, StepSink};
+use queries::{Counted, QueryCounts};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// The metrics of a collector. Clones share them. `docs/serve-queries.md` lists them.
+///
+/// ```
+/// use lagline_collector::{Alerts, Metrics};
+///
+/// let metrics = Metrics::new(Alerts::default());
+/// let connection = metrics.connection();
+/// assert!(metrics.to_string().contains("\nlagline_connections 1\n"));
+/// ```
+#[derive(Clone, Debug)]
+pub struct Metrics {
+    alerts: Alerts,
+    facts: Arc<Mutex<Facts>>,
+}
+
+#[derive(Debug, Default)]
+struct Facts {
+    /// The graph, and the names of its sources.
+    graph: Option<(Monitor, Vec<String>)>,
+    connections: u64,
+    jobs: Jobs,
+    steps_with_losses: u64,
+    queries: QueryCounts,
+}
+
+impl Metrics {
+    /// Metrics that list the open findings among `alerts`.
+    pub fn new(alerts: Alerts) -> Self {
+        Self { alerts, facts: Arc::default() }
+    }
+
+    /// Follows the steps in nodes of `activity` and the losses marked in nodes of `events`, and counts the rows of all
+    /// sources. Call it once, when the other nodes have been added.
+    pub fn attach(&self, pipeline: &mut Pipeline, activity: &[Node], events: &[Node]) -> Result<()> {
+        pipeline.sink_instance("step_metrics", activity, StepSink(self.clone()))?;
+        pipeline.sink_instance("loss_metrics", events, LossSink(self.clone()))?;
+        let monitor = pipeline.monitor();
+        let sources = page::sources(&monitor)?;
+        self.facts().graph = Some((monitor, sources));
+        Ok(())
+    }
+
+    /// Counts a sender as connected, until the value is dropped.
+    #[must_use = "the connection is counted only while this lives"]
+    pub fn connection(&self) -> impl Send + Sync + use<> {
+        self.facts().connections += 1;
+        Connection(self.clone())
+    }
+
+    /// The same answers, counted.
+    pub fn counting<Q: Queries>(&self, queries: Q) -> impl Queries + use<Q> {
+        Counted { queries, metrics: self.clone() }
+    }
+
+    /// Answers `GET /metrics` for those whom `access` lets in, until the future is dropped.
+    pub async fn serve(self, listener: TcpListener, access: &Access) -> Result<()> {
+        let scrape = |State(metrics): State<Self>| async move { ([(CONTENT_TYPE, OPEN_METRICS)], metrics.to_string()) };
+        access.serve_http(listener, Router::new().route("/metrics", get(scrape)).with_state(self)).await
+    }
+
+    fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.facts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The text that a scrape gets.
+impl fmt::Display for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let page = page::gather(&self.alerts.open(), &self.facts());
+        prometheus_client::encoding::text::encode(f, &page)
+    }
+}
+
+struct Connection(Metrics);
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.0.facts().connections -= 1;
+    }
+}
