@@ -12,6 +12,7 @@ mod identity;
 mod link;
 mod losses;
 mod names;
+mod nccl;
 mod outbox;
 mod process;
 mod sender;

@@ -1,0 +1,164 @@
+//! Where NCCL's threads leave the device's times of the operations in flight. Nothing here locks or allocates.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
+use crossbeam_queue::ArrayQueue;
+
+use crate::clock::now_ns;
+
+const INDEX_BITS: u32 = 14;
+const GENERATION_BITS: u32 = 12;
+const TAG_BITS: u32 = 2;
+/// The rest of a channel's ticket is its start, counted from the operation's first: 34 s either way.
+const DELAY_SHIFT: u32 = TAG_BITS + INDEX_BITS + GENERATION_BITS;
+const UNKNOWN_DELAY: i64 = i64::MIN >> DELAY_SHIFT;
+
+const OPERATION: u64 = 1;
+const CHANNEL: u64 = 2;
+
+/// How many operations may be in flight.
+pub(super) const SLOTS: usize = 1 << INDEX_BITS;
+
+// A slot's state is its generation, above its counts of channels.
+const ONE_ENDED: u64 = 1;
+const ONE_STARTED: u64 = 1 << 16;
+const GENERATION_SHIFT: u32 = 32;
+
+/// What NCCL holds as a handle: a tag, a slot and its generation. One that is out of date does nothing.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket(pub(super) u64);
+
+impl Ticket {
+    /// For an event of which nothing is kept.
+    pub(super) const INERT: Self = Self(3);
+
+    pub(super) fn is_channel(self) -> bool {
+        self.tag() == CHANNEL
+    }
+
+    fn tag(self) -> u64 {
+        self.0 % (1 << TAG_BITS)
+    }
+
+    fn index(self) -> usize {
+        (self.0 >> TAG_BITS) as usize % SLOTS
+    }
+
+    fn is_current(self, state: u64) -> bool {
+        (self.0 >> (TAG_BITS + INDEX_BITS)) % (1 << GENERATION_BITS) == state >> GENERATION_SHIFT
+    }
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Slot {
+    state: AtomicU64,
+    // On the device's timer, where 0 is no time.
+    first_start: AtomicU64,
+    last_stop: AtomicU64,
+    longest: AtomicU64,
+    least_lag: AtomicI64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Channels {
+    pub(super) started: u16,
+    pub(super) ended: u16,
+}
+
+/// What an operation's channels have told.
+#[derive(Clone, Copy)]
+pub(super) struct Timing {
+    /// On the device's timer.
+    pub(super) stop_ns: i64,
+    /// That of the longest channel.
+    pub(super) duration_ns: i64,
+    /// The least by which the host's clock was ahead of a stamp, when NCCL handed that over.
+    pub(super) lag_ns: i64,
+}
+
+pub(super) struct Slots {
+    slots: Box<[Slot]>,
+    /// The longest unused comes first, so that a generation takes long to come round.
+    free: ArrayQueue<u16>,
+}
+
+impl Slots {
+    pub(super) fn new() -> Self {
+        let free = ArrayQueue::new(SLOTS);
+        (0..SLOTS as u16).for_each(|index| _ = free.push(index));
+        Self { slots: std::iter::repeat_with(Slot::default).take(SLOTS).collect(), free }
+    }
+
+    /// `None` if all are in use.
+    pub(super) fn take(&self) -> Option<Ticket> {
+        let index = self.free.pop()?;
+        let slot = &self.slots[usize::from(index)];
+        [&slot.first_start, &slot.last_stop, &slot.longest].iter().for_each(|time| time.store(0, Relaxed));
+        slot.least_lag.store(i64::MAX, Relaxed);
+        let generation = slot.state.load(Acquire) >> GENERATION_SHIFT;
+        Some(Ticket((generation << INDEX_BITS | u64::from(index)) << TAG_BITS | OPERATION))
+    }
+
+    pub(super) fn release(&self, operation: Ticket) {
+        let state = &self.slots[operation.index()].state;
+        let generation = ((state.load(Relaxed) >> GENERATION_SHIFT) + 1) % (1 << GENERATION_BITS);
+        state.store(generation << GENERATION_SHIFT, Release);
+        let _ = self.free.push(operation.index() as u16);
+    }
+
+    pub(super) fn start_channel(&self, operation: Ticket, start_ns: u64) -> Option<Ticket> {
+        let slot = self.count(Some(operation).filter(|ticket| ticket.tag() == OPERATION)?, ONE_STARTED)?;
+        let first = slot.first_start.compare_exchange(0, start_ns, Relaxed, Relaxed).err();
+        if first.is_none() && start_ns != 0 {
+            slot.note_lag(start_ns);
+        }
+        let delay = Some(first.map_or(0, |first| start_ns.wrapping_sub(first) as i64));
+        let delay = delay.filter(|delay| start_ns != 0 && (UNKNOWN_DELAY..-UNKNOWN_DELAY).contains(delay));
+        let place = (operation.0 % (1 << DELAY_SHIFT)) - OPERATION;
+        Some(Ticket((delay.unwrap_or(UNKNOWN_DELAY) << DELAY_SHIFT) as u64 | place | CHANNEL))
+    }
+
+    /// Stamps that are zero or reversed are left out.
+    pub(super) fn time_channel(&self, channel: Ticket, stop_ns: u64) -> Option<()> {
+        let slot = Some(&self.slots[channel.index()]).filter(|slot| channel.is_current(slot.state.load(Acquire)))?;
+        let delay = Some(channel.0 as i64 >> DELAY_SHIFT).filter(|delay| *delay != UNKNOWN_DELAY)?;
+        let duration = stop_ns.checked_sub(slot.first_start.load(Relaxed).wrapping_add_signed(delay))?;
+        slot.longest.fetch_max(duration, Relaxed);
+        slot.last_stop.fetch_max(stop_ns, Relaxed);
+        slot.note_lag(stop_ns);
+        Some(())
+    }
+
+    pub(super) fn end_channel(&self, channel: Ticket) -> Option<()> {
+        self.count(channel, ONE_ENDED).map(drop)
+    }
+
+    fn count(&self, ticket: Ticket, one: u64) -> Option<&Slot> {
+        let slot = &self.slots[ticket.index()];
+        let add = |state| (ticket.is_current(state) && (state / one) as u16 != u16::MAX).then_some(state + one);
+        slot.state.fetch_update(AcqRel, Acquire, add).ok().map(|_| slot)
+    }
+
+    pub(super) fn channels(&self, operation: Ticket) -> Channels {
+        let state = self.slots[operation.index()].state.load(Acquire);
+        Channels { started: (state / ONE_STARTED) as u16, ended: state as u16 }
+    }
+
+    /// `None` if no channel has given a valid pair of stamps.
+    pub(super) fn timing(&self, operation: Ticket) -> Option<Timing> {
+        let slot = &self.slots[operation.index()];
+        Some(Timing {
+            stop_ns: Some(slot.last_stop.load(Relaxed) as i64).filter(|stop| *stop != 0)?,
+            duration_ns: slot.longest.load(Relaxed).try_into().ok()?,
+            lag_ns: slot.least_lag.load(Relaxed),
+        })
+    }
+}
+
+impl Slot {
+    fn note_lag(&self, stamp_ns: u64) {
+        self.least_lag.fetch_min(now_ns().wrapping_sub(stamp_ns as i64), Relaxed);
+    }
+}
