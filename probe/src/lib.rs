@@ -7,6 +7,7 @@
 
 mod boundary;
 mod clock;
+mod connection;
 mod device;
 mod identity;
 mod link;

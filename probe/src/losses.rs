@@ -1,9 +1,8 @@
 //! Counts of what was dropped, and the steps that it left incomplete.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64};
 
-use crossbeam_queue::ArrayQueue;
 use lagline_wire::NONE;
 
 const MOST_REASONS: usize = 64;
@@ -11,34 +10,44 @@ const MOST_REASONS: usize = 64;
 /// One reason for which events get dropped. Keep it in a `static`.
 pub(crate) struct Loss {
     reason: &'static str,
-    count: AtomicU64,
-    is_queued: AtomicBool,
 }
 
 impl Loss {
     pub(crate) const fn new(reason: &'static str) -> Self {
-        Self { reason, count: AtomicU64::new(0), is_queued: AtomicBool::new(false) }
+        Self { reason }
+    }
+
+    pub(crate) fn reason(&self) -> &'static str {
+        self.reason
     }
 }
 
+/// The counts are kept here and not with the reasons, so that a forked child begins with none.
 pub(crate) struct Losses {
-    untold: ArrayQueue<&'static Loss>,
+    counts: [(AtomicPtr<Loss>, AtomicU64); MOST_REASONS],
     first_step: AtomicI64,
     last_step: AtomicI64,
 }
 
 impl Default for Losses {
     fn default() -> Self {
-        Self { untold: ArrayQueue::new(MOST_REASONS), first_step: i64::MAX.into(), last_step: NONE.into() }
+        Self {
+            counts: std::array::from_fn(|_| Default::default()),
+            first_step: i64::MAX.into(),
+            last_step: NONE.into(),
+        }
     }
 }
 
 impl Losses {
     pub(crate) fn add(&self, loss: &'static Loss, step: i64, count: u64) {
         self.spoil(step);
-        loss.count.fetch_add(count, SeqCst);
-        if !loss.is_queued.swap(true, SeqCst) && self.untold.push(loss).is_err() {
-            loss.is_queued.store(false, SeqCst);
+        let own = std::ptr::from_ref(loss).cast_mut();
+        let claim = |holder: &AtomicPtr<Loss>| {
+            holder.compare_exchange(std::ptr::null_mut(), own, SeqCst, SeqCst).err().is_none_or(|other| other == own)
+        };
+        if let Some((_, total)) = self.counts.iter().find(|(holder, _)| claim(holder)) {
+            total.fetch_add(count, SeqCst);
         }
     }
 
@@ -49,13 +58,12 @@ impl Losses {
         }
     }
 
-    /// Each reason, with its count since the last call.
-    pub(crate) fn take_counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        let take = |loss: &'static Loss| {
-            loss.is_queued.store(false, SeqCst);
-            (loss.reason, loss.count.swap(0, SeqCst))
-        };
-        std::iter::from_fn(|| self.untold.pop()).take(MOST_REASONS).map(take).filter(|(_, count)| *count > 0)
+    /// Each loss, with its count since the last call.
+    pub(crate) fn take_counts(&self) -> impl Iterator<Item = (&'static Loss, u64)> {
+        // SAFETY: each pointer is null, or came from a `&'static Loss`.
+        let held =
+            self.counts.iter().map_while(|(holder, count)| Some((unsafe { holder.load(SeqCst).as_ref() }?, count)));
+        held.map(|(loss, count)| (loss, count.swap(0, SeqCst))).filter(|(_, count)| *count > 0)
     }
 
     /// The steps that have lost events since the last call, and those between them.

@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 
-use lagline_wire::{Frame, MAX_FRAME_BYTES, MAX_NAMES, Record, Records};
+use lagline_wire::{Frame, Kind, MAX_FRAME_BYTES, MAX_NAMES, NONE, Record, Records};
 
 use crate::link::Link;
+use crate::losses::{Loss, Losses};
 use crate::names;
+use crate::process::BACKLOG;
 
 /// Past this, records stay in the queue.
 const MOST_BYTES: usize = 4 << 20;
@@ -13,8 +15,8 @@ const RECORDS_PER_FRAME: usize = 1024;
 
 pub(crate) struct Outbox {
     link: Link,
-    /// Pieces of the stream, each with the number of events in it.
-    chunks: VecDeque<(Vec<u8>, u64)>,
+    /// The bytes of each frame, and the loss that it reports.
+    chunks: VecDeque<(Vec<u8>, Option<&'static Loss>)>,
     /// How much of the first chunk has been sent.
     offset: usize,
     bytes: usize,
@@ -34,16 +36,33 @@ impl Outbox {
         self.chunks.is_empty()
     }
 
-    pub(crate) fn unsent_events(&self) -> u64 {
-        self.chunks.iter().map(|(_, events)| events).sum()
+    /// The collector is gone. The next one has to hear of the unsent events, and of the losses that went untold.
+    pub(crate) fn abandon(self, losses: &Losses) {
+        for (bytes, loss) in &self.chunks {
+            match (Frame::read(bytes), loss) {
+                (Ok(Some((Frame::Dropped { count, .. }, _))), Some(loss)) => losses.add(loss, NONE, count),
+                (Ok(Some((Frame::Events(records), _))), _) => {
+                    let lose = |record: Record| losses.add(&BACKLOG, record.step, (record.kind != Kind::Member).into());
+                    records.iter().flatten().for_each(lose);
+                }
+                _ => {}
+            }
+        }
     }
 
     pub(crate) fn add(&mut self, frame: Frame<'_>) {
-        let events = if let Frame::Events(records) = frame { records.iter().len() as u64 } else { 0 };
+        self.push(frame, None);
+    }
+
+    pub(crate) fn add_loss(&mut self, loss: &'static Loss, count: u64) {
+        self.push(Frame::Dropped { count, reason: loss.reason() }, Some(loss));
+    }
+
+    fn push(&mut self, frame: Frame<'_>, loss: Option<&'static Loss>) {
         let mut bytes = Vec::new();
         frame.write(&mut bytes);
         self.bytes += bytes.len();
-        self.chunks.push_back((bytes, events));
+        self.chunks.push_back((bytes, loss));
     }
 
     /// Adds one frame of events. Returns whether `records` may have more.

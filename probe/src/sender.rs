@@ -1,26 +1,23 @@
 //! The probe's one thread.
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use lagline_wire::{Frame, Hello, Kind, LOST_EVENTS, NONE, Progress, Record};
+use lagline_wire::{LOST_EVENTS, NONE, Progress, Record};
 
 use crate::boundary::lock;
 use crate::clock::now_ns;
+use crate::connection::Connection;
 use crate::link::Link;
 use crate::losses::Loss;
-use crate::outbox::Outbox;
-use crate::process::{BACKLOG, Probe};
+use crate::process::Probe;
 
 const TICK: Duration = Duration::from_millis(20);
 /// How often it tells where the process stands, or tries to reach a collector.
 const SLOW_TICK: Duration = Duration::from_millis(250);
-/// Of a longer run of incomplete steps, the earliest are not marked one by one.
-const MOST_LOST_STEPS: i64 = 100_000;
 
 static BROKEN_POLLER: Loss = Loss::new("a source in the probe panicked, and was switched off");
 
@@ -32,7 +29,7 @@ pub(crate) trait Poller: Send + 'static {
     /// Adds a `member` record for each of the process's groups, and its unfinished operations, the oldest first.
     fn standing(&mut self, _probe: &'static Probe, _records: &mut Vec<Record>) {}
 
-    /// The process is ending, and this is the last call. Libraries may have begun to shut down.
+    /// The process is ending, and only `standing` follows. Libraries may have begun to shut down.
     fn finish(&mut self, probe: &'static Probe) {
         self.poll(probe);
     }
@@ -56,7 +53,9 @@ impl Pending {
 }
 
 pub(crate) fn spawn(probe: &'static Probe, path: PathBuf) -> Option<Thread> {
-    let sender = Sender { probe, path, pollers: Vec::new(), connection: None, last_slow_tick: None };
+    // Taken now, as the table of names may fill up.
+    let lost_events = probe.name(LOST_EVENTS);
+    let sender = Sender { probe, path, lost_events, pollers: Vec::new(), connection: None, last_slow_tick: None };
     let run = move || {
         let _ = catch_unwind(AssertUnwindSafe(|| sender.run()));
         probe.has_ended.store(true, SeqCst);
@@ -76,45 +75,32 @@ pub(crate) fn spawn(probe: &'static Probe, path: PathBuf) -> Option<Thread> {
 struct Sender {
     probe: &'static Probe,
     path: PathBuf,
+    lost_events: u32,
     pollers: Vec<Box<dyn Poller>>,
     connection: Option<Connection>,
     last_slow_tick: Option<Instant>,
 }
 
-/// What the collector has been told.
-struct Connection {
-    outbox: Outbox,
-    hello: Option<Hello<'static>>,
-    sources: BTreeMap<&'static str, String>,
-    step: i64,
-}
-
 impl Sender {
     fn run(mut self) {
         while !self.probe.is_ending.load(SeqCst) {
-            self.tick(false);
+            self.tick();
             match &self.connection {
-                Some(Connection { outbox, .. }) if !outbox.is_empty() => outbox.link().wait_for_room(20),
+                Some(connection) if !connection.has_sent_all() => connection.wait_for_room(TICK),
                 _ => std::thread::park_timeout(TICK),
             }
         }
         self.each_poller(|poller, probe| poller.finish(probe));
-        self.pollers.clear();
-        let mut has_said_goodbye = false;
-        loop {
-            self.tick(true);
-            let Some(Connection { outbox, .. }) = &mut self.connection else { return };
-            if self.probe.queue.is_empty() && !std::mem::replace(&mut has_said_goodbye, true) {
-                outbox.add(Frame::Goodbye);
-            }
-            if outbox.send().is_none() || (has_said_goodbye && outbox.is_empty()) {
-                return;
-            }
-            outbox.link().wait_for_room(20);
+        let progress = Progress { step: self.probe.step(), time_ns: now_ns() };
+        // What the collector keeps of this process must not show it in an operation that it has since finished.
+        let standing = self.standing();
+        self.connect();
+        if let Some(connection) = self.connection {
+            connection.close(self.probe, progress, &standing);
         }
     }
 
-    fn tick(&mut self, is_ending: bool) {
+    fn tick(&mut self) {
         let probe = self.probe;
         // Read before the pollers and the queue: whatever belongs to earlier steps is in one of them by now.
         let (step, mut pending) = (probe.step(), Pending::NOTHING.and(NONE, now_ns()));
@@ -124,25 +110,29 @@ impl Sender {
         });
         let progress = Progress { step: step.min(pending.step), time_ns: pending.time_ns };
 
-        let is_slow_tick = self.last_slow_tick.is_none_or(|last| last.elapsed() >= SLOW_TICK);
-        let mut standing = None;
-        if is_slow_tick && !is_ending {
+        let standing = self.last_slow_tick.is_none_or(|last| last.elapsed() >= SLOW_TICK).then(|| {
             self.last_slow_tick = Some(Instant::now());
-            let records = standing.insert(Vec::new());
-            self.each_poller(|poller, probe| poller.standing(probe, records));
-        }
-        if self.connection.is_none() && (is_slow_tick || is_ending) {
-            self.connection = Link::connect(&self.path, &probe.socket).map(Connection::new);
-        }
+            self.connect();
+            self.standing()
+        });
         let Some(connection) = &mut self.connection else { return };
-        if connection.outbox.has_room() {
-            connection.fill(probe, progress, standing.as_deref());
+        connection.fill(probe, progress, standing.as_deref());
+        if let Some(broken) = self.connection.take_if(|connection| connection.send().is_none()) {
+            broken.abandon(probe);
         }
-        if connection.outbox.send().is_none() {
-            probe.lose(&BACKLOG, step, connection.outbox.unsent_events());
-            probe.losses.spoil(connection.step);
-            self.connection = None;
+    }
+
+    fn connect(&mut self) {
+        if self.connection.is_none() {
+            let link = Link::connect(&self.path, &self.probe.socket);
+            self.connection = link.map(|link| Connection::new(link, self.lost_events));
         }
+    }
+
+    fn standing(&mut self) -> Vec<Record> {
+        let mut records = Vec::new();
+        self.each_poller(|poller, probe| poller.standing(probe, &mut records));
+        records
     }
 
     fn each_poller(&mut self, mut call: impl FnMut(&mut dyn Poller, &'static Probe)) {
@@ -152,46 +142,5 @@ impl Sender {
             let outcome = catch_unwind(AssertUnwindSafe(|| call(&mut **poller, probe)));
             outcome.inspect_err(|_| probe.lose(&BROKEN_POLLER, probe.step(), 1)).is_ok()
         });
-    }
-}
-
-impl Connection {
-    fn new(link: Link) -> Self {
-        Self { outbox: Outbox::new(link), hello: None, sources: BTreeMap::new(), step: NONE }
-    }
-
-    fn fill(&mut self, probe: &Probe, progress: Progress, standing: Option<&[Record]>) {
-        self.introduce(probe);
-        let outbox = &mut self.outbox;
-        let mut queued = std::iter::from_fn(|| probe.queue.pop()).take(probe.queue.len());
-        let mut has_more = true;
-        while has_more && outbox.has_room() {
-            has_more = outbox.add_events(&mut queued);
-        }
-        probe.losses.take_counts().for_each(|(reason, count)| outbox.add(Frame::Dropped { count, reason }));
-        if let Some(steps) = probe.losses.take_steps() {
-            let mark = Record::new(Kind::Member, probe.name(LOST_EVENTS));
-            let steps = (*steps.start()).max(steps.end().saturating_sub(MOST_LOST_STEPS))..=*steps.end();
-            let mut marks = steps.map(|step| Record { step, ..mark });
-            while outbox.add_events(&mut marks) {}
-        }
-        if !has_more && (progress.step != self.step || standing.is_some()) {
-            standing.inspect(|records| outbox.add_standing(records));
-            outbox.add(Frame::Progress(progress));
-            self.step = progress.step;
-        }
-    }
-
-    fn introduce(&mut self, probe: &Probe) {
-        let hello = *lock(&probe.identity);
-        if self.hello.replace(hello) != Some(hello) {
-            self.outbox.add(Frame::Hello(hello));
-        }
-        for (name, obstacle) in &*lock(&probe.sources) {
-            if self.sources.get(name) != Some(obstacle) {
-                self.sources.insert(name, obstacle.clone());
-                self.outbox.add(Frame::Source { name, obstacle });
-            }
-        }
     }
 }

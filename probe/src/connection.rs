@@ -1,0 +1,118 @@
+//! What one collector has been told, and what it is told next.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lagline_wire::{Frame, Hello, Kind, NONE, Progress, Record};
+
+use crate::boundary::lock;
+use crate::link::Link;
+use crate::outbox::Outbox;
+use crate::process::Probe;
+
+/// Of a longer run of incomplete steps, the earliest are not marked one by one.
+const MOST_LOST_STEPS: i64 = 100_000;
+
+pub(crate) struct Connection {
+    outbox: Outbox,
+    hello: Option<Hello<'static>>,
+    sources: BTreeMap<&'static str, String>,
+    /// The name of the rows that mark incomplete steps.
+    lost_events: u32,
+    /// The step of the last progress that went into the outbox.
+    step: i64,
+    /// A progress that waits for this many queued records. So a collector that never catches up still gets some.
+    owed: Option<(Progress, usize)>,
+}
+
+impl Connection {
+    pub(crate) fn new(link: Link, lost_events: u32) -> Self {
+        Self { outbox: Outbox::new(link), hello: None, sources: BTreeMap::new(), lost_events, step: NONE, owed: None }
+    }
+
+    /// Moves queued records to the outbox, while it has room. Returns whether it got as far as `progress`.
+    pub(crate) fn fill(&mut self, probe: &Probe, progress: Progress, standing: Option<&[Record]>) -> bool {
+        if !self.outbox.has_room() {
+            return false;
+        }
+        // Counted first, so that no record goes out under a greeting that is older than itself.
+        let queued = probe.queue.len();
+        self.introduce(probe);
+        let (due, mut left) = self.owed.take().unwrap_or((progress, queued));
+        while left > 0 && self.outbox.has_room() {
+            let records = std::iter::from_fn(|| probe.queue.pop()).take(left);
+            if !self.outbox.add_events(&mut records.inspect(|_| left -= 1)) {
+                left = 0;
+            }
+        }
+        if left > 0 {
+            self.owed = Some((due, left));
+            return false;
+        }
+        self.tell_losses(probe);
+        standing.inspect(|records| self.outbox.add_standing(records));
+        if due.step != self.step || standing.is_some() {
+            self.outbox.add(Frame::Progress(due));
+            self.step = due.step;
+        }
+        due == progress
+    }
+
+    fn introduce(&mut self, probe: &Probe) {
+        let hello = *lock(&probe.identity);
+        if self.hello.replace(hello) != Some(hello) {
+            self.outbox.add(Frame::Hello(hello));
+        }
+        for (name, obstacle) in &*lock(&probe.sources) {
+            if self.sources.get(name) != Some(obstacle) {
+                self.sources.insert(name, obstacle.clone());
+                self.outbox.add(Frame::Source { name, obstacle });
+            }
+        }
+    }
+
+    fn tell_losses(&mut self, probe: &Probe) {
+        probe.losses.take_counts().for_each(|(loss, count)| self.outbox.add_loss(loss, count));
+        if let Some(steps) = probe.losses.take_steps() {
+            let mark = Record::new(Kind::Member, self.lost_events);
+            let steps = (*steps.start()).max(steps.end().saturating_sub(MOST_LOST_STEPS))..=*steps.end();
+            let mut marks = steps.map(|step| Record { step, ..mark });
+            while self.outbox.add_events(&mut marks) {}
+        }
+    }
+
+    /// Sends as much as the socket takes. `None` if the collector is gone.
+    pub(crate) fn send(&mut self) -> Option<()> {
+        self.outbox.send()
+    }
+
+    pub(crate) fn has_sent_all(&self) -> bool {
+        self.outbox.is_empty()
+    }
+
+    pub(crate) fn wait_for_room(&self, time: Duration) {
+        self.outbox.link().wait_for_room(time.as_millis() as i32);
+    }
+
+    /// The collector is gone, and with it the beginning of the steps that it was being told of.
+    pub(crate) fn abandon(self, probe: &Probe) {
+        probe.losses.spoil(self.step);
+        probe.losses.spoil(probe.step());
+        self.outbox.abandon(&probe.losses);
+    }
+
+    /// Sends all that is left, and says goodbye. Only the probe's thread waits for that.
+    pub(crate) fn close(mut self, probe: &Probe, progress: Progress, standing: &[Record]) {
+        let mut has_said_goodbye = false;
+        loop {
+            if !has_said_goodbye && self.fill(probe, progress, Some(standing)) {
+                self.outbox.add(Frame::Goodbye);
+                has_said_goodbye = true;
+            }
+            if self.send().is_none() || (has_said_goodbye && self.has_sent_all()) {
+                return;
+            }
+            self.wait_for_room(Duration::from_secs(1));
+        }
+    }
+}
