@@ -17,3 +17,4 @@ mod nccl;
 mod outbox;
 mod process;
 mod sender;
+mod timers;

@@ -1,0 +1,50 @@
+/* The timers of liblagline_probe.so. See docs/timers.md.
+ *
+ * Any thread may call any function. None waits for the collector or the device, and without LAGLINE_SOCKET
+ * none does anything. A negative number stands for one that is unknown.
+ */
+#ifndef LAGLINE_H
+#define LAGLINE_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The number of a name, for the calls below. It stays good, so keep it. */
+uint32_t lagline_name(const char *text);
+
+/* Begins the first step. A `number` above the present step's becomes its number. */
+void lagline_step_begin(int64_t number);
+/* Ends the step. The next one begins at the same moment. */
+void lagline_step_end(void);
+
+/* Each begins a range, and returns what lagline_end takes. */
+int32_t lagline_begin(uint32_t name, int32_t microbatch);
+/* It is timed on the device too. The CUDA stream, or NULL for the default one, has to outlive the range. */
+int32_t lagline_begin_on_stream(uint32_t name, int32_t microbatch, void *stream);
+/* The host waits for a collective, which has the same `comm` (a name) and `seq` on all members. */
+int32_t lagline_begin_collective(uint32_t name, uint32_t comm, int64_t seq, int64_t bytes);
+/* The host waits for a send or a receive. `peer` is a global rank. */
+int32_t lagline_begin_p2p(uint32_t name, uint32_t comm, int64_t seq, int64_t bytes, int32_t peer);
+void lagline_end(int32_t range);
+
+/* The host has just spent this long on a chore, such as garbage collection. */
+void lagline_pause(uint32_t name, int64_t duration_ns);
+/* This process is in `comm`, and last enqueued `seq`. The label lists the members, as in "world [0-7]". */
+void lagline_member(uint32_t label, uint32_t comm, int64_t seq);
+
+/* Holds the timers' events back until lagline_job, or until there are 4,096. */
+void lagline_hold(void);
+/* Corrects what the launcher's variables say. All ranks give the same `began_ns`, from the Unix epoch. */
+void lagline_job(int64_t rank, int64_t world_size, int64_t began_ns);
+
+/* For the Python package: why PyTorch is not being timed, or NULL if it is. */
+void lagline_pytorch_status(const char *obstacle);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

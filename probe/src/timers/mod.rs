@@ -1,0 +1,133 @@
+//! Steps, ranges and the collectives that the host waits for. `include/lagline.h` describes each function.
+
+mod state;
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::{Mutex, MutexGuard};
+
+use lagline_wire::{Kind, NO_NAME, NONE, Record};
+
+use self::state::{NO_RANGE, Timers};
+use crate::boundary::{guard, lock};
+use crate::clock::now_ns;
+use crate::process::{Part, Probe};
+use crate::sender::{Pending, Poller};
+
+fn timers(probe: &'static Probe) -> MutexGuard<'static, Timers> {
+    lock(probe.part(Part::Timers, || {
+        probe.tell_source("timers", Ok(()));
+        probe.add_poller(OpenRanges);
+        Mutex::new(Timers::new(probe))
+    }))
+}
+
+struct OpenRanges;
+
+impl Poller for OpenRanges {
+    fn poll(&mut self, probe: &'static Probe) -> Pending {
+        timers(probe).pending()
+    }
+
+    fn standing(&mut self, probe: &'static Probe, records: &mut Vec<Record>) {
+        timers(probe).standing(records);
+    }
+
+    fn finish(&mut self, probe: &'static Probe) {
+        timers(probe).release();
+    }
+}
+
+/// # Safety
+/// `text` is null, or ends in a zero byte.
+unsafe fn string(text: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into() }
+}
+
+fn known(number: i64) -> i64 {
+    if number < 0 { NONE } else { number }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn lagline_name(text: *const c_char) -> u32 {
+    // SAFETY: the header asks for a C string.
+    guard(NO_NAME, |probe| probe.name(&unsafe { string(text) }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_step_begin(number: i64) {
+    guard((), |probe| timers(probe).begin_step(number));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_step_end() {
+    guard((), |probe| timers(probe).end_step());
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_begin(name: u32, microbatch: i32) -> i32 {
+    guard(NO_RANGE, |probe| timers(probe).begin(Record { microbatch, ..Record::new(Kind::Phase, name) }, None))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn lagline_begin_on_stream(name: u32, microbatch: i32, stream: *mut c_void) -> i32 {
+    let record = Record { microbatch, ..Record::new(Kind::Phase, name) };
+    guard(NO_RANGE, |probe| timers(probe).begin(record, Some(stream as usize)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_begin_collective(name: u32, comm: u32, seq: i64, bytes: i64) -> i32 {
+    let record = Record { comm, seq: known(seq), bytes: known(bytes), ..Record::new(Kind::Collective, name) };
+    guard(NO_RANGE, |probe| timers(probe).begin(record, None))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_begin_p2p(name: u32, comm: u32, seq: i64, bytes: i64, peer: i32) -> i32 {
+    let record = Record { comm, seq: known(seq), bytes: known(bytes), peer, ..Record::new(Kind::P2p, name) };
+    guard(NO_RANGE, |probe| timers(probe).begin(record, None))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_end(range: i32) {
+    guard((), |probe| timers(probe).end(range));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_pause(name: u32, duration_ns: i64) {
+    let duration_ns = duration_ns.max(0);
+    guard((), |probe| {
+        timers(probe).add(Record { start_ns: now_ns() - duration_ns, duration_ns, ..Record::new(Kind::Host, name) });
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_member(label: u32, comm: u32, seq: i64) {
+    guard((), |probe| timers(probe).set_member(Record { comm, seq: known(seq), ..Record::new(Kind::Member, label) }));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_hold() {
+    guard((), |probe| timers(probe).hold());
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_job(rank: i64, world_size: i64, began_ns: i64) {
+    guard((), |probe| {
+        if rank >= 0 {
+            probe.set_place(rank, known(world_size));
+        }
+        if began_ns >= 0 {
+            probe.set_beginning(began_ns);
+        }
+        timers(probe).release();
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn lagline_pytorch_status(obstacle: *const c_char) {
+    guard((), |probe| {
+        // SAFETY: the header asks for a C string, or null.
+        let obstacle = unsafe { string(obstacle) };
+        probe.tell_source("PyTorch", if obstacle.is_empty() { Ok(()) } else { Err(obstacle) });
+    });
+}

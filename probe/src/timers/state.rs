@@ -1,0 +1,154 @@
+//! The step and the ranges that are open in this process.
+
+use std::collections::BTreeMap;
+
+use lagline_wire::{Kind, NONE, Record, State};
+
+use crate::clock::now_ns;
+use crate::device;
+use crate::losses::Loss;
+use crate::process::Probe;
+use crate::sender::Pending;
+
+pub(super) const NO_RANGE: i32 = 0;
+const MOST_OPEN: usize = 1024;
+const MOST_HELD: usize = 4096;
+
+static TOO_MANY_OPEN: Loss = Loss::new("too many ranges were open at once");
+
+thread_local! {
+    // SAFETY: it only returns a number.
+    static THREAD: i32 = unsafe { libc::gettid() };
+}
+
+struct Range {
+    id: i32,
+    record: Record,
+    /// With its stream.
+    on_device: Option<(device::Open, usize)>,
+}
+
+pub(super) struct Timers {
+    probe: &'static Probe,
+    step_name: u32,
+    /// [`NONE`] before the first step.
+    step_start_ns: i64,
+    /// The oldest first.
+    open: Vec<Range>,
+    last_id: i32,
+    members: BTreeMap<u32, Record>,
+    /// The events that wait until the process knows its job.
+    held: Option<Vec<Record>>,
+}
+
+impl Timers {
+    pub(super) fn new(probe: &'static Probe) -> Self {
+        let (open, members, held) = Default::default();
+        Self { probe, step_name: probe.name("step"), step_start_ns: NONE, open, last_id: NO_RANGE, members, held }
+    }
+
+    /// Numbers never go back, since the collector has been told that earlier steps are whole.
+    pub(super) fn begin_step(&mut self, number: i64) {
+        if self.step_start_ns == NONE {
+            self.step_start_ns = now_ns();
+            self.cut_phases(self.step_start_ns);
+        }
+        self.probe.set_step(number.max(self.probe.step()).max(0));
+    }
+
+    pub(super) fn end_step(&mut self) {
+        if self.step_start_ns != NONE {
+            let now = now_ns();
+            self.cut_phases(now);
+            self.add(until(now, Record { start_ns: self.step_start_ns, ..Record::new(Kind::Step, self.step_name) }));
+            self.step_start_ns = now;
+            self.probe.set_step(self.probe.step().saturating_add(1));
+        }
+    }
+
+    /// Each step gets its own part of a phase, so that no step has to wait for the phase to end.
+    fn cut_phases(&mut self, now: i64) {
+        let mut open = std::mem::take(&mut self.open);
+        for range in open.iter_mut().filter(|range| range.record.kind == Kind::Phase) {
+            self.finish(range, now);
+            range.record.start_ns = now;
+            range.on_device = self.begin_on_device(range.on_device.map(|(_, stream)| stream));
+        }
+        self.open = open;
+    }
+
+    pub(super) fn begin(&mut self, record: Record, stream: Option<usize>) -> i32 {
+        if self.open.len() >= MOST_OPEN {
+            // The oldest is the likeliest to have been forgotten.
+            self.open.remove(0);
+            self.probe.lose(&TOO_MANY_OPEN, NONE, 1);
+        }
+        self.last_id = self.last_id % i32::MAX + 1;
+        let record = Record { start_ns: now_ns(), stream: THREAD.with(|id| *id), ..record };
+        self.open.push(Range { id: self.last_id, record, on_device: self.begin_on_device(stream) });
+        self.last_id
+    }
+
+    /// The device's rows cannot be held back.
+    fn begin_on_device(&self, stream: Option<usize>) -> Option<(device::Open, usize)> {
+        let stream = stream.filter(|_| self.held.is_none())?;
+        Some((device::begin(self.probe, stream)?, stream))
+    }
+
+    pub(super) fn end(&mut self, id: i32) {
+        if let Some(place) = self.open.iter().rposition(|range| range.id == id) {
+            let range = self.open.remove(place);
+            self.finish(&range, now_ns());
+        }
+    }
+
+    fn finish(&mut self, range: &Range, now: i64) {
+        let record = Record { step: self.probe.step(), ..until(now, range.record) };
+        if let Some((open, stream)) = range.on_device {
+            device::end(self.probe, open, stream, record);
+        }
+        self.send(record);
+    }
+
+    /// A finished event of this thread and step.
+    pub(super) fn add(&mut self, record: Record) {
+        self.send(Record { step: self.probe.step(), stream: THREAD.with(|id| *id), ..record });
+    }
+
+    fn send(&mut self, record: Record) {
+        let Some(held) = &mut self.held else { return self.probe.record(record) };
+        held.push(record);
+        if held.len() >= MOST_HELD {
+            self.release();
+        }
+    }
+
+    pub(super) fn set_member(&mut self, member: Record) {
+        self.members.insert(member.comm, member);
+    }
+
+    pub(super) fn hold(&mut self) {
+        self.held.get_or_insert_default();
+    }
+
+    pub(super) fn release(&mut self) {
+        self.held.take().into_iter().flatten().for_each(|record| self.probe.record(record));
+    }
+
+    pub(super) fn pending(&self) -> Pending {
+        let records = self.open.iter().map(|range| &range.record).chain(self.held.iter().flatten());
+        records.fold(Pending::NOTHING, |pending, record| pending.and(record.step, record.start_ns))
+    }
+
+    pub(super) fn standing(&self, records: &mut Vec<Record>) {
+        if self.held.is_none() {
+            records.extend(self.members.values());
+            records.extend(self.open.iter().map(|range| Record { state: State::Started, ..range.record }));
+        }
+    }
+}
+
+/// The host's clock may be set back.
+fn until(now: i64, record: Record) -> Record {
+    Record { duration_ns: (now - record.start_ns).max(0), ..record }
+}

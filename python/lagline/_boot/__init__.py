@@ -1,0 +1,1 @@
+"""The folder that `lagline record` puts on PYTHONPATH."""

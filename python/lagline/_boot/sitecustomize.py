@@ -1,0 +1,53 @@
+"""Python runs this at its start under `lagline record`. It instruments PyTorch, if the process ever imports it."""
+
+import os
+import sys
+
+from _lagline_imports import when_imported  # type: ignore[import-not-found]
+
+_BOOT = os.path.dirname(os.path.abspath(__file__))
+_PACKAGE = os.path.dirname(_BOOT)
+
+
+def _find(name: str, folders: "list[str]") -> "object":
+    from importlib.machinery import PathFinder
+
+    return PathFinder.find_spec(name, folders)
+
+
+class _OwnCopy:
+    """Finds the package that came with `record`, where none is installed."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> object:
+        if name != "lagline":
+            return None
+        others = (finder for finder in sys.meta_path if finder is not _own_copy and hasattr(finder, "find_spec"))
+        # A mere folder of that name, such as a store, has no origin.
+        found = (spec for spec in (finder.find_spec(name, None) for finder in others) if spec and spec.origin)
+        return next(found, None) or _find(name, [os.path.dirname(_PACKAGE)])
+
+
+def _instrument(_torch: object) -> None:
+    try:
+        import lagline
+
+        lagline.instrument()
+    except Exception as error:
+        print(f"lagline: PyTorch is not timed: {error!r}", file=sys.stderr)
+
+
+def _run_shadowed() -> None:
+    """Runs the sitecustomize that Python would have run, which then takes this one's place."""
+    spec = _find("sitecustomize", sys.path)
+    if spec is not None:
+        del sys.modules["sitecustomize"]
+        import sitecustomize  # type: ignore[import-not-found]  # noqa: F401
+
+
+_own_copy = _OwnCopy()
+sys.meta_path.insert(0, _own_copy)  # type: ignore[arg-type]
+sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _BOOT]
+if os.environ.get("LAGLINE_INSTRUMENT") != "0":
+    when_imported("torch", _instrument)
+_run_shadowed()

@@ -1,0 +1,110 @@
+"""The probe's C interface (`probe/include/lagline.h`), and whether this process records."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from ctypes import c_char_p, c_int32, c_int64, c_uint32, c_void_p
+from typing import Any, Callable
+
+UNKNOWN = -1
+_MOST_NAMES = 1 << 16
+
+# The others take only 32-bit numbers, which ctypes passes four times as fast if they are not declared.
+_ARGUMENTS: dict[str, list[Any]] = {
+    "lagline_name": [c_char_p],
+    "lagline_step_begin": [c_int64],
+    "lagline_begin_on_stream": [c_uint32, c_int32, c_void_p],
+    "lagline_begin_collective": [c_uint32, c_uint32, c_int64, c_int64],
+    "lagline_begin_p2p": [c_uint32, c_uint32, c_int64, c_int64, c_int32],
+    "lagline_pause": [c_uint32, c_int64],
+    "lagline_member": [c_uint32, c_uint32, c_int64],
+    "lagline_job": [c_int64, c_int64, c_int64],
+    "lagline_pytorch_status": [c_char_p],
+}
+
+
+def _load() -> Any:
+    if not os.environ.get("LAGLINE_SOCKET"):
+        return None
+    path = os.environ.get("LAGLINE_PROBE") or os.path.join(os.path.dirname(__file__), "liblagline_probe.so")
+    try:
+        # PyDLL keeps the interpreter's lock. Getting it back from another thread would take milliseconds.
+        loaded = ctypes.PyDLL(path)
+        for function, types in _ARGUMENTS.items():
+            getattr(loaded, function).argtypes = types
+    except (OSError, AttributeError) as error:
+        print(f"lagline: the timers are off, as the probe did not load: {error}", file=sys.stderr)
+        return None
+    return loaded
+
+
+# None without a collector. Loading it starts nothing; the first call does.
+library = _load()
+is_recording = False
+# Whether events are held back for a process group that may never come.
+awaits_group = False
+# The job's CUDA stream, or None while it has not initialised CUDA.
+current_stream: Callable[[], int | None] | None = None
+_is_forked = False
+_names: dict[str, int] = {}
+
+
+def start(*, is_rank: bool) -> bool:
+    """Begins to record, unless this is a helper process and nothing shows that it is a rank."""
+    global is_recording, awaits_group
+    if library is None or not (is_rank or is_recording or not _is_helper()):
+        return False
+    if not is_recording and expects_group():
+        awaits_group = True
+        library.lagline_hold()
+    is_recording = True
+    return True
+
+
+def expects_group() -> bool:
+    """Whether a launcher has started this process as one of several PyTorch ranks."""
+    return "torch" in sys.modules and os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+def _is_helper() -> bool:
+    multiprocessing = sys.modules.get("multiprocessing.process")
+    return _is_forked or (multiprocessing is not None and multiprocessing.parent_process() is not None)
+
+
+def name(text: str) -> int:
+    """The probe's number for a name."""
+    number = _names.get(text)
+    if number is None:
+        number = library.lagline_name(text.encode(errors="replace").replace(b"\0", b" "))
+        if len(_names) < _MOST_NAMES:
+            _names[text] = number
+    return number
+
+
+def begin(text: str, microbatch: int = UNKNOWN) -> int:
+    """Begins a phase on the host, and on the GPU if the job uses one."""
+    stream = current_stream() if current_stream else None
+    if stream is None:
+        return library.lagline_begin(name(text), microbatch)  # type: ignore[no-any-return]
+    return library.lagline_begin_on_stream(name(text), microbatch, stream)  # type: ignore[no-any-return]
+
+
+def end_step() -> None:
+    """Ends a step. A job that gets this far without a process group has none."""
+    global awaits_group
+    library.lagline_step_end()
+    if awaits_group:
+        awaits_group = False
+        library.lagline_job(UNKNOWN, UNKNOWN, UNKNOWN)
+
+
+def _leave_parent() -> None:
+    global is_recording, awaits_group, _is_forked
+    _is_forked = _is_forked or is_recording
+    is_recording = awaits_group = False
+
+
+if library is not None:
+    os.register_at_fork(after_in_child=_leave_parent)

@@ -1,0 +1,144 @@
+"""The time in which a rank waits for others, which would otherwise look like its own work."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any, Callable
+from weakref import WeakKeyDictionary
+
+from .. import _probe, _wrapping
+from .._wrapping import End
+from .groups import Group
+from .passes import Loop
+
+# Each operation's methods of `ProcessGroup`, over PyTorch's versions. All of `torch.distributed` goes through them.
+_COLLECTIVES = {
+    "all_reduce": ["allreduce", "allreduce_coalesced"],
+    "all_gather": [
+        "allgather",
+        "_allgather_base",
+        "all_gather_single",
+        "allgather_coalesced",
+        "all_gather_single_coalesced",
+        "allgather_into_tensor_coalesced",
+    ],
+    "reduce_scatter": [
+        "reduce_scatter",
+        "_reduce_scatter_base",
+        "reduce_scatter_single",
+        "reduce_scatter_single_coalesced",
+        "reduce_scatter_tensor_coalesced",
+    ],
+    "all_to_all": ["alltoall", "alltoall_base", "all_to_all_single"],
+    "gather": ["gather", "gather_single", "gather_into_tensor"],
+    "broadcast": ["broadcast"],
+    "reduce": ["reduce"],
+    "scatter": ["scatter"],
+    "barrier": ["barrier"],
+}
+_TRANSFERS = {"send": ["send"], "recv": ["recv", "recv_anysource"]}
+# The members of any other may pass different sizes, which would look like a mismatch.
+_SIZED = {"all_reduce", "broadcast", "reduce", "all_gather", "reduce_scatter", "send", "recv"}
+
+
+class Exchanges:
+    """Times the waits in `torch.distributed` and in DDP."""
+
+    def __init__(self, torch: Any, loop: Loop) -> None:
+        self._torch, self._loop = torch, loop
+        self._c10d = torch.distributed.distributed_c10d
+        self._groups: WeakKeyDictionary[Any, Group | None] = WeakKeyDictionary()
+        # For each operation under way: how to begin the wait for it, and whether its caller went on meanwhile.
+        self._works: WeakKeyDictionary[Any, tuple[Callable[[], int], bool]] = WeakKeyDictionary()
+
+        for operation, methods in {**_COLLECTIVES, **_TRANSFERS}.items():
+            for method in filter(functools.partial(hasattr, self._c10d.ProcessGroup), methods):
+                _wrapping.wrap_native(self._c10d.ProcessGroup, method, functools.partial(self._enqueue, operation))
+        _wrapping.wrap_native(self._c10d.Work, "wait", self._wait)
+
+        # DDP communicates from C++.
+        ddp = torch.nn.parallel.DistributedDataParallel
+        _wrapping.wrap(ddp, "_post_forward", lambda model, *_, **__: functools.partial(self._await_gradients, model))
+        _wrapping.wrap(ddp, "_distributed_broadcast_coalesced", functools.partial(self._block, "broadcast"))
+        _wrapping.wrap(ddp, "_match_all_reduce_for_bwd_pass", functools.partial(self._block, "all_reduce"))
+
+    def _on_host(self, group: Any, device: str) -> Group | None:
+        if not _probe.is_recording or self._torch.compiler.is_compiling():
+            return None
+        if group not in self._groups:
+            self._groups[group] = Group(self._c10d, group) if group in self._c10d._world.pg_map else None
+        known = self._groups[group]
+        return known if known and known.is_on_host(device) else None
+
+    def _tensors(self, values: Any) -> Iterator[Any]:
+        for value in values:
+            if isinstance(value, self._torch.Tensor):
+                yield value
+            elif isinstance(value, (list, tuple)):
+                yield from self._tensors(value)
+
+    def _enqueue(self, operation: str, group: Any, /, *args: Any, **kwargs: Any) -> End | None:
+        args = (*args, *kwargs.values())
+        options = next((arg for arg in args if hasattr(arg, "asyncOp")), None)
+        first = next(self._tensors(args), options)
+        device = getattr(getattr(first, "device", None), "type", "cpu")
+        known = self._on_host(group, device)
+        if known is None:
+            return None
+
+        def after(work: Any) -> None:
+            # A call that raised has enqueued nothing.
+            if work is None:
+                return
+            size = self._size(args[:1]) if operation in _SIZED else _probe.UNKNOWN
+            if operation in _TRANSFERS:
+                member = args[1] if len(args) > 2 else None
+                self._works[work] = known.transfer(device, operation, size, member), False
+            else:
+                self._works[work] = known.collective(device, operation, size), getattr(options, "asyncOp", True)
+
+        return after
+
+    def _size(self, values: Any) -> int:
+        tensors = list(self._tensors(values))
+        if any(tensor.layout != self._torch.strided for tensor in tensors):
+            return _probe.UNKNOWN
+        return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+
+    def _wait(self, work: Any, /, *_: object, **__: object) -> End | None:
+        begin, went_on = self._works.pop(work, (None, False)) if self._works else (None, False)
+        # The end of one that finished in the background is not known, and nobody waited for it.
+        if begin is None or (went_on and work.is_completed()):
+            return None
+        return _ending(begin())
+
+    def _block(self, operation: str, model: Any, /, *_: object, **__: object) -> End | None:
+        known = self._on_host(model.process_group, model.device_type)
+        return known and _ending(known.collective(model.device_type, operation, _probe.UNKNOWN)())
+
+    def _await_gradients(self, model: Any, output: Any) -> None:
+        """DDP waits in a callback at the end of the backward pass. One that is queued earlier runs just before it."""
+        if not (self._loop.has_begun and model.require_backward_grad_sync and self._torch.is_grad_enabled()):
+            return
+        group, device = model.process_group, model.device_type
+        queue = self._torch.autograd.Variable._execution_engine.queue_callback
+
+        def begin_wait() -> int:
+            known = self._on_host(group, device)
+            return known.collective(device, "all_reduce", _probe.UNKNOWN)() if known else _probe.begin("gradient sync")
+
+        cut = functools.partial(_wrapping.attempt, self._loop.cut_backward, begin_wait)
+
+        def on_backward(_: object) -> None:
+            if not _wrapping.is_tracing():
+                _wrapping.attempt(queue, cut)
+
+        _wrapping.keep_eager(on_backward)
+        for tensor in self._torch.nn.parallel.distributed._find_tensors(output):
+            if tensor.grad_fn is not None:
+                tensor.grad_fn.register_prehook(on_backward)
+
+
+def _ending(opened: int) -> End:
+    return lambda _: _probe.library.lagline_end(opened)

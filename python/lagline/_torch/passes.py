@@ -1,0 +1,173 @@
+"""The training loop: forward passes, backward passes and optimizers."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any, Callable
+
+from .. import _probe, _wrapping
+from .._wrapping import End
+from . import job
+from .steps import Steps
+
+
+class Loop:
+    """Times the outermost pass or chore of the thread that trains."""
+
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+        _wrapping.wrap(torch.nn.Module, "__call__", self._forward, unless=self)
+        # Below `backward` and `grad`, which the compiler knows by their identity.
+        _wrapping.wrap(torch.autograd, "_engine_run_backward", self._backward, unless=self)
+        _wrapping.wrap(torch.amp.GradScaler, "step", lambda _, optimizer, *__, **___: self._optimizer(optimizer))
+        _wrapping.wrap(torch.optim.Optimizer, "__init__", lambda new, /, *_, **__: lambda _: self._add_optimizer(new))
+        self._wrap_optimizers(torch.optim.Optimizer)
+
+    def _reset(self) -> None:
+        self.steps = Steps()
+        # Whether a pass or a chore is open, so that whatever runs now is part of it.
+        self.is_busy = False
+        self.has_begun = False
+        self._trains = False
+        self._thread = threading.get_ident()
+        self._range = 0
+        self._optimizers_open = 0
+        self._is_in_backward = False
+        # A model that is called inside a compiled function is never seen, so the time before `backward` stands for it.
+        self._has_seen_forward = False
+        self._is_blind = False
+        self._has_loader = False
+        self._presumed_forward = 0
+
+    def _wrap_optimizers(self, base: Any) -> None:
+        """PyTorch wraps each class's `step` when it is first used. Its hooks would not tell of a step that raises."""
+        add_hooks = base.profile_hook_step
+        base.profile_hook_step = staticmethod(lambda step: _wrapping.wrapped(add_hooks(step), self._optimizer))
+        classes, seen = [base], set()
+        while classes:
+            kind = classes.pop()
+            classes.extend(kind.__subclasses__())
+            if kind not in seen and getattr(vars(kind).get("step"), "hooked", False):
+                _wrapping.wrap(kind, "step", self._optimizer)
+            seen.add(kind)
+
+    def _add_optimizer(self, optimizer: object) -> None:
+        self.steps.add_optimizer(id(optimizer))
+        if not self.has_begun:
+            self._thread = threading.get_ident()
+            self._trains = self._trains or not _probe.expects_group()
+
+    def _is_ours(self) -> bool:
+        """Whether to time what the caller does. Launchers and loader workers never train, and so stay unknown."""
+        if threading.get_ident() != self._thread or self._torch.compiler.is_compiling():
+            return False
+        if not self.has_begun:
+            if not (self._trains or (job.has_group and _probe.is_recording)):
+                return False
+            self.has_begun = _probe.start(is_rank=True)
+            _wrapping.tell_status()
+            _probe.library.lagline_step_begin(_probe.UNKNOWN)
+        if self._presumed_forward:
+            _probe.library.lagline_end(self._presumed_forward)
+            self._presumed_forward = 0
+        self._settle()
+        return True
+
+    def _settle(self) -> None:
+        if not self.is_busy and not self._optimizers_open:
+            self.steps.settle()
+
+    def _open(self, opened: int) -> End:
+        self._range, self.is_busy = opened, True
+        return self._close
+
+    def _close(self, _: object = None) -> None:
+        if self.is_busy:
+            self.is_busy = False
+            _probe.library.lagline_end(self._range)
+
+    def _presume_forward(self) -> None:
+        if self._is_blind and not self.is_busy and not self._presumed_forward:
+            self._presumed_forward = _probe.begin("forward", self.steps.backwards)
+
+    def chore(self, name: str) -> End | None:
+        """Begins something that only the host does."""
+        if self.is_busy or not self._is_ours():
+            return None
+        return self._open(_probe.library.lagline_begin(_probe.name(name), _probe.UNKNOWN))
+
+    def load(self, *_: object) -> End | None:
+        """Begins the fetching of a batch."""
+        if not self._is_ours():
+            return None
+        if not self._optimizers_open:
+            self.steps.before_batch()
+        self._has_loader = True
+        self._open(_probe.library.lagline_begin(_probe.name("data loading"), self.steps.backwards))
+        return self._end_load
+
+    def _end_load(self, batch: object) -> None:
+        self._close()
+        if batch is not None:
+            self._presume_forward()
+
+    def _forward(self, module: Any, /, *_: object, **__: object) -> End | None:
+        if not self._is_ours():
+            return None
+        has_weights = next(iter(self._torch.nn.Module.parameters(module)), None) is not None
+        if has_weights and not self._torch.is_grad_enabled() and not self.steps.is_regular(id(module)):
+            return self._open(_probe.begin("evaluation"))
+        self._has_seen_forward = self._has_seen_forward or has_weights
+        return self._open(_probe.begin("forward", self.steps.microbatch(id(module))))
+
+    def _backward(self, *_: object, accumulate_grad: bool = False, **__: object) -> End | None:
+        if accumulate_grad and not self._torch.compiler.is_compiling():
+            self._trains, self._thread = True, threading.get_ident()
+        if not self._is_ours():
+            return None
+        if self.steps.backwards == 0:
+            self._is_blind, self._has_seen_forward = not self._has_seen_forward, False
+        self._open(_probe.begin("backward", self.steps.backwards))
+        self.steps.backwards += accumulate_grad
+        self._is_in_backward = True
+        return self._end_backward
+
+    def _end_backward(self, _: object) -> None:
+        self._is_in_backward = False
+        self._close()
+        self._after_pass()
+
+    def cut_backward(self, begin_wait: Callable[[], int]) -> None:
+        """The gradients are computed, and the rest of the backward pass waits for other ranks."""
+        if self._is_in_backward:
+            self._is_in_backward = False
+            self._close()
+            self._open(begin_wait())
+
+    def _optimizer(self, optimizer: object, /, *_: object, **__: object) -> End | None:
+        """It leaves the loop free, since a closure runs the passes inside it."""
+        is_inner = self.is_busy or self._optimizers_open > 0
+        if not (self.has_begun if is_inner else self._is_ours()):
+            return None
+        if is_inner:
+            return lambda _: self.steps.after_optimizer(id(optimizer))
+        self.steps.before_optimizer(id(optimizer))
+        opened = _probe.begin("optimizer")
+        self._optimizers_open += 1
+
+        def end(_: object) -> None:
+            self._optimizers_open -= 1
+            _probe.library.lagline_end(opened)
+            self.steps.after_optimizer(id(optimizer))
+            self._after_pass()
+
+        return end
+
+    def _after_pass(self) -> None:
+        self._settle()
+        if not self._has_loader:
+            self._presume_forward()

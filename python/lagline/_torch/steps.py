@@ -1,0 +1,84 @@
+"""Where a step ends, in a job that does not say."""
+
+from __future__ import annotations
+
+from .. import _probe, _timers
+
+# A forward pass without gradients that comes in this many steps in a row is part of the training.
+_REGULAR_STEPS = 3
+_MOST_MODULES = 4096
+
+
+class Steps:
+    """A step ends when each of the optimizers that take part in every step has had its turn.
+
+    Optimizers and modules are known by their `id`, so that none is kept alive.
+    """
+
+    def __init__(self) -> None:
+        self.backwards = 0
+        self._count = 0
+        self._expected: set[int] = set()
+        self._new: set[int] = set()
+        self._stepped: set[int] = set()
+        self._forwards: dict[int, int] = {}
+        # For each module, the last step in which it ran without gradients, and the first of that run of steps.
+        self._without_gradients: dict[int, tuple[int, int]] = {}
+        self._marked = _timers.marked_steps
+
+    def add_optimizer(self, optimizer: int) -> None:
+        """New optimizers are taken to replace the old ones."""
+        self._new.add(optimizer)
+        self._expected = set(self._new)
+
+    def before_batch(self) -> None:
+        """An optimizer that has not stepped by the next batch is not waited for."""
+        if self._stepped and self.backwards:
+            self._end()
+
+    def before_optimizer(self, optimizer: int) -> None:
+        """Nor is one that has not stepped by another's second turn."""
+        if optimizer in self._stepped and self.backwards > 1:
+            self._end()
+
+    def after_optimizer(self, optimizer: int) -> None:
+        """Counts its turn, even if it was skipped."""
+        self._stepped.add(optimizer)
+
+    def settle(self) -> None:
+        """Ends the step if it is whole. Call it when no pass is open."""
+        if self._marked != _timers.marked_steps:
+            self._marked = _timers.marked_steps
+            self._forget()
+        elif self._stepped and self._expected <= self._stepped:
+            self._end()
+
+    def microbatch(self, module: int) -> int:
+        """Counts a forward pass. In a pipeline, several come before the first backward pass."""
+        if len(self._forwards) >= _MOST_MODULES:
+            self._forwards.clear()
+        number = max(self._forwards.get(module, 0), self.backwards)
+        self._forwards[module] = number + 1
+        return number
+
+    def is_regular(self, module: int) -> bool:
+        """Counts a pass without gradients, and tells a teacher's or a frozen encoder's from an evaluation."""
+        if len(self._without_gradients) >= _MOST_MODULES:
+            self._without_gradients.clear()
+        last, first = self._without_gradients.get(module, (-2, 0))
+        first = first if last >= self._count - 1 else self._count
+        self._without_gradients[module] = (self._count, first)
+        return self._count - first >= max(1, min(self._count, _REGULAR_STEPS))
+
+    def _end(self) -> None:
+        if not _timers.marks_steps:
+            _probe.end_step()
+            self._expected = self._expected & self._stepped or set(self._stepped)
+            self._forget()
+
+    def _forget(self) -> None:
+        self._count += 1
+        self.backwards = 0
+        self._new.clear()
+        self._stepped.clear()
+        self._forwards.clear()
