@@ -4,6 +4,7 @@ pub mod access;
 mod alerts;
 pub mod flight_sql;
 mod metrics;
+pub mod reduce;
 
 pub use alerts::Alerts;
 pub use metrics::Metrics;

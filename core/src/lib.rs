@@ -45,7 +45,7 @@ pub use scalar::Scalar;
 pub use scan::{Filter, Scan};
 pub use settings::Settings;
 pub use sink::{Sink, SinkFactory};
-pub use source::{Message, Source, SourceFactory};
+pub use source::{Message, Source, SourceFactory, StoredTable};
 pub use stats::{Notice, NoticeKind};
 pub use text::printable;
 pub use watermark::Watermark;

@@ -82,11 +82,13 @@ pub trait OperatorFactory {
 #[derive(Clone)]
 pub struct OperatorPlan {
     schema: SchemaRef,
-    create: Arc<dyn Fn() -> Box<dyn Operator> + Send + Sync>,
+    pub(crate) create: Arc<dyn Fn() -> Box<dyn Operator> + Send + Sync>,
     pub(crate) keys: Vec<String>,
     pub(crate) order: Option<String>,
     pub(crate) output_order: Vec<String>,
-    reads: Option<Vec<String>>,
+    pub(crate) reads: Option<Vec<String>>,
+    /// The jobs whose rows it passes over.
+    pub(crate) skipped_jobs: Arc<[String]>,
 }
 
 fn strings(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
@@ -97,7 +99,8 @@ impl OperatorPlan {
     /// A plan that emits `schema`. Unless it is [keyed](Self::keyed_by), one instance sees all rows.
     pub fn new<O: Operator>(schema: SchemaRef, create: impl Fn() -> O + Send + Sync + 'static) -> Self {
         let create = Arc::new(move || Box::new(create()) as Box<dyn Operator>);
-        Self { schema, create, keys: Vec::new(), order: None, output_order: Vec::new(), reads: None }
+        let (keys, order, output_order, reads, skipped_jobs) = Default::default();
+        Self { schema, create, keys, order, output_order, reads, skipped_jobs }
     }
 
     /// Runs an instance on each thread. Rows that agree in these columns go to the same one.

@@ -28,6 +28,7 @@ impl Scan {
         let value = value.into();
         self.filters.iter().all(|filter| match filter {
             Filter::OneOf(name, values) => name != column || values.contains(&value),
+            Filter::NoneOf(name, values) => name != column || !values.contains(&value),
             Filter::Between(name, min, max) => {
                 name != column || matches!(value, Scalar::Int(value) if (*min..=*max).contains(&value))
             }
@@ -39,6 +40,7 @@ impl Scan {
         let inside = |value: &Scalar| matches!(value, Scalar::Int(value) if (low..=high).contains(value));
         self.filters.iter().all(|filter| match filter {
             Filter::OneOf(name, values) => name != column || values.iter().any(inside),
+            Filter::NoneOf(..) => true,
             Filter::Between(name, min, max) => name != column || (*min <= high && low <= *max),
         })
     }
@@ -50,6 +52,8 @@ impl Scan {
 pub enum Filter {
     /// The column equals one of these values, none of which is null.
     OneOf(String, Vec<Scalar>),
+    /// The column equals none of these values.
+    NoneOf(String, Vec<Scalar>),
     /// The integer column lies between these bounds, inclusive.
     Between(String, i64, i64),
 }

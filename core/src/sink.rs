@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
@@ -24,6 +26,11 @@ pub trait Sink: Send + 'static {
     /// `inputs`, unless that is empty: then they come from an operator or a source without checkpoints.
     async fn commit(&mut self, _inputs: &[InputRecord]) -> Result<()> {
         Ok(())
+    }
+
+    /// How often it commits after a live source, if not as the [settings](crate::Settings::commit_interval) say.
+    fn commit_interval(&self) -> Option<Duration> {
+        None
     }
 
     /// Ends the output. Rows not yet committed belong to an input that was cut short.

@@ -68,6 +68,27 @@ pub trait Source: Send + 'static {
     /// Says which inputs a store after this source already holds, and so asks for checkpoints.
     /// Called at most once, before [`next`](Self::next). Stored inputs may be left out if `skip` is set.
     fn resume(&mut self, _stored: &[InputRecord], _skip: bool) {}
+
+    /// The rows of a [derived table](crate::DerivedTable) that it holds ready for some jobs, with these columns.
+    fn stored_table(&self, _table: &str, _schema: &SchemaRef) -> Result<Option<StoredTable>> {
+        Ok(None)
+    }
+}
+
+/// A derived table as it was computed while jobs ran, from more events than were kept.
+#[non_exhaustive]
+pub struct StoredTable {
+    /// The jobs that it stands for. Their events must not be counted again.
+    pub jobs: Vec<String>,
+    /// Its rows.
+    pub rows: Box<dyn Source>,
+}
+
+impl StoredTable {
+    /// The table of these `jobs`.
+    pub fn new(jobs: Vec<String>, rows: Box<dyn Source>) -> Self {
+        Self { jobs, rows }
+    }
 }
 
 /// The options of a kind of source. With `Deserialize`, it can be [registered](crate::Registry::add_source).

@@ -79,7 +79,7 @@ impl Diagnose {
 
     /// Adds the nodes `activity`, `reports` and `report` after `events`, for a caller that runs the pipeline itself.
     pub fn attach(self, pipeline: &mut Pipeline, events: Node) -> Result<PendingReport> {
-        let activity = pipeline.operator("activity", &[events], Activity {})?;
+        let activity = pipeline.derive(Activity::NAME, events, Activity::default())?;
         let reports = pipeline.operator("reports", &[activity], Self { table: Table::Reports, ..self })?;
         let pending = PendingReport(Arc::default());
         pipeline.sink_instance("report", &[reports], ReportSink(pending.0.clone()))?;

@@ -6,7 +6,7 @@
 //! | [`ChangePoint`], [`Jitter`] | when did the level shift, or swing? |
 //! | [`Zscore`], [`W1`], [`W1Matrix`] | which member differs from its peers? |
 //!
-//! All are a [`Statistic`] run by a [`Grouping`], and a plugin can be one too.
+//! All are a [`Statistic`] run by a [`Grouping`], and a plugin can be one too. [`Summarize`] makes the `summaries` of events.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -38,6 +38,7 @@ mod math;
 mod members;
 mod options;
 mod series;
+mod summarize;
 mod w1;
 mod zscore;
 
@@ -50,18 +51,19 @@ pub use jitter::Jitter;
 pub use kde::Kde;
 pub use math::log_histogram::{Bucket, LogHistogram};
 pub use math::sum::ExactSum;
+pub use summarize::Summarize;
 pub use w1::{W1, W1Matrix};
 pub use zscore::Zscore;
 
 /// Adds this crate's operators to `registry`, and the `summaries` table.
 pub fn register(registry: &mut Registry) -> Result<()> {
-    let summaries = DerivedTable::new("summaries", Kde::NAME, events::TABLE)
-        .option("group_by", ["job", "rank", "kind", "name", "stream"]);
+    let summaries = DerivedTable::new(Summarize::TABLE, Summarize::NAME, events::TABLE);
     registry
         .add_operator::<ChangePoint>()?
         .add_operator::<Histogram>()?
         .add_operator::<Jitter>()?
         .add_operator::<Kde>()?
+        .add_operator::<Summarize>()?
         .add_operator::<W1>()?
         .add_operator::<W1Matrix>()?
         .add_operator::<Zscore>()?

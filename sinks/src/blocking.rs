@@ -1,6 +1,7 @@
 //! Runs a sink that waits on the disk off the runtime's own threads.
 
 use std::path::Path;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use lagline_core::{Error, InputRecord, Result, Sink, async_trait};
@@ -20,7 +21,15 @@ pub(crate) trait BlockingSink: Send + 'static {
 
 /// A sink that calls `open` when the graph starts.
 pub(crate) fn sink<S: BlockingSink>(open: impl FnOnce() -> Result<S> + Send + 'static) -> Box<dyn Sink> {
-    Box::new(Adapter { opener: Some(Box::new(open)), sink: None })
+    paced_sink(None, open)
+}
+
+/// Like [`sink`], with a [commit interval](Sink::commit_interval) of its own.
+pub(crate) fn paced_sink<S: BlockingSink>(
+    commit_interval: Option<Duration>,
+    open: impl FnOnce() -> Result<S> + Send + 'static,
+) -> Box<dyn Sink> {
+    Box::new(Adapter { opener: Some(Box::new(open)), sink: None, commit_interval })
 }
 
 /// Makes the folder that `path` lies in, and returns it.
@@ -33,6 +42,7 @@ pub(crate) fn create_parent(path: &Path) -> Result<&Path> {
 struct Adapter<S> {
     opener: Option<Box<dyn FnOnce() -> Result<S> + Send>>,
     sink: Option<S>,
+    commit_interval: Option<Duration>,
 }
 
 impl<S: BlockingSink> Adapter<S> {
@@ -63,6 +73,10 @@ impl<S: BlockingSink> Sink for Adapter<S> {
     async fn commit(&mut self, inputs: &[InputRecord]) -> Result<()> {
         let inputs = inputs.to_vec();
         self.call(move |sink| sink.commit(&inputs)).await
+    }
+
+    fn commit_interval(&self) -> Option<Duration> {
+        self.commit_interval
     }
 
     async fn close(&mut self) -> Result<()> {

@@ -14,7 +14,7 @@ use tempfile::TempPath;
 use crate::blocking::{self, BlockingSink};
 
 const ZSTD_LEVEL: i32 = 3;
-const ROW_GROUP_ROWS: usize = 128 << 10;
+pub(crate) const ROW_GROUP_ROWS: usize = 128 << 10;
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 32 << 20;
 

@@ -23,7 +23,7 @@ pub use feed::{Feed, FeedSender};
 pub use files::Files;
 #[cfg(unix)]
 pub use probe::{Probe, ProbeCloser, ProbeStatus};
-pub use store::Store;
+pub use store::{Store, StoreCloser, StoreFollower};
 pub use table::Table;
 
 /// Adds this crate's sources to `registry`.

@@ -8,14 +8,14 @@ use super::snapshot::Snapshot;
 use crate::claims::Claims;
 use crate::{
     Context, Error, OperatorFactory, OperatorPlan, Options, Registry, Result, Scan, Settings, Sink, SinkFactory,
-    Source, SourceFactory, columns, events,
+    Source, SourceFactory, columns,
 };
 
 /// A source or an operator in a [`Pipeline`], to be given to later nodes as an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Node {
     pipeline: u64,
-    index: usize,
+    pub(super) index: usize,
 }
 
 pub(super) enum Part {
@@ -25,7 +25,7 @@ pub(super) enum Part {
 }
 
 impl Part {
-    fn source(source: Box<dyn Source>) -> Self {
+    pub(super) fn source(source: Box<dyn Source>) -> Self {
         Self::Source { source, narrowed: false }
     }
 }
@@ -138,20 +138,6 @@ impl Pipeline {
         self.add(name, "custom", inputs, |input, _| input.map(|_| Part::Operator(plan)))
     }
 
-    /// Adds the operators that compute a [derived table](crate::DerivedTable) from `events`, each named as its table.
-    /// Those that the pipeline already has are used again.
-    pub fn derived_table(&mut self, name: &str, events: Node, registry: &Registry) -> Result<Node> {
-        if name == events::TABLE {
-            return self.info(events).map(|_| events);
-        }
-        let table = registry.table(name)?;
-        let input = self.derived_table(&table.input, events, registry)?;
-        match self.node(name) {
-            Some(node) if self.nodes[node.index].inputs == [input.index] => Ok(node),
-            _ => self.registered_operator(name, &[input], registry, &table.operator, &table.options),
-        }
-    }
-
     /// Adds a sink, from its options. Several inputs must have the same columns.
     pub fn sink<F: SinkFactory>(&mut self, name: &str, inputs: &[Node], factory: F) -> Result<()> {
         self.add(name, F::NAME, inputs, |input, context| factory.build(input?, context).map(Part::Sink)).map(drop)
@@ -193,12 +179,12 @@ impl Pipeline {
         Monitor::new(self.nodes.clone())
     }
 
-    fn info(&self, node: Node) -> Result<&NodeInfo> {
+    pub(super) fn info(&self, node: Node) -> Result<&NodeInfo> {
         let info = self.nodes.get(node.index).filter(|_| node.pipeline == self.id);
         info.map(Arc::as_ref).ok_or_else(|| Error::config("an input belongs to another pipeline"))
     }
 
-    fn add(
+    pub(super) fn add(
         &mut self,
         name: &str,
         kind: &str,

@@ -10,7 +10,7 @@ use super::builder::{Part, Pipeline};
 use super::operator_task::OperatorTask;
 use super::queue::{self, Edge, Outlet};
 use super::running::joined;
-use super::{sink_task, source_task};
+use super::{derived, sink_task, source_task};
 use crate::{InputRecord, Result, Scan};
 
 impl Pipeline {
@@ -44,7 +44,8 @@ impl Pipeline {
                     tasks.spawn(async move { OperatorTask::new(plan, outlet, state_bytes).run(inbox).await })
                 }
                 Part::Sink(sink) => {
-                    let interval = after_live_source[index].then_some(self.settings.commit_interval);
+                    let interval = sink.commit_interval().unwrap_or(self.settings.commit_interval);
+                    let interval = after_live_source[index].then_some(interval);
                     tasks.spawn(async move { sink_task::run(sink, &node, inbox, interval).await })
                 }
             };
@@ -89,6 +90,7 @@ impl Pipeline {
                     _ => None,
                 })
                 .collect();
+            let filters = Vec::from_iter(derived::common_filter(&readers));
             let reader_count = readers.len();
             let Part::Source { source, narrowed } = &mut self.parts[index] else { continue };
             if let Some(stored) = stored {
@@ -96,7 +98,7 @@ impl Pipeline {
             }
             // A snapshot has to hold every column, since any may be queried.
             if let Some(needed) = needed.filter(|_| self.settings.snapshot_bytes == 0 && !*narrowed) {
-                source.narrow(&Scan::new(Some(needed.concat()), Vec::new()));
+                source.narrow(&Scan::new(Some(needed.concat()), filters));
             }
         }
     }

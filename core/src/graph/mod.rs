@@ -1,6 +1,7 @@
 //! The graph: building it, running it, and looking into it while it runs.
 
 mod builder;
+mod derived;
 mod fan_in;
 mod file;
 mod launch;

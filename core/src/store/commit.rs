@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::stretch::Stretch;
 use super::{check_table_name, check_version, layout};
 use crate::{Error, InputRecord, Result};
 
@@ -12,6 +14,9 @@ use crate::{Error, InputRecord, Result};
 pub(super) struct Commit {
     pub(super) format_version: u32,
     pub(super) table: String,
+    /// Declares that the table's rows stand for all events of their jobs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) derived: bool,
     /// The inputs whose rows are exactly those of `files`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) inputs: Vec<InputRecord>,
@@ -33,6 +38,9 @@ pub struct DataFile {
     pub bytes: u64,
     /// Which rows it has, sorted by job. Every row is counted under one of them.
     pub jobs: Vec<Span>,
+    /// Where its rows lie among those of its writer, if they belong to no input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stretch: Option<Stretch>,
 }
 
 /// The rows of one job in a file.
@@ -49,21 +57,39 @@ pub struct Span {
 
 impl Commit {
     pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format_version: u64,
-        }
-
-        let damaged = |cause: &dyn std::fmt::Display| Error::input(path, format!("damaged commit record: {cause}"));
-        // First the version alone: a newer record may have any shape.
-        let versioned: Versioned = serde_json::from_slice(content).map_err(|error| damaged(&error))?;
-        check_version(path, versioned.format_version)?;
-        let commit: Self = serde_json::from_slice(content).map_err(|error| damaged(&error))?;
-        check_table_name(&commit.table).map_err(|_| damaged(&format!("{:?} is no table name", commit.table)))?;
-        let mut names = commit.files.iter().map(|file| &file.name).chain(&commit.replaces);
-        match names.find(|name| !layout::is_file_name(name)) {
-            Some(name) => Err(damaged(&format!("{name:?} is no file name"))),
-            None => Ok(commit),
-        }
+        let commit: Self = parse(path, content)?;
+        check_names(path, &commit.table, commit.files.iter().map(|file| &file.name).chain(&commit.replaces))?;
+        Ok(commit)
     }
+}
+
+/// Reads a record that has a `format_version`.
+pub(super) fn parse<T: DeserializeOwned>(path: &Path, content: &[u8]) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format_version: u64,
+    }
+
+    // First the version alone: a newer record may have any shape.
+    let versioned: Versioned = serde_json::from_slice(content).map_err(|error| damaged(path, error))?;
+    check_version(path, versioned.format_version)?;
+    serde_json::from_slice(content).map_err(|error| damaged(path, error))
+}
+
+pub(super) fn check_names<'a>(path: &Path, table: &str, mut files: impl Iterator<Item = &'a String>) -> Result<()> {
+    check_table_name(table).map_err(|_| damaged(path, format!("{table:?} is no table name")))?;
+    match files.find(|name| !layout::is_file_name(name)) {
+        Some(name) => Err(damaged(path, format!("{name:?} is no file name"))),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn line(record: &impl Serialize) -> Result<Vec<u8>> {
+    let mut content = serde_json::to_vec(record).map_err(Error::other)?;
+    content.push(b'\n');
+    Ok(content)
+}
+
+fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::input(path, format!("damaged commit record: {cause}"))
 }

@@ -4,9 +4,14 @@ use std::fs::{self, File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use crate::{Error, Result};
+
+static PROCESS_MARK: LazyLock<String> =
+    LazyLock::new(|| format!("{:012x}", RandomState::new().hash_one((SystemTime::now(), std::process::id())) >> 16));
 
 /// Files under one root, named by keys such as `events/a.parquet`.
 #[derive(Clone, Debug)]
@@ -20,8 +25,17 @@ pub(super) struct Lease {
 
 /// A name that no other writer has, and that sorts after those of earlier ones.
 pub(super) fn unique_name() -> String {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    format!("{:011x}{:012x}", now.as_millis(), RandomState::new().hash_one((now, std::process::id())) >> 16)
+    static COUNT: AtomicU16 = AtomicU16::new(0);
+    format!("{:011x}{:04x}{}", now_ms(), COUNT.fetch_add(1, Relaxed), *PROCESS_MARK)
+}
+
+/// Whether this process made the name.
+pub(super) fn is_own_name(name: &str) -> bool {
+    name.ends_with(&*PROCESS_MARK)
+}
+
+pub(super) fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 impl Folder {

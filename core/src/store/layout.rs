@@ -4,6 +4,7 @@
 //! Only the published name ends in `.parquet`, so no other program mistakes the others for data.
 
 pub(super) const COMMITS: &str = "_commits";
+pub(super) const SNAPSHOTS: &str = "_snapshots";
 pub(super) const STAGING: &str = "_staging";
 pub(super) const REPLACED: &str = "_replaced";
 
@@ -11,6 +12,11 @@ pub(super) fn commit(sequence: u64) -> String {
     format!("{COMMITS}/{sequence:012}.json")
 }
 
+pub(super) fn snapshot(sequence: u64) -> String {
+    format!("{SNAPSHOTS}/{sequence:012}.json")
+}
+
+/// The number of a commit record or of a saved snapshot.
 pub(super) fn commit_sequence(entry: &str) -> Option<u64> {
     entry.strip_suffix(".json")?.parse().ok()
 }
@@ -27,7 +33,11 @@ pub(super) fn file_name(writer: &str, number: u64) -> String {
     format!("{writer}-{number:06}.parquet")
 }
 
-/// The writer that an entry of the staging folder belongs to.
+pub(super) fn file_number(file: &str) -> Option<u64> {
+    file.strip_suffix(".parquet")?.split_once('-')?.1.parse().ok()
+}
+
+/// The writer of a file, or of another entry of the staging folder.
 pub(super) fn owner(entry: &str) -> &str {
     entry.split(['-', '.']).next().unwrap_or(entry)
 }

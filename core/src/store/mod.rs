@@ -6,13 +6,17 @@ mod commit;
 mod folder;
 mod layout;
 mod recovery;
+mod saved;
 mod snapshot;
+mod stretch;
+mod sweeper;
 mod writer;
 
 use std::path::Path;
 
 pub use commit::{DataFile, Span};
 pub use snapshot::Snapshot;
+pub use stretch::{Cursor, Located, Stretch};
 pub use writer::{Outcome, Writer};
 
 use crate::{Error, InputRecord, Result};

@@ -22,6 +22,7 @@ impl Snapshot {
                 self.settle(owner)?;
             }
         }
+        self.remove_spare_records()?;
         self.expire_replaced()
     }
 
@@ -70,7 +71,7 @@ impl Snapshot {
         for file in listed.iter().filter(|file| file.ends_with(".parquet")) {
             match state {
                 Some(state) if state.files.contains_key(file) => {}
-                Some(state) if state.replaced.contains(file) => self.retire(table, file)?,
+                Some(state) if state.has_had(file) => self.retire(table, file)?,
                 // No writer of ours leaves such a file, so it may be somebody's only copy.
                 _ => {
                     let key = layout::published(table, file);

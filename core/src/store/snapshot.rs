@@ -1,13 +1,16 @@
 //! What a store holds, by its commit records.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
 
 use super::commit::{Commit, DataFile};
 use super::folder::Folder;
 use super::layout;
+use super::saved::{self, Marks, SAVE_EVERY};
 use crate::{Error, InputRecord, Result};
 
 /// The committed files of a store at one moment.
@@ -17,19 +20,29 @@ pub struct Snapshot {
     /// The sequence number of the last commit read.
     pub(super) sequence: u64,
     pub(super) tables: BTreeMap<String, TableState>,
+    /// The store as it is by now, once a file has been missed.
+    pub(super) later: Mutex<Option<Box<Self>>>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct TableState {
     /// By name, each with its place in the order of commits.
     pub(super) files: HashMap<String, ((u64, usize), DataFile)>,
-    /// The names of the files that it no longer has.
-    pub(super) replaced: HashSet<String>,
+    /// The number of the last file that each writer has committed.
+    pub(super) writers: BTreeMap<String, u64>,
+    pub(super) is_derived: bool,
     /// By hash, also those that have been replaced.
     pub(super) inputs: HashMap<String, StoredInput>,
 }
 
-#[derive(Debug)]
+impl TableState {
+    /// Whether a commit has added this file, though another may have replaced it.
+    pub(super) fn has_had(&self, file: &str) -> bool {
+        layout::file_number(file).zip(self.writers.get(layout::owner(file))).is_some_and(|(own, last)| own <= *last)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct StoredInput {
     pub(super) record: InputRecord,
     pub(super) sequence: u64,
@@ -47,8 +60,9 @@ impl Snapshot {
             std::fs::metadata(root).map_err(|cause| Error::io(root, cause))?;
             return Err(Error::input(root, format!("not a store: it has no `{}` folder", layout::COMMITS)));
         }
-        let last = folder.list(layout::COMMITS)?.iter().filter_map(|entry| layout::commit_sequence(entry)).max();
-        let mut snapshot = Self { folder, sequence: 0, tables: BTreeMap::new() };
+        let last = saved::numbers(&folder, layout::COMMITS)?.pop();
+        let mut snapshot = Self { folder, sequence: 0, tables: BTreeMap::new(), later: Mutex::default() };
+        snapshot.load_newest()?;
         snapshot.catch_up()?;
         if last > Some(snapshot.sequence) {
             let path = snapshot.folder.path(&layout::commit(snapshot.sequence + 1));
@@ -62,9 +76,30 @@ impl Snapshot {
         self.tables.keys().map(String::as_str)
     }
 
+    /// The store's folder.
+    pub fn root(&self) -> &Path {
+        self.folder.root()
+    }
+
+    /// Whether the rows of `table` stand for all events of their jobs.
+    pub fn is_derived(&self, table: &str) -> bool {
+        self.tables.get(table).is_some_and(|state| state.is_derived)
+    }
+
+    /// The jobs that have rows in a derived table. Their stored events may be only a part.
+    pub fn recorded_jobs(&self) -> BTreeSet<&str> {
+        let files = self.tables.values().filter(|state| state.is_derived).flat_map(|state| state.files.values());
+        files.flat_map(|(_, file)| &file.jobs).filter_map(|span| span.job.as_deref()).collect()
+    }
+
     /// The files of `table`, in the order of their commits.
     pub fn files(&self, table: &str) -> Vec<&DataFile> {
-        let mut files: Vec<_> = self.tables.get(table).into_iter().flat_map(|state| state.files.values()).collect();
+        self.files_where(table, |_| true)
+    }
+
+    pub(super) fn files_where(&self, table: &str, is_wanted: impl Fn(&DataFile) -> bool) -> Vec<&DataFile> {
+        let all = self.tables.get(table).into_iter().flat_map(|state| state.files.values());
+        let mut files: Vec<_> = all.filter(|(_, file)| is_wanted(file)).collect();
         files.sort_by_key(|(place, _)| *place);
         files.into_iter().map(|(_, file)| file).collect()
     }
@@ -98,24 +133,27 @@ impl Snapshot {
         groups.iter().map(|files| with_record(files)).collect()
     }
 
-    /// Opens a committed file, wherever writers have moved it meanwhile. The path is for messages.
+    /// Opens a committed file, or [the one that it has been merged into](Self::locate). The path is for messages.
     pub fn open(&self, table: &str, file: &DataFile) -> Result<(PathBuf, File)> {
-        let published = layout::published(table, &file.name);
-        // In the order in which a file moves, so that it cannot slip past.
-        for key in [&layout::staged(&file.name), &published, &layout::replaced(&file.name)] {
-            if let Some(opened) = self.folder.open(key)? {
-                return Ok((self.folder.path(key), opened));
-            }
-        }
-        Err(Error::input(self.folder.path(&published), "a commit record names this file, but it is missing"))
+        self.locate(table, file).map(|located| (located.path, located.file))
     }
 
-    /// Reads the commits made since the last call.
-    pub(super) fn catch_up(&mut self) -> Result<()> {
+    /// Reads the commits made since the last call. Returns whether there were any.
+    pub fn catch_up(&mut self) -> Result<bool> {
+        let before = self.sequence;
         loop {
-            let key = layout::commit(self.sequence + 1);
-            let Some(content) = self.folder.read(&key)? else { return Ok(()) };
-            self.apply(Commit::parse(&self.folder.path(&key), &content)?);
+            let began = self.sequence;
+            while self.sequence < began + SAVE_EVERY {
+                let key = layout::commit(self.sequence + 1);
+                let Some(content) = self.folder.read(&key)? else { break };
+                self.apply(Commit::parse(&self.folder.path(&key), &content)?);
+            }
+            // Only afterwards can it tell that those records were neither removed nor made again.
+            if began < Marks::read(&self.folder)?.horizon {
+                self.load_newest()?;
+            } else if self.sequence < began + SAVE_EVERY {
+                return Ok(self.sequence > before);
+            }
         }
     }
 
@@ -123,12 +161,14 @@ impl Snapshot {
         self.sequence += 1;
         let sequence = self.sequence;
         let table = self.tables.entry(commit.table).or_default();
+        table.is_derived |= commit.derived;
         let added: Arc<[String]> = commit.files.iter().map(|file| file.name.clone()).collect();
         for name in commit.replaces {
             table.files.remove(&name);
-            table.replaced.insert(name);
         }
         for (index, file) in commit.files.into_iter().enumerate() {
+            let last = table.writers.entry(layout::owner(&file.name).into()).or_default();
+            *last = layout::file_number(&file.name).unwrap_or(0).max(*last);
             table.files.insert(file.name.clone(), ((sequence, index), file));
         }
         let shares_files = commit.inputs.len() > 1;

@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::commit::{Commit, DataFile};
+use super::commit::{self, Commit, DataFile};
 use super::folder::{Folder, Lease, unique_name};
+use super::saved::Marks;
 use super::snapshot::Snapshot;
+use super::sweeper::Sweeper;
 use super::{VERSION, check_table_name, layout};
 use crate::{Context, Error, InputRecord, Result};
 
@@ -16,6 +18,8 @@ pub struct Writer {
     table: String,
     name: String,
     staged_count: u64,
+    declares_derived: bool,
+    sweeper: Sweeper,
     _lease: Lease,
 }
 
@@ -47,7 +51,9 @@ impl Writer {
                 break (name, lease);
             }
         };
-        let mut writer = Self { snapshot, table: table.into(), name, staged_count: 0, _lease: lease };
+        let (staged_count, declares_derived, sweeper) = Default::default();
+        let mut writer =
+            Self { snapshot, table: table.into(), name, staged_count, declares_derived, sweeper, _lease: lease };
         writer.snapshot.recover(table, &writer.name, context)?;
         Ok(writer)
     }
@@ -76,6 +82,16 @@ impl Writer {
         self.record(std::slice::from_ref(input), files, merged, true)
     }
 
+    /// Says that the table's rows stand for all events of their jobs, unless that has been said.
+    pub fn declare_derived(&mut self) -> Result<()> {
+        if !self.snapshot.is_derived(&self.table) {
+            self.declares_derived = true;
+            self.commit(&[], &[], &[])?;
+            self.declares_derived = false;
+        }
+        Ok(())
+    }
+
     /// Removes a staged file.
     pub fn discard(&self, file: &DataFile) -> Result<()> {
         self.snapshot.folder.remove(&layout::staged(&file.name))
@@ -93,7 +109,7 @@ impl Writer {
             folder.age(&key)?.ok_or_else(|| Error::input(folder.path(&key), "it was removed while being written"))?;
         }
         folder.sync(layout::STAGING);
-        let commit = loop {
+        let (replaces, marks) = loop {
             self.snapshot.catch_up()?;
             let Some(mut replaces) = self.files_replaced_by(inputs)? else {
                 files.iter().try_for_each(|file| self.discard(file))?;
@@ -103,24 +119,40 @@ impl Writer {
                 replaces.clear();
             }
             replaces.extend(merged.iter().map(|file| file.name.clone()));
-            let table = self.table.clone();
-            let commit =
-                Commit { format_version: VERSION, table, inputs: inputs.into(), files: files.into(), replaces };
-            let mut content = serde_json::to_vec(&commit).map_err(Error::other)?;
-            content.push(b'\n');
-            let key = layout::commit(self.snapshot.sequence + 1);
-            if folder.create_if_absent(&key, &layout::commit_draft(&self.name), &content)? {
-                break commit;
+            let (table, derived) = (self.table.clone(), self.declares_derived);
+            let (inputs, files) = (inputs.into(), files.into());
+            let commit = Commit { format_version: VERSION, table, derived, inputs, files, replaces: replaces.clone() };
+            if let Some(marks) = self.try_to_add(commit)? {
+                break (replaces, marks);
             }
         };
         folder.sync(layout::COMMITS);
-        commit.replaces.iter().try_for_each(|file| self.snapshot.retire(&self.table, file))?;
+        replaces.iter().try_for_each(|file| self.snapshot.retire(&self.table, file))?;
         files.iter().try_for_each(|file| self.snapshot.publish(&self.table, &file.name))?;
-        if !merged.is_empty() {
-            self.snapshot.expire_replaced()?;
-        }
-        self.snapshot.apply(commit);
+        self.sweeper.sweep(&self.snapshot, merged)?;
+        self.snapshot.save_if_due(marks.newest, &self.name)?;
         Ok(Outcome::Committed)
+    }
+
+    /// Makes `commit` the next record. `None` if another writer was first.
+    fn try_to_add(&mut self, commit: Commit) -> Result<Option<Marks>> {
+        let (folder, sequence) = (&self.snapshot.folder, self.snapshot.sequence + 1);
+        if !folder.create_if_absent(
+            &layout::commit(sequence),
+            &layout::commit_draft(&self.name),
+            &commit::line(&commit)?,
+        )? {
+            return Ok(None);
+        }
+        let marks = Marks::read(folder)?;
+        if sequence > marks.horizon {
+            self.snapshot.apply(commit);
+            return Ok(Some(marks));
+        }
+        // This writer was held up for long, before or after it made the record. Only in the second case does that count.
+        self.snapshot.catch_up()?;
+        let table = self.snapshot.tables.get(&self.table);
+        Ok(commit.files.last().zip(table).is_some_and(|(file, table)| table.has_had(&file.name)).then_some(marks))
     }
 
     /// The files of the inputs that `inputs` have grown from. `None` if `inputs` are stored already.

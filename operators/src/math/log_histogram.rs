@@ -42,7 +42,14 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    fn new(index: i32, count: u64) -> Self {
+    /// The number of the bucket that holds a finite value.
+    #[inline]
+    pub(crate) fn index_of(value: f64) -> i32 {
+        let magnitude = || (value.abs().ln() / LOG_WIDTH).floor() as i32 + BUCKET_OF_ONE;
+        if value == 0.0 { 0 } else { magnitude() * value.signum() as i32 }
+    }
+
+    pub(crate) fn new(index: i32, count: u64) -> Self {
         let edge = |above: i32| (f64::from(index.abs() - BUCKET_OF_ONE + above) * LOG_WIDTH).exp().min(f64::MAX);
         let (low, high) = match index.signum() {
             0 => (0.0, 0.0),
@@ -73,9 +80,7 @@ impl LogHistogram {
         if !value.is_finite() || count == 0 {
             return;
         }
-        let magnitude = || (value.abs().ln() / LOG_WIDTH).floor() as i32 + BUCKET_OF_ONE;
-        let index = if value == 0.0 { 0 } else { magnitude() * value.signum() as i32 };
-        *self.counts.entry(index).or_default() += count;
+        *self.counts.entry(Bucket::index_of(value)).or_default() += count;
         self.widen(value, value);
     }
 

@@ -1,12 +1,15 @@
 //! One Parquet file on its way into a store.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use lagline_core::store::{DataFile, Writer};
 use lagline_core::{Error, Result};
 use parquet::arrow::ArrowWriter;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::writer::SerializedFileWriter;
 
 use super::shape::Shape;
 use super::spans::Spans;
@@ -36,11 +39,41 @@ impl OpenFile {
         self.parquet.bytes_written()
     }
 
-    pub(super) fn finish(mut self) -> Result<DataFile> {
+    pub(super) fn finish(self) -> Result<DataFile> {
         let file = self.parquet.into_inner().map_err(failure(&self.path))?;
-        let metadata = file.sync_all().and_then(|()| file.metadata());
-        self.record.bytes = metadata.map_err(|cause| Error::io(&self.path, cause))?.len();
-        self.record.jobs = self.spans.finish();
-        Ok(self.record)
+        complete(self.record, self.spans, &self.path, &file)
     }
+
+    /// Finishes a file that is still empty with the row groups of `parts`, which are not decoded.
+    pub(super) fn finish_with_copies(mut self, parts: &[(&DataFile, PathBuf, File)]) -> Result<DataFile> {
+        let (mut parquet, _) = self.parquet.into_serialized_writer().map_err(failure(&self.path))?;
+        for (record, path, file) in parts {
+            let metadata = ParquetMetaDataReader::new().parse_and_finish(file).map_err(failure(path))?;
+            for group in metadata.row_groups() {
+                copy(group, file, &mut parquet).map_err(failure(&self.path))?;
+            }
+            self.record.rows += record.rows;
+            record.jobs.iter().for_each(|span| self.spans.add_span(span));
+        }
+        complete(self.record, self.spans, &self.path, &parquet.into_inner().map_err(failure(&self.path))?)
+    }
+}
+
+fn copy(group: &RowGroupMetaData, from: &File, to: &mut SerializedFileWriter<File>) -> parquet::errors::Result<()> {
+    let mut copy = to.next_row_group()?;
+    for column in group.columns() {
+        let (bytes_written, rows_written) = (column.compressed_size() as u64, group.num_rows() as u64);
+        let (metadata, bloom_filter, column_index, offset_index) = (column.clone(), None, None, None);
+        let column =
+            ColumnCloseResult { bytes_written, rows_written, metadata, bloom_filter, column_index, offset_index };
+        copy.append_column(from, column)?;
+    }
+    copy.close().map(drop)
+}
+
+fn complete(mut record: DataFile, spans: Spans, path: &Path, file: &File) -> Result<DataFile> {
+    let metadata = file.sync_all().and_then(|()| file.metadata());
+    record.bytes = metadata.map_err(|cause| Error::io(path, cause))?.len();
+    record.jobs = spans.finish();
+    Ok(record)
 }

@@ -6,9 +6,10 @@ mod spans;
 mod table;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
-use lagline_core::{Context, Result, Sink, SinkFactory, events, store};
+use lagline_core::{Context, Error, Result, Sink, SinkFactory, events, store};
 use serde::Deserialize;
 
 use crate::blocking;
@@ -42,6 +43,13 @@ pub struct Store {
     /// The table to add to. `events`, the default, takes events; any other takes any columns.
     #[serde(default = "events_table")]
     pub table: String,
+    /// Whether the rows are the derived table of that name, computed from all events of their jobs.
+    /// Readers then take them in place of computing it from the stored events, which may be only a part.
+    #[serde(default)]
+    pub derived: bool,
+    /// The seconds between commits after a live source, in place of the pipeline's `commit_interval`.
+    #[serde(default)]
+    pub commit_seconds: Option<f64>,
 }
 
 fn events_table() -> String {
@@ -51,7 +59,7 @@ fn events_table() -> String {
 impl Store {
     /// Adds to the `events` table of the store at `path`.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), table: events_table() }
+        Self { path: path.into(), table: events_table(), derived: false, commit_seconds: None }
     }
 
     /// Adds to another table.
@@ -60,6 +68,33 @@ impl Store {
         self.table = table.into();
         self
     }
+
+    /// Sets [`derived`](Self#structfield.derived).
+    #[must_use]
+    pub fn derived(mut self, derived: bool) -> Self {
+        self.derived = derived;
+        self
+    }
+
+    /// Sets [`commit_seconds`](Self#structfield.commit_seconds).
+    #[must_use]
+    pub fn commit_seconds(mut self, seconds: f64) -> Self {
+        self.commit_seconds = Some(seconds);
+        self
+    }
+
+    fn check(&self) -> Result<()> {
+        store::check_table_name(&self.table)?;
+        if self.derived && self.table == events::TABLE {
+            return Err(Error::config("option `derived` needs the option `table`: `events` is no derived table"));
+        }
+        match self.commit_seconds.filter(|seconds| !(0.001..=86_400.0).contains(seconds)) {
+            Some(seconds) => {
+                Err(Error::config(format!("option `commit_seconds` is from 0.001 to 86400, not {seconds}")))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 impl SinkFactory for Store {
@@ -67,8 +102,9 @@ impl SinkFactory for Store {
     const ABOUT: &'static str = "Adds rows to a store: a folder of Parquet files with commit records.";
 
     fn build(self, input: &SchemaRef, context: &Context) -> Result<Box<dyn Sink>> {
-        store::check_table_name(&self.table)?;
+        self.check()?;
         let (shape, context) = (shape::Shape::new(&self.table, input)?, context.clone());
-        Ok(blocking::sink(move || table::TableSink::open(&self.path, self.table, shape, context)))
+        let interval = self.commit_seconds.map(Duration::from_secs_f64);
+        Ok(blocking::paced_sink(interval, move || table::TableSink::open(self, shape, context)))
     }
 }

@@ -2,7 +2,7 @@
 
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::compute::{CastOptions, can_cast_types, cast_with_options};
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use lagline_core::{Error, Result, events, store};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Encoding;
@@ -11,12 +11,14 @@ use parquet::file::properties::EnabledStatistics;
 
 use crate::parquet_file::properties;
 
-/// The columns with too many different values for a dictionary. Moments change by little from row to row.
-const TIME_ENCODINGS: [(&str, Encoding); 3] = [
-    ("start_ns", Encoding::DELTA_BINARY_PACKED),
-    ("launch_ns", Encoding::DELTA_BINARY_PACKED),
-    ("duration_ns", Encoding::PLAIN),
-];
+/// Times have too many different values for a dictionary. Moments change by little from row to row.
+fn encoding(field: &Field) -> Option<Encoding> {
+    match field.name().as_str() {
+        _ if *field.data_type() != DataType::Int64 => None,
+        "start_ns" | "launch_ns" => Some(Encoding::DELTA_BINARY_PACKED),
+        name => name.ends_with("_ns").then_some(Encoding::PLAIN),
+    }
+}
 
 pub(super) struct Shape {
     pub(super) schema: SchemaRef,
@@ -50,12 +52,11 @@ impl Shape {
             .set_key_value_metadata(Some(vec![version]))
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true);
-        if self.is_events {
-            for (column, encoding) in TIME_ENCODINGS {
-                properties = properties
-                    .set_column_dictionary_enabled(column.into(), false)
-                    .set_column_encoding(column.into(), encoding);
-            }
+        for (column, encoding) in self.schema.fields().iter().filter_map(|field| Some((field.name(), encoding(field)?)))
+        {
+            properties = properties
+                .set_column_dictionary_enabled(column.as_str().into(), false)
+                .set_column_encoding(column.as_str().into(), encoding);
         }
         // Without Arrow's own schema in the file, pandas and Polars read plain strings and not categories.
         ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(self.is_events)

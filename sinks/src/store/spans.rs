@@ -24,11 +24,18 @@ impl Spans {
             let run = (start..batch.num_rows()).take_while(|&row| code(row) == code(start)).count();
             let job = jobs.as_ref().and_then(|jobs| jobs.get(start)).map(String::from);
             let span = self.0.entry(job).or_default();
-            widen(&mut span.ranks, ranks.as_ref().map(|ranks| ranks.slice(start, run)));
-            widen(&mut span.steps, steps.as_ref().map(|steps| steps.slice(start, run)));
+            let range = |values: &Int64Array| Some(values.slice(start, run)).and_then(|run| min(&run).zip(max(&run)));
+            widen(&mut span.ranks, ranks.as_ref().and_then(range));
+            widen(&mut span.steps, steps.as_ref().and_then(range));
             start += run;
         }
         Ok(())
+    }
+
+    pub(super) fn add_span(&mut self, other: &Span) {
+        let span = self.0.entry(other.job.clone()).or_default();
+        widen(&mut span.ranks, other.ranks);
+        widen(&mut span.steps, other.steps);
     }
 
     pub(super) fn finish(self) -> Vec<Span> {
@@ -40,8 +47,8 @@ impl Spans {
     }
 }
 
-fn widen(range: &mut Option<(i64, i64)>, values: Option<Int64Array>) {
-    if let Some((low, high)) = values.and_then(|values| min(&values).zip(max(&values))) {
+fn widen(range: &mut Option<(i64, i64)>, by: Option<(i64, i64)>) {
+    if let Some((low, high)) = by {
         *range = Some(range.map_or((low, high), |(least, most)| (least.min(low), most.max(high))));
     }
 }

@@ -5,19 +5,20 @@ use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use lagline_core::store::{self, ALREADY_STORED, DataFile, Outcome, Writer};
+use lagline_core::store::{self, ALREADY_STORED, DataFile, Outcome, Stretch, Writer};
 use lagline_core::{Context, Error, InputRecord, Notice, NoticeKind, Result, events};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
+use super::Store;
 use super::data_file::OpenFile;
 use super::shape::Shape;
 use crate::blocking::BlockingSink;
-use crate::parquet_file::failure;
+use crate::parquet_file::{ROW_GROUP_ROWS, failure};
 
 /// A file is ended once it has this size.
 const FILE_BYTES: usize = 128 << 20;
 /// A file below this size is worth merging with its neighbours.
-const SMALL_FILE_BYTES: u64 = 1 << 20;
+const SMALL_FILE_BYTES: u64 = 8 << 20;
 /// This many small files of one generation become one of the next, so that a row is rewritten only a few times.
 const MERGE_COUNT: usize = 8;
 
@@ -33,16 +34,22 @@ pub(super) struct TableSink {
     small_by_input: HashMap<String, Vec<(u32, DataFile)>>,
     /// The checkpoint that opened the rows being written. They must wait for the one that names their input.
     opening: Option<InputRecord>,
+    /// How many rows it has committed that belong to no input.
+    loose_rows: u64,
     writer: Writer,
 }
 
 impl TableSink {
-    pub(super) fn open(root: &Path, table: String, shape: Shape, context: Context) -> Result<Self> {
-        let writer = Writer::open(root, &table, &context)?;
-        let (finished, small, small_by_input) = Default::default();
-        let sink = Self { table, shape, context, open: None, finished, small, small_by_input, opening: None, writer };
+    pub(super) fn open(Store { path, table, derived, .. }: Store, shape: Shape, context: Context) -> Result<Self> {
+        let writer = Writer::open(&path, &table, &context)?;
+        let (open, finished, small, small_by_input, opening, loose_rows) = Default::default();
+        let mut sink =
+            Self { table, shape, context, open, finished, small, small_by_input, opening, loose_rows, writer };
         if sink.table != events::TABLE {
-            sink.check_stored_columns(root)?;
+            sink.check_stored_columns(&path)?;
+        }
+        if derived {
+            sink.writer.declare_derived()?;
         }
         Ok(sink)
     }
@@ -74,9 +81,7 @@ impl TableSink {
             if self.small.iter().rev().take_while(|(other, _)| *other == generation).count() < MERGE_COUNT {
                 return Ok(());
             }
-            let parts: Vec<_> = self.small.drain(self.small.len() - MERGE_COUNT..).map(|(_, file)| file).collect();
-            newest = self.merge(&parts)?;
-            self.writer.commit(&[], std::slice::from_ref(&newest), &parts)?;
+            newest = self.merge_latest(MERGE_COUNT)?;
             generation += 1;
         }
         // Merging across a large file would change the order of the rows.
@@ -113,14 +118,30 @@ impl TableSink {
     /// Stages one file with the rows of `parts`.
     fn merge(&mut self, parts: &[DataFile]) -> Result<DataFile> {
         let mut merged = OpenFile::stage(&mut self.writer, &self.shape)?;
-        for part in parts {
-            let (path, file) = self.writer.snapshot().open(&self.table, part)?;
-            let reader = ParquetRecordBatchReaderBuilder::try_new(file).and_then(|builder| builder.build());
-            for batch in reader.map_err(failure(&path))? {
-                merged.write(&self.shape.fit(&batch.map_err(|cause| Error::input(&path, cause))?)?)?;
+        let open = |part| self.writer.snapshot().open(&self.table, part).map(|(path, file)| (part, path, file));
+        let opened = parts.iter().map(open).collect::<Result<Vec<_>>>()?;
+        // Encoding many rows again would hold up the next commit, and gain little.
+        let mut whole = if parts.iter().map(|part| part.rows).sum::<u64>() > ROW_GROUP_ROWS as u64 {
+            merged.finish_with_copies(&opened)?
+        } else {
+            for (_, path, file) in opened {
+                let reader = ParquetRecordBatchReaderBuilder::try_new(file).and_then(|builder| builder.build());
+                for batch in reader.map_err(failure(&path))? {
+                    merged.write(&self.shape.fit(&batch.map_err(|cause| Error::input(&path, cause))?)?)?;
+                }
             }
-        }
-        merged.finish()
+            merged.finish()?
+        };
+        whole.stretch = Stretch::of_merged(parts);
+        Ok(whole)
+    }
+
+    /// Commits one file in place of the latest `count` small ones.
+    fn merge_latest(&mut self, count: usize) -> Result<DataFile> {
+        let parts: Vec<_> = self.small.drain(self.small.len() - count..).map(|(_, file)| file).collect();
+        let whole = self.merge(&parts)?;
+        self.writer.commit(&[], std::slice::from_ref(&whole), &parts)?;
+        Ok(whole)
     }
 }
 
@@ -154,6 +175,10 @@ impl BlockingSink for TableSink {
         if files.is_empty() && inputs.is_empty() {
             return Ok(());
         }
+        for file in files.iter_mut().filter(|_| inputs.is_empty()) {
+            file.stretch = Some(Stretch::new(self.loose_rows, file.rows));
+            self.loose_rows += file.rows;
+        }
         let outcome = match inputs {
             [input] if extends => self.extend(input, files.clone())?,
             _ => self.writer.commit(inputs, &files, &[])?,
@@ -170,7 +195,10 @@ impl BlockingSink for TableSink {
         files.pop().map_or(Ok(()), |file| self.merge_small_files(file))
     }
 
-    fn close(self) -> Result<()> {
+    fn close(mut self) -> Result<()> {
+        if self.small.len() > 1 {
+            self.merge_latest(self.small.len())?;
+        }
         Ok(())
     }
 

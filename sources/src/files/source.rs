@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
-use lagline_core::{Context, Error, InputRecord, Message, Result, Scan, Source, events};
+use lagline_core::{Context, Error, InputRecord, Message, Result, Scan, Source, StoredTable, events};
 use tokio::sync::mpsc;
 
 use super::Files;
@@ -16,6 +16,7 @@ use super::format::{Task, stopped};
 use super::identity::Resume;
 use super::shelf::Shelf;
 use super::{driver, follow};
+use crate::store::Recorded;
 
 const QUEUED_MESSAGES: usize = 8;
 
@@ -99,6 +100,11 @@ impl Source for FileSource {
 
     fn resume(&mut self, stored: &[InputRecord], skip: bool) {
         self.resume = Some(Resume::new(stored, skip));
+    }
+
+    fn stored_table(&self, table: &str, schema: &SchemaRef) -> Result<Option<StoredTable>> {
+        let (stores, has_files) = (self.found.stores.snapshots(), !self.found.files.is_empty());
+        Recorded { stores, has_files, job: self.options.job.as_deref() }.table(table, schema, &self.context)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use lagline_core::store::{ALREADY_STORED, DataFile, Snapshot};
@@ -14,12 +15,16 @@ use crate::ordered::Put;
 use crate::threaded::Request;
 
 #[derive(Default)]
-pub(crate) struct Stores(Vec<Snapshot>);
+pub(crate) struct Stores(Vec<Arc<Snapshot>>);
 
 impl Stores {
     pub(crate) fn add(&mut self, root: &Path) -> Result<()> {
-        self.0.push(Snapshot::read(root)?);
+        self.0.push(Arc::new(Snapshot::read(root)?));
         Ok(())
+    }
+
+    pub(crate) fn snapshots(&self) -> &[Arc<Snapshot>] {
+        &self.0
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -39,7 +44,7 @@ impl Stores {
         for snapshot in &self.0 {
             let by_input = snapshot.files_by_input(events::TABLE).into_iter();
             let new = by_input.filter(|(input, _)| seen.insert(input.hash.clone()));
-            inputs.extend(new.map(|(input, files)| (snapshot, input, files)));
+            inputs.extend(new.map(|(input, files)| (&**snapshot, input, files)));
         }
         inputs
     }
@@ -71,13 +76,17 @@ impl Stores {
         holds: impl Fn(&str) -> bool,
         put: Put<'_, Message>,
     ) -> Result<()> {
+        for snapshot in self.0.iter().filter(|snapshot| !snapshot.recorded_jobs().is_empty()) {
+            let reason = "the activity, summaries and alerts of its recorded jobs; to keep them, copy the folder";
+            task.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(snapshot.root()));
+        }
         let mut turns = Vec::new();
         for (snapshot, input, files) in self.distinct(except) {
             if holds(&input.hash) {
                 task.context.report(Notice::new(NoticeKind::Skipped, ALREADY_STORED).in_file(&input.name));
                 continue;
             }
-            turns.extend(files.into_iter().map(|file| Turn { snapshot, file, after: Vec::new() }));
+            turns.extend(files.into_iter().map(|file| Turn::new(snapshot, file)));
             let checkpoint = Message::Checkpoint(with_job(input, task.options.job.as_ref()));
             turns.last_mut().into_iter().for_each(|last| last.after.push(checkpoint.clone()));
         }

@@ -1,18 +1,23 @@
 //! Reading a store: as a source of its own, and as one of the paths of the `files` source.
 
 mod among_files;
+mod follow;
 mod plan;
 mod reader;
+mod recorded;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
 use lagline_core::store::Snapshot;
-use lagline_core::{Context, Result, Source, SourceFactory, events, options};
+use lagline_core::{Context, Message, Result, Scan, Source, SourceFactory, StoredTable, events, options};
 use serde::Deserialize;
 
 pub(crate) use among_files::Stores;
+pub use follow::{StoreCloser, StoreFollower};
+pub(crate) use recorded::Recorded;
 
 use self::reader::Reader;
 use crate::table::parquet::ParquetFile;
@@ -75,11 +80,39 @@ impl SourceFactory for Store {
     const ABOUT: &'static str = "One table of a store.";
 
     fn build(self, context: &Context) -> Result<Box<dyn Source>> {
-        let snapshot = Snapshot::read(&self.path)?;
-        Ok(Threaded::source(self.schema(&snapshot)?, context, move |request, put| {
-            let files = snapshot.files(&self.table).into_iter().map(|file| (&snapshot, file));
+        let snapshot = Arc::new(Snapshot::read(&self.path)?);
+        let of_events = (self.table == events::TABLE).then(|| snapshot.clone());
+        let rows = Threaded::source(self.schema(&snapshot)?, context, move |request, put| {
+            let files = snapshot.files(&self.table).into_iter().map(|file| (&*snapshot, file));
             let reader = Reader { table: &self.table, request, job: None };
             reader.read(plan::turns(files, &request.scan, None), put)
-        }))
+        });
+        Ok(Box::new(StoreSource { rows, of_events, context: context.clone() }))
+    }
+}
+
+struct StoreSource {
+    rows: Box<dyn Source>,
+    /// The store, if the rows are its events.
+    of_events: Option<Arc<Snapshot>>,
+    context: Context,
+}
+
+#[async_trait]
+impl Source for StoreSource {
+    fn schema(&self) -> SchemaRef {
+        self.rows.schema()
+    }
+
+    async fn next(&mut self) -> Result<Option<Message>> {
+        self.rows.next().await
+    }
+
+    fn narrow(&mut self, scan: &Scan) {
+        self.rows.narrow(scan);
+    }
+
+    fn stored_table(&self, table: &str, schema: &SchemaRef) -> Result<Option<StoredTable>> {
+        Recorded { stores: self.of_events.as_slice(), has_files: false, job: None }.table(table, schema, &self.context)
     }
 }

@@ -9,11 +9,21 @@ use lagline_core::{Message, Scan, Watermark};
 pub(super) struct Turn<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) file: &'a DataFile,
+    /// How many of its first rows are left out.
+    pub(super) skipped_rows: u64,
     /// What follows its rows.
     pub(super) after: Vec<Message>,
 }
 
+impl<'a> Turn<'a> {
+    pub(super) fn new(snapshot: &'a Snapshot, file: &'a DataFile) -> Self {
+        Self { snapshot, file, skipped_rows: 0, after: Vec::new() }
+    }
+}
+
 /// The files that can hold a wanted row, by job, then by rank, and then as given. `job` overrides their own.
+///
+/// Rows that belong to no input come first, in the order in which they were written.
 pub(super) fn turns<'a>(
     files: impl Iterator<Item = (&'a Snapshot, &'a DataFile)>,
     scan: &Scan,
@@ -28,8 +38,11 @@ pub(super) fn turns<'a>(
             && admits("step", span.steps)
     };
     let files = files.filter(|(_, file)| file.jobs.iter().any(is_wanted));
-    let mut turns: Vec<Turn<'a>> = files.map(|(snapshot, file)| Turn { snapshot, file, after: Vec::new() }).collect();
-    turns.sort_by_key(|turn| turn.file.jobs.first().map(|span| (job_of(span), span.ranks.map(|(low, _)| low))));
+    let mut turns: Vec<Turn<'a>> = files.map(|(snapshot, file)| Turn::new(snapshot, file)).collect();
+    turns.sort_by_key(|turn| {
+        let first = turn.file.jobs.first().filter(|_| turn.file.stretch.is_none());
+        first.map(|span| (job_of(span), span.ranks.map(|(low, _)| low)))
+    });
 
     // The last turn of each job, and of each rank that some file has to itself: other ranks may not exist at all.
     let (mut jobs, mut ranks) = (BTreeMap::new(), BTreeMap::new());

@@ -2,6 +2,7 @@
 
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::cast;
+use lagline_core::store::Located;
 use lagline_core::{Error, Message, Result, events};
 
 use super::plan::Turn;
@@ -51,22 +52,31 @@ impl Reader<'_> {
     }
 
     fn read_part(&self, part: &Part<'_>, put: Put<'_, Message>) -> Result<()> {
-        let (path, file) = part.turn.snapshot.open(self.table, part.turn.file)?;
+        let Turn { snapshot, file: record, skipped_rows, .. } = part.turn;
+        let Located { path, file, all_rows, rows_before } = snapshot.locate(self.table, record)?;
         let mut file = ParquetFile::open(&path, file)?;
-        if file.rows() != part.turn.file.rows {
-            let cause = format!("it has {} rows, but was committed with {}", file.rows(), part.turn.file.rows);
-            return Err(Error::input(path, cause));
+        if file.rows() != all_rows {
+            return Err(Error::input(path, format!("it has {} rows, but was committed with {all_rows}", file.rows())));
         }
         if self.table == events::TABLE {
             file = file.with_dictionaries();
         }
         let wanted = self.request.schema.fields().iter();
         let columns: Vec<usize> = wanted.filter_map(|field| file.schema().index_of(field.name()).ok()).collect();
-        let groups = file.row_groups(&self.request.scan);
+        // Parts share the groups alike if the file is merged between them: a merge copies the groups of a large file.
+        let (first, end) = (rows_before + skipped_rows, rows_before + record.rows);
+        let mut groups = file.row_groups(&self.request.scan);
+        groups.retain(|group| group.rows_before < end && first < group.rows_before + group.rows);
         let share = groups.len() * part.number / part.count..groups.len() * (part.number + 1) / part.count;
         for group in &groups[share] {
+            let mut place = group.rows_before;
             file.read(*group, &columns, self.request.context.settings().batch_rows, &mut |batch| {
-                put(Message::Batch(self.fit(&batch).map_err(|cause| Error::input(&path, cause))?))
+                let rows = batch.num_rows() as u64;
+                let [from, to] = [first, end].map(|row| row.saturating_sub(place).min(rows) as usize);
+                place += rows;
+                put(Message::Batch(
+                    self.fit(&batch.slice(from, to - from)).map_err(|cause| Error::input(&path, cause))?,
+                ))
             })?;
         }
         Ok(())

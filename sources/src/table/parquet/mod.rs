@@ -38,7 +38,8 @@ pub(crate) struct ParquetFile {
 #[derive(Clone, Copy)]
 pub(crate) struct RowGroup {
     index: usize,
-    pub(super) rows_before: u64,
+    pub(crate) rows_before: u64,
+    pub(crate) rows: u64,
 }
 
 impl ParquetFile {
@@ -88,7 +89,7 @@ impl ParquetFile {
         let (mut wanted, mut rows_before) = (Vec::new(), 0_u64);
         for (index, group) in self.metadata.metadata().row_groups().iter().enumerate() {
             if group.columns().iter().all(|column| self.admits(scan, column)) {
-                wanted.push(RowGroup { index, rows_before });
+                wanted.push(RowGroup { index, rows_before, rows: group.num_rows().unsigned_abs() });
             }
             rows_before = rows_before.saturating_add(group.num_rows().unsigned_abs());
         }

@@ -1,0 +1,98 @@
+//! Reduces live events to what is worth keeping, and stores that.
+//!
+//! ```
+//! use lagline_collector::Alerts;
+//! use lagline_collector::reduce::{self, Keep};
+//! use lagline_core::Pipeline;
+//! use lagline_diagnosis::simulate::Simulate;
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let mut pipeline = Pipeline::new();
+//! let events = pipeline.source("events", Simulate::default())?;
+//! let reduced = reduce::attach(&mut pipeline, events, Keep::Findings, &Alerts::default())?;
+//! reduce::store(&mut pipeline, folder.path(), &reduced, None)?;
+//! pipeline.run().await?;
+//! assert_eq!(folder.path().join("summaries").read_dir()?.count(), 1);
+//! # Ok(()) }
+//! ```
+
+mod interest;
+mod kept;
+
+use std::path::Path;
+
+use lagline_core::{Node, OperatorFactory, Pipeline, Result};
+use lagline_diagnosis::{Activity, Alert};
+use lagline_operators::Summarize;
+use lagline_sinks::Store;
+
+use crate::Alerts;
+
+/// The steps in one window of `summaries`.
+const SUMMARY_STEPS: u32 = 100;
+/// The seconds between commits of the tables that no diagnosis waits for.
+const SLOW_COMMIT_SECONDS: f64 = 5.0;
+
+/// Which raw events are kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Keep {
+    /// Steps, phases and members; and all events in a job's first steps, round a finding, and before a hang.
+    #[default]
+    Findings,
+    /// All of them.
+    All,
+}
+
+/// The nodes that give what is kept of events.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Reduced {
+    /// The `activity` table, which is all that the diagnosis needs.
+    pub activity: Node,
+    /// The `summaries` table, over windows of 100 steps.
+    pub summaries: Node,
+    /// The raw events that are kept.
+    pub kept: Node,
+}
+
+impl Reduced {
+    /// The tables of events that were reduced elsewhere.
+    pub fn new(activity: Node, summaries: Node, kept: Node) -> Self {
+        Self { activity, summaries, kept }
+    }
+}
+
+/// Adds the nodes `activity`, `summaries` and `kept` after `events`. `alerts` tells it where the findings are.
+///
+/// With [`Keep::All`] there is no node `kept`: that is `events` itself.
+pub fn attach(pipeline: &mut Pipeline, events: Node, keep: Keep, alerts: &Alerts) -> Result<Reduced> {
+    let activity = pipeline.operator(Activity::NAME, &[events], Activity::default())?;
+    let summaries = pipeline.operator(Summarize::TABLE, &[events], Summarize::default().window(SUMMARY_STEPS))?;
+    let kept = match keep {
+        Keep::Findings => pipeline.operator("kept", &[events], kept::Kept(alerts.clone()))?,
+        Keep::All => events,
+    };
+    Ok(Reduced { activity, summaries, kept })
+}
+
+/// Adds the sinks that write the tables `activity`, `summaries`, `events` and `alerts` of the store at `folder`.
+///
+/// `activity` and `alerts` are committed at the pipeline's commit interval, and the others every five seconds.
+pub fn store(pipeline: &mut Pipeline, folder: impl AsRef<Path>, reduced: &Reduced, alerts: Option<Node>) -> Result<()> {
+    let events = Store::new(folder.as_ref());
+    let derived = |table: &str| events.clone().table(table).derived(true);
+    let tables = [
+        (Some(reduced.activity), derived(Activity::NAME)),
+        (Some(reduced.summaries), derived(Summarize::TABLE).commit_seconds(SLOW_COMMIT_SECONDS)),
+        (Some(reduced.kept), events.clone().commit_seconds(SLOW_COMMIT_SECONDS)),
+        (alerts, derived(Alert::TABLE)),
+    ];
+    for (node, table) in tables {
+        if let Some(node) = node {
+            pipeline.sink(&format!("store_{}", table.table), &[node], table)?;
+        }
+    }
+    Ok(())
+}

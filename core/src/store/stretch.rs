@@ -1,0 +1,127 @@
+//! Rows that belong to no input are numbered by their writer, so that they can be found however their files are merged.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::commit::DataFile;
+use super::folder::{is_own_name, now_ms};
+use super::layout;
+use super::snapshot::Snapshot;
+use crate::{Error, Result};
+
+/// Which of its writer's rows a file holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stretch {
+    /// How many rows the writer had committed before them.
+    first_row: u64,
+    /// For each file that it was merged from: its rows, and when the last was committed, in ms from the Unix epoch.
+    parts: Vec<(u64, u64)>,
+}
+
+impl Stretch {
+    /// Rows that are about to be committed.
+    pub fn new(first_row: u64, rows: u64) -> Self {
+        Self { first_row, parts: vec![(rows, now_ms())] }
+    }
+
+    /// That of a file with the rows of `files`, which follow each other.
+    pub fn of_merged(files: &[DataFile]) -> Option<Self> {
+        let part = |file: &DataFile| Some((file.rows, file.stretch.as_ref()?.parts.last()?.1));
+        let first_row = files.first()?.stretch.as_ref()?.first_row;
+        Some(Self { first_row, parts: files.iter().map(part).collect::<Option<_>>()? })
+    }
+}
+
+impl DataFile {
+    fn writer_and_rows(&self) -> Option<(&str, Range<u64>)> {
+        let first = self.stretch.as_ref()?.first_row;
+        Some((layout::owner(&self.name), first..first.saturating_add(self.rows)))
+    }
+}
+
+/// The file that holds the rows of a committed file now.
+#[derive(Debug)]
+pub struct Located {
+    /// For messages.
+    pub path: PathBuf,
+    /// That file, or the one that it has been merged into.
+    pub file: File,
+    /// How many rows `file` was committed with.
+    pub all_rows: u64,
+    /// How many of them come before those that were asked for.
+    pub rows_before: u64,
+}
+
+impl Snapshot {
+    /// Opens the rows of a committed file, wherever writers have moved or merged them meanwhile.
+    pub fn locate(&self, table: &str, wanted: &DataFile) -> Result<Located> {
+        let first_row = |file: &DataFile| file.stretch.as_ref().map_or(0, |stretch| stretch.first_row);
+        let mut holder = wanted.clone();
+        loop {
+            let published = layout::published(table, &holder.name);
+            // In the order in which a file moves, so that it cannot slip past.
+            for key in [&layout::staged(&holder.name), &published, &layout::replaced(&holder.name)] {
+                if let Some(file) = self.folder.open(key)? {
+                    let rows_before = first_row(wanted) - first_row(&holder);
+                    return Ok(Located { path: self.folder.path(key), file, all_rows: holder.rows, rows_before });
+                }
+            }
+            let missing =
+                || Error::input(self.folder.path(&published), "a commit record names this file, but it is missing");
+            holder = self.holder_now(table, wanted)?.filter(|now| now.name != holder.name).ok_or_else(missing)?;
+        }
+    }
+
+    fn holder_now(&self, table: &str, wanted: &DataFile) -> Result<Option<DataFile>> {
+        let Some((writer, rows)) = wanted.writer_and_rows() else { return Ok(None) };
+        let mut later = self.later.lock().unwrap_or_else(PoisonError::into_inner);
+        let later = match &mut *later {
+            Some(later) => later,
+            none => none.insert(Box::new(Self::read(self.folder.root())?)),
+        };
+        later.catch_up()?;
+        let holds =
+            |(other, held): (&str, Range<u64>)| other == writer && held.start <= rows.start && rows.end <= held.end;
+        Ok(later.files_where(table, |file| file.writer_and_rows().is_some_and(holds)).pop().cloned())
+    }
+}
+
+/// How far a follower has read the rows of each writer of one table.
+#[derive(Debug, Default)]
+pub struct Cursor {
+    by_writer: HashMap<String, u64>,
+}
+
+impl Cursor {
+    /// Passes over the rows that were committed longer ago than `age`, as far as merged files still tell.
+    pub fn skip_older(&mut self, snapshot: &Snapshot, table: &str, age: Duration) {
+        let since_ms = now_ms().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
+        for file in snapshot.files(table) {
+            let Some(Stretch { first_row, parts }) = &file.stretch else { continue };
+            // Without an age, no clock counts: that of another machine may be ahead.
+            let old = parts.iter().take_while(|(_, ms)| age.is_zero() || *ms < since_ms);
+            if let Some(rows) = old.map(|(rows, _)| *rows).reduce(u64::saturating_add) {
+                self.by_writer.insert(layout::owner(&file.name).into(), first_row.saturating_add(rows));
+            }
+        }
+    }
+
+    /// Moves to the end. Returns the files with new rows, each with the number of its rows that are not new.
+    pub fn advance<'a>(&mut self, snapshot: &'a Snapshot, table: &str, skips_own: bool) -> Vec<(&'a DataFile, u64)> {
+        let has_news = |(writer, rows): (&str, Range<u64>)| {
+            rows.end > self.by_writer.get(writer).copied().unwrap_or(0) && !(skips_own && is_own_name(writer))
+        };
+        let files = snapshot.files_where(table, |file| file.writer_and_rows().is_some_and(has_news));
+        let pass = |file: &'a DataFile| {
+            let (writer, rows) = file.writer_and_rows()?;
+            Some((file, self.by_writer.insert(writer.into(), rows.end).unwrap_or(0).saturating_sub(rows.start)))
+        };
+        files.into_iter().filter_map(pass).collect()
+    }
+}

@@ -1,0 +1,51 @@
+//! The derived tables that stores hold for their recorded jobs.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use lagline_core::store::Snapshot;
+use lagline_core::{Context, Error, Result, StoredTable, events};
+
+use super::plan;
+use super::reader::Reader;
+use crate::threaded::Threaded;
+
+/// Where the events of a source come from.
+pub(crate) struct Recorded<'a> {
+    pub(crate) stores: &'a [Arc<Snapshot>],
+    /// Whether it reads files too.
+    pub(crate) has_files: bool,
+    /// Overrides the rows' own jobs.
+    pub(crate) job: Option<&'a str>,
+}
+
+impl Recorded<'_> {
+    pub(crate) fn table(&self, table: &str, schema: &SchemaRef, context: &Context) -> Result<Option<StoredTable>> {
+        let stores: Vec<_> = self.stores.iter().filter(|store| store.is_derived(table)).cloned().collect();
+        let recorded: BTreeSet<&str> = stores.iter().flat_map(|store| store.recorded_jobs()).collect();
+        let jobs = match self.job {
+            _ if recorded.is_empty() => return Ok(None),
+            Some(_) if self.has_other_events(&recorded) => {
+                return Err(Error::config("option `job` cannot join a recorded job with other inputs"));
+            }
+            Some(job) => vec![job.into()],
+            None => recorded.into_iter().map(String::from).collect(),
+        };
+        let (table, job) = (table.to_owned(), self.job.map(String::from));
+        let rows = Threaded::source(schema.clone(), context, move |request, put| {
+            // One store may be a copy of another.
+            let mut seen = HashSet::new();
+            let files =
+                stores.iter().flat_map(|store| store.files(&table).into_iter().map(move |file| (&**store, file)));
+            let turns = plan::turns(files.filter(|(_, file)| seen.insert(&file.name)), &request.scan, job.as_deref());
+            Reader { table: &table, request, job: job.as_deref() }.read(turns, put)
+        });
+        Ok(Some(StoredTable::new(jobs, rows)))
+    }
+
+    fn has_other_events(&self, recorded: &BTreeSet<&str>) -> bool {
+        let mut spans = self.stores.iter().flat_map(|store| store.files(events::TABLE)).flat_map(|file| &file.jobs);
+        self.has_files || spans.any(|span| span.job.as_deref().is_none_or(|job| !recorded.contains(job)))
+    }
+}
