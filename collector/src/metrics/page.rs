@@ -132,3 +132,31 @@ impl Page {
         self.0.register(name, help, family);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn alert(job: &str, ranks: Vec<i64>, cost: f64) -> Arc<Alert> {
+        let alert = json!({
+            "change": "opened", "id": "1", "job": job, "cause": "host", "ranks": ranks, "cost": cost, "ratio": 1.5,
+            "pattern": "onset", "hosts": [], "devices": [], "steps": [], "names": [], "evidence": [], "ruled_out": [],
+            "summary": "", "sql": "", "advice": ""
+        });
+        serde_json::from_value(alert).unwrap()
+    }
+
+    #[test]
+    fn findings_are_listed_by_rank_and_only_the_costliest() {
+        let cost = |open: &[Arc<Alert>], job: &str, rank: &str| {
+            costs(open).get(&vec![("job", job.into()), ("cause", "host".into()), ("rank", rank.into())]).copied()
+        };
+        let mut open = vec![alert("a", vec![2, 3], 0.25), alert("a", vec![3], 0.5), alert("b", vec![], 0.125)];
+        assert_eq!([cost(&open, "a", "2"), cost(&open, "a", "3"), cost(&open, "b", "")], [0.25, 0.75, 0.125].map(Some));
+        open.extend((0..100).map(|job| alert(&job.to_string(), (0..1000).collect(), 0.2)));
+        assert!(costs(&open).len() <= MAX_FINDING_SERIES);
+        assert_eq!([cost(&open, "a", "2"), cost(&open, "b", "")], [Some(0.25), None]);
+    }
+}

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod cases;
+mod confined;
 mod parts;
 mod reading;
 mod session;

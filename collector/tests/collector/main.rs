@@ -1,0 +1,4 @@
+//! The collector, with real servers on loopback.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod query;
