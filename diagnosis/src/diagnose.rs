@@ -19,6 +19,13 @@ use crate::report::Report;
 use crate::table::strings;
 use crate::tables::Table;
 
+pub(crate) const DEFAULT_MIN_COST: f64 = 0.02;
+
+pub(crate) fn check_min_cost(share: f64) -> Result<()> {
+    let refusal = || Error::config(format!("option `min_cost` is a share from 0 to 1, not {share}"));
+    (0.0..=1.0).contains(&share).then_some(()).ok_or_else(refusal)
+}
+
 /// The diagnosis. As an operator it reads events, or the `activity` table, and emits findings.
 ///
 /// ```
@@ -51,7 +58,7 @@ pub struct Diagnose {
 
 impl Default for Diagnose {
     fn default() -> Self {
-        Self { min_cost: 0.02, hosts: None, table: Table::default() }
+        Self { min_cost: DEFAULT_MIN_COST, hosts: None, table: Table::default() }
     }
 }
 
@@ -79,7 +86,7 @@ impl Diagnose {
 
     /// Adds the nodes `activity`, `reports` and `report` after `events`, for a caller that runs the pipeline itself.
     pub fn attach(self, pipeline: &mut Pipeline, events: Node) -> Result<PendingReport> {
-        let activity = pipeline.derive(Activity::NAME, events, Activity::default())?;
+        let activity = pipeline.derive(Activity::NAME, events, Activity::OF_WHOLE_RANKS)?;
         let reports = pipeline.operator("reports", &[activity], Self { table: Table::Reports, ..self })?;
         let pending = PendingReport(Arc::default());
         pipeline.sink_instance("report", &[reports], ReportSink(pending.0.clone()))?;
@@ -93,11 +100,10 @@ impl OperatorFactory for Diagnose {
     const FILE_OPTIONS: &[&str] = &["hosts"];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
-        if !(0.0..=1.0).contains(&self.min_cost) {
-            return Err(Error::config(format!("option `min_cost` is a share from 0 to 1, not {}", self.min_cost)));
-        }
+        check_min_cost(self.min_cost)?;
         let hosts = Arc::new(self.hosts.as_deref().map(Hosts::from_file).transpose()?.unwrap_or_default());
-        let activity = input.column_with_name("part").is_none().then(|| Activity {}.plan(input)).transpose()?;
+        let activity =
+            input.column_with_name("part").is_none().then(|| Activity::OF_WHOLE_RANKS.plan(input)).transpose()?;
         let reads = activity.as_ref().and_then(OperatorPlan::input_columns);
         let plan = OperatorPlan::new(self.table.schema(), move || Diagnosing {
             activity: activity.as_ref().map(OperatorPlan::instance),

@@ -27,6 +27,8 @@ pub(crate) struct Examination {
     /// How many signals were too many to weigh.
     pub(crate) unweighed: usize,
     pub(crate) knows_dependencies: bool,
+    /// The observed time of each step.
+    pub(crate) step_times: Vec<f64>,
 }
 
 pub(crate) fn examine(job: &Job, least_cost: f64) -> Examination {
@@ -34,11 +36,12 @@ pub(crate) fn examine(job: &Job, least_cost: f64) -> Examination {
     let Detected { signals, excuses, blips } = detect::detect(job, &replay);
     let unweighed = signals.len().saturating_sub(MOST_WEIGHED);
     let (signals, slowdown) = weigh(job, &replay, signals, least_cost);
-    Examination { signals, slowdown, excuses, blips, unweighed, knows_dependencies: replay.knows_dependencies() }
+    let (knows_dependencies, step_times) = (replay.knows_dependencies(), replay.observed.clone());
+    Examination { signals, slowdown, excuses, blips, unweighed, knows_dependencies, step_times }
 }
 
 /// A fault that another one hides has no cost of its own to vouch for it, so it has to be plain.
-fn costs_enough(signal: &Signal, (alone, when_last): (f64, f64), least: f64) -> bool {
+pub(crate) fn costs_enough(signal: &Signal, (alone, when_last): (f64, f64), least: f64) -> bool {
     match signal.fault {
         // Wrong matches look like slow transfers: slight or absurd ones, whose cost other signals account for.
         Fault::SlowTransfer if alone >= least => when_last >= 0.25 * least,

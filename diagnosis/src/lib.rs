@@ -8,7 +8,8 @@
 //! 4. `replay` plays the job again without each fault, which gives its cost.
 //! 5. `describe` puts the result into words.
 //!
-//! Beside them, `hang` looks at the operations that never finished.
+//! Beside them, `hang` looks at the operations that never finished. [`Watch`] repeats it all on the latest steps of a
+//! job that is still running.
 
 mod activity;
 pub mod compare;
@@ -43,8 +44,8 @@ use crate::tables::Table;
 /// Adds the diagnosis to `registry`: its operators, and a table for each of its steps.
 pub fn register(registry: &mut Registry) -> Result<()> {
     registry.add_source::<schedule::Schedule>()?.add_source::<simulate::Simulate>()?;
-    registry.add_operator::<Activity>()?.add_operator::<Diagnose>()?;
-    registry.add_table(DerivedTable::new(Activity::NAME, Activity::NAME, events::TABLE))?;
+    registry.add_operator::<Activity>()?.add_operator::<Diagnose>()?.add_operator::<Watch>()?;
+    registry.add_table(DerivedTable::new(Activity::NAME, Activity::NAME, events::TABLE).option("whole_ranks", true))?;
     for table in Table::NAMES {
         registry.add_table(DerivedTable::new(table, Diagnose::NAME, Activity::NAME).option("table", table))?;
     }

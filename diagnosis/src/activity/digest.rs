@@ -1,73 +1,16 @@
 //! One rank's events as rows of the `activity` table.
 
-use std::cmp::Reverse;
-
 use lagline_core::events::Kind;
 
+use super::account::Account;
 use super::intervals::{self, Interval};
-use super::row::{ActivityRow, Depth, EXPERT, OUTER, Part};
-use super::span::{Exchange, NONE, RankEvents, Span, present};
+use super::row::{ActivityRow, Depth, LOST_EVENTS, Part};
+use super::span::{NONE, RankEvents, Span};
 use super::steps::{self, Step};
-use super::timeline::{Piece, Timeline};
+use super::stream::{Earlier, Stretch};
+use super::timeline::Timeline;
 use super::{nesting, prepare, work};
-use crate::names::{Name, Names};
-use crate::table::Text;
-
-/// How many host functions a step keeps, by their idle time.
-const STALLS_KEPT: usize = 12;
-
-#[derive(Clone, Copy, Default)]
-struct Total {
-    count: i64,
-    time: i64,
-    /// Of work, the time between two all-to-alls. Of a stall, the time in the functions it called.
-    marked_time: i64,
-}
-
-#[derive(Default)]
-struct Totals(foldhash::HashMap<Name, Total>);
-
-impl Totals {
-    fn add(&mut self, name: Name, count: i64, time: i64, is_marked: bool) {
-        let total = self.0.entry(name).or_default();
-        total.count += count;
-        total.time = total.time.saturating_add(time);
-        total.marked_time = total.marked_time.saturating_add(if is_marked { time } else { 0 });
-    }
-
-    fn time(&self) -> i64 {
-        self.0.values().fold(0, |sum, total| sum.saturating_add(total.time))
-    }
-
-    fn times(&self, names: &Names) -> Vec<(Name, i64)> {
-        self.longest_first(names).into_iter().map(|(name, total)| (name, total.time)).collect()
-    }
-
-    fn set_times(&mut self, times: Vec<(Name, i64)>) {
-        times.into_iter().for_each(|(name, time)| self.0.entry(name).or_default().time = time);
-        self.0.retain(|_, total| total.time > 0);
-    }
-
-    fn longest_first(&self, names: &Names) -> Vec<(Name, Total)> {
-        let mut totals: Vec<(Name, Total)> = self.0.iter().map(|(name, total)| (*name, *total)).collect();
-        totals.sort_by_key(|(name, total)| (Reverse(total.time), names.text(*name)));
-        totals
-    }
-}
-
-#[derive(Default)]
-struct Account {
-    length: i64,
-    busy: i64,
-    idle: i64,
-    work: Totals,
-    stalls: Totals,
-    asides: Totals,
-    pieces: Vec<Piece>,
-    longest_gap: Option<Interval<[Option<Name>; 2]>>,
-    /// Each with its time that no work hid.
-    exchanges: Vec<(Exchange, i64)>,
-}
+use crate::names::Names;
 
 struct Ledger<'a> {
     events: &'a RankEvents,
@@ -75,19 +18,46 @@ struct Ledger<'a> {
     depth: Depth,
     index_of: foldhash::HashMap<i64, usize>,
     accounts: Vec<Account>,
+    /// Whether nothing was recorded before these events.
+    is_first: bool,
 }
 
-/// Appends the rank's rows, each made from `identity`.
-pub(super) fn digest(mut events: RankEvents, identity: &ActivityRow, names: &Names, rows: &mut Vec<ActivityRow>) {
-    let depth = prepare::settle_depth(&mut events, names);
-    let is_timed = depth != Depth::Steps && prepare::keep_timed(&mut events);
-    prepare::sort(&mut events, names, is_timed);
-    let (steps, marking) = steps::assign(&mut events, names, depth, is_timed);
-    prepare::number_microbatches(&mut events, depth, names);
+/// What the next stretch of a stream goes on from.
+pub(super) struct Digested {
+    pub(super) depth: Depth,
+    pub(super) last: Option<Earlier>,
+}
+
+/// Where the rank ran.
+pub(super) fn rank_row(events: &RankEvents, identity: &ActivityRow, names: &Names) -> ActivityRow {
+    let (world_size, host, device, stage) = (events.world_size, names.shared(events.host), events.device, events.stage);
+    ActivityRow { part: Part::Rank.as_str(), world_size, host, device, stage, ..identity.clone() }
+}
+
+/// Appends the rows of a whole rank, or of one `stretch` of it, each made from `identity`.
+pub(super) fn digest(
+    events: &mut RankEvents,
+    stretch: Option<&Stretch>,
+    identity: &ActivityRow,
+    names: &Names,
+    rows: &mut Vec<ActivityRow>,
+) -> Digested {
+    let earlier = stretch.and_then(|stretch| stretch.earlier);
+    let depth = prepare::settle_depth(events, names, stretch.map_or(Depth::Steps, |stretch| stretch.depth));
+    let is_timed = match earlier.filter(|_| events.contents().next().is_none()) {
+        Some(earlier) => earlier.is_timed,
+        None => depth != Depth::Steps && prepare::keep_timed(events),
+    };
+    prepare::sort(events, names, is_timed);
+    let (steps, marking) = match stretch {
+        Some(stretch) => steps::assign_in(stretch, events, is_timed),
+        None => steps::assign(events, names, depth, is_timed),
+    };
+    prepare::number_microbatches(events, depth, names);
 
     let index_of = steps.iter().enumerate().map(|(index, step)| (step.number, index)).collect();
     let accounts = steps.iter().map(|step| Account { length: step.end - step.start, ..Account::default() }).collect();
-    let mut ledger = Ledger { events: &events, names, depth, index_of, accounts };
+    let mut ledger = Ledger { events, names, depth, index_of, accounts, is_first: earlier.is_none() };
     ledger.add_asides();
     if is_timed {
         ledger.follow_timeline(&steps)
@@ -95,28 +65,24 @@ pub(super) fn digest(mut events: RankEvents, identity: &ActivityRow, names: &Nam
         ledger.add_up()
     }
 
-    rows.push(ActivityRow {
-        part: Part::Rank.as_str(),
-        name: Some(depth.as_str().into()),
-        detail: Some(marking.as_str().into()),
-        world_size: events.world_size,
-        host: names.shared(events.host),
-        device: events.device,
-        stage: events.stage,
-        ..identity.clone()
-    });
+    let (name, detail) = (Some(depth.as_str().into()), Some(marking.as_str().into()));
+    rows.push(ActivityRow { name, detail: detail.clone(), ..rank_row(events, identity, names) });
     for (step, account) in steps.iter().zip(&ledger.accounts) {
-        let identity = ActivityRow { step: Some(step.number), ..identity.clone() };
+        let (identity, first_row) = (ActivityRow { step: Some(step.number), ..identity.clone() }, rows.len());
         account.write(step, is_timed, &identity, names, rows);
+        let number = if stretch.is_some_and(|stretch| stretch.is_windows) { NONE } else { step.number };
+        rows[first_row].detail = events.spoiled.contains(&number).then(|| LOST_EVENTS.into());
+        rows[first_row].name = stretch.and(detail.clone());
     }
-    let dated = events.steps.iter().filter(|step| !is_timed && step.start != NONE && step.step != NONE);
+    let is_told = |number: i64| !is_timed && number != NONE && stretch.is_none_or(|it| it.numbers.contains(&number));
+    let dated = events.steps.iter().filter(|step| is_told(step.step) && step.start != NONE);
     rows.extend(dated.map(|step| ActivityRow {
         part: Part::Moment.as_str(),
         step: Some(step.step),
         start_ns: Some(step.start),
         ..identity.clone()
     }));
-    let mut tallies = Vec::from_iter(events.tallies.iter().filter(|(step, ..)| !is_timed && *step != NONE));
+    let mut tallies = Vec::from_iter(events.tallies.iter().filter(|(step, ..)| is_told(*step)));
     tallies.sort();
     rows.extend(tallies.into_iter().map(|&(step, key, count)| ActivityRow {
         part: Part::Tally.as_str(),
@@ -135,6 +101,8 @@ pub(super) fn digest(mut events: RankEvents, identity: &ActivityRow, names: &Nam
         host,
         ..identity.clone()
     }));
+    let last = steps.last().map(|&Step { number, marked_end, end, .. }| Earlier { number, marked_end, end, is_timed });
+    Digested { depth, last }
 }
 
 impl Ledger<'_> {
@@ -144,8 +112,11 @@ impl Ledger<'_> {
 
     fn add_asides(&mut self) {
         let (events, names) = (self.events, self.names);
-        let is_aside =
-            |span: &&Span| !matches!(span.kind, Kind::Kernel | Kind::Memory) && names.meaning(span.name).is_aside();
+        let is_aside = |span: &&Span| {
+            !matches!(span.kind, Kind::Kernel | Kind::Memory)
+                && names.meaning(span.name).is_aside()
+                && !events.has_host_twin(span)
+        };
         for span in events.spans.iter().chain(&events.steps).filter(is_aside) {
             if let Some(account) = self.account(span) {
                 account.asides.add(span.name, 1, span.duration, false);
@@ -221,8 +192,8 @@ impl Ledger<'_> {
         let (events, names, depth) = (self.events, self.names, self.depth);
         let experts = between_all_to_alls(events, names);
         // Kernels without a launch, at the start of a capture that has launches, are left over from the step before.
-        let has_launches =
-            2 * work.iter().filter(|work| work.owner.is_some_and(|span| span.launch != NONE)).count() > work.len();
+        let has_launches = self.is_first
+            && 2 * work.iter().filter(|work| work.owner.is_some_and(|span| span.launch != NONE)).count() > work.len();
         let is_left_over = |span: &Span| has_launches && span.launch == NONE && span.step == first.number;
         for stretch in work {
             let Some(span) = stretch.owner.filter(|span| !is_left_over(span)) else { continue };
@@ -244,6 +215,9 @@ impl Ledger<'_> {
     /// Gives each idle gap to the host functions that ran during it.
     fn add_stalls(&mut self, idle: &[Interval<usize>]) {
         work::visit_threads(self.events, self.depth, self.names, |stretch| {
+            if self.events.has_host_twin(stretch.owner.inner) {
+                return;
+            }
             let (inner, outer) = (stretch.owner.inner.name, stretch.owner.aside.map(|span| span.name));
             for gap in intervals::within(idle, stretch.start, stretch.end) {
                 let stalls = &mut self.accounts[gap.owner].stalls;
@@ -265,59 +239,4 @@ fn between_all_to_alls(events: &RankEvents, names: &Names) -> Vec<Interval> {
     }
     let pairs = spans.chunk_by(|a, b| a.step == b.step).flat_map(|step| step.chunks_exact(2));
     intervals::disjoint(pairs.map(|pair| Interval { start: pair[0].start, end: pair[1].start, owner: () }).collect())
-}
-
-impl Account {
-    fn write(&self, step: &Step, is_timed: bool, identity: &ActivityRow, names: &Names, rows: &mut Vec<ActivityRow>) {
-        let row = |part: Part, name: Option<Name>, start: i64, duration: i64| ActivityRow {
-            part: part.as_str(),
-            name: names.shared(name),
-            start_ns: present(start).filter(|_| is_timed),
-            duration_ns: Some(duration),
-            ..identity.clone()
-        };
-        let (busy_ns, idle_ns) = (Some(self.busy), Some(self.idle));
-        rows.push(ActivityRow {
-            busy_ns,
-            idle_ns,
-            recorded_ns: step.recorded,
-            ..row(Part::Step, None, step.start, self.length)
-        });
-
-        let lists =
-            [(Part::Work, &self.work, EXPERT), (Part::Stall, &self.stalls, OUTER), (Part::Aside, &self.asides, "")];
-        for (part, totals, mark) in lists {
-            let mark = Text::from(mark);
-            let kept = if part == Part::Stall { STALLS_KEPT } else { usize::MAX };
-            rows.extend(totals.longest_first(names).into_iter().take(kept).map(|(name, total)| ActivityRow {
-                count: (total.count > 0).then_some(total.count),
-                detail: (total.marked_time > total.time / 2).then(|| mark.clone()),
-                ..row(part, Some(name), NONE, total.time)
-            }));
-        }
-        rows.extend(self.longest_gap.map(|gap| ActivityRow {
-            detail: names.shared(gap.owner[1]),
-            ..row(Part::Gap, gap.owner[0], gap.start, gap.length())
-        }));
-        rows.extend(self.pieces.iter().map(|piece| ActivityRow {
-            busy_ns: Some(piece.busy),
-            idle_ns: Some(piece.idle),
-            microbatch: (piece.microbatch >= 0).then_some(piece.microbatch.into()),
-            ..row(Part::Piece, piece.name, piece.start, piece.busy + piece.idle)
-        }));
-        rows.extend(self.exchanges.iter().map(|(Exchange { span, comm, seq, peer, bytes }, exposed)| ActivityRow {
-            idle_ns: Some(*exposed),
-            stream: Some(span.stream.into()),
-            comm: names.shared(*comm),
-            seq: *seq,
-            peer: *peer,
-            bytes: *bytes,
-            ..row(
-                if span.kind == Kind::P2p { Part::P2p } else { Part::Collective },
-                Some(span.name),
-                span.start,
-                span.duration,
-            )
-        }));
-    }
 }

@@ -1,5 +1,7 @@
 //! The first step of the diagnosis: each rank's events, in any order, become a short account of each of its steps.
 
+mod account;
+mod columns;
 mod digest;
 mod intervals;
 mod nesting;
@@ -8,96 +10,130 @@ mod repeats;
 pub(crate) mod row;
 mod span;
 mod steps;
+mod stream;
 pub(crate) mod tallies;
 mod timeline;
 mod work;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use lagline_core::events::{Clock, Kind};
-use lagline_core::{Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark, columns};
+use lagline_core::columns::{field, integer_field};
+use lagline_core::{Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark};
 use serde::Deserialize;
 
-use self::row::ActivityRow;
-use self::span::{Exchange, NONE, RankEvents, Span};
-use self::tallies::Tallies;
-use crate::hang::Operation;
-use crate::names::{IntegerColumn, Name, NameColumn, Names};
+use self::columns::{Columns, INTEGERS, RankKey, TEXTS};
+use self::row::{ActivityRow, Part};
+use self::span::{RankEvents, Span};
+use self::stream::{Digesting, Stream};
+use crate::names::{Name, Names};
 use crate::table::Row;
 
-const TEXTS: [&str; 7] = ["job", "host", "kind", "name", "clock", "comm", "state"];
-const INTEGERS: [&str; 13] = [
-    "rank",
-    "world_size",
-    "device",
-    "stage",
-    "stream",
-    "step",
-    "microbatch",
-    "start_ns",
-    "duration_ns",
-    "launch_ns",
-    "seq",
-    "peer",
-    "bytes",
-];
-
-/// Longer than any job, and short enough that sums of times cannot overflow.
-const MAX_DURATION_NS: i64 = 1 << 53;
-const MAX_TIME_NS: i64 = (1 << 62) - MAX_DURATION_NS;
-
 /// The operator that turns events into the `activity` table: all that the diagnosis needs of them.
+///
+/// A step's rows come at the watermark on `step` that passes it, and its events are then forgotten. A rank that marks
+/// no steps is cut into windows by the watermarks on `start_ns`. Without either, a rank is held until it is complete.
+/// [`Watch`](crate::Watch) has an example.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[non_exhaustive]
-pub struct Activity {}
+#[serde(default)]
+pub struct Activity {
+    /// Holds each rank until it is complete, whatever the watermarks, so that no row is ever too late.
+    whole_ranks: bool,
+}
+
+impl Activity {
+    pub(crate) const OF_WHOLE_RANKS: Self = Self { whole_ranks: true };
+}
 
 impl OperatorFactory for Activity {
     const NAME: &str = "activity";
     const ABOUT: &str = "What each rank did in each step: its work, its stalls and its collectives.";
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
-        columns::integer_field(input, "duration_ns")?;
-        columns::field(input, "kind")?;
+        integer_field(input, "duration_ns")?;
+        field(input, "kind")?;
         let present = |name: &&str| input.column_with_name(name).is_some();
         for name in INTEGERS.into_iter().filter(present) {
-            columns::integer_field(input, name)?;
+            integer_field(input, name)?;
         }
-        let plan = OperatorPlan::new(ActivityRow::schema(), Collector::default);
-        Ok(plan
+        let collector = move || Collector { streams: !self.whole_ranks, ..Collector::default() };
+        Ok(OperatorPlan::new(ActivityRow::schema(), collector)
             .keyed_by(["job", "rank"].into_iter().filter(present))
             .reads(TEXTS.into_iter().chain(INTEGERS).chain([tallies::COLUMN]).filter(present)))
     }
 }
 
-type RankKey = (Option<Name>, Option<i64>);
-
-/// Holds each rank's events until a watermark says that the rank is whole.
+/// Holds each rank's events until a watermark says that they are whole.
 #[derive(Default)]
 struct Collector {
+    streams: bool,
     names: Names,
-    ranks: foldhash::HashMap<RankKey, RankEvents>,
+    ranks: foldhash::HashMap<RankKey, Rank>,
     held: usize,
 }
 
+#[derive(Default)]
+struct Rank {
+    events: RankEvents,
+    /// Present once a watermark has moved within it.
+    stream: Option<Stream>,
+}
+
 impl Collector {
-    fn emit(&mut self, mut keys: Vec<RankKey>, out: &mut Output) -> Result<()> {
+    /// Has `write` append rows for each of these ranks, and emits them.
+    fn emit(
+        &mut self,
+        mut keys: Vec<RankKey>,
+        out: &mut Output,
+        write: impl Fn(&mut Option<Stream>, &mut Digesting<'_>),
+    ) -> Result<()> {
         const BATCH_ROWS: usize = 16_384;
         keys.sort_by_cached_key(|(job, rank)| (self.names.shared(*job), *rank));
         let mut rows = Vec::new();
-        for key in keys {
-            let Some(mut events) = self.ranks.remove(&key) else { continue };
-            self.held -= events.steps.len() + events.spans.len() + events.exchanges.len();
-            let identity = ActivityRow { job: self.names.shared(key.0), rank: key.1, ..ActivityRow::default() };
-            let progress = std::mem::take(&mut events.progress);
-            digest::digest(events, &identity, &self.names, &mut rows);
-            progress.write(&identity, &self.names, &mut rows);
-            if rows.len() >= BATCH_ROWS {
+        for (index, key) in keys.iter().enumerate() {
+            if let Some(Rank { events, stream }) = self.ranks.get_mut(key) {
+                self.held -= events.len();
+                let identity = &ActivityRow { job: self.names.shared(key.0), rank: key.1, ..ActivityRow::default() };
+                write(stream, &mut Digesting { events, identity, names: &self.names, rows: &mut rows });
+                self.held += events.len();
+            }
+            if rows.len() >= BATCH_ROWS || (index + 1 == keys.len() && !rows.is_empty()) {
                 out.batch(ActivityRow::batch(&rows)?);
                 rows.clear();
             }
         }
-        out.batch(ActivityRow::batch(&rows)?);
         Ok(())
+    }
+
+    fn complete(&mut self, keys: Vec<RankKey>, out: &mut Output) -> Result<()> {
+        self.emit(keys.clone(), out, |stream, rank| {
+            match stream.as_mut().filter(|stream| stream.has_begun()) {
+                Some(stream) => stream.finish(rank),
+                None => _ = digest::digest(rank.events, None, rank.identity, rank.names, rank.rows),
+            }
+            std::mem::take(rank.events).progress.write(rank.identity, rank.names, rank.rows);
+            rank.rows
+                .extend(stream.as_ref().map(|_| ActivityRow { part: Part::End.as_str(), ..rank.identity.clone() }));
+        })?;
+        keys.iter().for_each(|key| _ = self.ranks.remove(key));
+        if self.ranks.is_empty() {
+            self.names = Names::default();
+        }
+        Ok(())
+    }
+
+    /// The ranks that a watermark is about, unless it is about some of a rank's rows only.
+    fn within(&mut self, scope: &[(std::sync::Arc<str>, Scalar)]) -> Option<Vec<RankKey>> {
+        match scope {
+            [] => Some(self.ranks.keys().copied().collect()),
+            [(column, job)] if &**column == "job" => {
+                let job = self.job_named(job);
+                Some(self.ranks.keys().filter(|key| key.0 == job).copied().collect())
+            }
+            [(job_column, job), (rank_column, rank)] if (&**job_column, &**rank_column) == ("job", "rank") => {
+                Some(vec![(self.job_named(job), if let Scalar::Int(rank) = rank { Some(*rank) } else { None })])
+            }
+            _ => None,
+        }
     }
 
     fn job_named(&mut self, job: &Scalar) -> Option<Name> {
@@ -106,108 +142,55 @@ impl Collector {
 }
 
 impl Operator for Collector {
-    fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
-        let [job, host, kind, name, clock, comm, state] = TEXTS.map(|column| NameColumn::new(&batch, column));
-        let [mut job, mut host, mut kind, mut name, mut clock, mut comm] = [job?, host?, kind?, name?, clock?, comm?];
-        let mut state = state?;
-        let integers = INTEGERS.iter().map(|column| IntegerColumn::new(&batch, column)).collect::<Result<Vec<_>>>()?;
-        let [rank, world_size, device, stage, stream, step, microbatch, start, duration, launch, seq, peer, bytes] =
-            std::array::from_fn(|index| &integers[index]);
-        let (names, tallies) = (&mut self.names, Tallies::new(&batch));
-        let kinds: Vec<(Name, Kind)> = Kind::ALL.iter().map(|kind| (names.intern(kind.as_str()), *kind)).collect();
-        let clocks = [Clock::Host, Clock::Device].map(|clock| (names.intern(clock.as_str()), clock));
-        let time = |value: Option<i64>| value.filter(|time| (-MAX_TIME_NS..MAX_TIME_NS).contains(time)).unwrap_or(NONE);
-
-        let keys: Vec<RankKey> = (0..batch.num_rows()).map(|row| (job.get(row, names), rank.get(row))).collect();
-        let mut rows = 0..batch.num_rows();
-        for run in keys.chunk_by(|a, b| a == b) {
-            let events = self.ranks.entry(run[0]).or_default();
-            for row in rows.by_ref().take(run.len()) {
-                events.world_size = events.world_size.max(world_size.get(row));
-                events.device = least(events.device, device.get(row));
-                events.stage = least(events.stage, stage.get(row));
-                events.host = match (events.host, host.get(row, names)) {
-                    (Some(a), Some(b)) if a != b => Some(std::cmp::min_by_key(a, b, |host| names.text(*host))),
-                    (a, b) => a.or(b),
-                };
-                let Some(kind_name) = kind.get(row, names) else { continue };
-                let Some(&(_, kind)) = kinds.iter().find(|(name, _)| *name == kind_name) else { continue };
-                let name = name.get(row, names).unwrap_or(kind_name);
-                if matches!(kind, Kind::Member | Kind::Collective | Kind::P2p) {
-                    events.progress.add(Operation {
-                        kind,
-                        name,
-                        comm: comm.get(row, names),
-                        seq: seq.get(row),
-                        peer: peer.get(row),
-                        bytes: bytes.get(row),
-                        state: state.get(row, names),
-                        launch: launch.get(row),
-                        start: start.get(row),
-                    });
-                }
-                if kind == Kind::Member && comm.get(row, names).is_none() {
-                    events.labels.insert((name, host.get(row, names)));
-                }
-                let is_mention = kind == Kind::Phase && names.meaning(name).routine.is_some();
-                let duration = duration.get(row).or(is_mention.then_some(0));
-                let Some(duration) = duration.filter(|ns| (0..MAX_DURATION_NS).contains(ns)) else { continue };
-                let clock = clock.get(row, names);
-                let span = Span {
-                    start: time(start.get(row)),
-                    duration,
-                    launch: time(launch.get(row)),
-                    step: step.get(row).unwrap_or(NONE),
-                    stream: stream.get(row).map_or(-1, |stream| (stream ^ (stream >> 32)) as i32),
-                    microbatch: microbatch.get(row).map_or(-1, |microbatch| microbatch as i32),
-                    name,
-                    kind,
-                    clock: clocks.iter().find(|(name, _)| Some(*name) == clock).map(|(_, clock)| *clock),
-                };
-                match kind {
-                    Kind::Member => continue,
-                    Kind::Step => {
-                        events.tallies.extend(tallies.of(row).map(|(key, count)| (span.step, key, count)));
-                        events.steps.push(span);
-                    }
-                    Kind::Collective | Kind::P2p => {
-                        let (comm, seq, peer, bytes) =
-                            (comm.get(row, names), seq.get(row), peer.get(row), bytes.get(row));
-                        events.exchanges.push(Exchange { span, comm, seq, peer, bytes });
-                    }
-                    _ => events.spans.push(span),
-                }
-                self.held += 1;
+    fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
+        let mut columns = Columns::new(&batch, &mut self.names)?;
+        let (mut first_row, mut standing) = (0, Vec::new());
+        for run in columns.keys(&mut self.names).chunk_by(|a, b| a == b) {
+            let Rank { events, stream } = self.ranks.entry(run[0]).or_default();
+            self.held -= events.len();
+            columns.read(first_row..first_row + run.len(), events, &mut self.names);
+            first_row += run.len();
+            let lost = if stream.is_some() { stream::keep_bounded(events) } else { 0 };
+            if lost > 0 {
+                out.report(Notice::new(NoticeKind::Dropped, "events of a step that has too many").times(lost as u64));
+            }
+            self.held += events.len();
+            if self.streams && events.progress.is_standing() {
+                standing.push(run[0]);
             }
         }
-        Ok(())
+        // No watermark comes while a job hangs.
+        self.emit(standing, out, |_, rank| {
+            if rank.events.progress.is_standing() {
+                rank.rows.push(digest::rank_row(rank.events, rank.identity, rank.names));
+                rank.events.progress.write(rank.identity, rank.names, rank.rows);
+            }
+        })
     }
 
     fn advance(&mut self, watermark: &Watermark, out: &mut Output) -> Result<()> {
-        let keys = match (watermark.bound(), watermark.scope()) {
-            (None, [(job_column, job), (rank_column, rank)]) if (&**job_column, &**rank_column) == ("job", "rank") => {
-                vec![(self.job_named(job), if let Scalar::Int(rank) = rank { Some(*rank) } else { None })]
+        let Some(keys) = self.within(watermark.scope()) else { return Ok(()) };
+        match watermark.bound() {
+            None => self.complete(keys, out)?,
+            Some(("step", bound)) if self.streams => {
+                self.emit(keys, out, |stream, rank| stream.get_or_insert_default().steps_before(bound, rank))?;
             }
-            (None, [(column, job)]) if &**column == "job" => {
-                let job = self.job_named(job);
-                self.ranks.keys().filter(|key| key.0 == job).copied().collect()
+            // Windows begin before the moment that ends them, so this one does not hold for the output.
+            Some(("start_ns", moment)) if self.streams => {
+                return self
+                    .emit(keys, out, |stream, rank| stream.get_or_insert_default().windows_before(moment, rank));
             }
-            _ => return Ok(()),
-        };
-        self.emit(keys, out)?;
+            Some(_) => return Ok(()),
+        }
         out.watermark(watermark.clone());
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.emit(self.ranks.keys().copied().collect(), out)
+        self.complete(self.ranks.keys().copied().collect(), out)
     }
 
     fn state_bytes(&self) -> usize {
         self.held * size_of::<Span>()
     }
-}
-
-fn least(a: Option<i64>, b: Option<i64>) -> Option<i64> {
-    a.into_iter().chain(b).min()
 }

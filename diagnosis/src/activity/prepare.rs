@@ -23,7 +23,7 @@ pub(super) fn keep_timed(events: &mut RankEvents) -> bool {
 }
 
 /// Finds the depth, and turns what stands in for a phase or a collective at that depth into one.
-pub(super) fn settle_depth(events: &mut RankEvents, names: &Names) -> Depth {
+pub(super) fn settle_depth(events: &mut RankEvents, names: &Names, least: Depth) -> Depth {
     // A step timed on both clocks: the device's time is the work in it.
     if events.steps.iter().any(|step| step.clock != Some(Clock::Device)) {
         let on_device = events.steps.extract_if(.., |step| step.clock == Some(Clock::Device));
@@ -36,7 +36,7 @@ pub(super) fn settle_depth(events: &mut RankEvents, names: &Names) -> Depth {
             .retain(|exchange| !exchange.span.is_on_host() || names.text(exchange.span.name).starts_with("gloo"));
     }
 
-    let depth = depth_of(events, names);
+    let depth = depth_of(events, names).max(least);
     if events.exchanges.is_empty() && depth < Depth::Operators {
         let on_host = depth != Depth::DevicePhases;
         let is_exchange = |span: &mut Span| {

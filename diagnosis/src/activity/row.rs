@@ -9,6 +9,8 @@ spelled! {
         /// Where the rank ran. `name` is its [`Depth`], and `detail` its [`Marking`].
         Rank = "rank",
         /// One step: `duration_ns` from the end of the one before, `busy_ns` and `idle_ns` of it, and `recorded_ns`.
+        /// `detail` is [`LOST_EVENTS`] if it lacks some. In a stream, `count` is how many rows the step has, and `name`
+        /// its [`Marking`].
         Step = "step",
         /// All calls of one kernel, operator or phase. `detail` is `expert` for work between two all-to-alls.
         Work = "work",
@@ -30,6 +32,8 @@ spelled! {
         Tally = "tally",
         /// What a log says of its job: a `host` that it ran on, or in `name` what its steps are called.
         Label = "label",
+        /// The last row of a stream.
+        End = "end",
     }
 }
 
@@ -75,6 +79,9 @@ pub(crate) const EXPERT: &str = "expert";
 /// The `detail` of a stall that is also counted under the function it called.
 pub(crate) const OUTER: &str = "outer";
 
+/// The name of a `member` event that marks its step as incomplete, and that step's `detail`.
+pub(crate) const LOST_EVENTS: &str = "lost events";
+
 table! {
     #[derive(Clone, Default)]
     struct ActivityRow {
@@ -100,5 +107,7 @@ table! {
         host: Option<Text>,
         device: Option<i64>,
         stage: Option<i64>,
+        /// In a stream, the row's number within its rank and step.
+        place: Option<i64>,
     }
 }

@@ -66,9 +66,40 @@ pub(super) struct RankEvents {
     pub(super) spans: Vec<Span>,
     pub(super) exchanges: Vec<Exchange>,
     pub(super) progress: Record,
+    /// The steps that have lost events; [`NONE`] for a loss outside steps.
+    pub(super) spoiled: foldhash::HashSet<i64>,
 }
 
 impl RankEvents {
+    pub(super) fn len(&self) -> usize {
+        self.steps.len() + self.spans.len() + self.exchanges.len()
+    }
+
+    /// Takes out the spans that are over, and what else is known of the steps that are.
+    pub(super) fn split_off(&mut self, is_over: impl Fn(&Span) -> bool, is_step_over: impl Fn(i64) -> bool) -> Self {
+        Self {
+            labels: std::mem::take(&mut self.labels),
+            steps: self.steps.extract_if(.., |span| is_over(span)).collect(),
+            tallies: self.tallies.extract_if(.., |(step, ..)| is_step_over(*step)).collect(),
+            spans: self.spans.extract_if(.., |span| is_over(span)).collect(),
+            exchanges: self.exchanges.extract_if(.., |exchange| is_over(&exchange.span)).collect(),
+            progress: Record::default(),
+            spoiled: self.spoiled.extract_if(|step| is_step_over(*step)).collect(),
+            ..*self
+        }
+    }
+
+    /// Whether it is the device's time of a range that the host has timed too. The spans have to be sorted.
+    pub(super) fn has_host_twin(&self, span: &Span) -> bool {
+        let at_launch = || {
+            let later = &self.spans[self.spans.partition_point(|other| other.start < span.launch)..];
+            later.iter().take_while(|other| other.start == span.launch)
+        };
+        !span.is_on_host()
+            && span.launch != NONE
+            && at_launch().any(|other| other.name == span.name && other.is_on_host())
+    }
+
     /// All but the steps.
     pub(super) fn contents(&self) -> impl Iterator<Item = &Span> {
         self.spans.iter().chain(self.exchanges.iter().map(|exchange| &exchange.span))

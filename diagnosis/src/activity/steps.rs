@@ -1,12 +1,13 @@
 //! Which steps a rank has, and which stretch of its time each one owns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lagline_core::events::Kind;
 
 use super::repeats;
 use super::row::{Depth, Marking};
 use super::span::{NONE, RankEvents, Span, present};
+use super::stream::{Stretch, WINDOW_NS};
 use crate::names::Names;
 use crate::stats;
 
@@ -21,6 +22,14 @@ pub(super) struct Step {
     /// From the end of the step before to the end of its own work. For untimed events, `start` is 0.
     pub(super) start: i64,
     pub(super) end: i64,
+    /// Its end before the device's work has moved that.
+    pub(super) marked_end: i64,
+}
+
+impl Step {
+    fn new(number: i64, start: i64, end: i64) -> Self {
+        Self { number, recorded: None, start, end, marked_end: end }
+    }
 }
 
 /// Gives every event its step where one can be known, and returns the steps in order.
@@ -42,19 +51,50 @@ pub(super) fn assign(events: &mut RankEvents, names: &Names, depth: Depth, is_ti
             _ => !names.meaning(span.name).is_aside(),
         };
         let Some(found) = repeats::boundaries(events, names, is_telling) else { return (steps, marking) };
-        let step = |(number, pair): (i64, &[i64])| Step { number, recorded: None, start: pair[0], end: pair[1] };
+        let step = |(number, pair): (i64, &[i64])| Step::new(number, pair[0], pair[1]);
         (steps, marking) = ((found.first_number..).zip(found.moments.windows(2)).map(step).collect(), found.marking);
         events.contents_mut().for_each(|span| span.launch = NONE);
     }
-    close_gaps(&mut steps, events, depth);
-    for span in events.contents_mut().filter(|span| span.step == NONE) {
-        let step = steps.get(steps.partition_point(|step| step.end <= span.issued()));
-        span.step = step.filter(|step| step.start <= span.issued()).map_or(NONE, |step| step.number);
-    }
+    let are_captures = depth.sees_work() && are_captures(&steps, events);
+    close_gaps(&mut steps, are_captures);
+    number_by_time(&steps, events);
     if marking != Marking::Windows {
         follow_the_device(&mut steps, events);
     }
     (steps, marking)
+}
+
+/// The same for one stretch of a stream.
+pub(super) fn assign_in(stretch: &Stretch, events: &mut RankEvents, is_timed: bool) -> (Vec<Step>, Marking) {
+    if stretch.is_windows {
+        events.contents_mut().for_each(|span| span.launch = NONE);
+        let starts = events.contents().filter(|_| is_timed).map(|span| span.start.div_euclid(WINDOW_NS));
+        let numbers = BTreeSet::from_iter(starts.filter(|number| stretch.numbers.contains(number)));
+        let steps = Vec::from_iter(numbers.into_iter().map(|n| Step::new(n, n * WINDOW_NS, (n + 1) * WINDOW_NS)));
+        number_by_time(&steps, events);
+        return (steps, Marking::Windows);
+    }
+    let mut steps = if is_timed { marked(events) } else { untimed(events) };
+    steps.retain(|step| stretch.numbers.contains(&step.number));
+    if is_timed {
+        let earlier = stretch.earlier.filter(|earlier| earlier.is_timed);
+        steps.splice(..0, earlier.map(|earlier| Step::new(earlier.number, earlier.marked_end, earlier.marked_end)));
+        close_gaps(&mut steps, false);
+        number_by_time(&steps, events);
+        if let Some(earlier) = earlier {
+            steps[0].end = earlier.end;
+        }
+        follow_the_device(&mut steps, events);
+        steps.drain(..usize::from(earlier.is_some()));
+    }
+    (steps, Marking::Recorded)
+}
+
+fn number_by_time(steps: &[Step], events: &mut RankEvents) {
+    for span in events.contents_mut().filter(|span| span.step == NONE) {
+        let step = steps.get(steps.partition_point(|step| step.end <= span.issued()));
+        span.step = step.filter(|step| step.start <= span.issued()).map_or(NONE, |step| step.number);
+    }
 }
 
 fn number_unnumbered(steps: &mut [Span]) {
@@ -75,7 +115,7 @@ fn number_unnumbered_contents(events: &mut RankEvents) {
 }
 
 fn untimed(events: &RankEvents) -> Vec<Step> {
-    let blank = |number| Step { number, recorded: None, start: 0, end: 0 };
+    let blank = |number| Step::new(number, 0, 0);
     let mut steps: BTreeMap<i64, Step> = BTreeMap::new();
     let mut previous: Option<&Span> = None;
     for span in events.steps.iter().filter(|span| span.step != NONE) {
@@ -96,12 +136,7 @@ fn untimed(events: &RankEvents) -> Vec<Step> {
 fn marked(events: &RankEvents) -> Vec<Step> {
     let mut steps: BTreeMap<i64, Step> = BTreeMap::new();
     let mut cover = |span: &Span| {
-        let step = steps.entry(span.step).or_insert(Step {
-            number: span.step,
-            recorded: None,
-            start: span.start,
-            end: span.end(),
-        });
+        let step = steps.entry(span.step).or_insert(Step::new(span.step, span.start, span.end()));
         (step.start, step.end) = (step.start.min(span.start), step.end.max(span.end()));
     };
     let is_numbered = |span: &&Span| span.step != NONE && span.start != NONE;
@@ -121,9 +156,8 @@ fn are_consecutive(a: &Step, b: &Step) -> bool {
     a.number.checked_add(1) == Some(b.number)
 }
 
-/// Gives the time between two steps to the later one, whose batch is loaded then.
-fn close_gaps(steps: &mut [Step], events: &RankEvents, depth: Depth) {
-    // Where most steps are far apart with nothing between them, each is a capture of its own.
+/// Where most steps are far apart with nothing between them, each is a capture of its own.
+fn are_captures(steps: &[Step], events: &RankEvents) -> bool {
     let is_empty = |from: i64, to: i64| {
         let next = events.spans.get(events.spans.partition_point(|span| span.start < from));
         next.is_none_or(|span| span.start >= to)
@@ -131,7 +165,11 @@ fn close_gaps(steps: &mut [Step], events: &RankEvents, depth: Depth) {
     let is_apart = |pair: &[Step]| {
         pair[1].start - pair[0].end > 3 * (pair[0].end - pair[0].start) && is_empty(pair[0].end, pair[1].start)
     };
-    let are_captures = depth.sees_work() && stats::mode(steps.windows(2).map(is_apart)) == Some(true);
+    stats::mode(steps.windows(2).map(is_apart)) == Some(true)
+}
+
+/// Gives the time between two steps to the later one, whose batch is loaded then.
+fn close_gaps(steps: &mut [Step], are_captures: bool) {
     for index in 1..steps.len() {
         let (before, step) = (steps[index - 1], &mut steps[index]);
         if step.start < before.end || (are_consecutive(&before, step) && !are_captures) {
@@ -139,6 +177,7 @@ fn close_gaps(steps: &mut [Step], events: &RankEvents, depth: Depth) {
             step.end = step.end.max(step.start);
         }
     }
+    steps.iter_mut().for_each(|step| step.marked_end = step.end);
 }
 
 /// Moves each boundary to where the device gets there, which is later than the host when that runs ahead.

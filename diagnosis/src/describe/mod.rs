@@ -10,14 +10,18 @@ mod rebalance;
 mod summary;
 pub(crate) mod words;
 
-use crate::examination::Examination;
+use crate::examination::{Examination, Weighed};
 use crate::job::Job;
-use crate::report::Report;
+use crate::report::{Finding, Report};
 
 pub(crate) const SEEN_AS_A_WHOLE: &str = "times of the whole job, not of each rank";
 
+pub(crate) fn finding(job: &Job, weighed: &Weighed) -> Finding {
+    finding::Subject::new(job, weighed).finding()
+}
+
 pub(crate) fn report(job: &Job, examination: &Examination) -> Report {
     let findings = examination.signals.iter().filter(|weighed| weighed.is_finding);
-    let findings = findings.map(|weighed| finding::Subject::new(job, weighed).finding()).collect();
+    let findings = findings.map(|weighed| finding(job, weighed)).collect();
     Report::of_job(summary::summary(job, examination), findings, notes::notes(job, examination))
 }

@@ -92,8 +92,12 @@ fn among(case: &Case, peers: &[usize], work: &Grid, of: Of) -> Vec<Signal> {
         depth if depth.is_on_host() => LEAST_EXCESS.max(1.5 * noise).min(0.25),
         _ => LEAST_EXCESS,
     };
-    let episodes: Vec<Option<Episode>> =
-        comparison.excess.iter().map(|series| episode::find(series, Bar { noise, floor })).collect();
+    let plain = Bar { noise, floor: floor.max(episode::PLAIN_SHARE) };
+    let find = |series: &Vec<f64>| {
+        let just_begun = || episode::just_begun(series, plain).filter(|_| case.job.is_running);
+        episode::find(series, Bar { noise, floor }).or_else(just_begun)
+    };
+    let episodes: Vec<Option<Episode>> = comparison.excess.iter().map(find).collect();
     let healthy: Vec<usize> =
         std::iter::zip(peers, &episodes).filter(|(_, episode)| episode.is_none()).map(|(rank, _)| *rank).collect();
     let mut normal_profiles: OrderedMap<Vec<usize>, Profile> = OrderedMap::default();

@@ -8,6 +8,10 @@ use crate::stats;
 /// Standard errors by which an episode has to stand out. It is high because every rank and range of steps is tried.
 const SIGNIFICANCE: f64 = 5.0;
 const LEAST_STEPS: usize = 3;
+/// The same for each of two steps, if those are to be enough.
+const PLAIN_SIGNIFICANCE: f64 = 8.0;
+/// And the share of a step that each has to lose.
+pub(super) const PLAIN_SHARE: f64 = 0.2;
 /// An episode that is over after so few steps is a rare fault, not a lasting one.
 const MOST_PASSING_STEPS: usize = 5;
 
@@ -71,6 +75,20 @@ pub(super) fn find(excess: &[f64], bar: Bar) -> Option<Episode> {
         steps: (start..end).collect(),
         level,
         pattern: if first == 0 { Pattern::Persistent } else { Pattern::Onset },
+    })
+}
+
+/// The last two steps of a running job, if they are alike and stand far above all before them.
+pub(super) fn just_begun(excess: &[f64], bar: Bar) -> Option<Episode> {
+    let present: Vec<usize> = (0..excess.len()).filter(|&step| excess[step].is_finite()).collect();
+    let [before @ .., first, second] = &present[..] else { return None };
+    let (low, high) = (excess[*first].min(excess[*second]), excess[*first].max(excess[*second]));
+    let usual = stats::quantile(before.iter().map(|&step| excess[step]), 0.9).max(0.0);
+    let is_plain = low >= bar.floor + usual && low >= PLAIN_SIGNIFICANCE * bar.noise && high <= 1.5 * low;
+    (before.len() >= 2 * LEAST_STEPS && is_plain).then(|| Episode {
+        steps: (*first..excess.len()).collect(),
+        level: low.midpoint(high),
+        pattern: Pattern::Onset,
     })
 }
 

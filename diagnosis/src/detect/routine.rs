@@ -20,7 +20,7 @@ pub(crate) enum Excuse {
     Checkpoint,
     /// Every rank made far more calls than usual, under no name that says why.
     ExtraWork,
-    /// Nothing marks it, and records are missing: the start of the first step, or those that a recorder has lost.
+    /// Records are missing: the start of an unmarked first step, or those that a recorder has lost.
     CutShort,
 }
 
@@ -68,7 +68,11 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
     if is_cut_short {
         excuses[0] = excuses[0].or(Some(Excuse::CutShort));
     }
-    damaged_steps(job).into_iter().for_each(|step| excuses[step] = excuses[step].or(Some(Excuse::CutShort)));
+    let lossy = (0..times.len()).filter(|&step| job.cells_of_step(step).any(|cell| cell.has_lost_events));
+    damaged_steps(job)
+        .into_iter()
+        .chain(lossy)
+        .for_each(|step| excuses[step] = excuses[step].or(Some(Excuse::CutShort)));
     excuses
 }
 

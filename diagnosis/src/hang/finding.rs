@@ -6,7 +6,7 @@ use super::Case;
 use super::root::{self, Reason};
 use super::scene::Op;
 use super::waits::Wait;
-use crate::describe::words::{counted, listed, numbered, quoted, short_name};
+use crate::describe::words::{counted, duration, listed, numbered, quoted, short_name};
 use crate::report::{Cause, Finding, Pattern};
 
 const MOST_WAITS_TOLD: usize = 3;
@@ -77,6 +77,7 @@ impl Case<'_> {
                 format!("the ranks disagree on collective #{} of {}", op.seq, self.group(op))
             }
             Reason::Mismatch => format!("{who} made a different call at collective #{} of {}", op.seq, self.group(op)),
+            Reason::Unrecorded if self.scene.stood_at.is_some() => format!("nothing has been heard of {who}"),
             Reason::Unrecorded if named == 1 => format!("the suspect is {who}, which left no dump"),
             Reason::Unrecorded => format!("the suspects are {who}, which left no dumps"),
             Reason::NotStarted => format!("{who} enqueued {operation}, but the GPU never began it"),
@@ -119,6 +120,11 @@ impl Case<'_> {
             let since = last.map_or(String::new(), |seq| format!(", and got no further than #{seq} there"));
             evidence.push(format!("{idle} nothing unfinished in any group{since}: the stop is outside communication"));
         }
+        let phases =
+            self.culprits().iter().filter_map(|rank| Some((rank, self.scene.ranks.get(rank)?.phase.as_ref()?)));
+        evidence.extend(phases.take(MOST_WAITS_TOLD).map(|(rank, (phase, ns))| {
+            format!("rank {rank} has been in {} for {}", short_name(phase), duration(*ns as f64))
+        }));
         let timed_out = self.scene.unfinished().filter(|op| op.is("timed out")).count();
         evidence.extend((timed_out > 0).then(|| format!("{} timed out", counted(timed_out, "operation"))));
         evidence
@@ -131,7 +137,10 @@ impl Case<'_> {
             (&wait.absent, "never enqueued it", "never enqueued it"),
             (&wait.ahead, "has no record of it", "have no record of it"),
             (&wait.queued, "has it queued behind another operation", "have it queued behind another operation"),
-            (&wait.unknown, "has no dump that shows it", "have no dump that shows it"),
+            match self.scene.stood_at {
+                Some(_) => (&wait.unknown, "is silent", "are silent"),
+                None => (&wait.unknown, "has no dump that shows it", "have no dump that shows it"),
+            },
             (&finished, "finished it", "finished it"),
             (&started, "began it", "began it"),
         ];
@@ -154,6 +163,11 @@ impl Case<'_> {
 
     fn advice(&self) -> &'static str {
         match self.root.reason {
+            Reason::Absent | Reason::Unrecorded | Reason::Unknown if self.scene.stood_at.is_some() => {
+                "If those ranks still run, `py-spy dump --pid PID` shows where. If not, read the last lines that they \
+                 logged, and `dmesg` on their machines for Xid errors and the OOM killer. A branch that only some ranks \
+                 take, an exception or a stuck data loader are common. Drain a machine only if it has errors or does it again."
+            }
             Reason::Absent => {
                 "The dumps do not say why. Read the last lines that the named ranks logged, and `dmesg` on their machines \
                  for Xid errors; if they still run, `py-spy dump --pid PID` shows where. A branch that only some ranks \

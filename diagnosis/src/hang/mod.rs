@@ -1,12 +1,13 @@
 //! Jobs that have stopped: who never arrived, at which collective, and who only waits.
 //!
 //! 1. `record` keeps each rank's groups, unfinished operations and last finished ones, as rows of `activity`.
-//! 2. `scene` gathers those rows into jobs.
+//! 2. `gather` joins those rows into a `scene` for each job.
 //! 3. `waits` finds whom each unfinished operation lacks.
 //! 4. `root` follows the waiting to its end.
 //! 5. `finding` and `summary` put that into words, and `table` into rows.
 
 mod finding;
+mod gather;
 mod record;
 mod root;
 mod scene;
@@ -14,14 +15,15 @@ mod summary;
 mod table;
 mod waits;
 
+pub(crate) use self::gather::Scenes;
 pub(crate) use self::record::{Operation, Record};
-pub(crate) use self::scene::{Scene, Scenes};
+pub(crate) use self::scene::Scene;
 pub(crate) use self::table::WaitRow;
 
-use self::root::Root;
+use self::root::{Reason, Root};
 use self::waits::Waits;
 use crate::job::Job;
-use crate::report::Report;
+use crate::report::{Finding, Report};
 
 /// A job's unfinished operations, and what they come to.
 struct Case<'a> {
@@ -51,6 +53,22 @@ pub(crate) fn amend(mut report: Report, job: &Job, scene: &Scene) -> Report {
     }
     report.findings.splice(..0, finding);
     report
+}
+
+/// A running job that has stopped.
+pub(crate) struct Standstill {
+    pub(crate) finding: Finding,
+    /// Whether it rests on no rank's silence. The rows of a silent rank may be on their way.
+    pub(crate) is_certain: bool,
+    pub(crate) time_ns: Option<i64>,
+}
+
+pub(crate) fn standstill(job: &Job, scene: &Scene) -> Option<Standstill> {
+    let case = Case::new(job, scene)?;
+    let is_guess = matches!(case.root.reason, Reason::Unrecorded | Reason::Unknown);
+    // A rank that is not in the labels of any group may be the one that all wait for.
+    let lacks_ranks = case.root.reason != Reason::Absent && scene.ranks.len() < job.size();
+    Some(Standstill { finding: case.finding()?, is_certain: !is_guess && !lacks_ranks, time_ns: scene.stood_at })
 }
 
 /// The `waits` table.

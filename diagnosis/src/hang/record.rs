@@ -12,11 +12,15 @@ pub(super) const MEMBER: &str = "member";
 pub(super) const FINISHED: &str = "finished";
 pub(super) const UNFINISHED: &str = "unfinished";
 pub(super) const UNFINISHED_P2P: &str = "unfinished_p2p";
+/// A phase that had begun and not ended.
+pub(super) const OPEN: &str = "open";
+/// It follows all that a running rank has said of where it stood, and `start_ns` is when that was.
+pub(super) const STANDING: &str = "standing";
 
 /// How many finished collectives of a group are kept, to compare with those in which other members wait.
-const FINISHED_KEPT: usize = 4;
+pub(super) const FINISHED_KEPT: usize = 4;
 
-/// A `member`, `collective` or `p2p` event.
+/// A `member`, `collective` or `p2p` event, or a phase that is still open.
 #[derive(Clone, Copy)]
 pub(crate) struct Operation {
     pub(crate) kind: Kind,
@@ -39,13 +43,25 @@ pub(crate) struct Record {
     /// When the last operation that finished was enqueued, and the last moment of any.
     last_finished: Option<i64>,
     last_moment: Option<i64>,
+    open: Vec<Operation>,
+    /// The moment on its latest `member` row. Only a probe gives one, for a job that stands still.
+    stood_at: Option<i64>,
 }
 
 impl Record {
+    /// Whether a probe has said where the rank stands, since the last rows were written.
+    pub(crate) fn is_standing(&self) -> bool {
+        self.stood_at.is_some() && self.members.len() + self.unfinished.len() + self.open.len() > 0
+    }
+
     pub(crate) fn add(&mut self, operation: Operation) {
         self.last_moment = self.last_moment.max(operation.launch).max(operation.start);
         match (operation.kind, operation.state, operation.comm) {
-            (Kind::Member, ..) => self.members.push(operation),
+            (Kind::Member, ..) => {
+                self.stood_at = self.stood_at.max(operation.start);
+                self.members.push(operation);
+            }
+            (Kind::Phase, ..) => self.open.push(operation),
             (_, _, None) => {}
             (kind, Some(_), _) if kind == Kind::P2p || operation.seq.is_some() => self.unfinished.push(operation),
             (_, Some(_), _) => {}
@@ -63,7 +79,8 @@ impl Record {
     }
 
     /// Appends the rows, each made from `identity`. An unfinished one's duration is how long it is known to have waited.
-    pub(crate) fn write(mut self, identity: &ActivityRow, names: &Names, rows: &mut Vec<ActivityRow>) {
+    pub(crate) fn write(&mut self, identity: &ActivityRow, names: &Names, rows: &mut Vec<ActivityRow>) {
+        let stood_at = self.stood_at.filter(|_| self.is_standing());
         let row = |part, operation: &Operation| ActivityRow {
             part,
             name: names.shared(Some(operation.name)),
@@ -74,19 +91,24 @@ impl Record {
             bytes: operation.bytes,
             ..identity.clone()
         };
-        let mut finished: Vec<Operation> = self.finished.into_values().flatten().collect();
+        let mut finished: Vec<Operation> = self.finished.values().flatten().copied().collect();
         for (part, operations) in [(MEMBER, &mut self.members), (FINISHED, &mut finished)] {
             operations.sort_by_key(|operation| (operation.comm.map(|comm| names.text(comm)), operation.seq));
-            rows.extend(operations.iter().map(|operation| row(part, operation)));
+            rows.extend(operations.drain(..).map(|operation| row(part, &operation)));
         }
         self.unfinished.sort_by_key(|operation| operation.launch.or(operation.start));
-        rows.extend(self.unfinished.iter().map(|operation| {
+        rows.extend(self.unfinished.drain(..).map(|operation| {
             let start_ns = operation.launch.or(operation.start);
             // A rank that finished later work was not held up by this.
             let since = start_ns.filter(|_| start_ns >= self.last_finished);
             let duration_ns = self.last_moment.zip(since).map(|(now, since)| now.saturating_sub(since));
             let part = if operation.kind == Kind::P2p { UNFINISHED_P2P } else { UNFINISHED };
-            ActivityRow { start_ns, duration_ns, ..row(part, operation) }
+            ActivityRow { start_ns, duration_ns, ..row(part, &operation) }
         }));
+        rows.extend(self.open.drain(..).map(|phase| {
+            let duration_ns = self.stood_at.zip(phase.start).map(|(now, since)| now.saturating_sub(since));
+            ActivityRow { start_ns: phase.start, duration_ns, ..row(OPEN, &phase) }
+        }));
+        rows.extend(stood_at.map(|moment| ActivityRow { part: STANDING, start_ns: Some(moment), ..identity.clone() }));
     }
 }

@@ -2,18 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use arrow::array::RecordBatch;
-use lagline_core::Result;
-
-use super::record::{FINISHED, MEMBER, UNFINISHED, UNFINISHED_P2P};
-use crate::names::{IntegerColumn, NameColumn, Names};
 use crate::table::Text;
 
-/// How many members all the lists of a job's groups may name. A million ranks in eight groups each fit.
-const MAX_LISTED: usize = 1 << 23;
 /// A wait this long is no operation in flight.
 const LONG_WAIT_NS: i64 = 60_000_000_000;
 
+#[derive(Clone)]
 pub(super) struct Op {
     pub(super) name: Text,
     pub(super) comm: Text,
@@ -24,6 +18,8 @@ pub(super) struct Op {
     pub(super) state: Option<Text>,
     pub(super) enqueued_ns: Option<i64>,
     pub(super) waited_ns: Option<i64>,
+    /// Whether it was told because its job stood still.
+    pub(super) is_at_standstill: bool,
 }
 
 impl Op {
@@ -33,7 +29,7 @@ impl Op {
 
     /// Whether it is known to have waited too long.
     pub(super) fn is_overdue(&self) -> bool {
-        self.is("timed out") || self.waited_ns >= Some(LONG_WAIT_NS)
+        self.is("timed out") || self.is_at_standstill || self.waited_ns >= Some(LONG_WAIT_NS)
     }
 }
 
@@ -43,6 +39,8 @@ pub(super) struct RankState {
     pub(super) unfinished: Vec<Op>,
     pub(super) is_incomplete: bool,
     pub(super) is_running: bool,
+    /// Its innermost open phase, and for how long it has been in that.
+    pub(super) phase: Option<(Text, i64)>,
 }
 
 /// One rank in one group.
@@ -70,7 +68,7 @@ impl Seat {
 #[derive(Default)]
 pub(super) struct Group {
     /// The names of its `member` rows: a description, and the ranks in brackets.
-    labels: BTreeSet<Text>,
+    pub(super) labels: BTreeSet<Text>,
     /// All known members, recorded or not.
     pub(super) seats: BTreeMap<i64, Seat>,
 }
@@ -84,7 +82,7 @@ impl Group {
 }
 
 /// The ranks in a label such as `PIPELINE [0-24/8 30]`.
-fn listed_ranks(label: &str) -> impl Iterator<Item = i64> {
+pub(super) fn listed_ranks(label: &str) -> impl Iterator<Item = i64> {
     let list = label.strip_suffix(']').and_then(|label| label.rsplit_once(" [")).map_or("", |(_, list)| list);
     let run = |part: &str| {
         let (range, stride) = part.split_once('/').unwrap_or((part, "1"));
@@ -98,10 +96,20 @@ fn listed_ranks(label: &str) -> impl Iterator<Item = i64> {
 pub(crate) struct Scene {
     pub(super) ranks: BTreeMap<i64, RankState>,
     pub(super) groups: BTreeMap<Text, Group>,
-    has_members: bool,
+    pub(super) has_members: bool,
+    /// The last moment at which a rank of a running job said where it stood.
+    pub(super) stood_at: Option<i64>,
 }
 
 impl Scene {
+    pub(crate) fn has_moved_on(&self) -> bool {
+        self.unfinished().next().is_none()
+    }
+
+    pub(super) fn seat(&mut self, comm: &Text, rank: i64) -> &mut Seat {
+        self.groups.entry(comm.clone()).or_default().seats.entry(rank).or_default()
+    }
+
     pub(super) fn shows_progress(&self) -> bool {
         self.has_members || self.unfinished().next().is_some()
     }
@@ -119,77 +127,5 @@ impl Scene {
     pub(super) fn unrecorded(&self) -> BTreeSet<i64> {
         let members = self.groups.values().flat_map(|group| group.seats.keys().copied());
         members.filter(|rank| !self.ranks.contains_key(rank)).collect()
-    }
-}
-
-/// Gathers the rows that [`Record`](super::Record) wrote.
-#[derive(Default)]
-pub(crate) struct Scenes {
-    names: Names,
-    jobs: BTreeMap<Text, Scene>,
-}
-
-impl Scenes {
-    pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        let text = |column| NameColumn::new(batch, column);
-        let [mut job, mut part, mut name, mut detail, mut comm] =
-            [text("job")?, text("part")?, text("name")?, text("detail")?, text("comm")?];
-        let integer = |column| IntegerColumn::new(batch, column);
-        let [rank, step, seq, peer] = [integer("rank")?, integer("step")?, integer("seq")?, integer("peer")?];
-        let [bytes, start, duration] = [integer("bytes")?, integer("start_ns")?, integer("duration_ns")?];
-        for row in (0..batch.num_rows()).filter(|row| step.get(*row).is_none()) {
-            let mut text = |column: &mut NameColumn| {
-                let name = column.get(row, &mut self.names);
-                self.names.shared(name)
-            };
-            let (Some(part), Some(name), Some(number)) = (text(&mut part), text(&mut name), rank.get(row)) else {
-                continue;
-            };
-            if ![MEMBER, FINISHED, UNFINISHED, UNFINISHED_P2P].contains(&&*part) {
-                continue;
-            }
-            let (state, comm, seq) = (text(&mut detail), text(&mut comm), seq.get(row));
-            let scene = self.jobs.entry(text(&mut job).unwrap_or_else(|| "job".into())).or_default();
-            let rank = scene.ranks.entry(number).or_default();
-            if &*part == MEMBER {
-                scene.has_members = true;
-                rank.is_incomplete |= state.as_deref() == Some("incomplete");
-                rank.is_running |= state.as_deref() == Some("running");
-            }
-            let Some(comm) = comm else { continue };
-            let group = scene.groups.entry(comm.clone()).or_default();
-            let seat = group.seats.entry(number).or_default();
-            if &*part == MEMBER {
-                seat.counter = seat.counter.max(seq);
-                group.labels.insert(name);
-                continue;
-            }
-            let (is_p2p, seq, peer, bytes) =
-                (&*part == UNFINISHED_P2P, seq.unwrap_or(0), peer.get(row), bytes.get(row));
-            let (enqueued_ns, waited_ns) = (start.get(row), duration.get(row));
-            let op = Op { name, comm, seq, is_p2p, peer, bytes, state, enqueued_ns, waited_ns };
-            match &*part {
-                FINISHED => seat.finished.push(op),
-                _ => {
-                    if !is_p2p {
-                        seat.unfinished.entry(seq).or_insert(rank.unfinished.len());
-                    }
-                    rank.unfinished.push(op);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn take(&mut self, job: &str) -> Scene {
-        let mut scene = self.jobs.remove(job).unwrap_or_default();
-        let mut room = MAX_LISTED;
-        for Group { labels, seats } in scene.groups.values_mut() {
-            for rank in labels.iter().flat_map(|label| listed_ranks(label)).take(room) {
-                seats.entry(rank).or_default();
-                room -= 1;
-            }
-        }
-        scene
     }
 }

@@ -18,7 +18,7 @@ mod simultaneous;
 use std::ops::Range;
 
 pub(crate) use grid::Grid;
-pub(crate) use load::Loader;
+pub(crate) use load::{Front, Loader, UNNAMED_JOB};
 pub(crate) use logged::batch_growth;
 pub(crate) use runs::Run;
 pub(crate) use simultaneous::CLOCK_SLACK_NS;
@@ -49,6 +49,8 @@ pub(crate) struct Job<'a> {
     pub(crate) labels: Vec<Name>,
     /// The run that it resumes.
     pub(crate) earlier: Option<Run>,
+    /// Whether more steps are to come.
+    pub(crate) is_running: bool,
 }
 
 pub(crate) struct Rank {
@@ -65,7 +67,7 @@ pub(crate) struct Rank {
 }
 
 /// One rank in one step.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Cell {
     pub(crate) start: f64,
     pub(crate) length: f64,
@@ -83,6 +85,7 @@ pub(crate) struct Cell {
     pub(crate) asides: Vec<Share>,
     pub(crate) pieces: Vec<Piece>,
     pub(crate) longest_gap: Option<Gap>,
+    pub(crate) has_lost_events: bool,
 }
 
 /// What one name took of a step.
@@ -152,6 +155,11 @@ pub(crate) enum Basis {
 impl Cell {
     pub(crate) fn end(&self) -> f64 {
         self.start + self.length
+    }
+
+    /// About how many rows of `activity` it holds.
+    pub(crate) fn rows(&self) -> usize {
+        1 + self.work.len() + self.stalls.len() + self.pieces.len()
     }
 
     pub(crate) fn wait(&self) -> f64 {

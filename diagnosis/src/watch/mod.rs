@@ -1,18 +1,54 @@
-//! The diagnosis of a job that is still running.
+//! Findings while a job runs.
+//!
+//! 1. `running` holds a job's latest steps, and decides when to look at them.
+//! 2. `sighting` runs the diagnosis on them.
+//! 3. `faults` follows what it sees from look to look, each as a `track`, and `alert` tells of it.
 
 mod alert;
+mod faults;
+mod pace;
+mod running;
+mod sighting;
+mod track;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use lagline_core::{Operator, OperatorFactory, OperatorPlan, Output, Result};
+use lagline_core::{Error, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark};
 use serde::Deserialize;
 
 pub use self::alert::{Alert, Change};
-use crate::hosts::Hosts;
-use crate::job::Loader;
-use crate::{describe, examination};
+use self::running::Running;
+use crate::activity::row::ActivityRow;
+use crate::diagnose::{DEFAULT_MIN_COST, check_min_cost};
+use crate::job::{OrderedMap, UNNAMED_JOB};
+use crate::names::{NameColumn, Names};
+use crate::table::Row;
 
-/// The operator that turns the `activity` table into [`Alert`]s.
+/// Beyond so many, the job that has been silent for longest is taken to have ended.
+const MOST_JOBS: usize = 256;
+/// The last step of so many ended jobs is remembered, since their rows may come again.
+const MOST_ENDED_JOBS: usize = 4096;
+
+/// The operator that turns the `activity` table into [`Alert`]s, by diagnosing each job's latest steps again and again.
+///
+/// It needs no watermarks. Batches may be cut anywhere, ranks may interleave, and rows may come twice.
+///
+/// ```
+/// use lagline_core::Pipeline;
+/// use lagline_diagnosis::simulate::{Fault, FaultKind, Simulate};
+/// use lagline_diagnosis::{Activity, Alert, Change, Watch};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
+/// let slow_gpu = Fault::new(FaultKind::Compute).ranks([2]).factor(1.5).from_step(12);
+/// let mut pipeline = Pipeline::new();
+/// let events = pipeline.source("job", Simulate::new(1).data(4).steps(20).fault(slow_gpu))?;
+/// let activity = pipeline.operator("activity", &[events], Activity::default())?;
+/// let alerts = pipeline.operator("alerts", &[activity], Watch::default())?;
+///
+/// let first = Alert::from_batch(&pipeline.collect(alerts).await?[0])?.remove(0);
+/// assert_eq!((first.change, first.at_step, first.finding.ranks), (Change::Opened, Some(13), vec![2]));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
 pub struct Watch {
@@ -21,12 +57,12 @@ pub struct Watch {
 
 impl Default for Watch {
     fn default() -> Self {
-        Self { min_cost: 0.02 }
+        Self { min_cost: DEFAULT_MIN_COST }
     }
 }
 
 impl Watch {
-    /// The share of the job's time that a fault has to cost to be a finding; by default 0.02.
+    /// The share of the job's time that a fault has to cost since its onset; by default 0.02.
     #[must_use]
     pub fn min_cost(mut self, share: f64) -> Self {
         self.min_cost = share;
@@ -38,34 +74,92 @@ impl OperatorFactory for Watch {
     const NAME: &str = "watch";
     const ABOUT: &str = "The findings of a running job, as they open and close.";
 
-    fn plan(self, _: &SchemaRef) -> Result<OperatorPlan> {
-        Ok(OperatorPlan::new(Alert::schema(), move || Watching(Loader::default(), self.min_cost)))
+    fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
+        check_min_cost(self.min_cost)?;
+        if input.column_with_name("part").is_none() {
+            return Err(Error::config("`watch` reads the `activity` table; put the operator `activity` before it"));
+        }
+        let schema = ActivityRow::schema();
+        let columns = schema.fields().iter().map(|field| field.name());
+        let watching = move || Watching { min_cost: self.min_cost, ..Watching::default() };
+        Ok(OperatorPlan::new(Alert::schema(), watching)
+            .reads(columns.filter(|name| input.column_with_name(name).is_some())))
     }
 }
 
-struct Watching(Loader, f64);
+#[derive(Default)]
+struct Watching {
+    min_cost: f64,
+    /// The one last heard of comes last.
+    jobs: OrderedMap<String, Running>,
+    ended: OrderedMap<String, Option<i64>>,
+    alerts: Vec<Alert>,
+}
+
+impl Watching {
+    fn end(&mut self, name: &str) -> Result<()> {
+        let Some(job) = self.jobs.shift_remove(name) else { return Ok(()) };
+        self.ended.insert(name.into(), job.end(&mut self.alerts)?);
+        self.ended.drain(..self.ended.len().saturating_sub(MOST_ENDED_JOBS));
+        Ok(())
+    }
+
+    fn emit(&mut self, out: &mut Output) -> Result<()> {
+        if !self.alerts.is_empty() {
+            out.batch(Alert::batch(&std::mem::take(&mut self.alerts))?);
+        }
+        Ok(())
+    }
+}
 
 impl Operator for Watching {
-    fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
-        self.0.push(&batch)
+    fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
+        let (mut column, mut names) = (NameColumn::new(&batch, "job")?, Names::default());
+        let jobs: Vec<_> = (0..batch.num_rows()).map(|row| column.get(row, &mut names)).collect();
+        let (mut first_row, mut heard_of) = (0, OrderedMap::default());
+        for run in jobs.chunk_by(|a, b| a == b) {
+            let name = run[0].map_or(UNNAMED_JOB, |job| names.text(job));
+            let (index, _) = match self.jobs.get_index_of(name) {
+                Some(index) => (index, None),
+                None => {
+                    let job = Running::new(name, self.min_cost, self.ended.get(name).copied());
+                    self.jobs.insert_full(name.into(), job)
+                }
+            };
+            self.jobs[index].push(&batch.slice(first_row, run.len()))?;
+            self.jobs.move_index(index, self.jobs.len() - 1);
+            heard_of.insert(name, ());
+            first_row += run.len();
+        }
+        for name in heard_of.into_keys() {
+            let has_ended = self.jobs.get_mut(name).map(|job| job.advance(&mut self.alerts)).transpose()?;
+            if has_ended == Some(true) {
+                self.end(name)?;
+            }
+        }
+        // A job that is not streamed has its ranks one after the other, so only the end of the input ends it.
+        while let Some((name, _)) = self.jobs.iter().filter(|(_, job)| job.is_streamed()).rev().nth(MOST_JOBS) {
+            self.end(&name.clone())?;
+        }
+        self.emit(out)
+    }
+
+    fn advance(&mut self, watermark: &Watermark, out: &mut Output) -> Result<()> {
+        if let (None, [(column, Scalar::Text(job))]) = (watermark.bound(), watermark.scope())
+            && &**column == "job"
+        {
+            self.end(job)?;
+        }
+        self.emit(out)
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
-        let mut alerts = Vec::new();
-        for name in self.0.job_names() {
-            let Some(job) = self.0.take(&name, &Hosts::default())? else { continue };
-            let report = describe::report(&job, &examination::examine(&job, self.1));
-            for (number, finding) in (1..).zip(report.findings) {
-                alerts.extend([Change::Opened, Change::Closed].map(|change| Alert {
-                    change,
-                    id: format!("{number}"),
-                    time_ns: None,
-                    at_step: job.steps.last().copied(),
-                    finding: finding.clone(),
-                }));
-            }
-        }
-        out.batch(Alert::batch(&alerts)?);
-        Ok(())
+        self.jobs.sort_keys();
+        Vec::from_iter(self.jobs.keys().cloned()).iter().try_for_each(|name| self.end(name))?;
+        self.emit(out)
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.jobs.values().map(Running::bytes).sum()
     }
 }

@@ -1,0 +1,131 @@
+//! What one rank did in one step, and its rows.
+
+use std::cmp::Reverse;
+
+use lagline_core::events::Kind;
+
+use super::intervals::Interval;
+use super::row::{ActivityRow, EXPERT, OUTER, Part};
+use super::span::{Exchange, NONE, present};
+use super::steps::Step;
+use super::timeline::Piece;
+use crate::names::{Name, Names};
+use crate::table::Text;
+
+/// How many host functions a step keeps, by their idle time.
+const STALLS_KEPT: usize = 12;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Total {
+    pub(super) count: i64,
+    time: i64,
+    /// Of work, the time between two all-to-alls. Of a stall, the time in the functions it called.
+    marked_time: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Totals(pub(super) foldhash::HashMap<Name, Total>);
+
+impl Totals {
+    pub(super) fn add(&mut self, name: Name, count: i64, time: i64, is_marked: bool) {
+        let total = self.0.entry(name).or_default();
+        total.count += count;
+        total.time = total.time.saturating_add(time);
+        total.marked_time = total.marked_time.saturating_add(if is_marked { time } else { 0 });
+    }
+
+    pub(super) fn time(&self) -> i64 {
+        self.0.values().fold(0, |sum, total| sum.saturating_add(total.time))
+    }
+
+    pub(super) fn times(&self, names: &Names) -> Vec<(Name, i64)> {
+        self.longest_first(names).into_iter().map(|(name, total)| (name, total.time)).collect()
+    }
+
+    pub(super) fn set_times(&mut self, times: Vec<(Name, i64)>) {
+        times.into_iter().for_each(|(name, time)| self.0.entry(name).or_default().time = time);
+        self.0.retain(|_, total| total.time > 0);
+    }
+
+    fn longest_first(&self, names: &Names) -> Vec<(Name, Total)> {
+        let mut totals: Vec<(Name, Total)> = self.0.iter().map(|(name, total)| (*name, *total)).collect();
+        totals.sort_by_key(|(name, total)| (Reverse(total.time), names.text(*name)));
+        totals
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Account {
+    pub(super) length: i64,
+    pub(super) busy: i64,
+    pub(super) idle: i64,
+    pub(super) work: Totals,
+    pub(super) stalls: Totals,
+    pub(super) asides: Totals,
+    pub(super) pieces: Vec<Piece>,
+    pub(super) longest_gap: Option<Interval<[Option<Name>; 2]>>,
+    /// Each with its time that no work hid.
+    pub(super) exchanges: Vec<(Exchange, i64)>,
+}
+
+impl Account {
+    pub(super) fn write(
+        &self,
+        step: &Step,
+        is_timed: bool,
+        identity: &ActivityRow,
+        names: &Names,
+        rows: &mut Vec<ActivityRow>,
+    ) {
+        let row = |part: Part, name: Option<Name>, start: i64, duration: i64| ActivityRow {
+            part: part.as_str(),
+            name: names.shared(name),
+            start_ns: present(start).filter(|_| is_timed),
+            duration_ns: Some(duration),
+            ..identity.clone()
+        };
+        let (busy_ns, idle_ns) = (Some(self.busy), Some(self.idle));
+        rows.push(ActivityRow {
+            busy_ns,
+            idle_ns,
+            recorded_ns: step.recorded,
+            ..row(Part::Step, None, step.start, self.length)
+        });
+
+        let lists =
+            [(Part::Work, &self.work, EXPERT), (Part::Stall, &self.stalls, OUTER), (Part::Aside, &self.asides, "")];
+        for (part, totals, mark) in lists {
+            let mark = Text::from(mark);
+            let kept = if part == Part::Stall { STALLS_KEPT } else { usize::MAX };
+            rows.extend(totals.longest_first(names).into_iter().take(kept).map(|(name, total)| ActivityRow {
+                count: (total.count > 0).then_some(total.count),
+                detail: (total.marked_time > total.time / 2).then(|| mark.clone()),
+                ..row(part, Some(name), NONE, total.time)
+            }));
+        }
+        rows.extend(self.longest_gap.map(|gap| ActivityRow {
+            detail: names.shared(gap.owner[1]),
+            ..row(Part::Gap, gap.owner[0], gap.start, gap.length())
+        }));
+        rows.extend(self.pieces.iter().map(|piece| ActivityRow {
+            busy_ns: Some(piece.busy),
+            idle_ns: Some(piece.idle),
+            microbatch: (piece.microbatch >= 0).then_some(piece.microbatch.into()),
+            ..row(Part::Piece, piece.name, piece.start, piece.busy + piece.idle)
+        }));
+        rows.extend(self.exchanges.iter().map(|(Exchange { span, comm, seq, peer, bytes }, exposed)| ActivityRow {
+            idle_ns: Some(*exposed),
+            stream: Some(span.stream.into()),
+            comm: names.shared(*comm),
+            seq: *seq,
+            peer: *peer,
+            bytes: *bytes,
+            ..row(
+                if span.kind == Kind::P2p { Part::P2p } else { Part::Collective },
+                Some(span.name),
+                span.start,
+                span.duration,
+            )
+        }));
+    }
+}

@@ -1,0 +1,166 @@
+//! Cuts a running rank's events into stretches that are over, so that each can be digested and forgotten.
+
+use std::ops::Range;
+
+use lagline_core::events::Clock;
+
+use super::digest::{self, Digested};
+use super::row::{ActivityRow, Depth, Part};
+use super::span::{NONE, RankEvents, Span};
+use crate::names::Names;
+
+/// Where nothing marks steps. It is fixed, so that the collectors of a job cut alike without talking.
+pub(super) const WINDOW_NS: i64 = 1 << 31;
+/// A job that has yet to begin its steps must not be cut into windows at once.
+const WINDOWS_OF_PATIENCE: i64 = 12;
+const EVENTS_OF_PATIENCE: usize = 1 << 15;
+/// A step that never ends, such as a long evaluation, loses its events beyond this many.
+const MOST_HELD: usize = 1 << 20;
+
+/// The last step that has been digested.
+#[derive(Clone, Copy)]
+pub(super) struct Earlier {
+    pub(super) number: i64,
+    /// Where the host ended it, and where the device did.
+    pub(super) marked_end: i64,
+    pub(super) end: i64,
+    pub(super) is_timed: bool,
+}
+
+/// What the digest of a stretch has to know of the rest.
+#[derive(Clone)]
+pub(super) struct Stretch {
+    /// The numbers of its steps or windows. Its other events only reach into it.
+    pub(super) numbers: Range<i64>,
+    pub(super) is_windows: bool,
+    pub(super) depth: Depth,
+    pub(super) earlier: Option<Earlier>,
+}
+
+/// A rank that watermarks are moving through.
+#[derive(Default)]
+pub(super) struct Stream {
+    last: Option<Stretch>,
+    /// Whether its steps have spans of their own. One that lacks its span has not ended.
+    has_step_spans: bool,
+}
+
+impl Stream {
+    pub(super) fn has_begun(&self) -> bool {
+        self.last.is_some()
+    }
+
+    /// Appends the rows of the steps below `bound`.
+    pub(super) fn steps_before(&mut self, bound: i64, rank: &mut Digesting<'_>) {
+        let last = self.last.as_ref().filter(|last| !last.is_windows);
+        let numbers = last.map_or(NONE + 1, |last| last.numbers.end)..bound;
+        let earlier = last.and_then(|last| last.earlier);
+        let events = &*rank.events;
+        self.has_step_spans |= !events.steps.is_empty();
+        let marks = |span: &&Span| numbers.contains(&span.step);
+        let end = match self.has_step_spans {
+            true => events.steps.iter().filter(marks).map(marked_end).max(),
+            false => events.contents().filter(marks).map(marked_end).max(),
+        };
+        let Some((_, end)) = end else { return };
+        let is_over = |span: &Span| if span.step == NONE { span.issued() < end } else { span.step < bound };
+        self.digest(Stretch { numbers, is_windows: false, depth: self.depth(), earlier }, is_over, rank);
+    }
+
+    /// Appends the rows of the windows that end by `moment`, unless the rank has steps.
+    pub(super) fn windows_before(&mut self, moment: i64, rank: &mut Digesting<'_>) {
+        let (events, bound) = (&*rank.events, moment.div_euclid(WINDOW_NS));
+        let first = match &self.last {
+            Some(last) if last.is_windows => last.numbers.end,
+            Some(_) => return,
+            None => {
+                let starts = events.contents().map(|span| span.start).filter(|start| *start != NONE);
+                // The first one lacks its beginning.
+                let Some(first) = starts.min().map(|start| start.div_euclid(WINDOW_NS) + 1) else { return };
+                let has_steps = !events.steps.is_empty() || events.contents().any(|span| span.step != NONE);
+                if has_steps || (bound - first < WINDOWS_OF_PATIENCE && events.len() < EVENTS_OF_PATIENCE) {
+                    return;
+                }
+                first
+            }
+        };
+        if first < bound {
+            let is_over = |span: &Span| span.step == NONE && span.start < bound * WINDOW_NS;
+            let stretch = Stretch { numbers: first..bound, is_windows: true, depth: self.depth(), earlier: None };
+            self.digest(stretch, is_over, rank);
+        }
+    }
+
+    /// Appends the rows of all steps that are left. The last window is cut short, and is left out.
+    pub(super) fn finish(&mut self, rank: &mut Digesting<'_>) {
+        self.steps_before(i64::MAX, rank);
+        if let Some(end) = rank.events.contents().map(Span::end).max() {
+            self.windows_before(end, rank);
+        }
+    }
+
+    fn depth(&self) -> Depth {
+        self.last.as_ref().map_or(Depth::Steps, |last| last.depth)
+    }
+
+    fn digest(&mut self, stretch: Stretch, is_over: impl Fn(&Span) -> bool, rank: &mut Digesting<'_>) {
+        let Digesting { events, identity, names, rows } = rank;
+        let mut over = events.split_off(&is_over, |step| step < stretch.numbers.end);
+        // A collector that starts in the middle of a job has missed the beginning of its first step.
+        let first = over.steps.iter().filter(|step| step.start != NONE).map(|step| step.step).min();
+        let is_joining = stretch.earlier.is_none() && over.contents().any(|span| span.start != NONE);
+        over.spoiled.extend(first.filter(|first| is_joining && *first > 1));
+        let first_row = rows.len();
+        let Digested { depth, last } = digest::digest(&mut over, Some(&stretch), identity, names, rows);
+        number_rows(&mut rows[first_row..]);
+
+        // What runs on into the next step has a part in its timeline.
+        let end = last.filter(|last| last.is_timed).map_or(i64::MAX, |last| last.end);
+        let carried = |span: &Span| Span { step: if stretch.is_windows { NONE } else { span.step }, ..*span };
+        let runs_on = |span: &Span| span.start != NONE && span.end() > end;
+        events.spans.extend(over.spans.iter().filter(|span| runs_on(span)).map(carried));
+        for mut exchange in over.exchanges.into_iter().filter(|exchange| runs_on(&exchange.span)) {
+            exchange.span = carried(&exchange.span);
+            events.exchanges.push(exchange);
+        }
+        self.last = Some(Stretch { depth, earlier: last.or(stretch.earlier), ..stretch });
+    }
+}
+
+/// A rank's events, and where their rows go.
+pub(super) struct Digesting<'a> {
+    pub(super) events: &'a mut RankEvents,
+    pub(super) identity: &'a ActivityRow,
+    pub(super) names: &'a Names,
+    pub(super) rows: &'a mut Vec<ActivityRow>,
+}
+
+/// Returns how many events had to go. Their steps are marked, so that they raise no alarm.
+pub(super) fn keep_bounded(events: &mut RankEvents) -> usize {
+    if events.len() <= MOST_HELD {
+        return 0;
+    }
+    let lost = events.split_off(|_| true, |_| false);
+    events.spoiled.extend(lost.steps.iter().chain(lost.contents()).map(|span| span.step));
+    lost.len()
+}
+
+/// Of a step timed on both clocks, the host's end counts.
+fn marked_end(span: &Span) -> (bool, i64) {
+    (span.clock != Some(Clock::Device), if span.start == NONE { i64::MAX } else { span.end() })
+}
+
+/// Gives each row its place in its step, and each step its number of rows.
+fn number_rows(rows: &mut [ActivityRow]) {
+    let mut counts: foldhash::HashMap<i64, i64> = Default::default();
+    for run in rows.chunk_by_mut(|a, b| a.step == b.step) {
+        let Some(count) = run[0].step.map(|step| counts.entry(step).or_default()) else { continue };
+        for row in run {
+            row.place = Some(*count);
+            *count += 1;
+        }
+    }
+    for row in rows.iter_mut().filter(|row| row.part == Part::Step.as_str()) {
+        row.count = row.step.and_then(|step| counts.get(&step).copied());
+    }
+}

@@ -1,0 +1,126 @@
+//! Lays the ranks' steps side by side.
+
+use lagline_core::{Error, Result};
+
+use super::{JobRows, RankRows};
+use crate::activity::row::{Depth, Marking};
+use crate::job::{Cell, Job, Op, Rank};
+use crate::names::Names;
+use crate::stats;
+
+/// A job is held as a full grid of ranks by steps, so a large one must not be nearly empty.
+const MOST_EMPTY_CELLS: usize = 1_000_000;
+const MOST_EMPTY_PER_RECORDED: usize = 20;
+
+pub(super) fn assemble<'a>(
+    name: &str,
+    mut rows: JobRows,
+    world_size: Option<i64>,
+    names: &'a Names,
+) -> Result<Job<'a>> {
+    let depth = stats::mode(rows.values().filter_map(|rank| rank.depth)).unwrap_or(Depth::Steps);
+    let marking = stats::mode(rows.values().filter_map(|rank| rank.marking)).unwrap_or(Marking::Recorded);
+    let is_timed = rows.values().all(|rank| rank.origin.is_some() || rank.cells.is_empty());
+    let origin = rows.values().filter_map(|rank| rank.origin).min().unwrap_or(0);
+    for rank in rows.values_mut() {
+        shift(rank, rank.origin.map_or(0.0, |own| own.wrapping_sub(origin) as f64), is_timed);
+    }
+    // Steps that one rank counts in another way cannot be laid beside the others'.
+    rows.values_mut().filter(|rank| rank.marking.is_some_and(|own| own != marking)).for_each(|rank| rank.cells.clear());
+    if marking == Marking::Repeats {
+        renumber_by_time(&mut rows);
+    }
+    let mut steps: Vec<i64> = rows.values().flat_map(|rank| rank.cells.keys().copied()).collect();
+    steps.sort_unstable();
+    steps.dedup();
+    let recorded: usize = rows.values().map(|rank| rank.cells.len()).sum();
+    if rows.len().saturating_mul(steps.len()) > MOST_EMPTY_CELLS.max(MOST_EMPTY_PER_RECORDED * recorded) {
+        let size = format!("{} ranks and {} steps, but only {recorded} pairs of them", rows.len(), steps.len());
+        return Err(Error::other(format!(
+            "job `{name}` has {size}; ranks have to number their steps alike to be compared"
+        )));
+    }
+
+    let (mut ranks, mut ops) = (Vec::new(), Vec::new());
+    for (index, (number, mut rank)) in rows.into_iter().enumerate() {
+        let first_op = ops.len();
+        rank.ops.retain(|(step, ..)| rank.cells.contains_key(step));
+        ops.extend(
+            rank.ops
+                .iter()
+                .filter_map(|(step, _, op)| Some(Op { rank: index, step: steps.binary_search(step).ok()?, ..*op })),
+        );
+        ops[first_op..].sort_by(|a, b| a.start.total_cmp(&b.start).then(a.step.cmp(&b.step)));
+        ranks.push(Rank {
+            number,
+            host: rank.host,
+            device: rank.device,
+            stage: rank.stage,
+            depth: rank.depth.unwrap_or(depth),
+            clock_offset: 0.0,
+            cells: steps.iter().map(|step| rank.cells.remove(step)).collect(),
+            ops: first_op..ops.len(),
+        });
+    }
+    let (matches, peers, hosts, labels, earlier) = Default::default();
+    let mut job = Job {
+        name: name.into(),
+        names,
+        world_size,
+        depth,
+        marking,
+        is_timed,
+        ranks,
+        steps,
+        ops,
+        matches,
+        peers,
+        hosts,
+        labels,
+        earlier,
+        is_running: false,
+    };
+    job.connect();
+    Ok(job)
+}
+
+/// A capture can begin or end in the middle of a step, which would then look fast.
+pub(super) fn drop_partial_steps(rank: &mut RankRows) {
+    if rank.origin.is_none() || rank.depth.is_some_and(|depth| !depth.sees_work()) {
+        return;
+    }
+    let usual_calls = stats::quantile(rank.cells.values().map(|cell| cell.calls()), 0.6);
+    let is_partial = |cell: &Cell| cell.calls() < 0.7 * usual_calls;
+    if let Some(last) = rank.cells.last_entry().filter(|last| is_partial(last.get())) {
+        last.remove();
+    }
+    if let Some(first) = rank.cells.first_entry().filter(|first| is_partial(first.get())) {
+        first.remove();
+    }
+}
+
+pub(super) fn shift(rank: &mut RankRows, by: f64, is_timed: bool) {
+    let moved = |start: f64| if is_timed { start + by } else { 0.0 };
+    rank.ops.iter_mut().for_each(|(.., op)| op.start = moved(op.start));
+    for cell in rank.cells.values_mut() {
+        cell.start = moved(cell.start);
+        cell.pieces.iter_mut().for_each(|piece| piece.start = moved(piece.start));
+        cell.pieces.sort_by(|a, b| a.start.total_cmp(&b.start));
+    }
+}
+
+/// Ranks that count their own repeats may have begun recording in different steps.
+fn renumber_by_time(rows: &mut JobRows) {
+    let Some(first) = rows.values().next() else { return };
+    let middle_of = |cell: &Cell| cell.start + cell.length / 2.0;
+    let reference: Vec<(f64, i64)> = first.cells.iter().map(|(step, cell)| (cell.end(), *step)).collect();
+    for rank in rows.values_mut().skip(1) {
+        let lag = |step: i64, cell: &Cell| {
+            let (_, theirs) = reference.get(reference.partition_point(|(end, _)| *end <= middle_of(cell)))?;
+            Some(theirs - step)
+        };
+        let lag = stats::mode(rank.cells.iter().filter_map(|(step, cell)| lag(*step, cell))).unwrap_or(0);
+        rank.cells = std::mem::take(&mut rank.cells).into_iter().map(|(step, cell)| (step + lag, cell)).collect();
+        rank.ops.iter_mut().for_each(|(step, ..)| *step += lag);
+    }
+}

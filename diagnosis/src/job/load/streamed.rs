@@ -1,0 +1,157 @@
+//! The steps of a running job. Their rows are numbered, since they may come twice, and in any order from a store.
+
+use std::collections::BTreeMap;
+
+use super::{JobRows, Loader, RankRows};
+use crate::activity::row::Marking;
+use crate::job::Share;
+use crate::names::Names;
+
+/// More rows than any step has. It bounds what a wrong `place` can allocate.
+const MOST_ROWS: i64 = 1 << 24;
+
+/// Which rows of one rank's step have come.
+#[derive(Clone, Default)]
+pub(super) struct Arrival {
+    places: Vec<u64>,
+    count: i64,
+    /// The step's first row tells the rest.
+    pub(super) expected: Option<i64>,
+    pub(super) is_window: bool,
+    pub(super) is_timed: bool,
+}
+
+impl Arrival {
+    /// Returns whether the row is new.
+    pub(super) fn add(&mut self, place: i64) -> bool {
+        if !(0..MOST_ROWS).contains(&place) {
+            return false;
+        }
+        let (word, bit) = (place as usize / 64, 1 << (place % 64));
+        self.places.resize(self.places.len().max(word + 1), 0);
+        let is_new = self.places[word] & bit == 0;
+        self.places[word] |= bit;
+        self.count += i64::from(is_new);
+        is_new
+    }
+
+    fn is_whole(&self) -> bool {
+        self.expected == Some(self.count)
+    }
+}
+
+/// How far one rank's rows have come.
+#[derive(Clone, Copy)]
+pub(crate) struct Front {
+    /// Its last whole step.
+    pub(crate) step: Option<i64>,
+    pub(crate) is_windows: bool,
+    pub(crate) is_streamed: bool,
+    pub(crate) has_ended: bool,
+    pub(crate) world_size: Option<i64>,
+}
+
+impl RankRows {
+    /// Leaves the steps that can be compared, as if their rows had come once and in order.
+    pub(super) fn settle(&mut self, names: &Names) {
+        if self.arrivals.is_empty() {
+            return;
+        }
+        // What a job does before its first step has been cut into windows.
+        let is_windows = self.marking == Some(Marking::Windows);
+        let is_timed = self.arrivals.values().any(|arrival| arrival.is_timed);
+        let fits = |arrival: &Arrival| (arrival.is_window, arrival.is_timed) == (is_windows, is_timed);
+        self.cells.retain(|step, _| self.arrivals.get(step).is_none_or(|arrival| arrival.is_whole() && fits(arrival)));
+        self.ops.sort_by_key(|(step, place, _)| (*step, *place));
+        let longest_first =
+            |a: &Share, b: &Share| b.time.total_cmp(&a.time).then_with(|| names.text(a.name).cmp(names.text(b.name)));
+        for cell in self.cells.values_mut() {
+            [&mut cell.work, &mut cell.stalls, &mut cell.asides]
+                .into_iter()
+                .for_each(|list| list.sort_by(longest_first));
+        }
+        if let (Some(origin), Some(start)) = (self.origin, self.cells.values().next().map(|cell| cell.start)) {
+            self.origin = Some(origin.wrapping_add(start as i64));
+            super::shift(self, -start, true);
+        }
+    }
+
+    fn is_whole(&self, step: i64) -> bool {
+        self.arrivals.get(&step).is_none_or(Arrival::is_whole)
+    }
+
+    fn front(&self) -> Front {
+        let is_windows = self.marking == Some(Marking::Windows);
+        let counts =
+            |step: &i64| self.is_whole(*step) && self.arrivals.get(step).is_none_or(|it| it.is_window == is_windows);
+        Front {
+            step: self.cells.keys().rev().copied().find(counts),
+            is_windows,
+            is_streamed: !self.arrivals.is_empty(),
+            has_ended: self.has_ended,
+            world_size: self.world_size,
+        }
+    }
+
+    fn copy_of(&self, steps: &[i64]) -> Self {
+        fn pick<T: Clone>(all: &BTreeMap<i64, T>, steps: &[i64]) -> BTreeMap<i64, T> {
+            steps.iter().filter_map(|step| Some((*step, all.get(step)?.clone()))).collect()
+        }
+        Self {
+            cells: pick(&self.cells, steps),
+            arrivals: pick(&self.arrivals, steps),
+            ops: self.ops.iter().filter(|(step, ..)| steps.binary_search(step).is_ok()).copied().collect(),
+            labels: self.labels.clone(),
+            ..*self
+        }
+    }
+}
+
+/// For a loader that is given one job only.
+impl Loader {
+    fn ranks(&self) -> impl Iterator<Item = &RankRows> {
+        self.jobs.values().flat_map(JobRows::values)
+    }
+
+    pub(crate) fn fronts(&self) -> impl Iterator<Item = Front> {
+        self.ranks().map(RankRows::front)
+    }
+
+    /// The steps after `last` and up to `bound` that some rank has, in order.
+    pub(crate) fn steps_between(&self, last: i64, bound: i64) -> Vec<i64> {
+        let range = last.saturating_add(1).min(bound)..=bound;
+        let steps = self.ranks().flat_map(|rank| rank.cells.range(range.clone()).map(|(step, _)| *step));
+        let mut steps: Vec<i64> = steps.filter(|step| *step > last).collect();
+        steps.sort_unstable();
+        steps.dedup();
+        steps
+    }
+
+    /// How long a step took on some rank, and when it ended there.
+    pub(crate) fn length_and_end(&self, step: i64) -> Option<(f64, Option<i64>)> {
+        self.ranks().filter(|rank| rank.is_whole(step)).find_map(|rank| {
+            let cell = rank.cells.get(&step)?;
+            let end = rank.origin.map(|origin| origin.wrapping_add(cell.end() as i64));
+            Some((cell.length, end.or(cell.moment.map(|moment| moment.saturating_add(cell.length as i64)))))
+        })
+    }
+
+    /// A copy of the job's rows in these steps, which are in order.
+    pub(super) fn copy_of(&self, steps: &[i64]) -> JobRows {
+        self.jobs.values().flatten().map(|(number, rank)| (*number, rank.copy_of(steps))).collect()
+    }
+
+    /// Forgets the other steps, and the windows of a job that has gone over to steps.
+    pub(crate) fn retain(&mut self, keeps_windows: bool, is_kept: impl Fn(i64) -> bool) {
+        self.rows = 0;
+        for rank in self.jobs.values_mut().flat_map(JobRows::values_mut) {
+            let is_of_its_kind = |step: &i64| keeps_windows || rank.arrivals.get(step).is_none_or(|it| !it.is_window);
+            // A silent rank's last step shows how far it has come.
+            let last = rank.front().step;
+            rank.cells.retain(|step, _| (is_kept(*step) || Some(*step) == last) && is_of_its_kind(step));
+            rank.arrivals.retain(|step, _| rank.cells.contains_key(step));
+            rank.ops.retain(|(step, ..)| rank.cells.contains_key(step));
+            self.rows += rank.ops.len() + rank.cells.values().map(|cell| cell.rows()).sum::<usize>();
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! What one look at the latest steps shows, and how sure it is.
+
+use crate::describe;
+use crate::detect::{Fault, Weight};
+use crate::examination::{self, Weighed};
+use crate::job::Job;
+use crate::report::{Cause, Finding, Pattern};
+use crate::stats;
+
+/// A fault that begins after fewer steps may be part of warming up.
+const LEAST_STEPS_BEFORE: usize = 4;
+/// The cost at which two slow steps are enough, and three.
+const PLAIN_COST: f64 = 0.15;
+const CLEAR_COST: f64 = 0.08;
+/// One stall is told if it has a culprit and a name, and lost this much.
+const LONG_STALL_NS: f64 = 1e9;
+
+pub(super) struct Look<'a> {
+    pub(super) job: &'a Job<'a>,
+    pub(super) sightings: Vec<Sighting>,
+    /// Whether the job has no steps but these.
+    pub(super) is_whole_job: bool,
+    /// The steps that have no excuse.
+    pub(super) judged: Vec<i64>,
+}
+
+/// One signal of the diagnosis.
+pub(super) struct Sighting {
+    weighed: Weighed,
+    pub(super) cause: Cause,
+    pub(super) ranks: Vec<i64>,
+    /// The judged steps that have it.
+    pub(super) steps: Vec<i64>,
+    /// How many of them come in a row, up to the last judged step.
+    pub(super) run: usize,
+    /// The time that it loses in one of them.
+    pub(super) lost_ns: f64,
+    /// Its share of their time: alone, and once all else is fixed.
+    pub(super) costs: (f64, f64),
+    has_steps_before: bool,
+}
+
+impl<'a> Look<'a> {
+    pub(super) fn at(job: &'a Job<'a>, is_whole_job: bool) -> Self {
+        let examination = examination::examine(job, 0.0);
+        let (times, excuses) = (&examination.step_times, &examination.excuses);
+        let judged: Vec<usize> = (0..job.steps.len()).filter(|&step| excuses[step].is_none()).collect();
+        let whole = stats::sum(times.iter().copied());
+        let sight = |weighed: Weighed| {
+            let signal = &weighed.signal;
+            let steps: Vec<usize> = signal.steps.iter().copied().filter(|&step| excuses[step].is_none()).collect();
+            let run = steps.iter().rev().zip(judged.iter().rev()).take_while(|(a, b)| a == b).count();
+            let struck = stats::sum(signal.steps.iter().map(|&step| times[step]));
+            let share = |cost: f64| if struck > 0.0 { (cost * whole / struck).min(1.0) } else { 0.0 };
+            Sighting {
+                cause: signal.fault.cause(),
+                ranks: job.rank_numbers(&signal.ranks),
+                steps: job.step_numbers(if steps.is_empty() { &signal.steps } else { &steps }),
+                run,
+                lost_ns: weighed.cost * whole / signal.steps.len().max(1) as f64,
+                costs: (share(weighed.cost), share(weighed.cost_when_last)),
+                has_steps_before: judged.len() - run >= LEAST_STEPS_BEFORE,
+                weighed,
+            }
+        };
+        let mut sightings: Vec<Sighting> = examination.signals.into_iter().map(sight).collect();
+        // The wait for a rank whose rows are missing looks like a slow network.
+        let lacks_ranks = judged.last().is_some_and(|&step| job.cells_of_step(step).count() < job.size());
+        let is_a_wait = |it: &Sighting| lacks_ranks && it.cause == Cause::Communication && it.ranks.is_empty();
+        sightings.retain(|sighting| !sighting.steps.is_empty() && !is_a_wait(sighting));
+        Self { job, sightings, is_whole_job, judged: job.step_numbers(&judged) }
+    }
+}
+
+impl Sighting {
+    /// The first step of the run that is going on, or else its last step.
+    pub(super) fn onset(&self) -> i64 {
+        self.steps[self.steps.len() - self.run.max(1)]
+    }
+
+    pub(super) fn last_step(&self) -> i64 {
+        self.steps[self.steps.len() - 1]
+    }
+
+    pub(super) fn is_rare(&self) -> bool {
+        self.weighed.signal.pattern == Pattern::Intermittent && self.run < 2
+    }
+
+    /// Whether the diagnosis would call it a finding, in a capture that begins at its onset.
+    pub(super) fn costs_enough(&self, min_cost: f64) -> bool {
+        let signal = &self.weighed.signal;
+        signal.weight != Weight::Slight && examination::costs_enough(signal, self.costs, min_cost)
+    }
+
+    /// Whether the diagnosis calls it a finding in these steps as they are.
+    pub(super) fn is_finding(&self, min_cost: f64) -> bool {
+        examination::costs_enough(&self.weighed.signal, (self.weighed.cost, self.weighed.cost_when_last), min_cost)
+    }
+
+    /// Whether it is too large to be the noise that looking at every step is bound to find.
+    pub(super) fn is_plain(&self, job: &Job) -> bool {
+        let signal = &self.weighed.signal;
+        let has_culprit = !self.ranks.is_empty() && (signal.fault != Fault::Unexplained || signal.is_against_peers);
+        let (cost, is_noisy) = (self.costs.0, job.runs_on_cpus());
+        let least_run = match (has_culprit, is_noisy) {
+            _ if !self.has_steps_before || cost < CLEAR_COST => return false,
+            (true, _) if cost >= PLAIN_COST && (signal.is_against_peers || !is_noisy) => 2,
+            (true, false) => 3,
+            (false, false) if cost >= PLAIN_COST => 3,
+            _ => return false,
+        };
+        self.run >= least_run
+    }
+
+    /// Whether single steps of it are more than hiccups. On a CPU, any rank is slow now and then.
+    pub(super) fn is_explained(&self, job: &Job) -> bool {
+        let signal = &self.weighed.signal;
+        match signal.fault {
+            Fault::LateHost => self.names_a_chore(job) || (!job.runs_on_cpus() && !signal.names.is_empty()),
+            Fault::Unexplained | Fault::MoreWork => false,
+            _ => !job.runs_on_cpus() && !self.ranks.is_empty(),
+        }
+    }
+
+    pub(super) fn is_long_stall(&self, job: &Job) -> bool {
+        let is_grave = self.weighed.signal.weight == Weight::Grave && self.lost_ns >= LONG_STALL_NS;
+        is_grave && !self.ranks.is_empty() && self.names_a_chore(job)
+    }
+
+    fn names_a_chore(&self, job: &Job) -> bool {
+        self.weighed.signal.names.iter().take(2).any(|(name, _)| job.names.meaning(*name).chore.is_some())
+    }
+
+    /// The finding from step `first` on, at this cost.
+    pub(super) fn finding(mut self, job: &Job, first: i64, cost: f64) -> Finding {
+        let signal = &mut self.weighed.signal;
+        let is_from_the_start = signal.pattern == Pattern::Persistent && self.steps[0] >= first;
+        if !is_from_the_start && self.steps.last() >= Some(&first) {
+            signal.steps.retain(|&step| job.steps[step] >= first);
+            let is_one_run = self.run >= 2 && self.steps[self.steps.len() - self.run] <= first;
+            if is_one_run || signal.pattern == Pattern::Persistent {
+                signal.pattern = Pattern::Onset;
+            }
+        }
+        (self.weighed.cost, self.weighed.cost_when_last) = (cost, self.costs.1.min(1.0) * scale(cost, self.costs.0));
+        describe::finding(job, &self.weighed)
+    }
+}
+
+fn scale(to: f64, from: f64) -> f64 {
+    if from > 0.0 { (to / from).min(1.0) } else { 1.0 }
+}
