@@ -49,6 +49,11 @@ impl Alerts {
         let _ = board.sender.send(alert);
     }
 
+    /// Counts a finding as open that was told of before a restart, and tells nobody again.
+    pub(crate) fn restore(&self, alert: Alert) {
+        self.board().open.insert((alert.finding.job.clone(), alert.id.clone()), Arc::new(alert));
+    }
+
     fn board(&self) -> MutexGuard<'_, Board> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -2,9 +2,11 @@
 
 pub mod access;
 mod alerts;
+pub mod flight;
 pub mod flight_sql;
 mod metrics;
 pub mod reduce;
+pub mod serve;
 
 pub use alerts::Alerts;
 pub use metrics::Metrics;

@@ -25,6 +25,7 @@ pub use files::Files;
 pub use probe::{Probe, ProbeCloser, ProbeStatus};
 pub use store::{Store, StoreCloser, StoreFollower};
 pub use table::Table;
+pub use table::events::batches::EventBatches;
 
 /// Adds this crate's sources to `registry`.
 pub fn register(registry: &mut Registry) -> Result<()> {

@@ -7,10 +7,12 @@ mod diagnose;
 mod ingest;
 mod inputs;
 mod interrupt;
+mod keep;
 mod output;
 mod remote;
 mod run;
 mod schedule;
+mod serve;
 mod served;
 mod shell;
 mod simulate;
@@ -46,6 +48,7 @@ enum Command {
     Sql(sql::Sql),
     Shell(shell::Shell),
     Ingest(ingest::Ingest),
+    Serve(serve::Serve),
     Run(run::Run),
     Schedule(schedule::Schedule),
     Simulate(Box<simulate::Simulate>),
@@ -61,6 +64,7 @@ impl Command {
             Self::Sql(command) => command.run(app).await,
             Self::Shell(command) => command.run(app).await,
             Self::Ingest(command) => command.run(app).await,
+            Self::Serve(command) => command.run(app).await,
             Self::Run(command) => command.run(app).await,
             Self::Schedule(command) => command.run(app),
             Self::Simulate(command) => command.run(app).await,

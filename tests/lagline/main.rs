@@ -17,6 +17,7 @@ mod operators;
 mod real_traces;
 mod run;
 mod schedule;
+mod serve;
 mod shell;
 mod simulate;
 mod sql;

@@ -1,5 +1,6 @@
 //! The records in `_commits/`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -20,6 +21,9 @@ pub(super) struct Commit {
     /// The inputs whose rows are exactly those of `files`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) inputs: Vec<InputRecord>,
+    /// For each live sender with rows in `files`, how many of its rows the table has now.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) senders: BTreeMap<String, u64>,
     pub(super) files: Vec<DataFile>,
     /// The names of files that are no longer part of the table.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -27,6 +27,8 @@ pub const VERSION: u32 = 1;
 pub const VERSION_KEY: &str = "lagline.format_version";
 /// The reason in the notice with which a source or a sink leaves out an input that the store holds.
 pub const ALREADY_STORED: &str = "already in the store";
+/// Stands for the hash in a [`position`].
+const POSITION: &str = "position";
 
 /// The checkpoint with which a live source begins an input's rows, so that a store commits none before the next one.
 ///
@@ -38,6 +40,16 @@ pub fn opening(extended: Option<&InputRecord>) -> InputRecord {
 /// Whether a checkpoint is an [`opening`], and so no input.
 pub fn is_opening(checkpoint: &InputRecord) -> bool {
     checkpoint.hash.is_empty()
+}
+
+/// The checkpoint which says that, with this commit, the table has the first `rows` rows of a live `sender`.
+pub fn position(sender: &str, rows: u64) -> InputRecord {
+    InputRecord::new(sender, POSITION, rows)
+}
+
+/// Whether a checkpoint is a [`position`], and so no input.
+pub fn is_position(checkpoint: &InputRecord) -> bool {
+    checkpoint.hash == POSITION
 }
 
 /// Whether `path` is a store.

@@ -29,6 +29,8 @@ struct SavedTable<'a> {
     files: Vec<Cow<'a, DataFile>>,
     inputs: Vec<Cow<'a, StoredInput>>,
     writers: Cow<'a, BTreeMap<String, u64>>,
+    #[serde(default)]
+    senders: Cow<'a, BTreeMap<String, u64>>,
 }
 
 /// The numbers of the two newest saved snapshots; 0 for none.
@@ -72,13 +74,14 @@ impl Snapshot {
         let saved: Saved<'_> = commit::parse(&path, &content)?;
         self.sequence = sequence;
         self.tables.clear();
-        for (name, SavedTable { derived, files, inputs, writers }) in saved.tables {
+        for (name, SavedTable { derived, files, inputs, writers, senders }) in saved.tables {
             let of_inputs = inputs.iter().flat_map(|input| input.files.iter());
             commit::check_names(&path, &name, files.iter().map(|file| &file.name).chain(of_inputs))?;
             let files = files.into_iter().map(Cow::into_owned).enumerate();
             let files = files.map(|(index, file)| (file.name.clone(), ((0, index), file))).collect();
             let inputs = inputs.into_iter().map(|input| (input.record.hash.clone(), input.into_owned())).collect();
-            self.tables.insert(name, TableState { is_derived: derived, files, writers: writers.into_owned(), inputs });
+            let (writers, senders) = (writers.into_owned(), senders.into_owned());
+            self.tables.insert(name, TableState { is_derived: derived, files, writers, inputs, senders });
         }
         Ok(())
     }
@@ -105,6 +108,7 @@ impl Snapshot {
             files: self.files(name).into_iter().map(Cow::Borrowed).collect(),
             inputs: table.inputs.values().map(Cow::Borrowed).collect(),
             writers: Cow::Borrowed(&table.writers),
+            senders: Cow::Borrowed(&table.senders),
         }
     }
 

@@ -33,6 +33,8 @@ pub(super) struct TableState {
     pub(super) is_derived: bool,
     /// By hash, also those that have been replaced.
     pub(super) inputs: HashMap<String, StoredInput>,
+    /// How many rows it has of each live sender.
+    pub(super) senders: BTreeMap<String, u64>,
 }
 
 impl TableState {
@@ -112,6 +114,11 @@ impl Snapshot {
         inputs.into_iter().map(|input| input.record.clone()).collect()
     }
 
+    /// How many rows `table` has of each live sender that has given its [position](super::position).
+    pub fn senders(&self, table: &str) -> BTreeMap<String, u64> {
+        self.tables.get(table).map(|state| state.senders.clone()).unwrap_or_default()
+    }
+
     /// The files of `table` by their input. A file that is not one input's alone is an input, with its name for a hash.
     pub fn files_by_input<'a>(&'a self, table: &str) -> Vec<(InputRecord, Vec<&'a DataFile>)> {
         let inputs = self.tables.get(table).into_iter().flat_map(|state| state.inputs.values());
@@ -171,6 +178,7 @@ impl Snapshot {
             *last = layout::file_number(&file.name).unwrap_or(0).max(*last);
             table.files.insert(file.name.clone(), ((sequence, index), file));
         }
+        table.senders.extend(commit.senders);
         let shares_files = commit.inputs.len() > 1;
         for record in commit.inputs {
             let mut files = added.clone();

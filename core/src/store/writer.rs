@@ -8,7 +8,7 @@ use super::folder::{Folder, Lease, unique_name};
 use super::saved::Marks;
 use super::snapshot::Snapshot;
 use super::sweeper::Sweeper;
-use super::{VERSION, check_table_name, layout};
+use super::{VERSION, check_table_name, is_position, layout};
 use crate::{Context, Error, InputRecord, Result};
 
 /// One of any number of writers to a table. What it has not committed is removed when it is dropped.
@@ -104,6 +104,7 @@ impl Writer {
         merged: &[DataFile],
         adds: bool,
     ) -> Result<Outcome> {
+        let (positions, inputs): (Vec<_>, Vec<_>) = inputs.iter().cloned().partition(is_position);
         let folder = self.snapshot.folder.clone();
         for key in files.iter().map(|file| layout::staged(&file.name)) {
             folder.age(&key)?.ok_or_else(|| Error::input(folder.path(&key), "it was removed while being written"))?;
@@ -111,7 +112,7 @@ impl Writer {
         folder.sync(layout::STAGING);
         let (replaces, marks) = loop {
             self.snapshot.catch_up()?;
-            let Some(mut replaces) = self.files_replaced_by(inputs)? else {
+            let Some(mut replaces) = self.files_replaced_by(&inputs)? else {
                 files.iter().try_for_each(|file| self.discard(file))?;
                 return Ok(Outcome::AlreadyStored);
             };
@@ -120,8 +121,10 @@ impl Writer {
             }
             replaces.extend(merged.iter().map(|file| file.name.clone()));
             let (table, derived) = (self.table.clone(), self.declares_derived);
-            let (inputs, files) = (inputs.into(), files.into());
-            let commit = Commit { format_version: VERSION, table, derived, inputs, files, replaces: replaces.clone() };
+            let (inputs, files) = (inputs.clone(), files.into());
+            let senders = positions.iter().map(|position| (position.name.clone(), position.offset)).collect();
+            let commit =
+                Commit { format_version: VERSION, table, derived, inputs, senders, files, replaces: replaces.clone() };
             if let Some(marks) = self.try_to_add(commit)? {
                 break (replaces, marks);
             }

@@ -72,7 +72,8 @@ impl Alert {
         strings(batch, "alert")?.map(|json| serde_json::from_str(json).map_err(Error::other)).collect()
     }
 
-    pub(super) fn batch(alerts: &[Self]) -> Result<RecordBatch> {
+    /// These alerts as rows of that table.
+    pub fn batch(alerts: &[Self]) -> Result<RecordBatch> {
         AlertRow::batch(&alerts.iter().map(Self::row).collect::<Result<Vec<_>>>()?)
     }
 

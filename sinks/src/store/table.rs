@@ -175,7 +175,8 @@ impl BlockingSink for TableSink {
         if files.is_empty() && inputs.is_empty() {
             return Ok(());
         }
-        for file in files.iter_mut().filter(|_| inputs.is_empty()) {
+        let is_loose = inputs.iter().all(store::is_position);
+        for file in files.iter_mut().filter(|_| is_loose) {
             file.stretch = Some(Stretch::new(self.loose_rows, file.rows));
             self.loose_rows += file.rows;
         }
@@ -188,7 +189,7 @@ impl BlockingSink for TableSink {
                 self.context.report(Notice::new(NoticeKind::Skipped, ALREADY_STORED).in_file(&input.name));
             }
         }
-        if !inputs.is_empty() || files.len() > 1 {
+        if !is_loose || files.len() > 1 {
             self.small.clear();
             return Ok(());
         }

@@ -1,6 +1,7 @@
 //! Tables of events, as a format of the `files` source.
 
 mod attrs;
+pub(crate) mod batches;
 mod captures;
 mod conversion;
 mod convert;

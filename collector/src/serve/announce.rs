@@ -1,0 +1,44 @@
+//! Commits each alert before it is published, so that a restart knows all that has been told.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use lagline_core::{Context, Result, Sink, SinkFactory, async_trait};
+use lagline_sinks::Store;
+
+use crate::alerts::Publisher;
+
+pub(super) struct Announce {
+    pub(super) store: Store,
+    pub(super) publisher: Publisher,
+}
+
+impl SinkFactory for Announce {
+    const NAME: &'static str = "announce";
+    const ABOUT: &'static str = "Stores alerts, and then publishes them.";
+
+    fn build(self, input: &SchemaRef, context: &Context) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(Announcer { store: self.store.build(input, context)?, publisher: self.publisher }))
+    }
+}
+
+struct Announcer {
+    store: Box<dyn Sink>,
+    publisher: Publisher,
+}
+
+#[async_trait]
+impl Sink for Announcer {
+    async fn open(&mut self) -> Result<()> {
+        self.store.open().await
+    }
+
+    async fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.store.write(batch.clone()).await?;
+        self.store.commit(&[]).await?;
+        self.publisher.write(batch).await
+    }
+
+    async fn close(&mut self) -> Result<()> {
+        self.store.close().await
+    }
+}

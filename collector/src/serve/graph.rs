@@ -1,0 +1,113 @@
+//! The parts of a server that rows pass through, and the ways into them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lagline_core::store::Snapshot;
+use lagline_core::{Context, Error, Node, Pipeline, Result, SinkFactory, Source, SourceFactory, events};
+use lagline_diagnosis::Alert;
+use lagline_sinks::Store;
+use lagline_sources::{Feed, FeedSender};
+
+use super::Server;
+use super::announce::Announce;
+use super::history::History;
+use super::ledger::{Ledger, LedgerInlet};
+use super::raw::RawInlet;
+use super::resume::Resume;
+use crate::alerts::Publisher;
+use crate::flight::Table;
+use crate::{Alerts, Metrics, reduce};
+
+const TICK: Duration = Duration::from_millis(250);
+
+pub(super) struct Graph {
+    pub(super) pipeline: Pipeline,
+    pub(super) ledgers: Vec<Ledger>,
+    pub(super) inlets: Arc<Inlets>,
+}
+
+/// The graph and the ledgers end when this has been dropped.
+pub(super) struct Inlets {
+    pub(super) raw: RawInlet,
+    /// In the order of [`Table::ALL`].
+    ledgers: Vec<LedgerInlet>,
+    node_feeds: Vec<FeedSender>,
+}
+
+impl Inlets {
+    pub(super) fn ledger(&self, table: Table) -> &LedgerInlet {
+        &self.ledgers[table as usize]
+    }
+
+    /// Tells the graph how time passes, until the graph has ended.
+    pub(super) async fn keep_time(&self) {
+        loop {
+            tokio::time::sleep(TICK).await;
+            // Nodes send no watermarks, and the engine would keep those of the raw events until they did.
+            let idle = self.node_feeds[Table::Activity as usize].idle().await;
+            if idle.and(self.raw.pass(TICK).await).is_err() {
+                return;
+            }
+        }
+    }
+}
+
+impl Graph {
+    /// Opens the store, and reads where it left off.
+    pub(super) async fn open(server: &Server, alerts: &Alerts, metrics: &Metrics) -> Result<Self> {
+        let mut pipeline = Pipeline::with_settings(server.settings.clone());
+        let (raw_events, raw) = add_raw_source(&mut pipeline)?;
+        let reduced = reduce::attach(&mut pipeline, raw_events, server.keep, alerts)?;
+        reduce::store(&mut pipeline, &server.store, &reduced, None)?;
+
+        let mut stores = Vec::new();
+        for table in Table::ALL {
+            let schema = pipeline.schema(table.node(&reduced))?;
+            let mut store = Store::new(&server.store).table(table.name()).build(&schema, &raw.context)?;
+            store.open().await?;
+            stores.push((table, schema, store));
+        }
+        let folder = server.store.clone();
+        let history = tokio::task::spawn_blocking(move || History::read(Snapshot::read(&folder)?));
+        let history = Arc::new(history.await.map_err(Error::other)??);
+
+        let mut inlets = Inlets { raw, ledgers: Vec::new(), node_feeds: Vec::new() };
+        let (mut ledgers, mut from_nodes) = (Vec::new(), Vec::new());
+        for (table, schema, store) in stores {
+            let (feed, sender) = Feed::new(schema.clone());
+            from_nodes.push(pipeline.source(&format!("node_{}", table.name()), feed)?);
+            let (ledger, inlet) = Ledger::new(schema, store, history.senders(table), sender.clone());
+            ledgers.push(ledger);
+            inlets.ledgers.push(inlet);
+            inlets.node_feeds.push(sender);
+        }
+
+        let activity = [reduced.activity, from_nodes[Table::Activity as usize]];
+        let resume = Resume { watch: server.watch.clone(), history, alerts: alerts.clone() };
+        let found = pipeline.operator(Alert::TABLE, &activity, resume)?;
+        let (store, publisher) =
+            (Store::new(&server.store).table(Alert::TABLE).derived(true), Publisher(alerts.clone()));
+        pipeline.sink("announce", &[found], Announce { store, publisher })?;
+        metrics.attach(&mut pipeline, &activity, &[reduced.kept, from_nodes[Table::Kept as usize]])?;
+        Ok(Self { pipeline, ledgers, inlets: Arc::new(inlets) })
+    }
+}
+
+/// Adds a feed of events, and keeps its context, so that what a stream loses is counted in the `stats` table.
+fn add_raw_source(pipeline: &mut Pipeline) -> Result<(Node, RawInlet)> {
+    struct Revealing<'a>(Feed, &'a mut Option<Context>);
+
+    impl SourceFactory for Revealing<'_> {
+        const NAME: &'static str = "flight";
+        const ABOUT: &'static str = "The events that Flight clients send.";
+
+        fn build(self, context: &Context) -> Result<Box<dyn Source>> {
+            self.0.build(self.1.insert(context.clone()))
+        }
+    }
+
+    let ((feed, sender), mut context) = (Feed::new(events::schema()), None);
+    let node = pipeline.source("flight", Revealing(feed, &mut context))?;
+    Ok((node, RawInlet::new(sender, context.expect("adding a source builds it"))))
+}

@@ -1,0 +1,140 @@
+//! A server from the opening of its ports to its last commit.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_flight::flight_service_server::FlightServiceServer;
+use futures::future::try_join_all;
+use lagline_core::{Error, Monitor, Result};
+use tokio::net::TcpListener;
+use tokio::sync::{oneshot, watch};
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::server::TcpIncoming;
+
+use super::Server;
+use super::decode::MAX_MESSAGE_BYTES;
+use super::graph::Graph;
+use super::service::Service;
+use crate::access::Access;
+use crate::flight_sql::FlightSql;
+use crate::{Alerts, Metrics};
+
+/// How long the last replies have to leave, once all is committed.
+const FAREWELL: Duration = Duration::from_secs(1);
+/// A sender whose machine has died closes no connection.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// A [`Server`] whose ports and store are open.
+pub struct Listening {
+    flight_port: (TcpListener, SocketAddr),
+    metrics_port: Option<(TcpListener, SocketAddr)>,
+    access: Access,
+    graph: Graph,
+    commit_interval: Duration,
+    alerts: Alerts,
+    metrics: Metrics,
+    sql: Option<FlightSql>,
+}
+
+impl Listening {
+    pub(super) async fn new(server: Server) -> Result<Self> {
+        let flight_port = listen(&server.access, &server.address).await?;
+        let metrics_port = match &server.metrics_address {
+            Some(address) => Some(listen(&server.access, address).await?),
+            None => None,
+        };
+        let alerts = Alerts::default();
+        let metrics = Metrics::new(alerts.clone());
+        let graph = Graph::open(&server, &alerts, &metrics).await.map_err(Error::without_node)?;
+        let sql = server.queries.map(|queries| FlightSql::new(metrics.counting(queries)));
+        let (access, commit_interval) = (server.access, server.settings.commit_interval);
+        Ok(Self { flight_port, metrics_port, access, graph, commit_interval, alerts, metrics, sql })
+    }
+
+    /// Where it takes rows and queries.
+    pub fn address(&self) -> SocketAddr {
+        self.flight_port.1
+    }
+
+    /// Where it answers Prometheus, if it does.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics_port.as_ref().map(|(_, address)| *address)
+    }
+
+    /// Its alerts. Each is in the store before it is published here.
+    pub fn alerts(&self) -> Alerts {
+        self.alerts.clone()
+    }
+
+    /// Its graph as tables.
+    pub fn monitor(&self) -> Monitor {
+        self.graph.pipeline.monitor()
+    }
+
+    /// Serves until `stop` completes, and then commits all that it has taken. Dropping the future commits no more.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
+        let Self { flight_port: (listener, _), metrics_port, access, graph, commit_interval, alerts, metrics, sql } =
+            self;
+        let (stopper, stopping) = watch::channel(false);
+        let service =
+            Service { inlets: Arc::downgrade(&graph.inlets), alerts, metrics: metrics.clone(), stopping, sql };
+        let service = FlightServiceServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let (has_drained, drained) = oneshot::channel::<()>();
+        let transport = access.server()?.http2_keepalive_interval(Some(PING_INTERVAL));
+        let mut flight = pin!(transport.serve_with_incoming_shutdown(
+            InterceptedService::new(service, access.guard()),
+            TcpIncoming::from(listener).with_nodelay(Some(true)),
+            async { drop(drained.await) },
+        ));
+        let scrapes = async {
+            match metrics_port {
+                Some((listener, _)) => metrics.serve(listener, &access).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            drained = drain(graph, commit_interval, stop, stopper) => drained?,
+            ended = &mut flight => return ended.map_err(Error::other),
+            ended = scrapes => return ended,
+        }
+        drop(has_drained);
+        // A query or a client that does not listen may keep its connection open for ever.
+        let _ = tokio::time::timeout(FAREWELL, flight).await;
+        Ok(())
+    }
+}
+
+/// Runs the graph and the ledgers, which end when `stop` has ended the streams.
+async fn drain(
+    Graph { pipeline, ledgers, inlets }: Graph,
+    commit_interval: Duration,
+    stop: impl Future<Output = ()>,
+    stopper: watch::Sender<bool>,
+) -> Result<()> {
+    let take_rows = async move {
+        tokio::select! {
+            () = stop => {}
+            () = inlets.keep_time() => {}
+        }
+        stopper.send_replace(true);
+        drop(inlets);
+        Ok(())
+    };
+    let ledgers = try_join_all(ledgers.into_iter().map(|ledger| ledger.run(commit_interval)));
+    tokio::try_join!(pipeline.run(), ledgers, take_rows).map(drop)
+}
+
+async fn listen(access: &Access, address: &str) -> Result<(TcpListener, SocketAddr)> {
+    let listener = access.listen(address).await?;
+    let address = listener.local_addr().map_err(Error::other)?;
+    Ok((listener, address))
+}
+
+impl fmt::Debug for Listening {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listening").field("address", &self.address()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,84 @@
+//! What a plain Flight client can send to a server.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use lagline_collector::reduce::Keep;
+use lagline_core::NoticeKind;
+use lagline_diagnosis::Change;
+use serde_json::json;
+use tempfile::tempdir;
+use tonic::Code;
+
+use crate::node::{SLOW_RANK, slowed_job, stored_rows};
+use crate::serving::{Serving, messages, server};
+
+fn step_times(steps: i64) -> RecordBatch {
+    let columns: [(_, ArrayRef); 2] = [
+        ("step", Arc::new(Int64Array::from_iter_values(0..steps))),
+        ("duration_ms", Arc::new(Float64Array::from_value(200.0, steps as usize))),
+    ];
+    RecordBatch::try_from_iter(columns).unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn raw_events_are_reduced_diagnosed_and_stored() {
+    let (store, job) = (tempdir().unwrap(), slowed_job().await);
+    let serving = Serving::start(server(store.path()).keep(Keep::All)).await;
+    let (mut alerts, monitor) = (serving.alerts.subscribe(), serving.monitor.clone());
+    serving.put(&["events"], &job).await.unwrap();
+    serving.stop().await;
+    let first = alerts.try_recv().unwrap();
+    assert_eq!((first.change, &first.finding.ranks[..]), (Change::Opened, &[SLOW_RANK][..]));
+    assert!(monitor.notices().iter().all(|notice| notice.kind == NoticeKind::Skipped), "{:?}", monitor.notices());
+    assert_eq!(stored_rows(store.path(), "events"), job.num_rows() as u64);
+    assert!(["activity", "summaries", "alerts"].iter().all(|table| stored_rows(store.path(), table) > 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rows_that_are_sent_again_are_stored_once_also_after_a_restart() {
+    let (store, job) = (tempdir().unwrap(), slowed_job().await);
+    let mut serving = Serving::start(server(store.path())).await;
+    for (sender, first_row, stored) in [("a", 0, 10), ("a", 0, 10), ("a", 4, 14), ("b", 0, 24), ("a", 2, 24)] {
+        let path = ["reduced", "events", sender, &first_row.to_string()];
+        let replies = serving.put(&path, &job.slice(first_row, 10)).await.unwrap();
+        assert_eq!(replies.last(), Some(&json!({"committed": first_row + 10})));
+        assert_eq!(stored_rows(store.path(), "events"), stored);
+        serving.stop().await;
+        serving = Serving::start(server(store.path())).await;
+    }
+    serving.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bad_stream_is_refused_with_its_cause_and_the_server_goes_on() {
+    let store = tempdir().unwrap();
+    let serving = Serving::start(server(store.path())).await;
+    let fruit = RecordBatch::try_from_iter([("fruit", Arc::new(StringArray::from(vec!["fig"])) as ArrayRef)]).unwrap();
+    let mut cut = messages(&["events"], &step_times(100)).await;
+    cut[1].data_body.truncate(16);
+    let mut garbled = messages(&["events"], &step_times(1)).await;
+    garbled[1].data_header = "no flatbuffer".into();
+    let streams = [
+        (messages(&["events"], &fruit).await, "its columns (fruit) are not those of events"),
+        (messages(&["reduced", "activity", "a", "0"], &fruit).await, "the columns are (fruit Utf8)"),
+        (messages(&["reduced", "alerts", "a", "0"], &fruit).await, "the path of a reduced table"),
+        (messages(&["reduced", "events", "a", "-1"], &fruit).await, "the path of a reduced table"),
+        (cut, "damaged"),
+        (garbled, "not Arrow"),
+    ];
+    for (stream, cause) in streams {
+        let status = serving.put_messages(stream).await.unwrap_err();
+        assert!(status.code() == Code::InvalidArgument && status.message().contains(cause), "{status}");
+    }
+    serving.put(&["events"], &step_times(7)).await.unwrap();
+    serving.stop().await;
+    assert_eq!(stored_rows(store.path(), "events"), 7);
+}
+
+#[tokio::test]
+async fn a_folder_that_is_no_store_is_refused_before_it_serves() {
+    let folder = tempdir().unwrap();
+    std::fs::write(folder.path().join("thesis.tex"), "").unwrap();
+    assert!(server(folder.path()).bind().await.unwrap_err().to_string().contains("not a store"));
+}
