@@ -18,6 +18,7 @@ mod real_traces;
 mod run;
 mod schedule;
 mod serve;
+mod served_queries;
 mod shell;
 mod simulate;
 mod sql;
