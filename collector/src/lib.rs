@@ -5,8 +5,12 @@ mod alerts;
 pub mod flight;
 pub mod flight_sql;
 mod metrics;
+#[cfg(unix)]
+mod recorder;
 pub mod reduce;
 pub mod serve;
 
 pub use alerts::Alerts;
 pub use metrics::Metrics;
+#[cfg(unix)]
+pub use recorder::Recorder;

@@ -1,11 +1,13 @@
 //! Fuzz targets. Each gives its bytes to a parser the way a user would: as a file, through the public interface.
 
+use std::io::Write;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use lagline::arrow::array::RecordBatch;
-use lagline::diagnosis::Diagnose;
 use lagline::diagnosis::simulate::Simulate;
-use lagline::sources::Files;
+use lagline::diagnosis::{Activity, Diagnose, Watch};
+use lagline::sources::{Files, Probe};
 use lagline::{Error, Pipeline, Registry, Result, Settings, Sink, async_trait};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -33,6 +35,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "diagnosis", pipeline: diagnosis },
     Target { name: "pipeline", pipeline: pipeline_file },
     Target { name: "hosts", pipeline: hosts },
+    Target { name: "probe", pipeline: probe },
 ];
 
 /// Where targets run.
@@ -112,6 +115,20 @@ fn hosts(path: &Path) -> Result<Pipeline> {
     let mut pipeline = Pipeline::with_settings(settings());
     let events = pipeline.source("events", Simulate::new(0).steps(1).data(2).layers(1))?;
     Diagnose::default().hosts(path).attach(&mut pipeline, events)?;
+    Ok(pipeline)
+}
+
+/// The bytes come over a probe's socket, whose buffer holds them all, and go on to the live diagnosis.
+fn probe(path: &Path) -> Result<Pipeline> {
+    let (mut pipeline, socket) = (Pipeline::with_settings(settings()), path.with_extension("socket"));
+    let probe = Probe::new(&socket);
+    probe.closer().close();
+    let events = pipeline.source("events", probe)?;
+    let sent = UnixStream::connect(&socket).and_then(|mut stream| stream.write_all(&std::fs::read(path)?));
+    sent.map_err(|cause| Error::io(socket, cause))?;
+    let activity = pipeline.operator("activity", &[events], Activity::default())?;
+    let alerts = pipeline.operator("alerts", &[activity], Watch::default())?;
+    pipeline.sink_instance("nowhere", &[alerts], Discard)?;
     Ok(pipeline)
 }
 

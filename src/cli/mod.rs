@@ -9,6 +9,8 @@ mod inputs;
 mod interrupt;
 mod keep;
 mod output;
+#[cfg(target_os = "linux")]
+mod record;
 mod remote;
 mod run;
 mod schedule;
@@ -49,6 +51,8 @@ enum Command {
     Shell(shell::Shell),
     Ingest(ingest::Ingest),
     Serve(serve::Serve),
+    #[cfg(target_os = "linux")]
+    Record(Box<record::Record>),
     Run(run::Run),
     Schedule(schedule::Schedule),
     Simulate(Box<simulate::Simulate>),
@@ -65,6 +69,8 @@ impl Command {
             Self::Shell(command) => command.run(app).await,
             Self::Ingest(command) => command.run(app).await,
             Self::Serve(command) => command.run(app).await,
+            #[cfg(target_os = "linux")]
+            Self::Record(command) => command.run(app).await,
             Self::Run(command) => command.run(app).await,
             Self::Schedule(command) => command.run(app),
             Self::Simulate(command) => command.run(app).await,

@@ -13,6 +13,8 @@ mod logs;
 #[cfg(feature = "sqlite")]
 mod nsight;
 mod paths;
+#[cfg(unix)]
+mod probe;
 mod real_traces;
 mod run;
 mod sample;

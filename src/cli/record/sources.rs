@@ -1,0 +1,55 @@
+//! Tells the user which sources are on, and why the others are not.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::cli::console::Console;
+use crate::sources::ProbeStatus;
+
+/// Each source, and why a job might never mention it.
+const SILENCES: [(&str, &str); 4] = [
+    ("timers", "no Python process has run a step of PyTorch, or used `lagline.step()`"),
+    ("CUDA events", "no timed range has run on a GPU"),
+    (NCCL, "the job has made no NCCL communicator, or its NCCL is older than 2.27"),
+    (CUPTI, "no process has started CUDA"),
+];
+pub(super) const NCCL: &str = "NCCL";
+pub(super) const CUPTI: &str = "CUPTI";
+
+/// Each thing is said once, however many ranks say it.
+#[derive(Clone)]
+pub(super) struct Sources {
+    console: Console,
+    said: Arc<Mutex<BTreeSet<(String, Option<String>)>>>,
+}
+
+impl Sources {
+    pub(super) fn new(console: Console) -> Self {
+        Self { console, said: Arc::default() }
+    }
+
+    pub(super) fn off(&self, source: &str, obstacle: &str) {
+        self.say(source, Some(obstacle), None);
+    }
+
+    pub(super) fn heard(&self, status: &ProbeStatus<'_>) {
+        self.say(status.source, status.obstacle, status.rank);
+    }
+
+    /// Explains the sources that nothing has been said of.
+    pub(super) fn explain_silence(&self) {
+        let said = self.said.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        for (source, why) in SILENCES.iter().filter(|(source, _)| said.iter().all(|(known, _)| known != source)) {
+            self.off(source, why);
+        }
+    }
+
+    fn say(&self, source: &str, obstacle: Option<&str>, rank: Option<i64>) {
+        let key = (source.into(), obstacle.map(String::from));
+        if self.said.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
+            let place = rank.map_or(String::new(), |rank| format!(" (first on rank {rank})"));
+            let state = obstacle.map_or("on".into(), |obstacle| format!("off{place}: {obstacle}"));
+            self.console.note(format_args!("lagline: {source} {state}"));
+        }
+    }
+}
