@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::array::{Array, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch};
 use arrow::buffer::BooleanBuffer;
@@ -18,6 +19,8 @@ use super::interest::{Interest, Place};
 use crate::Alerts;
 
 const HELD_BYTES: usize = 128 << 20;
+/// A job that sends nothing for this long while others do has ended.
+const SILENCE: Duration = Duration::from_secs(120);
 /// Beyond this, the job that has been silent the longest is forgotten.
 const KNOWN_JOBS: usize = 1024;
 
@@ -35,7 +38,7 @@ impl OperatorFactory for Kept {
         let first = std::sync::Mutex::new(Some(self.0.subscribe()));
         Ok(OperatorPlan::new(input.clone(), move || {
             let alerts = first.lock().ok().and_then(|mut first| first.take()).unwrap_or_else(|| self.0.subscribe());
-            Keeper { alerts, jobs: HashMap::default(), held: VecDeque::new(), held_bytes: 0, batches: 0 }
+            Keeper { alerts, jobs: HashMap::default(), held: VecDeque::new(), held_bytes: 0 }
         }))
     }
 }
@@ -43,8 +46,7 @@ impl OperatorFactory for Kept {
 #[derive(Default)]
 struct Job {
     interest: Interest,
-    /// The number of its last batch.
-    last_batch: u64,
+    last_seen: Option<Instant>,
 }
 
 /// A batch with rows that nothing has wanted yet.
@@ -112,7 +114,8 @@ impl Held {
         self.runs.iter().all(|(job, rows)| {
             let mut places =
                 rows.clone().rev().filter(|row| self.waiting.value(*row)).filter_map(|row| self.place(row));
-            jobs.get(job).is_none_or(|job| places.all(|place| job.interest.has_passed(place)))
+            let running = jobs.get(job).filter(|job| job.last_seen.is_some_and(|seen| seen.elapsed() < SILENCE));
+            running.is_none_or(|job| places.all(|place| job.interest.has_passed(place)))
         })
     }
 }
@@ -123,7 +126,6 @@ struct Keeper {
     /// The oldest first.
     held: VecDeque<Held>,
     held_bytes: usize,
-    batches: u64,
 }
 
 impl Keeper {
@@ -148,19 +150,21 @@ impl Keeper {
 
     /// Learns how far each job has come. Returns whether one has newly come to stand still.
     fn observe(&mut self, held: &Held, standing: &BooleanBuffer) -> bool {
-        self.batches += 1;
         let mut has_news = false;
         for (name, rows) in &held.runs {
             let job = self.jobs.entry(name.clone()).or_default();
-            job.last_batch = self.batches;
+            job.last_seen = Some(Instant::now());
             let moving = rows.clone().filter(|row| !standing.value(*row));
-            moving.filter_map(|row| held.place(row)).for_each(|place| job.interest.see(place));
+            // The events of steps move the time on too, for the few between them that have no step.
+            let time =
+                moving.clone().find(|row| held.starts.is_valid(*row)).map(|row| Place::Time(held.starts.value(row)));
+            time.into_iter().chain(moving.filter_map(|row| held.place(row))).for_each(|place| job.interest.see(place));
             // The alert about a hang comes after the job's last event, when nothing would call this operator again.
             has_news |= standing.slice(rows.start, rows.len()).count_set_bits() > 0 && job.interest.stand_still();
         }
         if self.jobs.len() > KNOWN_JOBS {
-            let oldest = self.jobs.values().map(|job| job.last_batch).min();
-            self.jobs.retain(|_, job| Some(job.last_batch) != oldest);
+            let oldest = self.jobs.values().map(|job| job.last_seen).min();
+            self.jobs.retain(|_, job| Some(job.last_seen) != oldest);
         }
         has_news
     }

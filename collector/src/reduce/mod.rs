@@ -19,6 +19,8 @@
 
 mod interest;
 mod kept;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -32,6 +32,16 @@ impl Durations {
         }
     }
 
+    pub(super) fn add_times(&mut self, ns: f64, mut calls: u64) {
+        while calls > 0 && matches!(self, Self::Exact(_)) {
+            self.add(ns);
+            calls -= 1;
+        }
+        if let Self::Binned(histogram) = self {
+            histogram.add_times(ns, calls);
+        }
+    }
+
     pub(super) fn merge(&mut self, other: Self) {
         match (&mut *self, other) {
             (_, Self::Exact(values)) => values.into_iter().for_each(|ns| self.add(ns)),

@@ -77,6 +77,11 @@ impl Ledger {
     }
 
     pub(super) fn add(&mut self, key: usize, position: i64, rank: Rank, ns: f64) {
+        self.add_calls(key, position, rank, Tally { calls: 1.0, time: ns });
+    }
+
+    /// Adds calls of which only the sum is known.
+    pub(super) fn add_calls(&mut self, key: usize, position: i64, rank: Rank, call: Tally) {
         let block = self.block_of(position);
         let cells = &mut self.entries.entry(key).or_default().cells;
         let place = cells.binary_search_by_key(&block, |cell| cell.block).unwrap_or_else(|place| {
@@ -87,11 +92,11 @@ impl Ledger {
             self.bytes += size_of::<Cell>();
             place
         });
-        let (cell, call) = (&mut cells[place], Tally { calls: 1.0, time: ns });
+        let cell = &mut cells[place];
         let held = cell.bytes();
         cell.all.add(call);
         cell.by_rank.entry(rank).or_default().add(call);
-        cell.durations.add(ns);
+        cell.durations.add_times(call.time / call.calls, call.calls as u64);
         self.bytes += cell.bytes().saturating_sub(held);
         if self.blocks.len() > MAX_BLOCKS {
             self.widen();

@@ -34,6 +34,7 @@ mod notes;
 mod pace;
 mod profile;
 mod ranks;
+mod recorded;
 mod repeats;
 mod result;
 mod rows;

@@ -1,7 +1,7 @@
 //! One side's events, summed up as they stream by.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -12,6 +12,7 @@ use lagline_core::{Error, Node, Operator, OperatorPlan, Output, Pipeline, Result
 
 use super::key::Key;
 use super::ledger::{Ledger, Rank};
+use super::recorded;
 use super::steps::Steps;
 use crate::names::{IntegerColumn, Name, NameColumn, Names};
 
@@ -55,9 +56,9 @@ impl Profile {
         let input = pipeline.schema(events)?;
         columns::field(&input, "kind")?;
         columns::integer_field(&input, "duration_ns")?;
-        let result = Arc::<Mutex<Self>>::default();
-        let pending = PendingProfile(result.clone());
-        let create = move || Collector { result: result.clone(), ..Collector::default() };
+        let shared = SharedProfile::default();
+        let (pending, recorded) = (PendingProfile(shared.clone()), recorded::attach(pipeline, events, &shared)?);
+        let create = move || Collector { profile: shared.clone(), recorded: recorded.clone(), ..Collector::default() };
         let present = TEXTS.into_iter().chain(INTEGERS).filter(|name| input.column_with_name(name).is_some());
         let plan = OperatorPlan::new(Arc::new(Schema::empty()), create).reads(present);
         pipeline.operator_instance("profile", &[events], plan)?;
@@ -90,12 +91,22 @@ impl fmt::Debug for Profile {
 
 /// The profile of a pipeline that [`Profile::attach`] was called on.
 #[derive(Debug)]
-pub struct PendingProfile(Arc<Mutex<Profile>>);
+pub struct PendingProfile(SharedProfile);
+
+/// A profile that is being filled, from events and from the activity of recorded jobs.
+#[derive(Clone, Debug, Default)]
+pub(super) struct SharedProfile(Arc<Mutex<Profile>>);
+
+impl SharedProfile {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Profile> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 impl PendingProfile {
-    /// The profile, which is empty until the pipeline has ended.
+    /// The profile, which is whole once the pipeline has ended.
     pub fn take(self) -> Profile {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.0.lock())
     }
 }
 
@@ -126,11 +137,12 @@ impl Job {
 
 #[derive(Default)]
 struct Collector {
-    profile: Profile,
+    profile: SharedProfile,
+    /// The jobs of which only steps and phases are sure to be among the events.
+    recorded: HashSet<Name>,
     /// The number of the key for each kind, clock and name as recorded; `None` for what is no span of time.
     known: HashMap<(Name, Option<Name>, Name), Option<usize>>,
     bytes: usize,
-    result: Arc<Mutex<Profile>>,
 }
 
 impl Operator for Collector {
@@ -139,7 +151,7 @@ impl Operator for Collector {
         let [mut job, mut kind, mut name, mut clock] = [job?, kind?, name?, clock?];
         let [rank, step, start, duration] = INTEGERS.map(|column| IntegerColumn::new(&batch, column));
         let [rank, step, start, duration] = [rank?, step?, start?, duration?];
-        let Profile { names, keys, jobs, untimed } = &mut self.profile;
+        let Profile { names, keys, jobs, untimed } = &mut *self.profile.lock();
         for row in 0..batch.num_rows() {
             let Some(kind) = kind.get(row, names) else { continue };
             let Some(ns @ 0..) = duration.get(row) else {
@@ -154,7 +166,12 @@ impl Operator for Collector {
                 Some(keys.insert_full(Key::new(kind, clock, names.text(name))).0)
             });
             let Some(id) = id else { continue };
-            let job = jobs.entry(job.get(row, names)).or_default();
+            let job = job.get(row, names);
+            if !matches!(keys[id].kind, Kind::Step | Kind::Phase) && job.is_some_and(|job| self.recorded.contains(&job))
+            {
+                continue;
+            }
+            let job = jobs.entry(job).or_default();
             let held = job.bytes();
             job.add((id, &keys[id]), rank.get(row), step.get(row), start.get(row), ns as f64);
             self.bytes = (self.bytes + job.bytes()).saturating_sub(held);
@@ -162,11 +179,6 @@ impl Operator for Collector {
         if keys.len().max(jobs.len()) > MAX_NAMES {
             return Err(Error::other(format!("cannot compare an input with over {MAX_NAMES} distinct names or jobs")));
         }
-        Ok(())
-    }
-
-    fn finish(&mut self, _: &mut Output) -> Result<()> {
-        *self.result.lock().unwrap_or_else(PoisonError::into_inner) = std::mem::take(&mut self.profile);
         Ok(())
     }
 

@@ -7,5 +7,6 @@ mod flagging;
 mod grouping;
 mod reference;
 mod series;
+mod summaries;
 mod support;
 mod watermarks;

@@ -97,6 +97,8 @@ impl StoreFollower {
     ) -> Result<()> {
         let nap = (request.context.settings().commit_interval / POLLS_PER_COMMIT).min(LONGEST_NAP);
         let mut is_first = true;
+        // It has no watermarks to give, so no other source should wait for one.
+        put(Message::Idle)?;
         loop {
             let is_last = self.closer.0.load(Ordering::SeqCst);
             if known.is_none() {
@@ -110,6 +112,7 @@ impl StoreFollower {
                     cursor.advance(snapshot, &self.table, self.skips_own).into_iter().map(turn).collect();
                 if !turns.is_empty() {
                     Reader { table: &self.table, request, job: None }.read(turns, put)?;
+                    put(Message::Idle)?;
                 }
             }
             if is_last {

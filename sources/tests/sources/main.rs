@@ -9,6 +9,7 @@ mod horovod;
 mod inspector;
 mod jobs;
 mod limits;
+mod live_store;
 mod logs;
 #[cfg(feature = "sqlite")]
 mod nsight;

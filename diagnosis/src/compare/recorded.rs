@@ -1,0 +1,85 @@
+//! A recorded job has kept few of its kernels and collectives as events, so they are taken from its `activity`.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use foldhash::{HashMap, HashSet};
+use lagline_core::events::{Clock, Kind};
+use lagline_core::{Node, Operator, OperatorFactory, OperatorPlan, Output, Pipeline, Result};
+
+use super::key::Key;
+use super::ledger::{Rank, Tally};
+use super::profile::{Profile, SharedProfile};
+use crate::activity::Activity;
+use crate::activity::row::{ActivityRow, Depth, Part};
+use crate::names::{IntegerColumn, Name, NameColumn, Names};
+use crate::table::Row;
+use crate::vocabulary::Chore;
+
+const TEXTS: [&str; 3] = ["job", "part", "name"];
+const INTEGERS: [&str; 4] = ["rank", "step", "count", "duration_ns"];
+
+/// Adds the stored activity of `events` to `profile`, if there is any, and returns the jobs that it is of.
+pub(super) fn attach(pipeline: &mut Pipeline, events: Node, profile: &SharedProfile) -> Result<HashSet<Name>> {
+    let Some((activity, jobs)) = pipeline.stored_table(Activity::NAME, events, &ActivityRow::schema())? else {
+        return Ok(HashSet::default());
+    };
+    let shared = profile.clone();
+    let create = move || Recorded { profile: shared.clone(), ..Recorded::default() };
+    let plan = OperatorPlan::new(Arc::new(Schema::empty()), create).reads(TEXTS.into_iter().chain(INTEGERS));
+    pipeline.operator_instance("recorded_profile", &[activity], plan)?;
+    Ok(jobs.iter().map(|job| profile.lock().names.intern(job)).collect())
+}
+
+#[derive(Default)]
+struct Recorded {
+    profile: SharedProfile,
+    depths: HashMap<(Option<Name>, Rank), Depth>,
+    /// The number of the key of each part and name, at a depth; `None` for what the events hold.
+    known: HashMap<(Name, Name, Option<&'static str>), Option<usize>>,
+}
+
+fn key(part: Part, name: Name, depth: Option<Depth>, names: &Names) -> Option<Key> {
+    let (text, clock) = (names.text(name), depth.filter(|depth| depth.is_on_host()).map(|_| Clock::Host));
+    let (kind, clock) = match part {
+        Part::Work if depth != Some(Depth::Kernels) => return None,
+        Part::Work if text.starts_with("Memcpy") || text.starts_with("Memset") => (Kind::Memory, None),
+        Part::Work => (Kind::Kernel, None),
+        Part::Collective => (Kind::Collective, clock),
+        Part::P2p => (Kind::P2p, clock),
+        Part::Aside if names.meaning(name).chore == Some(Chore::GarbageCollection) => (Kind::Host, None),
+        _ => return None,
+    };
+    Some(Key::new(kind, clock, text))
+}
+
+impl Operator for Recorded {
+    fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
+        let [job, part, name] = TEXTS.map(|column| NameColumn::new(&batch, column));
+        let [mut job, mut part, mut name] = [job?, part?, name?];
+        let [rank, step, count, duration] = INTEGERS.map(|column| IntegerColumn::new(&batch, column));
+        let [rank, step, count, duration] = [rank?, step?, count?, duration?];
+        let Profile { names, keys, jobs, .. } = &mut *self.profile.lock();
+        for row in 0..batch.num_rows() {
+            let (job, rank) = (job.get(row, names), rank.get(row));
+            let (Some(part), Some(name)) = (part.get(row, names), name.get(row, names)) else { continue };
+            let (Some(step), Some(ns @ 0..)) = (step.get(row), duration.get(row)) else {
+                if Part::parse(names.text(part)) == Some(Part::Rank) {
+                    self.depths.extend(Depth::parse(names.text(name)).map(|depth| ((job, rank), depth)));
+                }
+                continue;
+            };
+            let depth = self.depths.get(&(job, rank)).copied();
+            let id = *self
+                .known
+                .entry((part, name, depth.map(Depth::as_str)))
+                .or_insert_with(|| Some(keys.insert_full(key(Part::parse(names.text(part))?, name, depth, names)?).0));
+            if let Some(id) = id {
+                let calls = Tally { calls: count.get(row).unwrap_or(1).max(1) as f64, time: ns as f64 };
+                jobs.entry(job).or_default().by_step.add_calls(id, step, rank, calls);
+            }
+        }
+        Ok(())
+    }
+}
