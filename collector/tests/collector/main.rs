@@ -4,5 +4,6 @@
 mod forward;
 mod node;
 mod query;
+mod recorded;
 mod serve;
 mod serving;

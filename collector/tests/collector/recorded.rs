@@ -106,6 +106,9 @@ async fn a_comparison_sees_the_kernels_of_all_steps() {
     let [direct, stored] = [profile(slower).await, profile(Files::new([root.path()])).await]
         .map(|after| Compare::default().profiles(&before, &after).unwrap());
     let largest = &stored.changes[0];
-    assert_eq!((&largest.name, largest.verdict, &largest.ranks[..]), (&direct.changes[0].name, Outcome::Slower, &[2][..]));
+    assert_eq!(
+        (&largest.name, largest.verdict, &largest.ranks[..]),
+        (&direct.changes[0].name, Outcome::Slower, &[2][..])
+    );
     assert!(largest.name.starts_with("flash") && stored.appeared.is_empty(), "{stored}");
 }

@@ -60,7 +60,7 @@ impl Stores {
     ) -> Result<()> {
         let inputs = self.distinct(except).into_iter();
         let files = inputs.flat_map(|(store, _, files)| files.into_iter().map(move |file| (store, file)));
-        let mut turns = plan::turns(files, &task.scan, task.options.job.as_deref());
+        let mut turns = plan::turns(files, events::TABLE, &task.scan, task.options.job.as_deref());
         if !is_all {
             turns.iter_mut().for_each(|turn| turn.after.clear());
         }

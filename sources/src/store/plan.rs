@@ -23,9 +23,10 @@ impl<'a> Turn<'a> {
 
 /// The files that can hold a wanted row, by job, then by rank, and then as given. `job` overrides their own.
 ///
-/// Rows that belong to no input come first, in the order in which they were written.
+/// The files of a derived table stay in their order, as later rows can depend on earlier ones.
 pub(super) fn turns<'a>(
     files: impl Iterator<Item = (&'a Snapshot, &'a DataFile)>,
+    table: &str,
     scan: &Scan,
     job: Option<&'a str>,
 ) -> Vec<Turn<'a>> {
@@ -40,7 +41,7 @@ pub(super) fn turns<'a>(
     let files = files.filter(|(_, file)| file.jobs.iter().any(is_wanted));
     let mut turns: Vec<Turn<'a>> = files.map(|(snapshot, file)| Turn::new(snapshot, file)).collect();
     turns.sort_by_key(|turn| {
-        let first = turn.file.jobs.first().filter(|_| turn.file.stretch.is_none());
+        let first = turn.file.jobs.first().filter(|_| !turn.snapshot.is_derived(table));
         first.map(|span| (job_of(span), span.ranks.map(|(low, _)| low)))
     });
 

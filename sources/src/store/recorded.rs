@@ -38,7 +38,8 @@ impl Recorded<'_> {
             let mut seen = HashSet::new();
             let files =
                 stores.iter().flat_map(|store| store.files(&table).into_iter().map(move |file| (&**store, file)));
-            let turns = plan::turns(files.filter(|(_, file)| seen.insert(&file.name)), &request.scan, job.as_deref());
+            let turns =
+                plan::turns(files.filter(|(_, file)| seen.insert(&file.name)), &table, &request.scan, job.as_deref());
             Reader { table: &table, request, job: job.as_deref() }.read(turns, put)
         });
         Ok(Some(StoredTable::new(jobs, rows)))
