@@ -46,6 +46,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     registry.add_source::<schedule::Schedule>()?.add_source::<simulate::Simulate>()?;
     registry.add_operator::<Activity>()?.add_operator::<Diagnose>()?.add_operator::<Watch>()?;
     registry.add_table(DerivedTable::new(Activity::NAME, Activity::NAME, events::TABLE).option("whole_ranks", true))?;
+    registry.add_table(DerivedTable::new(Alert::TABLE, Watch::NAME, Activity::NAME))?;
     for table in Table::NAMES {
         registry.add_table(DerivedTable::new(table, Diagnose::NAME, Activity::NAME).option("table", table))?;
     }

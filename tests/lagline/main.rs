@@ -15,6 +15,7 @@ mod interrupt;
 mod logs;
 mod operators;
 mod real_traces;
+mod recorded;
 mod run;
 mod schedule;
 mod serve;

@@ -42,3 +42,11 @@ def test_duckdb_agrees_with_lagline(traces, tmp_path):
     connection = duckdb.connect()
     connection.read_parquet(str(tmp_path / "events" / "*.parquet")).create_view("events")
     assert set(connection.sql(QUERY).fetchall()) == expected
+
+
+@pytest.mark.parametrize("table", ["activity", "alerts", "events", "summaries"])
+def test_duckdb_reads_a_recorded_store(table):
+    store = Path(__file__).resolve().parents[2] / "sources" / "tests" / "fixtures" / "recorded-v1"
+    expected = json.loads(lagline("sql", f"SELECT job, count(*) FROM {table} GROUP BY job", store, "--format", "json"))
+    rows = duckdb.read_parquet(str(store / table / "*.parquet")).fetchall()
+    assert [(rows[0][0], len(rows))] == [tuple(row.values()) for row in expected]
