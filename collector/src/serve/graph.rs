@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lagline_core::store::Snapshot;
-use lagline_core::{Context, Error, Node, Pipeline, Result, SinkFactory, Source, SourceFactory, events};
+use lagline_core::{Context, Error, Node, Pipeline, Result, SinkFactory, Source, SourceFactory, Watermark, events};
 use lagline_diagnosis::Alert;
 use lagline_sinks::Store;
 use lagline_sources::{Feed, FeedSender};
@@ -41,15 +41,16 @@ impl Inlets {
     }
 
     /// Tells the graph how time passes, until the graph has ended.
-    pub(super) async fn keep_time(&self) {
-        loop {
+    pub(super) async fn keep_time(&self) -> Result<()> {
+        let activity = &self.node_feeds[Table::Activity as usize];
+        for tick in 0.. {
             tokio::time::sleep(TICK).await;
-            // Nodes send no watermarks, and the engine would keep those of the raw events until they did.
-            let idle = self.node_feeds[Table::Activity as usize].idle().await;
-            if idle.and(self.raw.pass(TICK).await).is_err() {
-                return;
-            }
+            self.raw.pass(TICK).await?;
+            activity.watermark(Watermark::before("tick", tick)).await?;
+            // Neither input of the diagnosis makes the other's watermarks, so each has to let those through.
+            activity.idle().await?;
         }
+        Ok(())
     }
 }
 

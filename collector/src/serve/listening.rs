@@ -117,7 +117,8 @@ async fn drain(
     let take_rows = async move {
         tokio::select! {
             () = stop => {}
-            () = inlets.keep_time() => {}
+            // The graph has ended, and its own error tells why.
+            _ = inlets.keep_time() => {}
         }
         stopper.send_replace(true);
         drop(inlets);

@@ -1,5 +1,6 @@
 //! The collector for many nodes. `docs/serve.md` describes it.
 
+mod abreast;
 mod announce;
 mod decode;
 mod graph;

@@ -77,7 +77,8 @@ impl RawInlet {
         // It queues with the senders, so that waiting for a graph that is behind is not taken for silence.
         self.feed.send(RecordBatch::new_empty(events::schema())).await?;
         let watermarks = self.ranks().pass(time);
-        self.promise(watermarks).await
+        self.promise(watermarks).await?;
+        self.feed.idle().await
     }
 
     async fn promise(&self, watermarks: Vec<Watermark>) -> Result<()> {

@@ -2,12 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::array::RecordBatch;
+use arrow::compute::min;
 use arrow::datatypes::SchemaRef;
-use lagline_core::{Message, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, columns};
+use lagline_core::{
+    Message, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Watermark, columns,
+};
 use lagline_diagnosis::{Alert, Change, Watch};
 
+use super::abreast::Abreast;
 use super::history::History;
 use super::sequel::Sequel;
 use crate::Alerts;
@@ -27,6 +32,7 @@ impl OperatorFactory for Resume {
         let watch = watch.plan(input)?;
         Ok(OperatorPlan::new(Alert::schema(), move || Resumed {
             watch: watch.instance(),
+            abreast: Abreast::default(),
             history: history.clone(),
             alerts: alerts.clone(),
             sequels: HashMap::new(),
@@ -36,6 +42,7 @@ impl OperatorFactory for Resume {
 
 struct Resumed {
     watch: Box<dyn Operator>,
+    abreast: Abreast,
     history: Arc<History>,
     alerts: Alerts,
     /// By job.
@@ -44,14 +51,40 @@ struct Resumed {
 
 impl Resumed {
     /// Replays a job only when it sends again: most jobs of a store have long ended.
-    fn recall(&mut self, job: &str, found: &mut Output) {
-        let Some(past) = self.history.jobs.get(job).filter(|_| !self.sequels.contains_key(job)) else { return };
+    fn recall(&mut self, job: &str, out: &mut Output) {
+        let history = self.history.clone();
+        let Some(past) = history.jobs.get(job).filter(|_| !self.sequels.contains_key(job)) else { return };
         let open = past.iter().filter(|alert| alert.change != Change::Closed);
         open.for_each(|alert| self.alerts.restore(alert.clone()));
         self.sequels.insert(job.into(), Sequel::new(past.clone()));
-        if let Err(error) = self.history.replay(job, |batch| self.watch.push(batch, found)) {
-            found.report(Notice::new(NoticeKind::Dropped, "a job's steps from before the restart").at(error));
+        if let Err(error) = history.replay(job, |batch| self.take(&batch, out)) {
+            out.report(Notice::new(NoticeKind::Dropped, "a job's steps from before the restart").at(error));
         }
+        self.sequels.get_mut(job).into_iter().for_each(Sequel::end_replay);
+    }
+
+    fn take(&mut self, batch: &RecordBatch, out: &mut Output) -> Result<()> {
+        self.abreast.push(batch, Instant::now())?;
+        self.release(out)
+    }
+
+    fn release(&mut self, out: &mut Output) -> Result<()> {
+        self.abreast.release(Instant::now())?.into_iter().try_for_each(|batch| self.diagnose(batch, out))
+    }
+
+    /// The rows are those of one job.
+    fn diagnose(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
+        let (jobs, steps) = (columns::texts(&batch, "job")?, columns::integers(&batch, "step")?);
+        let mut found = Output::default();
+        // One sender's senseless rows must not end the diagnosis of all jobs.
+        if let Err(error) = self.watch.push(batch, &mut found) {
+            out.report(Notice::new(NoticeKind::Dropped, "a batch of activity that cannot be diagnosed").at(error));
+        }
+        let mut alerts = self.retell(found, out)?;
+        if let Some((sequel, step)) = jobs.get(0).and_then(|job| self.sequels.get_mut(job)).zip(min(&steps)) {
+            alerts.extend(sequel.reach(step));
+        }
+        emit(&alerts, out)
     }
 
     fn retell(&mut self, mut found: Output, out: &mut Output) -> Result<Vec<Alert>> {
@@ -68,16 +101,6 @@ impl Resumed {
         }
         Ok(alerts)
     }
-
-    fn left_behind(&mut self, batch: &RecordBatch) -> Result<Vec<Alert>> {
-        let (jobs, steps) = (columns::texts(batch, "job")?, columns::integers(batch, "step")?);
-        let mut closed = Vec::new();
-        for (job, sequel) in self.sequels.iter_mut().filter(|(_, sequel)| sequel.is_searching()) {
-            let its_steps = steps.iter().enumerate().filter(|(row, _)| jobs.get(*row) == Some(job));
-            closed.extend(its_steps.filter_map(|(_, step)| step).min().into_iter().flat_map(|step| sequel.reach(step)));
-        }
-        Ok(closed)
-    }
 }
 
 fn emit(alerts: &[Alert], out: &mut Output) -> Result<()> {
@@ -89,21 +112,20 @@ fn emit(alerts: &[Alert], out: &mut Output) -> Result<()> {
 
 impl Operator for Resumed {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
-        let mut found = Output::default();
         for job in columns::texts(&batch, "job")?.dictionary().iter().flatten() {
-            self.recall(job, &mut found);
+            self.recall(job, out);
         }
-        // One sender's senseless rows must not end the diagnosis of all jobs.
-        if let Err(error) = self.watch.push(batch.clone(), &mut found) {
-            out.report(Notice::new(NoticeKind::Dropped, "a batch of activity that cannot be diagnosed").at(error));
-        }
-        let mut alerts = self.retell(found, out)?;
-        alerts.extend(self.left_behind(&batch)?);
-        emit(&alerts, out)
+        self.take(&batch, out)
+    }
+
+    /// The server's ticks come as watermarks.
+    fn advance(&mut self, _: &Watermark, out: &mut Output) -> Result<()> {
+        self.release(out)
     }
 
     /// It is the server that ends, and not the jobs: their findings stay open for the next one.
     fn finish(&mut self, out: &mut Output) -> Result<()> {
+        self.abreast.release_all()?.into_iter().try_for_each(|batch| self.diagnose(batch, out))?;
         let mut found = Output::default();
         self.watch.finish(&mut found)?;
         let mut alerts = self.retell(found, out)?;

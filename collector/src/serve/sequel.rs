@@ -14,13 +14,14 @@ pub(super) struct Sequel {
     /// The last alert that was told, by the id that the new diagnosis has for its finding.
     told: HashMap<String, Alert>,
     ids: HashSet<String>,
+    is_replaying: bool,
     give_up_at: Option<i64>,
 }
 
 impl Sequel {
     pub(super) fn new(past: Vec<Alert>) -> Self {
         let ids = past.iter().map(|alert| alert.id.clone()).collect();
-        Self { unclaimed: past, told: HashMap::new(), ids, give_up_at: None }
+        Self { unclaimed: past, told: HashMap::new(), ids, is_replaying: true, give_up_at: None }
     }
 
     /// The alert under the id that its finding is known by, unless it is old news.
@@ -49,14 +50,14 @@ impl Sequel {
         None
     }
 
-    /// Whether old findings are waiting to be found again.
-    pub(super) fn is_searching(&self) -> bool {
-        self.unclaimed.iter().any(|old| old.change != Change::Closed)
+    /// From now on, the steps are new ones.
+    pub(super) fn end_replay(&mut self) {
+        self.is_replaying = false;
     }
 
     /// Closes the old findings that the job has left behind by `step`.
     pub(super) fn reach(&mut self, step: i64) -> Vec<Alert> {
-        if step < *self.give_up_at.get_or_insert(step.saturating_add(STEPS_TO_FIND_AGAIN)) {
+        if self.is_replaying || step < *self.give_up_at.get_or_insert(step.saturating_add(STEPS_TO_FIND_AGAIN)) {
             return Vec::new();
         }
         let close = |mut old: Alert| {
@@ -86,4 +87,45 @@ impl Sequel {
 fn is_one_fault(old: &Finding, new: &Finding) -> bool {
     let share_a_rank = old.ranks == new.ranks || old.ranks.iter().any(|rank| new.ranks.contains(rank));
     share_a_rank && (old.cause == Cause::Hang) == (new.cause == Cause::Hang)
+}
+
+#[cfg(test)]
+mod tests {
+    use lagline_core::Pipeline;
+    use lagline_diagnosis::simulate::{Fault, FaultKind, Simulate};
+    use lagline_diagnosis::{Activity, Watch};
+
+    use super::*;
+
+    /// Makes alerts about one rank each, from a real one.
+    async fn maker() -> impl Fn(Change, &str, i64, i64) -> Alert {
+        let job = Simulate::new(1).data(2).steps(10).fault(Fault::new(FaultKind::Compute).ranks([1]).factor(2.0));
+        let mut pipeline = Pipeline::new();
+        let events = pipeline.source("job", job).unwrap();
+        let activity = pipeline.operator("activity", &[events], Activity::default()).unwrap();
+        let alerts = pipeline.operator("alerts", &[activity], Watch::default()).unwrap();
+        let real = Alert::from_batch(&pipeline.collect(alerts).await.unwrap()[0]).unwrap().remove(0);
+        move |change, id, rank, step| {
+            let mut alert = real.clone();
+            (alert.change, alert.id, alert.finding.ranks, alert.at_step) = (change, id.into(), vec![rank], Some(step));
+            alert
+        }
+    }
+
+    #[tokio::test]
+    async fn old_news_is_not_told_again_and_a_new_fault_gets_a_new_id() {
+        use Change::{Closed, Opened};
+        let alert = maker().await;
+        let mut sequel =
+            Sequel::new(vec![alert(Closed, "1", 5, 40), alert(Opened, "2", 6, 50), alert(Opened, "3", 7, 9)]);
+        for old in [alert(Opened, "1", 5, 30), alert(Closed, "1", 5, 40), alert(Opened, "7", 6, 50)] {
+            assert_eq!(sequel.retell(old), None);
+        }
+        sequel.end_replay();
+        assert_eq!(sequel.reach(60), []);
+        assert_eq!(sequel.retell(alert(Closed, "7", 6, 70)), Some(alert(Closed, "2", 6, 70)));
+        assert_eq!(sequel.retell(alert(Opened, "3", 5, 80)), Some(alert(Opened, "4", 5, 80)));
+        let never_found = sequel.reach(60 + STEPS_TO_FIND_AGAIN);
+        assert_eq!(Vec::from_iter(never_found.iter().map(|it| (it.change, &*it.id))), [(Closed, "3")]);
+    }
 }

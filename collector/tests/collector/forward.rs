@@ -62,6 +62,20 @@ async fn a_finding_stays_open_while_the_server_is_stopped_and_the_next_server_cl
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_node_that_is_far_ahead_is_not_judged_alone() {
+    let (store, job) = (tempdir().unwrap(), slowed_job().await);
+    let serving = Serving::start(server(store.path())).await;
+    let mut alerts = serving.alerts.subscribe();
+    let nodes = [0..2, 2..4].map(|ranks| Node::start(&job, ranks, &serving.address(), identity));
+    run_steps(&nodes[..1], 0..STEPS).await;
+    run_steps(&nodes[1..], 0..STEPS).await;
+    join_all(nodes.map(Node::end)).await;
+    serving.stop().await;
+    let told = std::iter::from_fn(|| alerts.try_recv().ok()).map(|alert| (alert.change, alert.finding.ranks.clone()));
+    assert_eq!(Vec::from_iter(told), [Change::Opened, Change::Closed].map(|change| (change, vec![SLOW_RANK])));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_wrong_token_is_warned_of_once_and_the_end_does_not_wait() {
     let (store, job) = (tempdir().unwrap(), slowed_job().await);
     let access = Access::default().token(Token::new("right").unwrap());
