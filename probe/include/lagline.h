@@ -1,7 +1,7 @@
 /* The timers of liblagline_probe.so. See docs/timers.md.
  *
- * Any thread may call any function. None waits for the collector or the device, and without LAGLINE_SOCKET
- * none does anything. A negative number stands for one that is unknown.
+ * Any thread may call any function. None but lagline_finish waits for the collector or the device, and without
+ * LAGLINE_SOCKET none does anything. A negative number stands for one that is unknown.
  */
 #ifndef LAGLINE_H
 #define LAGLINE_H
@@ -39,6 +39,9 @@ void lagline_member(uint32_t label, uint32_t comm, int64_t seq);
 void lagline_hold(void);
 /* Corrects what the launcher's variables say. All ranks give the same `began_ns`, from the Unix epoch. */
 void lagline_job(int64_t rank, int64_t world_size, int64_t began_ns);
+
+/* Sends what is left, waiting half a second at most, and stops for good. `exit` does this, and `_exit` does not. */
+void lagline_finish(void);
 
 /* For the Python package: why PyTorch is not being timed, or NULL if it is. */
 void lagline_pytorch_status(const char *obstacle);

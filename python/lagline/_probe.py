@@ -54,11 +54,16 @@ _names: dict[str, int] = {}
 def start(*, is_rank: bool) -> bool:
     """Begins to record, unless this is a helper process and nothing shows that it is a rank."""
     global is_recording, awaits_group
-    if library is None or not (is_rank or is_recording or not _is_helper()):
+    if is_recording:
+        return True
+    if library is None or (not is_rank and (_is_forked or _is_child())):
         return False
-    if not is_recording and expects_group():
+    if expects_group():
         awaits_group = True
         library.lagline_hold()
+    if _is_child() and "multiprocessing.util" in sys.modules:
+        # One that was forked ends with `_exit`.
+        sys.modules["multiprocessing.util"].Finalize(None, library.lagline_finish, exitpriority=-100)
     is_recording = True
     return True
 
@@ -68,9 +73,9 @@ def expects_group() -> bool:
     return "torch" in sys.modules and os.environ.get("WORLD_SIZE", "1") != "1"
 
 
-def _is_helper() -> bool:
+def _is_child() -> bool:
     multiprocessing = sys.modules.get("multiprocessing.process")
-    return _is_forked or (multiprocessing is not None and multiprocessing.parent_process() is not None)
+    return multiprocessing is not None and multiprocessing.parent_process() is not None
 
 
 def name(text: str) -> int:
@@ -89,6 +94,11 @@ def begin(text: str, microbatch: int = UNKNOWN) -> int:
     if stream is None:
         return library.lagline_begin(name(text), microbatch)  # type: ignore[no-any-return]
     return library.lagline_begin_on_stream(name(text), microbatch, stream)  # type: ignore[no-any-return]
+
+
+def begin_on_host(text: str, microbatch: int = UNKNOWN) -> int:
+    """Begins a phase in which the GPU has no part."""
+    return library.lagline_begin(name(text), microbatch)  # type: ignore[no-any-return]
 
 
 def end_step() -> None:

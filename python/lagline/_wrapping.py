@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from types import CodeType, SimpleNamespace
 from typing import Any, Callable, Optional, TypeVar
 
@@ -60,7 +59,7 @@ def attempt(action: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> _Re
             if not _is_ours(error):
                 raise
             failure = f"the timers stopped at {error!r}"
-            if _probe.is_recording:
+            if _probe.library is not None:
                 tell_status()
     return None
 
@@ -77,7 +76,7 @@ def _is_ours(error: Exception) -> bool:
 
 def tell_status() -> None:
     """Tells the collector that PyTorch is timed, or why it is not."""
-    _probe.library.lagline_pytorch_status(failure and os.fsencode(failure))
+    _probe.library.lagline_pytorch_status(failure and failure.encode(errors="replace"))
 
 
 def wrapped(function: Callable[..., Any], begin: Begin, unless: Any = _NEVER_BUSY) -> Callable[..., Any]:

@@ -10,6 +10,7 @@ import tempfile
 import textwrap
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,9 +30,9 @@ class Process:
     """What came over one connection."""
 
     def __init__(self, connection):
-        self.names, self.sources, self.dropped = {}, {}, {}
+        self.names, self.sources, self.dropped = {}, {}, Counter()
         self.events, self.standing = [], []
-        self.rank = self.world_size = self.began_ns = None
+        self.rank = self.world_size = self.began_ns = self.label = None
         # Who it said it was each time that it sent events.
         self.identities = set()
         self.late = []
@@ -48,6 +49,7 @@ class Process:
     def take(self, tag, body):
         if tag == 1:
             self.rank, self.world_size, self.began_ns = map(known, struct.unpack_from("<3q", body, 16))
+            self.label = body[44:].decode()
         elif tag == 2:
             self.names[struct.unpack_from("<I", body)[0]] = body[8:].decode()
         elif tag == 3:
@@ -60,7 +62,7 @@ class Process:
         elif tag == 5:
             self.standing = self.records(body)
         elif tag == 6:
-            self.dropped[body[12:].decode()] = struct.unpack_from("<Q", body)[0]
+            self.dropped[body[12:].decode()] += struct.unpack_from("<Q", body)[0]
         elif tag == 7:
             end = 4 + struct.unpack_from("<I", body)[0]
             self.sources[body[4:end].decode()] = body[end + 4 :].decode()
@@ -92,8 +94,9 @@ def known(number):
 
 
 def environment(**variables):
-    paths = {"PYTHONPATH": BOOT, "LAGLINE_PROBE": PROBE, "OMP_NUM_THREADS": 1, "CUDA_VISIBLE_DEVICES": ""}
-    return {name: str(value) for name, value in {**os.environ, **paths, **variables}.items() if value is not None}
+    own = {"PYTHONPATH": BOOT, "LAGLINE_PROBE": PROBE, "OMP_NUM_THREADS": 1, "CUDA_VISIBLE_DEVICES": ""}
+    own |= {"GLOO_SOCKET_IFNAME": "lo", "LAGLINE_SOCKET": None}
+    return {name: str(value) for name, value in {**os.environ, **own, **variables}.items() if value is not None}
 
 
 @contextmanager
@@ -155,14 +158,39 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-def diagnose(processes, folder, *, standing=False):
-    """The findings of `lagline diagnose` on their events."""
+def diagnose(processes, folder):
+    """The findings of `lagline diagnose` on their events, and on where they stand."""
     path = Path(folder) / "events.jsonl"
     with path.open("w") as file:
         for process in processes:
-            for event in process.events + (process.standing if standing else []):
+            for event in process.events + process.standing:
                 row = {"rank": process.rank, "world_size": process.world_size, **vars(event)}
                 print(json.dumps(row), file=file)
     ended = subprocess.run([LAGLINE, "diagnose", "--format", "json", path], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
     return json.loads(ended.stdout)["findings"]
+
+
+class Scenes:
+    """Runs a file of `jobs` under the timers. Each scene has a result, and its processes by rank."""
+
+    def __init__(self, file):
+        self.file = JOBS / file
+        ended, processes = record(self.file)
+        self.results = results_of(ended)
+        processes.sort(key=lambda process: process.rank or 0)
+        self.processes = {name: [each for each in processes if each.label == name] for name in self.results}
+
+    def bare(self, *names):
+        """The results without the timers."""
+        return results_of(python(self.file, *names, BARE=1))
+
+    def only(self, name):
+        (process,) = self.processes[name]
+        return process
+
+
+def results_of(ended):
+    lines = [json.loads(line) for line in ended.stdout.splitlines()]
+    assert [line["error"] for line in lines if "error" in line] == []
+    return {line["scene"]: line["result"] for line in lines}

@@ -1,5 +1,6 @@
 //! Steps, ranges and the collectives that the host waits for. `include/lagline.h` describes each function.
 
+mod poller;
 mod state;
 
 use std::ffi::{CStr, c_char, c_void};
@@ -7,34 +8,22 @@ use std::sync::{Mutex, MutexGuard};
 
 use lagline_wire::{Kind, NO_NAME, NONE, Record};
 
+use self::poller::OpenRanges;
 use self::state::{NO_RANGE, Timers};
 use crate::boundary::{guard, lock};
 use crate::clock::now_ns;
 use crate::process::{Part, Probe};
-use crate::sender::{Pending, Poller};
 
-fn timers(probe: &'static Probe) -> MutexGuard<'static, Timers> {
-    lock(probe.part(Part::Timers, || {
+fn shared(probe: &'static Probe) -> &'static Mutex<Timers> {
+    probe.part(Part::Timers, || {
         probe.tell_source("timers", Ok(()));
-        probe.add_poller(OpenRanges);
+        probe.add_poller(OpenRanges::new());
         Mutex::new(Timers::new(probe))
-    }))
+    })
 }
 
-struct OpenRanges;
-
-impl Poller for OpenRanges {
-    fn poll(&mut self, probe: &'static Probe) -> Pending {
-        timers(probe).pending()
-    }
-
-    fn standing(&mut self, probe: &'static Probe, records: &mut Vec<Record>) {
-        timers(probe).standing(records);
-    }
-
-    fn finish(&mut self, probe: &'static Probe) {
-        timers(probe).release();
-    }
+fn timers(probe: &'static Probe) -> MutexGuard<'static, Timers> {
+    lock(shared(probe))
 }
 
 /// # Safety
@@ -121,6 +110,11 @@ extern "C" fn lagline_job(rank: i64, world_size: i64, began_ns: i64) {
         }
         timers(probe).release();
     });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lagline_finish() {
+    guard((), |probe| probe.end());
 }
 
 #[unsafe(no_mangle)]

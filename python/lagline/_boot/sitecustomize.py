@@ -22,7 +22,7 @@ class _OwnCopy:
     def find_spec(name: str, path: object = None, target: object = None) -> object:
         if name != "lagline":
             return None
-        others = (finder for finder in sys.meta_path if finder is not _own_copy and hasattr(finder, "find_spec"))
+        others = (finder for finder in sys.meta_path if hasattr(finder, "find_spec") and type(finder) is not _OwnCopy)
         # A mere folder of that name, such as a store, has no origin.
         found = (spec for spec in (finder.find_spec(name, None) for finder in others) if spec and spec.origin)
         return next(found, None) or _find(name, [os.path.dirname(_PACKAGE)])
@@ -45,8 +45,7 @@ def _run_shadowed() -> None:
         import sitecustomize  # type: ignore[import-not-found]  # noqa: F401
 
 
-_own_copy = _OwnCopy()
-sys.meta_path.insert(0, _own_copy)  # type: ignore[arg-type]
+sys.meta_path.insert(0, _OwnCopy())  # type: ignore[arg-type]
 sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _BOOT]
 if os.environ.get("LAGLINE_INSTRUMENT") != "0":
     when_imported("torch", _instrument)

@@ -48,7 +48,7 @@ def _follow_compiler(dynamo: Any, loop: Loop) -> None:
 
     def begin() -> None:
         if loop.has_begun:
-            ranges.append(_probe.library.lagline_begin(_probe.name("compilation"), _probe.UNKNOWN))
+            ranges.append(_probe.begin_on_host("compilation"))
 
     def end() -> None:
         if ranges:

@@ -63,13 +63,18 @@ class Exchanges:
         _wrapping.wrap(ddp, "_distributed_broadcast_coalesced", functools.partial(self._block, "broadcast"))
         _wrapping.wrap(ddp, "_match_all_reduce_for_bwd_pass", functools.partial(self._block, "all_reduce"))
 
-    def _on_host(self, group: Any, device: str) -> Group | None:
-        if not _probe.is_recording or self._torch.compiler.is_compiling():
+    def _group(self, group: Any) -> Group | None:
+        """None unless the host waits for some of its operations."""
+        if not _probe.is_recording:
             return None
         if group not in self._groups:
-            self._groups[group] = Group(self._c10d, group) if group in self._c10d._world.pg_map else None
-        known = self._groups[group]
-        return known if known and known.is_on_host(device) else None
+            known = Group(self._c10d, group) if group in self._c10d._world.pg_map else None
+            self._groups[group] = known if known and known.has_host_backend() else None
+        return self._groups[group]
+
+    def _on_host(self, group: Any, device: str) -> Group | None:
+        known = self._group(group)
+        return known if known and known.is_on_host(device) and not self._torch.compiler.is_compiling() else None
 
     def _tensors(self, values: Any) -> Iterator[Any]:
         for value in values:
@@ -79,6 +84,8 @@ class Exchanges:
                 yield from self._tensors(value)
 
     def _enqueue(self, operation: str, group: Any, /, *args: Any, **kwargs: Any) -> End | None:
+        if self._group(group) is None:
+            return None
         args = (*args, *kwargs.values())
         options = next((arg for arg in args if hasattr(arg, "asyncOp")), None)
         first = next(self._tensors(args), options)
@@ -115,7 +122,7 @@ class Exchanges:
 
     def _block(self, operation: str, model: Any, /, *_: object, **__: object) -> End | None:
         known = self._on_host(model.process_group, model.device_type)
-        return known and _ending(known.collective(model.device_type, operation, _probe.UNKNOWN)())
+        return _ending(known.collective(model.device_type, operation, _probe.UNKNOWN)()) if known else None
 
     def _await_gradients(self, model: Any, output: Any) -> None:
         """DDP waits in a callback at the end of the backward pass. One that is queued earlier runs just before it."""

@@ -25,6 +25,10 @@ class Group:
         if self._backends:
             self._tell()
 
+    def has_host_backend(self) -> bool:
+        """Whether the host waits for any of its operations."""
+        return bool(self._backends)
+
     def is_on_host(self, device: str) -> bool:
         """Whether the host waits for its operations on this type of device."""
         return device in self._backends

@@ -9,6 +9,7 @@ from typing import Any, Callable
 from .. import _probe, _wrapping
 from .._wrapping import End
 from . import job
+from .evaluation import Evaluations
 from .steps import Steps
 
 
@@ -28,7 +29,7 @@ class Loop:
         self._wrap_optimizers(torch.optim.Optimizer)
 
     def _reset(self) -> None:
-        self.steps = Steps()
+        self.steps, self._evaluations = Steps(), Evaluations()
         # Whether a pass or a chore is open, so that whatever runs now is part of it.
         self.is_busy = False
         self.has_begun = False
@@ -41,7 +42,8 @@ class Loop:
         self._has_seen_forward = False
         self._is_blind = False
         self._has_loader = False
-        self._presumed_forward = 0
+        # A range that ends when the next one begins.
+        self._lingering = 0
 
     def _wrap_optimizers(self, base: Any) -> None:
         """PyTorch wraps each class's `step` when it is first used. Its hooks would not tell of a step that raises."""
@@ -71,9 +73,9 @@ class Loop:
             self.has_begun = _probe.start(is_rank=True)
             _wrapping.tell_status()
             _probe.library.lagline_step_begin(_probe.UNKNOWN)
-        if self._presumed_forward:
-            _probe.library.lagline_end(self._presumed_forward)
-            self._presumed_forward = 0
+        if self._lingering:
+            _probe.library.lagline_end(self._lingering)
+            self._lingering = 0
         self._settle()
         return True
 
@@ -91,36 +93,52 @@ class Loop:
             _probe.library.lagline_end(self._range)
 
     def _presume_forward(self) -> None:
-        if self._is_blind and not self.is_busy and not self._presumed_forward:
-            self._presumed_forward = _probe.begin("forward", self.steps.backwards)
+        if self._is_blind and not self.is_busy and not self._lingering:
+            self._lingering = _probe.begin("forward", self.steps.backwards)
 
     def chore(self, name: str) -> End | None:
         """Begins something that only the host does."""
         if self.is_busy or not self._is_ours():
             return None
-        return self._open(_probe.library.lagline_begin(_probe.name(name), _probe.UNKNOWN))
+        return self._open(_probe.begin_on_host(name))
 
-    def load(self, *_: object) -> End | None:
-        """Begins the fetching of a batch."""
+    def _evaluate(self, opened: int) -> End:
+        """What follows an evaluation's pass, such as its metrics, is part of it."""
+        self.is_busy = True
+
+        def end(_: object) -> None:
+            self.is_busy, self._lingering = False, opened
+
+        return end
+
+    def load(self, source: object) -> End | None:
+        """Begins the fetching of a batch, from a loader or its iterator."""
         if not self._is_ours():
             return None
         if not self._optimizers_open:
             self.steps.before_batch()
         self._has_loader = True
-        self._open(_probe.library.lagline_begin(_probe.name("data loading"), self.steps.backwards))
-        return self._end_load
+        data = id(vars(source).get("dataset", vars(source).get("_dataset")))
+        if self._evaluations.has_fetch(data):
+            close = self._evaluate(_probe.begin_on_host("evaluation"))
+        else:
+            close = self._open(_probe.begin_on_host("data loading", self.steps.backwards))
 
-    def _end_load(self, batch: object) -> None:
-        self._close()
-        if batch is not None:
-            self._presume_forward()
+        def end(batch: object) -> None:
+            close(None)
+            self._evaluations.after_fetch(data, has_batch=batch is not None)
+            if batch is not None:
+                self._presume_forward()
+
+        return end
 
     def _forward(self, module: Any, /, *_: object, **__: object) -> End | None:
-        if not self._is_ours():
+        has_gradients = self._torch.is_grad_enabled()
+        if (self._optimizers_open and not has_gradients) or not self._is_ours():
             return None
         has_weights = next(iter(self._torch.nn.Module.parameters(module)), None) is not None
-        if has_weights and not self._torch.is_grad_enabled() and not self.steps.is_regular(id(module)):
-            return self._open(_probe.begin("evaluation"))
+        if not has_gradients and self._evaluations.has_forward(id(module) if has_weights else None, self.steps.count):
+            return self._evaluate(_probe.begin("evaluation"))
         self._has_seen_forward = self._has_seen_forward or has_weights
         return self._open(_probe.begin("forward", self.steps.microbatch(id(module))))
 
@@ -131,6 +149,7 @@ class Loop:
             return None
         if self.steps.backwards == 0:
             self._is_blind, self._has_seen_forward = not self._has_seen_forward, False
+        self._evaluations.before_backward()
         self._open(_probe.begin("backward", self.steps.backwards))
         self.steps.backwards += accumulate_grad
         self._is_in_backward = True

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from .. import _probe, _timers
 
-# A forward pass without gradients that comes in this many steps in a row is part of the training.
-_REGULAR_STEPS = 3
 _MOST_MODULES = 4096
 
 
@@ -17,13 +15,11 @@ class Steps:
 
     def __init__(self) -> None:
         self.backwards = 0
-        self._count = 0
+        self.count = 0
         self._expected: set[int] = set()
         self._new: set[int] = set()
         self._stepped: set[int] = set()
         self._forwards: dict[int, int] = {}
-        # For each module, the last step in which it ran without gradients, and the first of that run of steps.
-        self._without_gradients: dict[int, tuple[int, int]] = {}
         self._marked = _timers.marked_steps
 
     def add_optimizer(self, optimizer: int) -> None:
@@ -61,15 +57,6 @@ class Steps:
         self._forwards[module] = number + 1
         return number
 
-    def is_regular(self, module: int) -> bool:
-        """Counts a pass without gradients, and tells a teacher's or a frozen encoder's from an evaluation."""
-        if len(self._without_gradients) >= _MOST_MODULES:
-            self._without_gradients.clear()
-        last, first = self._without_gradients.get(module, (-2, 0))
-        first = first if last >= self._count - 1 else self._count
-        self._without_gradients[module] = (self._count, first)
-        return self._count - first >= max(1, min(self._count, _REGULAR_STEPS))
-
     def _end(self) -> None:
         if not _timers.marks_steps:
             _probe.end_step()
@@ -77,7 +64,7 @@ class Steps:
             self._forget()
 
     def _forget(self) -> None:
-        self._count += 1
+        self.count += 1
         self.backwards = 0
         self._new.clear()
         self._stepped.clear()

@@ -1,0 +1,133 @@
+"""Jobs of several ranks on gloo."""
+
+import os
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from scenes import main, scene
+from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+from torch.nn.parallel import DistributedDataParallel
+
+
+def layers(*more):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, 8), *more, nn.Linear(8, 2))
+    torch.manual_seed(dist.get_rank())
+    return model
+
+
+def train(model, steps=3, microbatches=1):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(steps):
+        for later in reversed(range(microbatches)):
+            with model.no_sync() if later else nullcontext():
+                loss = model(torch.randn(2, 4)).square().sum()
+                loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return loss.item()
+
+
+@scene(ranks=2)
+def ddp():
+    return train(DistributedDataParallel(layers()), microbatches=2)
+
+
+@scene(ranks=2)
+def buffers():
+    return train(DistributedDataParallel(layers(nn.BatchNorm1d(8)), find_unused_parameters=True))
+
+
+@scene(ranks=2)
+def uneven():
+    model = DistributedDataParallel(layers())
+    with model.join():
+        loss = train(model, steps=2 + dist.get_rank())
+    dist.barrier()
+    return loss
+
+
+@scene(ranks=2)
+def fsdp1():
+    return train(FullyShardedDataParallel(layers(), device_id=torch.device("cpu")))
+
+
+@scene(ranks=2)
+def fsdp2():
+    model, mesh = layers(), init_device_mesh("cpu", (2,))
+    for part in [*model, model]:
+        fully_shard(part, mesh=mesh)
+    return train(model)
+
+
+@scene(ranks=3)
+def calls():
+    rank, pair, tensor = dist.get_rank(), dist.new_group([0, 2], group_desc="pair"), torch.ones(6)
+    dist.all_reduce(tensor)
+    work = dist.all_reduce(tensor, async_op=True)
+    while not work.is_completed():
+        time.sleep(0.001)
+    work.wait()
+    dist.broadcast(tensor, 1)
+    dist.all_gather([torch.empty(6) for _ in range(3)], tensor)
+    dist.all_to_all_single(torch.empty(6), tensor)
+    if rank == 0:
+        dist.send(tensor, 2, group=pair)
+    if rank == 2:
+        dist.recv(tensor, 0, group=pair)
+    if rank != 1:
+        dist.all_reduce(tensor, group=pair)
+    dist.barrier()
+    return tensor.tolist()
+
+
+@scene
+def other_backend():
+    """PyTorch's stand-in for a backend whose operations the host does not wait for."""
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    dist.init_process_group("fake", store=FakeStore(), rank=1, world_size=4)
+    dist.all_reduce(torch.ones(1))
+    train(DistributedDataParallel(layers(), init_sync=False), steps=1)
+
+
+@scene
+def restarts():
+    """Two runs of two ranks on one store."""
+    from lagline._torch.job import beginning
+
+    store = dist.HashStore()
+    times = [beginning(store, rank) for rank in [0, 1, 1, 0]]
+    return [times.index(time) for time in times]
+
+
+@scene
+def subclass():
+    """A group made in Python, which leaves a method to its base."""
+
+    class Own(dist.ProcessGroup):
+        pass
+
+    try:
+        Own(0, 1).allreduce([torch.ones(1)])
+    except Exception as error:
+        return type(error).__name__
+
+
+@scene(ranks=3)
+def hang():
+    """Rank 1 stays away from the third step for as long as the file HANG exists."""
+    model = DistributedDataParallel(layers())
+    train(model, steps=2)
+    while dist.get_rank() == 1 and "HANG" in os.environ and Path(os.environ["HANG"]).exists():
+        time.sleep(0.02)
+    train(model, steps=1)
+
+
+if __name__ == "__main__":
+    main()
