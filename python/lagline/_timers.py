@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Callable, TypeVar, cast
 
@@ -64,7 +65,7 @@ class _Step:
 
     def __exit__(self, *error: object) -> None:
         global marked_steps, _step_depth
-        _step_depth -= 1
+        _step_depth = max(_step_depth - 1, 0)
         if _step_depth == 0 and _probe.is_recording:
             marked_steps += 1
             _probe.end_step()
@@ -93,6 +94,13 @@ def step(number: int | None = None) -> AbstractContextManager[None]:
     return _Step(_probe.UNKNOWN if number is None else max(0, min(operator.index(number), _LARGEST_STEP)))
 
 
+def _leave_parent() -> None:
+    global marks_steps, _step_depth
+    marks_steps, _step_depth = False, 0
+
+
+if _probe.library is not None:
+    os.register_at_fork(after_in_child=_leave_parent)
 _wrapping.keep_eager(phase, step, Phase.__init__, Phase.__enter__, Phase.__exit__, Phase.__call__)
 _wrapping.keep_eager(_Step.__enter__, _Step.__exit__)
 _wrapping.keep_eager(Phase("")(phase), with_callees=False)

@@ -192,5 +192,6 @@ class Scenes:
 
 def results_of(ended):
     lines = [json.loads(line) for line in ended.stdout.splitlines()]
-    assert [line["error"] for line in lines if "error" in line] == []
+    for line in lines:
+        assert "error" not in line, line["error"]
     return {line["scene"]: line["result"] for line in lines}

@@ -65,6 +65,10 @@ def test_other_backends_are_left_to_their_plugin(scenes):
     assert (process.rank, process.world_size, waits(process)) == (1, 4, [])
 
 
+def test_a_distributed_checkpoint_is_a_routine(scenes):
+    assert [phase.name for phase in scenes.only("saving").of_kind("phase")][:2] == ["checkpoint", "forward"]
+
+
 def test_a_restart_on_the_same_store_has_a_beginning_of_its_own(scenes):
     assert scenes.results["restarts"] == [0, 0, 2, 2]
 

@@ -113,4 +113,6 @@ def collective():
 
 
 if __name__ == "__main__":
+    # The first compilation imports much, and the scenes can share that.
+    torch.compile(lambda tensor: tensor + 1, backend="eager")(torch.ones(1))
     main()

@@ -1,14 +1,17 @@
 """Jobs of several ranks on gloo."""
 
 import os
+import tempfile
 import time
 from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed.checkpoint
 from scenes import main, scene
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.nn.parallel import DistributedDataParallel
@@ -93,7 +96,17 @@ def other_backend():
 
     dist.init_process_group("fake", store=FakeStore(), rank=1, world_size=4)
     dist.all_reduce(torch.ones(1))
-    train(DistributedDataParallel(layers(), init_sync=False), steps=1)
+    model = DistributedDataParallel(layers(), init_sync=False)
+    model.register_comm_hook(None, noop_hook)
+    train(model, steps=1)
+
+
+@scene(ranks=1)
+def saving():
+    model = layers()
+    with tempfile.TemporaryDirectory() as folder:
+        torch.distributed.checkpoint.save(model.state_dict(), checkpoint_id=folder)
+    train(model, steps=1)
 
 
 @scene
