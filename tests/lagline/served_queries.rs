@@ -185,6 +185,20 @@ async fn a_query_waits_for_its_turn_which_a_client_that_leaves_gives_up() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_client_that_stops_reading_loses_its_turn_and_is_told() {
+    let server = Server::start(&["--max-queries", "1", "--query-timeout", "2"]);
+    let unread = loop {
+        match server.client().query("SELECT * FROM range(1000000000000000)").await {
+            Ok(answer) => break answer,
+            Err(error) => assert!(error.to_string().contains("took longer"), "{error}"),
+        }
+    };
+    server.assert_serving();
+    let error = unread.batches.try_for_each(|_| async { Ok(()) }).await.unwrap_err();
+    assert_eq!(error.to_string(), "the query took longer than the server's limit of 2s");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_query_does_not_outlive_a_server_that_is_killed() {
     let mut server = Server::start(&["--query-timeout", "3600"]);
     let mut answer = server.client().query(&format!("SELECT * FROM range(10000) UNION ALL {ENDLESS}")).await.unwrap();

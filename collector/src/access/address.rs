@@ -118,9 +118,13 @@ impl Address {
         }
     }
 
+    /// tonic hands the causes of TLS on only as `dyn Error`, so they are told apart by their text.
     fn unreachable(&self, cause: &str) -> Error {
         let advice = match cause {
             _ if cause.contains("UnknownIssuer") => "; give --tls-ca the certificate that signed the server's",
+            _ if cause.contains("CaUsedAsEndEntity") => {
+                "; the server's own certificate needs basicConstraints=CA:FALSE"
+            }
             _ if cause.contains("corrupt message") => "; if the server has no TLS, write grpc://",
             _ => "",
         };

@@ -38,7 +38,10 @@ impl<Q: Queries> Queries for Counted<Q> {
             let next = std::task::ready!(batches.poll_next_unpin(context));
             if let Some(query) = running.take_if(|_| !matches!(next, Some(Ok(_)))) {
                 let counts = &mut query.0.facts().queries;
-                *if next.is_none() { &mut counts.answered } else { &mut counts.failed } += 1;
+                match next {
+                    None => counts.answered += 1,
+                    Some(_) => counts.failed += 1,
+                }
             }
             Poll::Ready(next)
         });

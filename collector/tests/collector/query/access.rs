@@ -71,6 +71,14 @@ async fn tls_needs_a_trusted_certificate_for_the_right_host() {
     assert_says(hello(trusting(&echo_server(Access::default()).await, &right)).await, &["write grpc://"]);
 }
 
+#[tokio::test]
+async fn an_authoritys_own_certificate_is_explained() {
+    let certificates = Certificates::for_host("127.0.0.1");
+    let server =
+        echo_server(Access::default().tls(certificates.path("ca"), certificates.path("ca-key")).unwrap()).await;
+    assert_says(hello(address("grpc+tls", &server).ca_file(certificates.path("ca")).unwrap()).await, &["CA:FALSE"]);
+}
+
 #[test]
 fn a_wrong_pem_file_is_named() {
     let (one, other) = (Certificates::for_host("one"), Certificates::for_host("other"));

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use lagline_collector::access::Access;
+use lagline_collector::access::{Access, Address};
 use lagline_collector::flight_sql::Queries;
 use lagline_collector::{Alerts, Metrics};
 use lagline_core::events::{self, Event, EventBuilder, Kind};
@@ -14,6 +14,8 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use super::{Certificates, Echo, SECRET, answer, token};
+use crate::node::{Node, SLOW_RANK, run_steps, slowed_job, until};
+use crate::serving::server;
 
 /// Has dropped seven events of its one step.
 struct Lossy;
@@ -107,6 +109,24 @@ async fn connections_and_queries_are_counted_while_they_last() {
     }
     assert_lines(&metrics, &["connections 0", "running_queries 0"]);
     assert_lines(&metrics, &[r#"queries_total{outcome="answered"} 1"#, r#"queries_total{outcome="failed"} 2"#]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_tells_of_its_nodes_and_their_open_finding() {
+    let (store, job) = (tempfile::tempdir().unwrap(), slowed_job().await);
+    let server = server(store.path()).metrics("127.0.0.1:0").bind().await.unwrap();
+    let (address, alerts) = (Address::parse(&server.address().to_string()).unwrap(), server.alerts());
+    let scraped = server.metrics_address().unwrap();
+    tokio::spawn(server.run(std::future::pending()));
+    let nodes = [0..2, 2..4].map(|ranks| Node::start(&job, ranks, &address, std::convert::identity));
+    run_steps(&nodes, 0..25).await;
+    until(|| alerts.open().iter().any(|alert| alert.finding.ranks == [SLOW_RANK])).await;
+    let page = get(TcpStream::connect(scraped).await.unwrap(), "").await;
+    let value =
+        |series: &str| page.lines().find_map(|line| line.split_once(series)?.1.parse::<f64>().ok()).expect(&page);
+    assert!((0.1..0.6).contains(&value(&format!(",cause=\"compute\",rank=\"{SLOW_RANK}\"}} "))), "{page}");
+    assert_eq!(value("lagline_open_findings "), 1.0);
+    assert!(value("lagline_connections ") >= 2.0 && value("{source=\"node_activity\"} ") > 0.0, "{page}");
 }
 
 #[tokio::test]

@@ -77,7 +77,7 @@ fn assert_says<T>(outcome: Result<T, impl ToString>, words: &[&str]) {
     assert!(words.iter().all(|word| message.contains(word)) && !message.contains(SECRET), "{words:?} in {message}");
 }
 
-/// A private authority in `ca.pem`, and what it has signed in `cert.pem` and `key.pem`.
+/// A private authority in `ca.pem` and `ca-key.pem`, and what it has signed in `cert.pem` and `key.pem`.
 struct Certificates(TempDir);
 
 impl Certificates {
@@ -89,7 +89,8 @@ impl Certificates {
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
         let certificate = CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-        for (name, pem) in [("ca", authority.pem()), ("cert", certificate.pem()), ("key", key.serialize_pem())] {
+        let of_authority = [("ca", authority.pem()), ("ca-key", authority.key().serialize_pem())];
+        for (name, pem) in [of_authority, [("cert", certificate.pem()), ("key", key.serialize_pem())]].concat() {
             std::fs::write(folder.path(name), pem).unwrap();
         }
         folder
