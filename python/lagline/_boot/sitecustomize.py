@@ -22,7 +22,7 @@ class _OwnCopy:
     def find_spec(name: str, path: object = None, target: object = None) -> object:
         if name != "lagline":
             return None
-        others = (finder for finder in sys.meta_path if hasattr(finder, "find_spec") and type(finder) is not _OwnCopy)
+        others = (each for each in sys.meta_path if hasattr(each, "find_spec") and not isinstance(each, _OwnCopy))
         # A mere folder of that name, such as a store, has no origin.
         found = (spec for spec in (finder.find_spec(name, None) for finder in others) if spec and spec.origin)
         return next(found, None) or _find(name, [os.path.dirname(_PACKAGE)])
