@@ -191,7 +191,9 @@ fn landmarks(batch: &RecordBatch) -> Result<(BooleanBuffer, BooleanBuffer)> {
         let nulls = columns::array(batch, name)?.logical_nulls();
         Ok(nulls.map_or_else(|| BooleanBuffer::new_set(rows), |nulls| nulls.into_inner()))
     };
-    let standing = &present("state")? | &(&of_kinds(&[Kind::Member]) & &present("comm")?);
+    // A member row has a moment only where it says how long its rank has waited.
+    let waiting_members = &of_kinds(&[Kind::Member]) & &(&present("comm")? & &present("start_ns")?);
+    let standing = &present("state")? | &waiting_members;
     Ok((&of_kinds(&[Kind::Step, Kind::Phase, Kind::Member]) | &standing, standing))
 }
 
