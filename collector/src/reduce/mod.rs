@@ -59,13 +59,6 @@ pub struct Reduced {
     pub kept: Node,
 }
 
-impl Reduced {
-    /// The tables of events that were reduced elsewhere.
-    pub fn new(activity: Node, summaries: Node, kept: Node) -> Self {
-        Self { activity, summaries, kept }
-    }
-}
-
 /// Adds the nodes `activity`, `summaries` and `kept` after `events`. `alerts` tells it where the findings are.
 ///
 /// With [`Keep::All`] there is no node `kept`: that is `events` itself.
