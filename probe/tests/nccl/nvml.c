@@ -1,0 +1,7 @@
+// Stands for libnvidia-ml.so.1, on a machine with one GPU.
+int nvmlInit_v2(void) { return 0; }
+int nvmlDeviceGetCount_v2(unsigned *count) { return *count = 1, 0; }
+int nvmlDeviceGetHandleByIndex(unsigned index, void **device) { return *device = (void *)1, 0; }
+int nvmlDeviceGetHandleByPciBusId(const char *bus, void **device) { return *device = (void *)1, 0; }
+int nvmlDeviceGetCudaComputeCapability(void *device, int *major, int *minor) { return *major = 8, *minor = 0, 0; }
+int nvmlDeviceGetP2PStatus(void *one, void *other, int index, int *status) { return *status = 0, 0; }

@@ -1,0 +1,82 @@
+// Stands for the CUDA runtime inside libnccl. It is linked statically, so each entry is overwritten with a jump.
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+static void play_kernel(void *arguments);
+
+static int succeed(void) { return 0; }
+static int give_zero(int *value) { return *value = 0, 0; }
+static int give_handle(void **handle) { return *handle = malloc(1), 0; }
+static int give_version(int *version) { return *version = 12080, 0; }
+static int give_bus(char *bus, int length) { return snprintf(bus, length, "0000:01:00.0"), 0; }
+static int allocate(void **memory, size_t bytes) { return *memory = mmap(NULL, bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0; }
+static int copy(void *to, const void *from, size_t bytes) { return memcpy(to, from, bytes), 0; }
+static int fill(void *memory, int byte, size_t bytes) { return memset(memory, byte, bytes), 0; }
+static int give_no_capture(void *stream, int *status) { return *status = cudaStreamCaptureStatusNone, 0; }
+
+static int give_properties(struct cudaDeviceProp *properties) {
+    *properties = (struct cudaDeviceProp){.name = "stand-in", .major = 8, .multiProcessorCount = 108};
+    return 0;
+}
+
+static int give_attribute(int *value, enum cudaDeviceAttr attribute) {
+    *value = attribute == cudaDevAttrComputeCapabilityMajor ? 8 : attribute == cudaDevAttrMaxSharedMemoryPerBlockOptin ? 166912 : 0;
+    return 0;
+}
+
+static int launch(const CUlaunchConfig *config, CUfunction kernel, void **parameters, void **extra) {
+    return play_kernel(extra[1]), 0;
+}
+
+static void *stand_in(const char *name);
+
+static int give_entry(const char *name, void **entry, unsigned long long flags, int *status) {
+    if (status) *status = cudaDriverEntryPointSuccess;
+    return *entry = stand_in(name), 0;
+}
+
+static void *stand_in(const char *name) {
+    static const struct { const char *name; void *function; } all[] = {
+        {"cudaGetDevice", give_zero},
+        {"cudaDriverGetVersion", give_version},
+        {"cudaDeviceGetPCIBusId", give_bus},
+        {"cudaGetDeviceProperties_v2", give_properties},
+        {"cudaDeviceGetAttribute", give_attribute},
+        {"cudaMalloc", allocate},
+        {"cudaHostAlloc", allocate},
+        {"cudaMemcpyAsync", copy},
+        {"cudaMemsetAsync", fill},
+        {"cudaStreamCreateWithFlags", give_handle},
+        {"cudaEventCreateWithFlags", give_handle},
+        {"cudaMemPoolCreate", give_handle},
+        {"cudaGetFuncBySymbol", give_handle},
+        {"cudaStreamGetCaptureInfo_v2", give_no_capture},
+        {"cudaGetDriverEntryPoint", give_entry},
+        {"cuDeviceGet", give_zero},
+        {"cuDeviceGetAttribute", give_zero},
+        {"cuCtxGetCurrent", give_handle},
+        {"cuLaunchKernelEx", launch},
+    };
+    for (size_t place = 0; place < sizeof all / sizeof *all; place++)
+        if (!strcmp(name, all[place].name)) return all[place].function;
+    return succeed;
+}
+
+// `symbols` is what nm prints for the library that is loaded at `base`. Only this process's copy changes.
+static void replace_runtime(char *base, FILE *symbols) {
+    char line[4096], name[256];
+    unsigned long offset;
+    while (fgets(line, sizeof line, symbols)) {
+        if (sscanf(line, "%lx t %255s", &offset, name) != 2 || strncmp(name, "cuda", 4)) continue;
+        void *target = stand_in(name), *page = (void *)((uintptr_t)(base + offset) & ~4095ul);
+        if (mprotect(page, 8192, PROT_READ | PROT_WRITE | PROT_EXEC)) perror("mprotect"), exit(1);
+        // jmp *0(%rip), and the address.
+        memcpy(base + offset, "\xff\x25\0\0\0\0", 6);
+        memcpy(base + offset + 6, &target, sizeof target);
+    }
+}
