@@ -167,7 +167,7 @@ static uint64_t obey(void) {
         for (uint64_t count = number(1); count--;) SUCCEED(plugin->finalize(init(7, 2, 0, NULL)));
         return 0;
     }
-    if (is("step")) return STEP_CALL, 0;
+    if (is("step")) return ((void (*)(int64_t))dlsym(library, "lagline_step_begin"))(number(1)), 0;
     if (is("signal")) return signal_stays_pending(number(1));
     if (is("worker")) return fork_worker();
     if (is("idler")) return fork_idler(), 0;

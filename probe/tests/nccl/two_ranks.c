@@ -2,6 +2,9 @@
 // which rank 1 never comes. Both abort when the input closes.
 // Usage: two_ranks LIBNCCL SYMBOLS
 #define _GNU_SOURCE
+// nccl.h includes these two, which need a further wheel.
+#define __CUDA_FP16_H__
+#define __CUDA_BF16_H__
 #include <dlfcn.h>
 #include <nccl.h>
 #include <signal.h>

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use lagline_wire::{Frame, Kind, Record, SOCKET_VARIABLE};
+use lagline_wire::{Kind, Record, SOCKET_VARIABLE};
 use tempfile::TempDir;
 
 use crate::support::{Sent, compile, library};
@@ -113,7 +113,8 @@ impl Job {
     /// Its environment has no more than the command's own variables, and the socket.
     pub(crate) fn start(command: &mut Command, folder: TempDir) -> Self {
         let socket = folder.path().join("socket");
-        let own: Vec<_> = command.get_envs().map(|(name, value)| (name.to_owned(), value.unwrap().to_owned())).collect();
+        let own: Vec<_> =
+            command.get_envs().map(|(name, value)| (name.to_owned(), value.unwrap().to_owned())).collect();
         command.env_clear().env(SOCKET_VARIABLE, &socket).envs(own);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         Self { output: BufReader::new(child.stdout.take().unwrap()), child, socket, _folder: folder }

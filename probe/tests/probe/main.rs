@@ -1,4 +1,9 @@
 //! The built library, loaded by C programs that play the job.
 #![cfg(target_os = "linux")]
 
+mod harmless;
+mod live;
+mod nccl_layout;
+mod nccl_library;
+mod nccl_plugin;
 mod support;

@@ -1,7 +1,6 @@
 //! The plugin's types, against the debugging information of NVIDIA's library.
 
 #[path = "../../src/nccl/abi.rs"]
-#[expect(dead_code, reason = "only the layouts are used")]
 mod abi;
 
 use std::mem::offset_of;

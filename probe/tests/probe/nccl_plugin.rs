@@ -212,7 +212,8 @@ fn communicators_that_have_ended_are_not_kept_for_ever() {
 #[test]
 fn the_largest_communicator_gives_the_rank_unless_a_launcher_has() {
     let one_task = [("SLURM_PROCID", "0"), ("SLURM_NTASKS", "1")];
-    for (variables, place) in [(&[][..], (5, 8)), (&one_task, (5, 8)), (&[("RANK", "3"), ("WORLD_SIZE", "4")], (3, 4))] {
+    for (variables, place) in [(&[][..], (5, 8)), (&one_task, (5, 8)), (&[("RANK", "3"), ("WORLD_SIZE", "4")], (3, 4))]
+    {
         let mut job = Job::scripted(5, variables);
         let collector = Collector::listen(&job.socket);
         let context = ["1 2 1", "2 8 5", "3 8 6", "4 4 2"].map(|place| job.ask(format!("init {place} null")))[0];

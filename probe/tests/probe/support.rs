@@ -41,23 +41,30 @@ pub(crate) struct Sent {
 
 impl Sent {
     pub(crate) fn read(mut stream: UnixStream) -> Self {
-        let (mut sent, mut bytes, mut used) = (Self::default(), Vec::new(), 0);
+        let (mut sent, mut bytes) = (Self::default(), Vec::new());
         stream.read_to_end(&mut bytes).unwrap();
+        sent.add(&bytes);
+        sent
+    }
+
+    /// Takes in the whole frames, and returns their size.
+    pub(crate) fn add(&mut self, bytes: &[u8]) -> usize {
+        let mut used = 0;
         while let Some((frame, size)) = Frame::read(&bytes[used..]).unwrap() {
             used += size;
             match frame {
-                Frame::Hello(hello) => sent.place = (hello.rank, hello.world_size),
-                Frame::Name { id, text } => drop(sent.names.insert(id, text.into())),
-                Frame::Events(records) => sent.events.extend(records.iter().map(Option::unwrap)),
-                Frame::Progress(progress) => sent.progress.push((progress, sent.events.len())),
-                Frame::Standing(records) => sent.standings.push(records.iter().map(Option::unwrap).collect()),
-                Frame::Dropped { count, reason } => *sent.dropped.entry(reason.into()).or_default() += count,
-                Frame::Source { name, obstacle } => drop(sent.sources.insert(name.into(), obstacle.into())),
-                Frame::Goodbye => sent.said_goodbye = true,
+                Frame::Hello(hello) => self.place = (hello.rank, hello.world_size),
+                Frame::Name { id, text } => drop(self.names.insert(id, text.into())),
+                Frame::Events(records) => self.events.extend(records.iter().map(Option::unwrap)),
+                Frame::Progress(progress) => self.progress.push((progress, self.events.len())),
+                Frame::Standing(records) => self.standings.push(records.iter().map(Option::unwrap).collect()),
+                Frame::Dropped { count, reason } => *self.dropped.entry(reason.into()).or_default() += count,
+                Frame::Source { name, obstacle } => drop(self.sources.insert(name.into(), obstacle.into())),
+                Frame::Goodbye => self.said_goodbye = true,
                 Frame::Unknown => panic!("the probe sent a frame that has no name"),
             }
         }
-        sent
+        used
     }
 
     pub(crate) fn of_kind(&self, kind: Kind) -> Vec<Record> {
