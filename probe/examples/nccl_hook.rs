@@ -5,6 +5,7 @@
 #![expect(clippy::print_stdout, reason = "it is a program")]
 
 #[path = "../src/nccl/abi.rs"]
+#[expect(dead_code, reason = "it plays only version 5, and only collectives")]
 mod abi;
 
 use std::ffi::{c_char, c_int};
@@ -119,7 +120,7 @@ fn main() -> std::io::Result<()> {
     std::thread::spawn(move || collect(&listener, &sender));
 
     println!("CPU nanoseconds an event, the median of {ROUNDS} rounds of {OPERATIONS} collectives");
-    println!("{:<40}{:>8}{:>12}", "", "lagline", "do-nothing");
+    println!("{:<50}{:>8}{:>12}", "", "lagline", "do-nothing");
     for channels in [1, 16] {
         let both = |_| {
             let times = [&ncclProfiler_v5, &IDLE].map(|plugin| round(plugin, context, channels));
@@ -132,7 +133,7 @@ fn main() -> std::io::Result<()> {
                 rounds.sort_by(|a, b| a[plugin][place].total_cmp(&b[plugin][place]));
                 rounds[ROUNDS / 2][plugin][place]
             });
-            println!("{:<40}{lagline:>8.0}{idle:>12.0}", format!("{event} ({channels})"));
+            println!("{:<50}{lagline:>8.0}{idle:>12.0}", format!("{event}, channels: {channels}"));
         }
     }
     Ok(())

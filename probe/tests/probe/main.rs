@@ -1,5 +1,6 @@
 //! The built library, loaded by C programs that play the job.
 #![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used)]
 
 mod harmless;
 mod live;
