@@ -123,6 +123,7 @@ impl Running {
         if let Some(lead) = self.fronts().iter().filter_map(|front| front.step).max() {
             self.go_to(lead, alerts)?;
         }
+        self.see_if_it_has_moved_on(alerts);
         if self.steps.count > 0 {
             self.look(false, alerts)?;
         }
@@ -156,10 +157,8 @@ impl Running {
             steps.unseen = (steps.unseen.0 + 1, steps.unseen.1 + length);
             let (count, elapsed) = (steps.now.count + 1, steps.now.elapsed + length);
             steps.now = Now { step: Some(step.saturating_sub(steps.base())), time_ns, count, elapsed };
-            if !self.standing.is_empty() && self.scenes.view(&self.name).has_moved_on() {
-                (self.standing, self.has_stood_twice) = Default::default();
-                self.faults.move_on(steps.now, alerts);
-            }
+            self.see_if_it_has_moved_on(alerts);
+            let steps = &self.steps;
             let is_due = steps.unseen.1 >= NS_PER_ROW * steps.rows_at_last_look as f64 || steps.unseen.0 >= WINDOW / 2;
             if is_due && steps.count >= LEAST_STEPS {
                 self.look(true, alerts)?;
@@ -183,6 +182,13 @@ impl Running {
         self.faults.follow(Look::at(&job, steps.count <= WINDOW), steps.now, alerts);
         steps.keep_around(self.faults.onsets());
         Ok(())
+    }
+
+    fn see_if_it_has_moved_on(&mut self, alerts: &mut Vec<Alert>) {
+        if !self.standing.is_empty() && self.scenes.view(&self.name).has_moved_on() {
+            (self.standing, self.has_stood_twice) = Default::default();
+            self.faults.move_on(self.steps.now, alerts);
+        }
     }
 
     fn look_for_a_hang(&mut self, has_waited: bool, alerts: &mut Vec<Alert>) -> Result<()> {

@@ -10,3 +10,4 @@ mod logs;
 mod schedule;
 mod simulate;
 mod support;
+mod watch;
