@@ -15,8 +15,10 @@ const STEADY_STEPS: usize = 3;
 /// A lasting fault is over after so many steps without it.
 const CALM_STEPS: usize = 8;
 /// A rare fault has to strike so often, and is over when it has not struck for so many steps.
-const LEAST_STRIKES: usize = 3;
+const LEAST_STRIKES: [usize; 2] = [3, 6];
 const RARE_CALM_STEPS: usize = 200;
+/// The hiccups of a busy CPU can add up to this share of the time.
+const COST_OF_HICCUPS: f64 = 0.05;
 const MOST_STRIKES_LISTED: usize = 64;
 
 pub(super) struct Track {
@@ -138,7 +140,9 @@ impl Track {
             return false;
         }
         if !self.is_lasting {
-            let is_frequent = self.strikes.len() >= LEAST_STRIKES && self.cost.0 >= min_cost;
+            let least_cost = if job.runs_on_cpus() { min_cost.max(COST_OF_HICCUPS) } else { min_cost };
+            let is_frequent =
+                self.strikes.len() >= LEAST_STRIKES[usize::from(job.runs_on_cpus())] && self.cost.0 >= least_cost;
             // A fault that goes on is told in its next step, as what it is.
             let has_passed = sighting.run == 0 || !job.is_running;
             return has_passed && (is_frequent || (!self.strikes.is_empty() && sighting.is_long_stall(job)));

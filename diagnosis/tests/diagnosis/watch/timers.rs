@@ -93,7 +93,7 @@ impl Timers {
 
     fn event<'a>(&'a self, rank: i64, kind: Kind, name: &'a str) -> Event<'a> {
         let mut event = Event::new(kind, name);
-        (event.job, event.rank, event.world_size) = (Some(&self.job), Some(rank), Some(RANKS));
+        (event.job, event.rank, event.world_size) = (Some(&*self.job), Some(rank), Some(RANKS));
         event.clock = (kind != Kind::Member).then_some(Clock::Host);
         event
     }
