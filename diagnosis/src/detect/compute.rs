@@ -15,6 +15,8 @@ const LEAST_EXCESS: f64 = 0.025;
 /// Healthy devices of one model differ by a few percent, so the calls that carry the excess must be this much slower.
 pub(super) const LEAST_CALL_RATIO: f64 = 1.075;
 const LEAST_EXTRA_WORK: f64 = 1.1;
+/// In a running job, two steps with this much excess can be the start of a fault.
+const PLAIN_EXCESS: f64 = 0.2;
 /// With fewer calls than this, one or two steps cannot show that a rank is slow.
 const CALLS_FOR_A_SHORT_CAPTURE: f64 = 20.0;
 
@@ -92,7 +94,7 @@ fn among(case: &Case, peers: &[usize], work: &Grid, of: Of) -> Vec<Signal> {
         depth if depth.is_on_host() => LEAST_EXCESS.max(1.5 * noise).min(0.25),
         _ => LEAST_EXCESS,
     };
-    let plain = Bar { noise, floor: floor.max(episode::PLAIN_SHARE) };
+    let plain = Bar { noise, floor: floor.max(PLAIN_EXCESS) };
     let find = |series: &Vec<f64>| {
         let just_begun = || episode::just_begun(series, plain).filter(|_| case.job.is_running);
         episode::find(series, Bar { noise, floor }).or_else(just_begun)

@@ -10,8 +10,6 @@ const SIGNIFICANCE: f64 = 5.0;
 const LEAST_STEPS: usize = 3;
 /// The same for each of two steps, if those are to be enough.
 const PLAIN_SIGNIFICANCE: f64 = 8.0;
-/// And the share of a step that each has to lose.
-pub(super) const PLAIN_SHARE: f64 = 0.2;
 /// An episode that is over after so few steps is a rare fault, not a lasting one.
 const MOST_PASSING_STEPS: usize = 5;
 

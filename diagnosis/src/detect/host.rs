@@ -83,11 +83,9 @@ impl Suspect<'_> {
             return None;
         }
         let noise_floor = if case.job.depth.is_on_host() { (1.5 * noise).min(0.25 * case.step_time) } else { 0.0 };
-        let plain = Bar { noise, floor: episode::PLAIN_SHARE * case.step_time };
         let Episode { steps, level, pattern } = self
             .in_one_function(floor)
-            .or_else(|| episode::find(&self.excess, Bar { noise, floor: floor.max(noise_floor) }))
-            .or_else(|| episode::just_begun(&self.excess, plain).filter(|_| case.job.is_running))?;
+            .or_else(|| episode::find(&self.excess, Bar { noise, floor: floor.max(noise_floor) }))?;
 
         let own = breakdown::profile(case, &[self.rank], &steps, Of::Stalls);
         let mut names = breakdown::stalling_functions(case, &own, self.usual);

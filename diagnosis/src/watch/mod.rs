@@ -1,6 +1,6 @@
 //! Findings while a job runs.
 //!
-//! 1. `running` holds a job's latest steps, and decides when to look at them.
+//! 1. `running` holds a job's rows, `pace` says which steps are whole, and `steps` when to look at them.
 //! 2. `sighting` runs the diagnosis on them.
 //! 3. `faults` follows what it sees from look to look, each as a `track`, and `alert` tells of it.
 
@@ -9,6 +9,7 @@ mod faults;
 mod pace;
 mod running;
 mod sighting;
+mod steps;
 mod track;
 
 use arrow::array::RecordBatch;

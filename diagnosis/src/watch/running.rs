@@ -1,28 +1,18 @@
-//! One job under watch: its latest steps, and when to look at them.
+//! One job under watch: its rows, and the looks at them.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
 
 use super::alert::Alert;
-use super::faults::{Faults, Now};
+use super::faults::Faults;
 use super::pace;
 use super::sighting::Look;
+use super::steps::Steps;
 use crate::activity::row::Marking;
 use crate::hang::{self, Scenes};
-use crate::job::{Front, Job, Loader};
-
-/// How many of the latest steps are diagnosed.
-pub(super) const WINDOW: usize = 32;
-/// Fewer cannot tell warm-up from a fault.
-const LEAST_STEPS: usize = 6;
-/// The job's time that has to pass for each row that is looked at. It keeps the looking to a share of one core.
-const NS_PER_ROW: f64 = 2000.0;
-/// The steps around a fault's onset stay while it lasts: it is measured against them.
-const KEPT_BEFORE_ONSET: usize = 12;
-const KEPT_FROM_ONSET: usize = 3;
-const MOST_ONSETS_KEPT: usize = 3;
+use crate::job::{Cell, Front, Job, Loader};
 
 pub(super) struct Running {
     name: String,
@@ -37,43 +27,6 @@ pub(super) struct Running {
     standing: BTreeSet<i64>,
     has_stood_twice: bool,
     has_new_standing: bool,
-}
-
-/// The steps that are held.
-#[derive(Default)]
-struct Steps {
-    latest: VecDeque<i64>,
-    /// By the onset that they are around.
-    kept: BTreeMap<i64, Vec<i64>>,
-    count: usize,
-    first: Option<i64>,
-    are_windows: bool,
-    now: Now,
-    /// How many have come since the last look, and how long they took.
-    unseen: (usize, f64),
-    rows_at_last_look: usize,
-}
-
-impl Steps {
-    /// Windows are numbered from the epoch, but told from the job's start.
-    fn base(&self) -> i64 {
-        self.first.filter(|_| self.are_windows).unwrap_or(0)
-    }
-
-    fn held(&self) -> Vec<i64> {
-        Vec::from_iter(BTreeSet::from_iter(self.kept.values().flatten().chain(&self.latest).copied()))
-    }
-
-    fn keep_around(&mut self, onsets: impl Iterator<Item = i64>) {
-        let (held, base) = (self.held(), self.base());
-        let around = |onset: i64| {
-            let place = held.partition_point(|step| *step < onset + base);
-            let steps =
-                || held[place.saturating_sub(KEPT_BEFORE_ONSET)..held.len().min(place + KEPT_FROM_ONSET)].to_vec();
-            (onset, steps())
-        };
-        self.kept = onsets.take(MOST_ONSETS_KEPT).map(around).collect();
-    }
 }
 
 impl Running {
@@ -124,20 +77,20 @@ impl Running {
             self.go_to(lead, alerts)?;
         }
         self.see_if_it_has_moved_on(alerts);
-        if self.steps.count > 0 {
+        if self.steps.last().is_some() {
             self.look(false, alerts)?;
         }
         self.look_for_a_hang(true, alerts)?;
         self.faults.close_all(self.steps.now, alerts);
-        Ok(self.steps.latest.back().copied().max(self.ended_at.flatten()))
+        Ok(self.steps.last().max(self.ended_at.flatten()))
     }
 
     /// Those that count their steps as the job does. Before its first step, that is in windows.
     fn fronts(&mut self) -> Vec<Front> {
         let mut fronts: Vec<Front> = self.loader.fronts().collect();
         let are_windows = fronts.iter().all(|front| front.is_windows || front.step.is_none());
-        if are_windows != self.steps.are_windows && !(are_windows && self.steps.count > 0) {
-            self.steps = Steps { are_windows, now: self.steps.now, ..Steps::default() };
+        if are_windows != self.steps.are_windows && !(are_windows && self.steps.last().is_some()) {
+            self.steps.restart(are_windows);
         }
         let are_windows = self.steps.are_windows;
         fronts.iter_mut().filter(|front| front.is_windows != are_windows).for_each(|front| front.step = None);
@@ -145,22 +98,13 @@ impl Running {
     }
 
     fn go_to(&mut self, bound: i64, alerts: &mut Vec<Alert>) -> Result<()> {
-        let last = self.steps.latest.back().copied().max(self.ended_at.flatten()).unwrap_or(i64::MIN);
+        let last = self.steps.last().max(self.ended_at.flatten()).unwrap_or(i64::MIN);
         let new = self.loader.steps_between(last, bound);
         for &step in &new {
             let Some((length, time_ns)) = self.loader.length_and_end(step) else { continue };
-            let steps = &mut self.steps;
-            steps.first.get_or_insert(step);
-            steps.latest.push_back(step);
-            steps.latest.drain(..steps.latest.len().saturating_sub(WINDOW));
-            steps.count += 1;
-            steps.unseen = (steps.unseen.0 + 1, steps.unseen.1 + length);
-            let (count, elapsed) = (steps.now.count + 1, steps.now.elapsed + length);
-            steps.now = Now { step: Some(step.saturating_sub(steps.base())), time_ns, count, elapsed };
+            let is_due = self.steps.add(step, length, time_ns);
             self.see_if_it_has_moved_on(alerts);
-            let steps = &self.steps;
-            let is_due = steps.unseen.1 >= NS_PER_ROW * steps.rows_at_last_look as f64 || steps.unseen.0 >= WINDOW / 2;
-            if is_due && steps.count >= LEAST_STEPS {
+            if is_due {
                 self.look(true, alerts)?;
             }
         }
@@ -177,10 +121,8 @@ impl Running {
         if job.marking == Marking::Windows {
             job.steps.iter_mut().for_each(|step| *step = step.saturating_sub(steps.base()));
         }
-        steps.unseen = Default::default();
-        steps.rows_at_last_look = job.ops.len() + job.cells().map(|cell| cell.rows()).sum::<usize>();
-        self.faults.follow(Look::at(&job, steps.count <= WINDOW), steps.now, alerts);
-        steps.keep_around(self.faults.onsets());
+        self.faults.follow(Look::at(&job, steps.hold_whole_job()), steps.now, alerts);
+        steps.have_been_seen(job.ops.len() + job.cells().map(Cell::rows).sum::<usize>(), self.faults.onsets());
         Ok(())
     }
 
@@ -193,7 +135,7 @@ impl Running {
 
     fn look_for_a_hang(&mut self, has_waited: bool, alerts: &mut Vec<Alert>) -> Result<()> {
         // The rows of a job that has ended may come again.
-        if self.ended_at.is_some() && self.steps.count == 0 {
+        if self.ended_at.is_some() && self.steps.last().is_none() {
             return Ok(());
         }
         let scene = self.scenes.view(&self.name);

@@ -3,15 +3,18 @@
 use crate::describe;
 use crate::detect::{Fault, Weight};
 use crate::examination::{self, Weighed};
-use crate::job::Job;
+use crate::job::{Cell, Job};
+use crate::names::Name;
 use crate::report::{Cause, Finding, Pattern};
 use crate::stats;
 
 /// A fault that begins after fewer steps may be part of warming up.
 const LEAST_STEPS_BEFORE: usize = 4;
-/// The cost at which two slow steps are enough, and three.
+/// The cost at which a few slow steps are enough; and the same for one device.
 const PLAIN_COST: f64 = 0.15;
 const CLEAR_COST: f64 = 0.08;
+/// Excesses that differ by less than this factor are no hiccups.
+const LEVEL_WITHIN: f64 = 1.15;
 /// One stall is told if it has a culprit and a name, and lost this much.
 const LONG_STALL_NS: f64 = 1e9;
 
@@ -102,14 +105,52 @@ impl Sighting {
         let signal = &self.weighed.signal;
         let has_culprit = !self.ranks.is_empty() && (signal.fault != Fault::Unexplained || signal.is_against_peers);
         let (cost, is_noisy) = (self.costs.0, job.runs_on_cpus());
-        let least_run = match (has_culprit, is_noisy) {
-            _ if !self.has_steps_before || cost < CLEAR_COST => return false,
-            (true, _) if cost >= PLAIN_COST && (signal.is_against_peers || !is_noisy) => 2,
-            (true, false) => 3,
-            (false, false) if cost >= PLAIN_COST => 3,
-            _ => return false,
+        let is_large = cost >= PLAIN_COST || (cost >= CLEAR_COST && has_culprit && !is_noisy);
+        if !self.has_steps_before || !is_large || self.run < 2 {
+            return false;
+        }
+        if !has_culprit {
+            return !is_noisy && self.run >= 3;
+        }
+        // A hiccup strikes one part of one step, by any amount. Two in a row on one rank are common in a long job.
+        let parts = self.parts_that_stay_slow(job);
+        let is_level = |excess: &Vec<f64>| excess.windows(2).any(|pair| pair[1] <= LEVEL_WITHIN * pair[0]);
+        match self.run {
+            2 => cost >= PLAIN_COST && parts.len() >= 2,
+            3 => parts.len() >= 2 || parts.iter().any(|excess| !is_noisy || is_level(excess)),
+            _ => !is_noisy || !parts.is_empty(),
+        }
+    }
+
+    /// The culprit's kernels, phases or functions that are slow in each step of the run, with their excess, least first.
+    fn parts_that_stay_slow(&self, job: &Job) -> Vec<Vec<f64>> {
+        let signal = &self.weighed.signal;
+        let cells = |is_slow: bool| {
+            let is_taken = move |step: &usize| match is_slow {
+                true => self.steps[self.steps.len() - self.run..].contains(&job.steps[*step]),
+                false => job.steps[*step] < self.onset(),
+            };
+            (0..job.steps.len()).filter(is_taken).filter_map(|step| job.cell(signal.ranks[0], step))
         };
-        self.run >= least_run
+        let excess = |time: &dyn Fn(&Cell) -> f64, typical: f64| {
+            let usual = stats::median(cells(false).map(time));
+            let excess = stats::sorted(cells(true).map(|cell| time(cell) - usual));
+            (excess.len() == self.run && excess[0] >= 0.4 * typical).then_some(excess)
+        };
+        if signal.names.is_empty() || signal.fault == Fault::SlowTransfer {
+            return Vec::from_iter(excess(&|cell| cell.length - cell.wait(), signal.excess));
+        }
+        let of_name = |&(name, typical): &(Name, f64)| {
+            let time = |cell: &Cell| {
+                let shares = if signal.fault == Fault::LateHost { &cell.stalls } else { &cell.work };
+                shares.iter().find(|share| share.name == name).map_or(0.0, |share| share.time)
+            };
+            excess(&time, typical)
+        };
+        // A stall is counted both under its function and under that one's caller.
+        let most = if signal.fault == Fault::LateHost { 1 } else { usize::MAX };
+        let large = signal.names.iter().filter(|(_, ns)| *ns >= 0.15 * signal.names[0].1);
+        large.filter_map(of_name).take(most).collect()
     }
 
     /// Whether single steps of it are more than hiccups. On a CPU, any rank is slow now and then.

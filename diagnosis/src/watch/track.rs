@@ -2,8 +2,8 @@
 
 use super::alert::{Alert, Change};
 use super::faults::{Now, Open};
-use super::running::WINDOW;
 use super::sighting::{Look, Sighting};
+use super::steps::WINDOW;
 use crate::report::{Cause, Finding, Pattern};
 
 /// A fault that is not plain has to last for so many steps, on a device and on a CPU.
@@ -15,10 +15,11 @@ const STEADY_STEPS: usize = 3;
 /// A lasting fault is over after so many steps without it.
 const CALM_STEPS: usize = 8;
 /// A rare fault has to strike so often, and is over when it has not struck for so many steps.
-const LEAST_STRIKES: [usize; 2] = [3, 6];
+const LEAST_STRIKES: usize = 3;
 const RARE_CALM_STEPS: usize = 200;
-/// The hiccups of a busy CPU can add up to this share of the time.
+/// The hiccups of a busy CPU can add up to this share of the time, and for a while to more: to so many steps in all.
 const COST_OF_HICCUPS: f64 = 0.05;
+const STEPS_LOST_TO_HICCUPS: f64 = 16.0;
 const MOST_STRIKES_LISTED: usize = 64;
 
 pub(super) struct Track {
@@ -140,9 +141,10 @@ impl Track {
             return false;
         }
         if !self.is_lasting {
-            let least_cost = if job.runs_on_cpus() { min_cost.max(COST_OF_HICCUPS) } else { min_cost };
-            let is_frequent =
-                self.strikes.len() >= LEAST_STRIKES[usize::from(job.runs_on_cpus())] && self.cost.0 >= least_cost;
+            let lost_steps = self.lost_ns * self.struck.count as f64 / self.struck.elapsed;
+            let may_be_hiccups =
+                job.runs_on_cpus() && (self.cost.0 < COST_OF_HICCUPS || lost_steps < STEPS_LOST_TO_HICCUPS);
+            let is_frequent = self.strikes.len() >= LEAST_STRIKES && self.cost.0 >= min_cost && !may_be_hiccups;
             // A fault that goes on is told in its next step, as what it is.
             let has_passed = sighting.run == 0 || !job.is_running;
             return has_passed && (is_frequent || (!self.strikes.is_empty() && sighting.is_long_stall(job)));

@@ -127,13 +127,16 @@ impl Loader {
         steps
     }
 
-    /// How long a step took on some rank, and when it ended there.
+    /// The longest that a rank took over a step, and when it ended there.
     pub(crate) fn length_and_end(&self, step: i64) -> Option<(f64, Option<i64>)> {
-        self.ranks().filter(|rank| rank.is_whole(step)).find_map(|rank| {
-            let cell = rank.cells.get(&step)?;
-            let end = rank.origin.map(|origin| origin.wrapping_add(cell.end() as i64));
-            Some((cell.length, end.or(cell.moment.map(|moment| moment.saturating_add(cell.length as i64)))))
-        })
+        self.ranks()
+            .filter(|rank| rank.is_whole(step))
+            .filter_map(|rank| {
+                let cell = rank.cells.get(&step)?;
+                let end = rank.origin.map(|origin| origin.wrapping_add(cell.end() as i64));
+                Some((cell.length, end.or(cell.moment.map(|moment| moment.saturating_add(cell.length as i64)))))
+            })
+            .max_by(|a, b| a.0.total_cmp(&b.0))
     }
 
     /// A copy of the job's rows in these steps, which are in order.

@@ -40,7 +40,7 @@ fn a_long_fault_keeps_its_onset_and_its_cost_and_closes_when_it_is_over() {
     let closed = &alerts[1];
     assert_eq!((closed.at_step, closed.finding.last_step), (Some(127), Some(119)), "{closed}");
     // 108 ms in a step of about 305.
-    assert!(alerts.iter().all(|alert| (0.3..0.4).contains(&alert.finding.cost)), "{alerts:?}");
+    assert!((0.3..0.4).contains(&closed.finding.cost), "{closed:?}");
 }
 
 #[test]

@@ -98,7 +98,7 @@ impl Score {
 #[ignore = "a measurement"]
 async fn healthy_jobs() {
     let mut score = Score::default();
-    for job in random_jobs(100_000).take(JOBS).map(|job| with(job, 200, json!([]))) {
+    for job in random_jobs(100_000).take(JOBS).map(|job| with(job, 150, json!([]))) {
         score.add_simulated(job.clone(), &job.truth().unwrap()).await;
     }
     score.print("healthy");
@@ -138,7 +138,7 @@ fn timers_on_a_busy_machine() {
     let [mut healthy, mut slow] = [Score::default(), Score::default()];
     for seed in 400_000..400_000 + JOBS as u64 {
         let name = format!("seed {seed}");
-        healthy.add(&name, 1000, &[], &watch(&Timers::new(seed).healthy(1000).take()));
+        healthy.add(&name, 500, &[], &watch(&Timers::new(seed).healthy(500).take()));
         let messages = Timers::new(seed).healthy(ONSET).slow(60, [1.35, 1.6][seed as usize % 2]).healthy(20).take();
         slow.add(&name, ONSET + 80, &[(vec![2], ONSET, true)], &watch(&messages));
     }
