@@ -8,6 +8,7 @@
 mod boundary;
 mod clock;
 mod connection;
+mod cupti;
 mod device;
 mod identity;
 mod link;
