@@ -38,7 +38,7 @@ pub use error::Error;
 pub use reader::{Reader, Span};
 pub use timer::{Begun, Timer};
 
-/// Nanoseconds since the Unix epoch.
-fn now_ns() -> i64 {
+/// The host's clock, on which spans are placed: nanoseconds since the Unix epoch.
+pub fn now_ns() -> i64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64)
 }

@@ -2,6 +2,8 @@
 //!
 //! [`Files`] reads them all, and finds each file's format from its content.
 
+#[cfg(feature = "cuda")]
+mod cuda;
 mod feed;
 mod files;
 mod flight_recorder;
@@ -19,8 +21,12 @@ mod trace;
 
 use lagline_core::{Registry, Result};
 
+#[cfg(feature = "cuda")]
+pub use cuda::{CudaEvents, CudaRange, CudaTimer};
 pub use feed::{Feed, FeedSender};
 pub use files::Files;
+#[cfg(feature = "cuda")]
+pub use lagline_cuda::cudarc;
 #[cfg(unix)]
 pub use probe::{Probe, ProbeCloser, ProbeStatus};
 pub use store::{Store, StoreCloser, StoreFollower};

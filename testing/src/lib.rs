@@ -18,6 +18,24 @@ pub fn nvidia(relative: &str) -> PathBuf {
     PathBuf::from(output_of(&mut Command::new(repository("scripts/nvidia-libraries"))).trim()).join(relative)
 }
 
+/// The folder with stand-ins for `libcuda.so.1` and `libcupti.so.12`. The first call compiles them.
+pub fn stand_ins() -> PathBuf {
+    output_of(&mut Command::new(repository("scripts/stand-ins"))).trim().into()
+}
+
+/// Runs the calling test in a process of its own, which finds libraries in `folder`. A driver loads once in a process.
+pub fn with_libraries(folder: impl FnOnce() -> PathBuf, test: impl FnOnce()) {
+    const IS_CHILD: &str = "LAGLINE_TEST_CHILD";
+    if std::env::var_os(IS_CHILD).is_some() {
+        return test();
+    }
+    let (program, thread) = (std::env::current_exe().expect("a test has a path"), std::thread::current());
+    let mut child = Command::new(program);
+    child.args(["--exact", "--include-ignored", thread.name().expect("a test's thread has its name")]);
+    let printed = output_of(child.env(IS_CHILD, "1").env("LD_LIBRARY_PATH", folder()));
+    assert!(printed.contains(" 1 passed"), "{printed}");
+}
+
 /// What a command prints. It has to succeed.
 pub fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));

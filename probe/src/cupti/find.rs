@@ -28,7 +28,8 @@ pub(super) fn open() -> Option<(*mut c_void, PathBuf)> {
 /// A copy that the process has loaded comes first, since two of them cannot both work.
 fn candidates(loaded: &[&Path]) -> Vec<PathBuf> {
     let named = |prefix: &'static str| {
-        let has_prefix = move |path: &&Path| path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()));
+        let has_prefix =
+            move |path: &&Path| path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix.as_bytes()));
         loaded.iter().copied().filter(has_prefix)
     };
     let neighbours = NEIGHBOURS.into_iter().flat_map(named).filter_map(Path::parent);

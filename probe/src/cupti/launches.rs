@@ -14,7 +14,9 @@ const QUIET_NS: i64 = 500_000_000;
 const PATIENCE_NS: i64 = 5_000_000_000;
 /// A job that has made this many more launches is not waiting for the device, whatever CUPTI holds back.
 const FAR_AHEAD: usize = 16_384;
-const MOST_LAUNCHES: usize = 1 << 20;
+const MOST_LAUNCHES: usize = 1 << 19;
+/// CUPTI estimates the host's time from the device's, so a kernel can seem to start before its launch.
+const SKEW_NS: i64 = 10_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Work {
@@ -55,6 +57,7 @@ pub(super) struct Launches {
     retired: usize,
     /// One past the last place that has had a record.
     answered: usize,
+    last_record_ns: i64,
     /// Launches, and buffers, up to this time have been given up.
     pub(super) abandoned_ns: i64,
     pub(super) is_silent: bool,
@@ -79,7 +82,7 @@ impl Launches {
         let place = *self.places.get(&correlation)?;
         let entry = &mut self.entries[place - self.retired];
         entry.answered_ns = Some(now_ns);
-        (self.answered, self.is_silent) = (self.answered.max(place + 1), false);
+        (self.answered, self.last_record_ns, self.is_silent) = (self.answered.max(place + 1), now_ns, false);
         Some(entry.launch)
     }
 
@@ -111,13 +114,13 @@ impl Launches {
                 }
             } else if !is_answered && !is_quiet {
                 let is_old = now_ns - entry.launch.time_ns >= PATIENCE_NS;
-                let waiting = self.entries.len();
-                if waiting < MOST_LAUNCHES && !(is_old && (!is_held || waiting >= FAR_AHEAD)) {
+                let is_silent = is_old && now_ns - self.last_record_ns >= PATIENCE_NS;
+                let is_hopeless = if is_held { is_old && self.entries.len() >= FAR_AHEAD } else { is_silent };
+                if !is_hopeless && self.entries.len() < MOST_LAUNCHES {
                     return;
                 }
                 self.abandoned_ns = (now_ns - QUIET_NS).max(entry.launch.time_ns);
-                let last_answered = self.answered.checked_sub(self.retired + 1).map(|index| &self.entries[index]);
-                self.is_silent = last_answered.is_none_or(|last| last.answered_ns < Some(now_ns - PATIENCE_NS / 2));
+                self.is_silent = is_silent;
                 continue;
             }
             self.places.remove(&entry.launch.correlation);
@@ -126,12 +129,12 @@ impl Launches {
         }
     }
 
-    pub(super) fn pending(&self) -> Pending {
-        let oldest = self.entries.front().map_or((NONE, NONE), |entry| (entry.launch.step, entry.launch.time_ns));
+    pub(super) fn pending(&self, now_ns: i64) -> Pending {
+        let oldest_ns = self.entries.front().map_or(now_ns, |entry| entry.launch.time_ns);
         // Launches from before the first step must not hide those of a step.
         let first_step = self.entries.partition_point(|entry| entry.launch.step == NONE);
         let step = self.entries.get(first_step).map_or(NONE, |entry| entry.launch.step);
-        Pending::NOTHING.and(oldest.0, oldest.1).and(step, NONE)
+        Pending::NOTHING.and(step, oldest_ns - SKEW_NS)
     }
 }
 
@@ -145,7 +148,12 @@ mod tests {
     fn launched(work: impl IntoIterator<Item = Work>) -> Launches {
         let mut launches = Launches::default();
         for (correlation, work) in (0..).zip(work) {
-            launches.add(Launch { correlation, work, step: correlation.into(), time_ns: SECOND + i64::from(correlation) });
+            launches.add(Launch {
+                correlation,
+                work,
+                step: correlation.into(),
+                time_ns: SECOND + i64::from(correlation),
+            });
         }
         launches
     }
@@ -179,10 +187,10 @@ mod tests {
     #[test]
     fn a_graph_is_open_until_its_records_stop() {
         let mut launches = launched([Work::Graph]);
-        launches.answer(0, 2 * SECOND);
-        assert_eq!(retire(&mut launches, 2, None), (Some(0), vec![]));
-        assert_eq!(retire(&mut launches, 3, Some(SECOND)), (Some(0), vec![]));
-        assert_eq!(retire(&mut launches, 3, Some(3 * SECOND)), (None, vec![]));
+        launches.answer(0, 60 * SECOND);
+        assert_eq!(retire(&mut launches, 60, None), (Some(0), vec![]));
+        assert_eq!(retire(&mut launches, 61, Some(SECOND)), (Some(0), vec![]));
+        assert_eq!(retire(&mut launches, 61, Some(60 * SECOND)), (None, vec![]));
     }
 
     #[test]
@@ -203,7 +211,9 @@ mod tests {
     #[test]
     fn a_buffer_that_never_comes_back_is_given_up_when_the_job_has_gone_on() {
         let mut launches = launched([Work::Kernel; FAR_AHEAD]);
-        (2..FAR_AHEAD as u32).for_each(|correlation| drop(launches.answer(correlation, 6 * SECOND)));
+        for correlation in 2..FAR_AHEAD as u32 {
+            launches.answer(correlation, 6 * SECOND);
+        }
         assert_eq!(retire(&mut launches, 7, Some(SECOND)), (None, vec![0, 1]));
         assert!(!launches.is_silent && launches.abandoned_ns > SECOND);
     }

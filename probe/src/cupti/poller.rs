@@ -22,7 +22,7 @@ const SILENT: &str = "it has stopped reporting kernels: another profiler, such a
 
 static DROPPED: Loss = Loss::new("CUPTI dropped records");
 static UNTIMED: Loss = Loss::new("CUPTI had no times for a kernel");
-static LATE: Loss = Loss::new("CUPTI reported a kernel after its step was closed");
+static LATE: Loss = Loss::new("CUPTI reported work that no open step had launched");
 static UNREPORTED: Loss = Loss::new("CUPTI never reported a kernel");
 
 pub(super) struct Kernels {
@@ -94,7 +94,7 @@ impl Poller for Kernels {
         if std::mem::replace(&mut self.was_silent, is_silent) != is_silent {
             probe.tell_source(SOURCE, if is_silent { Err(SILENT.into()) } else { Ok(()) });
         }
-        self.launches.pending()
+        self.launches.pending(now_ns())
     }
 
     fn finish(&mut self, probe: &'static Probe) {
