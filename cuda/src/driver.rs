@@ -28,8 +28,8 @@ macro_rules! functions {
             fn resolve(find: impl Fn(&CStr) -> *mut c_void) -> Result<Self, Error> {
                 Ok(Self { $($name: {
                     let name = CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes());
-                    // SAFETY: `cuda.h` declares the function so, and null becomes `None`.
                     let function: Option<unsafe extern "C" fn($($argument),*) -> u32> =
+                        // SAFETY: `cuda.h` declares the function so, and null becomes `None`.
                         unsafe { std::mem::transmute(find(name.unwrap_or_default())) };
                     function.ok_or(Error::OldDriver(stringify!($name)))?
                 },)* })

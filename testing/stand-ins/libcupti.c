@@ -125,6 +125,7 @@ void stand_in_take_over(void) {
     LOCK;
     is_enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] = 0;
 }
+int stand_in_buffers(void) { LOCK; return buffer_count; }
 int stand_in_is_in_use(void) { return callback || is_enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]; }
 
 CUptiResult cuptiGetVersion(uint32_t *out) { *out = setting("STAND_IN_VERSION", CUPTI_API_VERSION); return 0; }

@@ -2,6 +2,8 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used)]
 
+mod cuda_events;
+mod cupti;
 mod harmless;
 mod live;
 mod nccl_layout;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use lagline_core::events::Kind;
-use lagline_cuda::cudarc::driver::{CudaContext, CudaStream};
+use lagline_cuda::cudarc::driver::{CudaContext, CudaStream, result, sys::CUstream};
 use lagline_cuda::{Begun, Timer, now_ns};
 
 /// The most ranges that wait for a graph that is behind.
@@ -116,10 +116,8 @@ impl CudaTimer {
         entries.open.insert(number, (label.step, label.launch_ns));
         drop(entries);
 
-        let begun = stream.context().bind_to_thread().map_err(|cause| cause.to_string()).and_then(|()| {
-            // SAFETY: the stream is borrowed, and the ledger keeps its context.
-            unsafe { timer.begin(stream.cu_stream()) }.map_err(|cause| cause.to_string())
-        });
+        // SAFETY: the stream is borrowed, and the ledger keeps its context.
+        let begun = unsafe { timer.begin(bind(stream)) };
         let begun = begun.inspect_err(|cause| ledger.lock().lose(label.step, cause)).ok().flatten();
         CudaRange { shared: &self.0, stream, number, label, began, begun }
     }
@@ -142,10 +140,8 @@ impl Drop for CudaRange<'_> {
         let (Shared { timer, ledger }, label, context) = (self.shared, self.label.clone(), self.stream.context());
         let duration_ns = self.began.elapsed().as_nanos() as i64;
         let outcome = self.begun.map(|begun| {
-            // If this fails, so does the next call.
-            let _ = context.bind_to_thread();
             // SAFETY: as in `begin`, which made `begun` with this timer.
-            unsafe { timer.end(begun, self.stream.cu_stream(), label.clone()) }
+            unsafe { timer.end(begun, bind(self.stream), label.clone()) }
         });
 
         let mut entries = ledger.lock();
@@ -160,6 +156,14 @@ impl Drop for CudaRange<'_> {
             entries.lose(label.step, "the graph was behind");
         }
     }
+}
+
+/// Makes the stream's context current, as cudarc's calls do: that is what gives the default stream its meaning.
+/// cudarc's own `bind_to_thread` would also take an error that it is keeping for the program.
+fn bind(stream: &CudaStream) -> CUstream {
+    // SAFETY: the stream keeps its context alive. If this fails, so does the call that follows.
+    let _ = unsafe { result::ctx::set_current(stream.context().cu_ctx()) };
+    stream.cu_stream()
 }
 
 fn thread_number() -> i64 {

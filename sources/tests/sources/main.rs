@@ -1,6 +1,8 @@
 //! The sources, through their public interface and on real files.
 #![allow(clippy::unwrap_used)]
 
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+mod cuda;
 mod damage;
 mod feed;
 mod flight_recorder;
