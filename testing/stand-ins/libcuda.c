@@ -102,6 +102,8 @@ CUresult cuCtxSetCurrent(CUcontext context) { ENTER; stack[depth] = context; ret
 CUresult cuCtxPushCurrent(CUcontext context) { ENTER; NEED(context, INVALID_VALUE); stack[++depth] = context; return 0; }
 CUresult cuCtxPopCurrent(CUcontext *out) { ENTER; NEED(depth, INVALID_CONTEXT); *out = stack[depth--]; return 0; }
 CUresult cuCtxGetDevice(CUdevice *out) { ENTER; NEED(current(), INVALID_CONTEXT); *out = current() - primaries; return 0; }
+// Only a driver for CUDA 13 has it.
+CUresult cuCtxGetDevice_v2(CUdevice *out, CUcontext context) { ENTER; *out = context - primaries; return 0; }
 CUresult cuCtxGetId(CUcontext context, unsigned long long *out) { ENTER; NEED(context->id, CONTEXT_IS_DESTROYED); *out = context->id; return 0; }
 
 CUresult cuStreamCreate(CUstream *out, unsigned flags) {

@@ -63,7 +63,7 @@ macro_rules! call {
 
 impl Library {
     pub(super) fn load() -> Result<Self, String> {
-        let (handle, path) = find::open().ok_or("libcupti was not found: put its folder on LD_LIBRARY_PATH")?;
+        let (handle, path) = find::open()?;
         let path = path.display();
         let library = Self::resolve(handle).map_err(|function| format!("{path} has no {function}"))?;
         let mut version = 0;

@@ -113,6 +113,17 @@ fn the_real_library_is_found_beside_the_jobs_runtime_and_needs_a_driver() {
 }
 
 #[test]
+fn cupti_13_is_called_only_with_a_driver_for_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let thirteen = folder.path().join("libcupti.so.13");
+    std::fs::copy(stand_in(), &thirteen).unwrap();
+    let sent = run("off", std::slice::from_ref(&thirteen), &[]);
+    assert!(sent.sources["CUPTI"].ends_with("libcupti.so.13 needs a driver for CUDA 13"), "{:?}", sent.sources);
+    let sent = run("kinds", &[thirteen, stand_ins().join("libcuda.so.1")], &[("STAND_IN_VERSION", "130001")]);
+    assert_eq!(work(&sent).len(), KINDS.len());
+}
+
+#[test]
 fn the_copy_that_the_job_has_loaded_comes_first() {
     let sent = run("kinds", &[nvidia("cuda_runtime/lib/libcudart.so.12"), stand_in()], &[]);
     assert_eq!(work(&sent).len(), KINDS.len());
