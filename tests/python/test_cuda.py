@@ -1,0 +1,26 @@
+"""The timers on the stand-in CUDA driver."""
+
+import subprocess
+
+from recording import ROOT, record_code
+
+JOB = """
+    import ctypes, lagline, lagline._probe
+
+    cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 1))
+    assert not cuda.cuCtxSetCurrent(context)
+    lagline._probe.current_stream = lambda: 0
+    for step in range(3):
+        with lagline.step(), lagline.phase("forward"):
+            cuda.stand_in_work(None, ctypes.c_int64(1000 + step))
+"""
+
+
+def test_a_phase_is_timed_on_the_device_too():
+    stand_ins = subprocess.check_output([ROOT / "scripts/stand-ins"], text=True).strip()
+    _, [process] = record_code(JOB, LD_LIBRARY_PATH=stand_ins)
+    on_device = [event for event in process.of_kind("phase") if event.clock == "device"]
+    times = sorted((event.step, event.name, event.device, event.duration_ns) for event in on_device)
+    assert times == [(step, "forward", 1, 1000 + step) for step in range(3)]
+    assert (process.sources["CUDA events"], process.dropped) == ("", {})
