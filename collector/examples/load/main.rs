@@ -2,7 +2,7 @@
 //!
 //! `cargo run --release -p lagline-collector --example load -- [EVENTS_A_SECOND [SECONDS [CONNECTIONS]]]`
 
-#![expect(clippy::print_stdout, clippy::print_stderr, reason = "it is a program")]
+#![allow(clippy::print_stdout, clippy::print_stderr, reason = "it is a program")]
 
 mod discard;
 mod job;

@@ -4,11 +4,9 @@ use std::fmt::Display;
 use std::path::Path;
 
 use futures::{TryStreamExt, future};
-use lagline_collector::Alerts;
-use lagline_collector::reduce::{self, Keep};
+use lagline_collector::Recorder;
 use lagline_collector::serve::Server;
 use lagline_core::{Pipeline, Settings, columns};
-use lagline_diagnosis::Watch;
 use lagline_sources::{Probe, Store};
 
 use crate::Outcome;
@@ -26,12 +24,9 @@ fn settings() -> Settings {
 }
 
 pub(crate) async fn from_socket(folder: &Path) -> Outcome<()> {
-    let (mut pipeline, probe) = (Pipeline::with_settings(settings()), Probe::new(folder.join("socket")));
-    let (closer, events) = (probe.closer(), pipeline.source("probe", probe)?);
-    let reduced = reduce::attach(&mut pipeline, events, Keep::Findings, &Alerts::default())?;
-    let alerts = pipeline.operator("alerts", &[reduced.activity], Watch::default())?;
-    reduce::store(&mut pipeline, &folder.join("store"), &reduced, Some(alerts))?;
-    let running = pipeline.start()?;
+    let probe = Probe::new(folder.join("socket"));
+    let closer = probe.closer();
+    let running = Recorder::new(probe).store(folder.join("store")).start(settings())?;
     ready_until_told(folder.join("socket").display()).await;
     closer.close();
     Ok(running.wait().await.map(drop)?)

@@ -1,5 +1,5 @@
-//! Keeps the ranks of a job abreast. After an outage each node sends many steps at once, and the diagnosis, which has no
-//! clock, would take the nodes that come a moment later for silent.
+//! Keeps the ranks of a job abreast. After an outage each node sends many steps at once, and the diagnosis, which has
+//! no clock, would take the nodes that come a moment later for silent.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};

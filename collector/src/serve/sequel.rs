@@ -76,8 +76,8 @@ impl Sequel {
     }
 
     fn unused_id(&mut self, wish: String) -> String {
-        let numbers = (self.ids.len() + 1..).map(|number| number.to_string());
-        let id = std::iter::once(wish).chain(numbers).find(|id| !self.ids.contains(id)).unwrap_or_default();
+        let numbered = (2..).map(|number| format!("{wish}-{number}"));
+        let id = std::iter::once(wish.clone()).chain(numbered).find(|id| !self.ids.contains(id)).unwrap_or_default();
         self.ids.insert(id.clone());
         id
     }
@@ -124,7 +124,7 @@ mod tests {
         sequel.end_replay();
         assert_eq!(sequel.reach(60), []);
         assert_eq!(sequel.retell(alert(Closed, "7", 6, 70)), Some(alert(Closed, "2", 6, 70)));
-        assert_eq!(sequel.retell(alert(Opened, "3", 5, 80)), Some(alert(Opened, "4", 5, 80)));
+        assert_eq!(sequel.retell(alert(Opened, "3", 5, 80)), Some(alert(Opened, "3-2", 5, 80)));
         let never_found = sequel.reach(60 + STEPS_TO_FIND_AGAIN);
         assert_eq!(Vec::from_iter(never_found.iter().map(|it| (it.change, &*it.id))), [(Closed, "3")]);
     }
