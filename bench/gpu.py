@@ -79,7 +79,8 @@ def ranges(checks: Checks) -> None:
 def collectives(checks: Checks) -> None:
     printed = checks.record(["--keep", "all"], [*TWO_RANKS, gpu_jobs.__file__, "collectives"])
     pairs = checks.rows(f"""
-        SELECT a.step, (a.duration_ns - b.duration_ns) / 1e6 AS waited, a.bytes, (a.duration_ns - p.duration_ns) / 1e6 AS gap
+        SELECT a.step, (a.duration_ns - b.duration_ns) / 1e6 AS waited, a.bytes,
+            (a.duration_ns - p.duration_ns) / 1e6 AS gap
         FROM events a JOIN events b ON a.comm = b.comm AND a.seq = b.seq AND a.name = b.name AND a.step = b.step
         JOIN events p ON p.step = a.step AND p.rank = 0 AND p.name = 'reduce' AND p.clock = 'device'
         WHERE a.kind = 'collective' AND a.clock = 'device' AND a.rank = 0 AND b.rank = 1

@@ -65,7 +65,7 @@ def test_a_healthy_job_gives_no_finding(launch, tmp_path):
 def test_a_job_that_stops_in_a_collective_names_who_never_arrived(launch, tmp_path):
     nodes = launch("--fault=hang", "--rank=3", "--from-step=12", options=["--hang-after", "8"])
     nodes[0].until(r"^finding \S+ opened")
-    assert nodes[0].until(r"^Who +(.*)")[1].startswith("rank 3 ")
+    assert nodes[0].until(r"^Who +(.*)")[1].startswith("the job hangs: rank 3 (")
     assert [fault[:2] for fault in faults_once_stored(tmp_path / "store")] == [("hang", [3])]
 
 

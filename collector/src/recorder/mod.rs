@@ -5,7 +5,8 @@ mod nodes;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lagline_core::{OperatorFactory, Pipeline, Result, Running, Settings};
+use lagline_core::store::Writer;
+use lagline_core::{Context, OperatorFactory, Pipeline, Result, Running, Settings};
 use lagline_diagnosis::{Activity, Alert, Watch};
 use lagline_sources::Probe;
 
@@ -94,7 +95,7 @@ impl Recorder {
     pub fn start(self, mut settings: Settings) -> Result<Running> {
         let Self { probe, destination, keep, watch, alerts } = self;
         settings.commit_interval = settings.commit_interval.min(FRESHNESS);
-        let mut pipeline = Pipeline::with_settings(settings);
+        let mut pipeline = Pipeline::with_settings(settings.clone());
         let events = pipeline.source("probe", probe)?;
         let judged = match destination {
             Destination::Nowhere => {
@@ -102,6 +103,8 @@ impl Recorder {
                 pipeline.operator(Alert::TABLE, &[activity], watch)?
             }
             Destination::Store(folder) => {
+                // The sinks would find a store unusable only once the job has started.
+                Writer::open(&folder, Activity::NAME, &Context::new(settings))?;
                 let reduced = reduce::attach(&mut pipeline, events, keep, &alerts)?;
                 let nodes = Nodes::default();
                 let activity = nodes.all_activity(&mut pipeline, &folder, reduced.activity)?;
