@@ -117,13 +117,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lagline", type=Path, help="the command, with the probe beside it")
     parser.add_argument("--rounds", type=int, default=5, help="runs of the training job, each way")
+    parser.add_argument("--stores", type=Path, help="keep the recordings in this folder")
     args = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU")
     nccl = ".".join(map(str, torch.cuda.nccl.version()))
     print(f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}; PyTorch {torch.__version__}, NCCL {nccl}")
     with tempfile.TemporaryDirectory() as folder:
-        checks = Checks(args.lagline, Path(folder))
+        checks = Checks(args.lagline, args.stores or Path(folder))
         for check in (ranges, collectives, lambda checks: overhead(checks, args.rounds)):
             try:
                 check(checks)

@@ -28,7 +28,9 @@ impl Case<'_> {
             (summary.step_ms, summary.slowdown, summary.split) = (None, None, None);
             (summary.verdict, summary.advice) = (Verdict::Healthy, Some(TIMING.into()));
         }
-        for (ranks, lack) in [(&unrecorded, "no dump"), (&cut, "only part of a dump")] {
+        let is_live = self.scene.stood_at.is_some();
+        for (ranks, lack) in [(&unrecorded, if is_live { "no word" } else { "no dump" }), (&cut, "only part of a dump")]
+        {
             let text = format!("{lack} of {}: unknown, not cleared", numbered("rank", ranks));
             summary.trust.extend((!ranks.is_empty()).then_some(text));
         }
@@ -38,7 +40,7 @@ impl Case<'_> {
         if has_finding {
             let is_assumed = self.root.reason != Reason::Mismatch && !self.scene.unfinished().any(|op| op.is_overdue());
             let assumption = "dumps do not record when they were taken: this assumes that the job had stopped by then";
-            summary.trust.extend(is_assumed.then(|| assumption.into()));
+            summary.trust.extend((is_assumed && !is_live).then(|| assumption.into()));
             (summary.verdict, summary.advice, summary.slowdown) = (Verdict::Problem, None, None);
         } else if let Some(doubt) = self.doubt(!has_steps && (unrecorded.len() + cut.len() > 0)) {
             (summary.verdict, summary.advice) = (summary.verdict.max(Verdict::Inconclusive), Some(doubt));
