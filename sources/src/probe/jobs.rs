@@ -17,15 +17,20 @@ impl JobNames {
         Self { given, began_ns, holders: Default::default() }
     }
 
+    /// Whether another machine's collector would come to the same name.
+    pub(super) fn is_shared(&self, hello: &Hello<'_>) -> bool {
+        self.given.is_some() || !hello.label.is_empty() || hello.began_ns != NONE
+    }
+
     /// Call it only for a process that has events: launchers and loader workers have their ranks' variables too.
     pub(super) fn of(&mut self, hello: &Hello<'_>) -> Arc<str> {
-        let dated = |label: &str, ns| format!("{label}-{}", DateTime::from_timestamp_nanos(ns).format("%F-%H%M%S"));
-        let (name, restarts) = match (&self.given, hello.label, hello.began_ns) {
-            (Some(given), ..) => (given.clone(), hello.restarts),
-            (None, "", NONE) => (dated("run", self.began_ns), hello.restarts),
-            (None, label, NONE) => (label.into(), hello.restarts),
-            (None, "", began) => (dated("run", began), 0),
-            (None, label, began) => (dated(label, began), 0),
+        let label = self.given.as_deref().or(Some(hello.label).filter(|label| !label.is_empty()));
+        let dated = |label: &str, ns, form| format!("{label}-{}", DateTime::from_timestamp_nanos(ns).format(form));
+        let (name, restarts) = match (label, hello.began_ns) {
+            (None, NONE) => (dated("run", self.began_ns, "%F-%H%M%S"), hello.restarts),
+            (Some(label), NONE) => (label.into(), hello.restarts),
+            // The jobs of a sweep can begin in the same second.
+            (label, began) => (dated(label.map_or("run", without_slurm_step), began, "%F-%H%M%S%.3f"), 0),
         };
         let (pid, earlier) = self.holders.entry((name.clone(), hello.rank)).or_insert((hello.pid, restarts));
         if *pid != hello.pid {
@@ -33,4 +38,9 @@ impl JobNames {
         }
         if *earlier == 0 { name.into() } else { format!("{name}-{}", u64::from(*earlier) + 1).into() }
     }
+}
+
+/// With an `srun` for each node, the nodes of one job are in different steps.
+fn without_slurm_step(label: &str) -> &str {
+    label.split_once('.').filter(|_| label.starts_with("slurm-")).map_or(label, |(job, _)| job)
 }

@@ -61,7 +61,7 @@ impl Probe {
         Self { socket: socket.into(), job: None, host: None, hang_after_s: None, closer, on_status }
     }
 
-    /// The job's name, in place of the launcher's.
+    /// The job's name, in place of the launcher's. The moment of its beginning is added, if its ranks agree on one.
     #[must_use]
     pub fn job(mut self, name: impl Into<String>) -> Self {
         self.job = Some(name.into());

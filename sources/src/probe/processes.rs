@@ -14,6 +14,10 @@ use super::rows::{Origin, Rows};
 use super::stillness::Stillness;
 use super::{Probe, ProbeStatus, StatusHandler};
 
+const NO_RANKS: &str = "several processes have no rank, and each is taken for a job; set RANK and WORLD_SIZE in them";
+const NO_NAME: &str =
+    "some of the job's ranks, and nothing names the job; if they are on other nodes, give all the same --job";
+
 pub(super) struct Processes {
     by_connection: BTreeMap<u64, Process>,
     /// The start of a frame that is not whole yet; `None` once a connection has sent something that is no frame.
@@ -103,6 +107,10 @@ impl Processes {
         if let (None, Some(hello)) = (&process.origin, process.hello()) {
             let job = self.job_names.of(&hello);
             self.jobs.entry(job.clone()).or_default();
+            let is_unranked = |other: &Process| other.origin.as_ref().is_some_and(|origin| origin.rank == NONE);
+            if hello.rank == NONE && self.by_connection.values().any(|other| !other.has_left && is_unranked(other)) {
+                self.context.report(Notice::new(NoticeKind::Repaired, NO_RANKS));
+            }
             process.origin = Some(Origin { job, rank: hello.rank, world_size: hello.world_size });
         }
     }
@@ -159,6 +167,7 @@ impl Processes {
     }
 
     fn end_job(&mut self, job: &Arc<str>) {
+        self.check_name(job);
         let was_still = self.jobs.remove(job).is_some_and(|stillness| stillness.is_worth_telling_at_end());
         if was_still && of_job(&mut self.by_connection, job).any(|process| process.waits()) {
             self.tell_standing(job);
@@ -167,16 +176,26 @@ impl Processes {
         self.by_connection.retain(|_, process| process.origin.is_some() || !process.has_left);
     }
 
+    /// Warns if the job's other nodes will record it under another name.
+    fn check_name(&mut self, job: &str) {
+        let hellos = Vec::from_iter(of_job(&mut self.by_connection, job).filter_map(|process| process.hello()));
+        if hellos.iter().any(|hello| hello.world_size > hellos.len() as i64 && !self.job_names.is_shared(hello)) {
+            self.context.report(Notice::new(NoticeKind::Silent, NO_NAME));
+        }
+    }
+
     pub(super) fn end(&mut self) {
         Vec::from_iter(self.jobs.keys().cloned()).iter().for_each(|job| self.end_job(job));
     }
 
     pub(super) fn pass(&mut self, time: Duration) {
-        let mut still = Vec::new();
+        let (mut still, mut settled) = (Vec::new(), Vec::new());
         for (job, stillness) in &mut self.jobs {
             let is_in_routine = of_job(&mut self.by_connection, job).any(|process| process.is_in_slow_routine());
             still.extend(stillness.pass(time, self.hang_after, is_in_routine).then(|| job.clone()));
+            settled.extend(stillness.has_just_settled().then(|| job.clone()));
         }
+        settled.iter().for_each(|job| self.check_name(job));
         still.iter().for_each(|job| self.tell_standing(job));
     }
 

@@ -9,6 +9,8 @@ const LONG_PATIENCE: Duration = Duration::from_secs(600);
 const SLOW_ROUTINES: [&str; 4] = ["checkpoint", "eval", "valid", "compil"];
 /// A job that is ended after standing still this long was probably ended for it.
 const LEAST_BEFORE_END: Duration = Duration::from_secs(5);
+/// Summed over the node's ranks. By then all of them have been heard.
+const SETTLING_STEPS: u64 = 100;
 
 #[derive(Default)]
 pub(super) struct Stillness {
@@ -16,6 +18,7 @@ pub(super) struct Stillness {
     /// How long it had stood still when that was last told.
     told_at: Duration,
     steps: u64,
+    has_settled: bool,
     /// It follows a longer step at once, and shorter ones slowly.
     step_time: Duration,
 }
@@ -40,6 +43,11 @@ impl Stillness {
         let is_due = self.time >= patience.max(2 * self.told_at);
         self.told_at = if is_due { self.time } else { self.told_at };
         is_due
+    }
+
+    /// True once, when the job is well under way.
+    pub(super) fn has_just_settled(&mut self) -> bool {
+        self.steps >= SETTLING_STEPS && !std::mem::replace(&mut self.has_settled, true)
     }
 
     pub(super) fn is_worth_telling_at_end(&self) -> bool {

@@ -111,7 +111,7 @@ async fn records_become_rows_that_watermarks_follow() {
     let progress = Frame::Progress(Progress { step: 1, time_ns: NONE });
     collector.send(&frames(hello(1), &[all_reduce(8), step(0)], &[progress, progress, Frame::Goodbye]));
     let output = collector.end().await;
-    assert_eq!(output.distinct("job world_size rank host"), ["llama-2026-01-01-000000 2 1 node7"]);
+    assert_eq!(output.distinct("job world_size rank host"), ["llama-2026-01-01-000000.000 2 1 node7"]);
     assert_eq!(
         output.lines("kind name step start_ns duration_ns launch_ns comm seq bytes device clock state"),
         [
@@ -127,11 +127,40 @@ async fn records_become_rows_that_watermarks_follow() {
 async fn a_restart_is_a_new_job_and_a_reconnection_is_not() {
     let mut collector = Collector::new(|probe| probe.job("mine"));
     for (number, pid) in [(0, 1), (1, 1), (2, 2)] {
-        collector.send(&frames(Hello { pid, ..hello(0) }, &[step(number)], &[]));
+        collector.send(&frames(Hello { pid, began_ns: NONE, ..hello(0) }, &[step(number)], &[]));
         collector.read_until(|message| matches!(message, Message::Batch(_))).await;
         collector.read_until(|message| matches!(message, Message::Watermark(_))).await;
     }
     assert_eq!(collector.end().await.lines("job step"), ["mine 0", "mine 1", "mine-2 2"]);
+}
+
+#[tokio::test]
+async fn ranks_that_agree_on_the_beginning_are_one_job_and_others_are_not() {
+    for (given, name) in [(None, "slurm-7"), (Some("mine"), "mine")] {
+        let collector = Collector::new(|probe| given.into_iter().fold(probe, Probe::job));
+        for (rank, label, later_ms) in [(0, "slurm-7", 0), (1, "slurm-7.1", 0), (0, "slurm-7", 5)] {
+            let began_ns = BEGAN_NS + later_ms * 1_000_000;
+            collector.send(&frames(Hello { label, began_ns, ..hello(rank) }, &[step(0)], &[]));
+        }
+        let expected = ["000 0", "000 1", "005 0"].map(|rest| format!("{name}-2026-01-01-000000.{rest}"));
+        assert_eq!(collector.end().await.distinct("job rank"), expected);
+    }
+}
+
+#[tokio::test]
+async fn ranks_that_cannot_be_joined_are_warned_of() {
+    let warnings = async |hellos: &[Hello<'_>]| {
+        let collector = Collector::new(|probe| probe);
+        let _open = Vec::from_iter(hellos.iter().map(|hello| collector.send(&frames(*hello, &[step(0)], &[]))));
+        Vec::from_iter(collector.end().await.notices.into_iter().map(|notice| notice.reason))
+    };
+    let unnamed = |rank| Hello { label: "", began_ns: NONE, ..hello(rank) };
+    let unranked = |pid| Hello { pid, rank: NONE, world_size: NONE, ..unnamed(0) };
+    assert!(warnings(&[unnamed(0)]).await[0].ends_with("give all the same --job"));
+    assert!(warnings(&[unranked(1), unranked(2)]).await[0].ends_with("set RANK and WORLD_SIZE in them"));
+    for hellos in [&[unnamed(0), unnamed(1)][..], &[hello(0)], &[unranked(1)]] {
+        assert_eq!(warnings(hellos).await, [""; 0]);
+    }
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! `lagline record`
 
+mod cautions;
 mod environment;
 mod findings;
 mod job;
@@ -48,7 +49,7 @@ pub(super) struct Record {
     /// Leave PyTorch alone; the script's own timers still count
     #[arg(long)]
     no_instrument: bool,
-    /// The job's name [default: the launcher's, and when the job began]
+    /// The job's name [default: the launcher's]. When it began is added, if it uses torch.distributed
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
     /// This machine's name [default: its host name]
@@ -74,6 +75,8 @@ impl Record {
         let socket = self.socket.clone().unwrap_or_else(|| environment.socket());
         let socket = std::path::absolute(&socket).map_err(|cause| Error::io(socket, cause))?;
         let variables = self.variables(app, &environment, &socket, &sources)?;
+
+        cautions::of(&self.command, self.store.as_deref(), self.job.as_deref()).for_each(|text| app.console.warn(text));
 
         let probe = self.probe(socket, sources.clone());
         let closer = probe.closer();
@@ -131,6 +134,7 @@ impl Record {
         if self.no_instrument {
             variables.push(("LAGLINE_INSTRUMENT", "0".into()));
         }
+        tokio::spawn(sources.clone().await_timers());
         Ok(variables)
     }
 

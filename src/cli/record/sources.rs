@@ -2,25 +2,34 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use crate::cli::console::Console;
 use crate::sources::ProbeStatus;
 
 /// Each source, and why a job might never mention it.
 const SILENCES: [(&str, &str); 4] = [
-    ("timers", "no Python process has run a step of PyTorch, or used `lagline.step()`"),
+    (TIMERS, NO_TIMERS),
     ("CUDA events", "no timed range has run on a GPU"),
     (NCCL, "the job has made no NCCL communicator, or its NCCL is older than 2.27"),
     (CUPTI, "no process has started CUDA"),
 ];
+const TIMERS: &str = "timers";
+const NO_TIMERS: &str = "no Python process has run a step of PyTorch, or used `lagline.step()`. If the launch script \
+    sets PYTHONPATH, have it keep the old value, or install the package `lagline`";
+/// A large job takes some minutes to reach its first step.
+const TIMERS_PATIENCE: Duration = Duration::from_secs(600);
 pub(super) const NCCL: &str = "NCCL";
 pub(super) const CUPTI: &str = "CUPTI";
+
+/// A source and its obstacle.
+type State = (String, Option<String>);
 
 /// Each thing is said once, however many ranks say it.
 #[derive(Clone)]
 pub(super) struct Sources {
     console: Console,
-    said: Arc<Mutex<BTreeSet<(String, Option<String>)>>>,
+    said: Arc<Mutex<BTreeSet<State>>>,
 }
 
 impl Sources {
@@ -41,6 +50,14 @@ impl Sources {
         let said = self.said.lock().unwrap_or_else(PoisonError::into_inner).clone();
         for (source, why) in SILENCES.iter().filter(|(source, _)| said.iter().all(|(known, _)| known != source)) {
             self.off(source, why);
+        }
+    }
+
+    /// Speaks up if the timers stay silent, which the end of a long job would be too late for.
+    pub(super) async fn await_timers(self) {
+        tokio::time::sleep(TIMERS_PATIENCE).await;
+        if self.said.lock().unwrap_or_else(PoisonError::into_inner).iter().all(|(source, _)| source != TIMERS) {
+            self.off(TIMERS, &format!("so far, {NO_TIMERS}"));
         }
     }
 
