@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import os
 import sys
@@ -47,6 +48,7 @@ is_recording = False
 awaits_group = False
 # The job's CUDA stream, or None while it has not initialised CUDA.
 current_stream: Callable[[], int | None] | None = None
+ended_steps = 0
 _is_forked = False
 _names: dict[str, int] = {}
 
@@ -61,11 +63,21 @@ def start(*, is_rank: bool) -> bool:
     if expects_group():
         awaits_group = True
         library.lagline_hold()
-    if _is_child() and "multiprocessing.util" in sys.modules:
-        # One that was forked ends with `_exit`.
-        sys.modules["multiprocessing.util"].Finalize(None, library.lagline_finish, exitpriority=-100)
+    _at_child_exit(library.lagline_finish, priority=-100)
     is_recording = True
     return True
+
+
+def at_exit(action: Callable[[], object]) -> None:
+    """Calls `action` before the probe finishes, and maybe once more."""
+    atexit.register(action)
+    _at_child_exit(action, priority=-99)
+
+
+def _at_child_exit(action: Callable[[], object], priority: int) -> None:
+    """One that was forked ends with `_exit`."""
+    if _is_child() and "multiprocessing.util" in sys.modules:
+        sys.modules["multiprocessing.util"].Finalize(None, action, exitpriority=priority)
 
 
 def expects_group() -> bool:
@@ -103,8 +115,9 @@ def begin_on_host(text: str, microbatch: int = UNKNOWN) -> int:
 
 def end_step() -> None:
     """Ends a step. A job that gets this far without a process group has none."""
-    global awaits_group
+    global awaits_group, ended_steps
     library.lagline_step_end()
+    ended_steps += 1
     if awaits_group:
         awaits_group = False
         library.lagline_job(UNKNOWN, UNKNOWN, UNKNOWN)

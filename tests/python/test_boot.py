@@ -1,9 +1,15 @@
-"""The sitecustomize that `lagline record` puts before the job. An empty module stands for torch."""
+"""The sitecustomize of `lagline record`, and the wheel's lagline.pth. An empty module stands for torch."""
 
 import os
+import shutil
+import subprocess
+import sysconfig
+import tomllib
+import venv
+from pathlib import Path
 
 import pytest
-from recording import BOOT, python, record_code
+from recording import BOOT, ROOT, environment, python, record_code
 
 INSTALLED = "def instrument(): print('instrumented')"
 
@@ -20,6 +26,37 @@ def run(tmp_path):
     return run
 
 
+@pytest.fixture
+def run_installed(tmp_path):
+    """Runs the Python of an environment that has what the wheel puts beside the package."""
+    venv.create(tmp_path, symlinks=True)
+    site = Path(sysconfig.get_path("purelib", "venv", {"base": tmp_path}))
+    wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
+    for source, target in wheel["force-include"].items():
+        shutil.copy(ROOT / source, site / target)
+    (site / "torch.py").touch()
+    (site / "lagline.py").write_text(INSTALLED)
+
+    def run(code, **variables):
+        variables = environment(**{"PYTHONPATH": "elsewhere", "LAGLINE_SOCKET": tmp_path / "socket", **variables})
+        ended = subprocess.run([tmp_path / "bin/python", "-c", code], env=variables, capture_output=True, text=True)
+        assert (ended.returncode, ended.stderr) == (0, "")
+        return ended.stdout.split()
+
+    return run
+
+
+def test_an_installed_package_instruments_once_whatever_the_path(run_installed):
+    assert run_installed("import torch") == run_installed("import torch", PYTHONPATH=BOOT) == ["instrumented"]
+    assert run_installed("import torch", LAGLINE_INSTRUMENT=0) == []
+
+
+def test_an_installed_package_loads_nothing_outside_record(run_installed):
+    loaded = "import sys; print(*sorted(name for name in sys.modules if 'lagline' in name))"
+    assert run_installed(f"import torch; {loaded}", LAGLINE_SOCKET=None) == []
+    assert run_installed(loaded) == ["_lagline_imports", "_lagline_start"]
+
+
 def test_a_process_without_torch_loads_next_to_nothing():
     code = "import sys; print(*sys.modules)"
     ended, processes = record_code(code)
@@ -30,7 +67,7 @@ def test_a_process_without_torch_loads_next_to_nothing():
         "importlib._bootstrap_external",
         "importlib.machinery",
         "warnings",
-    } <= {"sitecustomize", "_lagline_imports"}
+    } <= {"sitecustomize", "_lagline_imports", "_lagline_start"}
     assert processes == []
 
 

@@ -18,5 +18,6 @@ def test_compiled_loops_are_still_timed(scenes):
     for name, processes in scenes.processes.items():
         steps = processes[0].steps()
         waits = ["gloo:all_reduce"] if name == "data_parallel" else []
+        forward = ["forward", "gloo:all_reduce"] if name == "collective" else ["forward"]
         assert "compilation" in steps[0], name
-        assert steps[2] == steps[3] == ["data loading", "forward", "backward", *waits, "optimizer"], name
+        assert steps[2] == steps[3] == ["data loading", *forward, "backward", *waits, "optimizer"], name

@@ -19,6 +19,12 @@ def scenes():
     [
         ("plain", [[LOAD, LOAD, *STEP], [LOAD, *STEP], [LOAD, *STEP]]),
         ("accumulation", [[LOAD, *[LOAD, *PASSES] * 3, "optimizer"], [*[LOAD, *PASSES] * 3, "optimizer"]]),
+        ("accumulation_with_writing_forward", [[*PASSES * 3, "optimizer"]]),
+        ("by_hand_beside_an_optimizer", [PASSES * 2] * 2),
+        # With no optimizer and no process group, nothing shows before the first backward pass that a process trains.
+        ("accumulation_by_hand", [["backward"], [LOAD, *PASSES], *[[LOAD, *PASSES] * 2] * 2]),
+        ("hidden_update", [["backward"], PASSES, PASSES]),
+        ("no_module", [["backward"], ["backward", "forward"]]),
         ("two_optimizers", [[*STEP, "optimizer"]] * 3),
         ("adversaries", [STEP * 2] * 3),
         ("idle_optimizer", [[LOAD, LOAD, *STEP], [LOAD, *STEP], [LOAD, *STEP]]),

@@ -69,13 +69,35 @@ def test_a_distributed_checkpoint_is_a_routine(scenes):
     assert [phase.name for phase in scenes.only("saving").of_kind("phase")][:2] == ["checkpoint", "forward"]
 
 
-def test_a_restart_on_the_same_store_has_a_beginning_of_its_own(scenes):
-    assert scenes.results["restarts"] == [0, 0, 2, 2]
+def test_each_round_on_one_store_agrees_on_a_beginning_of_its_own(scenes):
+    def beginnings(number):
+        return [each.began_ns for each in scenes.processes["restarts"] if f"round {number}" in each.names.values()]
+
+    whole = [beginnings(number) for number in (0, 1, 3, 5)]
+    assert whole == [[times[0]] * size for times, size in zip(whole, (2, 4, 4, 3), strict=True)]
+    assert len({times[0] for times in whole} - {None, *beginnings(2)}) == 4
+    assert beginnings(4) == [None, None]
+
+
+def test_a_wait_on_a_future_is_timed_once(scenes):
+    assert waits(scenes.processes["futures"][0]) == [(REDUCE, "0", seq) for seq in (1, 2, 4, 5)]
+
+
+def test_functional_collectives_are_timed_and_counted(scenes):
+    first, second = scenes.processes["functional_collectives"]
+    names = [REDUCE, "gloo:reduce_scatter", REDUCE, REDUCE, "gloo:barrier"]
+    assert waits(first) == waits(second) == [(name, "0", seq) for seq, name in enumerate(names, 1)]
+    assert [row.bytes for row in first.of_kind("collective")] == [24, 12, 48, 24, None]
+
+
+def test_an_update_by_hand_ends_a_step(scenes):
+    first, second = scenes.processes["by_hand"]
+    assert first.steps() == second.steps() == dict.fromkeys(range(3), ["forward", "backward", REDUCE])
 
 
 def test_results_are_unchanged(scenes):
-    bare = scenes.bare("ddp", "buffers", "fsdp1", "fsdp2", "calls", "subclass")
-    assert len(bare) == 6 and bare == {name: scenes.results[name] for name in bare}
+    bare = scenes.bare("ddp", "buffers", "fsdp1", "fsdp2", "calls", "subclass", "functional_collectives")
+    assert len(bare) == 7 and bare == {name: scenes.results[name] for name in bare}
 
 
 def test_a_hang_names_the_rank_that_never_arrived(tmp_path):

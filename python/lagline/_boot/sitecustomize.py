@@ -3,7 +3,7 @@
 import os
 import sys
 
-from _lagline_imports import when_imported  # type: ignore[import-not-found]
+import _lagline_start  # type: ignore[import-not-found]  # noqa: F401
 
 _BOOT = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE = os.path.dirname(_BOOT)
@@ -28,15 +28,6 @@ class _OwnCopy:
         return next(found, None) or _find(name, [os.path.dirname(_PACKAGE)])
 
 
-def _instrument(_torch: object) -> None:
-    try:
-        import lagline
-
-        lagline.instrument()
-    except Exception as error:
-        print(f"lagline: PyTorch is not timed: {error!r}", file=sys.stderr)
-
-
 def _run_shadowed() -> None:
     """Runs the sitecustomize that Python would have run, which then takes this one's place."""
     spec = _find("sitecustomize", sys.path)
@@ -47,6 +38,4 @@ def _run_shadowed() -> None:
 
 sys.meta_path.insert(0, _OwnCopy())  # type: ignore[arg-type]
 sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _BOOT]
-if os.environ.get("LAGLINE_INSTRUMENT") != "0":
-    when_imported("torch", _instrument)
 _run_shadowed()

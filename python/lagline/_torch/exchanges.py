@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any, Callable
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from .. import _probe, _wrapping
 from .._wrapping import End
 from .groups import Group
 from .passes import Loop
+from .waits import Operation, Waits, ending
 
 # Each operation's methods of `ProcessGroup`, over PyTorch's versions. All of `torch.distributed` goes through them.
 _COLLECTIVES = {
@@ -38,6 +39,14 @@ _COLLECTIVES = {
     "barrier": ["barrier"],
 }
 _TRANSFERS = {"send": ["send"], "recv": ["recv", "recv_anysource"]}
+# The same for the functional collectives, which DTensor uses. They call the group from C++.
+_FUNCTIONAL = {
+    "all_reduce": ["all_reduce", "all_reduce_coalesced"],
+    "all_gather": ["all_gather_into_tensor", "all_gather_into_tensor_coalesced"],
+    "reduce_scatter": ["reduce_scatter_tensor", "reduce_scatter_tensor_coalesced"],
+    "all_to_all": ["all_to_all_single"],
+    **{operation: [operation] for operation in ("gather", "broadcast", "reduce", "scatter")},
+}
 # The members of any other may pass different sizes, which would look like a mismatch.
 _SIZED = {"all_reduce", "broadcast", "reduce", "all_gather", "reduce_scatter", "send", "recv"}
 
@@ -49,19 +58,27 @@ class Exchanges:
         self._torch, self._loop = torch, loop
         self._c10d = torch.distributed.distributed_c10d
         self._groups: WeakKeyDictionary[Any, Group | None] = WeakKeyDictionary()
-        # For each operation under way: how to begin the wait for it, and whether its caller went on meanwhile.
-        self._works: WeakKeyDictionary[Any, tuple[Callable[[], int], bool]] = WeakKeyDictionary()
+        self._waits = Waits(torch)
 
         for operation, methods in {**_COLLECTIVES, **_TRANSFERS}.items():
             for method in filter(functools.partial(hasattr, self._c10d.ProcessGroup), methods):
                 _wrapping.wrap_native(self._c10d.ProcessGroup, method, functools.partial(self._enqueue, operation))
-        _wrapping.wrap_native(self._c10d.Work, "wait", self._wait)
+        for operation, names in _FUNCTIONAL.items():
+            self._wrap_operators(names, functools.partial(self._enqueue_functional, operation))
+        self._wrap_operators(["wait_tensor", "wait_tensors"], self._await_results)
 
         # DDP communicates from C++.
         ddp = torch.nn.parallel.DistributedDataParallel
         _wrapping.wrap(ddp, "_post_forward", lambda model, *_, **__: functools.partial(self._await_gradients, model))
         _wrapping.wrap(ddp, "_distributed_broadcast_coalesced", functools.partial(self._block, "broadcast"))
         _wrapping.wrap(ddp, "_match_all_reduce_for_bwd_pass", functools.partial(self._block, "all_reduce"))
+
+    def _wrap_operators(self, names: list[str], begin: _wrapping.Begin) -> None:
+        """Below the operator, which the compiler knows by its identity. TorchScript knows what is below it."""
+        for name in names:
+            if (operator := getattr(self._torch.ops._c10d_functional, name, None)) is not None:
+                _wrapping.wrap(operator, "_op", begin)
+                self._torch.jit._builtins._register_builtin(operator._op, f"_c10d_functional::{name}")
 
     def _group(self, group: Any) -> Group | None:
         """None unless the host waits for some of its operations."""
@@ -101,11 +118,44 @@ class Exchanges:
             size = self._size(args[:1]) if operation in _SIZED else _probe.UNKNOWN
             if operation in _TRANSFERS:
                 member = args[1] if len(args) > 2 else None
-                self._works[work] = known.transfer(device, operation, size, member), False
+                begin, is_async = known.transfer(device, operation, size, member), False
             else:
-                self._works[work] = known.collective(device, operation, size), getattr(options, "asyncOp", True)
+                begin, is_async = known.collective(device, operation, size), getattr(options, "asyncOp", True)
+            self._waits.operations[work] = Operation(begin, is_async=is_async)
 
         return after
+
+    def _enqueue_functional(self, operation: str, /, *args: Any, **_: object) -> End | None:
+        group = next((arg for arg in reversed(args) if isinstance(arg, (str, self._c10d.ProcessGroup))), None)
+
+        def after(results: Any) -> None:
+            storages = self._storages([results])
+            # Under a mode such as `with torch.device(...)`, the operator calls itself.
+            if group is None or not storages or storages[0] in self._waits.operations:
+                return
+            device = storages[0].device.type
+            known = self._on_host(self._c10d._resolve_process_group(group) if isinstance(group, str) else group, device)
+            if known is not None:
+                size = self._size([results]) if operation in _SIZED else _probe.UNKNOWN
+                under_way = Operation(known.collective(device, operation, size), is_async=True)
+                self._waits.operations.update(dict.fromkeys(storages, under_way))
+
+        return after if _probe.is_recording else None
+
+    def _await_results(self, *args: Any, **_: object) -> End | None:
+        """Nothing tells whether the operation has finished already."""
+        storages = self._storages(args) if self._waits.operations else []
+        return next(filter(None, (self._waits.wait(storage, lambda: False) for storage in storages)), None)
+
+    def _storages(self, values: Any) -> list[Any]:
+        """What a result has in common with its views. The tensors that tracers use stand for no operation."""
+        if self._torch.compiler.is_compiling():
+            return []
+        plain = (tensor for tensor in self._tensors(values) if type(tensor) is self._torch.Tensor)
+        try:
+            return [tensor.untyped_storage() for tensor in plain]
+        except RuntimeError:
+            return []
 
     def _size(self, values: Any) -> int:
         tensors = list(self._tensors(values))
@@ -113,16 +163,9 @@ class Exchanges:
             return _probe.UNKNOWN
         return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
 
-    def _wait(self, work: Any, /, *_: object, **__: object) -> End | None:
-        begin, went_on = self._works.pop(work, (None, False)) if self._works else (None, False)
-        # The end of one that finished in the background is not known, and nobody waited for it.
-        if begin is None or (went_on and work.is_completed()):
-            return None
-        return _ending(begin())
-
     def _block(self, operation: str, model: Any, /, *_: object, **__: object) -> End | None:
         known = self._on_host(model.process_group, model.device_type)
-        return _ending(known.collective(model.device_type, operation, _probe.UNKNOWN)()) if known else None
+        return ending(known.collective(model.device_type, operation, _probe.UNKNOWN)()) if known else None
 
     def _await_gradients(self, model: Any, output: Any) -> None:
         """DDP waits in a callback at the end of the backward pass. One that is queued earlier runs just before it."""
@@ -145,7 +188,3 @@ class Exchanges:
         for tensor in self._torch.nn.parallel.distributed._find_tensors(output):
             if tensor.grad_fn is not None:
                 tensor.grad_fn.register_prehook(on_backward)
-
-
-def _ending(opened: int) -> End:
-    return lambda _: _probe.library.lagline_end(opened)

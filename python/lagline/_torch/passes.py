@@ -11,6 +11,7 @@ from .._wrapping import End
 from . import job
 from .evaluation import Evaluations
 from .steps import Steps
+from .updates import Updates
 
 
 class Loop:
@@ -18,6 +19,8 @@ class Loop:
 
     def __init__(self, torch: Any) -> None:
         self._torch = torch
+        # Whether one was ever made, be it before a fork or before the timers.
+        self._has_optimizer = False
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
@@ -30,6 +33,7 @@ class Loop:
 
     def _reset(self) -> None:
         self.steps, self._evaluations = Steps(), Evaluations()
+        self._updates = Updates(self._torch)
         # Whether a pass or a chore is open, so that whatever runs now is part of it.
         self.is_busy = False
         self.has_begun = False
@@ -40,7 +44,8 @@ class Loop:
         self._is_in_backward = False
         # A model that is called inside a compiled function is never seen, so the time before `backward` stands for it.
         self._has_seen_forward = False
-        self._is_blind = False
+        # It is None if the timers began at a backward pass, and so could not have seen one.
+        self._is_blind: bool | None = False
         self._has_loader = False
         # A range that ends when the next one begins.
         self._lingering = 0
@@ -55,10 +60,12 @@ class Loop:
             classes.extend(kind.__subclasses__())
             if kind not in seen and getattr(vars(kind).get("step"), "hooked", False):
                 _wrapping.wrap(kind, "step", self._optimizer)
+                self._has_optimizer = True
             seen.add(kind)
 
     def _add_optimizer(self, optimizer: object) -> None:
         self.steps.add_optimizer(id(optimizer))
+        self._has_optimizer = True
         if not self.has_begun:
             self._thread = threading.get_ident()
             self._trains = self._trains or not _probe.expects_group()
@@ -82,6 +89,16 @@ class Loop:
     def _settle(self) -> None:
         if not self.is_busy and not self._optimizers_open:
             self.steps.settle()
+
+    def _may_update_by_hand(self) -> bool:
+        return not (self.steps.has_stepped or self._optimizers_open)
+
+    def _look_for_update(self, *, begins_anew: bool) -> None:
+        """Where an update would not show, and no optimizer could be accumulating, each backward pass is a step."""
+        if self._may_update_by_hand():
+            would_show = self._has_optimizer or self._updates.are_evident
+            if self._updates.has_come() or (begins_anew and self.steps.backwards and not would_show):
+                self.steps.after_update_by_hand()
 
     def _open(self, opened: int) -> End:
         self._range, self.is_busy = opened, True
@@ -117,6 +134,7 @@ class Loop:
             return None
         if not self._optimizers_open:
             self.steps.before_batch()
+        self._look_for_update(begins_anew=True)
         self._has_loader = True
         data = id(vars(source).get("dataset", vars(source).get("_dataset")))
         if self._evaluations.has_fetch(data):
@@ -137,18 +155,24 @@ class Loop:
         if (self._optimizers_open and not has_gradients) or not self._is_ours():
             return None
         has_weights = next(iter(self._torch.nn.Module.parameters(module)), None) is not None
+        self._look_for_update(begins_anew=has_gradients and has_weights)
+        if has_gradients and has_weights and self._may_update_by_hand():
+            self._updates.watch(module)
         if not has_gradients and self._evaluations.has_forward(id(module) if has_weights else None, self.steps.count):
             return self._evaluate(_probe.begin("evaluation"))
         self._has_seen_forward = self._has_seen_forward or has_weights
         return self._open(_probe.begin("forward", self.steps.microbatch(id(module))))
 
     def _backward(self, *_: object, accumulate_grad: bool = False, **__: object) -> End | None:
+        had_begun = self.has_begun
         if accumulate_grad and not self._torch.compiler.is_compiling():
             self._trains, self._thread = True, threading.get_ident()
         if not self._is_ours():
             return None
+        self._look_for_update(begins_anew=accumulate_grad and self._is_blind is not False)
         if self.steps.backwards == 0:
-            self._is_blind, self._has_seen_forward = not self._has_seen_forward, False
+            self._is_blind = not self._has_seen_forward if had_begun else None
+            self._has_seen_forward = False
         self._evaluations.before_backward()
         self._open(_probe.begin("backward", self.steps.backwards))
         self.steps.backwards += accumulate_grad
@@ -158,6 +182,8 @@ class Loop:
     def _end_backward(self, _: object) -> None:
         self._is_in_backward = False
         self._close()
+        if self._may_update_by_hand():
+            self._updates.after_backward()
         self._after_pass()
 
     def cut_backward(self, begin_wait: Callable[[], int]) -> None:

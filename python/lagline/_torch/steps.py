@@ -16,6 +16,7 @@ class Steps:
     def __init__(self) -> None:
         self.backwards = 0
         self.count = 0
+        self.has_stepped = False
         self._expected: set[int] = set()
         self._new: set[int] = set()
         self._stepped: set[int] = set()
@@ -37,9 +38,16 @@ class Steps:
         if optimizer in self._stepped and self.backwards > 1:
             self._end()
 
+    def after_update_by_hand(self) -> None:
+        """Ends the step of a job in which no optimizer has stepped."""
+        if not _timers.marks_steps:
+            _probe.end_step()
+            self._forget()
+
     def after_optimizer(self, optimizer: int) -> None:
         """Counts its turn, even if it was skipped."""
         self._stepped.add(optimizer)
+        self.has_stepped = True
 
     def settle(self) -> None:
         """Ends the step if it is whole. Call it when no pass is open."""

@@ -21,6 +21,7 @@ if __name__ == "__main__":
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     lagline.instrument()
     for batch in torch.utils.data.DataLoader(Samples(), num_workers=1, multiprocessing_context="spawn"):
-        model(batch).sum().backward()
+        for _microbatch in range(2):
+            model(batch).sum().backward()
         optimizer.step()
     dist.destroy_process_group()

@@ -48,6 +48,48 @@ def accumulation():
             optimizer.step()
 
 
+def train_by_hand(model, data, microbatches=1, target=lambda weights: weights):
+    for index, batch in enumerate(data, 1):
+        model(batch).sum().backward()
+        for weights in model.parameters() if index % microbatches == 0 else []:
+            with torch.no_grad():
+                target(weights).sub_(weights.grad)
+            weights.grad = None
+
+
+@scene
+def accumulation_by_hand():
+    train_by_hand(nn.Linear(4, 1), DataLoader(batches(6)), microbatches=2)
+
+
+@scene
+def hidden_update():
+    train_by_hand(nn.Linear(4, 1), batches(4), target=lambda weights: weights.data)
+
+
+@scene
+def by_hand_beside_an_optimizer():
+    model, _unused = trainee()
+    train_by_hand(model, batches(5), microbatches=2)
+
+
+@scene
+def no_module():
+    weights = torch.ones(4, requires_grad=True)
+    for batch in batches(3):
+        (batch @ weights).sum().backward()
+        weights.data -= weights.grad
+
+
+@scene
+def accumulation_with_writing_forward():
+    model = nn.Embedding(4, 4, max_norm=0.1)
+    optimizer = torch.optim.SGD(model.parameters())
+    for _ in range(3):
+        model(torch.arange(4)).sum().backward()
+    optimizer.step()
+
+
 @scene
 def two_optimizers():
     model, first = trainee()

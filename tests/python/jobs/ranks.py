@@ -1,5 +1,6 @@
 """Jobs of several ranks on gloo."""
 
+import multiprocessing
 import os
 import tempfile
 import time
@@ -8,12 +9,14 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 import torch.distributed.checkpoint
 from scenes import main, scene
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+from torch.distributed.tensor import DTensor, Partial
 from torch.nn.parallel import DistributedDataParallel
 
 
@@ -111,12 +114,82 @@ def saving():
 
 @scene
 def restarts():
-    """Two runs of two ranks on one store."""
-    from lagline._torch.job import beginning
+    """Rounds on one store: it grows, loses a rank and then rank 0 before they join, and shrinks. Rank 0 comes last."""
+    import torch.testing._internal.distributed.fake_pg  # noqa: F401
 
-    store = dist.HashStore()
-    times = [beginning(store, rank) for rank in [0, 1, 1, 0]]
-    return [times.index(time) for time in times]
+    import lagline
+    from lagline._torch import job
+
+    def run(path, number, rank, world_size, is_whole):
+        store = dist.FileStore(path, -1)
+        while rank == 0 and store.add(f"came/{number}", 0) < len(rounds[number][1]) - 1:
+            time.sleep(0.01)
+        dist.init_process_group("fake", store=store, rank=rank, world_size=world_size)
+        store.add(f"came/{number}", 1)
+        with lagline.phase(f"round {number}"):
+            job._agreement._thread.join(None if is_whole else 0.3)
+
+    rounds = [(2, [0, 1]), (4, [0, 1, 2, 3]), (4, [0, 1, 3]), (4, [0, 1, 2, 3]), (3, [1, 2]), (3, [0, 1, 2])]
+    fork = multiprocessing.get_context("fork")
+    with tempfile.TemporaryDirectory() as folder:
+        for number, (size, ranks) in enumerate(rounds):
+            arguments = [(f"{folder}/store", number, rank, size, len(ranks) == size) for rank in ranks]
+            processes = [fork.Process(target=run, args=each) for each in arguments]
+            for process in processes:
+                process.start()
+            for process in processes:
+                process.join()
+
+
+@scene(ranks=2)
+def futures():
+    """Rank 1 comes late to each operation."""
+    tensor, store = torch.ones(6), dist.distributed_c10d._get_default_store()
+
+    def reduced():
+        return dist.all_reduce(tensor.clone(), async_op=True)
+
+    def twice():
+        work = reduced()
+        work.get_future().wait()
+        work.wait()
+
+    ways = [
+        lambda: reduced().get_future().wait(),
+        lambda: reduced().get_future().then(lambda done: done.wait()[0] / 2).wait(),
+        lambda: torch.futures.wait_all([reduced().get_future(), reduced().get_future()]),
+        twice,
+    ]
+    for number, way in enumerate(ways):
+        if dist.get_rank() == 0:
+            store.set(f"way/{number}", "")
+        else:
+            store.wait([f"way/{number}"])
+            time.sleep(0.5)
+        way()
+
+
+@scene(ranks=2)
+def functional_collectives():
+    tensor, world = torch.ones(6), dist.group.WORLD
+    results = [functional.all_reduce(tensor, "sum", world).view(2, 3) + 1]
+    with torch.device("cpu"):
+        results.append(functional.reduce_scatter_tensor(tensor, "sum", 0, world) + 1)
+    results += [each + 1 for each in functional.all_reduce_coalesced([tensor, tensor], "sum", world)]
+    results.append(DTensor.from_local(tensor, init_device_mesh("cpu", (2,)), [Partial()]).full_tensor())
+    dist.barrier()
+    return [result.tolist() for result in results]
+
+
+@scene(ranks=2)
+def by_hand():
+    model = layers()
+    for _ in range(3):
+        model(torch.ones(4)).sum().backward()
+        dist.all_reduce(model[0].weight.grad)
+        with torch.no_grad():
+            model[0].weight -= model[0].weight.grad
+    model(torch.ones(4))
 
 
 @scene
