@@ -22,6 +22,8 @@ pub(crate) struct Examination {
     pub(crate) signals: Vec<Weighed>,
     /// The observed time over the time without any of the findings.
     pub(crate) slowdown: f64,
+    /// The cost from which a signal can be a finding.
+    pub(crate) least_cost: f64,
     pub(crate) excuses: Vec<Option<Excuse>>,
     pub(crate) blips: Vec<usize>,
     /// How many signals were too many to weigh.
@@ -37,7 +39,7 @@ pub(crate) fn examine(job: &Job, least_cost: f64) -> Examination {
     let unweighed = signals.len().saturating_sub(MOST_WEIGHED);
     let (signals, slowdown) = weigh(job, &replay, signals, least_cost);
     let (knows_dependencies, step_times) = (replay.knows_dependencies(), replay.observed.clone());
-    Examination { signals, slowdown, excuses, blips, unweighed, knows_dependencies, step_times }
+    Examination { signals, slowdown, least_cost, excuses, blips, unweighed, knows_dependencies, step_times }
 }
 
 /// A fault that another one hides has no cost of its own to vouch for it, so it has to be plain.

@@ -43,6 +43,9 @@ pub(crate) struct Meaning {
     pub(crate) is_backward: bool,
     /// NCCL runs an all-to-all as a fused send and receive, so that name counts too.
     pub(crate) is_all_to_all: bool,
+    pub(crate) is_all_gather: bool,
+    pub(crate) is_reduce_scatter: bool,
+    pub(crate) is_broadcast: bool,
     pub(crate) is_expert: bool,
 }
 
@@ -126,6 +129,9 @@ impl Meaning {
             is_forward: words.any(&["forward", "=fwd"]),
             is_backward: words.any(&["backward", "=bwd"]),
             is_all_to_all: words.any(&["alltoall", "=a2a", "=dispatch", "=combine", "sendrecv"]),
+            is_all_gather: words.any(&["allgather"]),
+            is_reduce_scatter: words.any(&["reducescatter"]),
+            is_broadcast: words.any(&["broadcast"]),
             is_expert: words.any(&["expert", "=moe", "groupedgemm", "groupgemm", "groupedmm"]),
         }
     }

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use lagline_core::events::Kind;
 
 use super::intervals::Interval;
-use super::row::{ActivityRow, EXPERT, OUTER, Part};
-use super::span::{Exchange, NONE, present};
+use super::row::{ActivityRow, EXPERT, MAY_BLOCK, OUTER, Part};
+use super::span::{Exchange, NONE, Overlap, present};
 use super::steps::Step;
 use super::timeline::Piece;
 use crate::names::{Name, Names};
@@ -113,19 +113,22 @@ impl Account {
             microbatch: (piece.microbatch >= 0).then_some(piece.microbatch.into()),
             ..row(Part::Piece, piece.name, piece.start, piece.busy + piece.idle)
         }));
-        rows.extend(self.exchanges.iter().map(|(Exchange { span, comm, seq, peer, bytes }, exposed)| ActivityRow {
-            idle_ns: Some(*exposed),
-            stream: Some(span.stream.into()),
-            comm: names.shared(*comm),
-            seq: *seq,
-            peer: *peer,
-            bytes: *bytes,
-            ..row(
-                if span.kind == Kind::P2p { Part::P2p } else { Part::Collective },
-                Some(span.name),
-                span.start,
-                span.duration,
-            )
+        rows.extend(self.exchanges.iter().map(|(Exchange { span, comm, seq, peer, bytes, overlap }, exposed)| {
+            ActivityRow {
+                detail: (*overlap == Overlap::Unknown).then(|| MAY_BLOCK.into()),
+                idle_ns: Some(*exposed),
+                stream: Some(span.stream.into()),
+                comm: names.shared(*comm),
+                seq: *seq,
+                peer: *peer,
+                bytes: *bytes,
+                ..row(
+                    if span.kind == Kind::P2p { Part::P2p } else { Part::Collective },
+                    Some(span.name),
+                    span.start,
+                    span.duration,
+                )
+            }
         }));
     }
 }

@@ -5,7 +5,7 @@ use lagline_core::Result;
 use lagline_core::events::{Clock, Kind};
 
 use super::row::LOST_EVENTS;
-use super::span::{Exchange, NONE, RankEvents, Span};
+use super::span::{Exchange, NONE, Overlap, RankEvents, Span};
 use super::tallies::Tallies;
 use crate::hang::Operation;
 use crate::names::{IntegerColumn, Name, NameColumn, Names};
@@ -121,7 +121,7 @@ impl<'a> Columns<'a> {
                 }
                 Kind::Collective | Kind::P2p => {
                     let (comm, seq, peer, bytes) = (comm.get(row, names), seq.get(row), peer.get(row), bytes.get(row));
-                    events.exchanges.push(Exchange { span, comm, seq, peer, bytes });
+                    events.exchanges.push(Exchange { span, comm, seq, peer, bytes, overlap: Overlap::Blocks });
                 }
                 _ => events.spans.push(span),
             }

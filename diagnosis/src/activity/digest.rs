@@ -9,7 +9,7 @@ use super::span::{NONE, RankEvents, Span};
 use super::steps::{self, Step};
 use super::stream::{Earlier, Stretch};
 use super::timeline::Timeline;
-use super::{nesting, prepare, work};
+use super::{nesting, overlap, prepare, work};
 use crate::names::Names;
 
 struct Ledger<'a> {
@@ -54,6 +54,9 @@ pub(super) fn digest(
         None => steps::assign(events, names, depth, is_timed),
     };
     prepare::number_microbatches(events, depth, names);
+    if is_timed && depth == Depth::DevicePhases {
+        overlap::mark(events, names);
+    }
 
     let index_of = steps.iter().enumerate().map(|(index, step)| (step.number, index)).collect();
     let accounts = steps.iter().map(|step| Account { length: step.end - step.start, ..Account::default() }).collect();

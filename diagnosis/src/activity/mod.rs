@@ -5,6 +5,7 @@ mod columns;
 mod digest;
 mod intervals;
 mod nesting;
+mod overlap;
 mod prepare;
 mod repeats;
 pub(crate) mod row;

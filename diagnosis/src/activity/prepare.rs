@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use lagline_core::events::{Clock, Kind};
 
 use super::row::Depth;
-use super::span::{Exchange, NONE, RankEvents, Span};
+use super::span::{Exchange, NONE, Overlap, RankEvents, Span};
 use crate::job::group_by;
 use crate::names::Names;
 
@@ -45,7 +45,14 @@ pub(super) fn settle_depth(events: &mut RankEvents, names: &Names, least: Depth)
         };
         events.exchanges.extend(events.spans.extract_if(.., is_exchange).map(|span| {
             let kind = if names.meaning(span.name).direction.is_some() { Kind::P2p } else { Kind::Collective };
-            Exchange { span: Span { kind, ..span }, comm: None, seq: None, peer: None, bytes: None }
+            Exchange {
+                span: Span { kind, ..span },
+                comm: None,
+                seq: None,
+                peer: None,
+                bytes: None,
+                overlap: Overlap::Blocks,
+            }
         }));
     }
     if depth == Depth::Steps && !events.exchanges.is_empty() { Depth::Collectives } else { depth }

@@ -22,7 +22,7 @@ spelled! {
         Gap = "gap",
         /// A stretch of the rank's own time, with no waiting for others inside it.
         Piece = "piece",
-        /// One collective. `idle_ns` is the part of it that no work hid.
+        /// One collective. `idle_ns` is the part of it that no work hid, unless `detail` is [`MAY_BLOCK`].
         Collective = "collective",
         /// One send or receive, likewise.
         P2p = "p2p",
@@ -78,6 +78,8 @@ impl Depth {
 pub(crate) const EXPERT: &str = "expert";
 /// The `detail` of a stall that is also counted under the function it called.
 pub(crate) const OUTER: &str = "outer";
+/// The `detail` of a collective that may have held up a phase whose time is all counted as work.
+pub(crate) const MAY_BLOCK: &str = "may block";
 
 /// The name of a `member` event that marks its step as incomplete, and that step's `detail`.
 pub(crate) const LOST_EVENTS: &str = "lost events";

@@ -49,6 +49,17 @@ pub(super) struct Exchange {
     pub(super) seq: Option<i64>,
     pub(super) peer: Option<i64>,
     pub(super) bytes: Option<i64>,
+    pub(super) overlap: Overlap,
+}
+
+/// What an exchange does to the phase that it runs in.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Overlap {
+    Blocks,
+    /// The phase works on beside it.
+    Hidden,
+    /// The phase works on until it needs the result, which only the other ranks and steps can show.
+    Unknown,
 }
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use lagline_core::events::Kind;
 
 use super::intervals::{self, Interval, Stack};
 use super::row::Depth;
-use super::span::{RankEvents, Span};
+use super::span::{Overlap, RankEvents, Span};
 use super::timeline::{DEVICE_HANDOVER_NS, HOST_HANDOVER_NS};
 use crate::names::Names;
 
@@ -69,7 +69,8 @@ pub(super) fn intervals<'a>(
         let whole = Interval { start: whole.start, end: whole.end, owner: None };
         return intervals::without(whole, intervals::within(&others, whole.start, whole.end)).collect();
     }
-    let exchanges = intervals::disjoint(events.exchanges.iter().map(|exchange| of_span(&exchange.span)).collect());
+    let blocking = events.exchanges.iter().filter(|exchange| exchange.overlap == Overlap::Blocks);
+    let exchanges = intervals::disjoint(blocking.map(|exchange| of_span(&exchange.span)).collect());
     let mut work = Vec::new();
     visit_threads(events, depth, names, |stretch| {
         let span = stretch.owner.inner;

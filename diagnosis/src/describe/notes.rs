@@ -1,4 +1,4 @@
-//! What is slow but normal, or too slight to act on.
+//! What is slow but normal, too slight to act on, or not clearly a fault.
 
 use super::finding::Subject;
 use super::summary::split;
@@ -45,12 +45,12 @@ pub(super) fn notes(job: &Job, examination: &Examination) -> Vec<Note> {
         let signal = &weighed.signal;
         let steps = if signal.pattern == Pattern::Intermittent { job.step_numbers(&signal.steps) } else { Vec::new() };
         let name = signal.names.first().map_or(String::new(), |(name, _)| format!(", in {}", job.short_name(*name)));
-        let text = format!(
-            "too slight to act on, at {} of the time: {}{name}",
-            percent(weighed.cost),
-            Subject::new(job, weighed).summary()
-        );
-        notes.push(note("slight", steps, text));
+        let (cost, summary) = (percent(weighed.cost), Subject::new(job, weighed).summary());
+        let (kind, why) = match weighed.cost < examination.least_cost {
+            true => ("slight", format!("too slight to act on, at {cost} of the time")),
+            false => ("unclear", format!("not clearly a fault, though it takes {cost} of the time")),
+        };
+        notes.push(note(kind, steps, format!("{why}: {summary}{name}")));
     }
     if examination.unweighed > 0 {
         let smaller = counted(examination.unweighed, "smaller signal");

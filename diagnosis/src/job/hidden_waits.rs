@@ -117,7 +117,7 @@ fn in_a_phase(job: &mut Job) {
         let Some(phase) = absorbing_phase(job, peers) else { continue };
         for step in 0..job.steps.len() {
             let least =
-                stats::min(peers.iter().filter_map(|&rank| job.cell(rank, step)).map(|cell| time_of(cell, phase)));
+                stats::min(peers.iter().filter_map(|&rank| job.cell(rank, step)).map(|cell| cell.time_of(phase)));
             for &rank in peers {
                 let Some(cell) = &mut job.ranks[rank].cells[step] else { continue };
                 for share in cell.work.iter_mut().filter(|share| share.name == phase) {
@@ -129,16 +129,12 @@ fn in_a_phase(job: &mut Job) {
     }
 }
 
-fn time_of(cell: &Cell, phase: Name) -> f64 {
-    cell.work.iter().find(|share| share.name == phase).map_or(f64::NAN, |share| share.time)
-}
-
 fn absorbing_phase(job: &Job, peers: &[usize]) -> Option<Name> {
     let mut deviations: OrderedMap<Name, Vec<(f64, f64)>> = OrderedMap::default();
     for step in 0..job.steps.len() {
         let cells: Vec<&Cell> = peers.iter().filter_map(|&rank| job.cell(rank, step)).collect();
         for phase in cells.iter().take(1).flat_map(|cell| cell.work.iter().take(8)).map(|share| share.name) {
-            let pair = |cell: &&Cell| (time_of(cell, phase), cell.busy + cell.idle - time_of(cell, phase));
+            let pair = |cell: &&Cell| (cell.time_of(phase), cell.busy + cell.idle - cell.time_of(phase));
             let means = (
                 stats::mean(cells.iter().map(|cell| pair(cell).0)),
                 stats::mean(cells.iter().map(|cell| pair(cell).1)),

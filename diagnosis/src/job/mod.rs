@@ -12,6 +12,7 @@ mod logged;
 mod matching;
 mod partners;
 mod peers;
+mod prefetched;
 mod runs;
 mod simultaneous;
 
@@ -127,6 +128,8 @@ pub(crate) struct Op {
     pub(crate) duration: f64,
     /// The part of its duration that no work hid.
     pub(crate) exposed: f64,
+    /// Whether its rank alone could not tell if it held up the phase that it ran in.
+    pub(crate) may_block: bool,
     pub(crate) stream: i32,
     pub(crate) comm: Option<Name>,
     pub(crate) seq: Option<i64>,
@@ -164,6 +167,11 @@ impl Cell {
 
     pub(crate) fn wait(&self) -> f64 {
         (self.length - self.busy - self.idle - self.transfer).max(0.0)
+    }
+
+    /// The work under this name, or NaN.
+    fn time_of(&self, name: Name) -> f64 {
+        self.work.iter().find(|share| share.name == name).map_or(f64::NAN, |share| share.time)
     }
 
     pub(crate) fn calls(&self) -> f64 {
@@ -206,6 +214,7 @@ impl Job<'_> {
             }
         }
         peers::find(self);
+        prefetched::uncover(self);
         hidden_waits::uncover(self);
         hidden_work::uncover(self);
     }

@@ -21,7 +21,7 @@ pub struct Report {
     pub jobs: Vec<JobSummary>,
     /// One for each fault, the costliest first.
     pub findings: Vec<Finding>,
-    /// What is slow but normal, or too slight to act on.
+    /// What is slow but normal, too slight to act on, or not clearly a fault.
     pub notes: Vec<Note>,
 }
 
@@ -179,8 +179,8 @@ pub struct Finding {
 pub struct Note {
     /// The job it is about.
     pub job: String,
-    /// `warm_up`, `evaluation`, `checkpoint`, `extra_work`, `batch_size`, `slight`, `blips`, `communication` or
-    /// `idle`.
+    /// `warm_up`, `evaluation`, `checkpoint`, `extra_work`, `batch_size`, `slight`, `unclear`, `blips`,
+    /// `communication` or `idle`.
     pub kind: String,
     /// The steps it is about, unless it is about a range or all of them.
     pub steps: Vec<i64>,

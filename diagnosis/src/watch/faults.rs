@@ -6,7 +6,7 @@ use super::alert::{Alert, Change};
 use super::sighting::{Look, Sighting};
 use super::track::Track;
 use crate::hang::Standstill;
-use crate::report::Finding;
+use crate::report::{Cause, Finding};
 
 /// Of the faults that are not open, so many of the newest are followed.
 const MOST_SUSPECTED: usize = 64;
@@ -150,7 +150,9 @@ impl Faults {
     /// The id is made of the fault, and no count, so that collectors which share a store do not give one to two faults.
     fn open(&mut self, finding: Finding, now: Now, alerts: &mut Vec<Alert>) -> Open {
         let rank = finding.ranks.first().map_or(String::new(), |rank| format!("-rank{rank}"));
-        let step = finding.first_step.or(now.step).map_or(String::new(), |step| format!("-step{step}"));
+        // A job that hangs stands in the step after its last whole one.
+        let current = now.step.map(|step| step.saturating_add((finding.cause == Cause::Hang).into()));
+        let step = finding.first_step.or(current).map_or(String::new(), |step| format!("-step{step}"));
         let stem = format!("{}{rank}{step}", finding.cause.as_str());
         let id = match self.recent_ids.iter().filter(|id| **id == stem).count() {
             0 => stem.clone(),

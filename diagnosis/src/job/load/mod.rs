@@ -141,6 +141,7 @@ impl Loader {
                             start,
                             duration,
                             exposed: idle,
+                            may_block: detail.is_some(),
                             stream: number(&stream) as i32,
                             comm: comm.get(row, names),
                             seq: seq.get(row),

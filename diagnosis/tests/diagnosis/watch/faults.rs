@@ -136,3 +136,13 @@ async fn real_jobs_are_told_as_they_run() {
         assert_eq!(told, [(Change::Opened, cause, ranks), (Change::Closed, cause, ranks)], "{recording}");
     }
 }
+
+#[tokio::test]
+async fn a_costly_shift_on_a_noisy_host_is_not_called_slight() {
+    let mut job = Timers::new(1);
+    job.hiccups = (0.5, 60.0);
+    job.healthy(30).run(30, |_, phase| if phase == "backward" { 70.0 } else { 0.0 });
+    let report = super::diagnose(&super::batches(&job.end().take())).await;
+    let note = report.notes.iter().find(|note| note.text.contains("from step 30 on"));
+    assert!(note.is_some_and(|note| note.kind == "unclear" && !note.text.contains("slight")), "{report}");
+}

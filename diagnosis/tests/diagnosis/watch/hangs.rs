@@ -28,6 +28,7 @@ fn a_hang_names_who_never_arrived_once_and_closes_with_the_job() {
     let (mut job, mut alerts) = (Timers::new(1), watched());
     let opened = alerts(job.healthy(8).stand(0..4, 30));
     assert_eq!(told(&opened), [(Change::Opened, Cause::Hang, &[2][..])]);
+    assert_eq!((&*opened[0].id, opened[0].at_step), ("hang-rank2-step8", Some(7)));
     assert!(opened[0].to_string().contains("rank 2 has been in `data loading` for 30.0 s"), "{}", opened[0]);
     assert_eq!(alerts(job.stand(0..4, 60).stand(0..4, 120)), []);
     assert_eq!(told(&alerts(job.end())), [(Change::Closed, Cause::Hang, &[2][..])]);

@@ -1,5 +1,7 @@
 //! The figures in `docs/watch.md`, which has the command.
 
+#![expect(clippy::print_stdout, reason = "the figures are what a measurement is run for")]
+
 use std::time::Instant;
 
 use lagline_diagnosis::simulate::{Simulate, Truth};

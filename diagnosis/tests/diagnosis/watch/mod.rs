@@ -3,6 +3,7 @@
 mod faults;
 mod hangs;
 mod measure;
+mod overlap;
 mod streams;
 mod timers;
 

@@ -1,0 +1,71 @@
+//! Which of a device's collectives hold up the phase that they run in. Each has a stream of its own, so times cannot tell.
+
+use lagline_core::events::Kind;
+
+use super::span::{Exchange, Overlap, RankEvents, Span};
+use super::timeline::DEVICE_HANDOVER_NS;
+use crate::job::group_by;
+use crate::names::Names;
+use crate::vocabulary::Meaning;
+
+/// What one communicator does in one step.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    /// It gathers in a forward pass.
+    gathers: bool,
+    /// It scatters in a forward pass, as sequence parallelism does and sharded weights do not.
+    scatters: bool,
+    /// It carries more in a forward pass than a broadcast of buffers.
+    is_in_forward: bool,
+    /// A phase such as `gradient sync` waits for it.
+    is_awaited: bool,
+}
+
+pub(super) fn mark(events: &mut RankEvents, names: &Names) {
+    let on_device = events.spans.iter().filter(|span| span.kind == Kind::Phase && !span.is_on_host());
+    let phases = group_by(on_device.map(|span| (span.step, span)));
+    let collectives =
+        events.exchanges.iter_mut().filter(|it| it.span.kind == Kind::Collective && !it.span.is_on_host());
+    for (step, exchanges) in group_by(collectives.map(|exchange| (exchange.span.step, exchange))) {
+        if let Some(phases) = phases.get(&step) {
+            mark_in_step(exchanges, phases, names);
+        }
+    }
+}
+
+fn mark_in_step(exchanges: Vec<&mut Exchange>, phases: &[&Span], names: &Names) {
+    let those = |is_taken: fn(Meaning) -> bool| {
+        Vec::from_iter(phases.iter().copied().filter(|phase| is_taken(names.meaning(phase.name))))
+    };
+    let forward = those(|meaning| meaning.is_forward && !meaning.waits);
+    let backward = those(|meaning| meaning.is_backward && !meaning.is_forward && !meaning.waits);
+    let waiting = those(|meaning| meaning.waits);
+    let is_in = |phases: &[&Span], moment: i64| phases.iter().any(|phase| (phase.start..phase.end()).contains(&moment));
+
+    let mut usages: foldhash::HashMap<_, Usage> = Default::default();
+    let mut scatters_gradients = false;
+    for Exchange { span, comm, .. } in exchanges.iter().map(|exchange| &**exchange) {
+        let (usage, meaning) = (usages.entry(*comm).or_default(), names.meaning(span.name));
+        if is_in(&forward, span.start) {
+            usage.gathers |= meaning.is_all_gather;
+            usage.scatters |= meaning.is_reduce_scatter;
+            usage.is_in_forward |= !meaning.is_broadcast;
+        } else {
+            scatters_gradients |= meaning.is_reduce_scatter;
+            usage.is_awaited |= is_in(&waiting, span.end() - DEVICE_HANDOVER_NS);
+        }
+    }
+    for exchange in exchanges {
+        let (usage, meaning) = (usages[&exchange.comm], names.meaning(exchange.span.name));
+        let shards_weights = usage.gathers && !usage.scatters && scatters_gradients;
+        exchange.overlap = match (usage.is_awaited, usage.is_in_forward) {
+            _ if shards_weights && (meaning.is_all_gather || meaning.is_reduce_scatter) => Overlap::Unknown,
+            _ if !is_in(&backward, exchange.span.start) => Overlap::Blocks,
+            // DDP's buckets.
+            (true, false) => Overlap::Hidden,
+            // Tensor and expert parallelism.
+            (false, true) => Overlap::Blocks,
+            _ => Overlap::Unknown,
+        };
+    }
+}

@@ -1,0 +1,140 @@
+//! Waiting inside a device's phases, for collectives that run ahead of the work that needs them, as FSDP's do.
+//!
+//! Work hides most of such a collective, and even of the wait in it. So a phase is taken to have been held up only
+//! by as much as the collectives were late, and only by as much as it is longer than it can be.
+
+use super::{Cell, Job, Op, OrderedMap, Piece};
+use crate::names::Name;
+use crate::stats;
+
+/// The usual time of a phase is its lowest median over so many steps in a row.
+const STEPS_IN_A_ROW: usize = 7;
+/// A device that takes this many times as long over the passes without collectives is slow in the others too.
+const SLOW_DEVICE: f64 = 1.1;
+
+/// The collectives that end in each phase.
+type Endings = OrderedMap<Name, Vec<usize>>;
+
+pub(super) fn uncover(job: &mut Job) {
+    if !job.is_timed || !job.ops.iter().any(|op| op.may_block) {
+        return;
+    }
+    for peers in job.peers.clone() {
+        let endings: Vec<Vec<Endings>> = peers.iter().map(|&rank| endings(job, rank)).collect();
+        let mut usual: OrderedMap<Name, Usual> = OrderedMap::default();
+        for &phase in endings.iter().flatten().flat_map(Endings::keys) {
+            usual.entry(phase).or_insert_with(|| Usual::of(job, &peers, &endings, phase));
+        }
+        for step in 0..job.steps.len() {
+            let ranks = Vec::from_iter(std::iter::zip(&peers, &endings).map(|(rank, all)| (*rank, &all[step])));
+            for (op, ns) in exposed(job, step, &ranks, &usual) {
+                expose(job, op, ns);
+            }
+        }
+    }
+}
+
+/// What a phase takes, and the transfers in it.
+struct Usual {
+    time: f64,
+    transfer: f64,
+}
+
+impl Usual {
+    fn of(job: &Job, peers: &[usize], endings: &[Vec<Endings>], phase: Name) -> Self {
+        let lowest = |figure: &dyn Fn(&Cell, &[usize]) -> f64| {
+            let in_step = |step: usize| {
+                let of_rank =
+                    |(&rank, all): (&usize, &Vec<Endings>)| Some(figure(job.cell(rank, step)?, all[step].get(&phase)?));
+                stats::median(std::iter::zip(peers, endings).filter_map(of_rank))
+            };
+            let series: Vec<f64> = (0..job.steps.len()).map(in_step).filter(|ns| ns.is_finite()).collect();
+            let runs = series.windows(STEPS_IN_A_ROW.min(series.len()).max(1));
+            stats::min(runs.map(|run| stats::median(run.iter().copied())))
+        };
+        Self { time: lowest(&|cell, _| cell.time_of(phase)), transfer: lowest(&|_, ops| transfers(job, ops)) }
+    }
+}
+
+/// Those of one rank, for each step.
+fn endings(job: &Job, rank: usize) -> Vec<Endings> {
+    let mut endings = vec![Endings::default(); job.steps.len()];
+    for index in job.ranks[rank].ops.clone().filter(|&index| job.ops[index].may_block) {
+        let op = &job.ops[index];
+        if let Some(phase) = job.cell(rank, op.step).and_then(|cell| cell.pieces[piece_at_end(cell, op)?].name) {
+            endings[op.step].entry(phase).or_default().push(index);
+        }
+    }
+    endings
+}
+
+fn piece_at_end(cell: &Cell, op: &Op) -> Option<usize> {
+    let moment = op.end() - 1.0;
+    let index = cell.pieces.partition_point(|piece| piece.start < moment).checked_sub(1)?;
+    (cell.pieces[index].end() >= moment).then_some(index)
+}
+
+fn transfer(job: &Job, op: usize) -> f64 {
+    job.ops[op].matched.map_or(job.ops[op].duration, |matched| job.matches[matched].transfer)
+}
+
+fn transfers(job: &Job, ops: &[usize]) -> f64 {
+    stats::sum(ops.iter().map(|&op| transfer(job, op)))
+}
+
+/// For how long each collective of these peers held its phase up.
+fn exposed(job: &Job, step: usize, ranks: &[(usize, &Endings)], usual: &OrderedMap<Name, Usual>) -> Vec<(usize, f64)> {
+    let cells = Vec::from_iter(ranks.iter().filter_map(|(rank, endings)| Some((job.cell(*rank, step)?, *endings))));
+    let wait = |op: usize| job.ops[op].duration - transfer(job, op);
+    let waits = cells.iter().map(|(cell, endings)| (stats::sum(endings.values().flatten().map(|&op| wait(op))), *cell));
+    let Some((_, latecomer)) = waits.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Vec::new() };
+    let undisturbed = |cell: &Cell| {
+        let passes = cell.work.iter().filter(|share| job.names.meaning(share.name).is_pass);
+        stats::sum(passes.filter(|share| !usual.contains_key(&share.name)).map(|share| share.time))
+    };
+
+    let mut exposed = Vec::new();
+    for (&phase, usual) in usual {
+        let quickest = stats::min(cells.iter().map(|(cell, _)| cell.time_of(phase))).min(usual.time);
+        for (cell, ops) in cells.iter().filter_map(|(cell, endings)| Some((cell, endings.get(&phase)?))) {
+            // A device that was slow from the first step on has left no usual time.
+            let slowness = undisturbed(latecomer) / undisturbed(cell);
+            let is_slow = slowness.is_finite() && slowness >= SLOW_DEVICE;
+            let least = if is_slow { quickest.min(latecomer.time_of(phase) / slowness) } else { quickest };
+            let slow_share = (1.0 - usual.transfer / transfers(job, ops)).max(0.0);
+            let lateness = |op: usize| wait(op) + slow_share * transfer(job, op);
+            let share = (cell.time_of(phase) - least) / stats::sum(ops.iter().map(|&op| lateness(op)));
+            if share > 0.0 {
+                exposed.extend(ops.iter().map(|&op| (op, share.min(1.0) * lateness(op))));
+            }
+        }
+    }
+    exposed
+}
+
+/// Takes the last `ns` of a collective out of its rank's work.
+fn expose(job: &mut Job, index: usize, ns: f64) {
+    let (op, transfer) = (job.ops[index], transfer(job, index));
+    let Some(cell) = job.ranks[op.rank].cells[op.step].as_mut().filter(|_| ns >= 1.0) else { return };
+    let (from, to) = (op.end() - ns, op.end());
+    let first = cell.pieces.partition_point(|piece| piece.end() <= from);
+    let last = cell.pieces.partition_point(|piece| piece.start < to).max(first);
+    let (mut kept, mut taken) = (Vec::new(), 0.0);
+    for piece in &cell.pieces[first..last] {
+        let start = from.max(piece.start + piece.idle);
+        let (end, name) = (to.min(piece.end()), piece.name);
+        let Some(share) = cell.work.iter_mut().find(|share| Some(share.name) == name && start < end) else {
+            kept.push(*piece);
+            continue;
+        };
+        share.time -= end - start;
+        taken += end - start;
+        let before = Piece { busy: start - piece.start - piece.idle, ..*piece };
+        let after = Piece { start: end, busy: piece.end() - end, idle: 0.0, ..*piece };
+        kept.extend([before, after].into_iter().filter(|part| part.busy + part.idle >= 1.0));
+    }
+    cell.pieces.splice(first..last, kept);
+    cell.busy -= taken;
+    cell.transfer += (taken - (op.duration - transfer)).max(0.0);
+    job.ops[index].exposed += taken;
+}
