@@ -157,17 +157,34 @@ impl fmt::Debug for OperatorPlan {
     }
 }
 
+pub(crate) const BYTES_BEFORE_PAUSE: usize = 4 << 20;
+
 /// Collects what an operator emits.
 #[derive(Debug, Default)]
 pub struct Output {
     pub(crate) messages: Vec<Message>,
     pub(crate) notices: Vec<Notice>,
+    /// How many more bytes it takes before a pause; `None` where the call cannot be repeated.
+    pub(crate) room: Option<usize>,
+    pub(crate) has_paused: bool,
 }
 
 impl Output {
+    /// One that [pauses](Self::pauses) after a few megabytes, for a caller that repeats the call if it
+    /// [has](Self::has_paused).
+    pub fn pausing() -> Self {
+        Self { room: Some(BYTES_BEFORE_PAUSE), ..Self::default() }
+    }
+
+    /// Whether the operator has returned early.
+    pub fn has_paused(&self) -> bool {
+        self.has_paused
+    }
+
     /// Emits rows in the plan's schema.
     pub fn batch(&mut self, batch: RecordBatch) {
         if batch.num_rows() > 0 {
+            self.room = self.room.map(|room| room.saturating_sub(batch.get_array_memory_size()));
             self.messages.push(Message::Batch(batch));
         }
     }
@@ -175,6 +192,15 @@ impl Output {
     /// Promises that certain output rows will not come any more. It passes on once every instance has emitted it.
     pub fn watermark(&mut self, watermark: Watermark) {
         self.messages.push(Message::Watermark(watermark));
+    }
+
+    /// Lets an operator emit more in `advance` or `finish` than would fit in memory. If this returns true, the
+    /// operator should return: its rows are sent on, and the same call is then made again.
+    ///
+    /// The graph never pauses a `push`, or a plan that orders its input or output.
+    pub fn pauses(&mut self) -> bool {
+        self.has_paused = self.room == Some(0);
+        self.has_paused
     }
 
     /// Counts rows that were left out or mended, for the `stats` table.

@@ -5,21 +5,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use lagline_core::{
-    Error, Message, Node, Operator, OperatorFactory, OperatorPlan, Output, Pipeline, Result, Scalar, Sink, Watermark,
-    async_trait,
-};
+use lagline_core::{Error, Node, OperatorFactory, OperatorPlan, Pipeline, Result, Sink, async_trait};
 use serde::Deserialize;
 
 use crate::activity::Activity;
-use crate::hang::Scenes;
+use crate::diagnosing::{Diagnosing, Judge};
 use crate::hosts::Hosts;
-use crate::job::Loader;
 use crate::report::Report;
 use crate::table::strings;
 use crate::tables::Table;
 
 pub(crate) const DEFAULT_MIN_COST: f64 = 0.02;
+const DEFAULT_STRETCH_ROWS: usize = 500_000;
 
 pub(crate) fn check_min_cost(share: f64) -> Result<()> {
     let refusal = || Error::config(format!("option `min_cost` is a share from 0 to 1, not {share}"));
@@ -53,12 +50,13 @@ pub(crate) fn check_min_cost(share: f64) -> Result<()> {
 pub struct Diagnose {
     min_cost: f64,
     hosts: Option<PathBuf>,
+    stretch_rows: Option<usize>,
     table: Table,
 }
 
 impl Default for Diagnose {
     fn default() -> Self {
-        Self { min_cost: DEFAULT_MIN_COST, hosts: None, table: Table::default() }
+        Self { min_cost: DEFAULT_MIN_COST, hosts: None, stretch_rows: None, table: Table::default() }
     }
 }
 
@@ -77,6 +75,19 @@ impl Diagnose {
         self
     }
 
+    /// About how many rows of `activity` to judge at once, which bounds its memory; by default 500,000.
+    ///
+    /// A job with twice as many, and 64 steps or more, is judged in stretches of steps.
+    #[must_use]
+    pub fn stretch_rows(mut self, rows: usize) -> Self {
+        self.stretch_rows = Some(rows);
+        self
+    }
+
+    fn activity(&self) -> Activity {
+        Activity::OF_WHOLE_RANKS.holding(self.stretch_rows)
+    }
+
     /// Runs `pipeline` to its end, and diagnoses the output of `events`.
     pub async fn report(self, mut pipeline: Pipeline, events: Node) -> Result<Report> {
         let report = self.attach(&mut pipeline, events)?;
@@ -86,7 +97,7 @@ impl Diagnose {
 
     /// Adds the nodes `activity`, `reports` and `report` after `events`, for a caller that runs the pipeline itself.
     pub fn attach(self, pipeline: &mut Pipeline, events: Node) -> Result<PendingReport> {
-        let activity = pipeline.derive(Activity::NAME, events, Activity::OF_WHOLE_RANKS)?;
+        let activity = pipeline.derive(Activity::NAME, events, self.activity())?;
         let reports = pipeline.operator("reports", &[activity], Self { table: Table::Reports, ..self })?;
         let pending = PendingReport(Arc::default());
         pipeline.sink_instance("report", &[reports], ReportSink(pending.0.clone()))?;
@@ -102,83 +113,17 @@ impl OperatorFactory for Diagnose {
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_min_cost(self.min_cost)?;
         let hosts = Arc::new(self.hosts.as_deref().map(Hosts::from_file).transpose()?.unwrap_or_default());
-        let activity =
-            input.column_with_name("part").is_none().then(|| Activity::OF_WHOLE_RANKS.plan(input)).transpose()?;
+        if self.stretch_rows == Some(0) {
+            return Err(Error::config("option `stretch_rows` has to be above 0"));
+        }
+        let activity = input.column_with_name("part").is_none().then(|| self.activity().plan(input)).transpose()?;
         let reads = activity.as_ref().and_then(OperatorPlan::input_columns);
-        let plan = OperatorPlan::new(self.table.schema(), move || Diagnosing {
-            activity: activity.as_ref().map(OperatorPlan::instance),
-            loader: Loader::default(),
-            scenes: Scenes::default(),
-            hosts: hosts.clone(),
-            options: self.clone(),
-        });
+        let Self { min_cost, table, stretch_rows, .. } = self;
+        let judge = Judge { table, min_cost, stretch_rows: stretch_rows.unwrap_or(DEFAULT_STRETCH_ROWS), hosts };
+        let instance = move || Diagnosing::new(activity.as_ref().map(OperatorPlan::instance), judge.clone());
+        let plan = OperatorPlan::new(table.schema(), instance);
         // One instance takes the jobs in order, so that the rows come in one order on any number of threads.
         Ok(reads.into_iter().fold(plan, OperatorPlan::reads))
-    }
-}
-
-struct Diagnosing {
-    /// Present where the input is events.
-    activity: Option<Box<dyn Operator>>,
-    loader: Loader,
-    scenes: Scenes,
-    hosts: Arc<Hosts>,
-    options: Diagnose,
-}
-
-impl Diagnosing {
-    fn through_activity(&mut self, call: impl FnOnce(&mut dyn Operator, &mut Output) -> Result<()>) -> Result<()> {
-        let mut out = Output::default();
-        self.activity.as_deref_mut().map_or(Ok(()), |activity| call(activity, &mut out))?;
-        out.take_messages().iter().try_for_each(|message| match message {
-            Message::Batch(batch) => self.load(batch),
-            _ => Ok(()),
-        })
-    }
-
-    fn load(&mut self, activity: &RecordBatch) -> Result<()> {
-        self.scenes.push(activity)?;
-        self.loader.push(activity)
-    }
-
-    fn emit(&mut self, job: &str, out: &mut Output) -> Result<()> {
-        let scene = self.scenes.take(job);
-        if let Some(job) = self.loader.take(job, &self.hosts)? {
-            self.options
-                .table
-                .batches(&job, &scene, self.options.min_cost)?
-                .into_iter()
-                .for_each(|batch| out.batch(batch));
-        }
-        Ok(())
-    }
-}
-
-impl Operator for Diagnosing {
-    fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
-        match self.activity {
-            Some(_) => self.through_activity(|activity, out| activity.push(batch, out)),
-            None => self.load(&batch),
-        }
-    }
-
-    fn advance(&mut self, watermark: &Watermark, out: &mut Output) -> Result<()> {
-        self.through_activity(|activity, out| activity.advance(watermark, out))?;
-        match (watermark.bound(), watermark.scope()) {
-            (None, [(column, Scalar::Text(job))]) if &**column == "job" && !self.loader.may_resume_another(job) => {
-                self.emit(job, out)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.through_activity(|activity, out| activity.finish(out))?;
-        self.loader.job_names().iter().try_for_each(|job| self.emit(job, out))
-    }
-
-    fn state_bytes(&self) -> usize {
-        self.loader.bytes() + self.activity.as_ref().map_or(0, |activity| activity.state_bytes())
     }
 }
 

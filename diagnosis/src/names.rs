@@ -8,7 +8,7 @@ use crate::table::Text;
 use crate::vocabulary::Meaning;
 
 /// A string in [`Names`]. The numbers follow the order of arrival, so results must never be sorted by them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Name(u32);
 
 #[derive(Clone, Default)]

@@ -1,6 +1,7 @@
 //! Runs one operator. It works in rounds: all that waits in the queue is split by key, the
 //! partitions work on their shares at once, and their outputs are joined in the order of the input.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
@@ -13,6 +14,7 @@ use super::partition;
 use super::queue::{Delivery, Inbox, Outlet, Signal};
 use super::reorder::{self, Reorder};
 use super::running::joined;
+use crate::operator::BYTES_BEFORE_PAUSE;
 use crate::{Error, Message, Operator, OperatorPlan, Output, Result, Watermark, columns};
 
 const MAX_ROUND: usize = 1024;
@@ -97,24 +99,30 @@ impl OperatorTask {
     }
 
     async fn work_on(&mut self, round: Vec<Work>) -> Result<()> {
-        let began = Instant::now();
+        let mut began = Instant::now();
         let is_push: Vec<bool> = round.iter().map(|work| matches!(work, Work::Push(_))).collect();
         let (plan, count) = (self.plan.clone(), self.partitions.len());
-        let shares = joined(spawn_blocking(move || share_out(round, &plan, count)).await)?;
-        let workers: Vec<_> = std::iter::zip(self.partitions.drain(..), shares)
-            .map(|(operator, share)| spawn_blocking(move || work_through(operator, share)))
-            .collect();
-        let mut outputs = Vec::new();
-        for worker in workers {
-            let (operator, output) = joined(worker.await)?;
-            self.partitions.push(operator);
-            outputs.push(output.into_iter());
-        }
-        self.outlet.node.context.stats.add_busy(began.elapsed());
-        self.check_memory()?;
-        for is_push in is_push {
-            let of_all_partitions = outputs.iter_mut().filter_map(Iterator::next).collect();
-            self.emit(of_all_partitions, !is_push).await?;
+        let room = (plan.order.is_none() && plan.output_order.is_empty()).then_some(BYTES_BEFORE_PAUSE);
+        let mut shares = joined(spawn_blocking(move || share_out(round, &plan, count)).await)?;
+        // It takes one pass, unless an operator pauses.
+        while shares.iter().any(|share| !share.is_empty()) {
+            let workers: Vec<_> = std::iter::zip(self.partitions.drain(..), shares.drain(..))
+                .map(|(operator, share)| spawn_blocking(move || work_through(operator, share, room)))
+                .collect();
+            let mut outputs = Vec::new();
+            for worker in workers {
+                let (operator, output, rest) = joined(worker.await)?;
+                self.partitions.push(operator);
+                outputs.push(output.into_iter());
+                shares.push(rest);
+            }
+            self.outlet.node.context.stats.add_busy(began.elapsed());
+            self.check_memory()?;
+            for is_push in is_push.iter().take(outputs.iter().map(ExactSizeIterator::len).max().unwrap_or(0)) {
+                let of_all_partitions = outputs.iter_mut().map(|own| own.next().unwrap_or_default()).collect();
+                self.emit(of_all_partitions, !is_push).await?;
+            }
+            began = Instant::now();
         }
         Ok(())
     }
@@ -160,12 +168,12 @@ impl OperatorTask {
 }
 
 /// For each partition, its share of each piece of work.
-fn share_out(round: Vec<Work>, plan: &OperatorPlan, partitions: usize) -> Result<Vec<Vec<Work>>> {
+fn share_out(round: Vec<Work>, plan: &OperatorPlan, partitions: usize) -> Result<Vec<VecDeque<Work>>> {
     let needed = plan.input_columns();
-    let mut shares = vec![Vec::with_capacity(round.len()); partitions];
+    let mut shares = vec![VecDeque::with_capacity(round.len()); partitions];
     for work in round {
         let Work::Push(mut batch) = work else {
-            shares.iter_mut().for_each(|share| share.push(work.clone()));
+            shares.iter_mut().for_each(|share| share.push_back(work.clone()));
             continue;
         };
         if let Some(needed) = &needed {
@@ -173,23 +181,34 @@ fn share_out(round: Vec<Work>, plan: &OperatorPlan, partitions: usize) -> Result
             batch = batch.project(&positions.collect::<Result<Vec<_>>>()?)?;
         }
         for (share, piece) in shares.iter_mut().zip(partition::split(batch, &plan.keys, partitions)?) {
-            share.push(piece.map_or(Work::Nothing, Work::Push));
+            share.push_back(piece.map_or(Work::Nothing, Work::Push));
         }
     }
     Ok(shares)
 }
 
-fn work_through(mut operator: Box<dyn Operator>, share: Vec<Work>) -> Result<(Box<dyn Operator>, Vec<Output>)> {
+/// Returns the operator, an output for each piece of work that it began, and the work that a pause has left.
+fn work_through(
+    mut operator: Box<dyn Operator>,
+    mut share: VecDeque<Work>,
+    mut room: Option<usize>,
+) -> Result<(Box<dyn Operator>, Vec<Output>, VecDeque<Work>)> {
     let mut outputs = Vec::with_capacity(share.len());
-    for work in share {
-        let mut out = Output::default();
-        match work {
-            Work::Push(batch) => operator.push(batch, &mut out)?,
-            Work::Advance(watermark) => operator.advance(&watermark, &mut out)?,
+    while let Some(work) = share.pop_front() {
+        let mut out = Output { room: room.filter(|_| !matches!(work, Work::Push(_))), ..Output::default() };
+        match &work {
+            Work::Push(batch) => operator.push(batch.clone(), &mut out)?,
+            Work::Advance(watermark) => operator.advance(watermark, &mut out)?,
             Work::Finish => operator.finish(&mut out)?,
             Work::Nothing => {}
         }
+        let has_paused = out.has_paused;
+        room = out.room.or(room);
         outputs.push(out);
+        if has_paused {
+            share.push_front(work);
+            break;
+        }
     }
-    Ok((operator, outputs))
+    Ok((operator, outputs, share))
 }

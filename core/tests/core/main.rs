@@ -6,6 +6,7 @@ mod events;
 mod failures;
 mod flow;
 mod monitor;
+mod pauses;
 mod pipeline_file;
 mod support;
 mod watermarks;

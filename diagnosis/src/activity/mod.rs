@@ -6,6 +6,7 @@ mod digest;
 mod intervals;
 mod nesting;
 mod overlap;
+mod parked;
 mod prepare;
 mod repeats;
 pub(crate) mod row;
@@ -23,11 +24,18 @@ use lagline_core::{Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, 
 use serde::Deserialize;
 
 use self::columns::{Columns, INTEGERS, RankKey, TEXTS};
+use self::parked::Parked;
 use self::row::{ActivityRow, Part};
 use self::span::{RankEvents, Span};
 use self::stream::{Digesting, Stream};
 use crate::names::{Name, Names};
+use crate::spill::Spill;
 use crate::table::Row;
+
+/// An instance holds about this many events in memory, and with many ranks so many for each.
+const HELD_EVENTS: usize = 1 << 19;
+const HELD_EVENTS_OF_A_RANK: usize = 128;
+const BATCH_ROWS: usize = 8192;
 
 /// The operator that turns events into the `activity` table: all that the diagnosis needs of them.
 ///
@@ -39,10 +47,17 @@ use crate::table::Row;
 pub struct Activity {
     /// Holds each rank until it is complete, whatever the watermarks, so that no row is ever too late.
     whole_ranks: bool,
+    #[serde(skip)]
+    held_events: Option<usize>,
 }
 
 impl Activity {
-    pub(crate) const OF_WHOLE_RANKS: Self = Self { whole_ranks: true };
+    pub(crate) const OF_WHOLE_RANKS: Self = Self { whole_ranks: true, held_events: None };
+
+    /// With this many events in memory, in place of the usual number.
+    pub(crate) fn holding(self, held_events: Option<usize>) -> Self {
+        Self { held_events, ..self }
+    }
 }
 
 impl OperatorFactory for Activity {
@@ -56,7 +71,8 @@ impl OperatorFactory for Activity {
         for name in INTEGERS.into_iter().filter(present) {
             integer_field(input, name)?;
         }
-        let collector = move || Collector { streams: !self.whole_ranks, ..Collector::default() };
+        let collector =
+            move || Collector { streams: !self.whole_ranks, most_held: self.held_events, ..Collector::default() };
         Ok(OperatorPlan::new(ActivityRow::schema(), collector)
             .keyed_by(["job", "rank"].into_iter().filter(present))
             .reads(TEXTS.into_iter().chain(INTEGERS).chain([tallies::COLUMN]).filter(present)))
@@ -69,55 +85,89 @@ struct Collector {
     streams: bool,
     names: Names,
     ranks: foldhash::HashMap<RankKey, Rank>,
+    /// How many events are in memory, and how many of them the last parking had to leave there.
     held: usize,
+    unparked: usize,
+    most_held: Option<usize>,
+    spill: Spill,
+    /// The ranks that a paused call has yet to complete, the next one last.
+    completing: Vec<RankKey>,
 }
 
 #[derive(Default)]
 struct Rank {
     events: RankEvents,
+    parked: Parked,
     /// Present once a watermark has moved within it.
     stream: Option<Stream>,
 }
 
 impl Collector {
-    /// Has `write` append rows for each of these ranks, and emits them.
-    fn emit(
+    fn sorted(&self, mut keys: Vec<RankKey>) -> Vec<RankKey> {
+        keys.sort_by_cached_key(|(job, rank)| (self.names.shared(*job), *rank));
+        keys
+    }
+
+    /// Has `write` append the rows of a rank.
+    fn digest(
         &mut self,
-        mut keys: Vec<RankKey>,
-        out: &mut Output,
+        key: RankKey,
+        rows: &mut Vec<ActivityRow>,
         write: impl Fn(&mut Option<Stream>, &mut Digesting<'_>),
     ) -> Result<()> {
-        const BATCH_ROWS: usize = 16_384;
-        keys.sort_by_cached_key(|(job, rank)| (self.names.shared(*job), *rank));
-        let mut rows = Vec::new();
-        for (index, key) in keys.iter().enumerate() {
-            if let Some(Rank { events, stream }) = self.ranks.get_mut(key) {
-                self.held -= events.len();
-                let identity = &ActivityRow { job: self.names.shared(key.0), rank: key.1, ..ActivityRow::default() };
-                write(stream, &mut Digesting { events, identity, names: &self.names, rows: &mut rows });
-                self.held += events.len();
-            }
-            if rows.len() >= BATCH_ROWS || (index + 1 == keys.len() && !rows.is_empty()) {
-                out.batch(ActivityRow::batch(&rows)?);
-                rows.clear();
-            }
-        }
+        let Some(Rank { events, parked, stream }) = self.ranks.get_mut(&key) else { return Ok(()) };
+        self.held -= events.len();
+        parked.restore(events, &mut self.spill)?;
+        let identity = &ActivityRow { job: self.names.shared(key.0), rank: key.1, ..ActivityRow::default() };
+        write(stream, &mut Digesting { events, identity, names: &self.names, rows });
+        self.held += events.len();
         Ok(())
     }
 
-    fn complete(&mut self, keys: Vec<RankKey>, out: &mut Output) -> Result<()> {
-        self.emit(keys.clone(), out, |stream, rank| {
-            match stream.as_mut().filter(|stream| stream.has_begun()) {
-                Some(stream) => stream.finish(rank),
-                None => _ = digest::digest(rank.events, None, rank.identity, rank.names, rank.rows),
+    /// Has `write` append rows for each of these ranks, and emits them.
+    fn emit(
+        &mut self,
+        keys: Vec<RankKey>,
+        out: &mut Output,
+        write: impl Fn(&mut Option<Stream>, &mut Digesting<'_>),
+    ) -> Result<()> {
+        let mut rows = Vec::new();
+        for key in self.sorted(keys) {
+            self.digest(key, &mut rows, &write)?;
+            flush(&mut rows, BATCH_ROWS, out)?;
+        }
+        flush(&mut rows, 1, out)
+    }
+
+    /// Emits and forgets the ranks that `keys` gives, or those that a pause has left. Returns whether all are done.
+    fn complete(&mut self, keys: impl FnOnce(&mut Self) -> Vec<RankKey>, out: &mut Output) -> Result<bool> {
+        if self.completing.is_empty() {
+            let keys = keys(self);
+            self.completing = self.sorted(keys).into_iter().rev().collect();
+        }
+        let mut rows = Vec::new();
+        while let Some(key) = self.completing.pop_if(|_| !out.pauses()) {
+            self.digest(key, &mut rows, write_rest)?;
+            self.ranks.remove(&key);
+            flush(&mut rows, BATCH_ROWS, out)?;
+        }
+        flush(&mut rows, 1, out)?;
+        self.unparked = self.unparked.min(self.held);
+        if self.ranks.is_empty() && self.completing.is_empty() {
+            (self.names, self.spill) = Default::default();
+        }
+        Ok(self.completing.is_empty())
+    }
+
+    /// Moves events to disk if there are too many. A lone rank's would only come back all at once.
+    fn park(&mut self) -> Result<()> {
+        let most = self.most_held.unwrap_or(HELD_EVENTS.max(HELD_EVENTS_OF_A_RANK * self.ranks.len()));
+        if self.held > self.unparked + most && self.ranks.len() > 1 {
+            for Rank { events, parked, .. } in self.ranks.values_mut().filter(|rank| rank.stream.is_none()) {
+                self.held -= events.len();
+                parked.add(events, &mut self.spill)?;
             }
-            std::mem::take(rank.events).progress.write(rank.identity, rank.names, rank.rows);
-            rank.rows
-                .extend(stream.as_ref().map(|_| ActivityRow { part: Part::End.as_str(), ..rank.identity.clone() }));
-        })?;
-        keys.iter().for_each(|key| _ = self.ranks.remove(key));
-        if self.ranks.is_empty() {
-            self.names = Names::default();
+            self.unparked = self.held;
         }
         Ok(())
     }
@@ -142,12 +192,30 @@ impl Collector {
     }
 }
 
+fn write_rest(stream: &mut Option<Stream>, rank: &mut Digesting<'_>) {
+    match stream.as_mut().filter(|stream| stream.has_begun()) {
+        Some(stream) => stream.finish(rank),
+        None => _ = digest::digest(rank.events, None, rank.identity, rank.names, rank.rows),
+    }
+    std::mem::take(rank.events).progress.write(rank.identity, rank.names, rank.rows);
+    rank.rows.extend(stream.as_ref().map(|_| ActivityRow { part: Part::End.as_str(), ..rank.identity.clone() }));
+}
+
+/// Emits the rows, if there are at least so many.
+fn flush(rows: &mut Vec<ActivityRow>, least: usize, out: &mut Output) -> Result<()> {
+    if rows.len() >= least {
+        out.batch(ActivityRow::batch(rows)?);
+        rows.clear();
+    }
+    Ok(())
+}
+
 impl Operator for Collector {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
         let mut columns = Columns::new(&batch, &mut self.names)?;
         let (mut first_row, mut standing) = (0, Vec::new());
         for run in columns.keys(&mut self.names).chunk_by(|a, b| a == b) {
-            let Rank { events, stream } = self.ranks.entry(run[0]).or_default();
+            let Rank { events, stream, .. } = self.ranks.entry(run[0]).or_default();
             self.held -= events.len();
             columns.read(first_row..first_row + run.len(), events, &mut self.names);
             first_row += run.len();
@@ -160,6 +228,7 @@ impl Operator for Collector {
                 standing.push(run[0]);
             }
         }
+        self.park()?;
         // No watermark comes while a job hangs.
         self.emit(standing, out, |_, rank| {
             if rank.events.progress.is_standing() {
@@ -170,9 +239,15 @@ impl Operator for Collector {
     }
 
     fn advance(&mut self, watermark: &Watermark, out: &mut Output) -> Result<()> {
-        let Some(keys) = self.within(watermark.scope()) else { return Ok(()) };
+        let is_resumed = !self.completing.is_empty();
+        let keys = if is_resumed { Some(Vec::new()) } else { self.within(watermark.scope()) };
+        let Some(keys) = keys else { return Ok(()) };
         match watermark.bound() {
-            None => self.complete(keys, out)?,
+            None => {
+                if !self.complete(|_| keys, out)? {
+                    return Ok(());
+                }
+            }
             Some(("step", bound)) if self.streams => {
                 self.emit(keys, out, |stream, rank| stream.get_or_insert_default().steps_before(bound, rank))?;
             }
@@ -188,7 +263,7 @@ impl Operator for Collector {
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.complete(self.ranks.keys().copied().collect(), out)
+        self.complete(|all| all.ranks.keys().copied().collect(), out).map(drop)
     }
 
     fn state_bytes(&self) -> usize {

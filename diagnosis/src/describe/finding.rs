@@ -1,6 +1,6 @@
 //! One signal as a finding, and the sentence that sums it up.
 
-use super::words::{duration, numbered};
+use super::words::{duration, numbered, when};
 use crate::activity::row::Depth;
 use crate::detect::{Fault, Signal};
 use crate::examination::Weighed;
@@ -95,18 +95,12 @@ impl<'a> Subject<'a> {
         matches!(self.job.depth, Depth::Kernels | Depth::DevicePhases)
     }
 
-    fn when(&self) -> String {
+    pub(super) fn when(&self) -> String {
         let steps = self.job.step_numbers(&self.signal.steps);
         let first = self.signal.steps.first().map(|&step| self.job.first_number(step));
         let (Some(first), Some(last)) = (first, steps.last()) else { return String::new() };
         let ranges = self.job.step_ranges(&self.signal.steps);
-        match self.signal.pattern {
-            Pattern::Intermittent if steps.len() > 1 => format!("in each of {ranges}"),
-            Pattern::Intermittent => format!("in {ranges}"),
-            _ if Some(last) != self.job.steps.last() => format!("in each of steps {first} to {last}"),
-            Pattern::Persistent => "in every step".into(),
-            Pattern::Onset => format!("in every step from step {first} on"),
-        }
+        when(self.signal.pattern, first, &steps, &ranges, Some(last) == self.job.steps.last())
     }
 
     pub(super) fn stage_numbers(&self) -> Vec<i64> {

@@ -10,6 +10,8 @@ mod rebalance;
 mod summary;
 pub(crate) mod words;
 
+pub(crate) use self::notes::{LEAST_NOTED_COST, MOST_SLIGHT_NOTES, notes};
+pub(crate) use self::summary::summary;
 use crate::examination::{Examination, Weighed};
 use crate::job::Job;
 use crate::report::{Finding, Report};
@@ -20,8 +22,13 @@ pub(crate) fn finding(job: &Job, weighed: &Weighed) -> Finding {
     finding::Subject::new(job, weighed).finding()
 }
 
+/// The words with which a finding's summary ends.
+pub(crate) fn when(job: &Job, weighed: &Weighed) -> String {
+    finding::Subject::new(job, weighed).when()
+}
+
 pub(crate) fn report(job: &Job, examination: &Examination) -> Report {
     let findings = examination.signals.iter().filter(|weighed| weighed.is_finding);
     let findings = findings.map(|weighed| finding(job, weighed)).collect();
-    Report::of_job(summary::summary(job, examination), findings, notes::notes(job, examination))
+    Report::of_job(summary(job, examination), findings, notes(job, examination))
 }

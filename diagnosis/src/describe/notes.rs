@@ -10,12 +10,12 @@ use crate::job::{Job, group_by};
 use crate::report::{Note, Pattern};
 use crate::stats;
 
-const MOST_SLIGHT_NOTES: usize = 3;
-const LEAST_NOTED_COST: f64 = 0.005;
+pub(crate) const MOST_SLIGHT_NOTES: usize = 3;
+pub(crate) const LEAST_NOTED_COST: f64 = 0.005;
 /// From this share of a step, time that all ranks lose alike is worth a word.
 const NOTABLE_SHARE: f64 = 0.2;
 
-pub(super) fn notes(job: &Job, examination: &Examination) -> Vec<Note> {
+pub(crate) fn notes(job: &Job, examination: &Examination) -> Vec<Note> {
     let note =
         |kind: &str, steps: Vec<i64>, text: String| Note { job: job.name.clone(), kind: kind.into(), steps, text };
     let times = job.step_times();

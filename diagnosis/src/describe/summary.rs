@@ -13,7 +13,7 @@ const NOTABLE_OFFSET_NS: f64 = 1e6;
 /// A missing rank can only be a straggler if the others spend at least this share of a step blocked.
 const ROOM_FOR_A_STRAGGLER: f64 = 0.03;
 
-pub(super) fn summary(job: &Job, examination: &Examination) -> JobSummary {
+pub(crate) fn summary(job: &Job, examination: &Examination) -> JobSummary {
     let has_findings = examination.signals.iter().any(|weighed| weighed.is_finding);
     let split = split(job);
     let lack = lack(job, examination, split);

@@ -2,6 +2,7 @@
 
 use crate::job::{Job, group_by};
 use crate::names::Name;
+use crate::report::Pattern;
 
 const MOST_RANGES: usize = 8;
 const LONGEST_NAME: usize = 72;
@@ -49,6 +50,17 @@ pub(crate) fn numbered(noun: &str, numbers: &[i64]) -> String {
     let more: usize = runs.map(<[i64]>::len).sum();
     parts.extend((more > 0).then(|| format!("{more} more")));
     format!("{noun}{} {}", if numbers.len() == 1 { "" } else { "s" }, listed(parts))
+}
+
+/// When a fault holds. `ranges` spells its `steps`, and `goes_on` is whether the last of them is the job's last.
+pub(crate) fn when(pattern: Pattern, first: i64, steps: &[i64], ranges: &str, goes_on: bool) -> String {
+    match pattern {
+        Pattern::Intermittent if steps.len() > 1 => format!("in each of {ranges}"),
+        Pattern::Intermittent => format!("in {ranges}"),
+        _ if !goes_on => format!("in each of steps {first} to {}", steps.last().unwrap_or(&first)),
+        Pattern::Persistent => "in every step".into(),
+        Pattern::Onset => format!("in every step from step {first} on"),
+    }
 }
 
 /// A kernel's name without its return type, template arguments and parameters.

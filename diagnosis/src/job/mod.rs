@@ -19,7 +19,7 @@ mod simultaneous;
 use std::ops::Range;
 
 pub(crate) use grid::Grid;
-pub(crate) use load::{Front, Loader, UNNAMED_JOB};
+pub(crate) use load::{Backlog, Front, Loader, UNNAMED_JOB};
 pub(crate) use logged::batch_growth;
 pub(crate) use runs::Run;
 pub(crate) use simultaneous::CLOCK_SLACK_NS;

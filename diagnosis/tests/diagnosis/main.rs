@@ -7,6 +7,7 @@ mod exchanges;
 mod faults;
 mod hang;
 mod logs;
+mod long;
 mod schedule;
 mod simulate;
 mod support;

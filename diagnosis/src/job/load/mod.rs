@@ -1,22 +1,28 @@
 //! Gathers the rows of the `activity` table into jobs.
 
 mod assemble;
+mod backlog;
+mod fact;
 mod logs;
+mod rank_rows;
 mod streamed;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
 
 use self::assemble::{assemble, drop_partial_steps, shift};
+pub(crate) use self::backlog::Backlog;
+use self::fact::Fact;
 use self::streamed::Arrival;
 pub(crate) use self::streamed::Front;
-use super::{Cell, Gap, Job, Op, Piece, Run, Share};
-use crate::activity::row::{Depth, Marking, Part};
-use crate::activity::tallies;
+use super::{Cell, Job, Op, Piece, Run};
+use crate::activity::row::{Depth, Marking};
 use crate::hosts::Hosts;
-use crate::names::{IntegerColumn, Name, NameColumn, Names};
+use crate::names::{Name, Names};
+use crate::spill::Spill;
 
 /// What a job is called when its events do not say.
 pub(crate) const UNNAMED_JOB: &str = "job";
@@ -48,117 +54,78 @@ pub(crate) struct Loader {
     names: Names,
     jobs: BTreeMap<String, JobRows>,
     rows: usize,
+    /// The jobs that are held packed, until they are loaded.
+    backlogs: BTreeMap<String, Backlog>,
+    packed_bytes: usize,
+    spill: Spill,
     /// The jobs without a timeline, once one of them has been taken.
     runs: Option<Vec<Run>>,
 }
 
 impl Loader {
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        let text = |column| NameColumn::new(batch, column);
-        let [mut job, mut part, mut name, mut detail, mut comm, mut host] =
-            [text("job")?, text("part")?, text("name")?, text("detail")?, text("comm")?, text("host")?];
-        let integer = |column| IntegerColumn::new(batch, column);
-        let [rank, step, count, start] = [integer("rank")?, integer("step")?, integer("count")?, integer("start_ns")?];
-        let [duration, busy, idle] = [integer("duration_ns")?, integer("busy_ns")?, integer("idle_ns")?];
-        let [recorded, microbatch, stream] = [integer("recorded_ns")?, integer("microbatch")?, integer("stream")?];
-        let [seq, peer, bytes, place] = [integer("seq")?, integer("peer")?, integer("bytes")?, integer("place")?];
-        let [world_size, device, stage] = [integer("world_size")?, integer("device")?, integer("stage")?];
-        let names = &mut self.names;
         self.rows += batch.num_rows();
+        fact::read(batch, &mut self.names, |job, rank, facts, names| {
+            let rank = self.jobs.entry(job.into()).or_default().entry(rank).or_default();
+            facts.iter().for_each(|fact| rank.add(fact, names));
+            Ok(())
+        })
+    }
 
-        let keys: Vec<_> = (0..batch.num_rows()).map(|row| (job.get(row, names), rank.get(row))).collect();
-        let mut rows = 0..batch.num_rows();
-        for run in keys.chunk_by(|a, b| a == b) {
-            let job = run[0].0.map_or(UNNAMED_JOB, |job| names.text(job));
-            let rank = self.jobs.entry(job.into()).or_default().entry(run[0].1).or_default();
-            for row in rows.by_ref().take(run.len()) {
-                let Some(part) = part.get(row, names).and_then(|part| Part::parse(names.text(part))) else { continue };
-                let (name, detail) = (name.get(row, names), detail.get(row, names));
-                if part == Part::Label {
-                    let label = name.map(|name| (name, host.get(row, names)));
-                    // A stream repeats the name of its steps.
-                    rank.labels.extend(label.filter(|label| rank.labels.last() != Some(label)));
-                    continue;
-                }
-                rank.has_ended = part == Part::End;
-                if let (Some(step), Some(place)) = (step.get(row), place.get(row)) {
-                    let arrival = rank.arrivals.entry(step).or_default();
-                    if !arrival.add(place) {
-                        continue;
-                    }
-                    if part == Part::Step {
-                        (arrival.expected, arrival.is_timed) = (count.get(row), start.get(row).is_some());
-                        arrival.is_window = name.is_some_and(|name| &**names.text(name) == Marking::Windows.as_str());
-                    }
-                }
-                if let (Part::Moment, Some(step)) = (part, step.get(row)) {
-                    rank.cells.entry(step).or_default().moment = start.get(row);
-                    continue;
-                }
-                let Some(step) = step.get(row) else {
-                    // A stream has many of these rows, which may come in any order.
-                    rank.world_size = rank.world_size.max(world_size.get(row));
-                    rank.host = rank.host.or(host.get(row, names));
-                    (rank.device, rank.stage) = (rank.device.or(device.get(row)), rank.stage.or(stage.get(row)));
-                    rank.depth = rank.depth.max(name.and_then(|name| Depth::parse(names.text(name))));
-                    let marking = detail.and_then(|detail| Marking::parse(names.text(detail)));
-                    rank.marking = rank.marking.into_iter().chain(marking).min();
-                    continue;
-                };
-                let number = |column: &IntegerColumn| column.get(row).unwrap_or(0) as f64;
-                let start =
-                    start.get(row).map_or(0.0, |start| start.wrapping_sub(*rank.origin.get_or_insert(start)) as f64);
-                let (duration, busy, idle) = (number(&duration), number(&busy), number(&idle));
-                let cell = rank.cells.entry(step).or_default();
-                let share =
-                    name.map(|name| Share { name, count: number(&count), time: duration, is_marked: detail.is_some() });
-                match part {
-                    Part::Rank | Part::Label | Part::Moment | Part::End => {}
-                    Part::Tally => match name.map(|name| &**names.text(name)) {
-                        Some(tallies::STEPS) => cell.mean_of = count.get(row),
-                        Some(tallies::BATCH_SIZE) => cell.batch_size = count.get(row),
-                        _ => {}
-                    },
-                    Part::Step => {
-                        (cell.start, cell.length, cell.busy, cell.idle) = (start, duration, busy, idle);
-                        cell.recorded = recorded.get(row).map(|ns| ns as f64);
-                        cell.has_lost_events = detail.is_some();
-                    }
-                    Part::Work => cell.work.extend(share),
-                    Part::Stall => cell.stalls.extend(share),
-                    Part::Aside => cell.asides.extend(share),
-                    Part::Gap => cell.longest_gap = Some(Gap { length: duration, after: name, before: detail }),
-                    Part::Piece => {
-                        let microbatch = microbatch.get(row).map(|microbatch| microbatch as i32);
-                        cell.pieces.push(Piece { start, busy, idle, hidden_wait: 0.0, name, microbatch });
-                    }
-                    Part::Collective | Part::P2p => rank.ops.extend(name.map(|name| {
-                        let op = Op {
-                            rank: 0,
-                            step: 0,
-                            name,
-                            is_p2p: part == Part::P2p,
-                            start,
-                            duration,
-                            exposed: idle,
-                            may_block: detail.is_some(),
-                            stream: number(&stream) as i32,
-                            comm: comm.get(row, names),
-                            seq: seq.get(row),
-                            peer: peer.get(row),
-                            bytes: bytes.get(row),
-                            matched: None,
-                        };
-                        (step, place.get(row).unwrap_or(0) as i32, op)
-                    })),
-                }
-            }
+    /// Holds the rows packed, and on disk beyond `most_bytes`.
+    pub(crate) fn pack(&mut self, batch: &RecordBatch, most_bytes: usize) -> Result<()> {
+        fact::read(batch, &mut self.names, |job, rank, facts, _| {
+            let backlog = self.backlogs.entry(job.into()).or_default();
+            let before = backlog.held_bytes();
+            backlog.add(rank, facts)?;
+            self.packed_bytes += backlog.held_bytes() - before;
+            Ok(())
+        })?;
+        if self.packed_bytes > most_bytes {
+            self.backlogs.values_mut().try_for_each(|backlog| backlog.move_to_disk(&mut self.spill))?;
+            self.packed_bytes = 0;
         }
         Ok(())
     }
 
+    pub(crate) fn take_backlog(&mut self, name: &str) -> Option<Backlog> {
+        self.backlogs.remove(name).inspect(|backlog| self.packed_bytes -= backlog.held_bytes())
+    }
+
+    pub(crate) fn names(&self) -> &Names {
+        &self.names
+    }
+
+    /// The packed jobs that have no timeline.
+    pub(crate) fn untimed_backlogs(&self) -> impl Iterator<Item = (&String, &Backlog)> {
+        self.backlogs.iter().filter(|(_, backlog)| !backlog.is_timed())
+    }
+
+    /// Loads a packed job whole, to be taken.
+    pub(crate) fn unpack(&mut self, name: &str, backlog: &Backlog) -> Result<()> {
+        self.rows += backlog.steps().map(|(_, rows)| rows).sum::<usize>();
+        self.jobs.insert(name.into(), backlog.rows(&[i64::MIN..=i64::MAX], &self.names, &mut self.spill)?);
+        Ok(())
+    }
+
+    /// Some steps of a packed job.
+    pub(crate) fn stretch(
+        &mut self,
+        name: &str,
+        backlog: &Backlog,
+        steps: &[RangeInclusive<i64>],
+        hosts: &Hosts,
+    ) -> Result<Job<'_>> {
+        let rows = backlog.rows(steps, &self.names, &mut self.spill)?;
+        self.join(name, rows, hosts)
+    }
+
+    /// Those that are loaded or packed, in order.
     pub(crate) fn job_names(&self) -> Vec<String> {
-        self.jobs.keys().cloned().collect()
+        std::collections::BTreeSet::from_iter(self.jobs.keys().chain(self.backlogs.keys()))
+            .into_iter()
+            .cloned()
+            .collect()
     }
 
     /// Whether the job has no timeline. It may then resume another such job, so all of those have to be loaded first.
@@ -212,6 +179,6 @@ impl Loader {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.rows * size_of::<Piece>()
+        self.rows * size_of::<Piece>() + self.packed_bytes
     }
 }

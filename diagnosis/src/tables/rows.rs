@@ -1,76 +1,9 @@
-//! The steps of the diagnosis as tables.
+//! The rows of each table.
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use lagline_core::{Error, Result};
-use serde::Deserialize;
-
-use crate::describe;
 use crate::examination::examine;
-use crate::hang::{self, Scene, WaitRow};
 use crate::job::{Basis, Job};
 use crate::report::{Finding, JobSummary, Note};
-use crate::table::{Row, Text, table};
-
-const BATCH_ROWS: usize = 16_384;
-
-/// Which step of the diagnosis to emit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Table {
-    Ranks,
-    Collectives,
-    StepProfiles,
-    Signals,
-    Waits,
-    #[default]
-    Findings,
-    Notes,
-    Jobs,
-    Reports,
-}
-
-impl Table {
-    pub(crate) const NAMES: [&str; 9] =
-        ["ranks", "collectives", "step_profiles", "signals", "waits", "findings", "notes", "jobs", "reports"];
-
-    pub(crate) fn schema(self) -> SchemaRef {
-        match self {
-            Self::Ranks => RankRow::schema(),
-            Self::Collectives => CollectiveRow::schema(),
-            Self::StepProfiles => ProfileRow::schema(),
-            Self::Signals => SignalRow::schema(),
-            Self::Waits => WaitRow::schema(),
-            Self::Findings => FindingRow::schema(),
-            Self::Notes => NoteRow::schema(),
-            Self::Jobs => JobRow::schema(),
-            Self::Reports => ReportRow::schema(),
-        }
-    }
-
-    pub(crate) fn batches(self, job: &Job, scene: &Scene, least_cost: f64) -> Result<Vec<RecordBatch>> {
-        let report = || hang::amend(describe::report(job, &examine(job, least_cost)), job, scene);
-        match self {
-            Self::Ranks => batches(ranks(job)),
-            Self::Collectives => batches(collectives(job)),
-            Self::StepProfiles => batches(profiles(job)),
-            Self::Signals => batches(signals(job, least_cost)),
-            Self::Waits => batches(hang::rows(job, scene).into_iter()),
-            Self::Findings => batches(report().findings.into_iter().map(FindingRow::from)),
-            Self::Notes => batches(report().notes.into_iter().map(NoteRow::from)),
-            Self::Jobs => batches(report().jobs.into_iter().map(JobRow::from)),
-            Self::Reports => {
-                let report = serde_json::to_string(&report()).map_err(Error::other)?;
-                batches([ReportRow { job: job.name.clone(), report }].into_iter())
-            }
-        }
-    }
-}
-
-fn batches<R: Row>(mut rows: impl Iterator<Item = R>) -> Result<Vec<RecordBatch>> {
-    let next = || Some(rows.by_ref().take(BATCH_ROWS).collect::<Vec<R>>()).filter(|rows| !rows.is_empty());
-    std::iter::from_fn(next).map(|rows| R::batch(&rows)).collect()
-}
+use crate::table::{Text, table};
 
 fn whole(ns: f64) -> i64 {
     ns.round() as i64
@@ -89,7 +22,7 @@ table! {
     }
 }
 
-fn ranks(job: &Job) -> impl Iterator<Item = RankRow> {
+pub(super) fn ranks(job: &Job) -> impl Iterator<Item = RankRow> {
     let name = Text::from(job.name.as_str());
     job.ranks.iter().map(move |rank| RankRow {
         job: Some(name.clone()),
@@ -124,7 +57,7 @@ table! {
     }
 }
 
-fn collectives(job: &Job) -> impl Iterator<Item = CollectiveRow> {
+pub(super) fn collectives(job: &Job) -> impl Iterator<Item = CollectiveRow> {
     let name = Text::from(job.name.as_str());
     let latecomers: Vec<usize> = job.matches.iter().map(|matched| job.latecomer(matched)).collect();
     job.ops.iter().map(move |op| {
@@ -165,7 +98,7 @@ table! {
     }
 }
 
-fn profiles(job: &Job) -> impl Iterator<Item = ProfileRow> {
+pub(super) fn profiles(job: &Job) -> impl Iterator<Item = ProfileRow> {
     let name = Text::from(job.name.as_str());
     let cells = job
         .ranks
@@ -203,7 +136,7 @@ table! {
     }
 }
 
-fn signals(job: &Job, least_cost: f64) -> impl Iterator<Item = SignalRow> {
+pub(super) fn signals(job: &Job, least_cost: f64) -> impl Iterator<Item = SignalRow> {
     examine(job, least_cost).signals.into_iter().map(|weighed| SignalRow {
         job: job.name.clone(),
         cause: weighed.signal.fault.cause().as_str(),

@@ -1,0 +1,151 @@
+//! The `diagnose` operator at work: it holds each job until that is whole, and then judges it.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use lagline_core::{Message, Operator, Output, Result, Scalar, Watermark};
+
+use crate::hang::{Scene, Scenes};
+use crate::hosts::Hosts;
+use crate::job::{Backlog, Loader};
+use crate::stretches::Stretches;
+use crate::tables::{Gathered, Table};
+
+/// About what a packed row takes.
+const ROW_BYTES: usize = 40;
+
+#[derive(Clone)]
+pub(crate) struct Judge {
+    pub(crate) table: Table,
+    pub(crate) min_cost: f64,
+    pub(crate) stretch_rows: usize,
+    pub(crate) hosts: Arc<Hosts>,
+}
+
+pub(crate) struct Diagnosing {
+    /// Present where the input is events.
+    activity: Option<Box<dyn Operator>>,
+    loader: Loader,
+    scenes: Scenes,
+    judge: Judge,
+    /// The job in which the last call paused.
+    paused: Option<LongJob>,
+}
+
+struct LongJob {
+    name: String,
+    backlog: Backlog,
+    scene: Scene,
+    stretches: Stretches,
+    gathered: Gathered,
+}
+
+impl Diagnosing {
+    pub(crate) fn new(activity: Option<Box<dyn Operator>>, judge: Judge) -> Self {
+        Self { activity, loader: Loader::default(), scenes: Scenes::default(), judge, paused: None }
+    }
+
+    fn through_activity(&mut self, mut call: impl FnMut(&mut dyn Operator, &mut Output) -> Result<()>) -> Result<()> {
+        loop {
+            let mut out = Output::pausing();
+            self.activity.as_deref_mut().map_or(Ok(()), |activity| call(activity, &mut out))?;
+            for message in out.take_messages() {
+                if let Message::Batch(batch) = message {
+                    self.load(&batch)?;
+                }
+            }
+            if !out.has_paused() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn load(&mut self, activity: &RecordBatch) -> Result<()> {
+        self.scenes.push(activity)?;
+        self.loader.pack(activity, self.judge.stretch_rows.saturating_mul(ROW_BYTES))
+    }
+
+    /// Loads a packed job whole, or makes it the one that is judged stretch by stretch.
+    fn unpack(&mut self, name: &str) -> Result<()> {
+        let Some(backlog) = self.loader.take_backlog(name) else { return Ok(()) };
+        match Stretches::of(&backlog, self.judge.stretch_rows, self.loader.names()) {
+            None => self.loader.unpack(name, &backlog)?,
+            Some(stretches) => {
+                let (scene, gathered) = (self.scenes.take(name), Gathered::default());
+                self.paused = Some(LongJob { name: name.into(), backlog, scene, stretches, gathered });
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on with the long job, if there is one. Returns whether it is done.
+    fn resume(&mut self, out: &mut Output) -> Result<bool> {
+        let Judge { table, min_cost, hosts, .. } = &self.judge;
+        while let Some(LongJob { name, backlog, scene, stretches, gathered }) = &mut self.paused {
+            if out.pauses() {
+                return Ok(false);
+            }
+            let Some(stretch) = stretches.next() else { break };
+            let job = self.loader.stretch(name, backlog, &stretch.loaded, hosts)?;
+            let batches = table.batches_of_stretch((&job, &stretch), gathered, scene, *min_cost)?;
+            batches.into_iter().for_each(|batch| out.batch(batch));
+        }
+        self.paused = None;
+        Ok(true)
+    }
+
+    fn emit_loaded(&mut self, name: &str, out: &mut Output) -> Result<()> {
+        let Judge { table, min_cost, hosts, .. } = &self.judge;
+        if let Some(job) = self.loader.take(name, hosts)? {
+            table.batches(&job, &self.scenes.take(name), *min_cost)?.into_iter().for_each(|batch| out.batch(batch));
+        }
+        Ok(())
+    }
+}
+
+impl Operator for Diagnosing {
+    fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
+        if self.activity.is_none() {
+            return self.load(&batch);
+        }
+        // A push is never repeated, and never pauses.
+        self.through_activity(|activity, out| activity.push(batch.clone(), out))
+    }
+
+    fn advance(&mut self, watermark: &Watermark, out: &mut Output) -> Result<()> {
+        if self.paused.is_none() {
+            self.through_activity(|activity, out| activity.advance(watermark, out))?;
+            if let (None, [(column, Scalar::Text(job))]) = (watermark.bound(), watermark.scope())
+                && &**column == "job"
+            {
+                self.unpack(job)?;
+                if !self.loader.may_resume_another(job) {
+                    self.emit_loaded(job, out)?;
+                }
+            }
+        }
+        self.resume(out).map(drop)
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        if self.paused.is_none() {
+            self.through_activity(|activity, out| activity.finish(out))?;
+            // A job from a log may resume any other.
+            let is_short = |backlog| Stretches::of(backlog, self.judge.stretch_rows, self.loader.names()).is_none();
+            let logs = self.loader.untimed_backlogs().filter(|(_, backlog)| is_short(backlog));
+            Vec::from_iter(logs.map(|(name, _)| name.clone())).iter().try_for_each(|name| self.unpack(name))?;
+        }
+        for name in self.loader.job_names() {
+            if !self.resume(out)? {
+                return Ok(());
+            }
+            self.unpack(&name)?;
+            self.emit_loaded(&name, out)?;
+        }
+        self.resume(out).map(drop)
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.loader.bytes() + self.activity.as_ref().map_or(0, |activity| activity.state_bytes())
+    }
+}

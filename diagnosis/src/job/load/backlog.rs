@@ -1,0 +1,107 @@
+//! The rows of a job that is not whole yet: packed, by step, and on disk once they are many.
+
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+
+use indexmap::IndexSet;
+use lagline_core::Result;
+
+use super::{Fact, JobRows};
+use crate::activity::row::{Marking, Part};
+use crate::names::Names;
+use crate::spill::{self, Spill};
+
+/// What one read of the file brings. A stretch reads a little more than its own steps at each end.
+const BLOCK_BYTES: usize = 64 << 10;
+
+#[derive(Default)]
+pub(crate) struct Backlog {
+    /// The rows without a step, each once; and for a rank with no rows at all, `None`.
+    general: IndexSet<(Option<i64>, Option<Fact>), foldhash::fast::RandomState>,
+    steps: BTreeMap<i64, Step>,
+    /// The steps in each block on disk, and where it is.
+    blocks: Vec<(RangeInclusive<i64>, Range<u64>)>,
+    held_bytes: usize,
+    is_timed: bool,
+}
+
+#[derive(Default)]
+struct Step {
+    rows: usize,
+    held: Vec<u8>,
+}
+
+impl Backlog {
+    pub(super) fn add(&mut self, rank: Option<i64>, facts: &[Fact]) -> Result<()> {
+        self.general.insert((rank, None));
+        for run in facts.chunk_by(|a, b| a.step == b.step) {
+            let Some(number) = run[0].step else {
+                self.general.extend(run.iter().map(|fact| (rank, Some(*fact))));
+                continue;
+            };
+            let step = self.steps.entry(number).or_default();
+            let before = step.held.len();
+            run.iter().try_for_each(|fact| spill::encode(fact, &mut step.held))?;
+            (step.rows, self.held_bytes) = (step.rows + run.len(), self.held_bytes + step.held.len() - before);
+            self.is_timed |= run.iter().any(|fact| fact.part == Part::Step && fact.start.is_some());
+        }
+        Ok(())
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
+    pub(super) fn is_timed(&self) -> bool {
+        self.is_timed
+    }
+
+    pub(super) fn move_to_disk(&mut self, spill: &mut Spill) -> Result<()> {
+        let mut steps = self.steps.iter_mut().filter(|(_, step)| !step.held.is_empty()).peekable();
+        while let Some((&first, step)) = steps.next() {
+            let (mut last, mut bytes) = (first, std::mem::take(&mut step.held));
+            while let Some((&number, step)) = steps.next_if(|_| bytes.len() < BLOCK_BYTES) {
+                last = number;
+                bytes.extend(std::mem::take(&mut step.held));
+            }
+            self.blocks.push((first..=last, spill.put(&bytes)?));
+        }
+        self.held_bytes = 0;
+        Ok(())
+    }
+
+    /// Its steps in order, each with its number of rows.
+    pub(crate) fn steps(&self) -> impl ExactSizeIterator<Item = (i64, usize)> {
+        self.steps.iter().map(|(number, step)| (*number, step.rows))
+    }
+
+    /// Whether a step has the same number on all ranks. Inferred steps get that only once they are all loaded.
+    pub(crate) fn has_recorded_steps(&self, names: &Names) -> bool {
+        let ranks = self.general.iter().filter_map(|(_, fact)| fact.filter(|fact| fact.part == Part::Rank));
+        let markings = Vec::from_iter(ranks.filter_map(|fact| Marking::parse(names.text(fact.detail?))));
+        markings.contains(&Marking::Recorded) && !markings.contains(&Marking::Repeats)
+    }
+
+    /// The rows of these steps. The ranges are in order.
+    pub(super) fn rows(&self, ranges: &[RangeInclusive<i64>], names: &Names, spill: &mut Spill) -> Result<JobRows> {
+        let mut rows = JobRows::new();
+        for (rank, fact) in &self.general {
+            let rank = rows.entry(*rank).or_default();
+            fact.iter().for_each(|fact| rank.add(fact, names));
+        }
+        let mut add = |fact: Fact| {
+            if ranges.iter().any(|range| fact.step.is_some_and(|step| range.contains(&step))) {
+                rows.entry(fact.rank).or_default().add(&fact, names);
+            }
+        };
+        let is_wanted =
+            |own: &RangeInclusive<i64>| ranges.iter().any(|it| it.start() <= own.end() && own.start() <= it.end());
+        for (_, place) in self.blocks.iter().filter(|(steps, _)| is_wanted(steps)) {
+            spill::decode(&spill.get(place)?, &mut add)?;
+        }
+        for (_, step) in ranges.iter().flat_map(|range| self.steps.range(range.clone())) {
+            spill::decode(&step.held, &mut add)?;
+        }
+        Ok(rows)
+    }
+}

@@ -1,0 +1,71 @@
+//! A job that is too long to hold is judged a stretch of steps at a time.
+//!
+//! Each stretch is loaded with a few steps on either side, and with the job's first steps as a baseline. `faults` joins
+//! what the stretches find, and `totals` their summaries and notes.
+
+mod faults;
+mod totals;
+
+use std::ops::{Range, RangeInclusive};
+
+pub(crate) use self::totals::Totals;
+use crate::job::{Backlog, Job};
+use crate::names::Names;
+
+/// The detectors need about this many steps to tell a fault from noise.
+const LEAST_STEPS: usize = 32;
+/// A fault that begins in a stretch's last step has to go on for a while to be seen.
+const MARGIN_STEPS: usize = 8;
+const LEAST_BASELINE_STEPS: usize = 16;
+
+pub(crate) struct Stretches {
+    /// All the job's steps.
+    steps: Vec<i64>,
+    count: usize,
+    taken: usize,
+}
+
+pub(crate) struct Stretch {
+    /// The steps that it judges.
+    pub(crate) own: RangeInclusive<i64>,
+    /// Those, and the steps that they are compared with, in order.
+    pub(crate) loaded: Vec<RangeInclusive<i64>>,
+    pub(crate) is_last: bool,
+}
+
+impl Stretches {
+    /// `None` if the job is to be judged whole.
+    pub(crate) fn of(backlog: &Backlog, most_rows: usize, names: &Names) -> Option<Self> {
+        let rows: usize = backlog.steps().map(|(_, rows)| rows).sum();
+        let count = (rows / most_rows).min(backlog.steps().len() / LEAST_STEPS);
+        let steps = || backlog.steps().map(|(step, _)| step).collect();
+        (count > 1 && backlog.has_recorded_steps(names)).then(|| Self { steps: steps(), count, taken: 0 })
+    }
+
+    fn numbers(&self, places: Range<usize>) -> RangeInclusive<i64> {
+        self.steps[places.start]..=self.steps[places.end.min(self.steps.len()) - 1]
+    }
+}
+
+impl Iterator for Stretches {
+    type Item = Stretch;
+
+    fn next(&mut self) -> Option<Stretch> {
+        let bound = |index: usize| index * self.steps.len() / self.count;
+        let own = (self.taken < self.count).then(|| bound(self.taken)..bound(self.taken + 1))?;
+        let (start, end) = (own.start.saturating_sub(MARGIN_STEPS), own.end + MARGIN_STEPS);
+        let baseline = LEAST_BASELINE_STEPS.max(own.len() / 4).min(start);
+        let loaded = [0..baseline, start..end].into_iter().filter(|places| !places.is_empty());
+        let loaded = loaded.map(|places| self.numbers(places)).collect();
+        self.taken += 1;
+        Some(Stretch { own: self.numbers(own), loaded, is_last: self.taken == self.count })
+    }
+}
+
+impl Stretch {
+    /// Where its own steps are among those of the loaded job.
+    pub(crate) fn places(&self, job: &Job) -> Range<usize> {
+        job.steps.partition_point(|step| step < self.own.start())
+            ..job.steps.partition_point(|step| step <= self.own.end())
+    }
+}

@@ -1,0 +1,131 @@
+//! The report on a long job, gathered from its stretches.
+
+use std::ops::Range;
+
+use super::Stretch;
+use super::faults::{Faults, Sighting};
+use crate::describe::words::{counted, percent};
+use crate::describe::{self, LEAST_NOTED_COST, MOST_SLIGHT_NOTES};
+use crate::examination::{Examination, examine};
+use crate::job::{Cell, Job};
+use crate::report::{Finding, JobSummary, Note, Report, Split, Verdict};
+use crate::stats;
+
+/// The notes that say why a job with no finding is slow all the same.
+const OF_HEALTHY_JOBS: [&str; 2] = ["communication", "idle"];
+
+#[derive(Default)]
+pub(crate) struct Totals {
+    summaries: Vec<JobSummary>,
+    steps: Vec<i64>,
+    total_ns: f64,
+    /// The time without any of the stretches' findings.
+    faultless_ns: f64,
+    /// All ranks' time: busy, idle, waiting and in transfers.
+    split_ns: [f64; 4],
+    faults: Faults,
+    /// The first note of each kind, with the steps of all; and how many steps that first one had.
+    notes: Vec<(Note, usize)>,
+}
+
+impl Totals {
+    pub(crate) fn add(&mut self, job: &Job, stretch: &Stretch, least_cost: f64) {
+        let own = stretch.places(job);
+        if own.is_empty() {
+            return;
+        }
+        let examination = examine(job, least_cost);
+        self.steps.extend(&job.steps[own.clone()]);
+        for cell in own.clone().flat_map(|step| job.cells_of_step(step)) {
+            let parts = [cell.busy, cell.idle, Cell::wait(cell), cell.transfer];
+            std::iter::zip(&mut self.split_ns, parts).for_each(|(sum, part)| *sum += part);
+        }
+        self.add_faults(job, &examination, &own);
+        self.summaries.push(describe::summary(job, &examination));
+        describe::notes(job, &examination).into_iter().for_each(|note| self.add_note(note, stretch));
+    }
+
+    fn add_faults(&mut self, job: &Job, examination: &Examination, own: &Range<usize>) {
+        let time_of = |steps: &[f64]| stats::sum(steps.iter().copied());
+        let (loaded_ns, own_ns) = (time_of(&examination.step_times), time_of(&examination.step_times[own.clone()]));
+        let findings = || examination.signals.iter().filter(|weighed| weighed.is_finding);
+        let sightings = Vec::from_iter(findings().filter_map(|weighed| Sighting::new(job, weighed, own, loaded_ns)));
+        // Faults that hide each other cost more together than one by one.
+        let one_by_one = stats::sum(findings().map(|weighed| weighed.cost));
+        let together = if one_by_one > 0.0 { (1.0 - 1.0 / examination.slowdown) / one_by_one } else { 0.0 };
+        self.total_ns += own_ns;
+        self.faultless_ns += (own_ns - together * stats::sum(sightings.iter().map(|seen| seen.lost_ns))).max(0.0);
+        sightings.into_iter().for_each(|sighting| self.faults.add(sighting));
+    }
+
+    fn add_note(&mut self, mut note: Note, stretch: &Stretch) {
+        let had_steps = !note.steps.is_empty();
+        note.steps.retain(|step| stretch.own.contains(step));
+        match self.notes.iter_mut().find(|(known, _)| known.kind == note.kind) {
+            _ if had_steps && note.steps.is_empty() => {}
+            Some((known, _)) if had_steps && !known.steps.is_empty() && !is_on_a_signal(known) => {
+                known.steps.extend(note.steps)
+            }
+            Some(_) => {}
+            None => {
+                if is_on_a_signal(&note) {
+                    note.text = format!("in steps {} to {}, {}", stretch.own.start(), stretch.own.end(), note.text);
+                }
+                let count = note.steps.len();
+                self.notes.push((note, count));
+            }
+        }
+    }
+
+    /// `None` if no stretch had a step that could be judged.
+    pub(crate) fn report(mut self, least_cost: f64) -> Option<Report> {
+        let (mut findings, mut slight) = (Vec::new(), Vec::new());
+        for sighting in std::mem::take(&mut self.faults).into_sightings() {
+            let is_grave = sighting.is_grave;
+            let finding = sighting.finding(&self.steps, self.total_ns.max(1.0));
+            if is_grave || finding.cost >= least_cost { &mut findings } else { &mut slight }.push(finding);
+        }
+        [&mut findings, &mut slight].into_iter().for_each(|list| list.sort_by(|a, b| b.cost.total_cmp(&a.cost)));
+        let summary = self.summary(!findings.is_empty())?;
+
+        let is_noted = |finding: &Finding| finding.cost >= LEAST_NOTED_COST || finding.ratio >= 1.5;
+        let slight = slight.into_iter().filter(is_noted).take(MOST_SLIGHT_NOTES).map(|finding| {
+            let text = format!("too slight to act on, at {} of the time: {}", percent(finding.cost), finding.summary);
+            Note { job: finding.job, kind: "slight".into(), steps: finding.steps, text }
+        });
+        let applies = |(note, _): &(Note, usize)| findings.is_empty() || !OF_HEALTHY_JOBS.contains(&note.kind.as_str());
+        let notes = self.notes.into_iter().filter(applies).map(|(mut note, first_count)| {
+            let later = note.steps.len() - first_count;
+            note.text.extend((later > 0).then(|| format!("; likewise {}", counted(later, "later step"))));
+            note
+        });
+        let notes = notes.chain(slight).collect();
+        Some(Report::of_job(summary, findings, notes))
+    }
+
+    fn summary(&self, has_findings: bool) -> Option<JobSummary> {
+        let is_conclusive = |summary: &&JobSummary| summary.verdict != Verdict::Inconclusive;
+        let mut summary = self.summaries.iter().find(is_conclusive).or(self.summaries.first())?.clone();
+        summary.verdict = match summary.verdict {
+            _ if has_findings => Verdict::Problem,
+            Verdict::Problem => Verdict::Healthy,
+            verdict => verdict,
+        };
+        summary.advice = summary.advice.filter(|_| !has_findings);
+        (summary.steps, summary.first_step, summary.last_step) =
+            (self.steps.len(), self.steps.first().copied(), self.steps.last().copied());
+        summary.step_ms =
+            Some(stats::median(self.summaries.iter().filter_map(|it| it.step_ms))).filter(|ms| ms.is_finite());
+        let slowdown = if has_findings { (self.total_ns / self.faultless_ns).max(1.0) } else { 1.0 };
+        summary.slowdown = summary.slowdown.map(|_| slowdown).filter(|slowdown| slowdown.is_finite());
+        let [busy, idle, wait, transfer] = self.split_ns.map(|ns| ns / stats::sum(self.split_ns.into_iter()).max(1.0));
+        summary.split = summary.split.map(|_| Split { busy, idle, wait, transfer });
+        summary.trust[0] = format!("{}, judged in {} stretches", counted(summary.steps, "step"), self.summaries.len());
+        Some(summary)
+    }
+}
+
+/// Its figures are those of one stretch.
+fn is_on_a_signal(note: &Note) -> bool {
+    ["slight", "unclear"].contains(&note.kind.as_str())
+}

@@ -1,0 +1,136 @@
+//! The steps of the diagnosis as tables.
+
+mod rows;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use lagline_core::{Error, Result};
+use serde::Deserialize;
+
+use self::rows::{
+    CollectiveRow, FindingRow, JobRow, NoteRow, ProfileRow, RankRow, ReportRow, SignalRow, collectives, profiles,
+    ranks, signals,
+};
+use crate::describe;
+use crate::examination::examine;
+use crate::hang::{self, Scene, WaitRow};
+use crate::job::Job;
+use crate::report::Report;
+use crate::stretches::{Stretch, Totals};
+use crate::table::Row;
+
+const BATCH_ROWS: usize = 16_384;
+
+/// Which step of the diagnosis to emit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Table {
+    Ranks,
+    Collectives,
+    StepProfiles,
+    Signals,
+    Waits,
+    #[default]
+    Findings,
+    Notes,
+    Jobs,
+    Reports,
+}
+
+impl Table {
+    pub(crate) const NAMES: [&str; 9] =
+        ["ranks", "collectives", "step_profiles", "signals", "waits", "findings", "notes", "jobs", "reports"];
+
+    pub(crate) fn schema(self) -> SchemaRef {
+        match self {
+            Self::Ranks => RankRow::schema(),
+            Self::Collectives => CollectiveRow::schema(),
+            Self::StepProfiles => ProfileRow::schema(),
+            Self::Signals => SignalRow::schema(),
+            Self::Waits => WaitRow::schema(),
+            Self::Findings => FindingRow::schema(),
+            Self::Notes => NoteRow::schema(),
+            Self::Jobs => JobRow::schema(),
+            Self::Reports => ReportRow::schema(),
+        }
+    }
+
+    pub(crate) fn batches(self, job: &Job, scene: &Scene, least_cost: f64) -> Result<Vec<RecordBatch>> {
+        match self {
+            Self::Ranks => batches(ranks(job)),
+            Self::Collectives => batches(collectives(job)),
+            Self::StepProfiles => batches(profiles(job)),
+            Self::Signals => batches(signals(job, least_cost)),
+            Self::Waits => batches(hang::rows(job, scene).into_iter()),
+            _ => self.of_report(hang::amend(describe::report(job, &examine(job, least_cost)), job, scene), job),
+        }
+    }
+
+    /// The same for one stretch of a long job. Rows about the whole job come with the last.
+    pub(crate) fn batches_of_stretch(
+        self,
+        (job, stretch): (&Job, &Stretch),
+        gathered: &mut Gathered,
+        scene: &Scene,
+        least_cost: f64,
+    ) -> Result<Vec<RecordBatch>> {
+        let is_own = |step: &i64| stretch.own.contains(step);
+        match self {
+            Self::Ranks => {
+                let counts = job.ranks.iter().map(|rank| rank.cells[stretch.places(job)].iter().flatten().count());
+                let rows = Vec::from_iter(std::iter::zip(ranks(job), counts).map(|(row, count)| {
+                    let steps = gathered.steps_of_rank.entry(row.rank).or_default();
+                    *steps += count as i64;
+                    RankRow { steps: *steps, ..row }
+                }));
+                batches(rows.into_iter().filter(|_| stretch.is_last))
+            }
+            Self::Collectives => {
+                let first_id = gathered.matches;
+                gathered.matches += job.matches.len() as i64;
+                let rows = collectives(job).filter(|row| is_own(&row.step));
+                batches(rows.map(|row| CollectiveRow { match_id: row.match_id.map(|id| first_id + id), ..row }))
+            }
+            Self::StepProfiles => batches(profiles(job).filter(|row| is_own(&row.step))),
+            Self::Signals => batches(signals(job, least_cost).filter_map(|mut row| {
+                row.steps.retain(is_own);
+                Some(row).filter(|row| !row.steps.is_empty())
+            })),
+            Self::Waits if stretch.is_last => self.batches(job, scene, least_cost),
+            Self::Waits => Ok(Vec::new()),
+            _ => {
+                gathered.totals.add(job, stretch, least_cost);
+                match stretch.is_last.then(|| std::mem::take(&mut gathered.totals).report(least_cost)) {
+                    None => Ok(Vec::new()),
+                    Some(None) => self.batches(job, scene, least_cost),
+                    Some(Some(report)) => self.of_report(hang::amend(report, job, scene), job),
+                }
+            }
+        }
+    }
+
+    fn of_report(self, report: Report, job: &Job) -> Result<Vec<RecordBatch>> {
+        match self {
+            Self::Findings => batches(report.findings.into_iter().map(FindingRow::from)),
+            Self::Notes => batches(report.notes.into_iter().map(NoteRow::from)),
+            Self::Jobs => batches(report.jobs.into_iter().map(JobRow::from)),
+            _ => {
+                let report = serde_json::to_string(&report).map_err(Error::other)?;
+                batches([ReportRow { job: job.name.clone(), report }].into_iter())
+            }
+        }
+    }
+}
+
+/// What the stretches of a long job have come to so far.
+#[derive(Default)]
+pub(crate) struct Gathered {
+    totals: Totals,
+    steps_of_rank: foldhash::HashMap<Option<i64>, i64>,
+    matches: i64,
+}
+
+fn batches<R: Row>(mut rows: impl Iterator<Item = R>) -> Result<Vec<RecordBatch>> {
+    let next = || Some(rows.by_ref().take(BATCH_ROWS).collect::<Vec<R>>()).filter(|rows| !rows.is_empty());
+    std::iter::from_fn(next).map(|rows| R::batch(&rows)).collect()
+}
