@@ -1,4 +1,4 @@
-//! Finds out whether the real inputs are there, so that tests which need them can be reported as skipped.
+//! Finds out whether the real inputs and a server are there, so that tests which need them can be reported as skipped.
 
 use std::path::Path;
 
@@ -11,4 +11,15 @@ fn main() {
     if marker.exists() {
         println!("cargo::rustc-cfg=has_shared");
     }
+
+    println!("cargo::rustc-check-cfg=cfg(has_s3)");
+    if is_installed("curl") && (is_installed("micromamba") || is_installed("weed")) {
+        println!("cargo::rustc-cfg=has_s3");
+    } else {
+        println!("cargo::rerun-if-env-changed=PATH");
+    }
+}
+
+fn is_installed(program: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }

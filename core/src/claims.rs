@@ -19,6 +19,12 @@ pub(crate) struct Claims(Arc<Mutex<HashMap<PathBuf, Access>>>);
 
 impl Claims {
     pub(crate) fn add(&self, path: &Path, access: Access) -> Result<()> {
+        if crate::cloud::is_address(path) {
+            return match access {
+                Access::Read => Ok(()),
+                Access::Write => Err(Error::config("only a store can be written to object storage; name a local file")),
+            };
+        }
         // Pipes and devices, such as /dev/null, have no content to lose.
         if path == Path::new("-") || path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Ok(());

@@ -9,6 +9,8 @@
 mod batch_source;
 mod checkpoint;
 mod claims;
+#[doc(hidden)]
+pub mod cloud;
 pub mod columns;
 mod context;
 mod error;

@@ -13,7 +13,7 @@ use crate::{Error, Result, SourceFactory};
 /// `#[command(mut_arg("paths", |paths| paths.required(true)))]`.
 #[derive(Debug, clap::Args)]
 pub(super) struct Inputs {
-    /// A file, a folder, a glob, a store, or - for standard input
+    /// A file, a folder, a glob, a store, an address such as s3://bucket/prefix, or - for standard input
     #[arg(value_name = "PATH")]
     pub(super) paths: Vec<PathBuf>,
     /// Take all inputs as one job of this name

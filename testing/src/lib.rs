@@ -1,4 +1,6 @@
-//! What the tests of the lagline crates share: the way to the real inputs in `../shared`, and to NVIDIA's libraries.
+//! What the tests of the lagline crates share: the real inputs in `../shared`, NVIDIA's libraries and an S3 server.
+
+pub mod s3;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -29,10 +31,18 @@ pub fn with_libraries(folder: impl FnOnce() -> PathBuf, test: impl FnOnce()) {
     if std::env::var_os(IS_CHILD).is_some() {
         return test();
     }
+    run_alone(|child| {
+        child.env(IS_CHILD, "1").env("LD_LIBRARY_PATH", folder());
+    });
+}
+
+/// Runs the calling test again, in a process of its own.
+fn run_alone(prepare: impl FnOnce(&mut Command)) {
     let (program, thread) = (std::env::current_exe().expect("a test has a path"), std::thread::current());
     let mut child = Command::new(program);
     child.args(["--exact", "--include-ignored", thread.name().expect("a test's thread has its name")]);
-    let printed = output_of(child.env(IS_CHILD, "1").env("LD_LIBRARY_PATH", folder()));
+    prepare(&mut child);
+    let printed = output_of(&mut child);
     assert!(printed.contains(" 1 passed"), "{printed}");
 }
 

@@ -1,6 +1,8 @@
 //! The `lagline` command, run as its users run it.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
+#[cfg(feature = "cloud")]
+mod bucket;
 mod command;
 mod compare;
 mod determinism;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lagline_core::store::Writer;
-use lagline_core::{Context, OperatorFactory, Pipeline, Result, Running, Settings};
+use lagline_core::{Context, OperatorFactory, Pipeline, Result, Running, Settings, cloud};
 use lagline_diagnosis::{Activity, Alert, Watch};
 use lagline_sources::Probe;
 
@@ -94,7 +94,10 @@ impl Recorder {
     /// Starts to listen. It runs until the probe source is [closed](Probe::closer).
     pub fn start(self, mut settings: Settings) -> Result<Running> {
         let Self { probe, destination, keep, watch, alerts } = self;
-        settings.commit_interval = settings.commit_interval.min(FRESHNESS);
+        // A commit to a bucket takes several requests.
+        if !matches!(&destination, Destination::Store(store) if cloud::is_address(store)) {
+            settings.commit_interval = settings.commit_interval.min(FRESHNESS);
+        }
         let mut pipeline = Pipeline::with_settings(settings.clone());
         let events = pipeline.source("probe", probe)?;
         let judged = match destination {

@@ -2,7 +2,9 @@
 //!
 //! `docs/store.md` describes the format, which is promised. This interface is not.
 
+mod bucket;
 mod commit;
+mod disk;
 mod folder;
 mod layout;
 mod recovery;
@@ -15,6 +17,7 @@ mod writer;
 use std::path::Path;
 
 pub use commit::{DataFile, Span};
+pub use folder::Contents;
 pub use snapshot::Snapshot;
 pub use stretch::{Cursor, Located, Stretch};
 pub use writer::{Outcome, Writer};
@@ -54,7 +57,12 @@ pub fn is_position(checkpoint: &InputRecord) -> bool {
 
 /// Whether `path` is a store.
 pub fn is_store(path: &Path) -> bool {
-    folder::Folder::new(path).has_folder(layout::COMMITS)
+    folder::Folder::new(path).is_ok_and(|folder| folder.has_folder(layout::COMMITS))
+}
+
+/// Whether the prefix with this listing is a store.
+pub fn is_store_listing(listing: &crate::cloud::Listing) -> bool {
+    listing.iter().any(|(name, stat)| name == layout::COMMITS && stat.is_none())
 }
 
 /// Refuses the file at `path` if its format is newer than this build's.

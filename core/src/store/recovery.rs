@@ -26,6 +26,24 @@ impl Snapshot {
         self.expire_replaced()
     }
 
+    /// Takes the leases of the writers in a bucket that have been silent for so long, and names those writers.
+    ///
+    /// It publishes what any writer has committed, which is safe whether that one lives or not.
+    pub(super) fn revoke_leases(&self, writer: &str, silence: Duration) -> Result<BTreeSet<String>> {
+        let mut revoked = BTreeSet::new();
+        for (entry, silent_for) in self.folder.silences(&layout::lease(writer))? {
+            if let Some((table, file)) = layout::staged_file(&entry).and_then(|file| Some((self.table_of(file)?, file)))
+            {
+                self.publish(table, file)?;
+            }
+            let owner = layout::owner(&entry);
+            if owner != writer && silent_for >= silence && revoked.insert(owner.into()) {
+                self.folder.remove(&layout::lease(owner))?;
+            }
+        }
+        Ok(revoked)
+    }
+
     /// Publishes what a writer that has ended did commit, and removes the rest of its files.
     pub(super) fn settle(&mut self, writer: &str) -> Result<()> {
         self.catch_up()?;

@@ -57,9 +57,9 @@ pub(super) struct StoredInput {
 impl Snapshot {
     /// Reads the commit records of the store at `root`.
     pub fn read(root: &Path) -> Result<Self> {
-        let folder = Folder::new(root);
+        let folder = Folder::new(root)?;
         if !folder.has_folder(layout::COMMITS) {
-            std::fs::metadata(root).map_err(|cause| Error::io(root, cause))?;
+            folder.check_root()?;
             return Err(Error::input(root, format!("not a store: it has no `{}` folder", layout::COMMITS)));
         }
         let last = saved::numbers(&folder, layout::COMMITS)?.pop();

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::commit::DataFile;
-use super::folder::{is_own_name, now_ms};
+use super::folder::{Contents, is_own_name, now_ms};
 use super::layout;
 use super::snapshot::Snapshot;
 use crate::{Error, Result};
@@ -47,11 +47,11 @@ impl DataFile {
 
 /// The file that holds the rows of a committed file now.
 #[derive(Debug)]
-pub struct Located {
+pub struct Located<F = File> {
     /// For messages.
     pub path: PathBuf,
     /// That file, or the one that it has been merged into.
-    pub file: File,
+    pub file: F,
     /// How many rows `file` was committed with.
     pub all_rows: u64,
     /// How many of them come before those that were asked for.
@@ -60,17 +60,29 @@ pub struct Located {
 
 impl Snapshot {
     /// Opens the rows of a committed file, wherever writers have moved or merged them meanwhile.
+    ///
+    /// A file in a bucket is fetched whole.
     pub fn locate(&self, table: &str, wanted: &DataFile) -> Result<Located> {
+        let Located { path, file, all_rows, rows_before } = self.find(table, wanted)?;
+        let file = match file {
+            Contents::File(file) => file,
+            Contents::Object(object) => {
+                object.sparse_copy(Some(0..object.size())).map_err(|cause| Error::io(&path, cause))?
+            }
+        };
+        Ok(Located { path, file, all_rows, rows_before })
+    }
+
+    /// Like [`locate`](Self::locate), but it fetches nothing.
+    pub fn find(&self, table: &str, wanted: &DataFile) -> Result<Located<Contents>> {
         let first_row = |file: &DataFile| file.stretch.as_ref().map_or(0, |stretch| stretch.first_row);
         let mut holder = wanted.clone();
         loop {
             let published = layout::published(table, &holder.name);
-            // In the order in which a file moves, so that it cannot slip past.
-            for key in [&layout::staged(&holder.name), &published, &layout::replaced(&holder.name)] {
-                if let Some(file) = self.folder.open(key)? {
-                    let rows_before = first_row(wanted) - first_row(&holder);
-                    return Ok(Located { path: self.folder.path(key), file, all_rows: holder.rows, rows_before });
-                }
+            let keys = [layout::staged(&holder.name), published.clone(), layout::replaced(&holder.name)];
+            if let Some((index, file)) = self.folder.find(&keys)? {
+                let rows_before = first_row(wanted) - first_row(&holder);
+                return Ok(Located { path: self.folder.path(&keys[index]), file, all_rows: holder.rows, rows_before });
             }
             let missing =
                 || Error::input(self.folder.path(&published), "a commit record names this file, but it is missing");

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::commit::DataFile;
 use super::layout;
 use super::snapshot::Snapshot;
-use crate::Result;
+use crate::{Result, cloud};
 
 /// Readers find merged rows in their new file, but on a network file system one may still have the old one open.
 const MERGED_GRACE: Duration = Duration::from_secs(30);
@@ -22,7 +22,9 @@ pub(super) struct Sweeper {
 impl Sweeper {
     /// Learns of files that have just been merged.
     pub(super) fn sweep(&mut self, snapshot: &Snapshot, merged: &[DataFile]) -> Result<()> {
-        let (now, findable) = (Instant::now(), merged.iter().filter(|file| file.stretch.is_some()));
+        // No reader can keep an object open. It needs a larger one until it has fetched its last range.
+        let is_held = |file: &DataFile| !cloud::is_address(snapshot.root()) || file.bytes <= cloud::TAIL_BYTES;
+        let (now, findable) = (Instant::now(), merged.iter().filter(|file| file.stretch.is_some() && is_held(file)));
         self.merged.extend(findable.map(|file| (now, file.name.clone())));
         let spare = self.merged.partition_point(|(since, _)| now - *since > MERGED_GRACE);
         self.merged.drain(..spare).try_for_each(|(_, file)| snapshot.folder.remove(&layout::replaced(&file)))?;

@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use super::bucket::SILENCE;
 use super::commit::{self, Commit, DataFile};
 use super::folder::{Folder, Lease, unique_name};
 use super::saved::Marks;
@@ -36,7 +38,7 @@ impl Writer {
     /// Opens or creates the store at `root`, and clears up after dead writers.
     pub fn open(root: &Path, table: &str, context: &Context) -> Result<Self> {
         check_table_name(table)?;
-        let folder = Folder::new(root);
+        let folder = Folder::new(root)?;
         // A store's first entry is its commits folder, so this holds while another writer creates it.
         if !folder.list("")?.iter().all(|entry| is_clutter(entry)) && !folder.has_folder(layout::COMMITS) {
             return Err(Error::input(root, "this folder is not a store, and not empty; name a new or empty one"));
@@ -55,7 +57,18 @@ impl Writer {
         let mut writer =
             Self { snapshot, table: table.into(), name, staged_count, declares_derived, sweeper, _lease: lease };
         writer.snapshot.recover(table, &writer.name, context)?;
+        writer.dismiss_silent(SILENCE)?;
         Ok(writer)
+    }
+
+    /// In a bucket, clears up after the writers that have been silent for so long. They can commit no more.
+    pub fn dismiss_silent(&mut self, silence: Duration) -> Result<()> {
+        let dismissed = self.snapshot.revoke_leases(&self.name, silence)?;
+        if !dismissed.is_empty() {
+            // A writer that last saw its lease is after this record's number, or an earlier one.
+            self.commit(&[], &[], &[])?;
+        }
+        dismissed.iter().try_for_each(|writer| self.snapshot.settle(writer))
     }
 
     /// The store as of this writer's last commit.
@@ -70,6 +83,11 @@ impl Writer {
         let key = layout::staged(&name);
         let file = self.snapshot.folder.create(&key)?;
         Ok((DataFile { name, ..DataFile::default() }, self.snapshot.folder.path(&key), file))
+    }
+
+    /// Frees the local disk of a staged file that is complete, if the store is in a bucket. A commit does so too.
+    pub fn hand_in(&self, file: &DataFile) -> Result<()> {
+        self.snapshot.folder.hand_in(&layout::staged(&file.name))
     }
 
     /// Adds staged `files` to the table. They hold the rows of `inputs`, and those of the `merged` files.
@@ -106,9 +124,7 @@ impl Writer {
     ) -> Result<Outcome> {
         let (positions, inputs): (Vec<_>, Vec<_>) = inputs.iter().cloned().partition(is_position);
         let folder = self.snapshot.folder.clone();
-        for key in files.iter().map(|file| layout::staged(&file.name)) {
-            folder.age(&key)?.ok_or_else(|| Error::input(folder.path(&key), "it was removed while being written"))?;
-        }
+        files.iter().try_for_each(|file| self.hand_in(file))?;
         folder.sync(layout::STAGING);
         let (replaces, marks) = loop {
             self.snapshot.catch_up()?;
@@ -140,6 +156,7 @@ impl Writer {
     /// Makes `commit` the next record. `None` if another writer was first.
     fn try_to_add(&mut self, commit: Commit) -> Result<Option<Marks>> {
         let (folder, sequence) = (&self.snapshot.folder, self.snapshot.sequence + 1);
+        folder.check_lease(&layout::lease(&self.name))?;
         if !folder.create_if_absent(
             &layout::commit(sequence),
             &layout::commit_draft(&self.name),

@@ -38,7 +38,7 @@ use crate::blocking;
 #[derive(Clone, Debug, Deserialize)]
 #[non_exhaustive]
 pub struct Store {
-    /// The store's folder. It is created if it is missing or empty.
+    /// The store's folder, or an address such as `s3://bucket/prefix`. It is created if it is missing or empty.
     pub path: PathBuf,
     /// The table to add to. `events`, the default, takes events; any other takes any columns.
     #[serde(default = "events_table")]

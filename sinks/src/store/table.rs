@@ -68,7 +68,9 @@ impl TableSink {
 
     fn finish_file(&mut self) -> Result<()> {
         if let Some(file) = self.open.take() {
-            self.finished.push(file.finish()?);
+            let file = file.finish()?;
+            self.writer.hand_in(&file)?;
+            self.finished.push(file);
         }
         Ok(())
     }

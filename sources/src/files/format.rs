@@ -11,7 +11,7 @@ use lagline_core::{Capture, Context, Error, Result, Scan};
 use super::Files;
 use super::cores::Cores;
 pub(crate) use super::emitter::{Emitter, repeated_text};
-pub(crate) use super::input::{Content, Input};
+pub(crate) use super::input::{Content, Input, is_read_failure};
 pub(crate) use super::jobs::{EARLIEST_DATE_NS, numbering};
 pub(crate) use super::shelf::Block;
 use super::shelf::Shelf;

@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Read};
 use lagline_core::{Error, InputRecord, Result};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::format::{Input, Task};
+use super::format::{Input, Task, is_read_failure};
 
 /// The hash in an input's record.
 pub(super) fn digest(hasher: &Xxh3) -> String {
@@ -56,7 +56,7 @@ impl Resume {
                 Ok(0) => break,
                 Ok(count) => count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                Err(error) if error.raw_os_error().is_some() => return Err(Error::io(input.path(), error)),
+                Err(error) if is_read_failure(&error) => return Err(Error::io(input.path(), error)),
                 // The packing is cut or damaged. The format will say so.
                 Err(_) => break,
             };

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use lagline_core::cloud::{self, Object, Place};
+use lagline_core::store::Contents;
 use lagline_core::{Error, Result};
 
 pub(super) const HEAD_BYTES: u64 = 64 << 10;
@@ -22,11 +24,29 @@ enum Packing {
     Zstd,
 }
 
+impl Packing {
+    fn of(start: &[u8]) -> Self {
+        match start {
+            [0x1f, 0x8b, ..] => Self::Gzip,
+            // Parallel zstd begins with a frame that is to be skipped.
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Self::Zstd,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// Whether the stored bytes could not be had. Any other error of a [`Content`] is about its packing.
+pub(crate) fn is_read_failure(error: &io::Error) -> bool {
+    error.raw_os_error().is_some() || cloud::is_failure(error)
+}
+
 /// A file as it was when it was found: what is appended later is not read.
 pub(crate) struct Input {
     path: PathBuf,
     /// The copy of a pipe.
     spool: Option<Arc<File>>,
+    /// Set if it lies in object storage.
+    object: Option<Object>,
     /// Set for some lines of a followed file, which then are all its content.
     excerpt: Option<Excerpt>,
     size: u64,
@@ -45,11 +65,26 @@ impl Input {
     /// Plain `content` from the file that starts with `head`.
     pub(super) fn excerpt(path: &Path, head: &[u8], content: Vec<u8>) -> Self {
         let (size, excerpt) = (content.len() as u64, Some(Excerpt { head: head.into(), content: content.into() }));
-        Self { path: path.into(), spool: None, excerpt, size, packing: Packing::Plain, reported: size.into() }
+        Self { excerpt, size, reported: size.into(), ..Self::empty(path) }
     }
 
-    /// A file, or a pipe, which is read to its end at once.
+    pub(super) fn object(path: &Path, object: Object) -> Result<Self> {
+        let packing = Packing::of(&object.read(0..4).map_err(|error| Error::io(path, error))?);
+        Ok(Self { size: object.size(), object: Some(object), packing, ..Self::empty(path) })
+    }
+
+    fn empty(path: &Path) -> Self {
+        let (spool, object, excerpt, size, reported) = Default::default();
+        Self { path: path.into(), spool, object, excerpt, size, packing: Packing::Plain, reported }
+    }
+
+    /// A file, an object, or a pipe, which is read to its end at once.
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        if cloud::is_address(path) {
+            let place = Place::parse(path)?;
+            let stat = place.bucket.stat(&place.key).map_err(|error| Error::io(path, error))?;
+            return Self::object(path, Object::new(&place, &stat));
+        }
         let open = || {
             let mut file = File::open(path)?;
             let spool = if file.metadata()?.is_file() { None } else { Some(spool(&mut file)?) };
@@ -70,18 +105,12 @@ impl Input {
     }
 
     pub(super) fn new(path: &Path, spool: Option<Arc<File>>) -> io::Result<Self> {
-        let mut input =
-            Self { path: path.into(), spool, excerpt: None, size: 0, packing: Packing::Plain, reported: 0.into() };
+        let mut input = Self { spool, ..Self::empty(path) };
         let file = input.stored_file()?;
         input.size = file.metadata()?.len();
         let mut magic = [0; 4];
         read_at(&file, &mut magic, 0)?;
-        input.packing = match magic {
-            [0x1f, 0x8b, ..] => Packing::Gzip,
-            // Parallel zstd begins with a frame that is to be skipped.
-            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Packing::Zstd,
-            _ => Packing::Plain,
-        };
+        input.packing = Packing::of(&magic);
         Ok(input)
     }
 
@@ -107,7 +136,11 @@ impl Input {
         }
         let open = || {
             let position = Arc::new(AtomicU64::new(0));
-            let stored = Stored { file: self.stored_file()?, position: position.clone(), size: self.size };
+            let origin = match &self.object {
+                Some(object) => Origin::Object(object.reader()),
+                None => Origin::File(self.stored_file()?),
+            };
+            let stored = Stored { origin, position: position.clone(), size: self.size };
             let buffered = |stored| BufReader::with_capacity(PACKED_BUFFER_BYTES, stored);
             let reader: Box<dyn Read + Send> = match self.packing {
                 Packing::Plain => Box::new(stored),
@@ -122,10 +155,18 @@ impl Input {
     /// Its unpacked content as a file, for formats that seek. The file's cursor may be anywhere.
     pub(crate) fn file(&self) -> Result<File> {
         let file = match self.packing {
-            Packing::Plain if self.excerpt.is_none() => self.stored_file(),
+            Packing::Plain if self.excerpt.is_none() && self.object.is_none() => self.stored_file(),
             _ => spool(&mut self.content()?),
         };
         file.and_then(|file| file.try_clone()).map_err(|error| Error::io(&self.path, error))
+    }
+
+    /// Like [`file`](Self::file), but an object that is not packed stays where it is.
+    pub(crate) fn seekable(&self) -> Result<Contents> {
+        match &self.object {
+            Some(object) if !self.is_packed() => Ok(Contents::Object(object.clone())),
+            _ => self.file().map(Contents::File),
+        }
     }
 
     /// The start of its content.
@@ -135,6 +176,7 @@ impl Input {
         }
         let mut head = Vec::new();
         match self.content()?.take(HEAD_BYTES).read_to_end(&mut head) {
+            Err(error) if cloud::is_failure(&error) => Err(Error::io(&self.path, error)),
             Err(error) if head.is_empty() => Err(Error::input(&self.path, format!("cannot be read: {error}"))),
             _ => Ok(head),
         }
@@ -171,9 +213,14 @@ impl Read for Content {
     }
 }
 
-/// Reads by position, as a spool's cursor is shared.
+enum Origin {
+    /// Read by position, as a spool's cursor is shared.
+    File(Arc<File>),
+    Object(cloud::ObjectReader),
+}
+
 struct Stored {
-    file: Arc<File>,
+    origin: Origin,
     position: Arc<AtomicU64>,
     size: u64,
 }
@@ -182,7 +229,10 @@ impl Read for Stored {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let position = self.position.load(Relaxed);
         let wanted = (self.size - position).min(buffer.len() as u64) as usize;
-        let count = read_at(&self.file, &mut buffer[..wanted], position)?;
+        let count = match &mut self.origin {
+            Origin::File(file) => read_at(file, &mut buffer[..wanted], position)?,
+            Origin::Object(object) => object.read(buffer)?,
+        };
         self.position.store(position + count as u64, Relaxed);
         Ok(count)
     }

@@ -34,7 +34,7 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Files {
-    /// What to read. Folders are searched to any depth.
+    /// What to read. Folders are searched to any depth, and so are prefixes such as `s3://bucket/traces`.
     #[serde(deserialize_with = "options::one_or_many")]
     pub paths: Vec<PathBuf>,
     /// Puts all events in one job of this name.

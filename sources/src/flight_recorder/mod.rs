@@ -19,7 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::dump::Dump;
 use self::tree::{Flaw, Tree};
-use crate::files::format::{Format, Input, Survey, Task};
+use crate::files::format::{Format, Input, Survey, Task, is_read_failure};
 
 pub(crate) const FORMAT: Format = Format { name: "a Flight Recorder dump", sniff, survey };
 
@@ -81,7 +81,9 @@ fn is_stub(head: &[u8]) -> bool {
 fn survey(input: &Input, task: &Task) -> Result<Survey> {
     let cause = "a Flight Recorder dump holds no rank, and this name does not end in one; name it like `trace_3`";
     let rank = rank_in_name(input.path()).ok_or_else(|| Error::input(input.path(), cause))?;
-    let folder = std::path::absolute(input.path()).ok().and_then(|path| Some(path.parent()?.to_owned()));
+    let is_address = lagline_core::cloud::is_address(input.path());
+    let path = if is_address { Some(input.path().into()) } else { std::path::absolute(input.path()).ok() };
+    let folder = path.and_then(|path| Some(path.parent()?.to_owned()));
     let folder = (xxh3_64(folder.unwrap_or_default().as_os_str().as_encoded_bytes()) >> 12) as i64;
 
     let mut capture = Capture::default();
@@ -105,7 +107,7 @@ fn with_dump<T>(
     let path = input.path();
     let mut bytes = Vec::new();
     let packing_error = match input.content()?.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
-        Err(error) if error.raw_os_error().is_some() || error.kind() == ErrorKind::FileTooLarge => {
+        Err(error) if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge => {
             return Err(Error::io(path, error));
         }
         outcome => outcome.err(),

@@ -7,7 +7,7 @@ use lagline_core::{Error, Notice, NoticeKind, Result};
 
 use super::line::{Line, Operation};
 use super::process::Process;
-use crate::files::format::{Block, Input, Task};
+use crate::files::format::{Block, Input, Task, is_read_failure};
 use crate::trace::unicode::Utf8;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -68,7 +68,7 @@ pub(super) fn load(input: &Input, task: &Task) -> Result<Log> {
         let is_broken = match reader.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut text) {
             Ok(0) => break,
             Ok(length) if length as u64 > MAX_LINE_BYTES => return refuse("1 MiB for one line".into()),
-            Err(error) if error.raw_os_error().is_some() || error.kind() == ErrorKind::FileTooLarge => {
+            Err(error) if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge => {
                 return Err(Error::io(input.path(), error));
             }
             outcome => outcome.is_err(),

@@ -11,7 +11,7 @@ use lagline_core::{Error, Result};
 use regex::Regex;
 
 use super::matcher::compile;
-use crate::files::format::Input;
+use crate::files::format::{Input, is_read_failure};
 
 pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
 const BUFFER_BYTES: usize = 64 << 10;
@@ -61,7 +61,7 @@ pub(super) fn for_each_line(
             Ok([]) => break None,
             Ok(buffer) => buffer,
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => return Err(Error::input(input.path(), error)),
-            Err(error) if error.raw_os_error().is_some() => return Err(Error::io(input.path(), error)),
+            Err(error) if is_read_failure(&error) => return Err(Error::io(input.path(), error)),
             Err(error) => break Some((number, error)),
         };
         let mut start = 0;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use lagline_core::store::{self, Cursor, Snapshot};
-use lagline_core::{Context, Message, Result, Scan, Source, SourceFactory};
+use lagline_core::{Context, Message, Result, Scan, Source, SourceFactory, cloud};
 
 use super::plan::Turn;
 use super::reader::Reader;
@@ -17,6 +17,8 @@ use crate::threaded::{Request, Threaded};
 
 const POLLS_PER_COMMIT: u32 = 4;
 const LONGEST_NAP: Duration = Duration::from_millis(250);
+/// Each look into a bucket is paid for.
+const BUCKET_NAP: Duration = Duration::from_secs(1);
 
 /// The rows that live writers add to one table of a store, each once, and each writer's in their order.
 ///
@@ -95,7 +97,10 @@ impl StoreFollower {
         request: &Request,
         put: Put<'_, Message>,
     ) -> Result<()> {
-        let nap = (request.context.settings().commit_interval / POLLS_PER_COMMIT).min(LONGEST_NAP);
+        let nap = match cloud::is_address(&self.path) {
+            true => BUCKET_NAP,
+            false => (request.context.settings().commit_interval / POLLS_PER_COMMIT).min(LONGEST_NAP),
+        };
         let mut is_first = true;
         // It has no watermarks to give, so no other source should wait for one.
         put(Message::Idle)?;

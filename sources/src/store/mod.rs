@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
-use lagline_core::store::Snapshot;
+use lagline_core::store::{Located, Snapshot};
 use lagline_core::{Context, Message, Result, Scan, Source, SourceFactory, StoredTable, events, options};
 use serde::Deserialize;
 
@@ -38,7 +38,7 @@ use crate::threaded::Threaded;
 #[derive(Clone, Debug, Deserialize)]
 #[non_exhaustive]
 pub struct Store {
-    /// The store's folder.
+    /// The store's folder, or an address such as `s3://bucket/prefix`.
     pub path: PathBuf,
     /// The table to read; by default `events`.
     #[serde(default = "events_table")]
@@ -70,7 +70,7 @@ impl Store {
             let tables = snapshot.tables().filter(|table| *table != self.table);
             return Err(options::unknown("table", &self.table, tables));
         };
-        let (path, file) = snapshot.open(&self.table, first)?;
+        let Located { path, file, .. } = snapshot.find(&self.table, first)?;
         Ok(Arc::new(Schema::new(ParquetFile::open(&path, file)?.schema().fields().clone())))
     }
 }

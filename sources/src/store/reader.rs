@@ -53,7 +53,7 @@ impl Reader<'_> {
 
     fn read_part(&self, part: &Part<'_>, put: Put<'_, Message>) -> Result<()> {
         let Turn { snapshot, file: record, skipped_rows, .. } = part.turn;
-        let Located { path, file, all_rows, rows_before } = snapshot.locate(self.table, record)?;
+        let Located { path, file, all_rows, rows_before } = snapshot.find(self.table, record)?;
         let mut file = ParquetFile::open(&path, file)?;
         if file.rows() != all_rows {
             return Err(Error::input(path, format!("it has {} rows, but was committed with {all_rows}", file.rows())));

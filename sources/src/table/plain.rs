@@ -58,7 +58,7 @@ impl SourceFactory for Table {
         let input = if self.path == Path::new("-") { Input::stdin()? } else { Input::open(&self.path)? };
         let head = input.head()?;
         if is_parquet(&head) {
-            return Ok(parquet_source(ParquetFile::open(input.path(), input.file()?)?, context));
+            return Ok(parquet_source(ParquetFile::open(input.path(), input.seekable()?)?, context));
         }
         let layout = Layout::guess(&head).map_err(|cause| Error::input(input.path(), cause))?;
         Ok(TextTable::infer(input, layout)?.source(context))

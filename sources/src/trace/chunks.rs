@@ -8,7 +8,7 @@ use lagline_core::{Error, Result};
 
 use super::parse::Piece;
 use super::unicode::Utf8;
-use crate::files::format::{Input, Task};
+use crate::files::format::{Input, Task, is_read_failure};
 
 /// The size of the reads that close in on a damaged place in a compressed stream.
 const CAREFUL_READ_BYTES: usize = 16;
@@ -75,7 +75,7 @@ impl<'a> Chunker<'a> {
 
     /// A read that meets damage in a compressed stream loses what it had unpacked, so that is read again.
     fn salvage(&mut self, error: io::Error, buffer: &mut [u8], filled: &mut usize) -> Result<()> {
-        if error.raw_os_error().is_some() || error.kind() == ErrorKind::FileTooLarge {
+        if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge {
             return Err(Error::io(self.input.path(), error));
         }
         if error.kind() != ErrorKind::UnexpectedEof {

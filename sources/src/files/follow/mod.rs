@@ -21,7 +21,7 @@ mod whole;
 
 use std::time::{Duration, Instant};
 
-use lagline_core::{Context, Error, Result, Scan, Source, store};
+use lagline_core::{Context, Error, Result, Scan, Source, cloud, store};
 
 use self::output::Output;
 use self::pipe::Pipe;
@@ -58,6 +58,9 @@ impl Pace {
 
 pub(super) fn source(options: Files, context: &Context) -> Result<Box<dyn Source>> {
     for path in &options.paths {
+        if cloud::is_address(path) {
+            return Err(Error::config("objects do not grow, so object storage cannot be followed"));
+        }
         if store::is_store(path) {
             return Err(Error::input(path, "a store cannot be followed; follow the files that it is made from"));
         }

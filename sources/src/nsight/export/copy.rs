@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use lagline_core::{Error, Result};
 use tempfile::NamedTempFile;
 
-use crate::files::format::Input;
+use crate::files::format::{Input, is_read_failure};
 use crate::nsight::SQLITE_MAGIC;
 
 /// Packed or piped content has no path. And SQLite would fill a page that is cut with zeros, and read them as values.
@@ -23,7 +23,7 @@ pub(super) fn if_needed(input: &Input) -> Result<Option<NamedTempFile>> {
     let mut copy = NamedTempFile::new().map_err(in_folder)?;
     // Packing that breaks off only leaves a cut database.
     if let Err(error) = io::copy(&mut input.content()?, copy.as_file_mut())
-        && (error.raw_os_error().is_some() || error.kind() == io::ErrorKind::FileTooLarge)
+        && (is_read_failure(&error) || error.kind() == io::ErrorKind::FileTooLarge)
     {
         return Err(Error::io(input.path(), error));
     }

@@ -71,7 +71,7 @@ fn survey(input: &Input, task: &Task) -> Result<Survey> {
 }
 
 fn open_parquet(input: &Input) -> Result<ParquetFile> {
-    Ok(ParquetFile::open(input.path(), input.file()?)?.with_dictionaries())
+    Ok(ParquetFile::open(input.path(), input.seekable()?)?.with_dictionaries())
 }
 
 /// It keeps no file open, as a folder can hold thousands.

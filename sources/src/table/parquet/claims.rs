@@ -8,7 +8,7 @@ use parquet::file::reader::ChunkReader;
 use super::{SharedFile, thrift};
 use crate::table::MAX_COLUMNS;
 
-const MAX_FOOTER_BYTES: u64 = 64 << 20;
+pub(super) const MAX_FOOTER_BYTES: u64 = 64 << 20;
 const MAX_NESTING: usize = 64;
 /// For the largest pages of all the columns that are read together, unpacked.
 const MAX_PAGE_BYTES: u64 = 512 << 20;

@@ -1,6 +1,7 @@
 //! A Parquet file whose row groups can be read on several threads at once.
 
 mod claims;
+mod ranges;
 mod thrift;
 
 use std::fs::File;
@@ -12,6 +13,8 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
+use lagline_core::cloud::Object;
+use lagline_core::store::Contents;
 use lagline_core::{Error, Result, Scan, columns, store};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -31,7 +34,10 @@ pub(super) fn is_parquet(head: &[u8]) -> bool {
 #[derive(Clone)]
 pub(crate) struct ParquetFile {
     path: PathBuf,
+    /// Of an object, only the footer.
     file: SharedFile,
+    /// Where the columns are to be fetched from.
+    object: Option<Object>,
     metadata: ArrowReaderMetadata,
 }
 
@@ -44,9 +50,9 @@ pub(crate) struct RowGroup {
 
 impl ParquetFile {
     /// Reads the footer. A file of a newer store is refused.
-    pub(crate) fn open(path: &Path, file: File) -> Result<Self> {
-        let size = file.metadata().map_err(|cause| Error::io(path, cause))?.len();
-        let file = SharedFile { file: Arc::new(Mutex::new(file)), size, position: 0 };
+    pub(crate) fn open(path: &Path, contents: Contents) -> Result<Self> {
+        let (file, object) = ranges::with_footer(contents).map_err(|cause| Error::io(path, cause))?;
+        let size = file.size;
         claims::check_footer(&file).map_err(|cause| Error::input(path, cause))?;
         let metadata = decode(path, || ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
         claims::check_rows(metadata.metadata(), size).map_err(|cause| Error::input(path, cause))?;
@@ -55,7 +61,7 @@ impl ParquetFile {
             let version = pair.value.as_ref().and_then(|version| version.parse().ok());
             store::check_version(path, version.ok_or_else(|| Error::input(path, "its format version is no number"))?)?;
         }
-        Ok(Self { path: path.into(), file, metadata })
+        Ok(Self { path: path.into(), file, object, metadata })
     }
 
     /// Reads strings as dictionaries, which is how the file has them as a rule.
@@ -107,8 +113,14 @@ impl ParquetFile {
         let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
         let leaves = self.metadata.metadata().row_group(group.index).columns().iter().enumerate();
         let wanted = leaves.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, column)| column);
-        let rows = rows.min(claims::batch_rows(&self.file, wanted).map_err(|cause| Error::input(&self.path, cause))?);
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
+        let file = match &self.object {
+            Some(object) => {
+                ranges::with_columns(object, wanted.clone()).map_err(|cause| Error::io(&self.path, cause))?
+            }
+            None => self.file.clone(),
+        };
+        let rows = rows.min(claims::batch_rows(&file, wanted).map_err(|cause| Error::input(&self.path, cause))?);
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone())
             .with_projection(mask)
             .with_row_groups(vec![group.index])
             .with_batch_size(rows);
@@ -147,6 +159,12 @@ struct SharedFile {
     file: Arc<Mutex<File>>,
     size: u64,
     position: u64,
+}
+
+impl SharedFile {
+    fn new(file: File, size: u64) -> Self {
+        Self { file: Arc::new(Mutex::new(file)), size, position: 0 }
+    }
 }
 
 impl Read for SharedFile {

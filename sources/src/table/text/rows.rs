@@ -8,7 +8,7 @@ use arrow::array::{ArrayBuilder, ArrayRef, RecordBatch, RecordBatchOptions, Stri
 use arrow::datatypes::{DataType, Field, Schema};
 use lagline_core::{Context, Error, Notice, NoticeKind, Result};
 
-use crate::files::format::Input;
+use crate::files::format::{Input, is_read_failure};
 use crate::ordered::Put;
 use crate::table::number::Mark;
 use crate::table::{Chunk, MAX_COLUMNS, Places};
@@ -102,7 +102,7 @@ impl<'a> Rows<'a> {
 
     /// Content that cannot be read on, such as a cut gzip stream, ends the table. A failing disk is an error.
     pub(super) fn give_up(&mut self, cause: io::Error) -> Result<()> {
-        if cause.raw_os_error().is_some() {
+        if is_read_failure(&cause) {
             return Err(Error::io(self.input.path(), cause));
         }
         self.line += 1;

@@ -1,10 +1,12 @@
 //! From paths to files of known formats.
 
+mod objects;
+
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lagline_core::{Context, Error, Notice, NoticeKind, Result, store};
+use lagline_core::{Context, Error, Notice, NoticeKind, Result, cloud, store};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Files;
@@ -69,6 +71,9 @@ impl Search<'_> {
         if path == Path::new("-") {
             return self.add_file(path, true);
         }
+        if cloud::is_address(path) {
+            return self.add_address(path);
+        }
         match (fs::metadata(path), as_glob(path)) {
             (Ok(metadata), _) if metadata.is_dir() => self.add_folder(path, &mut Vec::new()),
             (Ok(_), _) => self.add_file(path, true),
@@ -94,12 +99,7 @@ impl Search<'_> {
             return Ok(());
         }
         if store::is_store(folder) {
-            if !self.seen.contains(&real) {
-                self.found.stores.add(folder)?;
-                self.seen.insert(real);
-            }
-            self.usable += 1;
-            return Ok(());
+            return self.add_store(folder, real);
         }
         let list = || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>();
         let mut members = list().map_err(|error| Error::io(folder, error))?;
@@ -107,12 +107,21 @@ impl Search<'_> {
         parents.push(real);
         for member in members {
             if is_hidden(&member) {
-                self.context.report(Notice::new(NoticeKind::Skipped, "a hidden file or folder").in_file(member));
+                self.skip_hidden(&member);
             } else {
                 self.add_member(&member, parents);
             }
         }
         parents.pop();
+        Ok(())
+    }
+
+    fn add_store(&mut self, folder: &Path, real: PathBuf) -> Result<()> {
+        if !self.seen.contains(&real) {
+            self.found.stores.add(folder)?;
+            self.seen.insert(real);
+        }
+        self.usable += 1;
         Ok(())
     }
 
@@ -128,9 +137,17 @@ impl Search<'_> {
             Err(error) => Err(Error::io(path, error)),
         };
         if let Err(error) = outcome {
-            self.context.report(notice_of(NoticeKind::Dropped, path, &error));
-            self.refusals.push(error);
+            self.refuse(NoticeKind::Dropped, path, error);
         }
+    }
+
+    fn skip_hidden(&self, path: &Path) {
+        self.context.report(Notice::new(NoticeKind::Skipped, "a hidden file or folder").in_file(path));
+    }
+
+    fn refuse(&mut self, kind: NoticeKind, path: &Path, error: Error) {
+        self.context.report(notice_of(kind, path, &error));
+        self.refusals.push(error);
     }
 
     fn add_file(&mut self, path: &Path, is_named: bool) -> Result<()> {
@@ -142,8 +159,7 @@ impl Search<'_> {
                 Ok(file) => self.found.files.push(file),
                 Err(error) if is_named => return Err(error),
                 Err(error) => {
-                    self.context.report(notice_of(NoticeKind::Skipped, path, &error));
-                    self.refusals.push(error);
+                    self.refuse(NoticeKind::Skipped, path, error);
                     return Ok(());
                 }
             }
