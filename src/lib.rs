@@ -30,6 +30,7 @@
 
 #[cfg(feature = "cli")]
 pub mod cli;
+pub mod upkeep;
 
 #[cfg(feature = "collector")]
 pub use lagline_collector as collector;

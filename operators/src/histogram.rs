@@ -32,7 +32,7 @@ impl OperatorFactory for Histogram {
             Field::new("midpoint", DataType::Float64, false),
             Field::new("count", DataType::Int64, false),
         ];
-        self.grouping().plan(input, fields, Counting)
+        self.grouping().or_histograms(input, self.value.as_deref()).plan(input, fields, Counting)
     }
 }
 
@@ -42,7 +42,10 @@ impl Statistic for Counting {
     type State = LogHistogram;
 
     fn add(&self, histogram: &mut LogHistogram, sample: Sample<'_>) {
-        histogram.add(sample.value);
+        match sample.buckets() {
+            Some(buckets) => buckets.for_each(|(value, count)| histogram.add_times(value, count)),
+            None => histogram.add(sample.value),
+        }
     }
 
     fn finish(&self, histogram: LogHistogram, rows: &mut Rows) {

@@ -44,7 +44,7 @@ impl OperatorFactory for Kde {
             Field::new("log_lo", DataType::Float64, true),
             Field::new("log_hi", DataType::Float64, true),
         ];
-        self.grouping().plan(input, fields, Clustering)
+        self.grouping().or_histograms(input, self.value.as_deref()).plan(input, fields, Clustering)
     }
 }
 
@@ -54,12 +54,16 @@ impl Statistic for Clustering {
     type State = Distribution;
 
     fn add(&self, values: &mut Distribution, sample: Sample<'_>) {
-        values.add(sample.value);
+        values.add_sample(sample);
     }
 
     fn finish(&self, values: Distribution, rows: &mut Rows) {
         let resolution = values.resolution();
-        for (number, cluster) in (0i64..).zip(clusters(&values.into_points(), resolution)) {
+        let points = values.into_points();
+        if points.is_empty() {
+            return;
+        }
+        for (number, cluster) in (0i64..).zip(clusters(&points, resolution)) {
             let count = total_weight(cluster.points) as i64;
             let [p50, p99] = [0.5, 0.99].map(|share| quantile(cluster.points, share));
             let (log_lo, log_hi) = cluster.log_bounds.unzip();

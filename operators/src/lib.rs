@@ -2,7 +2,7 @@
 //!
 //! | operator | answers |
 //! |---|---|
-//! | [`Kde`], [`Histogram`] | what does the distribution look like? |
+//! | [`Kde`], [`Histogram`], [`Percentiles`] | what does the distribution look like? |
 //! | [`ChangePoint`], [`Jitter`] | when did the level shift, or swing? |
 //! | [`Zscore`], [`W1`], [`W1Matrix`] | which member differs from its peers? |
 //!
@@ -37,6 +37,7 @@ mod kde;
 mod math;
 mod members;
 mod options;
+mod percentiles;
 mod series;
 mod summarize;
 mod w1;
@@ -51,6 +52,7 @@ pub use jitter::Jitter;
 pub use kde::Kde;
 pub use math::log_histogram::{Bucket, LogHistogram};
 pub use math::sum::ExactSum;
+pub use percentiles::Percentiles;
 pub use summarize::Summarize;
 pub use w1::{W1, W1Matrix};
 pub use zscore::Zscore;
@@ -63,6 +65,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
         .add_operator::<Histogram>()?
         .add_operator::<Jitter>()?
         .add_operator::<Kde>()?
+        .add_operator::<Percentiles>()?
         .add_operator::<Summarize>()?
         .add_operator::<W1>()?
         .add_operator::<W1Matrix>()?

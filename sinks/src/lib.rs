@@ -9,6 +9,8 @@ use lagline_core::{Registry, Result};
 
 pub use parquet_file::Parquet;
 pub use store::Store;
+#[doc(hidden)]
+pub use store::{Draft, Editor, RowFilter};
 pub use text::{Csv, Json, TextFormat, TextWriter};
 
 /// Adds this crate's sinks to `registry`.

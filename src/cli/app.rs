@@ -5,7 +5,7 @@ use std::num::NonZero;
 use super::console::Console;
 use super::interrupt::Interrupt;
 use crate::sql::Session;
-use crate::{Monitor, Pipeline, Registry, Result, Settings};
+use crate::{Error, Monitor, Pipeline, Registry, Result, Settings};
 
 /// The options that all commands take.
 #[derive(Debug, clap::Args)]
@@ -56,6 +56,16 @@ impl App {
 
     pub(super) fn session(&self) -> Result<Session> {
         Session::new(self.registry.clone(), self.settings.clone())
+    }
+
+    /// Does work on a store that can be dropped at any moment, as Ctrl-C does.
+    pub(super) async fn until_interrupt<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = tokio::select! {
+            outcome = work => outcome.map_err(Error::without_node),
+            () = self.interrupt.next() => Err(Error::other("interrupted; run the same command again to do the rest")),
+        };
+        self.console.clear_progress();
+        outcome
     }
 
     /// Runs a pipeline to its end. Ctrl-C ends its sources, and lets the rows already read pass through.

@@ -1,5 +1,6 @@
 //! `lagline ingest`
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -8,7 +9,7 @@ use super::console::{counted, printable};
 use super::inputs::Inputs;
 use crate::sinks::Store;
 use crate::store::{self, Snapshot};
-use crate::{Error, Monitor, Result, events};
+use crate::{Error, Monitor, Result, events, upkeep};
 
 /// Add traces, logs or tables to a store, each input once
 #[derive(Debug, clap::Args)]
@@ -19,10 +20,16 @@ pub(super) struct Ingest {
     /// The store's folder. It is created if it is missing or empty
     #[arg(long, value_name = "DIR")]
     store: PathBuf,
+    /// Keep what the diagnosis needs, and the summaries of all durations, but no raw events
+    #[arg(long, conflicts_with = "follow")]
+    summaries_only: bool,
 }
 
 impl Ingest {
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+        if self.summaries_only {
+            return self.sum_up(app).await;
+        }
         let mut pipeline = app.pipeline();
         let files = self.inputs.files();
         let follows = files.follow;
@@ -37,22 +44,34 @@ impl Ingest {
         Ok(ExitCode::SUCCESS)
     }
 
+    async fn sum_up(&self, app: &App) -> Result<ExitCode> {
+        let done = app
+            .until_interrupt(upkeep::ingest_summaries(self.inputs.files(), &self.store, app.settings.clone()))
+            .await?;
+        app.console.print(format!(
+            "Added the summaries of {} to {}{}.\n{}",
+            counted(done.events, "event"),
+            printable(&self.store.to_string_lossy()),
+            known_inputs(done.known_inputs),
+            Contents::of(&self.store)?,
+        ))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
     fn report(&self, run: &Monitor, before: &Contents, after: &Contents) -> String {
         // Other writers may have added rows meanwhile, and a grown input's rows replace its earlier ones.
         let added = after.events.saturating_sub(before.events).min(run.counter("store", "rows_in").unwrap_or(0));
         let known = run.notices().into_iter().filter(|notice| notice.reason == store::ALREADY_STORED);
-        let known = match known.map(|notice| notice.count).sum() {
-            0 => String::new(),
-            1 => "; 1 input was there already".into(),
-            count => format!("; {count} inputs were there already"),
-        };
-        format!(
-            "Added {} to {}{known}.\nIt holds {} from {}.\n",
-            counted(added, "event"),
-            printable(&self.store.to_string_lossy()),
-            counted(after.events, "event"),
-            counted(after.inputs, "input"),
-        )
+        let known = known_inputs(known.map(|notice| notice.count).sum());
+        format!("Added {} to {}{known}.\n{after}", counted(added, "event"), printable(&self.store.to_string_lossy()),)
+    }
+}
+
+fn known_inputs(count: u64) -> String {
+    match count {
+        0 => String::new(),
+        1 => "; 1 input was there already".into(),
+        count => format!("; {count} inputs were there already"),
     }
 }
 
@@ -60,6 +79,19 @@ impl Ingest {
 struct Contents {
     events: u64,
     inputs: u64,
+    summarized_inputs: u64,
+}
+
+impl fmt::Display for Contents {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let events = format!("{} from {}", counted(self.events, "event"), counted(self.inputs, "input"));
+        let summaries = format!("only the summaries of {}", counted(self.summarized_inputs, "input"));
+        match (self.events + self.inputs, self.summarized_inputs) {
+            (_, 0) => writeln!(f, "It holds {events}."),
+            (0, _) => writeln!(f, "It holds {summaries}."),
+            _ => writeln!(f, "It holds {events}, and {summaries}."),
+        }
+    }
 }
 
 impl Contents {
@@ -69,6 +101,8 @@ impl Contents {
         }
         let snapshot = Snapshot::read(path)?;
         let events = snapshot.files(events::TABLE).iter().map(|file| file.rows).sum();
-        Ok(Self { events, inputs: snapshot.inputs(events::TABLE).len() as u64 })
+        let [inputs, summarized_inputs] =
+            [snapshot.inputs(events::TABLE), snapshot.summarized_inputs()].map(|it| it.len() as u64);
+        Ok(Self { events, inputs, summarized_inputs })
     }
 }

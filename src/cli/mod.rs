@@ -1,6 +1,7 @@
 //! The command line. A command is one module, with its arguments and a `run`, and a line in `Command`.
 
 mod app;
+mod compact;
 mod compare;
 mod console;
 mod diagnose;
@@ -50,6 +51,7 @@ enum Command {
     Sql(sql::Sql),
     Shell(shell::Shell),
     Ingest(ingest::Ingest),
+    Compact(compact::Compact),
     Serve(serve::Serve),
     #[cfg(target_os = "linux")]
     Record(Box<record::Record>),
@@ -68,6 +70,7 @@ impl Command {
             Self::Sql(command) => command.run(app).await,
             Self::Shell(command) => command.run(app).await,
             Self::Ingest(command) => command.run(app).await,
+            Self::Compact(command) => command.run(app).await,
             Self::Serve(command) => command.run(app).await,
             #[cfg(target_os = "linux")]
             Self::Record(command) => command.run(app).await,

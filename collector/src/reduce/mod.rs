@@ -31,8 +31,6 @@ use lagline_sinks::Store;
 
 use crate::Alerts;
 
-/// The steps in one window of `summaries`.
-const SUMMARY_STEPS: u32 = 100;
 /// The seconds between commits of the tables that no diagnosis waits for.
 const SLOW_COMMIT_SECONDS: f64 = 5.0;
 
@@ -64,7 +62,8 @@ pub struct Reduced {
 /// With [`Keep::All`] there is no node `kept`: that is `events` itself.
 pub fn attach(pipeline: &mut Pipeline, events: Node, keep: Keep, alerts: &Alerts) -> Result<Reduced> {
     let activity = pipeline.operator(Activity::NAME, &[events], Activity::default())?;
-    let summaries = pipeline.operator(Summarize::TABLE, &[events], Summarize::default().window(SUMMARY_STEPS))?;
+    let summaries =
+        pipeline.operator(Summarize::TABLE, &[events], Summarize::default().window(Summarize::STORED_WINDOW))?;
     let kept = match keep {
         Keep::Findings => pipeline.operator("kept", &[events], kept::Kept(alerts.clone()))?,
         Keep::All => events,

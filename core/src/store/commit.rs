@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::pieces::Within;
 use super::stretch::Stretch;
 use super::{check_table_name, check_version, layout};
 use crate::{Error, InputRecord, Result};
@@ -28,6 +29,9 @@ pub(super) struct Commit {
     /// The names of files that are no longer part of the table.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) replaces: Vec<String>,
+    /// Changes to other tables, which are made at the same moment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) with: Vec<Commit>,
 }
 
 /// One Parquet file of a table.
@@ -45,6 +49,12 @@ pub struct DataFile {
     /// Where its rows lie among those of its writer, if they belong to no input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stretch: Option<Stretch>,
+    /// If compaction made it, the files whose rows it has, in their order. Inputs and writers still go by those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pieces: Vec<DataFile>,
+    /// Where its rows are, if it is such a piece.
+    #[serde(skip)]
+    pub(super) within: Option<Within>,
 }
 
 /// The rows of one job in a file.
@@ -62,8 +72,15 @@ pub struct Span {
 impl Commit {
     pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Self> {
         let commit: Self = parse(path, content)?;
-        check_names(path, &commit.table, commit.files.iter().map(|file| &file.name).chain(&commit.replaces))?;
+        for Self { table, files, replaces, .. } in commit.changes() {
+            check_names(path, table, files.iter().flat_map(DataFile::names).chain(replaces))?;
+        }
         Ok(commit)
+    }
+
+    /// Itself, and those that come with it.
+    pub(super) fn changes(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.with)
     }
 }
 

@@ -2,18 +2,22 @@
 //!
 //! `docs/store.md` describes the format, which is promised. This interface is not.
 
+mod change;
 mod commit;
 mod folder;
 mod layout;
+mod pieces;
 mod recovery;
 mod saved;
 mod snapshot;
 mod stretch;
+mod summarized;
 mod sweeper;
 mod writer;
 
 use std::path::Path;
 
+pub use change::Change;
 pub use commit::{DataFile, Span};
 pub use snapshot::Snapshot;
 pub use stretch::{Cursor, Located, Stretch};

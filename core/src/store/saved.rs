@@ -76,9 +76,9 @@ impl Snapshot {
         self.tables.clear();
         for (name, SavedTable { derived, files, inputs, writers, senders }) in saved.tables {
             let of_inputs = inputs.iter().flat_map(|input| input.files.iter());
-            commit::check_names(&path, &name, files.iter().map(|file| &file.name).chain(of_inputs))?;
+            commit::check_names(&path, &name, files.iter().flat_map(|file| file.names()).chain(of_inputs))?;
             let files = files.into_iter().map(Cow::into_owned).enumerate();
-            let files = files.map(|(index, file)| (file.name.clone(), ((0, index), file))).collect();
+            let files = files.map(|(index, file)| (file.name.clone(), ((0, index), file.linked()))).collect();
             let inputs = inputs.into_iter().map(|input| (input.record.hash.clone(), input.into_owned())).collect();
             let (writers, senders) = (writers.into_owned(), senders.into_owned());
             self.tables.insert(name, TableState { is_derived: derived, files, writers, inputs, senders });

@@ -1,6 +1,6 @@
 //! What a store holds, by its commit records.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -119,7 +119,7 @@ impl Snapshot {
         self.tables.get(table).map(|state| state.senders.clone()).unwrap_or_default()
     }
 
-    /// The files of `table` by their input. A file that is not one input's alone is an input, with its name for a hash.
+    /// The [pieces](Self::pieces) of `table` by their input. A file that is not one input's alone is an input, with its name for a hash.
     pub fn files_by_input<'a>(&'a self, table: &str) -> Vec<(InputRecord, Vec<&'a DataFile>)> {
         let inputs = self.tables.get(table).into_iter().flat_map(|state| state.inputs.values());
         let owned = inputs.filter(|input| !input.shares_files);
@@ -132,7 +132,7 @@ impl Snapshot {
         };
         // The files of inputs that were followed together lie among each other.
         let (mut groups, mut places) = (Vec::<Vec<&DataFile>>::new(), HashMap::new());
-        for file in self.files(table) {
+        for file in self.pieces(table) {
             let place = owner(file).map_or(groups.len(), |input| *places.entry(&input.hash).or_insert(groups.len()));
             groups.resize_with(groups.len().max(place + 1), Vec::new);
             groups[place].push(file);
@@ -164,19 +164,29 @@ impl Snapshot {
         }
     }
 
-    pub(super) fn apply(&mut self, commit: Commit) {
+    pub(super) fn apply(&mut self, mut commit: Commit) {
         self.sequence += 1;
+        std::mem::take(&mut commit.with).into_iter().for_each(|other| self.change_table(other));
+        self.change_table(commit);
+    }
+
+    fn change_table(&mut self, commit: Commit) {
         let sequence = self.sequence;
         let table = self.tables.entry(commit.table).or_default();
         table.is_derived |= commit.derived;
-        let added: Arc<[String]> = commit.files.iter().map(|file| file.name.clone()).collect();
-        for name in commit.replaces {
-            table.files.remove(&name);
+        let new = commit.files.iter().filter(|file| file.pieces.is_empty());
+        let added: Arc<[String]> = new.map(|file| file.name.clone()).collect();
+        let replaced: HashSet<String> = commit.replaces.into_iter().collect();
+        let mut places = HashMap::new();
+        for (place, file) in replaced.iter().filter_map(|name| table.files.remove(name)) {
+            places.extend(file.as_pieces().iter().map(|piece| (piece.name.clone(), place)));
         }
         for (index, file) in commit.files.into_iter().enumerate() {
             let last = table.writers.entry(layout::owner(&file.name).into()).or_default();
             *last = layout::file_number(&file.name).unwrap_or(0).max(*last);
-            table.files.insert(file.name.clone(), ((sequence, index), file));
+            // Compaction leaves rows where they were in the order.
+            let place = file.pieces.iter().filter_map(|piece| places.get(&piece.name).copied()).min();
+            table.files.insert(file.name.clone(), (place.unwrap_or((sequence, index)), file.linked()));
         }
         table.senders.extend(commit.senders);
         let shares_files = commit.inputs.len() > 1;
@@ -185,7 +195,7 @@ impl Snapshot {
             if let Some(earlier) = record.replaces.as_ref().and_then(|hash| table.inputs.get_mut(hash)) {
                 // The files that the commit leaves in place are the new input's now.
                 let kept = std::mem::take(&mut earlier.files);
-                let kept = kept.iter().filter(|name| table.files.contains_key(*name));
+                let kept = kept.iter().filter(|name| !replaced.contains(*name));
                 files = kept.chain(added.iter()).cloned().collect();
                 (earlier.is_replaced, earlier.record.captures) = (true, Vec::new());
             }

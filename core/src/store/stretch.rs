@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::commit::DataFile;
 use super::folder::{is_own_name, now_ms};
 use super::layout;
+use super::pieces::Within;
 use super::snapshot::Snapshot;
 use crate::{Error, Result};
 
@@ -64,31 +65,35 @@ impl Snapshot {
         let first_row = |file: &DataFile| file.stretch.as_ref().map_or(0, |stretch| stretch.first_row);
         let mut holder = wanted.clone();
         loop {
-            let published = layout::published(table, &holder.name);
+            let Within { name, rows_before, all_rows } = holder.place();
+            let published = layout::published(table, &name);
             // In the order in which a file moves, so that it cannot slip past.
-            for key in [&layout::staged(&holder.name), &published, &layout::replaced(&holder.name)] {
+            for key in [&layout::staged(&name), &published, &layout::replaced(&name)] {
                 if let Some(file) = self.folder.open(key)? {
-                    let rows_before = first_row(wanted) - first_row(&holder);
-                    return Ok(Located { path: self.folder.path(key), file, all_rows: holder.rows, rows_before });
+                    let rows_before = rows_before + first_row(wanted).saturating_sub(first_row(&holder));
+                    return Ok(Located { path: self.folder.path(key), file, all_rows, rows_before });
                 }
             }
             let missing =
                 || Error::input(self.folder.path(&published), "a commit record names this file, but it is missing");
-            holder = self.holder_now(table, wanted)?.filter(|now| now.name != holder.name).ok_or_else(missing)?;
+            holder = self.holder_now(table, wanted)?.filter(|now| now.place().name != name).ok_or_else(missing)?;
         }
     }
 
     fn holder_now(&self, table: &str, wanted: &DataFile) -> Result<Option<DataFile>> {
-        let Some((writer, rows)) = wanted.writer_and_rows() else { return Ok(None) };
         let mut later = self.later.lock().unwrap_or_else(PoisonError::into_inner);
         let later = match &mut *later {
             Some(later) => later,
             none => none.insert(Box::new(Self::read(self.folder.root())?)),
         };
         later.catch_up()?;
-        let holds =
-            |(other, held): (&str, Range<u64>)| other == writer && held.start <= rows.start && rows.end <= held.end;
-        Ok(later.files_where(table, |file| file.writer_and_rows().is_some_and(holds)).pop().cloned())
+        let holds = |file: &DataFile| match (wanted.writer_and_rows(), file.writer_and_rows()) {
+            (Some((writer, rows)), Some((other, held))) => {
+                other == writer && held.start <= rows.start && rows.end <= held.end
+            }
+            _ => (&file.name, file.rows) == (&wanted.name, wanted.rows),
+        };
+        Ok(later.pieces_where(table, holds).pop().cloned())
     }
 }
 
@@ -102,7 +107,7 @@ impl Cursor {
     /// Passes over the rows that were committed longer ago than `age`, as far as merged files still tell.
     pub fn skip_older(&mut self, snapshot: &Snapshot, table: &str, age: Duration) {
         let since_ms = now_ms().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
-        for file in snapshot.files(table) {
+        for file in snapshot.pieces(table) {
             let Some(Stretch { first_row, parts }) = &file.stretch else { continue };
             // Without an age, no clock counts: that of another machine may be ahead.
             let old = parts.iter().take_while(|(_, ms)| age.is_zero() || *ms < since_ms);
@@ -117,7 +122,7 @@ impl Cursor {
         let has_news = |(writer, rows): (&str, Range<u64>)| {
             rows.end > self.by_writer.get(writer).copied().unwrap_or(0) && !(skips_own && is_own_name(writer))
         };
-        let files = snapshot.files_where(table, |file| file.writer_and_rows().is_some_and(has_news));
+        let files = snapshot.pieces_where(table, |file| file.writer_and_rows().is_some_and(has_news));
         let pass = |file: &'a DataFile| {
             let (writer, rows) = file.writer_and_rows()?;
             Some((file, self.by_writer.insert(writer.into(), rows.end).unwrap_or(0).saturating_sub(rows.start)))

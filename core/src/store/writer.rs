@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use super::change::Change;
 use super::commit::{self, Commit, DataFile};
 use super::folder::{Folder, Lease, unique_name};
 use super::saved::Marks;
 use super::snapshot::Snapshot;
 use super::sweeper::Sweeper;
-use super::{VERSION, check_table_name, is_position, layout};
+use super::{check_table_name, is_position, layout};
 use crate::{Context, Error, InputRecord, Result};
 
 /// One of any number of writers to a table. What it has not committed is removed when it is dropped.
@@ -30,6 +31,8 @@ pub enum Outcome {
     Committed,
     /// The table already held the inputs, so the files were removed.
     AlreadyStored,
+    /// Another writer changed what the commit rests on. The files are still staged.
+    Outdated,
 }
 
 impl Writer {
@@ -104,35 +107,63 @@ impl Writer {
         merged: &[DataFile],
         adds: bool,
     ) -> Result<Outcome> {
-        let (positions, inputs): (Vec<_>, Vec<_>) = inputs.iter().cloned().partition(is_position);
+        let (table, is_derived) = (self.table.clone(), self.declares_derived);
+        let (inputs, files, merged) = (inputs.into(), files.into(), merged.into());
+        match self.commit_all(&[Change { table, is_derived, inputs, extends: adds, files, merged }], &|_| true)? {
+            Outcome::Outdated => Err(Error::input(self.snapshot.root(), "it was compacted meanwhile; run again")),
+            outcome => Ok(outcome),
+        }
+    }
+
+    /// Lets this writer change another table too, and clears up in it.
+    pub fn adopt(&mut self, table: &str, context: &Context) -> Result<()> {
+        check_table_name(table)?;
+        self.snapshot.recover(table, &self.name, context)
+    }
+
+    /// Whether it wrote `file`.
+    pub fn has_made(&self, file: &DataFile) -> bool {
+        layout::owner(&file.name) == self.name
+    }
+
+    /// Reads the commits of other writers.
+    pub fn catch_up(&mut self) -> Result<()> {
+        self.snapshot.catch_up().map(drop)
+    }
+
+    /// Changes several tables at one moment, if the store is then as `is_current` expects.
+    pub fn commit_all(&mut self, changes: &[Change], is_current: &dyn Fn(&Snapshot) -> bool) -> Result<Outcome> {
+        let files: Vec<_> = changes.iter().flat_map(|change| &change.files).collect();
         let folder = self.snapshot.folder.clone();
         for key in files.iter().map(|file| layout::staged(&file.name)) {
             folder.age(&key)?.ok_or_else(|| Error::input(folder.path(&key), "it was removed while being written"))?;
         }
         folder.sync(layout::STAGING);
-        let (replaces, marks) = loop {
+        let (replaced, marks) = loop {
             self.snapshot.catch_up()?;
-            let Some(mut replaces) = self.files_replaced_by(&inputs)? else {
-                files.iter().try_for_each(|file| self.discard(file))?;
-                return Ok(Outcome::AlreadyStored);
-            };
-            if adds {
-                replaces.clear();
+            let mut records = Vec::new();
+            for change in changes {
+                let inputs: Vec<_> = change.inputs.iter().filter(|input| !is_position(input)).cloned().collect();
+                let Some(replaces) = self.files_replaced_by(&change.table, &inputs)? else {
+                    files.iter().try_for_each(|file| self.discard(file))?;
+                    return Ok(Outcome::AlreadyStored);
+                };
+                self.snapshot.check_one_way(change)?;
+                records.extend(change.record(&self.snapshot, replaces));
             }
-            replaces.extend(merged.iter().map(|file| file.name.clone()));
-            let (table, derived) = (self.table.clone(), self.declares_derived);
-            let (inputs, files) = (inputs.clone(), files.into());
-            let senders = positions.iter().map(|position| (position.name.clone(), position.offset)).collect();
-            let commit =
-                Commit { format_version: VERSION, table, derived, inputs, senders, files, replaces: replaces.clone() };
-            if let Some(marks) = self.try_to_add(commit)? {
-                break (replaces, marks);
+            let replaced: Vec<_> = records.iter().map(|record| record.replaces.clone()).collect();
+            let is_whole = records.len() == changes.len() && is_current(&self.snapshot);
+            let Some(last) = records.pop().filter(|_| is_whole) else { return Ok(Outcome::Outdated) };
+            if let Some(marks) = self.try_to_add(Commit { with: records, ..last })? {
+                break (replaced, marks);
             }
         };
         folder.sync(layout::COMMITS);
-        replaces.iter().try_for_each(|file| self.snapshot.retire(&self.table, file))?;
-        files.iter().try_for_each(|file| self.snapshot.publish(&self.table, &file.name))?;
-        self.sweeper.sweep(&self.snapshot, merged)?;
+        for (Change { table, files, merged, .. }, replaces) in changes.iter().zip(replaced) {
+            replaces.iter().try_for_each(|file| self.snapshot.retire(table, file))?;
+            files.iter().try_for_each(|file| self.snapshot.publish(table, &file.name))?;
+            self.sweeper.sweep(&self.snapshot, merged)?;
+        }
         self.snapshot.save_if_due(marks.newest, &self.name)?;
         Ok(Outcome::Committed)
     }
@@ -154,19 +185,21 @@ impl Writer {
         }
         // This writer was held up for long, before or after it made the record. Only in the second case does that count.
         self.snapshot.catch_up()?;
-        let table = self.snapshot.tables.get(&self.table);
-        Ok(commit.files.last().zip(table).is_some_and(|(file, table)| table.has_had(&file.name)).then_some(marks))
+        let has_had = |change: &Commit| {
+            let table = self.snapshot.tables.get(&change.table);
+            change.files.last().zip(table).is_some_and(|(file, table)| table.has_had(&file.name))
+        };
+        Ok(commit.changes().any(has_had).then_some(marks))
     }
 
     /// The files of the inputs that `inputs` have grown from. `None` if `inputs` are stored already.
-    fn files_replaced_by(&self, inputs: &[InputRecord]) -> Result<Option<Vec<String>>> {
-        let Some(table) = self.snapshot.tables.get(&self.table) else { return Ok(Some(Vec::new())) };
+    fn files_replaced_by(&self, table: &str, inputs: &[InputRecord]) -> Result<Option<Vec<String>>> {
+        let Some(table) = self.snapshot.tables.get(table) else { return Ok(Some(Vec::new())) };
         let refusal = |input: &InputRecord, cause: &str| {
             Error::input(self.snapshot.folder.root(), format!("cannot store {}: {cause}", input.name))
         };
         // The hash is a file's name where a store is read into itself.
-        let is_stored =
-            |input: &&InputRecord| table.inputs.contains_key(&input.hash) || table.files.contains_key(&input.hash);
+        let is_stored = |input: &&InputRecord| table.inputs.contains_key(&input.hash) || table.has_had(&input.hash);
         if let Some(stored) = inputs.iter().find(is_stored) {
             if inputs.iter().all(|input| is_stored(&input)) {
                 return Ok(None);

@@ -42,7 +42,8 @@ pub struct Activity {
 }
 
 impl Activity {
-    pub(crate) const OF_WHOLE_RANKS: Self = Self { whole_ranks: true };
+    /// Holds each rank until it is complete, as the diagnosis of files does.
+    pub const OF_WHOLE_RANKS: Self = Self { whole_ranks: true };
 }
 
 impl OperatorFactory for Activity {

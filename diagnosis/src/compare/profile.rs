@@ -26,6 +26,8 @@ pub struct Profile {
     pub(super) names: Names,
     pub(super) keys: IndexSet<Key, foldhash::fast::RandomState>,
     pub(super) jobs: HashMap<Option<Name>, Job>,
+    /// The jobs that were summed up from files. Any events that are left of them do not count.
+    pub(super) summarized: HashMap<Option<Name>, Job>,
     /// The kinds of the rows that had no duration.
     untimed: HashSet<Name>,
 }
@@ -106,7 +108,9 @@ impl SharedProfile {
 impl PendingProfile {
     /// The profile, which is whole once the pipeline has ended.
     pub fn take(self) -> Profile {
-        std::mem::take(&mut self.0.lock())
+        let mut profile = std::mem::take(&mut *self.0.lock());
+        profile.jobs.extend(profile.summarized.drain());
+        profile
     }
 }
 
@@ -151,7 +155,7 @@ impl Operator for Collector {
         let [mut job, mut kind, mut name, mut clock] = [job?, kind?, name?, clock?];
         let [rank, step, start, duration] = INTEGERS.map(|column| IntegerColumn::new(&batch, column));
         let [rank, step, start, duration] = [rank?, step?, start?, duration?];
-        let Profile { names, keys, jobs, untimed } = &mut *self.profile.lock();
+        let Profile { names, keys, jobs, untimed, .. } = &mut *self.profile.lock();
         for row in 0..batch.num_rows() {
             let Some(kind) = kind.get(row, names) else { continue };
             let Some(ns @ 0..) = duration.get(row) else {

@@ -45,7 +45,8 @@ impl Layout {
 
     pub(super) fn input_columns(&self) -> Vec<String> {
         let Grouping { value, extras, label, .. } = &self.options;
-        extras.iter().chain([value]).chain(label).chain(self.windows.as_ref().map(|of| &of.column)).cloned().collect()
+        let columns = extras.iter().chain([value]).chain(label).chain(self.windows.as_ref().map(|of| &of.column));
+        columns.cloned().chain(self.options.reads_histograms.then(|| super::histograms::COUNTS.into())).collect()
     }
 
     /// The sort is stable, so the rows of one group stay as the statistic emitted them.

@@ -4,6 +4,7 @@ mod cell;
 mod codec;
 mod distinct;
 mod frontier;
+mod histograms;
 mod layout;
 mod operator;
 mod rows;
@@ -11,11 +12,12 @@ mod window;
 
 use std::sync::Arc;
 
-use arrow::array::Float64Array;
+use arrow::array::{Float64Array, ListArray};
 use arrow::datatypes::{Field, Schema};
 use lagline_core::{OperatorPlan, Result};
 
 pub use cell::Cell;
+pub(crate) use histograms::has_histograms;
 pub use rows::Rows;
 pub use window::Window;
 
@@ -93,6 +95,7 @@ pub struct Sample<'a> {
     /// Its cell in the [`across`](Grouping::across) or [`order_by`](Grouping::order_by) column; null without one.
     pub label: &'a Cell,
     extras: &'a [Float64Array],
+    counts: Option<&'a ListArray>,
     row: usize,
 }
 
@@ -112,6 +115,8 @@ impl Sample<'_> {
 pub struct Grouping {
     value: String,
     extras: Vec<String>,
+    /// Whether each row is a histogram, whose first bucket is its value.
+    reads_histograms: bool,
     group_by: Vec<String>,
     window: Option<Window>,
     window_by: Option<String>,
@@ -126,6 +131,7 @@ impl Grouping {
         Self {
             value: value.into(),
             extras: Vec::new(),
+            reads_histograms: false,
             group_by: Vec::new(),
             window: None,
             window_by: None,

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Float64Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, Float64Array, ListArray, RecordBatch};
 use foldhash::HashMap;
 use lagline_core::{Notice, NoticeKind, Operator, Output, Result, Watermark, columns};
 
 use super::distinct::{Codes, Column};
 use super::frontier::{Axis, Frontier};
 use super::layout::{Key, Layout};
-use super::{Cell, Rows, Sample, Statistic};
+use super::{Cell, Rows, Sample, Statistic, histograms};
 
 /// Values beyond this count as infinite, so that no sum of squares overflows.
 const MAX_VALUE: f64 = 1e100;
@@ -37,6 +37,7 @@ pub(super) struct Grouped<S: Statistic> {
 struct Input {
     values: Float64Array,
     extras: Vec<Float64Array>,
+    counts: Option<ListArray>,
     keys: Vec<Column>,
     labels: Option<Column>,
 }
@@ -53,6 +54,7 @@ impl Input {
         Ok(Self {
             values: columns::numbers(batch, &options.value)?,
             extras: options.extras.iter().map(|name| columns::numbers(batch, name)).collect::<Result<_>>()?,
+            counts: options.reads_histograms.then(|| histograms::counts(batch)).transpose()?,
             keys: keys
                 .iter()
                 .zip(&layout.codecs)
@@ -94,7 +96,7 @@ impl Input {
         static NO_LABEL: Cell = Cell::NULL;
         let label = self.labels.as_ref().map_or(&NO_LABEL, |labels| labels.cell(row));
         // Adding zero turns -0 into 0, which would otherwise sort apart.
-        Sample { value: self.values.value(row) + 0.0, label, extras: &self.extras, row }
+        Sample { value: self.values.value(row) + 0.0, label, extras: &self.extras, counts: self.counts.as_ref(), row }
     }
 }
 

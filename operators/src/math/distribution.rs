@@ -1,6 +1,7 @@
 //! A distribution in bounded memory.
 
 use super::log_histogram::{LOG_WIDTH, LogHistogram};
+use crate::Sample;
 
 /// The most values that are kept as they are.
 const MAX_EXACT: usize = 4096;
@@ -27,6 +28,18 @@ impl Distribution {
             Self::Exact(values) if values.len() < MAX_EXACT => values.push(value),
             Self::Exact(values) => *self = Self::Binned(Box::new(values.iter().copied().chain([value]).collect())),
             Self::Binned(histogram) => histogram.add(value),
+        }
+    }
+
+    /// Takes a value, or all that a histogram has counted.
+    #[inline]
+    pub(crate) fn add_sample(&mut self, sample: Sample<'_>) {
+        let Some(buckets) = sample.buckets() else { return self.add(sample.value) };
+        if let Self::Exact(values) = self {
+            *self = Self::Binned(Box::new(values.iter().copied().collect()));
+        }
+        if let Self::Binned(histogram) = self {
+            buckets.for_each(|(value, count)| histogram.add_times(value, count));
         }
     }
 

@@ -47,6 +47,9 @@ impl Summarize {
     /// The name of its table, in a store and in SQL.
     pub const TABLE: &str = "summaries";
 
+    /// The steps in one window of the summaries that a store keeps.
+    pub const STORED_WINDOW: u32 = 100;
+
     /// Sums up each window of so many steps apart. By default there is one, with null bounds.
     #[must_use]
     pub fn window(mut self, steps: u32) -> Self {

@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 pub use matrix::W1Matrix;
 pub use scores::W1;
 
-use crate::grouping::BOUNDS;
+use crate::grouping::{BOUNDS, has_histograms};
 use crate::math::distribution::{Distribution, Point};
 use crate::math::wasserstein::log_normal;
 use crate::members::{Member, Members};
@@ -20,18 +20,26 @@ enum Reading {
     Values,
     /// The output of `kde`.
     Clusters,
+    /// The rows of `summaries`.
+    Histograms,
 }
 
 impl Reading {
     fn of(input: &Schema, value: Option<&str>) -> Self {
+        if has_histograms(input, value) {
+            return Self::Histograms;
+        }
         let has_clusters = ["count", "p50", "p99"].iter().all(|name| input.fields().find(name).is_some());
         if has_clusters && value.is_none() { Self::Clusters } else { Self::Values }
     }
 
     /// Clusters keep the windows that they were made in, or are gathered into those of `window`.
     fn adapt(self, grouping: Grouping, input: &Schema, window: Option<Window>, window_by: Option<&str>) -> Grouping {
-        let Self::Clusters = self else { return grouping };
-        let grouping = grouping.values("p50", &["p99", "count"]);
+        let grouping = match self {
+            Self::Values => return grouping,
+            Self::Clusters => grouping.values("p50", &["p99", "count"]),
+            Self::Histograms => grouping.or_histograms(input, None),
+        };
         let bounds: Vec<&str> = BOUNDS.into_iter().filter(|name| input.fields().find(name).is_some()).collect();
         match window {
             Some(_) => grouping.window_by(window_by.or(bounds.first().copied()).map(Into::into)),
@@ -41,7 +49,8 @@ impl Reading {
 
     fn add(self, members: &mut Members<Shape>, sample: Sample<'_>) {
         match self {
-            Self::Values => members.update(sample.label, |shape| shape.values.add(sample.value)),
+            Self::Histograms if sample.buckets().is_some_and(|mut buckets| buckets.next().is_none()) => {}
+            Self::Values | Self::Histograms => members.update(sample.label, |shape| shape.values.add_sample(sample)),
             Self::Clusters if sample.extra(1) > 0.0 => {
                 let cluster = [sample.value, sample.extra(0), sample.extra(1)];
                 members.update(sample.label, |shape| shape.clusters.push(cluster));

@@ -1,6 +1,8 @@
 //! The sink that writes a store.
 
 mod data_file;
+mod editor;
+mod rewrite;
 mod shape;
 mod spans;
 mod table;
@@ -12,6 +14,8 @@ use arrow::datatypes::SchemaRef;
 use lagline_core::{Context, Error, Result, Sink, SinkFactory, events, store};
 use serde::Deserialize;
 
+pub use self::editor::{Draft, Editor};
+pub use self::rewrite::RowFilter;
 use crate::blocking;
 
 /// Adds rows to a store: a folder of Parquet files with commit records.

@@ -5,20 +5,20 @@ use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use lagline_core::store::{self, ALREADY_STORED, DataFile, Outcome, Stretch, Writer};
+use lagline_core::store::{self, ALREADY_STORED, Change, DataFile, Outcome, Stretch, Writer};
 use lagline_core::{Context, Error, InputRecord, Notice, NoticeKind, Result, events};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
-use super::Store;
 use super::data_file::OpenFile;
 use super::shape::Shape;
+use super::{Store, rewrite};
 use crate::blocking::BlockingSink;
 use crate::parquet_file::{ROW_GROUP_ROWS, failure};
 
 /// A file is ended once it has this size.
-const FILE_BYTES: usize = 128 << 20;
+pub(super) const FILE_BYTES: usize = 128 << 20;
 /// A file below this size is worth merging with its neighbours.
-const SMALL_FILE_BYTES: u64 = 8 << 20;
+pub(super) const SMALL_FILE_BYTES: u64 = 8 << 20;
 /// This many small files of one generation become one of the next, so that a row is rewritten only a few times.
 const MERGE_COUNT: usize = 8;
 
@@ -182,7 +182,10 @@ impl BlockingSink for TableSink {
         }
         let outcome = match inputs {
             [input] if extends => self.extend(input, files.clone())?,
-            _ => self.writer.commit(inputs, &files, &[])?,
+            _ => {
+                let (table, inputs, files) = (self.table.clone(), inputs.into(), files.clone());
+                rewrite::commit(&mut self.writer, &[Change { table, inputs, files, ..Change::default() }])?
+            }
         };
         if outcome == Outcome::AlreadyStored {
             for input in inputs {
@@ -204,7 +207,9 @@ impl BlockingSink for TableSink {
     }
 
     fn stored(&self) -> Option<Vec<InputRecord>> {
-        Some(self.writer.snapshot().inputs(&self.table))
+        let snapshot = self.writer.snapshot();
+        let summarized = (self.table == events::TABLE).then(|| snapshot.summarized_inputs());
+        Some([snapshot.inputs(&self.table), summarized.unwrap_or_default()].concat())
     }
 }
 

@@ -24,7 +24,7 @@ struct Entry {
 
 pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &Outlet) -> Result<()> {
     let Found { files, stores } = found;
-    let read = stores.inputs();
+    let read = [stores.inputs(), if resume.is_none() { stores.summarized_inputs() } else { Vec::new() }].concat();
     let inputs = [resume.map_or(&[][..], |resume| &resume.stored), &read].concat();
     let mut run = Run {
         resume,
@@ -43,6 +43,11 @@ pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &O
         surveys.iter().map(|survey| survey.captures.iter().position(|capture| capture.job.is_empty())).collect();
     let stored = run.stored_captures(&entries);
     run.name_jobs(&entries, &mut surveys, &stored);
+    let mut jobs = HashSet::new();
+    for (entry, survey) in entries.iter().zip(&surveys).filter(|_| resume.is_none()) {
+        let mut new = survey.captures.iter().filter(|capture| jobs.insert(capture.job.clone()));
+        new.try_for_each(|capture| stores.check_joinable(&capture.job, entry.file.input.path()))?;
+    }
 
     let captures: Vec<&[Capture]> = surveys.iter().map(|survey| &survey.captures[..]).collect();
     let turns = order::turns(&captures, &stored);

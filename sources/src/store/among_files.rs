@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use lagline_core::store::{ALREADY_STORED, DataFile, Snapshot};
-use lagline_core::{InputRecord, Message, Notice, NoticeKind, Result, events};
+use lagline_core::{Error, InputRecord, Message, Notice, NoticeKind, Result, events};
 
 use super::plan::{self, Turn};
 use super::reader::Reader;
@@ -34,6 +34,21 @@ impl Stores {
     /// What they were made from, so that the files beside them are not read twice, and join their jobs.
     pub(crate) fn inputs(&self) -> Vec<InputRecord> {
         self.0.iter().flat_map(|snapshot| snapshot.inputs(events::TABLE)).collect()
+    }
+
+    /// The inputs that they keep only the summaries of.
+    pub(crate) fn summarized_inputs(&self) -> Vec<InputRecord> {
+        self.0.iter().flat_map(|snapshot| snapshot.summarized_inputs()).collect()
+    }
+
+    /// Refuses a file beside them whose job is read from their summaries, as its events would be passed over.
+    pub(crate) fn check_joinable(&self, job: &str, file: &Path) -> Result<()> {
+        let Some(store) = self.0.iter().find(|store| store.is_summarized(job)) else { return Ok(()) };
+        let root = store.root().display();
+        Err(Error::input(
+            file,
+            format!("{root} keeps its job `{job}` as summaries; add it with ingest --summaries-only"),
+        ))
     }
 
     /// Each input once, however many of them hold it, and none that has grown since or whose hash is in `except`.
@@ -76,7 +91,17 @@ impl Stores {
         holds: impl Fn(&str) -> bool,
         put: Put<'_, Message>,
     ) -> Result<()> {
-        for snapshot in self.0.iter().filter(|snapshot| !snapshot.recorded_jobs().is_empty()) {
+        let has_more = |snapshot: &Snapshot| {
+            let held: HashSet<_> = snapshot
+                .summarized_inputs()
+                .into_iter()
+                .filter(|it| holds(&it.hash))
+                .flat_map(|it| it.captures)
+                .map(|it| it.job)
+                .collect();
+            snapshot.recorded_jobs().iter().any(|job| !held.contains(*job))
+        };
+        for snapshot in self.0.iter().filter(|snapshot| has_more(snapshot)) {
             let reason = "the activity, summaries and alerts of its recorded jobs; to keep them, copy the folder";
             task.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(snapshot.root()));
         }

@@ -1,6 +1,6 @@
 //! Which of a store's files to read, in which order, and what is complete after each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lagline_core::store::{DataFile, Snapshot, Span};
 use lagline_core::{Message, Scan, Watermark};
@@ -21,6 +21,21 @@ impl<'a> Turn<'a> {
     }
 }
 
+/// Puts each compacted file in the place of its pieces, if all of those are there.
+fn whole_files<'a>(pieces: Vec<(&'a Snapshot, &'a DataFile)>, table: &str) -> Vec<(&'a Snapshot, &'a DataFile)> {
+    let (mut counts, mut seen) = (HashMap::<*const DataFile, usize>::new(), HashSet::<*const DataFile>::new());
+    for holder in pieces.iter().filter_map(|(snapshot, piece)| snapshot.holder(table, piece)) {
+        *counts.entry(holder).or_default() += 1;
+    }
+    let whole = |(snapshot, piece): (&'a Snapshot, &'a DataFile)| match snapshot.holder(table, piece) {
+        Some(holder) if counts[&std::ptr::from_ref(holder)] == holder.pieces.len() => {
+            seen.insert(holder).then_some((snapshot, holder))
+        }
+        _ => Some((snapshot, piece)),
+    };
+    pieces.into_iter().filter_map(whole).collect()
+}
+
 /// The files that can hold a wanted row, by job, then by rank, and then as given. `job` overrides their own.
 ///
 /// The files of a derived table stay in their order, as later rows can depend on earlier ones.
@@ -38,7 +53,7 @@ pub(super) fn turns<'a>(
             && admits("rank", span.ranks)
             && admits("step", span.steps)
     };
-    let files = files.filter(|(_, file)| file.jobs.iter().any(is_wanted));
+    let files = whole_files(files.collect(), table).into_iter().filter(|(_, file)| file.jobs.iter().any(is_wanted));
     let mut turns: Vec<Turn<'a>> = files.map(|(snapshot, file)| Turn::new(snapshot, file)).collect();
     turns.sort_by_key(|turn| {
         let first = turn.file.jobs.first().filter(|_| !turn.snapshot.is_derived(table));
@@ -48,7 +63,7 @@ pub(super) fn turns<'a>(
     // The last turn of each job, and of each rank that some file has to itself: other ranks may not exist at all.
     let (mut jobs, mut ranks) = (BTreeMap::new(), BTreeMap::new());
     for (index, turn) in turns.iter().enumerate() {
-        for span in &turn.file.jobs {
+        for span in turn.file.as_pieces().iter().flat_map(|piece| &piece.jobs) {
             // Rows without a job get no watermarks: the table may have no such column.
             let Some(job) = job_of(span) else { continue };
             jobs.insert(job, index);

@@ -36,10 +36,13 @@ impl Recorded<'_> {
         let rows = Threaded::source(schema.clone(), context, move |request, put| {
             // One store may be a copy of another.
             let mut seen = HashSet::new();
-            let files =
-                stores.iter().flat_map(|store| store.files(&table).into_iter().map(move |file| (&**store, file)));
-            let turns =
-                plan::turns(files.filter(|(_, file)| seen.insert(&file.name)), &table, &request.scan, job.as_deref());
+            seen.extend(stores.iter().flat_map(|store| store.inputs(&table)).filter_map(|input| input.replaces));
+            let mut files = Vec::new();
+            for store in &stores {
+                let new = store.files_by_input(&table).into_iter().filter(|(input, _)| seen.insert(input.hash.clone()));
+                files.extend(new.flat_map(|(_, files)| files).map(|file| (&**store, file)));
+            }
+            let turns = plan::turns(files.into_iter(), &table, &request.scan, job.as_deref());
             Reader { table: &table, request, job: job.as_deref() }.read(turns, put)
         });
         Ok(Some(StoredTable::new(jobs, rows)))

@@ -1,0 +1,124 @@
+//! The changes to a store that are no sink's: several tables at once, and files written again.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use lagline_core::store::{Change, DataFile, Outcome, Snapshot, Writer};
+use lagline_core::{Context, Error, InputRecord, Result, events};
+
+use super::data_file::OpenFile;
+use super::rewrite::{self, RowFilter};
+use super::shape::Shape;
+use super::table::{FILE_BYTES, SMALL_FILE_BYTES};
+
+/// A writer to all tables of a store. Its calls block. This interface is not promised.
+#[derive(Debug)]
+pub struct Editor {
+    writer: Writer,
+    context: Context,
+}
+
+/// New rows of a derived table.
+pub struct Draft {
+    table: String,
+    shape: Shape,
+    open: Option<OpenFile>,
+    finished: Vec<DataFile>,
+}
+
+impl Draft {
+    fn take(&mut self, inputs: &[InputRecord]) -> Result<Change> {
+        self.finished.extend(self.open.take().map(OpenFile::finish).transpose()?);
+        let (table, inputs, files) = (self.table.clone(), inputs.into(), std::mem::take(&mut self.finished));
+        Ok(Change { table, is_derived: true, inputs, files, ..Change::default() })
+    }
+}
+
+impl Editor {
+    /// A file below this size is worth merging.
+    pub const SMALL_FILE_BYTES: u64 = SMALL_FILE_BYTES;
+
+    /// Opens or creates the store at `root`, and clears up after dead writers.
+    pub fn open(root: &Path, context: &Context) -> Result<Self> {
+        let mut writer = Writer::open(root, events::TABLE, context)?;
+        let tables: Vec<String> = writer.snapshot().tables().map(String::from).collect();
+        tables.iter().filter(|table| *table != events::TABLE).try_for_each(|table| writer.adopt(table, context))?;
+        Ok(Self { writer, context: context.clone() })
+    }
+
+    /// The store as of its last commit.
+    pub fn snapshot(&self) -> &Snapshot {
+        self.writer.snapshot()
+    }
+
+    /// Whether it wrote `file` itself.
+    pub fn has_made(&self, file: &DataFile) -> bool {
+        self.writer.has_made(file)
+    }
+
+    /// Some columns of one file of a table.
+    pub fn read(
+        snapshot: &Snapshot,
+        table: &str,
+        file: &DataFile,
+        columns: &[&str],
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        rewrite::read(snapshot, table, file, Some(columns)).map(|(_, batches)| batches)
+    }
+
+    /// Begins to add to a derived table.
+    pub fn draft(&mut self, table: &str, schema: &SchemaRef) -> Result<Draft> {
+        self.writer.adopt(table, &self.context)?;
+        let snapshot = self.snapshot();
+        if let Some(first) = snapshot.files(table).first() {
+            let (stored, _) = rewrite::read(snapshot, table, first, None)?;
+            if !snapshot.is_derived(table) || !rewrite::have_same_columns(&stored, schema) {
+                let cause = format!("its table `{table}` holds other rows than lagline would put there");
+                return Err(Error::input(snapshot.root(), cause));
+            }
+        }
+        Ok(Draft { table: table.into(), shape: Shape::new(table, schema)?, open: None, finished: Vec::new() })
+    }
+
+    /// Adds rows to `draft`.
+    pub fn write(&mut self, draft: &mut Draft, batch: &RecordBatch) -> Result<()> {
+        let file = match &mut draft.open {
+            Some(file) => file,
+            none => none.insert(OpenFile::stage(&mut self.writer, &draft.shape)?),
+        };
+        file.write(&draft.shape.fit(batch)?)?;
+        let full = draft.open.take_if(|file| file.bytes() >= FILE_BYTES);
+        draft.finished.extend(full.map(OpenFile::finish).transpose()?);
+        Ok(())
+    }
+
+    /// Commits the rows of all `drafts` at one moment, as those of `inputs`. Returns false if those are stored already.
+    pub fn commit(&mut self, drafts: &mut [Draft], inputs: &[InputRecord]) -> Result<bool> {
+        let changes = drafts.iter_mut().map(|draft| draft.take(inputs)).collect::<Result<Vec<_>>>()?;
+        Ok(rewrite::commit(&mut self.writer, &changes)? == Outcome::Committed)
+    }
+
+    /// Commits the rows of all `drafts` at one moment, or drops them if the store is not as `is_current` expects.
+    pub fn commit_if(&mut self, drafts: &mut [Draft], is_current: &dyn Fn(&Snapshot) -> bool) -> Result<bool> {
+        let changes = drafts.iter_mut().map(|draft| draft.take(&[])).collect::<Result<Vec<_>>>()?;
+        self.commit_or_drop(&changes, is_current)
+    }
+
+    /// Puts one file in the place of `files`, with the rows that pass `filter`. Returns false if another writer was first.
+    pub fn rewrite(&mut self, table: &str, files: &[DataFile], filter: Option<RowFilter<'_>>) -> Result<bool> {
+        let whole = rewrite::merge(&mut self.writer, table, files, &HashSet::new(), filter)?;
+        let change =
+            Change { table: table.into(), files: Vec::from_iter(whole), merged: files.into(), ..Change::default() };
+        self.commit_or_drop(&[change], &|_| true)
+    }
+
+    fn commit_or_drop(&mut self, changes: &[Change], is_current: &dyn Fn(&Snapshot) -> bool) -> Result<bool> {
+        let is_committed = self.writer.commit_all(changes, is_current)? == Outcome::Committed;
+        if !is_committed {
+            changes.iter().flat_map(|change| &change.files).try_for_each(|file| self.writer.discard(file))?;
+        }
+        Ok(is_committed)
+    }
+}

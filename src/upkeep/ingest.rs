@@ -1,0 +1,157 @@
+//! Stores the summaries of inputs, and none of their events.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+use super::reducer::Reducer;
+use super::unblock;
+use crate::arrow::array::{Array, RecordBatch};
+use crate::sinks::Editor;
+use crate::sources::Files;
+use crate::{
+    Context, Error, InputRecord, Message, Result, Scalar, Scan, Settings, SourceFactory, Watermark, columns, events,
+    store,
+};
+
+type Range = Option<(i64, i64)>;
+
+/// What [`ingest_summaries`] did.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ingested {
+    /// The events that were summed up.
+    pub events: u64,
+    /// The inputs that they came from.
+    pub inputs: u64,
+    /// The inputs that the store held already, as summaries or as events.
+    pub known_inputs: u64,
+}
+
+/// Adds the `activity` and `summaries` of `files` to the store at `folder`, as `lagline ingest --summaries-only` does.
+///
+/// Each input is stored once. If the future is dropped, what was committed stays, and another call adds the rest.
+pub async fn ingest_summaries(files: Files, folder: impl Into<PathBuf>, settings: Settings) -> Result<Ingested> {
+    if files.follow {
+        return Err(Error::config("summaries are made of whole inputs, so they cannot be followed"));
+    }
+    let (context, folder) = (Context::new(settings), folder.into());
+    let mut source = files.build(&context)?;
+    let (_, reducer) = unblock(context, move |it| Reducer::new(Editor::open(&folder, it)?, it.clone())).await?;
+    let snapshot = reducer.editor.snapshot();
+    let stored = [snapshot.inputs(events::TABLE), snapshot.summarized_inputs()].concat();
+    source.resume(&stored, true);
+    source.narrow(&Scan::new(Some(reducer.columns.clone()), Vec::new()));
+
+    let mut ingest = Ingest::new(reducer, stored);
+    while let Some(message) = source.next().await? {
+        (ingest, _) = unblock(ingest, |ingest| ingest.take(message)).await?;
+    }
+    let (mut ingest, _) = unblock(ingest, |ingest| ingest.reducer.finish().and_then(|()| ingest.commit())).await?;
+    let known = ingest.reducer.context.notices().into_iter().filter(|notice| notice.reason == store::ALREADY_STORED);
+    ingest.done.known_inputs += known.map(|notice| notice.count).sum::<u64>();
+    Ok(ingest.done)
+}
+
+/// A rank is summed up whole, so the inputs that share one are committed together.
+struct Ingest {
+    reducer: Reducer,
+    /// The hash and the steps of each stored capture, by its job and ranks.
+    stored: HashMap<(String, Range), Vec<(String, Range)>>,
+    /// The ranks of each job that the operators hold events of.
+    open: HashMap<String, BTreeSet<Option<i64>>>,
+    /// The inputs read since the last commit, and their events.
+    inputs: Vec<InputRecord>,
+    events: u64,
+    is_between_inputs: bool,
+    done: Ingested,
+}
+
+impl Ingest {
+    fn new(reducer: Reducer, inputs: Vec<InputRecord>) -> Self {
+        let mut stored = HashMap::<_, Vec<_>>::new();
+        for InputRecord { hash, captures, .. } in inputs {
+            for capture in captures {
+                stored.entry((capture.job, capture.ranks)).or_default().push((hash.clone(), capture.steps));
+            }
+        }
+        let (open, inputs, events, done) = Default::default();
+        Self { reducer, stored, open, inputs, events, is_between_inputs: true, done }
+    }
+
+    fn take(&mut self, message: Message) -> Result<()> {
+        match message {
+            Message::Batch(batch) => {
+                self.open_ranks(&batch)?;
+                (self.events, self.is_between_inputs) = (self.events + batch.num_rows() as u64, false);
+                self.reducer.push(&batch)?;
+            }
+            Message::Watermark(watermark) => {
+                self.close_ranks(&watermark);
+                self.reducer.advance(&watermark)?;
+            }
+            Message::Checkpoint(input) => {
+                self.check_steps_are_new(&input)?;
+                self.inputs.push(input);
+                self.is_between_inputs = true;
+            }
+            _ => {}
+        }
+        if self.is_between_inputs && self.open.is_empty() { self.commit() } else { Ok(()) }
+    }
+
+    fn open_ranks(&mut self, batch: &RecordBatch) -> Result<()> {
+        let (jobs, ranks) = (columns::texts(batch, "job")?, columns::integers(batch, "rank")?);
+        let key = |row| (jobs.code(row), ranks.is_valid(row).then(|| ranks.value(row)));
+        for row in (0..batch.num_rows()).filter(|row| *row == 0 || key(*row) != key(row - 1)) {
+            self.open.entry(jobs.get(row).unwrap_or_default().into()).or_default().insert(key(row).1);
+        }
+        Ok(())
+    }
+
+    fn close_ranks(&mut self, watermark: &Watermark) {
+        match (watermark.bound(), watermark.scope()) {
+            (None, [(_, Scalar::Text(job))]) => _ = self.open.remove(&**job),
+            (None, [(_, Scalar::Text(job)), (_, Scalar::Int(rank))]) => {
+                if self.open.get_mut(&**job).is_some_and(|ranks| ranks.remove(&Some(*rank)) && ranks.is_empty()) {
+                    self.open.remove(&**job);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What a rank did in a step cannot be put together from two accounts of it.
+    fn check_steps_are_new(&self, input: &InputRecord) -> Result<()> {
+        for capture in &input.captures {
+            let mut others = self.stored.get(&(capture.job.clone(), capture.ranks)).into_iter().flatten();
+            // A capture can end in a stub of the step with which the next begins.
+            let are_apart = |(a, b): ((i64, i64), (i64, i64))| a != b && a.0.max(b.0) >= a.1.min(b.1);
+            let clashes = |(hash, steps): &(String, Range)| {
+                Some(hash) != input.replaces.as_ref() && !steps.zip(capture.steps).is_some_and(are_apart)
+            };
+            if others.any(clashes) {
+                let cause = format!(
+                    "the store has the same ranks of job `{}`, perhaps in the same steps; \
+                     sum up such inputs in one command, or name another --job",
+                    capture.job
+                );
+                return Err(Error::input(&input.name, cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let (inputs, events) = (std::mem::take(&mut self.inputs), std::mem::take(&mut self.events));
+        if inputs.is_empty() {
+            return Ok(());
+        }
+        if self.reducer.editor.commit(&mut self.reducer.drafts, &inputs)? {
+            self.done.events += events;
+            self.done.inputs += inputs.len() as u64;
+        } else {
+            self.done.known_inputs += inputs.len() as u64;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! Turns events into rows of a store's `activity` and `summaries`.
+//!
+//! It drives the two operators itself, as a graph passes no checkpoints through an operator.
+
+use crate::arrow::array::RecordBatch;
+use crate::diagnosis::Activity;
+use crate::operators::Summarize;
+use crate::sinks::{Draft, Editor};
+use crate::{Context, Error, Message, Operator, OperatorFactory, Output, Result, Watermark, events};
+
+pub(super) struct Reducer {
+    operators: Vec<Box<dyn Operator>>,
+    /// What each operator has emitted since the last commit.
+    pub(super) drafts: Vec<Draft>,
+    /// The columns of events that it needs.
+    pub(super) columns: Vec<String>,
+    pub(super) context: Context,
+    pub(super) editor: Editor,
+}
+
+impl Reducer {
+    pub(super) fn new(mut editor: Editor, context: Context) -> Result<Self> {
+        let summarize = Summarize::default().window(Summarize::STORED_WINDOW);
+        let plans = [
+            (Activity::NAME, Activity::OF_WHOLE_RANKS.plan(&events::schema())?),
+            (Summarize::TABLE, summarize.plan(&events::schema())?),
+        ];
+        Ok(Self {
+            operators: plans.iter().map(|(_, plan)| plan.instance()).collect(),
+            drafts: plans.iter().map(|(table, plan)| editor.draft(table, plan.schema())).collect::<Result<_>>()?,
+            columns: plans.iter().flat_map(|(_, plan)| plan.input_columns()).flatten().collect(),
+            context,
+            editor,
+        })
+    }
+
+    pub(super) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.call(|operator, out| operator.push(batch.clone(), out))?;
+        let held: usize = self.operators.iter().map(|operator| operator.state_bytes()).sum();
+        match self.context.settings().memory_limit.filter(|limit| held > *limit) {
+            Some(limit) => {
+                Err(Error::other(format!("the open ranks take {held} bytes, and the memory limit is {limit}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn advance(&mut self, watermark: &Watermark) -> Result<()> {
+        self.call(|operator, out| operator.advance(watermark, out))
+    }
+
+    pub(super) fn finish(&mut self) -> Result<()> {
+        self.call(|operator, out| operator.finish(out))
+    }
+
+    fn call(&mut self, work: impl Fn(&mut dyn Operator, &mut Output) -> Result<()>) -> Result<()> {
+        for (operator, draft) in self.operators.iter_mut().zip(&mut self.drafts) {
+            let mut out = Output::default();
+            work(operator.as_mut(), &mut out)?;
+            out.notices().iter().for_each(|notice| self.context.report(notice.clone()));
+            for message in out.take_messages() {
+                if let Message::Batch(batch) = message {
+                    self.editor.write(draft, &batch)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! Which raw events a store can do without.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::arrow::array::{Array, BooleanArray, RecordBatch};
+use crate::diagnosis::{Cause, Finding};
+use crate::sinks::Editor;
+use crate::store::{DataFile, Snapshot};
+use crate::{Result, columns, events};
+
+/// How many steps are kept on each side of a finding.
+const NEAR_STEPS: u64 = 10;
+const COLUMNS: [&str; 2] = ["job", "step"];
+
+/// What retention took from one job, or would take.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Thinned {
+    /// The job.
+    pub job: String,
+    /// The events that were deleted.
+    pub deleted_events: u64,
+    /// The steps whose events stay: the first and the last of each run of them.
+    pub kept_steps: Vec<(i64, i64)>,
+}
+
+/// For each job, whether the events of each of its steps stay. All other events do.
+#[derive(Debug, Default)]
+pub(super) struct Retention(BTreeMap<String, BTreeMap<i64, bool>>);
+
+impl Retention {
+    pub(super) fn new(snapshot: &Snapshot, keep_steps: u64, findings: &[Finding]) -> Result<Self> {
+        let mut jobs = BTreeMap::<String, BTreeMap<i64, bool>>::new();
+        for file in snapshot.files(events::TABLE) {
+            visit_file(snapshot, file, |job, step, _| _ = jobs.entry(job.into()).or_default().insert(step, false))?;
+        }
+        for (job, steps) in &mut jobs {
+            let last = steps.keys().next_back().copied();
+            let marks = findings.iter().filter(|finding| finding.job == *job).flat_map(|it| marks(it, last));
+            for mark in marks {
+                let near = mark.saturating_sub_unsigned(NEAR_STEPS)..=mark.saturating_add_unsigned(NEAR_STEPS);
+                steps.range_mut(near).for_each(|(_, stays)| *stays = true);
+            }
+            steps.values_mut().rev().zip(0..keep_steps).for_each(|(stays, _)| *stays = true);
+        }
+        jobs.retain(|_, steps| steps.values().any(|stays| !stays));
+        Ok(Self(jobs))
+    }
+
+    pub(super) fn jobs(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
+    /// Keeps all events of `job`.
+    pub(super) fn spare(&mut self, job: &str) {
+        self.0.remove(job);
+    }
+
+    fn keeps(&self, job: &str, step: i64) -> bool {
+        self.0.get(job).and_then(|steps| steps.get(&step)).is_none_or(|stays| *stays)
+    }
+
+    /// How many events of each job `file` would lose.
+    pub(super) fn losses(&self, snapshot: &Snapshot, file: &DataFile) -> Result<BTreeMap<String, u64>> {
+        let mut losses = BTreeMap::new();
+        if file.jobs.iter().filter_map(|span| span.job.as_ref()).any(|job| self.0.contains_key(job)) {
+            visit_file(snapshot, file, |job, step, rows| {
+                if !self.keeps(job, step) {
+                    *losses.entry(job.into()).or_default() += rows.len() as u64;
+                }
+            })?;
+        }
+        Ok(losses)
+    }
+
+    pub(super) fn filter(&self, batch: &RecordBatch) -> Result<BooleanArray> {
+        let mut stays = vec![true; batch.num_rows()];
+        visit(batch, |job, step, rows| stays[rows].fill(self.keeps(job, step)))?;
+        Ok(stays.into())
+    }
+
+    pub(super) fn describe(&self, job: String, deleted_events: u64) -> Thinned {
+        let steps: Vec<_> = self.0.get(&job).into_iter().flatten().collect();
+        let runs = steps.chunk_by(|a, b| a.1 == b.1).filter(|run| *run[0].1);
+        Thinned { job, deleted_events, kept_steps: runs.map(|run| (*run[0].0, *run[run.len() - 1].0)).collect() }
+    }
+}
+
+/// Where a finding began, each step of a rare one, and where it ended or the job stood still.
+fn marks(finding: &Finding, last_step: Option<i64>) -> BTreeSet<i64> {
+    let end =
+        if finding.cause == Cause::Hang { last_step } else { finding.last_step.filter(|end| Some(*end) < last_step) };
+    finding.steps.iter().copied().chain(finding.first_step).chain(end).collect()
+}
+
+type Rows = std::ops::Range<usize>;
+
+fn visit_file(snapshot: &Snapshot, file: &DataFile, mut see: impl FnMut(&str, i64, Rows)) -> Result<()> {
+    Editor::read(snapshot, events::TABLE, file, &COLUMNS)?.try_for_each(|batch| visit(&batch?, &mut see))
+}
+
+/// Calls `see` for each run of rows that have one job and one step.
+fn visit(batch: &RecordBatch, mut see: impl FnMut(&str, i64, Rows)) -> Result<()> {
+    let (jobs, steps) = (columns::texts(batch, "job")?, columns::integers(batch, "step")?);
+    let key = |row| (jobs.code(row), steps.is_valid(row).then(|| steps.value(row)));
+    let mut start = 0;
+    for end in (1..=batch.num_rows()).filter(|end| *end == batch.num_rows() || key(*end) != key(end - 1)) {
+        if let (Some(job), Some(step)) = (jobs.get(start), key(start).1) {
+            see(job, step, start..end);
+        }
+        start = end;
+    }
+    Ok(())
+}
