@@ -3,19 +3,23 @@
 //! `docs/store.md` describes the format, which is promised. This interface is not.
 
 mod bucket;
+mod change;
 mod commit;
 mod disk;
 mod folder;
 mod layout;
+mod pieces;
 mod recovery;
 mod saved;
 mod snapshot;
 mod stretch;
+mod summarized;
 mod sweeper;
 mod writer;
 
 use std::path::Path;
 
+pub use change::Change;
 pub use commit::{DataFile, Span};
 pub use folder::Contents;
 pub use snapshot::Snapshot;

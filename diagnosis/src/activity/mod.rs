@@ -52,7 +52,9 @@ pub struct Activity {
 }
 
 impl Activity {
-    pub(crate) const OF_WHOLE_RANKS: Self = Self { whole_ranks: true, held_events: None };
+    /// Holds each rank until it is complete, as the diagnosis of files does.
+    #[doc(hidden)]
+    pub const OF_WHOLE_RANKS: Self = Self { whole_ranks: true, held_events: None };
 
     /// With this many events in memory, in place of the usual number.
     pub(crate) fn holding(self, held_events: Option<usize>) -> Self {
