@@ -4,6 +4,7 @@
 #[cfg(feature = "cloud")]
 mod bucket;
 mod command;
+mod compact;
 mod compare;
 mod determinism;
 mod diagnose;
@@ -24,5 +25,7 @@ mod serve;
 mod served_queries;
 mod shell;
 mod simulate;
+mod spilling;
 mod sql;
 mod store;
+mod summaries;

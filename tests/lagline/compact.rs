@@ -1,0 +1,130 @@
+//! `lagline compact`: fewer files, and raw events only where they matter.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::command::{Folder, Outcome};
+use crate::diagnose::diagnose;
+
+const INGEST: [&str; 4] = ["ingest", "ranks", "--store", "store"];
+const ALL_ROWS: &str = "SELECT job, rank, step, duration_ns FROM events";
+
+fn write_rank(folder: &Folder, rank: usize, steps: usize) {
+    let rows = String::from_iter((0..steps).map(|step| format!("run,{rank},{step},{}\n", 100 + rank + step % 3)));
+    folder.write(&format!("ranks/{rank}.csv"), format!("job,rank,step,duration_ms\n{rows}"));
+}
+
+fn with_small_files() -> Folder {
+    let folder = Folder::new();
+    (0..12).for_each(|rank| write_rank(&folder, rank, 20));
+    folder.run(&INGEST).success();
+    folder
+}
+
+/// Rank 2 slows down in step 30 of 80.
+fn with_fault() -> Folder {
+    let folder = Folder::new();
+    let fault = "compute:ranks=2,factor=1.5,from=30";
+    folder.run(&["simulate", "--data", "4", "--steps", "80", "--fault", fault, "--output", "job.parquet"]).success();
+    folder.run(&["ingest", "job.parquet", "--store", "store"]).success();
+    folder
+}
+
+fn files(folder: &Folder) -> usize {
+    folder.path("store/events").read_dir().unwrap().count()
+}
+
+fn stored_steps(folder: &Folder) -> Vec<i64> {
+    let rows = folder.rows("SELECT DISTINCT step FROM events WHERE step IS NOT NULL ORDER BY step", &["store"]);
+    rows.as_array().unwrap().iter().map(|row| row["step"].as_i64().unwrap()).collect()
+}
+
+#[test]
+fn merging_deletes_nothing_and_keeps_the_order_of_rows() {
+    let folder = with_small_files();
+    let before = folder.rows(ALL_ROWS, &["store"]);
+    let printed = folder.run(&["compact", "store", "--dry-run"]).success();
+    assert_eq!((printed.as_str(), files(&folder)), ("store has 12 files, and merging would leave 1.\n", 12));
+
+    assert_eq!(folder.run(&["compact", "store"]).success(), "store had 12 files, and has 1.\n");
+    assert_eq!((folder.rows(ALL_ROWS, &["store"]), files(&folder)), (before, 1));
+    assert_eq!(folder.rows("SELECT count(*) AS n FROM events WHERE rank = 7", &["store"]), json!([{"n": 20}]));
+}
+
+#[test]
+fn inputs_are_still_known_afterwards_and_can_still_grow() {
+    let folder = with_small_files();
+    folder.run(&["compact", "store"]).success();
+    assert!(folder.run(&INGEST).success().contains("12 inputs were there already"));
+
+    write_rank(&folder, 5, 25);
+    folder.run(&INGEST).success();
+    let query = format!("{ALL_ROWS} ORDER BY rank, step");
+    let expected = folder.rows(&query, &["ranks"]);
+    assert_eq!(expected.as_array().unwrap().len(), 245);
+    assert_eq!(folder.rows(&query, &["store"]), expected);
+    assert_eq!(folder.rows(&query, &["store", "ranks"]), expected);
+
+    folder.run(&["compact", "store"]).success();
+    folder.run(&["ingest", "store", "--store", "copy"]).success();
+    assert_eq!(folder.rows(&query, &["copy"]), expected);
+}
+
+#[test]
+fn retention_keeps_the_last_steps_and_those_around_a_finding() {
+    let folder = with_fault();
+    let sums = "SELECT sum(count) AS n, sum(sum_ns) AS ns FROM summaries";
+    let (report, summed) = (diagnose(&folder, &["store"]), folder.rows(sums, &["store"]));
+    assert_eq!(report["findings"][0]["first_step"], 30);
+
+    let printed = folder.run(&["compact", "store", "--keep-steps", "5", "--dry-run"]).success();
+    assert!(printed.starts_with("Would delete") && printed.contains("keeping steps 20-40, 75-79."), "{printed}");
+    assert_eq!(stored_steps(&folder).len(), 80);
+
+    folder.run(&["compact", "store", "--keep-steps", "5"]).success();
+    assert_eq!(stored_steps(&folder), Vec::from_iter((20..=40).chain(75..80)));
+    assert_eq!((diagnose(&folder, &["store"]), folder.rows(sums, &["store"])), (report.clone(), summed));
+
+    assert!(folder.run(&["compact", "store", "--keep-steps", "5"]).success().starts_with("No events to delete."));
+    assert!(folder.run(&["ingest", "job.parquet", "--store", "store"]).success().contains("there already"));
+    assert_eq!(diagnose(&folder, &["store", "job.parquet"]), report);
+}
+
+#[test]
+fn a_kill_at_any_moment_leaves_the_same_diagnosis() {
+    let folder = with_fault();
+    let found = || folder.rows("SELECT cause, ranks, first_step, cost FROM findings", &["store"]);
+    let (expected, mut wait, mut kills): (Value, _, _) = (found(), Duration::from_millis(20), 0);
+    loop {
+        let mut child = folder.command(&["compact", "store", "--keep-steps", "5"]).spawn().unwrap();
+        std::thread::sleep(wait);
+        child.kill().unwrap();
+        let has_ended = child.wait().unwrap().success();
+        assert_eq!(found(), expected);
+        if has_ended {
+            break;
+        }
+        (wait, kills) = (wait * 3 / 2, kills + 1);
+    }
+    assert!(kills > 0 && stored_steps(&folder).len() == 26);
+}
+
+#[test]
+fn two_compactions_and_a_writer_do_not_collide() {
+    let folder = with_small_files();
+    (12..24).for_each(|rank| write_rank(&folder, rank, 20));
+    let commands = [&["compact", "store"][..], &INGEST, &["compact", "store"]];
+    for child in commands.map(|arguments| folder.command(arguments).spawn().unwrap()) {
+        Outcome::of(child).success();
+    }
+    assert_eq!(folder.rows(ALL_ROWS, &["store"]), folder.rows(&format!("{ALL_ROWS} ORDER BY rank, step"), &["ranks"]));
+}
+
+#[test]
+fn a_folder_that_is_no_store_is_refused_and_none_is_made() {
+    let folder = Folder::with_traces();
+    folder.run(&["compact", "traces"]).assert_refused(&["traces"]);
+    folder.run(&["compact", "nowhere"]).assert_refused(&["nowhere"]);
+    assert!(!folder.path("nowhere").exists());
+}
