@@ -1,4 +1,4 @@
-use crate::Scalar;
+use crate::{OperatorPlan, Scalar};
 
 /// What the readers of a source need of it, so that it can skip the rest.
 ///
@@ -56,4 +56,12 @@ pub enum Filter {
     NoneOf(String, Vec<Scalar>),
     /// The integer column lies between these bounds, inclusive.
     Between(String, i64, i64),
+}
+
+impl OperatorPlan {
+    /// The columns that it is [keyed by](Self::keyed_by), and so by which a cluster may divide the scan of its input.
+    #[doc(hidden)]
+    pub fn keys(&self) -> &[String] {
+        &self.keys
+    }
 }

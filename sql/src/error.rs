@@ -9,12 +9,12 @@ use lagline_core::arrow::error::ArrowError;
 use lagline_core::{Error, columns, options};
 
 /// Wraps one of lagline's errors, so that [`from_engine`] gives it back unchanged.
-pub(crate) fn to_engine(error: Error) -> DataFusionError {
+pub fn to_engine(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
 
 /// The cause alone, without the layers that say which part of DataFusion met it.
-pub(crate) fn from_engine(error: DataFusionError) -> Error {
+pub fn from_engine(error: DataFusionError) -> Error {
     match error {
         DataFusionError::Context(_, cause) | DataFusionError::Diagnostic(_, cause) => from_engine(*cause),
         DataFusionError::Collection(mut causes) if !causes.is_empty() => from_engine(causes.swap_remove(0)),

@@ -20,6 +20,7 @@ use lagline_core::arrow::datatypes::{FieldRef, SchemaRef};
 use lagline_core::{Error, Result, columns};
 
 use crate::Rows;
+use crate::cluster::Work;
 use crate::error::to_engine;
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -31,6 +32,7 @@ type Start = Arc<dyn Fn(Vec<Rows>) -> Result<Batches> + Send + Sync>;
 #[derive(Clone)]
 pub(crate) struct LaglineExec {
     label: String,
+    pub(crate) work: Work,
     inputs: Vec<Arc<dyn ExecutionPlan>>,
     start: Start,
     properties: Arc<PlanProperties>,
@@ -40,6 +42,7 @@ impl LaglineExec {
     /// `label` is what `EXPLAIN` shows.
     pub(crate) fn plan(
         label: String,
+        work: Work,
         schema: SchemaRef,
         inputs: Vec<Arc<dyn ExecutionPlan>>,
         start: impl Fn(Vec<Rows>) -> Result<Batches> + Send + Sync + 'static,
@@ -50,7 +53,7 @@ impl LaglineExec {
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Arc::new(Self { label, inputs, start: Arc::new(start), properties: Arc::new(properties) })
+        Arc::new(Self { label, work, inputs, start: Arc::new(start), properties: Arc::new(properties) })
     }
 }
 
@@ -104,7 +107,7 @@ impl fmt::Debug for LaglineExec {
 }
 
 /// The columns of `schema`, taken from `batch` by name.
-pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+pub fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let column = |field: &FieldRef| Ok(cast(columns::array(batch, field.name())?, field.data_type())?);
     let columns = schema.fields().iter().map(column).collect::<Result<_>>()?;
     // `count(*)` reads no column, so the row count has to travel by itself.

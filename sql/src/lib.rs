@@ -6,6 +6,8 @@
 
 mod aggregates;
 mod call;
+#[doc(hidden)]
+pub mod cluster;
 mod confinement;
 mod engine;
 mod error;

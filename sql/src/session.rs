@@ -42,7 +42,7 @@ const SHOW_TABLES: &str = "SELECT table_name FROM information_schema.tables WHER
 /// ```
 #[derive(Clone)]
 pub struct Session {
-    engine: SessionContext,
+    pub(crate) engine: SessionContext,
     catalog: Arc<dyn SchemaProvider>,
     registry: Arc<Registry>,
     settings: Settings,

@@ -1,6 +1,8 @@
 //! The command line. A command is one module, with its arguments and a `run`, and a line in `Command`.
 
 mod app;
+#[doc(hidden)]
+pub mod cluster;
 mod compact;
 mod compare;
 mod console;
@@ -90,6 +92,10 @@ pub fn run(registry: Registry) -> ExitCode {
     let console = Console::default();
     let app = App::new(registry, &resources, console.clone());
     let outcome = block_on(app.settings.threads, command.run(&app));
+    exit_status(outcome, &console)
+}
+
+fn exit_status(outcome: Result<ExitCode>, console: &Console) -> ExitCode {
     console.clear_progress();
     match outcome {
         Ok(status) => status,

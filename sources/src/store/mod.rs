@@ -5,6 +5,7 @@ mod follow;
 mod plan;
 mod reader;
 mod recorded;
+mod share;
 
 use std::path::PathBuf;
 use std::sync::Arc;

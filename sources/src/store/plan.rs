@@ -11,13 +11,15 @@ pub(super) struct Turn<'a> {
     pub(super) file: &'a DataFile,
     /// How many of its first rows are left out.
     pub(super) skipped_rows: u64,
+    /// The rows from this one on are left out too.
+    pub(super) end_row: u64,
     /// What follows its rows.
     pub(super) after: Vec<Message>,
 }
 
 impl<'a> Turn<'a> {
     pub(super) fn new(snapshot: &'a Snapshot, file: &'a DataFile) -> Self {
-        Self { snapshot, file, skipped_rows: 0, after: Vec::new() }
+        Self { snapshot, file, skipped_rows: 0, end_row: file.rows, after: Vec::new() }
     }
 }
 

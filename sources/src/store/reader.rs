@@ -35,7 +35,7 @@ impl Reader<'_> {
     pub(super) fn read(&self, turns: Vec<Turn<'_>>, put: Put<'_, Message>) -> Result<()> {
         let (mut parts, mut done_bytes) = (Vec::new(), 0_u64);
         for turn in &turns {
-            let count = turn.file.rows.div_ceil(PART_ROWS).clamp(1, MAX_PARTS) as usize;
+            let count = turn.end_row.saturating_sub(turn.skipped_rows).div_ceil(PART_ROWS).clamp(1, MAX_PARTS) as usize;
             done_bytes = done_bytes.saturating_add(turn.file.bytes);
             parts.extend((0..count).map(|number| Part { turn, number, count, done_bytes }));
         }
@@ -52,7 +52,7 @@ impl Reader<'_> {
     }
 
     fn read_part(&self, part: &Part<'_>, put: Put<'_, Message>) -> Result<()> {
-        let Turn { snapshot, file: record, skipped_rows, .. } = part.turn;
+        let Turn { snapshot, file: record, skipped_rows, end_row, .. } = part.turn;
         let Located { path, file, all_rows, rows_before } = snapshot.find(self.table, record)?;
         let mut file = ParquetFile::open(&path, file)?;
         if file.rows() != all_rows {
@@ -64,7 +64,7 @@ impl Reader<'_> {
         let wanted = self.request.schema.fields().iter();
         let columns: Vec<usize> = wanted.filter_map(|field| file.schema().index_of(field.name()).ok()).collect();
         // Parts share the groups alike if the file is merged between them: a merge copies the groups of a large file.
-        let (first, end) = (rows_before + skipped_rows, rows_before + record.rows);
+        let (first, end) = (rows_before + skipped_rows, rows_before + end_row);
         let mut groups = file.row_groups(&self.request.scan);
         groups.retain(|group| group.rows_before < end && first < group.rows_before + group.rows);
         let share = groups.len() * part.number / part.count..groups.len() * (part.number + 1) / part.count;

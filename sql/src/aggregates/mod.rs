@@ -6,5 +6,5 @@ mod sum;
 mod text_keys;
 
 pub(crate) use quantile::quantile_function;
-pub(crate) use sum::ExactSums;
+pub(crate) use sum::{ExactSums, sum_functions};
 pub(crate) use text_keys::NumberTextKeys;

@@ -40,15 +40,21 @@ impl AnalyzerRule for ExactSums {
     }
 }
 
+/// The sum of integers, the sum of floats and their mean.
+pub(crate) fn sum_functions() -> [Arc<AggregateUDF>; 3] {
+    [Sum::function("sum", IntegerSum), Sum::function("sum", FloatSum::Total), Sum::function("avg", FloatSum::Mean)]
+}
+
 fn swap(mut expr: Expr, input: &DFSchema) -> Result<Transformed<Expr>> {
     let Expr::AggregateFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
     let ([argument], false) = (call.params.args.as_slice(), call.params.distinct) else {
         return Ok(Transformed::no(expr));
     };
+    let [integer_sum, float_sum, mean] = sum_functions();
     call.func = match argument.get_type(input)? {
-        DataType::Int64 if call.func == sum_udaf() => Sum::function("sum", IntegerSum),
-        DataType::Float64 if call.func == sum_udaf() => Sum::function("sum", FloatSum::Total),
-        DataType::Float64 if call.func == avg_udaf() => Sum::function("avg", FloatSum::Mean),
+        DataType::Int64 if call.func == sum_udaf() => integer_sum,
+        DataType::Float64 if call.func == sum_udaf() => float_sum,
+        DataType::Float64 if call.func == avg_udaf() => mean,
         _ => return Ok(Transformed::no(expr)),
     };
     Ok(Transformed::yes(expr))

@@ -7,6 +7,7 @@ use lagline_core::{
 };
 
 use super::{ComputedTable, Origin, SourceTable};
+use crate::cluster::Work;
 use crate::exec::Batches;
 
 /// Each node's recent output, `nodes`, `edges` and `stats`. A query of a table that has lost rows raises a warning.
@@ -25,7 +26,7 @@ pub(crate) fn monitored(monitor: &Monitor, context: &Context) -> Result<Vec<(Str
             }
             rows
         };
-        Ok((name.to_owned(), ComputedTable::new(label, schema, read)))
+        Ok((name.to_owned(), ComputedTable::new(label, Work::Local, schema, read)))
     };
     monitor.table_names().into_iter().map(table).collect()
 }
@@ -40,7 +41,9 @@ pub(crate) fn derived(events: &SourceTable) -> Result<Vec<(String, ComputedTable
             "stats" => stats(&origin),
             _ => compute(&origin, &table),
         };
-        Ok((name.to_owned(), ComputedTable::new(format!("compute {name} from events"), outline.schema(name)?, compute)))
+        let work = events.origin.registry.table(name).map_or(Work::Local, |_| Work::Derived { table: name.into() });
+        let label = format!("compute {name} from events");
+        Ok((name.to_owned(), ComputedTable::new(label, work, outline.schema(name)?, compute)))
     };
     outline.table_names().into_iter().filter(|name| *name != events::TABLE).map(table).collect()
 }

@@ -18,11 +18,13 @@ use lagline_core::{Error, Result};
 pub(crate) use operator::OperatorTable;
 pub(crate) use source::{Origin, SourceTable};
 
+use crate::cluster::Work;
 use crate::exec::{Batches, LaglineExec};
 
 /// A table whose rows come from a function, with nothing pushed down.
 pub(crate) struct ComputedTable {
     label: String,
+    work: Work,
     schema: SchemaRef,
     compute: Arc<dyn Fn() -> Result<Batches> + Send + Sync>,
 }
@@ -30,10 +32,11 @@ pub(crate) struct ComputedTable {
 impl ComputedTable {
     pub(crate) fn new(
         label: String,
+        work: Work,
         schema: SchemaRef,
         compute: impl Fn() -> Result<Batches> + Send + Sync + 'static,
     ) -> Self {
-        Self { label, schema, compute: Arc::new(compute) }
+        Self { label, work, schema, compute: Arc::new(compute) }
     }
 }
 
@@ -55,7 +58,7 @@ impl TableProvider for ComputedTable {
         _limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let (schema, compute) = (projected(&self.schema, projection)?, self.compute.clone());
-        Ok(LaglineExec::plan(self.label.clone(), schema, Vec::new(), move |_| compute()))
+        Ok(LaglineExec::plan(self.label.clone(), self.work.clone(), schema, Vec::new(), move |_| compute()))
     }
 }
 

@@ -14,6 +14,7 @@ use lagline_core::{BatchSource, Error, Message, OperatorPlan, Options, Pipeline,
 
 use super::{projected, without_node_named};
 use crate::Rows;
+use crate::cluster::Work;
 use crate::error::from_engine;
 use crate::exec::{Batches, LaglineExec, conform};
 
@@ -24,6 +25,7 @@ const INPUT: &str = "(input)";
 #[derive(Clone, Debug)]
 pub(crate) struct OperatorTable {
     name: String,
+    work: Work,
     plan: OperatorPlan,
     input: LogicalPlan,
     input_schema: SchemaRef,
@@ -50,7 +52,9 @@ impl OperatorTable {
         refuse_repeated_names(&read)?;
         let input = LogicalPlanBuilder::from(input).project(read.into_iter().map(Expr::Column));
         let input = input.and_then(LogicalPlanBuilder::build).map_err(from_engine)?;
-        Ok(Self { name: name.into(), plan, input_schema: nullable_schema(&input), input, settings: settings.clone() })
+        let (input_schema, settings) = (nullable_schema(&input), settings.clone());
+        let work = Work::Operator { name: name.into(), options: options.clone(), offered };
+        Ok(Self { name: name.into(), work, plan, input, input_schema, settings })
     }
 
     fn run(&self, inputs: Vec<Rows>) -> Result<Batches> {
@@ -83,7 +87,7 @@ impl TableProvider for OperatorTable {
         let input = session.create_physical_plan(&self.input).await?;
         let (label, schema) = (format!("operator {}", self.name), projected(self.plan.schema(), projection)?);
         let table = self.clone();
-        Ok(LaglineExec::plan(label, schema, vec![input], move |inputs| table.run(inputs)))
+        Ok(LaglineExec::plan(label, self.work.clone(), schema, vec![input], move |inputs| table.run(inputs)))
     }
 }
 

@@ -13,6 +13,7 @@ use lagline_core::arrow::datatypes::SchemaRef;
 use lagline_core::{Error, Filter, Node, Options, Pipeline, Registry, Result, Scalar, Scan, Settings, events};
 
 use super::{projected, without_node_named};
+use crate::cluster::Work;
 use crate::exec::{Batches, LaglineExec};
 use crate::pushdown;
 
@@ -104,7 +105,8 @@ impl TableProvider for SourceTable {
         let label =
             format!("read {}, columns=[{}], filters=[{}]", self.origin.kind, columns.join(", "), conditions.join(", "));
         let (origin, scan) = (self.origin.clone(), Scan::new(Some(columns), filters));
-        Ok(LaglineExec::plan(label, schema, Vec::new(), move |_| {
+        let work = Work::Source { kind: origin.kind.clone(), options: origin.options.clone(), scan: scan.clone() };
+        Ok(LaglineExec::plan(label, work, schema, Vec::new(), move |_| {
             let (mut pipeline, source) = origin.open()?;
             pipeline.narrow(source, &scan)?;
             Origin::stream(pipeline, source)

@@ -1,0 +1,58 @@
+//! Lets lagline's steps and aggregates travel in a plan.
+
+use std::sync::Arc;
+
+use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use datafusion::common::{exec_datafusion_err, exec_err};
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::AggregateUDF;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use lagline::sql::cluster::aggregates;
+
+use crate::step::StepExec;
+
+/// Begins a step. No protobuf message, and so none of Ballista's nodes, begins with a zero.
+const MARK: &[u8] = b"\0lagline";
+
+#[derive(Debug, Default)]
+pub(crate) struct Codec(BallistaPhysicalExtensionCodec);
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(
+        &self,
+        node: Arc<dyn ExecutionPlan>,
+        bytes: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let Some(node) = node.downcast_ref::<StepExec>() else { return self.0.try_encode(node, bytes, converter) };
+        bytes.extend(MARK);
+        serde_json::to_writer(bytes, node.step()).map_err(|cause| exec_datafusion_err!("{cause}"))
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Arc<dyn ExecutionPlan>],
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let Some(step) = bytes.strip_prefix(MARK) else { return self.0.try_decode(bytes, inputs, context, converter) };
+        match (serde_json::from_slice(step), inputs) {
+            (Ok(step), [input]) => Ok(Arc::new(StepExec::new(step, input.clone()))),
+            _ => exec_err!("the plan is from another version of lagline-cluster"),
+        }
+    }
+
+    /// By name alone, an executor would take DataFusion's `sum` for lagline's.
+    fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
+        bytes.extend(aggregates().iter().position(|own| **own == *function).map(|index| index as u8));
+        Ok(())
+    }
+
+    fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
+        let own = bytes.first().and_then(|&index| aggregates().into_iter().nth(index.into()));
+        own.filter(|own| own.name() == name).ok_or_else(|| exec_datafusion_err!("unknown aggregate `{name}`"))
+    }
+}

@@ -1,0 +1,47 @@
+//! Carries a task's error to the client. Ballista passes on only its `Debug` text, inside several others.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use ballista_core::error::BallistaError;
+use datafusion::error::DataFusionError;
+use lagline::Error;
+use lagline::sql::cluster::from_engine;
+
+const MARK: &str = "lagline: ";
+
+struct Sealed(String);
+
+impl fmt::Debug for Sealed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{MARK}{}", serde_json::Value::from(self.0.as_str()))
+    }
+}
+
+impl fmt::Display for Sealed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Sealed {}
+
+/// Makes an error one that [`unseal`] finds. Those by which Ballista knows to try again stay as they are.
+pub(crate) fn seal(error: DataFusionError, executor: SocketAddr) -> DataFusionError {
+    match error.find_root() {
+        DataFusionError::External(cause) if cause.is::<BallistaError>() => error,
+        DataFusionError::IoError(_) => error,
+        DataFusionError::External(cause) => sealed(cause, executor),
+        _ => sealed(from_engine(error), executor),
+    }
+}
+
+fn sealed(cause: impl fmt::Display, executor: SocketAddr) -> DataFusionError {
+    DataFusionError::External(Box::new(Sealed(format!("executor {executor}: {cause}"))))
+}
+
+/// The cause in the scheduler's account of a failed query.
+pub(crate) fn unseal(account: &str) -> Error {
+    let quoted = |(_, rest)| serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?.ok();
+    Error::other(account.split_once(MARK).and_then(quoted).unwrap_or_else(|| account.trim().into()))
+}

@@ -1,0 +1,7 @@
+//! A real scheduler and real executors, as processes on loopback.
+
+mod errors;
+mod faults;
+mod processes;
+mod same_rows;
+mod stores;
