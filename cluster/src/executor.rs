@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use datafusion::prelude::SessionContext;
 use lagline::cli::cluster::{note, parse_size};
 use lagline::{Error, Registry, Result, Settings};
 
@@ -99,6 +100,8 @@ impl Executor {
             memory_pool_size: self.memory_limit.map(|limit| limit.max(tasks) as u64),
             grpc_max_decoding_message_size: MESSAGE_BYTES,
             grpc_max_encoding_message_size: MESSAGE_BYTES,
+            // Ballista's own list lacks the functions of lists and maps.
+            override_function_registry: Some(Arc::new((&SessionContext::new().state()).into())),
             override_physical_codec: Some(Arc::new(Codec::default())),
             override_execution_engine: Some(Arc::new(Tasks::new(Worker::new(registry, settings), address))),
             ..ExecutorProcessConfig::default()

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use ballista_core::error::BallistaError;
 use datafusion::error::DataFusionError;
 use lagline::Error;
-use lagline::sql::cluster::from_engine;
+use lagline::sql::cluster::describe;
 
 const MARK: &str = "lagline: ";
 
@@ -28,16 +28,23 @@ impl std::error::Error for Sealed {}
 
 /// Makes an error one that [`unseal`] finds. Those by which Ballista knows to try again stay as they are.
 pub(crate) fn seal(error: DataFusionError, executor: SocketAddr) -> DataFusionError {
-    match error.find_root() {
-        DataFusionError::External(cause) if cause.is::<BallistaError>() => error,
-        DataFusionError::IoError(_) => error,
-        DataFusionError::External(cause) => sealed(cause, executor),
-        _ => sealed(from_engine(error), executor),
+    match final_cause(&error) {
+        Some(cause) => DataFusionError::External(Box::new(Sealed(format!("executor {executor}: {cause}")))),
+        None => error,
     }
 }
 
-fn sealed(cause: impl fmt::Display, executor: SocketAddr) -> DataFusionError {
-    DataFusionError::External(Box::new(Sealed(format!("executor {executor}: {cause}"))))
+fn final_cause(error: &DataFusionError) -> Option<String> {
+    match error.find_root() {
+        DataFusionError::External(cause) => match cause.downcast_ref() {
+            Some(BallistaError::DataFusionError(inner)) => final_cause(inner),
+            Some(BallistaError::FetchFailed(..) | BallistaError::IoError(_) | BallistaError::Cancelled) => None,
+            Some(BallistaError::ArrowError(inner)) => Some(inner.to_string()),
+            _ => Some(cause.to_string()),
+        },
+        DataFusionError::IoError(_) => None,
+        other => Some(describe(other).to_string()),
+    }
 }
 
 /// The cause in the scheduler's account of a failed query.

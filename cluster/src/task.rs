@@ -77,8 +77,9 @@ impl QueryStageExecutor for Task {
         outcome.map_err(|error| failure::seal(error, self.executor))
     }
 
+    /// Nothing shows them, and a stage never ends if its tasks report unequal lists, as those of a UNION can.
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
-        self.inner.collect_plan_metrics()
+        Vec::new()
     }
 
     fn collect_column_stats(&self) -> Vec<TaskColumnStats> {

@@ -9,7 +9,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use lagline_core::arrow::datatypes::SchemaRef;
 use lagline_core::{Options, Scan};
 
-pub use crate::error::{from_engine, to_engine};
+pub use crate::error::{describe, from_engine, to_engine};
 pub use crate::exec::conform;
 
 use crate::Session;

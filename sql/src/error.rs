@@ -24,7 +24,8 @@ pub fn from_engine(error: DataFusionError) -> Error {
     }
 }
 
-fn describe(error: &DataFusionError) -> Error {
+/// As [`from_engine`], for one of DataFusion's own errors.
+pub fn describe(error: &DataFusionError) -> Error {
     match error.find_root() {
         DataFusionError::SQL(cause, _) => match &**cause {
             ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => {

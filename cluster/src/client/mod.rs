@@ -76,8 +76,11 @@ impl Sql {
 }
 
 fn for_cluster(state: SessionState, tables: Tables, cluster: Arc<Cluster>) -> SessionState {
-    let mut config = state.config().clone().upgrade_for_ballista();
-    config = config
+    let mut config = state
+        .config()
+        .clone()
+        .upgrade_for_ballista()
+        .with_create_default_catalog_and_schema(false)
         .with_target_partitions(tables.partitions())
         .with_ballista_grpc_client_max_message_size(MESSAGE_BYTES as usize)
         // A lost executor then costs little, and a task has one thread.

@@ -25,7 +25,7 @@ fn freeze_in_a_task(executor: &Process, stage: u32, client: &mut Process) -> boo
             }
             executor.signal("CONT");
         }
-        client.has_ended().then_some(false)
+        client.has_ended_well().then_some(false)
     })
 }
 

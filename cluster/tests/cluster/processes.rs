@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(150);
 
 pub(crate) fn lagline_cluster() -> Command {
     Command::new(env!("CARGO_BIN_EXE_lagline-cluster"))
@@ -81,8 +81,9 @@ impl Process {
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 
-    pub(crate) fn has_ended(&mut self) -> bool {
-        matches!(self.child.try_wait(), Ok(Some(_)))
+    pub(crate) fn has_ended_well(&mut self) -> bool {
+        let status = self.child.try_wait().expect("it is a child");
+        status.inspect(|status| assert!(status.success(), "{}", self.log())).is_some()
     }
 
     pub(crate) fn wait(&mut self) -> ExitStatus {

@@ -14,7 +14,7 @@ SELECT upper(name) AS name, count(*) AS n FROM events WHERE name LIKE '%all%' OR
 SELECT job, rank, kind, count(*) AS n, sum(duration_ns) AS total, avg(duration_ns) AS mean FROM events GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
 SELECT sum(duration_ns / 7e0) AS total, avg(sqrt(duration_ns)) AS mean FROM events
 SELECT name, median(duration_ns) AS p50, quantile_cont(duration_ns, [0.1234567, 0.99]) AS tails FROM events GROUP BY name
-SELECT percentile_cont(0.7654321) WITHIN GROUP (ORDER BY duration_ns DESC) AS p FROM events
+SELECT percentile_cont(0.7654321) WITHIN GROUP (ORDER BY duration_ns DESC) AS p, quantile_cont(duration_ns, [0.1, 0.3] ORDER BY duration_ns DESC) AS list FROM events
 SELECT job, count(DISTINCT name) AS names, count(*) FILTER (WHERE kind = 'step') AS steps FROM events GROUP BY job
 SELECT job, kind, max(duration_ns) AS longest FROM events GROUP BY ROLLUP (job, kind)
 SELECT rank, array_agg(step ORDER BY job, step) AS steps FROM events WHERE kind = 'step' GROUP BY rank

@@ -22,11 +22,9 @@ fn assert_same_rows(store: &Path, queries: impl IntoIterator<Item = String>) {
     assert!(first.min(second) * 5 > first + second, "the executors ran {first} and {second} tasks");
 }
 
-/// The simulated jobs give cause for no note.
 fn every_table() -> Vec<String> {
     let registry = lagline::registry();
-    let tables = registry.tables().iter().filter(|table| table.name != "notes");
-    let mut queries = Vec::from_iter(tables.map(|table| format!("SELECT * FROM {}", table.name)));
+    let mut queries = Vec::from_iter(registry.tables().iter().map(|table| format!("SELECT * FROM {}", table.name)));
     queries.push("SELECT job, rank, count(*) AS n, sum(duration_ns) AS total FROM events GROUP BY 1, 2".into());
     queries
 }
@@ -39,8 +37,7 @@ fn queries_give_the_same_rows() {
 
 #[test]
 fn tables_are_the_same_where_each_rank_has_its_files() {
-    let queries = every_table().into_iter().chain(["SELECT * FROM notes".into()]);
-    assert_same_rows(stores::of_several_jobs().path(), queries);
+    assert_same_rows(stores::of_several_jobs().path(), every_table());
 }
 
 #[test]

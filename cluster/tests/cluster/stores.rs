@@ -35,7 +35,7 @@ fn ingest(source: impl SourceFactory, store: &Path) {
 /// A job whose rank 2 turns slow half-way.
 fn job(seed: u64, ranks: usize, steps: usize) -> Simulate {
     let fault = format!("compute:ranks=2,factor=1.5,from={}", steps / 2).parse().expect("a fault");
-    Simulate::new(seed).data(ranks).steps(steps).fault(fault)
+    Simulate::new(seed).data(ranks).steps(steps).checkpoint_every(10).fault(fault)
 }
 
 /// Adds a job in two files for each rank: its early steps, and the rest.

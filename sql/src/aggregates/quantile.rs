@@ -6,9 +6,11 @@ use std::sync::Arc;
 use datafusion::common::{ScalarValue, not_impl_err, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf;
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::function::{AccumulatorArgs, AggregateFunctionSimplification, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, GroupsAccumulator, Signature, Volatility, lit,
+};
 use datafusion::physical_expr::expressions::Literal;
 use lagline_core::arrow::array::{ArrayRef, AsArray, Float64Array, ListArray};
 use lagline_core::arrow::datatypes::{DataType, FieldRef, Float64Type};
@@ -61,6 +63,17 @@ impl AggregateUDFImpl for Quantile {
         AggregateOrderSensitivity::Insensitive
     }
 
+    /// A plan that is sent to a cluster loses an order that does not count, so DESC goes into the fractions.
+    fn simplify(&self) -> Option<AggregateFunctionSimplification> {
+        Some(Box::new(|mut call, _| {
+            let is_descending = call.params.order_by.first().is_some_and(|order| !order.asc);
+            if let Some(fractions) = call.params.args[1].as_literal().filter(|_| is_descending).and_then(mirrored) {
+                (call.params.args[1], call.params.order_by) = (lit(fractions), Vec::new());
+            }
+            Ok(Expr::AggregateFunction(call))
+        }))
+    }
+
     fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         Ok(fold::state_fields(arguments.name, &DataType::Float64))
     }
@@ -82,6 +95,19 @@ impl AggregateUDFImpl for Quantile {
 
     fn create_groups_accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(Box::new(Groups::new(Fractions::of(&arguments)?)))
+    }
+}
+
+/// The same quantiles, counted from the other end.
+fn mirrored(fractions: &ScalarValue) -> Option<ScalarValue> {
+    let mirror = |fraction: Option<f64>| ScalarValue::Float64(fraction.map(|fraction| 1.0 - fraction));
+    match fractions {
+        ScalarValue::Float64(fraction) => Some(mirror(*fraction)),
+        ScalarValue::List(list) => {
+            let fractions = Vec::from_iter(list.value(0).as_primitive_opt::<Float64Type>()?.iter().map(mirror));
+            Some(ScalarValue::List(ScalarValue::new_list_nullable(&fractions, &DataType::Float64)))
+        }
+        _ => None,
     }
 }
 
