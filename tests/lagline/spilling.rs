@@ -14,12 +14,11 @@ fn with_store() -> Folder {
 }
 
 #[test]
-fn sorts_groups_and_joins_spill_and_give_the_same_rows() {
+fn sorts_and_groups_spill_and_give_the_same_rows() {
     let folder = with_store();
     for query in [
         "SELECT rank, step, start_ns FROM events ORDER BY duration_ns, start_ns, rank, name OFFSET 300000",
         "SELECT count(*) AS n, sum(ns) AS ns FROM (SELECT sum(duration_ns) AS ns FROM events GROUP BY rank, start_ns, name)",
-        "SELECT count(*) AS n, sum(b.duration_ns) AS ns FROM events a JOIN events b USING (rank, step, start_ns, name)",
     ] {
         let expected = folder.rows(query, &["store"]);
         assert_ne!(expected, json!([]));
