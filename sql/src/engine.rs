@@ -11,6 +11,7 @@ use lagline_core::{Registry, Settings};
 
 use crate::aggregates::{ExactSums, NumberTextKeys, quantile_function};
 use crate::call::CallPlanner;
+use crate::sorting::WeighTextKeys;
 
 pub(crate) const CATALOG: &str = "lagline";
 pub(crate) const SCHEMA: &str = "public";
@@ -33,13 +34,15 @@ pub(crate) fn engine(registry: &Arc<Registry>, settings: &Settings, is_confined:
         runtime = runtime.with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled));
     }
     let calls = CallPlanner { registry: registry.clone(), settings: settings.clone(), is_confined };
-    let state = SessionStateBuilder::new()
+    let mut state = SessionStateBuilder::new()
         .with_config(config)
         .with_runtime_env(runtime.build_arc()?)
         .with_default_features()
-        .with_relation_planners(vec![Arc::new(calls)])
-        .build();
-    let engine = SessionContext::new_with_state(state);
+        .with_relation_planners(vec![Arc::new(calls)]);
+    if settings.memory_limit.is_some() {
+        state = state.with_physical_optimizer_rule(Arc::new(WeighTextKeys));
+    }
+    let engine = SessionContext::new_with_state(state.build());
     engine.register_udaf(quantile_function());
     engine.add_analyzer_rule(Arc::new(ExactSums));
     engine.add_optimizer_rule(Arc::new(NumberTextKeys));

@@ -14,6 +14,7 @@ mod names;
 mod pushdown;
 mod rows;
 mod session;
+mod sorting;
 mod tables;
 
 pub use rows::Rows;

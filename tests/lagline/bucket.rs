@@ -104,7 +104,7 @@ needs_s3! {
     fn an_input_is_stored_once_and_a_filter_fetches_less() {
         let setting = Setting::new();
         setting.server.upload(&setting.folder.path("ranks"), "ranks");
-        assert!(setting.run(&INGEST).success().starts_with("Added 2,400 events to s3://bucket/store."));
+        assert!(setting.run(&INGEST).success().starts_with("Added 2400 events to s3://bucket/store."));
         assert!(
             setting.run(&["ingest", "s3://bucket/ranks", "--store", STORE]).success().starts_with("Added 0 events")
         );

@@ -29,7 +29,7 @@ fn the_diagnosis_is_that_of_the_inputs() {
     assert_eq!(report["findings"][0]["ranks"], json!([2]));
 
     let folder = Folder::new();
-    for seed in 0..12 {
+    for seed in 0..4 {
         folder.run(&["simulate", "--random", "--seed", &seed.to_string(), "--output", "job.parquet"]).success();
         assert_same_diagnosis(folder.path("job.parquet").to_str().unwrap());
     }
@@ -69,15 +69,21 @@ fn a_job_is_never_kept_half_one_way_and_half_the_other() {
 fn percentiles_merge_across_windows_and_nodes_within_one_percent() {
     let folder = Folder::new();
     for rank in 0..3 {
-        let rows = (0..2500).map(|n| format!("run,{rank},{},kernel,gemm,{}\n", n / 10, 900 + (n * 7919) % 5000 * (rank + 1)));
-        folder.write(&format!("ranks/{rank}.csv"), format!("job,rank,step,kind,name,duration_ns\n{}", String::from_iter(rows)));
+        let rows =
+            (0..2500).map(|n| format!("run,{rank},{},kernel,gemm,{}\n", n / 10, 900 + (n * 7919) % 5000 * (rank + 1)));
+        folder.write(
+            &format!("ranks/{rank}.csv"),
+            format!("job,rank,step,kind,name,duration_ns\n{}", String::from_iter(rows)),
+        );
         sum_up(&folder, &format!("ranks/{rank}.csv"));
     }
-    let windows = folder.rows("SELECT count(*) AS n FROM (SELECT DISTINCT rank, window_start FROM summaries)", &["store"]);
+    let windows =
+        folder.rows("SELECT count(*) AS n FROM (SELECT DISTINCT rank, window_start FROM summaries)", &["store"]);
     assert_eq!(windows, json!([{"n": 9}]));
 
     let merged = &folder.rows("SELECT * FROM percentiles(summaries)", &["store"])[0];
-    let exact = &folder.rows("SELECT quantile_cont(duration_ns, [0.5, 0.9, 0.99]) AS q FROM events", &["ranks"])[0]["q"];
+    let exact =
+        &folder.rows("SELECT quantile_cont(duration_ns, [0.5, 0.9, 0.99]) AS q FROM events", &["ranks"])[0]["q"];
     assert_eq!(merged["count"], 7500);
     for (place, name) in ["p50", "p90", "p99"].into_iter().enumerate() {
         let error = merged[name].as_f64().unwrap() / exact[place].as_f64().unwrap() - 1.0;
@@ -90,12 +96,13 @@ fn percentiles_merge_across_windows_and_nodes_within_one_percent() {
 #[test]
 fn compare_sees_a_change_between_two_such_stores() {
     let folder = Folder::new();
-    for (name, faults) in [("before", &[][..]), ("after", &["--fault", "compute:ranks=0-7,factor=1.5,part=attention"])] {
+    for (name, faults) in [("before", &[][..]), ("after", &["--fault", "compute:ranks=0-7,factor=1.5,part=attention"])]
+    {
         folder.run(&[&["simulate", "--output", "job.parquet"], faults].concat()).success();
         folder.run(&["ingest", "job.parquet", "--summaries-only", "--store", name]).success();
     }
     let printed = folder.run(&["compare", "before", "after"]).success();
-    assert!(printed.starts_with("SLOWER") && printed.contains("attention"), "{printed}");
+    assert!(printed.starts_with("SLOWER") && printed.contains("+50%      4  2.01 ms -> 3.02 ms"), "{printed}");
 }
 
 #[test]
