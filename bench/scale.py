@@ -47,9 +47,11 @@ def diagnose(lagline: Path, job: Job, repeats: int) -> list[Run]:
 
 def main() -> None:
     options = measure.options(__doc__, list(CASES))
-    measure.print_header("ranks", "steps", "events", "time", "memory", "of the row above", "DuckDB's time", "its memory")
+    measure.print_header(
+        "ranks", "steps", "events", "time", "memory", "of the row above", "DuckDB's time", "its memory"
+    )
     for name in options.case or CASES:
-        before = None
+        before: Run | None = None
         for sized in CASES[name]:
             job = Job(sized.ranks, max(8, round(sized.steps * options.size)))
             ours, theirs = diagnose(options.lagline, job, options.repeats)
