@@ -17,7 +17,11 @@ fn quantile_of_sorted(values: &[f64], share: f64) -> f64 {
 }
 
 pub(crate) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
-    quantile_of_sorted(&sorted(values), share)
+    let mut values: Vec<f64> = values.into_iter().filter(|value| value.is_finite()).collect();
+    let Some(last) = values.len().checked_sub(1) else { return f64::NAN };
+    let position = share * last as f64;
+    let (_, &mut below, higher) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
+    if position.fract() == 0.0 { below } else { below + (min(higher.iter().copied()) - below) * position.fract() }
 }
 
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {

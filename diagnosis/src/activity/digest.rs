@@ -4,11 +4,12 @@ use lagline_core::events::Kind;
 
 use super::account::Account;
 use super::intervals::{self, Interval};
-use super::row::{ActivityRow, Depth, LOST_EVENTS, Part};
+use super::row::{ActivityRow, Depth, Part};
 use super::span::{NONE, RankEvents, Span};
 use super::steps::{self, Step};
 use super::stream::{Earlier, Stretch};
 use super::timeline::Timeline;
+use super::unwritten::Unwritten;
 use super::{nesting, overlap, prepare, work};
 use crate::names::Names;
 
@@ -22,8 +23,9 @@ struct Ledger<'a> {
     is_first: bool,
 }
 
-/// What the next stretch of a stream goes on from.
 pub(super) struct Digested {
+    pub(super) unwritten: Unwritten,
+    /// What the next stretch of a stream goes on from.
     pub(super) depth: Depth,
     pub(super) last: Option<Earlier>,
 }
@@ -34,7 +36,7 @@ pub(super) fn rank_row(events: &RankEvents, identity: &ActivityRow, names: &Name
     ActivityRow { part: Part::Rank.as_str(), world_size, host, device, stage, ..identity.clone() }
 }
 
-/// Appends the rows of a whole rank, or of one `stretch` of it, each made from `identity`.
+/// Digests a whole rank, or one `stretch` of it, and appends its first row. Each row is made from `identity`.
 pub(super) fn digest(
     events: &mut RankEvents,
     stretch: Option<&Stretch>,
@@ -70,16 +72,32 @@ pub(super) fn digest(
 
     let (name, detail) = (Some(depth.as_str().into()), Some(marking.as_str().into()));
     rows.push(ActivityRow { name, detail: detail.clone(), ..rank_row(events, identity, names) });
-    for (step, account) in steps.iter().zip(&ledger.accounts) {
-        let (identity, first_row) = (ActivityRow { step: Some(step.number), ..identity.clone() }, rows.len());
-        account.write(step, is_timed, &identity, names, rows);
-        let number = if stretch.is_some_and(|stretch| stretch.is_windows) { NONE } else { step.number };
-        rows[first_row].detail = events.spoiled.contains(&number).then(|| LOST_EVENTS.into());
-        rows[first_row].name = stretch.and(detail.clone());
-    }
+    let has_lost_events = |step: &Step| {
+        events.spoiled.contains(&if stretch.is_some_and(|stretch| stretch.is_windows) { NONE } else { step.number })
+    };
+    let accounts = std::iter::zip(&steps, ledger.accounts);
+    let unwritten = Unwritten {
+        identity: identity.clone(),
+        is_timed,
+        step_name: stretch.and(detail),
+        steps: Vec::from_iter(accounts.map(|(step, account)| (*step, account, has_lost_events(step)))).into_iter(),
+        last_rows: logged_rows(events, stretch, is_timed, identity, names),
+    };
+    let last = steps.last().map(|&Step { number, marked_end, end, .. }| Earlier { number, marked_end, end, is_timed });
+    Digested { unwritten, depth, last }
+}
+
+/// What a log says of its steps and its job, besides their times.
+fn logged_rows(
+    events: &RankEvents,
+    stretch: Option<&Stretch>,
+    is_timed: bool,
+    identity: &ActivityRow,
+    names: &Names,
+) -> Vec<ActivityRow> {
     let is_told = |number: i64| !is_timed && number != NONE && stretch.is_none_or(|it| it.numbers.contains(&number));
     let dated = events.steps.iter().filter(|step| is_told(step.step) && step.start != NONE);
-    rows.extend(dated.map(|step| ActivityRow {
+    let mut rows = Vec::from_iter(dated.map(|step| ActivityRow {
         part: Part::Moment.as_str(),
         step: Some(step.step),
         start_ns: Some(step.start),
@@ -104,8 +122,7 @@ pub(super) fn digest(
         host,
         ..identity.clone()
     }));
-    let last = steps.last().map(|&Step { number, marked_end, end, .. }| Earlier { number, marked_end, end, is_timed });
-    Digested { depth, last }
+    rows
 }
 
 impl Ledger<'_> {

@@ -15,6 +15,7 @@ mod steps;
 mod stream;
 pub(crate) mod tallies;
 mod timeline;
+mod unwritten;
 mod work;
 
 use arrow::array::RecordBatch;
@@ -28,6 +29,7 @@ use self::parked::Parked;
 use self::row::{ActivityRow, Part};
 use self::span::{RankEvents, Span};
 use self::stream::{Digesting, Stream};
+use self::unwritten::Unwritten;
 use crate::names::{Name, Names};
 use crate::spill::Spill;
 use crate::table::Row;
@@ -94,6 +96,8 @@ struct Collector {
     spill: Spill,
     /// The ranks that a paused call has yet to complete, the next one last.
     completing: Vec<RankKey>,
+    /// What is left of the next one, if the pause came in the middle of it.
+    unwritten: Option<Unwritten>,
 }
 
 #[derive(Default)]
@@ -110,20 +114,20 @@ impl Collector {
         keys
     }
 
-    /// Has `write` append the rows of a rank.
-    fn digest(
+    /// Has `write` append the rows of a rank, if there is one.
+    fn digest<T>(
         &mut self,
         key: RankKey,
         rows: &mut Vec<ActivityRow>,
-        write: impl Fn(&mut Option<Stream>, &mut Digesting<'_>),
-    ) -> Result<()> {
-        let Some(Rank { events, parked, stream }) = self.ranks.get_mut(&key) else { return Ok(()) };
+        write: impl Fn(&mut Option<Stream>, &mut Digesting<'_>) -> T,
+    ) -> Result<Option<T>> {
+        let Some(Rank { events, parked, stream }) = self.ranks.get_mut(&key) else { return Ok(None) };
         self.held -= events.len();
         parked.restore(events, &mut self.spill)?;
         let identity = &ActivityRow { job: self.names.shared(key.0), rank: key.1, ..ActivityRow::default() };
-        write(stream, &mut Digesting { events, identity, names: &self.names, rows });
+        let outcome = write(stream, &mut Digesting { events, identity, names: &self.names, rows });
         self.held += events.len();
-        Ok(())
+        Ok(Some(outcome))
     }
 
     /// Has `write` append rows for each of these ranks, and emits them.
@@ -148,9 +152,15 @@ impl Collector {
             self.completing = self.sorted(keys).into_iter().rev().collect();
         }
         let mut rows = Vec::new();
-        while let Some(key) = self.completing.pop_if(|_| !out.pauses()) {
-            self.digest(key, &mut rows, write_rest)?;
-            self.ranks.remove(&key);
+        while let Some(&key) = self.completing.last().filter(|_| !out.pauses()) {
+            if self.unwritten.is_none() {
+                self.unwritten = self.digest(key, &mut rows, write_rest)?.flatten();
+                self.ranks.remove(&key);
+            }
+            if self.unwritten.as_mut().is_none_or(|unwritten| unwritten.write(BATCH_ROWS, &self.names, &mut rows)) {
+                self.unwritten = None;
+                self.completing.pop();
+            }
             flush(&mut rows, BATCH_ROWS, out)?;
         }
         flush(&mut rows, 1, out)?;
@@ -194,13 +204,17 @@ impl Collector {
     }
 }
 
-fn write_rest(stream: &mut Option<Stream>, rank: &mut Digesting<'_>) {
+/// Returns the rows that are still to be appended, if the rank has been held whole.
+fn write_rest(stream: &mut Option<Stream>, rank: &mut Digesting<'_>) -> Option<Unwritten> {
+    let mut unwritten = None;
     match stream.as_mut().filter(|stream| stream.has_begun()) {
         Some(stream) => stream.finish(rank),
-        None => _ = digest::digest(rank.events, None, rank.identity, rank.names, rank.rows),
+        None => unwritten = Some(digest::digest(rank.events, None, rank.identity, rank.names, rank.rows).unwritten),
     }
-    std::mem::take(rank.events).progress.write(rank.identity, rank.names, rank.rows);
-    rank.rows.extend(stream.as_ref().map(|_| ActivityRow { part: Part::End.as_str(), ..rank.identity.clone() }));
+    let rows = unwritten.as_mut().map_or(&mut *rank.rows, |unwritten| &mut unwritten.last_rows);
+    std::mem::take(rank.events).progress.write(rank.identity, rank.names, rows);
+    rows.extend(stream.as_ref().map(|_| ActivityRow { part: Part::End.as_str(), ..rank.identity.clone() }));
+    unwritten
 }
 
 /// Emits the rows, if there are at least so many.

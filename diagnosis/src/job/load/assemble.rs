@@ -41,7 +41,7 @@ pub(super) fn assemble<'a>(
         )));
     }
 
-    let (mut ranks, mut ops) = (Vec::new(), Vec::new());
+    let (mut ranks, mut ops) = (Vec::new(), Vec::with_capacity(rows.values().map(|rank| rank.ops.len()).sum()));
     for (index, (number, mut rank)) in rows.into_iter().enumerate() {
         let first_op = ops.len();
         rank.ops.retain(|(step, ..)| rank.cells.contains_key(step));
