@@ -167,6 +167,7 @@ pub struct Output {
     /// How many more bytes it takes before a pause; `None` where the call cannot be repeated.
     pub(crate) room: Option<usize>,
     pub(crate) has_paused: bool,
+    pub(crate) memory_share: Option<usize>,
 }
 
 impl Output {
@@ -174,6 +175,17 @@ impl Output {
     /// [has](Self::has_paused).
     pub fn pausing() -> Self {
         Self { room: Some(BYTES_BEFORE_PAUSE), ..Self::default() }
+    }
+
+    /// The same, with this [`memory_share`](Self::memory_share).
+    #[must_use]
+    pub fn with_memory_share(self, memory_share: Option<usize>) -> Self {
+        Self { memory_share, ..self }
+    }
+
+    /// Under a memory limit, how many bytes this instance should hold if it can move the rest to disk.
+    pub fn memory_share(&self) -> Option<usize> {
+        self.memory_share
     }
 
     /// Whether the operator has returned early.

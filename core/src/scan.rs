@@ -37,7 +37,8 @@ impl Scan {
 
     /// Whether rows whose integer `column` lies from `low` to `high`, inclusive, can hold a wanted one.
     pub fn admits_range(&self, column: &str, low: i64, high: i64) -> bool {
-        let inside = |value: &Scalar| matches!(value, Scalar::Int(value) if (low..=high).contains(value));
+        // A column of numbers can be read as text, of which its range says nothing.
+        let inside = |value: &Scalar| !matches!(value, Scalar::Int(value) if !(low..=high).contains(value));
         self.filters.iter().all(|filter| match filter {
             Filter::OneOf(name, values) => name != column || values.iter().any(inside),
             Filter::NoneOf(..) => true,

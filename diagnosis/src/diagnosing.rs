@@ -104,12 +104,16 @@ impl Diagnosing {
 }
 
 impl Operator for Diagnosing {
-    fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
+    fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
         if self.activity.is_none() {
             return self.load(&batch);
         }
         // A push is never repeated, and never pauses.
-        self.through_activity(|activity, out| activity.push(batch.clone(), out))
+        let share = out.memory_share();
+        self.through_activity(|activity, out| {
+            *out = Output::default().with_memory_share(share);
+            activity.push(batch.clone(), out)
+        })
     }
 
     fn advance(&mut self, watermark: &Watermark, out: &mut Output) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::SessionState;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::AggregateUDF;
 use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
@@ -15,6 +15,7 @@ pub use crate::exec::conform;
 use crate::Session;
 use crate::aggregates::{NumberTextKeys, quantile_function, sum_functions};
 use crate::exec::LaglineExec;
+use crate::sorting::WeighTextKeys;
 
 /// What one of lagline's steps in a physical plan does, in terms that another process can act on.
 #[derive(Clone, Debug)]
@@ -59,5 +60,8 @@ pub fn aggregates() -> Vec<Arc<AggregateUDF>> {
 /// Lets `change` alter how `session` plans, once the rules that hold only within one process are gone.
 pub fn replan(session: &Session, change: impl FnOnce(SessionState) -> SessionState) {
     session.engine.remove_optimizer_rule(NumberTextKeys.name());
-    *session.engine.state_ref().write() = change(session.engine.state());
+    // The executors may have a memory limit where the client has none.
+    let state = SessionStateBuilder::new_from_existing(session.engine.state());
+    let state = state.with_physical_optimizer_rule(Arc::new(WeighTextKeys)).build();
+    *session.engine.state_ref().write() = change(state);
 }

@@ -54,14 +54,19 @@ impl Reducer {
     }
 
     fn call(&mut self, work: impl Fn(&mut dyn Operator, &mut Output) -> Result<()>) -> Result<()> {
+        let share = self.context.settings().memory_limit.map(|limit| limit / 4);
         for (operator, draft) in self.operators.iter_mut().zip(&mut self.drafts) {
-            let mut out = Output::default();
-            work(operator.as_mut(), &mut out)?;
-            out.notices().iter().for_each(|notice| self.context.report(notice.clone()));
-            for message in out.take_messages() {
-                if let Message::Batch(batch) = message {
-                    self.editor.write(draft, &batch)?;
+            let mut has_paused = true;
+            while has_paused {
+                let mut out = Output::pausing().with_memory_share(share);
+                work(operator.as_mut(), &mut out)?;
+                out.notices().iter().for_each(|notice| self.context.report(notice.clone()));
+                for message in out.take_messages() {
+                    if let Message::Batch(batch) = message {
+                        self.editor.write(draft, &batch)?;
+                    }
                 }
+                has_paused = out.has_paused();
             }
         }
         Ok(())

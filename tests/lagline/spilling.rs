@@ -31,3 +31,29 @@ fn sorts_and_groups_spill_and_give_the_same_rows() {
         outcome.assert_refused(&["nowhere"]);
     }
 }
+
+#[test]
+fn ranks_that_wait_to_be_whole_spill_on_any_number_of_threads() {
+    let folder = with_store();
+    let query = "SELECT count(*) AS n, sum(busy_ns) AS ns FROM activity";
+    let expected = folder.rows(query, &["store"]);
+    for threads in ["1", "16"] {
+        assert_eq!(folder.rows(query, &["job.parquet", "--memory-limit", "8MB", "--threads", threads]), expected);
+    }
+}
+
+#[test]
+fn a_job_numbered_by_integers_is_found_by_its_text() {
+    let folder = Folder::new();
+    folder.write("steps.csv", "job,step,duration_ms\n4711,0,5\n4711,1,6\n");
+    folder.write(
+        "copy.toml",
+        "[sources.rows]\ntype = \"table\"\npath = \"steps.csv\"\n\
+         [sinks.out]\ntype = \"parquet\"\ninputs = [\"rows\"]\npath = \"steps.parquet\"\n",
+    );
+    folder.run(&["run", "copy.toml"]).success();
+    assert_eq!(
+        folder.rows("SELECT count(*) AS n FROM events WHERE job = '4711'", &["steps.parquet"]),
+        json!([{"n": 2}])
+    );
+}

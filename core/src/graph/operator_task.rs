@@ -103,11 +103,13 @@ impl OperatorTask {
         let is_push: Vec<bool> = round.iter().map(|work| matches!(work, Work::Push(_))).collect();
         let (plan, count) = (self.plan.clone(), self.partitions.len());
         let room = (plan.order.is_none() && plan.output_order.is_empty()).then_some(BYTES_BEFORE_PAUSE);
+        // Several operators draw on one limit.
+        let memory_share = self.outlet.node.context.settings().memory_limit.map(|limit| limit / 4 / count);
         let mut shares = joined(spawn_blocking(move || share_out(round, &plan, count)).await)?;
         // It takes one pass, unless an operator pauses.
         while shares.iter().any(|share| !share.is_empty()) {
             let workers: Vec<_> = std::iter::zip(self.partitions.drain(..), shares.drain(..))
-                .map(|(operator, share)| spawn_blocking(move || work_through(operator, share, room)))
+                .map(|(operator, share)| spawn_blocking(move || work_through(operator, share, room, memory_share)))
                 .collect();
             let mut outputs = Vec::new();
             for worker in workers {
@@ -192,10 +194,12 @@ fn work_through(
     mut operator: Box<dyn Operator>,
     mut share: VecDeque<Work>,
     mut room: Option<usize>,
+    memory_share: Option<usize>,
 ) -> Result<(Box<dyn Operator>, Vec<Output>, VecDeque<Work>)> {
     let mut outputs = Vec::with_capacity(share.len());
     while let Some(work) = share.pop_front() {
-        let mut out = Output { room: room.filter(|_| !matches!(work, Work::Push(_))), ..Output::default() };
+        let mut out =
+            Output { room: room.filter(|_| !matches!(work, Work::Push(_))), memory_share, ..Output::default() };
         match &work {
             Work::Push(batch) => operator.push(batch.clone(), &mut out)?,
             Work::Advance(watermark) => operator.advance(watermark, &mut out)?,

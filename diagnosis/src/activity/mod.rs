@@ -172,8 +172,9 @@ impl Collector {
     }
 
     /// Moves events to disk if there are too many. A lone rank's would only come back all at once.
-    fn park(&mut self) -> Result<()> {
+    fn park(&mut self, most_bytes: Option<usize>) -> Result<()> {
         let most = self.most_held.unwrap_or(HELD_EVENTS.max(HELD_EVENTS_OF_A_RANK * self.ranks.len()));
+        let most = most_bytes.map_or(most, |bytes| most.min(bytes / size_of::<Span>()));
         if self.held > self.unparked + most && self.ranks.len() > 1 {
             for Rank { events, parked, .. } in self.ranks.values_mut().filter(|rank| rank.stream.is_none()) {
                 self.held -= events.len();
@@ -244,7 +245,7 @@ impl Operator for Collector {
                 standing.push(run[0]);
             }
         }
-        self.park()?;
+        self.park(out.memory_share())?;
         // No watermark comes while a job hangs.
         self.emit(standing, out, |_, rank| {
             if rank.events.progress.is_standing() {

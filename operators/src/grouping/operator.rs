@@ -86,7 +86,9 @@ impl Input {
         let windows = layout.windows.as_ref().map(|windows| &windows.column).zip(self.keys.last());
         let order = layout.order().map(|codec| codec.field.name()).zip(self.labels.as_ref());
         for (name, column) in windows.into_iter().chain(order).filter(|(_, column)| column.has_null()) {
-            keep(NoticeKind::Skipped, name, "null", &|row| *column.cell(row) != Cell::NULL);
+            // Summaries without windows would all go, and nothing would say why.
+            let kind = if options.reads_histograms { NoticeKind::Dropped } else { NoticeKind::Skipped };
+            keep(kind, name, "null", &|row| *column.cell(row) != Cell::NULL);
         }
         rows
     }

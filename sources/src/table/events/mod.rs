@@ -89,7 +89,9 @@ impl EventsTable {
         }
         let scan = Scan::new(Some(captures::COLUMNS.map(String::from).into()), Vec::new());
         let mut captures = Captures::default();
-        let pass = Pass { input, task, plan: &self.plan, scan: &scan, threads: 1, context: None };
+        // Small files are surveyed side by side.
+        let threads = if input.size() > 16 << 20 { task.context.settings().threads } else { 1 };
+        let pass = Pass { input, task, plan: &self.plan, scan: &scan, threads, context: None };
         pass.read(&self.storage, &mut |converted| {
             captures.add(&converted.events);
             limits::check_jobs(captures.count(), input.path())
