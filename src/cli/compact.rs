@@ -42,6 +42,9 @@ impl Compact {
         };
         let mut lines: Vec<String> = done.thinned.iter().map(thinned).collect();
         lines.extend(done.busy_jobs.iter().map(|job| format!("Left {} alone: it is being written.", printable(job))));
+        let partly =
+            |job: &String| format!("Left {} alone: its stored summaries leave out some events.", printable(job));
+        lines.extend(done.partly_summed_jobs.iter().map(partly));
         if self.keep_steps.is_some() && lines.is_empty() {
             lines.push("No events to delete.".into());
         }

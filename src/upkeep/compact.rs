@@ -35,6 +35,8 @@ pub struct Compacted {
     pub thinned: Vec<Thinned>,
     /// The jobs that kept all theirs, as a writer was adding to them.
     pub busy_jobs: Vec<String>,
+    /// The jobs that kept all theirs, as their stored summaries leave some out.
+    pub partly_summed_jobs: Vec<String>,
 }
 
 impl Compact {
@@ -101,13 +103,17 @@ impl Work {
     /// Returns the jobs that have to be summed up before they lose events.
     fn plan(&mut self, steps: u64, findings: &[Finding]) -> Result<Vec<String>> {
         self.retention = Retention::new(&self.before, steps, findings)?;
-        let recorded = self.before.recorded_jobs();
         let mut in_use = self.before.files(events::TABLE);
         in_use.retain(|file| (self.is_in_use)(file));
-        let unrecorded = self.retention.jobs().into_iter().filter(|job| !recorded.contains(job.as_str()));
-        let (busy, idle): (Vec<_>, _) = unrecorded.partition(|job| in_use.iter().any(|file| file.has_job(job)));
+        let jobs = self.retention.jobs().into_iter();
+        let (busy, idle): (Vec<_>, Vec<_>) = jobs.partition(|job| in_use.iter().any(|file| file.has_job(job)));
+        let recorded = self.before.recorded_jobs();
+        let (mut summed, unrecorded): (Vec<_>, _) = idle.into_iter().partition(|job| recorded.contains(job.as_str()));
+        summed.retain(|job| !is_wholly_summed(job, &self.before));
+        summed.iter().for_each(|job| self.retention.spare(job));
+        self.done.partly_summed_jobs = summed;
         busy.into_iter().for_each(|job| self.spare(job));
-        Ok(idle)
+        Ok(unrecorded)
     }
 
     fn spare(&mut self, job: String) {
@@ -185,6 +191,12 @@ impl Work {
 
 fn file_count(snapshot: &Snapshot) -> u64 {
     snapshot.tables().map(|table| snapshot.files(table).len() as u64).sum()
+}
+
+/// Whether the stored `activity` of a recorded job covers all its events. An input ingested beside a recording is not.
+fn is_wholly_summed(job: &str, snapshot: &Snapshot) -> bool {
+    let has_inputs = snapshot.pieces(events::TABLE).iter().any(|piece| piece.stretch.is_none() && piece.has_job(job));
+    snapshot.files("activity").iter().any(|file| file.has_job(job)) && (snapshot.is_summarized(job) || !has_inputs)
 }
 
 fn pieces_of(job: &str, snapshot: &Snapshot) -> BTreeSet<String> {

@@ -33,6 +33,17 @@ impl Folder {
     }
 
     /// The command with all three streams piped, not yet started.
+    /// Copies a store among the fixtures to `store`, where it may be changed.
+    pub(crate) fn copy_store(&self, fixture: &str) {
+        let root = lagline_testing::repository("sources/tests/fixtures").join(fixture);
+        for table in root.read_dir().unwrap() {
+            for file in table.unwrap().path().read_dir().unwrap().map(|file| file.unwrap().path()) {
+                let name = file.strip_prefix(&root).unwrap().display();
+                self.write(&format!("store/{name}"), std::fs::read(&file).unwrap());
+            }
+        }
+    }
+
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lagline"));
         command

@@ -89,6 +89,20 @@ fn retention_keeps_the_last_steps_and_those_around_a_finding() {
     assert!(folder.run(&["compact", "store", "--keep-steps", "5"]).success().starts_with("No events to delete."));
     assert!(folder.run(&["ingest", "job.parquet", "--store", "store"]).success().contains("there already"));
     assert_eq!(diagnose(&folder, &["store", "job.parquet"]), report);
+    folder.run(&["ingest", "store", "--store", "copy"]).assert_refused(&["only some events", "copy the folder"]);
+}
+
+#[test]
+fn events_that_were_ingested_beside_a_recording_are_never_deleted() {
+    let folder = Folder::new();
+    folder.copy_store("recorded-v1");
+    let job = folder.rows("SELECT job FROM jobs", &["store"])[0]["job"].as_str().unwrap().to_owned();
+    write_rank(&folder, 9, 20);
+    folder.run(&[&INGEST[..], &["--job", &job]].concat()).success();
+    let before = folder.rows(ALL_ROWS, &["store"]);
+    let printed = folder.run(&["compact", "store", "--keep-steps", "1"]).success();
+    assert!(printed.contains("its stored summaries leave out some events"), "{printed}");
+    assert_eq!(folder.rows(ALL_ROWS, &["store"]), before);
 }
 
 #[test]

@@ -63,6 +63,10 @@ fn a_job_is_never_kept_half_one_way_and_half_the_other() {
     summed("traces/b.json", "whole").assert_refused(&["b.json", "leave out --summaries-only"]);
     summed("traces/a.json", "summed").success();
     whole("traces/b.json", "summed").assert_refused(&["b.json", "add --summaries-only"]);
+
+    folder.run(&["diagnose", "summed", "whole"]).success();
+    whole("traces/b.json", "whole").success();
+    folder.run(&["diagnose", "summed", "whole"]).assert_refused(&["whole", "keep it one way in both"]);
 }
 
 #[test]

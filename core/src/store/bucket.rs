@@ -150,7 +150,12 @@ impl Storage for Prefix {
     }
 
     fn age(&self, key: &str) -> Result<Option<Duration>> {
-        Ok(self.stat(key)?.map(|stat| Duration::from_millis(now_ms().saturating_sub(stat.modified_ms))))
+        Ok(self.stat(key)?.map(|stat| age(stat.modified_ms)))
+    }
+
+    fn ages(&self, key: &str) -> Result<Vec<(String, Option<Duration>)>> {
+        let listing = self.place.join(key).list()?;
+        Ok(listing.into_iter().map(|(name, stat)| (name, stat.map(|stat| age(stat.modified_ms)))).collect())
     }
 
     fn take_lease(&self, key: &str) -> Result<Option<Lease>> {
@@ -180,6 +185,10 @@ impl Storage for Prefix {
         let silence = |name| Duration::from_millis(now_ms.saturating_sub(last_signs[layout::owner(name)]));
         Ok(entries().map(|(name, _)| (name.clone(), silence(name))).collect())
     }
+}
+
+fn age(modified_ms: u64) -> Duration {
+    Duration::from_millis(now_ms().saturating_sub(modified_ms))
 }
 
 /// Writes an object now and then, until it is dropped.

@@ -121,6 +121,12 @@ pub(super) trait Storage: Debug + Send + Sync {
 
     fn age(&self, key: &str) -> Result<Option<Duration>>;
 
+    /// The names in a folder, each with its age.
+    fn ages(&self, key: &str) -> Result<Vec<(String, Option<Duration>)>> {
+        let with_age = |name: String| self.age(&format!("{key}/{name}")).map(|age| (name, age));
+        self.list(key)?.into_iter().map(with_age).collect()
+    }
+
     /// Takes a new lease. `None` if another writer took it for a dead one's before it was locked.
     fn take_lease(&self, key: &str) -> Result<Option<Lease>>;
 

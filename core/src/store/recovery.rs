@@ -72,13 +72,9 @@ impl Snapshot {
     }
 
     pub(super) fn expire_replaced(&self) -> Result<()> {
-        for entry in self.folder.list(layout::REPLACED)? {
-            let key = format!("{}/{entry}", layout::REPLACED);
-            if self.folder.age(&key)? > Some(REPLACED_GRACE) {
-                self.folder.remove(&key)?;
-            }
-        }
-        Ok(())
+        let mut expired =
+            self.folder.ages(layout::REPLACED)?.into_iter().filter(|(_, age)| *age > Some(REPLACED_GRACE));
+        expired.try_for_each(|(entry, _)| self.folder.remove(&format!("{}/{entry}", layout::REPLACED)))
     }
 
     fn clear_table(&mut self, table: &str, writer: &str, context: &Context) -> Result<()> {

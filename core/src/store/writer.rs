@@ -178,7 +178,9 @@ impl Writer {
         for (Change { table, files, merged, .. }, replaces) in changes.iter().zip(replaced) {
             replaces.iter().try_for_each(|file| self.snapshot.retire(table, file))?;
             files.iter().try_for_each(|file| self.snapshot.publish(table, &file.name))?;
-            self.sweeper.sweep(&self.snapshot, merged)?;
+            // A reader of a file that lost rows cannot go on in the new one.
+            let rows = |files: &[DataFile]| files.iter().map(|file| file.rows).sum::<u64>();
+            self.sweeper.sweep(&self.snapshot, if rows(files) >= rows(merged) { merged } else { &[] })?;
         }
         self.snapshot.save_if_due(marks.newest, &self.name)?;
         Ok(Outcome::Committed)

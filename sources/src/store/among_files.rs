@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use lagline_core::store::{ALREADY_STORED, DataFile, Snapshot};
-use lagline_core::{Error, InputRecord, Message, Notice, NoticeKind, Result, events};
+use lagline_core::{Capture, Error, InputRecord, Message, Notice, NoticeKind, Result, events};
 
 use super::plan::{self, Turn};
 use super::reader::Reader;
@@ -110,6 +110,11 @@ impl Stores {
             if holds(&input.hash) {
                 task.context.report(Notice::new(NoticeKind::Skipped, ALREADY_STORED).in_file(&input.name));
                 continue;
+            }
+            // What retention has left of an input must not pass for the whole of it.
+            if let Some(Capture { job, .. }) = input.captures.iter().find(|it| snapshot.is_summarized(&it.job)) {
+                let cause = format!("it keeps only some events of job `{job}`; copy the folder, or ingest the inputs");
+                return Err(Error::input(snapshot.root(), cause));
             }
             turns.extend(files.into_iter().map(|file| Turn::new(snapshot, file)));
             let checkpoint = Message::Checkpoint(with_job(input, task.options.job.as_ref()));

@@ -63,12 +63,12 @@ impl Reader<'_> {
         }
         let wanted = self.request.schema.fields().iter();
         let columns: Vec<usize> = wanted.filter_map(|field| file.schema().index_of(field.name()).ok()).collect();
-        // Parts share the groups alike if the file is merged between them: a merge copies the groups of a large file.
-        let (first, end) = (rows_before + skipped_rows, rows_before + end_row);
+        // Parts go by rows, as the file may be written again, with other groups, between two of them.
+        let first = rows_before + skipped_rows + part.number as u64 * PART_ROWS;
+        let end = if part.number + 1 == part.count { rows_before + end_row } else { first + PART_ROWS };
         let mut groups = file.row_groups(&self.request.scan);
         groups.retain(|group| group.rows_before < end && first < group.rows_before + group.rows);
-        let share = groups.len() * part.number / part.count..groups.len() * (part.number + 1) / part.count;
-        for group in &groups[share] {
+        for group in &groups {
             let mut place = group.rows_before;
             file.read(*group, &columns, self.request.context.settings().batch_rows, &mut |batch| {
                 let rows = batch.num_rows() as u64;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use lagline_core::store::Snapshot;
-use lagline_core::{Context, Error, Result, StoredTable, events};
+use lagline_core::{Context, Error, InputRecord, Result, StoredTable, events};
 
 use super::plan;
 use super::reader::Reader;
@@ -30,8 +30,9 @@ impl Recorded<'_> {
                 return Err(Error::config("option `job` cannot join a recorded job with other inputs"));
             }
             Some(job) => vec![job.into()],
-            None => recorded.into_iter().map(String::from).collect(),
+            None => recorded.iter().copied().map(String::from).collect(),
         };
+        self.check_one_way(&recorded)?;
         let (table, job) = (table.to_owned(), self.job.map(String::from));
         let rows = Threaded::source(schema.clone(), context, move |request, put| {
             // One store may be a copy of another.
@@ -46,6 +47,27 @@ impl Recorded<'_> {
             Reader { table: &table, request, job: job.as_deref() }.read(turns, put)
         });
         Ok(Some(StoredTable::new(jobs, rows)))
+    }
+
+    /// Refuses a store whose events would be passed over, as their job is read from another store's summaries.
+    fn check_one_way(&self, recorded: &BTreeSet<&str>) -> Result<()> {
+        let inputs = |store: &Snapshot| store.inputs(events::TABLE).into_iter().chain(store.summarized_inputs());
+        let is_of = |input: &InputRecord, jobs: &BTreeSet<&str>| {
+            input.captures.iter().map(|capture| &capture.job).find(|job| jobs.contains(job.as_str())).cloned()
+        };
+        let mut covered = HashSet::new();
+        for store in self.stores {
+            let own = store.recorded_jobs();
+            covered.extend(inputs(store).filter(|input| is_of(input, &own).is_some()).map(|input| input.hash));
+        }
+        for store in self.stores {
+            let mut others = inputs(store).filter(|input| !covered.contains(&input.hash));
+            if let Some(job) = others.find_map(|input| is_of(&input, recorded)) {
+                let cause = format!("another store keeps its job `{job}` as summaries; keep it one way in both");
+                return Err(Error::input(store.root(), cause));
+            }
+        }
+        Ok(())
     }
 
     fn has_other_events(&self, recorded: &BTreeSet<&str>) -> bool {
