@@ -32,7 +32,6 @@ impl Folder {
         std::fs::write(self.path(name), content).unwrap();
     }
 
-    /// The command with all three streams piped, not yet started.
     /// Copies a store among the fixtures to `store`, where it may be changed.
     pub(crate) fn copy_store(&self, fixture: &str) {
         let root = lagline_testing::repository("sources/tests/fixtures").join(fixture);
@@ -44,6 +43,7 @@ impl Folder {
         }
     }
 
+    /// The command with all three streams piped, not yet started.
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lagline"));
         command
