@@ -25,8 +25,8 @@ class Job:
 
 
 CASES = {
-    "ranks": (Job(ranks=1024, steps=24), Job(ranks=10240, steps=24)),
-    "steps": (Job(ranks=128, steps=500), Job(ranks=128, steps=5000)),
+    "ranks": (Job(ranks=1024, steps=12), Job(ranks=10240, steps=12)),
+    "steps": (Job(ranks=128, steps=300), Job(ranks=128, steps=3000)),
 }
 
 

@@ -17,21 +17,32 @@ pub(super) fn split(batch: RecordBatch, keys: &[String], partitions: usize) -> R
     if partitions == 1 {
         return Ok(vec![Some(batch)]);
     }
-    let mut hashes = vec![0u64; batch.num_rows()];
+    // A trace's batches are each of one job and rank.
+    let has_one_key = keys.iter().all(|key| batch.column_by_name(key).is_some_and(is_plainly_constant));
+    let mut hashes = vec![0u64; batch.num_rows().min(if has_one_key { 1 } else { usize::MAX })];
     for key in keys {
         mix_column(&batch, key, &mut hashes)?;
     }
     let mut rows = vec![Vec::new(); partitions];
-    for (row, hash) in hashes.into_iter().enumerate() {
+    for (row, &hash) in hashes.iter().enumerate() {
         rows[((u128::from(hash) * partitions as u128) >> 64) as usize].push(row as u32);
     }
     rows.into_iter()
         .map(|rows| match rows.len() {
             0 => Ok(None),
-            all if all == batch.num_rows() => Ok(Some(batch.clone())),
+            all if all == hashes.len() => Ok(Some(batch.clone())),
             _ => Ok(Some(take_record_batch(&batch, &UInt32Array::from(rows))?)),
         })
         .collect()
+}
+
+fn is_plainly_constant(array: &ArrayRef) -> bool {
+    let is_constant = match (array.as_primitive_opt::<Int64Type>(), array.as_any_dictionary_opt()) {
+        (Some(numbers), _) => numbers.values().windows(2).all(|pair| pair[0] == pair[1]),
+        (_, Some(texts)) => texts.values().len() == 1,
+        _ => false,
+    };
+    is_constant && array.null_count() == 0
 }
 
 fn mix_column(batch: &RecordBatch, key: &str, hashes: &mut [u64]) -> Result<()> {

@@ -234,12 +234,13 @@ impl Ledger<'_> {
 
     /// Gives each idle gap to the host functions that ran during it.
     fn add_stalls(&mut self, idle: &[Interval<usize>]) {
+        let mut idle = intervals::Sweep::new(idle);
         work::visit_threads(self.events, self.depth, self.names, |stretch| {
             if self.events.has_host_twin(stretch.owner.inner) {
                 return;
             }
             let (inner, outer) = (stretch.owner.inner.name, stretch.owner.aside.map(|span| span.name));
-            for gap in intervals::within(idle, stretch.start, stretch.end) {
+            for gap in idle.within(stretch.start, stretch.end) {
                 let stalls = &mut self.accounts[gap.owner].stalls;
                 stalls.add(inner, 0, gap.length(), false);
                 if let Some(outer) = outer.filter(|outer| *outer != inner) {

@@ -31,9 +31,31 @@ pub(super) fn disjoint<T>(mut intervals: Vec<Interval<T>>) -> Vec<Interval<T>> {
 
 /// Those of the disjoint `intervals` that reach into `start..end`, clipped to it.
 pub(super) fn within<T: Copy>(intervals: &[Interval<T>], start: i64, end: i64) -> impl Iterator<Item = Interval<T>> {
-    let first = intervals.partition_point(|interval| interval.end <= start);
-    let reaching = intervals[first..].iter().take_while(move |interval| interval.start < end);
+    clipped(&intervals[intervals.partition_point(|interval| interval.end <= start)..], start, end)
+}
+
+fn clipped<T: Copy>(intervals: &[Interval<T>], start: i64, end: i64) -> impl Iterator<Item = Interval<T>> {
+    let reaching = intervals.iter().take_while(move |interval| interval.start < end);
     reaching.map(move |interval| Interval { start: interval.start.max(start), end: interval.end.min(end), ..*interval })
+}
+
+/// Gives what [`within`] does, with no search where each stretch begins a little after the one before.
+pub(super) struct Sweep<'a, T> {
+    intervals: &'a [Interval<T>],
+    first: usize,
+}
+
+impl<'a, T: Copy> Sweep<'a, T> {
+    pub(super) fn new(intervals: &'a [Interval<T>]) -> Self {
+        Self { intervals, first: 0 }
+    }
+
+    pub(super) fn within(&mut self, start: i64, end: i64) -> impl Iterator<Item = Interval<T>> + use<'a, T> {
+        let (all, is_over) = (self.intervals, |interval: &Interval<T>| interval.end <= start);
+        let is_first = |at: &usize| all[..*at].last().is_none_or(is_over) && !all.get(*at).is_some_and(is_over);
+        self.first = (self.first..=all.len()).take(4).find(is_first).unwrap_or_else(|| all.partition_point(is_over));
+        clipped(&all[self.first..], start, end)
+    }
 }
 
 /// What is left of `whole` without the `holes`, which come in order and inside it.
@@ -91,6 +113,20 @@ pub(super) fn self_time<'a>(
                 aside,
                 is_in_pass: meaning.is_pass || around.is_some_and(|top| top.is_in_pass),
             });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sweep_finds_what_a_search_does_in_any_order() {
+        let intervals = Vec::from_iter((0..20).map(|at| Interval { start: 3 * at, end: 3 * at + 2, owner: at }));
+        let mut sweep = Sweep::new(&intervals);
+        for start in (-2..64).chain([5, 40, 39, 0, 70, 1]) {
+            assert!(sweep.within(start, start + 4).eq(within(&intervals, start, start + 4)), "{start}");
         }
     }
 }

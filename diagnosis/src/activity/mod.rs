@@ -34,9 +34,9 @@ use crate::names::{Name, Names};
 use crate::spill::Spill;
 use crate::table::Row;
 
-/// An instance holds about this many events in memory, and with many ranks so many for each.
+/// An instance holds about this many events in memory, and with many ranks so many for each: as much as judging them takes.
 const HELD_EVENTS: usize = 1 << 19;
-const HELD_EVENTS_OF_A_RANK: usize = 128;
+const HELD_EVENTS_OF_A_RANK: usize = 1024;
 const BATCH_ROWS: usize = 8192;
 
 /// The operator that turns events into the `activity` table: all that the diagnosis needs of them.

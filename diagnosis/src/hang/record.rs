@@ -19,6 +19,7 @@ pub(super) const STANDING: &str = "standing";
 
 /// How many finished collectives of a group are kept, to compare with those in which other members wait.
 pub(super) const FINISHED_KEPT: usize = 4;
+const MOST_UNFILED: usize = 16;
 
 /// A `member`, `collective` or `p2p` event, or a phase that is still open.
 #[derive(Clone, Copy)]
@@ -40,6 +41,8 @@ pub(crate) struct Record {
     unfinished: Vec<Operation>,
     /// By group, the latest first.
     finished: foldhash::HashMap<Name, Vec<Operation>>,
+    /// Those that have yet to be filed there. One at a time, each would miss the cache in a job of many ranks.
+    unfiled: Vec<(Name, Operation)>,
     /// When the last operation that finished was enqueued, and the last moment of any.
     last_finished: Option<i64>,
     last_moment: Option<i64>,
@@ -68,18 +71,28 @@ impl Record {
             (kind, None, Some(comm)) => {
                 self.last_finished = self.last_finished.max(operation.launch.or(operation.start));
                 if kind == Kind::Collective && operation.seq.is_some() {
-                    let latest = self.finished.entry(comm).or_default();
-                    if let Err(place) = latest.binary_search_by_key(&Reverse(operation.seq), |kept| Reverse(kept.seq)) {
-                        latest.insert(place, operation);
-                        latest.truncate(FINISHED_KEPT);
+                    self.unfiled.push((comm, operation));
+                    if self.unfiled.len() == MOST_UNFILED {
+                        self.file();
                     }
                 }
             }
         }
     }
 
+    fn file(&mut self) {
+        for (comm, operation) in self.unfiled.drain(..) {
+            let latest = self.finished.entry(comm).or_default();
+            if let Err(place) = latest.binary_search_by_key(&Reverse(operation.seq), |kept| Reverse(kept.seq)) {
+                latest.insert(place, operation);
+                latest.truncate(FINISHED_KEPT);
+            }
+        }
+    }
+
     /// Appends the rows, each made from `identity`. An unfinished one's duration is how long it is known to have waited.
     pub(crate) fn write(&mut self, identity: &ActivityRow, names: &Names, rows: &mut Vec<ActivityRow>) {
+        self.file();
         let stood_at = self.stood_at.filter(|_| self.is_standing());
         let row = |part, operation: &Operation| ActivityRow {
             part,
