@@ -1,6 +1,7 @@
 //! Strings as small numbers, and columns that may be missing.
 
 use arrow::array::{Array, Int64Array, RecordBatch};
+use arrow::util::bit_iterator::BitIndexIterator;
 use lagline_core::Result;
 use lagline_core::columns::{self, Texts};
 
@@ -45,12 +46,19 @@ impl Names {
 pub(crate) struct NameColumn {
     texts: Option<Texts>,
     interned: Vec<Option<Name>>,
+    has_nulls: bool,
 }
 
 impl NameColumn {
     pub(crate) fn new(batch: &RecordBatch, column: &str) -> Result<Self> {
         let texts = batch.column_by_name(column).map(|_| columns::texts(batch, column)).transpose()?;
-        Ok(Self { interned: vec![None; texts.as_ref().map_or(0, |texts| texts.dictionary().len())], texts })
+        let interned = vec![None; texts.as_ref().map_or(0, |texts| texts.dictionary().len())];
+        Ok(Self { texts, interned, has_nulls: batch.column_by_name(column).is_some_and(|it| it.null_count() > 0) })
+    }
+
+    /// If so, all rows have the same value.
+    pub(crate) fn is_constant(&self) -> bool {
+        self.interned.len() <= 1 && !self.has_nulls
     }
 
     #[inline]
@@ -72,5 +80,18 @@ impl IntegerColumn {
     #[inline]
     pub(crate) fn get(&self, row: usize) -> Option<i64> {
         self.0.as_ref().filter(|values| values.is_valid(row)).map(|values| values.value(row))
+    }
+
+    /// Joins the values of those rows that have one.
+    #[inline]
+    pub(crate) fn reduce(&self, rows: std::ops::Range<usize>, join: impl Fn(i64, i64) -> i64) -> Option<i64> {
+        let column = self.0.as_ref()?;
+        let values = &column.values()[rows.clone()];
+        match column.nulls() {
+            None => values.iter().copied().reduce(join),
+            Some(nulls) => BitIndexIterator::new(nulls.validity(), nulls.offset() + rows.start, rows.len())
+                .map(|row| values[row])
+                .reduce(join),
+        }
     }
 }

@@ -66,14 +66,16 @@ impl<'a> Columns<'a> {
         let [_, world_size, device, stage, stream, step, microbatch, start, duration, launch, seq, peer, bytes] =
             std::array::from_fn(|index| &self.integers[index]);
         let time = |value: Option<i64>| value.filter(|time| (-MAX_TIME_NS..MAX_TIME_NS).contains(time)).unwrap_or(NONE);
-        for row in rows {
-            events.world_size = events.world_size.max(world_size.get(row));
-            events.device = least(events.device, device.get(row));
-            events.stage = least(events.stage, stage.get(row));
+        events.world_size = events.world_size.max(world_size.reduce(rows.clone(), i64::max));
+        events.device = least(events.device, device.reduce(rows.clone(), i64::min));
+        events.stage = least(events.stage, stage.reduce(rows.clone(), i64::min));
+        for row in rows.clone().take(if host.is_constant() { 1 } else { usize::MAX }) {
             events.host = match (events.host, host.get(row, names)) {
                 (Some(a), Some(b)) if a != b => Some(std::cmp::min_by_key(a, b, |host| names.text(*host))),
                 (a, b) => a.or(b),
             };
+        }
+        for row in rows {
             let Some(kind_name) = kind.get(row, names) else { continue };
             let Some(&(_, kind)) = self.kinds.iter().find(|(name, _)| *name == kind_name) else { continue };
             let name = name.get(row, names).unwrap_or(kind_name);

@@ -98,6 +98,8 @@ struct Collector {
     completing: Vec<RankKey>,
     /// What is left of the next one, if the pause came in the middle of it.
     unwritten: Option<Unwritten>,
+    /// The room that the last rank's spans took. Traces come one rank after another, and growing it again is slow.
+    spare: Vec<Span>,
 }
 
 #[derive(Default)]
@@ -155,7 +157,7 @@ impl Collector {
         while let Some(&key) = self.completing.last().filter(|_| !out.pauses()) {
             if self.unwritten.is_none() {
                 self.unwritten = self.digest(key, &mut rows, write_rest)?.flatten();
-                self.ranks.remove(&key);
+                self.spare = self.ranks.remove(&key).map(|rank| rank.events.spans).unwrap_or_default();
             }
             if self.unwritten.as_mut().is_none_or(|unwritten| unwritten.write(BATCH_ROWS, &self.names, &mut rows)) {
                 self.unwritten = None;
@@ -213,7 +215,10 @@ fn write_rest(stream: &mut Option<Stream>, rank: &mut Digesting<'_>) -> Option<U
         None => unwritten = Some(digest::digest(rank.events, None, rank.identity, rank.names, rank.rows).unwritten),
     }
     let rows = unwritten.as_mut().map_or(&mut *rank.rows, |unwritten| &mut unwritten.last_rows);
-    std::mem::take(rank.events).progress.write(rank.identity, rank.names, rows);
+    let RankEvents { mut progress, mut spans, .. } = std::mem::take(rank.events);
+    progress.write(rank.identity, rank.names, rows);
+    spans.clear();
+    rank.events.spans = spans;
     rows.extend(stream.as_ref().map(|_| ActivityRow { part: Part::End.as_str(), ..rank.identity.clone() }));
     unwritten
 }
@@ -232,7 +237,10 @@ impl Operator for Collector {
         let mut columns = Columns::new(&batch, &mut self.names)?;
         let (mut first_row, mut standing) = (0, Vec::new());
         for run in columns.keys(&mut self.names).chunk_by(|a, b| a == b) {
-            let Rank { events, stream, .. } = self.ranks.entry(run[0]).or_default();
+            let Rank { events, stream, .. } = self.ranks.entry(run[0]).or_insert_with(|| Rank {
+                events: RankEvents { spans: std::mem::take(&mut self.spare), ..RankEvents::default() },
+                ..Rank::default()
+            });
             self.held -= events.len();
             columns.read(first_row..first_row + run.len(), events, &mut self.names);
             first_row += run.len();
@@ -280,7 +288,9 @@ impl Operator for Collector {
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.complete(|all| all.ranks.keys().copied().collect(), out).map(drop)
+        self.complete(|all| all.ranks.keys().copied().collect(), out)?;
+        self.spare = Vec::new();
+        Ok(())
     }
 
     fn state_bytes(&self) -> usize {
