@@ -142,3 +142,18 @@ fn a_folder_that_is_no_store_is_refused_and_none_is_made() {
     folder.run(&["compact", "nowhere"]).assert_refused(&["nowhere"]);
     assert!(!folder.path("nowhere").exists());
 }
+
+/// Written by `ingest`, `compact`, `compact --keep-steps 2` and `ingest --summaries-only`. Never rewrite it.
+#[test]
+fn a_compacted_store_of_version_1_stays_readable() {
+    let folder = Folder::new();
+    folder.copy_store("compacted-v1");
+    let kept = [(0, 6, 100), (0, 7, 101), (1, 6, 101), (1, 7, 102)]
+        .map(|(rank, step, ms)| json!({"job": "thinned", "rank": rank, "step": step, "duration_ns": ms * 1_000_000}));
+    assert_eq!(folder.rows(ALL_ROWS, &["store"]), json!(kept));
+    let query = "SELECT job, steps, sum(sum_ns) AS ns FROM jobs JOIN summaries USING (job) GROUP BY 1, 2 ORDER BY 1";
+    assert_eq!(
+        folder.rows(query, &["store"]),
+        json!([{"job": "summed", "steps": 4, "ns": 1_612_000_000}, {"job": "thinned", "steps": 8, "ns": 1_622_000_000}])
+    );
+}
