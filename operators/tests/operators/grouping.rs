@@ -104,7 +104,7 @@ fn every_operator_takes_the_shared_options_and_an_empty_input() {
     let options = json!({ "value": "bytes", "group_by": "name", "window": "1.5s", "window_by": "launch_ns" });
     let registry = registry();
     let operators = Vec::from_iter(registry.operators().into_iter().filter(|operator| operator.name != "summarize"));
-    assert_eq!(operators.len(), 7);
+    assert_eq!(operators.len(), 8);
     for operator in operators {
         let plan = registry.plan_operator(operator.name, options.as_object().unwrap(), &events::schema()).unwrap();
         assert_eq!(plan.schema().field(0).name(), "name");

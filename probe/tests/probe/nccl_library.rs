@@ -29,7 +29,7 @@ fn two_ranks() -> Job {
     compile("probe/tests/nccl/nvml.c", &path("libnvidia-ml.so.1"), ["-shared", "-fPIC"]);
     let headers = ["nccl", "cuda_runtime", "cuda_nvcc"].map(|wheel| format!("-I{}/include", nvidia(wheel).display()));
     let mut job = Command::new(compile("probe/tests/nccl/two_ranks.c", &path("job"), headers));
-    job.arg(nccl).arg(path("symbols")).envs(NETWORK).env("NCCL_DEBUG", "WARN").env("NCCL_DEBUG_FILE", "/dev/stderr");
+    job.arg(nccl).arg(path("symbols")).envs(NETWORK);
     Job::start(job.env("LD_LIBRARY_PATH", folder.path()).env("NCCL_PROFILER_PLUGIN", library()), folder)
 }
 
