@@ -9,6 +9,8 @@ use lagline::Error;
 use lagline::sql::cluster::describe;
 
 const MARK: &str = "lagline: ";
+/// The cause for which a client runs its query anew.
+pub(crate) const LOST_ROWS: &str = "an executor was lost with some rows";
 
 struct Sealed(String);
 
@@ -32,6 +34,18 @@ pub(crate) fn seal(error: DataFusionError, executor: SocketAddr) -> DataFusionEr
         Some(cause) => DataFusionError::External(Box::new(Sealed(format!("executor {executor}: {cause}")))),
         None => error,
     }
+}
+
+/// Fails a task of a stage that Ballista has begun again. The next stage would get the rows of both attempts.
+pub(crate) fn refuse_repeated_stage(task_id: Option<&str>) -> Result<(), DataFusionError> {
+    // As in `TID job/stage.attempt/task.attempt`.
+    let attempt = task_id.and_then(|id| id.rsplit('/').nth(1)?.split_once('.')?.1.parse::<u32>().ok());
+    let cause = match attempt {
+        Some(0) => return Ok(()),
+        Some(_) => LOST_ROWS.into(),
+        None => format!("the task {task_id:?} does not say which attempt it is"),
+    };
+    Err(DataFusionError::External(Box::new(Sealed(cause))))
 }
 
 fn final_cause(error: &DataFusionError) -> Option<String> {

@@ -59,6 +59,7 @@ struct Task {
 #[async_trait]
 impl QueryStageExecutor for Task {
     async fn execute_query_stage(&self, task: usize, context: Arc<TaskContext>) -> Result<Vec<ShuffleWritePartition>> {
+        failure::refuse_repeated_stage(context.task_id().as_deref())?;
         let context = TaskContext::new(
             context.task_id(),
             context.session_id(),

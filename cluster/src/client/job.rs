@@ -35,8 +35,8 @@ const EXECUTOR_CHECK: Duration = Duration::from_secs(1);
 /// For one answer of the scheduler, or one batch from an executor.
 const ANSWER_TIME: Duration = Duration::from_secs(60);
 const FAREWELL: Duration = Duration::from_secs(2);
-/// Ballista makes lost rows again only while a query runs. If the last ones are lost, the query is run anew.
-const ATTEMPTS: usize = 3;
+/// A query is run anew when rows are lost with an executor.
+const ATTEMPTS: usize = 4;
 
 type Scheduler = SchedulerGrpcClient<Channel>;
 type Spooled = StreamReader<BufReader<File>>;
@@ -75,7 +75,10 @@ impl Cluster {
                 error = self.loss_of_all_executors() => return Err(error),
             };
             self.set_running(None);
-            let rows = spool(locations, &schema).await;
+            let rows = match locations {
+                Some(locations) => spool(locations, &schema).await,
+                None => Err(Error::other(failure::LOST_ROWS)),
+            };
             // The scheduler does this by itself after some minutes.
             let _ = scheduler.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await;
             match rows {
@@ -112,14 +115,16 @@ impl Cluster {
         }
     }
 
-    async fn outcome(&self, scheduler: &mut Scheduler, job_id: &str) -> Result<Vec<PartitionLocation>> {
+    /// Where its rows are; `None` if some were lost.
+    async fn outcome(&self, scheduler: &mut Scheduler, job_id: &str) -> Result<Option<Vec<PartitionLocation>>> {
         loop {
             let answer = scheduler.get_job_status(GetJobStatusParams { job_id: job_id.into() }).await;
             match answer.map_err(|status| self.lost(&status))?.into_inner().status.and_then(|job| job.status) {
-                Some(job_status::Status::Successful(job)) => return Ok(job.partition_location),
+                Some(job_status::Status::Successful(job)) => return Ok(Some(job.partition_location)),
                 Some(job_status::Status::Failed(job)) => {
                     self.set_running(None);
-                    return Err(failure::unseal(&job.error));
+                    let cause = failure::unseal(&job.error);
+                    return if cause.to_string() == failure::LOST_ROWS { Ok(None) } else { Err(cause) };
                 }
                 _ => sleep(POLL).await,
             }
@@ -147,6 +152,10 @@ async fn spool(mut locations: Vec<PartitionLocation>, schema: &Schema) -> Result
     let mut file = tempfile::tempfile().map_err(no_room)?;
     let mut writer = StreamWriter::try_new_buffered(&mut file, schema).map_err(unwritten)?;
     locations.sort_by_key(|location| location.partition_id.as_ref().map(|id| id.partition_id));
+    // An executor that was given up for lost may be back, with rows that another has made again.
+    if locations.windows(2).any(|pair| pair[0].partition_id == pair[1].partition_id) {
+        return Err(Error::other(failure::LOST_ROWS));
+    }
     for location in locations {
         let layout = location.layout();
         let (Some(executor), Some(partition)) = (location.executor_meta, location.partition_id) else {

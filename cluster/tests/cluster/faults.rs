@@ -7,6 +7,8 @@ use crate::stores::{self, difference, on_one_machine};
 
 /// Three stages of many tasks, with an operator after each exchange.
 const NESTED: &str = "SELECT * FROM w1(kde(events, group_by => ['rank', 'name']), group_by => ['name'])";
+/// The same stages, but a row that came twice would show.
+const COUNTED: &str = "SELECT name, sum(count) AS n FROM kde(events, group_by => ['rank', 'name']) GROUP BY name";
 /// Its first stage takes hours.
 const ENDLESS: &str = "SELECT count(*) FROM events a, events b, events c WHERE a.rank + b.rank + c.rank < a.step";
 
@@ -49,12 +51,13 @@ fn an_executor_is_killed_while_it_reads() {
 
 #[test]
 fn an_executor_is_killed_that_holds_the_rows_of_earlier_stages() {
-    assert_same_rows_after_a_kill(NESTED, 2);
+    assert_same_rows_after_a_kill(COUNTED, 2);
 }
 
 #[test]
 fn an_executor_is_killed_in_the_last_stage() {
     assert_same_rows_after_a_kill(NESTED, 3);
+    assert_same_rows_after_a_kill(COUNTED, 3);
 }
 
 #[test]
