@@ -112,7 +112,8 @@ impl Ingest {
         match (watermark.bound(), watermark.scope()) {
             (None, [(_, Scalar::Text(job))]) => _ = self.open.remove(&**job),
             (None, [(_, Scalar::Text(job)), (_, Scalar::Int(rank))]) => {
-                if self.open.get_mut(&**job).is_some_and(|ranks| ranks.remove(&Some(*rank)) && ranks.is_empty()) {
+                let Some(ranks) = self.open.get_mut(&**job) else { return };
+                if ranks.remove(&Some(*rank)) && ranks.is_empty() {
                     self.open.remove(&**job);
                 }
             }

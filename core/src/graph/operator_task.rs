@@ -189,13 +189,15 @@ fn share_out(round: Vec<Work>, plan: &OperatorPlan, partitions: usize) -> Result
     Ok(shares)
 }
 
-/// Returns the operator, an output for each piece of work that it began, and the work that a pause has left.
+/// The operator, an output for each piece of work that it began, and the work that a pause has left.
+type Worked = (Box<dyn Operator>, Vec<Output>, VecDeque<Work>);
+
 fn work_through(
     mut operator: Box<dyn Operator>,
     mut share: VecDeque<Work>,
     mut room: Option<usize>,
     memory_share: Option<usize>,
-) -> Result<(Box<dyn Operator>, Vec<Output>, VecDeque<Work>)> {
+) -> Result<Worked> {
     let mut outputs = Vec::with_capacity(share.len());
     while let Some(work) = share.pop_front() {
         let mut out =

@@ -118,7 +118,7 @@ impl Totals {
             Some(stats::median(self.summaries.iter().filter_map(|it| it.step_ms))).filter(|ms| ms.is_finite());
         let slowdown = if has_findings { (self.total_ns / self.faultless_ns).max(1.0) } else { 1.0 };
         summary.slowdown = summary.slowdown.map(|_| slowdown).filter(|slowdown| slowdown.is_finite());
-        let [busy, idle, wait, transfer] = self.split_ns.map(|ns| ns / stats::sum(self.split_ns.into_iter()).max(1.0));
+        let [busy, idle, wait, transfer] = self.split_ns.map(|ns| ns / stats::sum(self.split_ns).max(1.0));
         summary.split = summary.split.map(|_| Split { busy, idle, wait, transfer });
         summary.trust[0] = format!("{}, judged in {} stretches", counted(summary.steps, "step"), self.summaries.len());
         Some(summary)
