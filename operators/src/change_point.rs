@@ -3,7 +3,7 @@ use lagline_core::{OperatorFactory, OperatorPlan, Result, columns, options};
 use serde::Deserialize;
 
 use crate::math::shifts::{Shift, Shifts};
-use crate::options::{check_ratio, grouping_options};
+use crate::options::{check_ratio, docs, grouping_options};
 use crate::series::Pending;
 use crate::{Cell, Rows, Sample, Statistic, Window};
 
@@ -50,6 +50,14 @@ impl ChangePoint {
 impl OperatorFactory for ChangePoint {
     const NAME: &str = "change_point";
     const ABOUT: &str = "Where a series moves to another level and stays there.";
+    const OPTION_DOCS: &[(&str, &str)] = &[
+        docs::VALUE,
+        docs::GROUP_BY,
+        docs::WINDOW,
+        docs::WINDOW_BY,
+        docs::ORDER_BY,
+        ("ratio", "The least ratio of the higher level to the lower; by default 1.2."),
+    ];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_ratio(self.ratio)?;

@@ -2,7 +2,7 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use lagline_core::{OperatorFactory, OperatorPlan, Result, options};
 use serde::Deserialize;
 
-use crate::options::grouping_options;
+use crate::options::{docs, grouping_options};
 use crate::{Bucket, LogHistogram, Rows, Sample, Statistic, Window};
 
 /// Each group's [`LogHistogram`], a row a bucket: `bucket, low, high, midpoint, count`.
@@ -23,6 +23,7 @@ grouping_options!(Histogram);
 impl OperatorFactory for Histogram {
     const NAME: &str = "histogram";
     const ABOUT: &str = "Each group's values in logarithmic buckets, which merge without loss.";
+    const OPTION_DOCS: &[(&str, &str)] = &[docs::VALUE, docs::GROUP_BY, docs::WINDOW, docs::WINDOW_BY];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         let fields = [

@@ -5,7 +5,7 @@ use lagline_core::{Error, OperatorFactory, OperatorPlan, Result, columns, option
 use serde::Deserialize;
 
 use crate::grouping::BOUNDS;
-use crate::options::{check_ratio, grouping_options};
+use crate::options::{check_ratio, docs, grouping_options};
 use crate::series::Pending;
 use crate::{Cell, Rows, Sample, Statistic, Window};
 
@@ -68,6 +68,15 @@ impl Jitter {
 impl OperatorFactory for Jitter {
     const NAME: &str = "jitter";
     const ABOUT: &str = "The short runs of a series in which the largest value is far above the smallest.";
+    const OPTION_DOCS: &[(&str, &str)] = &[
+        docs::VALUE,
+        docs::GROUP_BY,
+        docs::WINDOW,
+        docs::WINDOW_BY,
+        docs::ORDER_BY,
+        ("width", "How many points make a run; by default 6."),
+        ("ratio", "The least ratio of a run's largest point to its smallest; by default 2."),
+    ];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_ratio(self.ratio)?;

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::math::clusters::clusters;
 use crate::math::distribution::{Distribution, quantile, total_weight};
-use crate::options::grouping_options;
+use crate::options::{docs, grouping_options};
 use crate::{Rows, Sample, Statistic, Window};
 
 /// Compresses each group's values to a few clusters: `cluster, count, p50, p99, log_lo, log_hi`.
@@ -34,6 +34,7 @@ grouping_options!(Kde);
 impl OperatorFactory for Kde {
     const NAME: &str = "kde";
     const ABOUT: &str = "Each group's values as a few clusters, with their counts and percentiles.";
+    const OPTION_DOCS: &[(&str, &str)] = &[docs::VALUE, docs::GROUP_BY, docs::WINDOW, docs::WINDOW_BY];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         let fields = [

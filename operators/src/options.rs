@@ -2,6 +2,25 @@
 
 use lagline_core::{Error, Result};
 
+/// The sentences of the SQL reference on options that several operators have.
+pub(crate) mod docs {
+    type Doc = (&'static str, &'static str);
+
+    pub(crate) const VALUE: Doc = ("value", "The column of numbers to read; by default `'duration_ns'`.");
+    pub(crate) const GROUP_BY: Doc =
+        ("group_by", "A column or a list of them, which come back first; by default all rows are one group.");
+    pub(crate) const WINDOW: Doc = (
+        "window",
+        "A number of steps, or a duration such as `'10s'`, whose bounds come back; by default the whole input.",
+    );
+    pub(crate) const WINDOW_BY: Doc =
+        ("window_by", "The column that windows divide; by default `'step'`, or `'start_ns'` for a duration.");
+    pub(crate) const ORDER_BY: Doc = ("order_by", "The column that orders the series; by default `'step'`.");
+    pub(crate) const ACROSS: Doc = ("across", "The column that tells the members apart; by default `'rank'`.");
+    pub(crate) const PEER_RATIO: Doc =
+        ("ratio", "The least ratio of a flagged member's mean to that of the faster half; by default 1.08.");
+}
+
 /// Gives a struct with the fields `value`, `group_by`, `window` and `window_by` their setters, and `grouping()`.
 macro_rules! grouping_options {
     ($operator:ty) => {

@@ -3,7 +3,7 @@ use lagline_core::{OperatorFactory, OperatorPlan, Result, options};
 use serde::Deserialize;
 
 use crate::math::distribution::{Distribution, quantile, total_weight};
-use crate::options::grouping_options;
+use crate::options::{docs, grouping_options};
 use crate::{Rows, Sample, Statistic, Window};
 
 /// Each group's `count, p50, p90, p99`, in bounded memory.
@@ -25,6 +25,7 @@ grouping_options!(Percentiles);
 impl OperatorFactory for Percentiles {
     const NAME: &str = "percentiles";
     const ABOUT: &str = "Each group's median and high percentiles, from values or from summaries.";
+    const OPTION_DOCS: &[(&str, &str)] = &[docs::VALUE, docs::GROUP_BY, docs::WINDOW, docs::WINDOW_BY];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         let shares = ["p50", "p90", "p99"].map(|name| Field::new(name, DataType::Float64, false));

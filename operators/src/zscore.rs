@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::math::peers::{DEFAULT_RATIO, flag_slow};
 use crate::math::sum::Moments;
 use crate::members::{Member, Members};
-use crate::options::{check_ratio, grouping_options};
+use crate::options::{check_ratio, docs, grouping_options};
 use crate::{ExactSum, Rows, Sample, Statistic, Window};
 
 /// Compares the means of a group's members: the member, `mean, z, cv, flagged`.
@@ -58,6 +58,8 @@ impl Zscore {
 impl OperatorFactory for Zscore {
     const NAME: &str = "zscore";
     const ABOUT: &str = "How far each member's mean lies from its peers', and whether it is slow.";
+    const OPTION_DOCS: &[(&str, &str)] =
+        &[docs::VALUE, docs::GROUP_BY, docs::WINDOW, docs::WINDOW_BY, docs::ACROSS, docs::PEER_RATIO];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_ratio(self.ratio)?;

@@ -67,6 +67,10 @@ impl Activity {
 impl OperatorFactory for Activity {
     const NAME: &str = "activity";
     const ABOUT: &str = "What each rank did in each step: its work, its stalls and its collectives.";
+    const OPTION_DOCS: &[(&str, &str)] = &[(
+        "whole_ranks",
+        "Whether to hold each rank until it is complete, so that no row is too late; by default false.",
+    )];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         integer_field(input, "duration_ns")?;

@@ -59,6 +59,20 @@ table! {
 impl SourceFactory for Schedule {
     const NAME: &'static str = "schedule";
     const ABOUT: &'static str = "The timeline, bubbles and utilization of a GPipe or 1F1B pipeline.";
+    const OPTION_DOCS: &'static [(&'static str, &'static str)] = &[
+        (
+            "forward",
+            "A list of each stage's time for one microbatch's forward pass, or one time for all stages; required.",
+        ),
+        ("backward", "The same for the backward pass; by default there is none."),
+        ("stages", "The number of stages; by default as many as there are times."),
+        ("microbatches", "The microbatches in a step; required, but with `total` by default the best number."),
+        ("total", "Whether the times are a whole step's work, to be split among the microbatches; by default false."),
+        ("overhead", "What each pass takes on top of its work, however small the microbatch; by default 0."),
+        ("order", "`'gpipe'`, the default, runs all forward passes first, and `'1f1b'` alternates as soon as it can."),
+        ("sweep", "Other numbers of microbatches to split the same work into; by default 1, 2, 4 and so on to 128."),
+        ("table", "What to return: `'timeline'`, the default, `'stages'`, `'sweep'` or `'summary'`."),
+    ];
     const IN_SQL: bool = true;
 
     fn build(self, context: &Context) -> Result<Box<dyn Source>> {

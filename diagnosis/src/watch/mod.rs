@@ -74,6 +74,8 @@ impl Watch {
 impl OperatorFactory for Watch {
     const NAME: &str = "watch";
     const ABOUT: &str = "The findings of a running job, as they open and close.";
+    const OPTION_DOCS: &[(&str, &str)] =
+        &[("min_cost", "The share of the job's time that a fault has to cost since its onset; by default 0.02.")];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_min_cost(self.min_cost)?;

@@ -19,6 +19,11 @@ pub struct Stalls {
 impl OperatorFactory for Stalls {
     const NAME: &str = "stalls";
     const ABOUT: &str = "How many events went over a budget, and by how much in all.";
+    const OPTION_DOCS: &[(&str, &str)] = &[
+        ("budget_ms", "An event that takes longer is a stall; required."),
+        ("group_by", "A list of the columns that tell groups apart; by default none."),
+        ("window", "A number of steps, or a duration; by default the whole input."),
+    ];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         if self.budget_ms <= 0.0 {

@@ -61,6 +61,8 @@ impl Summarize {
 impl OperatorFactory for Summarize {
     const NAME: &str = "summarize";
     const ABOUT: &str = "The durations of each rank's kernels, phases and collectives, as clusters with histograms.";
+    const OPTION_DOCS: &[(&str, &str)] =
+        &[("window", "A number of steps; by default there is one window, with null bounds.")];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         if self.window == Some(0) {

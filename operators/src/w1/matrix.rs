@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::{Reading, Shape, labels_and_points};
 use crate::math::wasserstein::distance;
 use crate::members::Members;
-use crate::options::grouping_options;
+use crate::options::{docs, grouping_options};
 use crate::{Rows, Sample, Statistic, Window};
 
 /// The Wasserstein-1 distance between every two members of a group: `a, b, distance`.
@@ -42,6 +42,7 @@ impl W1Matrix {
 impl OperatorFactory for W1Matrix {
     const NAME: &str = "w1_matrix";
     const ABOUT: &str = "The distance between the distributions of every two members.";
+    const OPTION_DOCS: &[(&str, &str)] = &[docs::VALUE, docs::GROUP_BY, docs::WINDOW, docs::WINDOW_BY, docs::ACROSS];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         let member = columns::field(input, &self.across)?.as_ref();

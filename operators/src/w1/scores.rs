@@ -7,7 +7,7 @@ use crate::math::peers::{DEFAULT_RATIO, flag_slow};
 use crate::math::sum::Moments;
 use crate::math::wasserstein::total_distances;
 use crate::members::Members;
-use crate::options::{check_ratio, grouping_options};
+use crate::options::{check_ratio, docs, grouping_options};
 use crate::{Rows, Sample, Statistic, Window};
 
 /// Compares the distributions of a group's members: the member, `score, flagged`.
@@ -61,6 +61,8 @@ impl W1 {
 impl OperatorFactory for W1 {
     const NAME: &str = "w1";
     const ABOUT: &str = "How far each member's distribution lies from its peers', and whether it is slow.";
+    const OPTION_DOCS: &[(&str, &str)] =
+        &[docs::VALUE, docs::GROUP_BY, docs::WINDOW, docs::WINDOW_BY, docs::ACROSS, docs::PEER_RATIO];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_ratio(self.ratio)?;
