@@ -17,6 +17,7 @@ mod probe;
 mod store;
 mod table;
 mod threaded;
+mod timeline;
 mod trace;
 
 use lagline_core::{Registry, Result};

@@ -36,6 +36,8 @@ pub(crate) struct Job<'a> {
     pub(crate) marking: Marking,
     /// Whether events say when they happened, and not only how long they took.
     pub(crate) is_timed: bool,
+    /// The moment that its times count from.
+    pub(crate) origin: i64,
     pub(crate) ranks: Vec<Rank>,
     /// The job's own step numbers. Everywhere else, a step is a place in this list, and a rank a place in `ranks`.
     pub(crate) steps: Vec<i64>,

@@ -70,6 +70,7 @@ pub(super) fn assemble<'a>(
         depth,
         marking,
         is_timed,
+        origin,
         ranks,
         steps,
         ops,

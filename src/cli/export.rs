@@ -1,0 +1,132 @@
+//! `lagline export`
+
+use std::fs::File;
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::app::App;
+use super::console::stdout_error;
+use super::inputs::Inputs;
+use crate::arrow::array::RecordBatch;
+use crate::arrow::datatypes::SchemaRef;
+use crate::diagnosis::{self, Diagnose, Timeline};
+use crate::{Context, Error, Result, Sink, SinkFactory, async_trait};
+
+const EXAMPLES: &str = "\
+Examples:
+  lagline export traces/ --perfetto timeline.json
+  lagline export store/ --steps 120-122 --ranks 0,2,4-7 --perfetto timeline.json
+  lagline export traces/ --perfetto - | gzip > timeline.json.gz
+
+Open the file at https://ui.perfetto.dev. The diagnosis sees all ranks and steps, whichever are chosen.";
+
+/// Put a job's ranks on one timeline for Perfetto, with clocks aligned and findings marked
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("paths", |paths| paths.required(true)), after_help = EXAMPLES)]
+pub(super) struct Export {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Where to write the timeline as Chrome trace JSON, or - for standard output
+    #[arg(long, value_name = "FILE")]
+    perfetto: PathBuf,
+    /// Only these ranks, such as 0,2,4-7 [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_range)]
+    ranks: Vec<RangeInclusive<i64>>,
+    /// Only these steps, such as 4-6 [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_range)]
+    steps: Vec<RangeInclusive<i64>>,
+    /// Which of the input's jobs to show [default: the one with the costliest finding, or else the most steps]
+    #[arg(long, value_name = "NAME")]
+    only_job: Option<String>,
+    /// Where each rank ran: lines of `RANK HOST [DEVICE]`, or a launcher's `HOST [slots=N]`
+    #[arg(long, value_name = "FILE")]
+    hosts: Option<PathBuf>,
+}
+
+impl Export {
+    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+        let options =
+            diagnosis::Export::default().diagnose(self.hosts.iter().fold(Diagnose::default(), Diagnose::hosts));
+        let options = self.ranks.into_iter().fold(options, diagnosis::Export::ranks);
+        let options = self.steps.into_iter().fold(options, diagnosis::Export::steps);
+        let options = self.only_job.into_iter().fold(options, diagnosis::Export::job);
+        let (mut pipeline, files) = (app.pipeline(), self.inputs.files());
+        let follows = files.follow;
+        let events = pipeline.source("inputs", files).map_err(Error::without_node)?;
+        let claim = Claim { output: self.perfetto.clone(), hosts: self.hosts };
+        pipeline.sink("output", &[events], claim).map_err(Error::without_node)?;
+        let timeline = options.attach(&mut pipeline, events).map_err(Error::without_node)?;
+        if follows {
+            app.console.note("following: press Ctrl-C to stop and write the timeline");
+        }
+        if app.drain(pipeline).await.map_err(Error::without_node)?.was_interrupted && !follows {
+            app.console.warn("interrupted: the timeline covers only what had been read");
+        }
+        let timeline = timeline.take()?;
+        if self.perfetto == Path::new("-") {
+            timeline.write(io::stdout().lock()).map_err(stdout_error)?;
+        } else {
+            save(&timeline, &self.perfetto).map_err(|cause| Error::io(&self.perfetto, cause))?;
+            let path = self.perfetto.display();
+            app.console.note(format_args!("wrote {timeline} to {path}; open it at https://ui.perfetto.dev"));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Writes the file whole or not at all.
+fn save(timeline: &Timeline, path: &Path) -> io::Result<()> {
+    // A pipe or a device cannot be replaced.
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return timeline.write(File::create(path)?);
+    }
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    // A temporary file's own permissions would keep everyone else out.
+    let file = tempfile::Builder::new().prefix(".lagline-").make_in(folder_of(&path), |path| File::create_new(path))?;
+    timeline.write(file.as_file())?;
+    file.as_file().sync_data()?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A sink that takes no rows. It refuses, before anything is read, an output that is an input or cannot be a file.
+struct Claim {
+    output: PathBuf,
+    hosts: Option<PathBuf>,
+}
+
+impl SinkFactory for Claim {
+    const NAME: &str = "claim";
+    const ABOUT: &str = "Reserves the timeline's file.";
+
+    fn build(self, _: &SchemaRef, context: &Context) -> Result<Box<dyn Sink>> {
+        self.hosts.iter().try_for_each(|hosts| context.claim_input(hosts))?;
+        context.claim_output(&self.output)?;
+        let (path, folder) = (self.output.display(), folder_of(&self.output));
+        if self.output.is_dir() {
+            return Err(Error::config(format!("{path} is a folder; --perfetto takes the name of a file")));
+        }
+        if !folder.is_dir() {
+            return Err(Error::config(format!("cannot write {path}: there is no folder {}", folder.display())));
+        }
+        Ok(Box::new(self))
+    }
+}
+
+#[async_trait]
+impl Sink for Claim {
+    async fn write(&mut self, _: RecordBatch) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn parse_range(text: &str) -> Result<RangeInclusive<i64>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first.trim().parse().ok().zip(last.trim().parse().ok()).map(|(first, last)| first..=last);
+    range.filter(|range| !range.is_empty()).ok_or("write numbers and rising ranges, such as 0,2,4-7")
+}
