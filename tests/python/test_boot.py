@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sysconfig
-import tomllib
 import venv
 from pathlib import Path
 
@@ -31,9 +30,8 @@ def run_installed(tmp_path):
     """Runs the Python of an environment that has what the wheel puts beside the package."""
     venv.create(tmp_path, symlinks=True)
     site = Path(sysconfig.get_path("purelib", "venv", {"base": tmp_path}))
-    wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
-    for source, target in wheel["force-include"].items():
-        shutil.copy(ROOT / source, site / target)
+    for source in [ROOT / "python/lagline.pth", *BOOT.glob("_lagline_*.py")]:
+        shutil.copy(source, site)
     (site / "torch.py").touch()
     (site / "lagline.py").write_text(INSTALLED)
 

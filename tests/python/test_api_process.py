@@ -1,0 +1,154 @@
+"""How the package behaves in its process: imports, the GIL, Ctrl-C, and the command. The manual's examples too."""
+
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+
+import pytest
+from recording import PATIENCE_SECONDS, ROOT, python
+
+import lagline
+
+ENDLESS_QUERY = "SELECT sum(value % 7) FROM generate_series(1, 1000000000000000)"
+
+
+def test_the_timers_load_no_engine_and_nothing_heavy(output_of):
+    loaded = output_of("import sys, lagline\nwith lagline.step(): print(*sys.modules)").split()
+    assert not {"lagline._engine", "lagline._native", "lagline._calls", "pyarrow", "numpy", "torch"} & set(loaded)
+
+
+def test_every_public_name_is_there():
+    assert dir(lagline) == sorted(lagline.__all__)
+    assert [getattr(lagline, name).__name__ for name in lagline.__all__] == lagline.__all__
+    assert f'version = "{lagline.__version__}"' in (ROOT / "Cargo.toml").read_text()
+    assert not hasattr(lagline, "diagnoze")
+
+
+def test_the_copy_without_an_engine_says_so():
+    code = "import lagline\ntry: lagline.diagnose('.')\nexcept ImportError as error: print(error)"
+    assert "has only the timers" in python("-c", code).stdout
+
+
+def test_the_stubs_match_the_engine(with_package, tmp_path):
+    command = [sys.executable, "-m", "mypy.stubtest", "lagline._engine"]
+    ended = subprocess.run(command, env=with_package, cwd=tmp_path, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stdout
+
+
+def test_python_runs_while_the_engine_works(traces):
+    """With so long an interval a thread gets the GIL only if its holder lets go."""
+    ticks, is_over = [], threading.Event()
+
+    def tick():
+        while not is_over.wait(0.001):
+            ticks.append(time.monotonic())
+
+    diagnose, interval, ticker = lagline.diagnose, sys.getswitchinterval(), threading.Thread(target=tick)
+    sys.setswitchinterval(PATIENCE_SECONDS)
+    ticker.start()
+    try:
+        start = time.monotonic()
+        diagnose(str(traces))
+        end = time.monotonic()
+    finally:
+        is_over.set()
+        ticker.join()
+        sys.setswitchinterval(interval)
+    assert sum(start < each < end for each in ticks) >= 10
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        f"lagline.sql({ENDLESS_QUERY!r})",
+        "lagline.diagnose('-')",
+        "pipeline.operator('slow', pipeline.source('rows', lagline.sql('SELECT 1')), Slow); pipeline.run()",
+    ],
+)
+def test_ctrl_c_interrupts_and_the_engine_goes_on_working(call, with_package):
+    code = f"""
+        import lagline, os, pyarrow, signal, threading, time
+        class Slow(lagline.Operator):
+            def push(self, batch):
+                while True: pass
+        def interrupt():
+            global sent
+            sent = time.monotonic()
+            os.kill(os.getpid(), signal.SIGINT)
+        pipeline = lagline.Pipeline()
+        lagline.sql('SELECT 1')
+        try:
+            threading.Timer(1, interrupt).start()
+            {call}
+        except KeyboardInterrupt:
+            print(time.monotonic() - sent)
+        print(len(lagline.sql('SELECT 1')))
+        time.sleep(0.5)
+        before = time.process_time()
+        time.sleep(0.5)
+        print(time.process_time() - before)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    with subprocess.Popen(command, env=with_package, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.wait(PATIENCE_SECONDS) == 0
+        delay, rows, cpu_afterwards = map(float, process.stdout.read().split())
+    assert (delay < 1, rows, cpu_afterwards < 0.1) == (True, 1, True)
+
+
+def test_python_can_end_while_an_operator_runs(output_of):
+    code = """
+        import lagline, threading, time
+        has_begun = threading.Event()
+        @lagline.register
+        class Endless(lagline.Operator):
+            def push(self, batch):
+                has_begun.set()
+                try:
+                    while True: time.sleep(0.001)
+                finally:
+                    print("left")
+        threading.Thread(target=lagline.sql, args=["SELECT * FROM endless((SELECT 1))"], daemon=True).start()
+        has_begun.wait()
+    """
+    assert output_of(code) == "left\n"
+
+
+def test_the_module_is_the_command(with_package, traces, printed_by_command):
+    def run(*arguments):
+        command = [sys.executable, "-m", "lagline", *arguments]
+        return subprocess.run(command, env=with_package, capture_output=True, text=True)
+
+    ended = run("diagnose", "--fail-on-finding", traces)
+    assert (ended.returncode, ended.stdout) == (1, printed_by_command("diagnose", traces))
+    ended = run("diagnose")
+    assert ended.returncode == 2 and "Usage: lagline diagnose" in ended.stderr
+
+
+def test_ctrl_c_ends_the_command(with_package):
+    command = [sys.executable, "-m", "lagline", "sql", "--format", "csv", f"SELECT 1 AS begun; {ENDLESS_QUERY}"]
+    with subprocess.Popen(command, env=with_package, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"begun\n"
+        process.send_signal(signal.SIGINT)
+        try:
+            assert b"Traceback" not in process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
+    assert process.returncode in (-signal.SIGINT, 130)
+
+
+def test_the_manual_runs(output_of, tmp_path):
+    for folder in ["examples", "bench"]:
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    manual = (ROOT / "docs/python.md").read_text()
+    printed = output_of("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), folder=tmp_path)
+    shown = re.findall(r"```text\n(.*?)```", manual, re.DOTALL)
+    assert shown and [text for text in shown if text not in printed] == []
+
+
+def test_the_example_runs(output_of):
+    printed = output_of("import runpy; runpy.run_path('examples/python/longest.py', run_name='__main__')")
+    assert re.search(r"^2 +enumerate\(DataLoader\)", printed, re.MULTILINE)
