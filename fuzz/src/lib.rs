@@ -31,6 +31,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "pickle", pipeline: events },
     Target { name: "flight_json", pipeline: events },
     Target { name: "nsight", pipeline: events },
+    Target { name: "export", pipeline: events },
     Target { name: "pattern", pipeline: pattern },
     Target { name: "diagnosis", pipeline: diagnosis },
     Target { name: "pipeline", pipeline: pipeline_file },

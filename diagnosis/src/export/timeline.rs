@@ -150,8 +150,9 @@ fn why_empty(job: &str, untimed: u64, ranks: Option<(i64, i64)>, report: &Report
 
 impl fmt::Display for Timeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let drawn = self.ranks.iter().map(|rank| rank.kept.events.len()).filter(|events| *events > 0);
-        let (events, ranks) = (counted(drawn.clone().sum(), "event"), counted(drawn.count(), "rank"));
+        let events = counted(self.ranks.iter().map(|rank| rank.kept.events.len()).sum(), "event");
+        let drawn = self.ranks.iter().filter(|rank| rank.number.is_some() && !rank.kept.events.is_empty());
+        let ranks = counted(drawn.count().max(1), "rank");
         write!(f, "{events} of {ranks} of job `{}`", self.job)
     }
 }

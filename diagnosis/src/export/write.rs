@@ -153,9 +153,10 @@ impl Timeline {
         for lane in slices.chunk_by(|a, b| lane_of(a.1) == lane_of(b.1)) {
             let (mut nester, mut tracks) = (Nester::default(), Vec::new());
             let places = Vec::from_iter(lane.iter().map(|&(extent, event)| {
-                let matched = self.match_of(rank, event);
+                let (label, matched) = (dictionary.label(event), self.match_of(rank, event));
                 // An arrow binds to the innermost slice, so nothing may lie in a slice that has one.
-                (nester.place(extent, matched.is_none() && !dictionary.label(event).is_exchange()), matched)
+                let may_hold = matched.is_none() && (!label.is_exchange() || label.state.is_some());
+                (nester.place(extent, may_hold), matched)
             }));
             for (&(extent, event), (track, matched)) in lane.iter().zip(places) {
                 if track == tracks.len() {
