@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Optional, Protocol, Union, cast
 
@@ -44,6 +45,10 @@ def is_table(value: object) -> bool:
 
 
 def table(value: object) -> Batches:
+    polars = sys.modules.get("polars")
+    # Polars gives a column of the type Null a buffer, which Arrow's format does not allow.
+    if polars and isinstance(value, polars.DataFrame) and polars.Null in value.dtypes:
+        value = value.cast({polars.Null: polars.String})
     return load().Batches(cast(ArrowStream, value))
 
 

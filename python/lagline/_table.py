@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import html
 import importlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+
+from ._errors import LaglineError
 
 if TYPE_CHECKING:
     from ._engine import Batches
@@ -40,7 +43,11 @@ class Table:
 
     def to_pylist(self) -> list[dict[str, Any]]:
         """A dict for each row; it needs no other package. Decimals become floats, and dates and times text."""
-        return self._batches.rows(len(self))
+        names = self.column_names
+        for name in names:
+            if names.count(name) > 1:
+                raise LaglineError(f"several columns are called `{name}`; rename them with AS")
+        return [dict(zip(names, row)) for row in self._rows(len(self))]
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._batches.__arrow_c_stream__(requested_schema)
@@ -66,9 +73,10 @@ class Table:
         return f"<table><thead>{row('th', names)}</thead><tbody>{body}</tbody></table><p>{self._count()}</p>"
 
     def _shown(self) -> list[list[str]]:
-        names = self.column_names
-        rows = ([row[name] for name in names] for row in self._batches.rows(_SHOWN_ROWS))
-        return [[_cell(value) for value in row] for row in (names, *rows)]
+        return [[_cell(value) for value in row] for row in (self.column_names, *self._rows(_SHOWN_ROWS))]
+
+    def _rows(self, limit: int) -> Iterator[tuple[Any, ...]]:
+        return zip(*(self._batches.values(column, limit) for column in range(len(self.column_names))))
 
     def _count(self) -> str:
         if len(self) > _SHOWN_ROWS:

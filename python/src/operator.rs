@@ -16,9 +16,8 @@ pub(crate) fn register(registry: &mut Registry, name: &str, plan: Py<PyAny>, inb
     let inbox = inbox.clone();
     let plan = move |options: &Options, input: &SchemaRef| {
         let options = serde_json::to_string(options).map_err(Error::other)?;
-        let planned = inbox.in_python(|py| {
-            Ok(plan.bind(py).call1((Batches::of(input.clone(), []), options))?.extract::<Planned>()?)
-        })?;
+        let planned = inbox
+            .in_python(|py| plan.bind(py).call1((Batches::of(input.clone(), []), options))?.extract::<Planned>())?;
         Ok(planned.into_plan(inbox.clone()))
     };
     registry.add_operator_fn(kept(name), "An operator written in Python.", plan).map(drop)

@@ -10,9 +10,10 @@ use lagline::arrow::ffi::FFI_ArrowSchema;
 use lagline::arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
 use lagline::{BatchSource, Error};
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict};
+use pyo3::types::PyCapsule;
 
-use crate::{error, values};
+use crate::error;
+use crate::values::values;
 
 const STREAM: &CStr = c"arrow_array_stream";
 const SCHEMA: &CStr = c"arrow_schema";
@@ -94,16 +95,16 @@ impl Batches {
         self.schema.fields().iter().map(|field| field.name().as_str()).collect()
     }
 
-    /// The first `limit` rows.
-    fn rows<'py>(&self, py: Python<'py>, limit: usize) -> PyResult<Vec<Bound<'py, PyDict>>> {
-        let mut rows = Vec::new();
+    /// The first `limit` values of a column.
+    fn values<'py>(&self, py: Python<'py>, column: usize, limit: usize) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let mut all = Vec::new();
         for batch in self.slices(1 << 13) {
             py.check_signals()?;
-            match batch.num_rows().min(limit - rows.len()) {
+            match batch.num_rows().min(limit - all.len()) {
                 0 => break,
-                count => rows.extend(values::rows(py, &batch.slice(0, count).into())?),
+                count => all.extend(values(py, &batch.column(column).slice(0, count))?),
             }
         }
-        Ok(rows)
+        Ok(all)
     }
 }

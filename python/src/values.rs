@@ -13,7 +13,7 @@ use crate::error;
 
 type Values<'py> = PyResult<Vec<Bound<'py, PyAny>>>;
 
-pub(crate) fn rows<'py>(py: Python<'py>, array: &StructArray) -> PyResult<Vec<Bound<'py, PyDict>>> {
+fn rows<'py>(py: Python<'py>, array: &StructArray) -> PyResult<Vec<Bound<'py, PyDict>>> {
     let rows: Vec<_> = (0..array.len()).map(|_| PyDict::new(py)).collect();
     for (field, column) in std::iter::zip(array.fields(), array.columns()) {
         let name = PyString::new(py, field.name());
@@ -22,7 +22,7 @@ pub(crate) fn rows<'py>(py: Python<'py>, array: &StructArray) -> PyResult<Vec<Bo
     Ok(rows)
 }
 
-fn values<'py>(py: Python<'py>, array: &ArrayRef) -> Values<'py> {
+pub(crate) fn values<'py>(py: Python<'py>, array: &ArrayRef) -> Values<'py> {
     let failed = |cause: ArrowError| error::exception(cause.into());
     let as_type = |wanted: &DataType| cast(array, wanted).map_err(failed);
     match array.data_type() {

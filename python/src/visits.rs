@@ -69,7 +69,7 @@ pub(crate) fn interrupt(py: Python<'_>, caller: Option<usize>) {
             #[allow(unsafe_code)]
             // SAFETY: the GIL is held, and the exception is a class, to which Python takes its own reference.
             unsafe {
-                pyo3::ffi::PyThreadState_SetAsyncExc(number as _, exception.as_ptr());
+                pyo3::ffi::PyThreadState_SetAsyncExc(number, exception.as_ptr());
             }
         }
     }

@@ -27,6 +27,7 @@ LIBRARIES = {
     "pandas, reordered": lambda columns: pd.DataFrame(columns).sample(frac=1, random_state=1),
     "pandas categories": lambda columns: pd.DataFrame(columns).astype(dict.fromkeys(["name", "rank"], "category")),
     "polars": pl.DataFrame,
+    "polars, an empty column": lambda columns: pl.DataFrame(columns).with_columns(device=None),
     "polars categories": lambda columns: pl.DataFrame(columns).cast(
         {"name": pl.Categorical, "kind": pl.Enum(["phase"])}
     ),
@@ -89,6 +90,13 @@ def test_a_result_shows_its_first_rows_as_harmless_text():
     lines = repr(table).splitlines()
     assert lines[:2] + lines[-1:] == ["n   name", r"0   '<b>\x1b'", "(the first 20 of 1,000 rows)"]
     assert "&lt;b&gt;" in table._repr_html_() and "<b>" not in table._repr_html_()
+
+
+def test_columns_of_one_name_are_not_confused():
+    both = lagline.sql("SELECT * FROM (SELECT 1 AS n) a CROSS JOIN (SELECT 2 AS n) b")
+    assert repr(both) == "n  n\n1  2\n(1 row)"
+    with pytest.raises(lagline.LaglineError, match="several columns are called `n`"):
+        both.to_pylist()
 
 
 def test_an_empty_result_has_its_columns():
