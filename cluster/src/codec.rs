@@ -1,4 +1,4 @@
-//! Lets lagline's steps and aggregates travel in a plan.
+//! Lets lagline's steps and functions travel in a plan.
 
 use std::sync::Arc;
 
@@ -6,10 +6,10 @@ use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::AggregateUDF;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
-use lagline::sql::cluster::aggregates;
+use lagline::sql::cluster::{aggregates, short_name_function};
 
 use crate::step::StepExec;
 
@@ -43,6 +43,11 @@ impl PhysicalExtensionCodec for Codec {
             (Ok(step), [input]) => Ok(Arc::new(StepExec::new(step, input.clone()))),
             _ => exec_err!("the plan is from another version of lagline-cluster"),
         }
+    }
+
+    fn try_decode_udf(&self, name: &str, _: &[u8]) -> Result<Arc<ScalarUDF>> {
+        let own = Some(short_name_function()).filter(|own| own.name() == name);
+        own.map(Arc::new).ok_or_else(|| exec_datafusion_err!("unknown function `{name}`"))
     }
 
     /// By name alone, an executor would take DataFusion's `sum` for lagline's.

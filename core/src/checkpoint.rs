@@ -15,6 +15,7 @@ pub struct InputRecord {
     pub replaces: Option<String>,
     /// Whose events it holds, so that inputs stored later can join the same jobs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
     pub captures: Vec<Capture>,
 }
 
@@ -29,6 +30,7 @@ impl InputRecord {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Capture {
     /// The job that its events were given.
     pub job: String,

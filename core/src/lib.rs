@@ -34,9 +34,13 @@ mod watermark;
 
 pub use arrow;
 pub use async_trait::async_trait;
+pub use futures;
+pub use serde_json;
 
 pub use batch_source::BatchSource;
-pub use checkpoint::{Capture, InputRecord};
+#[doc(hidden)]
+pub use checkpoint::Capture;
+pub use checkpoint::InputRecord;
 pub use context::Context;
 pub use error::{Error, Result};
 pub use graph::{Monitor, Node, Pipeline, Running, Stopper};
@@ -47,7 +51,10 @@ pub use scalar::Scalar;
 pub use scan::{Filter, Scan};
 pub use settings::Settings;
 pub use sink::{Sink, SinkFactory};
-pub use source::{Message, Source, SourceFactory, StoredTable};
+#[doc(hidden)]
+pub use source::StoredTable;
+pub use source::{Message, Source, SourceFactory};
 pub use stats::{Notice, NoticeKind};
-pub use text::printable;
+#[doc(hidden)]
+pub use text::{demangled, printable, short_name};
 pub use watermark::Watermark;

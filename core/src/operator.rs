@@ -71,6 +71,8 @@ pub trait OperatorFactory {
     const NAME: &'static str;
     /// One sentence on what it computes.
     const ABOUT: &'static str;
+    /// Each option's name, and one sentence on it with its default, for `lagline functions`.
+    const OPTION_DOCS: &'static [(&'static str, &'static str)] = &[];
     /// The options that name a file, a folder or an address. A query that a server answers may set none of them.
     const FILE_OPTIONS: &'static [&'static str] = &[];
 
@@ -173,12 +175,14 @@ pub struct Output {
 impl Output {
     /// One that [pauses](Self::pauses) after a few megabytes, for a caller that repeats the call if it
     /// [has](Self::has_paused).
+    #[doc(hidden)]
     pub fn pausing() -> Self {
         Self { room: Some(BYTES_BEFORE_PAUSE), ..Self::default() }
     }
 
     /// The same, with this [`memory_share`](Self::memory_share).
     #[must_use]
+    #[doc(hidden)]
     pub fn with_memory_share(self, memory_share: Option<usize>) -> Self {
         Self { memory_share, ..self }
     }
@@ -189,6 +193,7 @@ impl Output {
     }
 
     /// Whether the operator has returned early.
+    #[doc(hidden)]
     pub fn has_paused(&self) -> bool {
         self.has_paused
     }

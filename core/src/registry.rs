@@ -1,4 +1,6 @@
 use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
@@ -6,9 +8,9 @@ use serde::de::DeserializeOwned;
 use crate::options::{self, Options};
 use crate::{Context, Error, OperatorFactory, OperatorPlan, Result, Sink, SinkFactory, Source, SourceFactory};
 
-type BuildSource = fn(&Options, &Context) -> Result<Box<dyn Source>>;
-type PlanOperator = fn(&Options, &SchemaRef) -> Result<OperatorPlan>;
-type BuildSink = fn(&Options, &SchemaRef, &Context) -> Result<Box<dyn Sink>>;
+type BuildSource = dyn Fn(&Options, &Context) -> Result<Box<dyn Source>> + Send + Sync;
+type PlanOperator = dyn Fn(&Options, &SchemaRef) -> Result<OperatorPlan> + Send + Sync;
+type BuildSink = dyn Fn(&Options, &SchemaRef, &Context) -> Result<Box<dyn Sink>> + Send + Sync;
 
 /// The kinds of source, operator and sink that pipeline files and SQL can name.
 ///
@@ -31,6 +33,8 @@ pub struct PartInfo {
     pub about: &'static str,
     /// The names of its options.
     pub options: &'static [&'static str],
+    /// A sentence on each of those that have one, after its name.
+    pub option_docs: &'static [(&'static str, &'static str)],
     /// Those options of an operator that name a file, a folder or an address.
     pub file_options: &'static [&'static str],
     /// Whether it is a SQL table function.
@@ -39,7 +43,8 @@ pub struct PartInfo {
 
 impl PartInfo {
     fn of<T: DeserializeOwned>(name: &'static str, about: &'static str, in_sql: bool) -> Self {
-        Self { name, about, options: options::field_names::<T>().unwrap_or_default(), file_options: &[], in_sql }
+        let options = options::field_names::<T>().unwrap_or_default();
+        Self { name, about, options, option_docs: &[], file_options: &[], in_sql }
     }
 }
 
@@ -79,29 +84,62 @@ impl Registry {
 
     /// Adds a kind of source. A name that is taken is an error.
     pub fn add_source<F: SourceFactory + DeserializeOwned>(&mut self) -> Result<&mut Self> {
-        let build: BuildSource = |options, context| options::parse::<F>(options)?.build(context);
-        self.sources.add("source type", PartInfo::of::<F>(F::NAME, F::ABOUT, F::IN_SQL), build)?;
+        let info = PartInfo { option_docs: F::OPTION_DOCS, ..PartInfo::of::<F>(F::NAME, F::ABOUT, F::IN_SQL) };
+        self.sources.add(
+            "source type",
+            info,
+            Arc::new(|options, context| options::parse::<F>(options)?.build(context)),
+        )?;
         Ok(self)
     }
 
     /// Adds a kind of operator, which is a SQL table function too. A name that is taken is an error.
     pub fn add_operator<F: OperatorFactory + DeserializeOwned>(&mut self) -> Result<&mut Self> {
-        let plan: PlanOperator = |options, input| options::parse::<F>(options)?.plan(input);
-        let info = PartInfo { file_options: F::FILE_OPTIONS, ..PartInfo::of::<F>(F::NAME, F::ABOUT, true) };
-        self.operators.add("operator type", info, plan)?;
+        let (option_docs, file_options) = (F::OPTION_DOCS, F::FILE_OPTIONS);
+        let info = PartInfo { option_docs, file_options, ..PartInfo::of::<F>(F::NAME, F::ABOUT, true) };
+        self.operators.add(
+            "operator type",
+            info,
+            Arc::new(|options, input| options::parse::<F>(options)?.plan(input)),
+        )?;
         Ok(self)
     }
 
     /// Adds a kind of sink. A name that is taken is an error.
     pub fn add_sink<F: SinkFactory + DeserializeOwned>(&mut self) -> Result<&mut Self> {
-        let build: BuildSink = |options, input, context| options::parse::<F>(options)?.build(input, context);
+        let build: Arc<BuildSink> =
+            Arc::new(|options, input, context| options::parse::<F>(options)?.build(input, context));
         self.sinks.add("sink type", PartInfo::of::<F>(F::NAME, F::ABOUT, false), build)?;
+        Ok(self)
+    }
+
+    /// Adds a kind of source that another language defines. `build` checks the options itself.
+    #[doc(hidden)]
+    pub fn add_source_fn(
+        &mut self,
+        name: &'static str,
+        about: &'static str,
+        build: impl Fn(&Options, &Context) -> Result<Box<dyn Source>> + Send + Sync + 'static,
+    ) -> Result<&mut Self> {
+        self.sources.add("source type", PartInfo::of::<Options>(name, about, false), Arc::new(build))?;
+        Ok(self)
+    }
+
+    /// Likewise for a kind of operator.
+    #[doc(hidden)]
+    pub fn add_operator_fn(
+        &mut self,
+        name: &'static str,
+        about: &'static str,
+        plan: impl Fn(&Options, &SchemaRef) -> Result<OperatorPlan> + Send + Sync + 'static,
+    ) -> Result<&mut Self> {
+        self.operators.add("operator type", PartInfo::of::<Options>(name, about, true), Arc::new(plan))?;
         Ok(self)
     }
 
     /// Adds a derived table. Its operator and its input have to be registered already.
     pub fn add_table(&mut self, table: DerivedTable) -> Result<&mut Self> {
-        self.operators.get("operator type", &table.operator)?;
+        let _ = self.operators.get("operator type", &table.operator)?;
         if table.input != crate::events::TABLE {
             self.table(&table.input)?;
         }
@@ -160,17 +198,28 @@ impl Registry {
     }
 }
 
-#[derive(Clone, Debug)]
-struct Shelf<F>(BTreeMap<&'static str, (PartInfo, F)>);
+struct Shelf<F: ?Sized>(BTreeMap<&'static str, (PartInfo, Arc<F>)>);
 
-impl<F> Default for Shelf<F> {
+impl<F: ?Sized> Default for Shelf<F> {
     fn default() -> Self {
         Self(BTreeMap::new())
     }
 }
 
-impl<F: Copy> Shelf<F> {
-    fn add(&mut self, what: &str, info: PartInfo, build: F) -> Result<()> {
+impl<F: ?Sized> Clone for Shelf<F> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<F: ?Sized> fmt::Debug for Shelf<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.keys()).finish()
+    }
+}
+
+impl<F: ?Sized> Shelf<F> {
+    fn add(&mut self, what: &str, info: PartInfo, build: Arc<F>) -> Result<()> {
         if self.0.contains_key(info.name) {
             return Err(Error::config(format!("the {what} `{}` is already registered", info.name)));
         }
@@ -178,8 +227,8 @@ impl<F: Copy> Shelf<F> {
         Ok(())
     }
 
-    fn get(&self, what: &str, name: &str) -> Result<F> {
-        self.0.get(name).map(|(_, build)| *build).ok_or_else(|| options::unknown(what, name, self.0.keys().copied()))
+    fn get(&self, what: &str, name: &str) -> Result<&F> {
+        self.0.get(name).map(|(_, build)| &**build).ok_or_else(|| options::unknown(what, name, self.0.keys().copied()))
     }
 
     fn list(&self) -> Vec<PartInfo> {

@@ -70,6 +70,7 @@ pub trait Source: Send + 'static {
     fn resume(&mut self, _stored: &[InputRecord], _skip: bool) {}
 
     /// The rows of a [derived table](crate::DerivedTable) that it holds ready for some jobs, with these columns.
+    #[doc(hidden)]
     fn stored_table(&self, _table: &str, _schema: &SchemaRef) -> Result<Option<StoredTable>> {
         Ok(None)
     }
@@ -77,6 +78,7 @@ pub trait Source: Send + 'static {
 
 /// A derived table as it was computed while jobs ran, from more events than were kept.
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct StoredTable {
     /// The jobs that it stands for. Their events must not be counted again.
     pub jobs: Vec<String>,
@@ -97,6 +99,8 @@ pub trait SourceFactory {
     const NAME: &'static str;
     /// One sentence on what it yields.
     const ABOUT: &'static str;
+    /// Each option's name, and one sentence on it with its default, for `lagline functions`.
+    const OPTION_DOCS: &'static [(&'static str, &'static str)] = &[];
     /// Whether SQL may call it as a table function. Only for sources that compute their rows and read nothing.
     const IN_SQL: bool = false;
 

@@ -9,8 +9,9 @@ use lagline_core::{Error, Node, OperatorFactory, OperatorPlan, Pipeline, Result,
 use serde::Deserialize;
 
 use crate::activity::Activity;
-use crate::diagnosing::{Diagnosing, Judge};
+use crate::diagnosing::{Diagnosing, Judge, Observer};
 use crate::hosts::Hosts;
+use crate::page::PendingPage;
 use crate::report::Report;
 use crate::table::strings;
 use crate::tables::Table;
@@ -52,11 +53,13 @@ pub struct Diagnose {
     hosts: Option<PathBuf>,
     stretch_rows: Option<usize>,
     table: Table,
+    #[serde(skip)]
+    observer: Option<Observer>,
 }
 
 impl Default for Diagnose {
     fn default() -> Self {
-        Self { min_cost: DEFAULT_MIN_COST, hosts: None, stretch_rows: None, table: Table::default() }
+        Self { min_cost: DEFAULT_MIN_COST, hosts: None, stretch_rows: None, table: Table::default(), observer: None }
     }
 }
 
@@ -84,6 +87,10 @@ impl Diagnose {
         self
     }
 
+    pub(crate) fn observed(self, observer: Observer) -> Self {
+        Self { observer: Some(observer), ..self }
+    }
+
     fn activity(&self) -> Activity {
         Activity::OF_WHOLE_RANKS.holding(self.stretch_rows)
     }
@@ -103,11 +110,25 @@ impl Diagnose {
         pipeline.sink_instance("report", &[reports], ReportSink(pending.0.clone()))?;
         Ok(pending)
     }
+
+    /// Like [`attach`](Self::attach), for a [`Page`](crate::Page). Its nodes are `activity`, `pages` and `page`.
+    pub fn attach_page(self, pipeline: &mut Pipeline, events: Node) -> Result<PendingPage> {
+        let activity = pipeline.derive(Activity::NAME, events, self.activity())?;
+        let pages = pipeline.operator("pages", &[activity], Self { table: Table::Pages, ..self })?;
+        let (pending, sink) = PendingPage::with_sink();
+        pipeline.sink_instance("page", &[pages], sink).map(|()| pending)
+    }
 }
 
 impl OperatorFactory for Diagnose {
     const NAME: &str = "diagnose";
     const ABOUT: &str = "Which rank holds a job up, since when, why, and at what cost.";
+    const OPTION_DOCS: &[(&str, &str)] = &[
+        ("min_cost", "The share of the job's time that a fault has to cost to be a finding; by default 0.02."),
+        ("hosts", "A file that says where each rank ran; by default the input says."),
+        ("stretch_rows", "About how many rows of `activity` to judge at once; by default 500,000."),
+        ("table", "Which table of the diagnosis to return, such as `'step_profiles'`; by default `'findings'`."),
+    ];
     const FILE_OPTIONS: &[&str] = &["hosts"];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
@@ -118,8 +139,9 @@ impl OperatorFactory for Diagnose {
         }
         let activity = input.column_with_name("part").is_none().then(|| self.activity().plan(input)).transpose()?;
         let reads = activity.as_ref().and_then(OperatorPlan::input_columns);
-        let Self { min_cost, table, stretch_rows, .. } = self;
-        let judge = Judge { table, min_cost, stretch_rows: stretch_rows.unwrap_or(DEFAULT_STRETCH_ROWS), hosts };
+        let Self { min_cost, table, stretch_rows, observer, .. } = self;
+        let stretch_rows = stretch_rows.unwrap_or(DEFAULT_STRETCH_ROWS);
+        let judge = Judge { table, min_cost, stretch_rows, hosts, observer };
         let instance = move || Diagnosing::new(activity.as_ref().map(OperatorPlan::instance), judge.clone());
         let plan = OperatorPlan::new(table.schema(), instance);
         // One instance takes the jobs in order, so that the rows come in one order on any number of threads.

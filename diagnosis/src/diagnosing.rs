@@ -1,5 +1,7 @@
 //! The `diagnose` operator at work: it holds each job until that is whole, and then judges it.
 
+use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -7,7 +9,7 @@ use lagline_core::{Message, Operator, Output, Result, Scalar, Watermark};
 
 use crate::hang::{Scene, Scenes};
 use crate::hosts::Hosts;
-use crate::job::{Backlog, Loader};
+use crate::job::{Backlog, Job, Loader};
 use crate::stretches::Stretches;
 use crate::tables::{Gathered, Table};
 
@@ -20,6 +22,25 @@ pub(crate) struct Judge {
     pub(crate) min_cost: f64,
     pub(crate) stretch_rows: usize,
     pub(crate) hosts: Arc<Hosts>,
+    pub(crate) observer: Option<Observer>,
+}
+
+type Observe = dyn Fn(&Job, Range<usize>) + Send + Sync;
+
+/// Is shown each job, or each stretch of a long one, with the places of the steps that are its own.
+#[derive(Clone)]
+pub(crate) struct Observer(Arc<Observe>);
+
+impl Observer {
+    pub(crate) fn new(observe: impl Fn(&Job, Range<usize>) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(observe))
+    }
+}
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Observer")
+    }
 }
 
 pub(crate) struct Diagnosing {
@@ -80,13 +101,14 @@ impl Diagnosing {
 
     /// Goes on with the long job, if there is one. Returns whether it is done.
     fn resume(&mut self, out: &mut Output) -> Result<bool> {
-        let Judge { table, min_cost, hosts, .. } = &self.judge;
+        let Judge { table, min_cost, hosts, observer, .. } = &self.judge;
         while let Some(LongJob { name, backlog, scene, stretches, gathered }) = &mut self.paused {
             if out.pauses() {
                 return Ok(false);
             }
             let Some(stretch) = stretches.next() else { break };
             let job = self.loader.stretch(name, backlog, &stretch.loaded, hosts)?;
+            observer.iter().for_each(|observer| observer.0(&job, stretch.places(&job)));
             let batches = table.batches_of_stretch((&job, &stretch), gathered, scene, *min_cost)?;
             batches.into_iter().for_each(|batch| out.batch(batch));
         }
@@ -95,8 +117,9 @@ impl Diagnosing {
     }
 
     fn emit_loaded(&mut self, name: &str, out: &mut Output) -> Result<()> {
-        let Judge { table, min_cost, hosts, .. } = &self.judge;
+        let Judge { table, min_cost, hosts, observer, .. } = &self.judge;
         if let Some(job) = self.loader.take(name, hosts)? {
+            observer.iter().for_each(|observer| observer.0(&job, 0..job.steps.len()));
             table.batches(&job, &self.scenes.take(name), *min_cost)?.into_iter().for_each(|batch| out.batch(batch));
         }
         Ok(())

@@ -18,10 +18,12 @@ mod detect;
 mod diagnose;
 mod diagnosing;
 mod examination;
+mod export;
 mod hang;
 mod hosts;
 mod job;
 mod names;
+mod page;
 mod replay;
 mod report;
 pub mod schedule;
@@ -39,6 +41,10 @@ use lagline_core::{DerivedTable, OperatorFactory, Registry, Result, events};
 
 pub use activity::Activity;
 pub use diagnose::{Diagnose, PendingReport};
+pub use export::{Export, PendingTimeline, Timeline};
+#[doc(hidden)]
+pub use page::Live;
+pub use page::{Page, PendingPage};
 pub use report::{Cause, Finding, JobSummary, Note, Pattern, Report, Split, Verdict};
 pub use watch::{Alert, Change, Watch};
 

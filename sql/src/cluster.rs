@@ -15,6 +15,7 @@ pub use crate::exec::conform;
 use crate::Session;
 use crate::aggregates::{NumberTextKeys, quantile_function, sum_functions};
 use crate::exec::LaglineExec;
+pub use crate::short_name::short_name_function;
 use crate::sorting::WeighTextKeys;
 
 /// What one of lagline's steps in a physical plan does, in terms that another process can act on.

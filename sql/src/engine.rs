@@ -11,6 +11,7 @@ use lagline_core::{Registry, Settings};
 
 use crate::aggregates::{ExactSums, NumberTextKeys, quantile_function};
 use crate::call::CallPlanner;
+use crate::short_name::short_name_function;
 use crate::sorting::WeighTextKeys;
 
 pub(crate) const CATALOG: &str = "lagline";
@@ -44,6 +45,7 @@ pub(crate) fn engine(registry: &Arc<Registry>, settings: &Settings, is_confined:
     }
     let engine = SessionContext::new_with_state(state.build());
     engine.register_udaf(quantile_function());
+    engine.register_udf(short_name_function());
     engine.add_analyzer_rule(Arc::new(ExactSums));
     engine.add_optimizer_rule(Arc::new(NumberTextKeys));
     Ok(engine)

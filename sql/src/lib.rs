@@ -16,6 +16,7 @@ mod names;
 mod pushdown;
 mod rows;
 mod session;
+mod short_name;
 mod sorting;
 mod tables;
 

@@ -4,6 +4,7 @@ use std::num::NonZero;
 
 use super::console::Console;
 use super::interrupt::Interrupt;
+use super::program::Program;
 use crate::sql::Session;
 use crate::{Error, Monitor, Pipeline, Registry, Result, Settings};
 
@@ -23,6 +24,7 @@ pub(super) struct Resources {
 }
 
 pub(super) struct App {
+    pub(super) program: Program,
     pub(super) registry: Registry,
     /// Warnings and progress go to the console. Nodes keep no snapshots.
     pub(super) settings: Settings,
@@ -38,7 +40,7 @@ pub(super) struct Ended {
 }
 
 impl App {
-    pub(super) fn new(registry: Registry, resources: &Resources, console: Console) -> Self {
+    pub(super) fn new(program: Program, registry: Registry, resources: &Resources, console: Console) -> Self {
         let (warnings, progress) = (console.clone(), console.clone());
         let mut settings = Settings::default()
             .on_warning(move |notice| warnings.notice(notice))
@@ -47,7 +49,7 @@ impl App {
         settings.batch_rows = resources.batch_rows.map_or(settings.batch_rows, NonZero::get);
         settings.memory_limit = resources.memory_limit;
         settings.snapshot_bytes = 0;
-        Self { registry, settings, console, interrupt: Interrupt::default() }
+        Self { program, registry, settings, console, interrupt: Interrupt::default() }
     }
 
     pub(super) fn pipeline(&self) -> Pipeline {
@@ -60,6 +62,7 @@ impl App {
 
     /// Does work on a store that can be dropped at any moment, as Ctrl-C does.
     pub(super) async fn until_interrupt<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.console.working();
         let outcome = tokio::select! {
             outcome = work => outcome.map_err(Error::without_node),
             () = self.interrupt.next() => Err(Error::other("interrupted; run the same command again to do the rest")),

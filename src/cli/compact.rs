@@ -13,6 +13,9 @@ const RUNS_NAMED: usize = 6;
 
 /// Merge a store's small files, and if asked, delete old raw events
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  lagline compact runs
+  lagline compact runs --keep-steps 100 --dry-run")]
 pub(super) struct Compact {
     /// The store's folder
     #[arg(value_name = "STORE")]

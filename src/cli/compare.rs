@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use super::app::App;
 use super::diagnose::ReportFormat;
 use super::inputs::Inputs;
+use super::page::PageFile;
 use crate::diagnosis::compare::{self, Profile};
 use crate::{Error, Result};
 
@@ -18,12 +19,17 @@ const PATHS_HELP: &str = "Each a file, a folder, a quoted glob, a store, or - fo
 }))]
 #[command(mut_arg("follow", |follow| follow.hide(true)))]
 #[command(override_usage = "lagline compare [OPTIONS] <BEFORE> <AFTER>")]
+#[command(after_help = "Examples:
+  lagline compare before/ after/
+  lagline compare 'monday/*.json' 'friday/*.json' --html changes.html")]
 pub(super) struct Compare {
     #[command(flatten)]
     inputs: Inputs,
     /// How to print the comparison
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
+    #[command(flatten)]
+    page: PageFile,
     /// Which of BEFORE's jobs to compare [default: the one with the most steps]
     #[arg(long, value_name = "NAME")]
     before_job: Option<String>,
@@ -46,11 +52,14 @@ impl Compare {
         if self.inputs.files().follow {
             return Err(Error::config("compare reads each side to its end, so it cannot --follow"));
         }
+        let page_file = self.page.open(&[before.clone(), after.clone()])?;
         let before = self.read(app, before).await?;
         let after = self.read(app, after).await?;
         let options = self.before_job.iter().fold(compare::Compare::default(), compare::Compare::before_job);
         let options = self.after_job.iter().fold(options, compare::Compare::after_job);
-        self.format.print(app, &options.profiles(&before, &after)?)?;
+        let comparison = options.profiles(&before, &after)?;
+        page_file.map_or(Ok(()), |file| file.finish(&comparison.to_html()))?;
+        self.format.print(app, &comparison)?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -60,7 +69,7 @@ impl Compare {
         let mut pipeline = app.pipeline();
         let events = pipeline.source("inputs", self.inputs.files()).map_err(Error::without_node)?;
         let profile = Profile::attach(&mut pipeline, events).map_err(Error::without_node)?;
-        app.console.allow_progress();
+        let _shown = app.console.show_progress();
         if app.drain(pipeline).await.map_err(Error::without_node)?.was_interrupted {
             app.console.warn(format_args!("interrupted: only a part of {} is compared", path.display()));
         }

@@ -4,15 +4,11 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
-
+use super::colour;
+use super::progress::Progress;
 pub(super) use crate::printable;
 use crate::{Error, Notice};
-
-/// Quick work shows no bar, which would only flicker.
-const PROGRESS_DELAY: Duration = Duration::from_millis(300);
 
 const STDOUT: &str = "standard output";
 
@@ -23,10 +19,7 @@ pub(super) struct Console(Arc<Mutex<State>>);
 #[derive(Debug, Default)]
 struct State {
     warned: HashSet<String>,
-    reading_since: Option<Instant>,
-    bar: Option<ProgressBar>,
-    /// While results are written, a bar would be drawn among them.
-    is_progress_hidden: bool,
+    progress: Progress,
 }
 
 impl Console {
@@ -48,13 +41,9 @@ impl Console {
 
     /// Writes one line to standard error.
     pub(super) fn note(&self, text: impl Display) {
-        let line = format!("{}\n", printable(&text.to_string()));
+        let line = colour::message(&format!("{}\n", printable(&text.to_string())));
         // There is nowhere left to report a failure of standard error.
-        let write = || drop(io::stderr().write_all(line.as_bytes()));
-        match &self.state().bar {
-            Some(bar) => bar.suspend(write),
-            None => write(),
-        }
+        self.state().progress.suspend(|| drop(io::stderr().write_all(line.as_bytes())));
     }
 
     /// Writes to standard output. Names from an input have to be [`printable`] already.
@@ -63,38 +52,42 @@ impl Console {
         write!(io::stdout().lock(), "{text}").map_err(stdout_error)
     }
 
-    /// indicatif draws the bar only on a terminal.
+    /// Prints a report, in colour where that is wanted.
+    pub(super) fn print_report(&self, report: impl Display) -> Result<(), Error> {
+        self.print(colour::report(&report.to_string()))
+    }
+
+    /// Shows how many bytes have been read.
     pub(super) fn progress(&self, done: u64, total: u64) {
-        let mut state = self.state();
-        if !state.is_progress_hidden && state.reading_since.get_or_insert_with(Instant::now).elapsed() >= PROGRESS_DELAY
-        {
-            let bar = state.bar.get_or_insert_with(progress_bar);
-            bar.set_length(total);
-            bar.set_position(done);
-        }
+        self.state().progress.reading(done, total);
     }
 
-    /// Takes the bar away, and shows none until [`allow_progress`](Self::allow_progress).
+    /// Shows that work of unknown length goes on.
+    pub(super) fn working(&self) {
+        self.state().progress.working();
+    }
+
+    /// Takes the bar away, and shows none until [`show_progress`](Self::show_progress).
     pub(super) fn clear_progress(&self) {
-        let mut state = self.state();
-        (state.is_progress_hidden, state.reading_since) = (true, None);
-        if let Some(bar) = state.bar.take() {
-            bar.finish_and_clear();
-        }
+        self.state().progress.hide();
     }
 
-    pub(super) fn allow_progress(&self) {
-        self.state().is_progress_hidden = false;
+    /// Shows progress again, at most until the value is dropped.
+    pub(super) fn show_progress(&self) -> impl Sized + use<> {
+        struct Shown(Console);
+        impl Drop for Shown {
+            fn drop(&mut self) {
+                self.0.clear_progress();
+            }
+        }
+        self.state().progress.allow();
+        self.working();
+        Shown(self.clone())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("reading {wide_bar} {bytes} of {total_bytes}, {eta} left");
-    ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
 pub(super) fn stdout_error(cause: io::Error) -> Error {

@@ -5,18 +5,25 @@ use std::process::ExitCode;
 
 use super::app::App;
 use super::inputs::Inputs;
-use crate::diagnosis::{self, Verdict};
+use super::page::{PageFile, Unwritten};
+use crate::diagnosis::{self, PendingPage, PendingReport, Verdict};
 use crate::{Error, Result};
 
 /// Say which rank holds a job up, since when, why, and at what cost
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(true)))]
+#[command(after_help = "Examples:
+  lagline diagnose traces/
+  lagline diagnose slurm-1234.out --html report.html
+  lagline diagnose runs/ --format json --fail-on-finding")]
 pub(super) struct Diagnose {
     #[command(flatten)]
     inputs: Inputs,
     /// How to print the report
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
+    #[command(flatten)]
+    page: PageFile,
     /// Exit with status 1 if there is a finding
     #[arg(long)]
     fail_on_finding: bool,
@@ -38,10 +45,15 @@ pub(super) enum ReportFormat {
 impl ReportFormat {
     pub(super) fn print(self, app: &App, report: &(impl std::fmt::Display + serde::Serialize)) -> Result<()> {
         match self {
-            Self::Text => app.console.print(report),
+            Self::Text => app.console.print_report(report),
             Self::Json => app.console.print(serde_json::to_string_pretty(report).map_err(Error::other)? + "\n"),
         }
     }
+}
+
+enum Pending {
+    Report(PendingReport),
+    Page(PendingPage, Unwritten),
 }
 
 impl Diagnose {
@@ -52,17 +64,32 @@ impl Diagnose {
         let files = self.inputs.files();
         let follows = files.follow;
         let events = pipeline.source("inputs", files).map_err(Error::without_node)?;
-        let report = options.attach(&mut pipeline, events).map_err(Error::without_node)?;
+        let page_file = self.page.open(&self.inputs.paths)?;
+        let pending = match page_file {
+            Some(file) => options.attach_page(&mut pipeline, events).map(|page| Pending::Page(page, file)),
+            None => options.attach(&mut pipeline, events).map(Pending::Report),
+        };
+        let pending = pending.map_err(Error::without_node)?;
         if follows {
             app.console.note("following: press Ctrl-C to stop and get the report");
+        } else {
+            app.console.working();
         }
         if app.drain(pipeline).await.map_err(Error::without_node)?.was_interrupted && !follows {
             app.console.warn("interrupted: the report covers only what had been read");
         }
-        let report = report.take();
+        let (report, page) = match pending {
+            Pending::Report(report) => (report.take(), None),
+            Pending::Page(page, file) => {
+                let page = page.take();
+                (page.report().clone(), Some((page, file)))
+            }
+        };
         if report.jobs.is_empty() {
             return Err(Error::other("the input holds no timing events"));
         }
+        // First, since the reader of standard output may leave early.
+        page.map_or(Ok(()), |(page, file)| file.finish(&page.to_html()))?;
         self.format.print(app, &report)?;
         Ok(ExitCode::from(u8::from(self.fail_on_finding && report.verdict == Verdict::Problem)))
     }

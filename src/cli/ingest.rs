@@ -14,6 +14,9 @@ use crate::{Error, Monitor, Result, events, upkeep};
 /// Add traces, logs or tables to a store, each input once
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("paths", |paths| paths.required(true)))]
+#[command(after_help = "Examples:
+  lagline ingest traces/ --store runs
+  lagline ingest traces/ --store s3://bucket/runs --summaries-only")]
 pub(super) struct Ingest {
     #[command(flatten)]
     inputs: Inputs,

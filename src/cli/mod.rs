@@ -3,15 +3,22 @@
 mod app;
 #[doc(hidden)]
 pub mod cluster;
+mod colour;
 mod compact;
 mod compare;
+mod completions;
 mod console;
 mod diagnose;
+mod export;
+mod functions;
 mod ingest;
 mod inputs;
 mod interrupt;
 mod keep;
 mod output;
+mod page;
+mod program;
+mod progress;
 #[cfg(target_os = "linux")]
 mod record;
 mod remote;
@@ -25,6 +32,8 @@ mod sql;
 mod statements;
 mod table;
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -32,13 +41,18 @@ use clap::{Parser, Subcommand};
 use crate::{Error, Registry, Result};
 use app::{App, Resources};
 use console::Console;
+use program::Program;
 
 /// The exit status for any error. clap uses it too, for wrong arguments.
 const FAILED: u8 = 2;
 
 /// Finds the stragglers in a training job: which rank, since when, why, and at what cost.
 #[derive(Debug, Parser)]
-#[command(name = "lagline", version)]
+#[command(name = "lagline", bin_name = "lagline", version)]
+#[command(after_help = "Examples:
+  lagline diagnose traces/ --html report.html
+  lagline record --store runs -- torchrun --nproc-per-node 8 train.py
+  lagline sql \"SELECT cause, ranks, cost FROM findings\" runs")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -50,8 +64,10 @@ struct Arguments {
 enum Command {
     Diagnose(diagnose::Diagnose),
     Compare(compare::Compare),
+    Export(export::Export),
     Sql(sql::Sql),
     Shell(shell::Shell),
+    Functions(functions::Functions),
     Ingest(ingest::Ingest),
     Compact(compact::Compact),
     Serve(serve::Serve),
@@ -60,6 +76,7 @@ enum Command {
     Run(run::Run),
     Schedule(schedule::Schedule),
     Simulate(Box<simulate::Simulate>),
+    Completions(completions::Completions),
     #[command(name = served::COMMAND, hide = true)]
     AnswerQuery(served::AnswerQuery),
 }
@@ -69,8 +86,10 @@ impl Command {
         match self {
             Self::Diagnose(command) => command.run(app).await,
             Self::Compare(command) => command.run(app).await,
+            Self::Export(command) => command.run(app).await,
             Self::Sql(command) => command.run(app).await,
             Self::Shell(command) => command.run(app).await,
+            Self::Functions(command) => command.run(app),
             Self::Ingest(command) => command.run(app).await,
             Self::Compact(command) => command.run(app).await,
             Self::Serve(command) => command.run(app).await,
@@ -79,6 +98,7 @@ impl Command {
             Self::Run(command) => command.run(app).await,
             Self::Schedule(command) => command.run(app),
             Self::Simulate(command) => command.run(app).await,
+            Self::Completions(command) => command.run(app),
             Self::AnswerQuery(command) => command.run(app).await,
         }
     }
@@ -88,9 +108,27 @@ impl Command {
 ///
 /// This is the whole `main` of a plugin's own binary. It starts a tokio runtime, so call it outside of one.
 pub fn run(registry: Registry) -> ExitCode {
-    let Arguments { command, resources } = Arguments::parse();
+    run_as(Program::Binary, registry, Arguments::parse())
+}
+
+/// The same inside an interpreter. `relaunch` starts this command again, and `package_folder` holds the probe.
+#[doc(hidden)]
+pub fn run_hosted(
+    registry: Registry,
+    arguments: Vec<OsString>,
+    relaunch: Vec<OsString>,
+    package_folder: PathBuf,
+) -> u8 {
+    let status = run_as(Program::Hosted { relaunch, package_folder }, registry, Arguments::parse_from(arguments));
+    // No `main` of Rust's ends here, which would flush it.
+    let _ = std::io::Write::flush(&mut std::io::stdout());
+    (0..=u8::MAX).find(|number| ExitCode::from(*number) == status).unwrap_or(FAILED)
+}
+
+fn run_as(program: Program, registry: Registry, Arguments { command, resources }: Arguments) -> ExitCode {
+    program::return_memory_soon();
     let console = Console::default();
-    let app = App::new(registry, &resources, console.clone());
+    let app = App::new(program, registry, &resources, console.clone());
     let outcome = block_on(app.settings.threads, command.run(&app));
     exit_status(outcome, &console)
 }

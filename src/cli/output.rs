@@ -26,7 +26,7 @@ pub(super) enum Format {
 impl Format {
     /// Runs one statement, and prints its rows as they come. One without columns, such as CREATE VIEW, prints nothing.
     pub(super) async fn print_query(self, session: &Session, query: &str, console: &Console) -> Result<()> {
-        console.allow_progress();
+        let _shown = console.show_progress();
         let rows = session.query(query).await?;
         self.print(&rows.schema(), rows, console).await
     }

@@ -13,6 +13,9 @@ const SNAPSHOT_BYTES: usize = 1 << 30;
 
 /// Run a pipeline file
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  lagline run pipeline.toml
+  lagline run pipeline.toml --sql 'SELECT * FROM stats'")]
 pub(super) struct Run {
     /// The pipeline, in TOML. Paths in it are relative to the working directory
     file: PathBuf,

@@ -44,6 +44,7 @@ pub(super) struct Serve {
 
 impl Serve {
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+        app.console.clear_progress();
         let (access, stop) = (self.access.access()?, stop_signal(app)?);
         let server = Server::new(&self.store)
             .listen(self.listen)
@@ -78,6 +79,7 @@ impl Serve {
 fn tell_addresses(server: &Listening, access: &Access, console: &Console) {
     let (flight, http) = if access.uses_tls() { ("grpc+tls", "https") } else { ("grpc", "http") };
     console.note(format_args!("listening on {flight}://{}", server.address()));
+    console.note(format_args!("the live report is at {http}://{}/", server.address()));
     server.metrics_address().inspect(|address| console.note(format_args!("metrics on {http}://{address}/metrics")));
     let addresses = [server.address()].into_iter().chain(server.metrics_address());
     addresses.filter_map(|address| access.warning(address)).for_each(|warning| console.warn(warning));

@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use super::app::{App, parse_size};
@@ -36,11 +36,9 @@ impl QueryOptions {
         limits.time = self.query_timeout.unwrap_or(limits.time);
         limits.memory = self.query_memory.unwrap_or(limits.memory);
         limits.concurrent = self.max_queries.unwrap_or(limits.concurrent);
-        let (program, store, threads) = (this_program()?, store.to_owned(), app.settings.threads.to_string());
+        let (program, store, threads) = (app.program.launcher()?, store.to_owned(), app.settings.threads.to_string());
         Ok(Isolated::new(limits, move || {
-            let mut command = Command::new(&program);
-            #[cfg(unix)]
-            std::os::unix::process::CommandExt::arg0(&mut command, "lagline");
+            let mut command = program();
             command.args([COMMAND, "--threads", &threads, "--"]).arg(&store).env_remove(TOKEN_VARIABLE);
             command
         }))
@@ -86,13 +84,6 @@ impl Queries for Served {
         }
         Ok(tables)
     }
-}
-
-/// Linux's link still leads to the running version after an upgrade has replaced the file.
-fn this_program() -> Result<PathBuf> {
-    let running = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
-    let found = running.map_or_else(std::env::current_exe, Ok);
-    found.map_err(|error| Error::other(format!("cannot find this program, to run queries with it: {error}")))
 }
 
 fn parse_seconds(text: &str) -> Result<Duration, &'static str> {

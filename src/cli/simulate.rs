@@ -153,6 +153,9 @@ impl Simulate {
             let truth = serde_json::to_string_pretty(&job.truth()?).map_err(Error::other)? + "\n";
             std::fs::write(path, truth).map_err(|cause| Error::io(path, cause))?;
         }
+        if self.output != Path::new("-") {
+            app.console.working();
+        }
         if app.drain(pipeline).await.map_err(Error::without_node)?.was_interrupted {
             return Err(Error::other("interrupted; the output holds only the start of the job"));
         }

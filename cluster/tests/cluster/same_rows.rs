@@ -26,6 +26,7 @@ fn every_table() -> Vec<String> {
     let registry = lagline::registry();
     let mut queries = Vec::from_iter(registry.tables().iter().map(|table| format!("SELECT * FROM {}", table.name)));
     queries.push("SELECT job, rank, count(*) AS n, sum(duration_ns) AS total FROM events GROUP BY 1, 2".into());
+    queries.push("SELECT DISTINCT short_name(name) AS name FROM events".into());
     queries
 }
 

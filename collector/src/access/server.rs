@@ -1,11 +1,12 @@
 //! The server's side: where it may listen, whom it lets in, and the certificate that it shows.
 
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 use axum::Router;
 use axum::extract::State;
+use axum::http::uri::Authority;
 use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -47,6 +48,7 @@ impl Access {
     }
 
     /// Whether clients have to use `grpc+tls://`.
+    #[doc(hidden)]
     pub fn uses_tls(&self) -> bool {
         self.tls.is_some()
     }
@@ -81,6 +83,11 @@ impl Access {
             None => axum::serve(listener, routes).await,
         };
         ended.map_err(Error::other)
+    }
+
+    /// Has browsers ask their user for the token, as a password.
+    pub(crate) fn for_browsers(&self, routes: Router) -> Router {
+        routes.route_layer(middleware::from_fn_with_state(self.clone(), guard_page))
     }
 
     /// Holds a listener that did not come from [`listen`](Self::listen) to the same rule.
@@ -127,6 +134,22 @@ async fn guard_http(State(access): State<Access>, request: axum::extract::Reques
         Ok(()) => next.run(request).await,
         Err(why) => (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], why).into_response(),
     }
+}
+
+async fn guard_page(State(access): State<Access>, request: axum::extract::Request, next: Next) -> Response {
+    let headers = request.headers();
+    if let Err(why) = access.admit(headers.get(header::AUTHORIZATION).map(|header| header.as_bytes())) {
+        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"lagline\"")], why)
+            .into_response();
+    }
+    // Another site can point its own name at loopback, and its scripts could then read the page.
+    let named = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let host = named.as_ref().or(request.uri().authority()).map_or("", Authority::host);
+    let is_local = host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    if access.token.is_none() && !is_local {
+        return (StatusCode::FORBIDDEN, "without a token, ask for localhost or an IP address").into_response();
+    }
+    next.run(request).await
 }
 
 fn is_loopback(address: &SocketAddr) -> bool {

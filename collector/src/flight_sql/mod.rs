@@ -17,9 +17,10 @@ use lagline_core::{Result, async_trait};
 
 pub use client::Client;
 pub use isolated::{Isolated, Limits};
+#[doc(hidden)]
 pub use service::FlightSql;
 
-/// What answers SQL. Behind a [`FlightSql`], it has to keep each query from files, and within limits.
+/// What answers SQL. Behind a server, it has to keep each query from files, and within limits.
 #[async_trait]
 pub trait Queries: Send + Sync + 'static {
     /// Starts one statement. A client asks twice: the first time it drops the answer once it has the columns.

@@ -28,8 +28,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 /// use lagline_collector::{Alerts, Metrics};
 ///
 /// let metrics = Metrics::new(Alerts::default());
-/// let connection = metrics.connection();
-/// assert!(metrics.to_string().contains("\nlagline_connections 1\n"));
+/// assert!(metrics.to_string().contains("\nlagline_connections 0\n"));
 /// ```
 #[derive(Clone, Debug)]
 pub struct Metrics {
@@ -66,12 +65,14 @@ impl Metrics {
 
     /// Counts a sender as connected, until the value is dropped.
     #[must_use = "the connection is counted only while this lives"]
+    #[doc(hidden)]
     pub fn connection(&self) -> impl Send + Sync + use<> {
         self.facts().connections += 1;
         Connection(self.clone())
     }
 
     /// The same answers, counted.
+    #[doc(hidden)]
     pub fn counting<Q: Queries>(&self, queries: Q) -> impl Queries + use<Q> {
         Counted { queries, metrics: self.clone() }
     }

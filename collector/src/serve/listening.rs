@@ -11,15 +11,17 @@ use futures::future::try_join_all;
 use lagline_core::{Error, Monitor, Result};
 use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
+use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::TcpIncoming;
 
 use super::Server;
 use super::decode::MAX_MESSAGE_BYTES;
 use super::graph::Graph;
+use super::page;
 use super::service::Service;
 use crate::access::Access;
-use crate::flight_sql::FlightSql;
+use crate::flight_sql::{FlightSql, Queries};
 use crate::{Alerts, Metrics};
 
 /// How long the last replies have to leave, once all is committed.
@@ -36,7 +38,7 @@ pub struct Listening {
     commit_interval: Duration,
     alerts: Alerts,
     metrics: Metrics,
-    sql: Option<FlightSql>,
+    queries: Option<Arc<dyn Queries>>,
 }
 
 impl Listening {
@@ -49,9 +51,8 @@ impl Listening {
         let alerts = Alerts::default();
         let metrics = Metrics::new(alerts.clone());
         let graph = Graph::open(&server, &alerts, &metrics).await.map_err(Error::without_node)?;
-        let sql = server.queries.map(|queries| FlightSql::new(metrics.counting(queries)));
-        let (access, commit_interval) = (server.access, server.settings.commit_interval);
-        Ok(Self { flight_port, metrics_port, access, graph, commit_interval, alerts, metrics, sql })
+        let (access, commit_interval, queries) = (server.access, server.settings.commit_interval, server.queries);
+        Ok(Self { flight_port, metrics_port, access, graph, commit_interval, alerts, metrics, queries })
     }
 
     /// Where it takes rows and queries.
@@ -76,16 +77,21 @@ impl Listening {
 
     /// Serves until `stop` completes, and then commits all that it has taken. Dropping the future commits no more.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let Self { flight_port: (listener, _), metrics_port, access, graph, commit_interval, alerts, metrics, sql } =
+        let Self { flight_port: (listener, _), metrics_port, access, graph, commit_interval, alerts, metrics, queries } =
             self;
+        let sql = queries.clone().map(|queries| FlightSql::new(metrics.counting(queries)));
         let (stopper, stopping) = watch::channel(false);
         let service =
             Service { inlets: Arc::downgrade(&graph.inlets), alerts, metrics: metrics.clone(), stopping, sql };
         let service = FlightServiceServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let (has_drained, drained) = oneshot::channel::<()>();
-        let transport = access.server()?.http2_keepalive_interval(Some(PING_INTERVAL));
+        let transport = access.server()?.accept_http1(true).http2_keepalive_interval(Some(PING_INTERVAL));
+        let mut routes = Routes::new(InterceptedService::new(service, access.guard())).into_axum_router();
+        if let Some(queries) = queries {
+            routes = routes.merge(access.for_browsers(page::routes(queries)));
+        }
         let mut flight = pin!(transport.serve_with_incoming_shutdown(
-            InterceptedService::new(service, access.guard()),
+            Routes::from(routes).prepare(),
             TcpIncoming::from(listener).with_nodelay(Some(true)),
             async { drop(drained.await) },
         ));

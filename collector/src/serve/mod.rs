@@ -7,6 +7,7 @@ mod graph;
 mod history;
 mod ledger;
 mod listening;
+mod page;
 mod put;
 mod ranks;
 mod raw;
@@ -111,7 +112,7 @@ impl Server {
         Self { settings, ..self }
     }
 
-    /// Also answers Flight SQL, on the same port.
+    /// Also answers Flight SQL, and shows browsers the live report, on the same port.
     pub fn queries(self, queries: impl Queries) -> Self {
         Self { queries: Some(Arc::new(queries)), ..self }
     }

@@ -18,7 +18,7 @@ impl Pipeline {
     /// Adds the operators that compute a [derived table](crate::DerivedTable) from `events`, each named as its table.
     /// Those that the pipeline already has are used again.
     ///
-    /// For the jobs that `events` has [stored rows](crate::Source::stored_table) of, those rows are used.
+    /// For the jobs that `events` has stored rows of, those rows are used.
     pub fn derived_table(&mut self, name: &str, events: Node, registry: &Registry) -> Result<Node> {
         if name == events::TABLE {
             return self.info(events).map(|_| events);
@@ -41,6 +41,7 @@ impl Pipeline {
     }
 
     /// Like [`derived_table`](Self::derived_table), for the table `name` that `factory` computes from `events`.
+    #[doc(hidden)]
     pub fn derive<F: OperatorFactory>(&mut self, name: &str, events: Node, factory: F) -> Result<Node> {
         let plan = factory.plan(&self.schema(events)?).map_err(|error| error.in_node(name))?;
         let Some((stored, jobs)) = self.stored_table(name, events, plan.schema())? else {
@@ -51,6 +52,7 @@ impl Pipeline {
     }
 
     /// Adds the source `stored_NAME`, if `events` [holds](crate::Source::stored_table) that table. Returns its jobs too.
+    #[doc(hidden)]
     pub fn stored_table(
         &mut self,
         name: &str,

@@ -70,6 +70,7 @@ impl Monitor {
     }
 
     /// How many rows a node has emitted that its table no longer holds.
+    #[doc(hidden)]
     pub fn forgotten_rows(&self, table: &str) -> u64 {
         self.node(table).map_or(0, |node| node.snapshot.forgotten_rows())
     }

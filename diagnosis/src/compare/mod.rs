@@ -42,8 +42,8 @@ mod series;
 mod shapes;
 mod side;
 mod steps;
-mod table;
-mod text;
+pub(crate) mod table;
+pub(crate) mod text;
 mod totals;
 
 use lagline_core::Result;

@@ -73,6 +73,7 @@ impl Profile {
     }
 
     /// What to say of the input where it [is empty](Self::is_empty), after its name.
+    #[doc(hidden)]
     pub fn why_empty(&self) -> &'static str {
         let has = |kind| self.untimed.iter().any(|name| Kind::parse(self.names.text(*name)) == Some(kind));
         // A trace has `member` rows too, but its collectives have durations.

@@ -2,12 +2,11 @@
 
 use std::fmt::{self, Formatter};
 
-use lagline_core::printable;
+use lagline_core::{printable, short_name};
 
 use super::{Change, Driver, Outcome};
 use crate::describe::words::{duration, numbered};
 
-const LONGEST_NAME: usize = 64;
 /// The header of each column, and whether it is set to the right.
 const COLUMNS: [(&str, bool); 8] = [
     ("change", true),
@@ -37,12 +36,12 @@ pub(super) fn write(f: &mut Formatter<'_>, rows: &[&Change], is_one_sided: bool)
     Ok(())
 }
 
-fn cells(row: &Change, is_one_sided: bool) -> [String; 8] {
+pub(crate) fn cells(row: &Change, is_one_sided: bool) -> [String; 8] {
     let sides = || [&row.before, &row.after].into_iter().filter(|side| !is_one_sided || side.calls > 0);
     let mut calls: Vec<String> = sides().map(|side| count(side.calls_per_step)).collect();
     calls.dedup();
     let means: Vec<String> = sides().map(|side| side.mean_ns.map_or("none".into(), duration)).collect();
-    let mut name = shortened(&row.name);
+    let mut name = printable(&short_name(&row.name)).into_owned();
     if let Some(change) = row.ranks_change_ns {
         name += &format!("  [{} on {}]", signed(change), numbered("rank", &row.ranks));
     }
@@ -71,7 +70,7 @@ fn verdict(row: &Change) -> &'static str {
     }
 }
 
-pub(super) fn signed(ns: f64) -> String {
+pub(crate) fn signed(ns: f64) -> String {
     format!("{}{}", if ns <= -0.5 { '-' } else { '+' }, duration(ns.abs()))
 }
 
@@ -88,57 +87,3 @@ fn count(calls: f64) -> String {
     let text = format!("{calls:.*}", if calls < 0.1 { 4 } else { 1 + usize::from(calls < 10.0) });
     text.trim_end_matches('0').trim_end_matches('.').into()
 }
-
-/// A long C++ name loses its namespaces, parameters and numbers. Its template arguments stay as far as they fit,
-/// since they are all that tells one elementwise kernel from the next.
-fn shortened(name: &str) -> String {
-    let name = printable(name);
-    if name.chars().count() <= LONGEST_NAME {
-        return name.into_owned();
-    }
-    let mut short = name.to_string();
-    if let Some(signature) = name.strip_prefix("void ") {
-        let mut words: Vec<&str> = Vec::new();
-        for path in signature.split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':').take(256) {
-            let word = path.rsplit(':').next().unwrap_or(path);
-            if word.len() > 3
-                && !word.starts_with(char::is_numeric)
-                && !FILLERS.contains(&word)
-                && !words.contains(&word)
-            {
-                words.push(word);
-            }
-        }
-        if let [stem, arguments @ ..] = words.as_slice() {
-            short = if arguments.is_empty() { stem.to_string() } else { format!("{stem}<{}>", arguments.join(" ")) };
-        }
-    }
-    match short.char_indices().nth(LONGEST_NAME) {
-        Some((end, _)) => format!("{}...", &short[..end]),
-        None => short,
-    }
-}
-
-/// Words of a signature that say nothing about the kernel.
-const FILLERS: &[&str] = &[
-    "void",
-    "bool",
-    "char",
-    "long",
-    "const",
-    "unsigned",
-    "true",
-    "false",
-    "anonymous",
-    "namespace",
-    "unnamed",
-    "lambda",
-    "instance",
-    "operator",
-    "array",
-    "Array",
-    "gpu_kernel_impl",
-    "gpu_kernel_impl_nocast",
-    "TensorIterator",
-    "TensorIteratorBase",
-];

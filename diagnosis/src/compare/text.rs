@@ -40,7 +40,7 @@ impl Display for Comparison {
 }
 
 impl Comparison {
-    fn headline(&self) -> String {
+    pub(crate) fn headline(&self) -> String {
         if !self.comparable {
             return "NOTHING IN COMMON: the inputs share no name, and no step time that can be compared".into();
         }
@@ -85,7 +85,7 @@ impl Comparison {
         self.changes.iter().chain(&self.appeared).chain(&self.vanished)
     }
 
-    fn pace_unit(&self) -> &'static str {
+    pub(crate) fn pace_unit(&self) -> &'static str {
         if self.before.steps + self.after.steps > 0 { "step" } else { self.unit.as_str() }
     }
 
@@ -117,7 +117,7 @@ fn write_section(f: &mut Formatter<'_>, section: &[Change], is_one_sided: bool) 
     }
 }
 
-pub(super) fn heading(group: Group, clock: &str) -> String {
+pub(crate) fn heading(group: Group, clock: &str) -> String {
     match (group, clock) {
         (Group::Work, "device") => "Device work".into(),
         (Group::Communication, "device") => "Communication".into(),
@@ -129,7 +129,7 @@ pub(super) fn heading(group: Group, clock: &str) -> String {
     }
 }
 
-fn caution(group: Group) -> &'static str {
+pub(crate) fn caution(group: Group) -> &'static str {
     match group {
         Group::Work => "",
         Group::Communication => " (with the wait for other ranks)",
@@ -137,7 +137,7 @@ fn caution(group: Group) -> &'static str {
     }
 }
 
-fn outline(input: &Input) -> String {
+pub(crate) fn outline(input: &Input) -> String {
     let ranks = if input.has_ranks { counted(input.ranks, "rank") } else { "ranks not recorded".into() };
     let steps = if input.steps == 0 { "steps not marked".into() } else { counted(input.steps, "step") };
     let job = input.job.as_ref().map_or(String::new(), |job| format!(" ({job})"));
@@ -149,7 +149,7 @@ fn from_to(before: f64, after: f64) -> String {
     format!("{} -> {}{share}", duration(before), duration(after))
 }
 
-fn words(verdict: Outcome) -> &'static str {
+pub(crate) fn words(verdict: Outcome) -> &'static str {
     match verdict {
         Outcome::Slower => "slower beyond noise",
         Outcome::Faster => "faster beyond noise",

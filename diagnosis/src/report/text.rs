@@ -26,14 +26,7 @@ impl Display for Report {
 impl Report {
     fn write_job(&self, f: &mut Formatter<'_>, job: &JobSummary) -> fmt::Result {
         let findings: Vec<&Finding> = self.findings.iter().filter(|finding| finding.job == job.job).collect();
-        match job.verdict {
-            Verdict::Problem => writeln!(f, "PROBLEM: {}", counted(findings.len(), "finding"))?,
-            Verdict::Healthy if job.steps == 0 => writeln!(f, "HEALTHY: no hang")?,
-            Verdict::Healthy => writeln!(f, "HEALTHY: no straggler")?,
-            Verdict::Inconclusive => {
-                writeln!(f, "INCONCLUSIVE: no straggler found, but too little was recorded to rule one out")?
-            }
-        }
+        writeln!(f, "{}", headline(job, findings.len()))?;
         field(f, "Job", [&outline(job)])?;
         if let Some(split) = job.split {
             let parts =
@@ -51,7 +44,16 @@ impl Report {
     }
 }
 
-fn outline(job: &JobSummary) -> String {
+pub(crate) fn headline(job: &JobSummary, findings: usize) -> String {
+    match job.verdict {
+        Verdict::Problem => format!("PROBLEM: {}", counted(findings, "finding")),
+        Verdict::Healthy if job.steps == 0 => "HEALTHY: no hang".into(),
+        Verdict::Healthy => "HEALTHY: no straggler".into(),
+        Verdict::Inconclusive => "INCONCLUSIVE: no straggler found, but too little was recorded to rule one out".into(),
+    }
+}
+
+pub(crate) fn outline(job: &JobSummary) -> String {
     // A log's times stand for all ranks, however many those are.
     let is_whole = job.trust.iter().any(|line| line == SEEN_AS_A_WHOLE);
     let ranks = if is_whole { job.world_size.and_then(|size| size.try_into().ok()) } else { Some(job.ranks) };

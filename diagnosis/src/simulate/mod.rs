@@ -36,7 +36,7 @@ mod truth;
 use lagline_core::{Context, Result, Source, SourceFactory};
 
 pub use fault::{Fault, FaultKind, Parallelism, Part};
-pub use options::{Backend, Depth, Label, Schedule, Sharding, Simulate};
+pub use options::{Backend, Depth, Label, Order, Sharding, Simulate};
 pub use truth::{TrueFault, Truth};
 
 impl SourceFactory for Simulate {

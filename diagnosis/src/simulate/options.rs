@@ -30,12 +30,12 @@ pub enum Sharding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Schedule {
+pub enum Order {
     /// All forward passes, then all backward passes.
     GPipe,
     /// One forward, one backward.
     #[serde(rename = "1f1b")]
-    OneFOneB,
+    OneForwardOneBackward,
     /// 1F1B with two chunks of the model on each stage.
     Interleaved,
 }
@@ -87,7 +87,7 @@ pub struct Simulate {
     pub(super) pipeline: usize,
     pub(super) expert: usize,
     pub(super) sharding: Sharding,
-    pub(super) schedule: Schedule,
+    pub(super) schedule: Order,
     pub(super) microbatches: Option<usize>,
     pub(super) layers: usize,
     pub(super) layer_ms: f64,
@@ -118,7 +118,7 @@ impl Default for Simulate {
             pipeline: 1,
             expert: 1,
             sharding: Sharding::Ddp,
-            schedule: Schedule::OneFOneB,
+            schedule: Order::OneForwardOneBackward,
             microbatches: None,
             layers: 4,
             layer_ms: 8.0,
@@ -172,7 +172,7 @@ impl Simulate {
         /// How data-parallel ranks hold the model.
         sharding: Sharding,
         /// The order of a stage's passes.
-        schedule: Schedule,
+        schedule: Order,
         /// The microbatches in a step: by default 1, or twice the stages of a pipeline.
         microbatches: usize,
         /// The layers on each stage.
@@ -237,7 +237,7 @@ impl Simulate {
     }
 
     pub(super) fn chunks(&self) -> usize {
-        if self.pipeline > 1 && self.schedule == Schedule::Interleaved { 2 } else { 1 }
+        if self.pipeline > 1 && self.schedule == Order::Interleaved { 2 } else { 1 }
     }
 
     pub(super) fn call_noise(&self) -> f64 {

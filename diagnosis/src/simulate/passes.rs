@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashSet;
 
-use super::{Schedule, Simulate};
+use super::{Order, Simulate};
 
 /// One microbatch through one chunk of the model, in one direction.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -57,9 +57,9 @@ fn of_stage(job: &Simulate, stage: usize) -> VecDeque<Pass> {
     let (count, later_stages) = (job.microbatch_count() * chunks, stages - 1 - stage);
     let lead = count.min(match job.schedule {
         _ if stages == 1 => 0,
-        Schedule::GPipe => count,
-        Schedule::OneFOneB => later_stages,
-        Schedule::Interleaved => 2 * later_stages + stages,
+        Order::GPipe => count,
+        Order::OneForwardOneBackward => later_stages,
+        Order::Interleaved => 2 * later_stages + stages,
     });
     // Microbatches go in rounds of as many as there are stages, and a round goes through each chunk in turn.
     let nth = |index: usize, is_backward: bool| {

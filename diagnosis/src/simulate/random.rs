@@ -3,7 +3,7 @@
 use super::dice::{Dice, Purpose};
 use super::fault::sorted;
 use super::truth::cause_of;
-use super::{Backend, Depth, Fault, FaultKind, Label, Parallelism, Part, Schedule, Sharding, Simulate};
+use super::{Backend, Depth, Fault, FaultKind, Label, Order, Parallelism, Part, Sharding, Simulate};
 
 const HEALTHY_SHARE: f64 = 1.0 / 3.0;
 const MAX_RANKS: usize = 64;
@@ -14,6 +14,8 @@ const ONSET_MARGIN: usize = 8;
 
 impl Simulate {
     /// A job whose layout, recording and faults are all drawn from `seed`. A third are healthy.
+    ///
+    /// A later release may draw another job from the same seed.
     pub fn random(seed: u64) -> Self {
         let mut draw = Draw { job: Self::new(seed), dice: Dice::new(seed, Purpose::Job, &[]) };
         draw.depth();
@@ -61,7 +63,8 @@ impl Draw {
         if may_meet_in_phases && job.data > 1 && dice.chance(0.35) {
             job.sharding = Sharding::Fsdp;
         }
-        job.schedule = dice.pick(&[Schedule::GPipe, Schedule::OneFOneB, Schedule::OneFOneB, Schedule::Interleaved]);
+        job.schedule =
+            dice.pick(&[Order::GPipe, Order::OneForwardOneBackward, Order::OneForwardOneBackward, Order::Interleaved]);
         job.overlap = dice.chance(0.7);
         job.ranks_per_host = dice.pick(&[2, 4, 8, 8]).max(job.tensor);
         job.steps = 24 + dice.below(17);

@@ -29,10 +29,11 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    pub(crate) fn add(&mut self, job: &Job, stretch: &Stretch, least_cost: f64) {
+    /// Returns what it found, unless the stretch has no step of its own.
+    pub(crate) fn add(&mut self, job: &Job, stretch: &Stretch, least_cost: f64) -> Option<Examination> {
         let own = stretch.places(job);
         if own.is_empty() {
-            return;
+            return None;
         }
         let examination = examine(job, least_cost);
         self.steps.extend(&job.steps[own.clone()]);
@@ -43,6 +44,7 @@ impl Totals {
         self.add_faults(job, &examination, &own);
         self.summaries.push(describe::summary(job, &examination));
         describe::notes(job, &examination).into_iter().for_each(|note| self.add_note(note, stretch));
+        Some(examination)
     }
 
     fn add_faults(&mut self, job: &Job, examination: &Examination, own: &Range<usize>) {

@@ -15,6 +15,7 @@ use crate::describe;
 use crate::examination::examine;
 use crate::hang::{self, Scene, WaitRow};
 use crate::job::Job;
+use crate::page::{Charts, PageRow};
 use crate::report::Report;
 use crate::stretches::{Stretch, Totals};
 use crate::table::Row;
@@ -35,6 +36,8 @@ pub(crate) enum Table {
     Notes,
     Jobs,
     Reports,
+    /// Each report with the figures for its page. Their form is not promised, so it is no table of its own.
+    Pages,
 }
 
 impl Table {
@@ -52,6 +55,7 @@ impl Table {
             Self::Notes => NoteRow::schema(),
             Self::Jobs => JobRow::schema(),
             Self::Reports => ReportRow::schema(),
+            Self::Pages => PageRow::schema(),
         }
     }
 
@@ -62,7 +66,13 @@ impl Table {
             Self::StepProfiles => batches(profiles(job)),
             Self::Signals => batches(signals(job, least_cost)),
             Self::Waits => batches(hang::rows(job, scene).into_iter()),
-            _ => self.of_report(hang::amend(describe::report(job, &examine(job, least_cost)), job, scene), job),
+            _ => {
+                let (report, mut charts) = (describe::report(job, &examine(job, least_cost)), Charts::default());
+                if self == Self::Pages {
+                    charts.add(job, 0..job.steps.len(), &report.findings)?;
+                }
+                self.of_report(hang::amend(report, job, scene), job, &charts)
+            }
         }
     }
 
@@ -99,18 +109,21 @@ impl Table {
             Self::Waits if stretch.is_last => self.batches(job, scene, least_cost),
             Self::Waits => Ok(Vec::new()),
             _ => {
-                gathered.totals.add(job, stretch, least_cost);
+                if let Some(found) = gathered.totals.add(job, stretch, least_cost).filter(|_| self == Self::Pages) {
+                    gathered.charts.add(job, stretch.places(job), &describe::report(job, &found).findings)?;
+                }
                 match stretch.is_last.then(|| std::mem::take(&mut gathered.totals).report(least_cost)) {
                     None => Ok(Vec::new()),
                     Some(None) => self.batches(job, scene, least_cost),
-                    Some(Some(report)) => self.of_report(hang::amend(report, job, scene), job),
+                    Some(Some(report)) => self.of_report(hang::amend(report, job, scene), job, &gathered.charts),
                 }
             }
         }
     }
 
-    fn of_report(self, report: Report, job: &Job) -> Result<Vec<RecordBatch>> {
+    fn of_report(self, report: Report, job: &Job, charts: &Charts) -> Result<Vec<RecordBatch>> {
         match self {
+            Self::Pages => batches([charts.row(&report, job)?].into_iter()),
             Self::Findings => batches(report.findings.into_iter().map(FindingRow::from)),
             Self::Notes => batches(report.notes.into_iter().map(NoteRow::from)),
             Self::Jobs => batches(report.jobs.into_iter().map(JobRow::from)),
@@ -126,6 +139,7 @@ impl Table {
 #[derive(Default)]
 pub(crate) struct Gathered {
     totals: Totals,
+    charts: Charts,
     steps_of_rank: foldhash::HashMap<Option<i64>, i64>,
     matches: i64,
 }

@@ -73,6 +73,7 @@ impl Alert {
     }
 
     /// These alerts as rows of that table.
+    #[doc(hidden)]
     pub fn batch(alerts: &[Self]) -> Result<RecordBatch> {
         AlertRow::batch(&alerts.iter().map(Self::row).collect::<Result<Vec<_>>>()?)
     }

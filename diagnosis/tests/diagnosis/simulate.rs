@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lagline_core::arrow::array::RecordBatch;
 use lagline_core::{Context, Message, Registry, Settings, SourceFactory, columns};
 use lagline_diagnosis::Cause;
-use lagline_diagnosis::simulate::{Backend, Depth, Label, Schedule, Sharding, Simulate};
+use lagline_diagnosis::simulate::{Backend, Depth, Label, Order, Sharding, Simulate};
 use serde_json::json;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -97,9 +97,9 @@ fn layouts() -> Vec<Simulate> {
     let routine = mixed().warmup(1).eval_every(2).checkpoint_every(2);
     let jobs = [
         with(&routine, "compute:ranks=3,factor=2"),
-        mixed().sharding(Sharding::Fsdp).schedule(Schedule::Interleaved),
-        mixed().overlap(false).schedule(Schedule::GPipe),
-        Simulate::new(2).data(1).pipeline(4).schedule(Schedule::Interleaved).steps(2),
+        mixed().sharding(Sharding::Fsdp).schedule(Order::Interleaved),
+        mixed().overlap(false).schedule(Order::GPipe),
+        Simulate::new(2).data(1).pipeline(4).schedule(Order::Interleaved).steps(2),
     ];
     jobs.into_iter().flat_map(|job| [job.clone(), job.backend(Backend::Gloo)]).collect()
 }
@@ -164,7 +164,7 @@ async fn a_slow_rank_makes_the_others_wait() {
 
 #[tokio::test]
 async fn a_pipeline_has_the_bubble_of_its_schedule() {
-    for (schedule, chunks) in [(Schedule::GPipe, 1.0), (Schedule::OneFOneB, 1.0), (Schedule::Interleaved, 2.0)] {
+    for (schedule, chunks) in [(Order::GPipe, 1.0), (Order::OneForwardOneBackward, 1.0), (Order::Interleaved, 2.0)] {
         let job = Simulate::new(1).data(1).pipeline(4).microbatches(8).schedule(schedule).steps(1).traffic(0.0);
         let rows = rows(&job.noise(0.0)).await;
         let busy = total(&rows, |row| row.rank == 3 && row.kind == "kernel");

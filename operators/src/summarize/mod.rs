@@ -48,6 +48,7 @@ impl Summarize {
     pub const TABLE: &str = "summaries";
 
     /// The steps in one window of the summaries that a store keeps.
+    #[doc(hidden)]
     pub const STORED_WINDOW: u32 = 100;
 
     /// Sums up each window of so many steps apart. By default there is one, with null bounds.

@@ -76,6 +76,7 @@ impl StoreFollower {
 
     /// Leaves out the rows that this process writes.
     #[must_use]
+    #[doc(hidden)]
     pub fn skip_own(mut self, skips: bool) -> Self {
         self.skips_own = skips;
         self

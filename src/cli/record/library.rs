@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::cli::program::Program;
 use crate::{Error, Result};
 
 pub(super) const VARIABLE: &str = "LAGLINE_PROBE";
@@ -16,14 +17,14 @@ const PRINT_PACKAGE: &str = "import importlib.util, sys; sys.path = [entry for e
     print(importlib.util.find_spec('lagline').submodule_search_locations[0])";
 
 /// The one that the variable names, or the one in the `lagline` package of the command's Python, or one beside this program.
-pub(super) fn find(command: &[OsString]) -> Result<Option<PathBuf>> {
+pub(super) fn find(command: &[OsString], program: &Program) -> Result<Option<PathBuf>> {
     if let Some(given) = std::env::var_os(VARIABLE).filter(|given| !given.is_empty()) {
         let refusal = || Error::input(&given, format!("{VARIABLE} names it, but it is no file"));
         return Ok(Some(Path::new(&given).canonicalize().ok().filter(|path| path.is_file()).ok_or_else(refusal)?));
     }
     let inside = |folder: &Path| Some(folder.join(FILE_NAME)).filter(|path| path.is_file());
     let packaged = package_of(python_of(command)).and_then(|folder| inside(&folder));
-    Ok(packaged.or_else(|| inside(std::env::current_exe().ok()?.parent()?)))
+    Ok(packaged.or_else(|| inside(&program.folder()?)))
 }
 
 /// The first Python that the command names, or that runs its script, as with `torchrun`.

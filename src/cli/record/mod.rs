@@ -28,6 +28,9 @@ use crate::{Error, Monitor, NoticeKind, Result};
 
 /// Run a job, and say which rank holds it up while it runs
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  lagline record --store runs -- torchrun --nproc-per-node 8 train.py
+  lagline record --to head-node:7447 --kernels -- python train.py")]
 pub(super) struct Record {
     /// Keep the recording in this store, which other nodes may share
     #[arg(long, value_name = "DIR")]
@@ -71,6 +74,7 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+        app.console.clear_progress();
         let (environment, sources) = (Environment::new()?, Sources::new(app.console.clone()));
         let socket = self.socket.clone().unwrap_or_else(|| environment.socket());
         let socket = std::path::absolute(&socket).map_err(|cause| Error::io(socket, cause))?;
@@ -126,7 +130,7 @@ impl Record {
         if self.command.is_empty() {
             return Ok(Vec::new());
         }
-        let Some(probe) = library::find(&self.command)? else {
+        let Some(probe) = library::find(&self.command, &app.program)? else {
             app.console.warn(library::MISSING);
             return Ok(Vec::new());
         };

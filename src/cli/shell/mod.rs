@@ -25,6 +25,8 @@ Try SHOW TABLES; and DESCRIBE events;
 
 /// Query traces, tables or a store, statement by statement
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  lagline shell traces/ --table racks=racks.csv")]
 pub(super) struct Shell {
     #[command(flatten)]
     readable: Readable,

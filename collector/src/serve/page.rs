@@ -1,0 +1,106 @@
+//! The live report. It is made by queries, so it has their limits and cannot hold up the nodes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use axum::Router;
+use axum::extract::{RawQuery, State};
+use axum::http::header::{CACHE_CONTROL, X_FRAME_OPTIONS};
+use axum::response::{Html, IntoResponse};
+use axum::routing::get;
+use futures::TryStreamExt;
+use lagline_core::{Result, columns};
+use lagline_diagnosis::{Live, Page};
+use tokio::sync::Mutex;
+
+use crate::flight_sql::Queries;
+
+const JOBS: &str = "SELECT job, min(step) AS first, max(step) AS last, count(*) AS size FROM activity
+    WHERE job IS NOT NULL GROUP BY job ORDER BY max(start_ns) DESC NULLS LAST, job DESC LIMIT 200";
+/// The page covers a job's latest steps, as many as have about this many rows of `activity`.
+const MOST_ROWS: f64 = 1e6;
+const LEAST_STEPS: f64 = 16.0;
+/// A page is kept for this many times as long as it took to make, so that readers take little of the machine.
+const KEPT_FOR: u32 = 4;
+
+struct Pages {
+    queries: Arc<dyn Queries>,
+    /// By the job that was asked for, each with the end of its life.
+    made: Mutex<HashMap<Option<String>, (Instant, String)>>,
+}
+
+pub(super) fn routes(queries: Arc<dyn Queries>) -> Router {
+    Router::new().route("/", get(answer)).with_state(Arc::new(Pages { queries, made: Mutex::default() }))
+}
+
+async fn answer(State(pages): State<Arc<Pages>>, RawQuery(query): RawQuery) -> impl IntoResponse {
+    let mut pairs = url::form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes());
+    let job = pairs.find(|(key, _)| key == "job").map(|(_, job)| job.into_owned());
+    ([(CACHE_CONTROL, "no-store"), (X_FRAME_OPTIONS, "DENY")], Html(pages.get(job).await))
+}
+
+impl Pages {
+    async fn get(&self, job: Option<String>) -> String {
+        let mut made = self.made.lock().await;
+        made.retain(|_, (end, _)| Instant::now() < *end);
+        if let Some((_, html)) = made.get(&job) {
+            return html.clone();
+        }
+        let (began, mut live) = (Instant::now(), Live::default());
+        let page = self.diagnose(job.as_deref(), &mut live).await.unwrap_or_else(|error| {
+            live.remark = format!("The report cannot be made: {error}");
+            Page::default()
+        });
+        let html = page.to_live_html(&live);
+        let life = (began.elapsed() * KEPT_FOR).max(Duration::from_secs(1));
+        made.insert(job, (Instant::now() + life, html.clone()));
+        html
+    }
+
+    /// Of the job that is `asked` for, or else of the one that ran last.
+    async fn diagnose(&self, asked: Option<&str>, live: &mut Live) -> Result<Page> {
+        let mut chosen = None;
+        for batch in self.rows(JOBS).await? {
+            let jobs = columns::texts(&batch, "job")?;
+            let [first, last, size] = ["first", "last", "size"].map(|name| columns::integers(&batch, name));
+            let (first, last, size) = (first?, last?, size?);
+            for (row, (first, last)) in std::iter::zip(&first, &last).enumerate() {
+                let job = jobs.get(row).unwrap_or_default();
+                live.jobs.push(job.into());
+                if chosen.is_none() && asked.is_none_or(|asked| asked == job) {
+                    chosen = Some((job.to_owned(), first_shown(first.zip(last), size.value(row))));
+                }
+            }
+        }
+        let Some((job, from)) = chosen else {
+            live.remark = asked.map_or("No job has sent a step yet.".into(), |job| format!("There is no job `{job}`."));
+            return Ok(Page::default());
+        };
+        live.remark = from.map_or(String::new(), |step| format!("The job from step {step} on."));
+        let steps = from.map_or(String::new(), |step| format!("AND (step IS NULL OR step >= {step})"));
+        let rows = format!("SELECT * FROM activity WHERE job = '{}' {steps}", job.replace('\'', "''"));
+        Page::from_batches(&self.rows(&format!("SELECT * FROM diagnose(({rows}), table => 'pages')")).await?)
+    }
+
+    async fn rows(&self, query: &str) -> Result<Vec<RecordBatch>> {
+        self.queries.query(query).await?.batches.try_collect().await
+    }
+}
+
+/// `None` if the whole job fits.
+fn first_shown(steps: Option<(i64, i64)>, rows: i64) -> Option<i64> {
+    let (first, last) = steps?;
+    let shown = ((last.abs_diff(first) as f64 + 1.0) * MOST_ROWS / rows as f64).max(LEAST_STEPS);
+    Some(last.saturating_sub(shown as i64 - 1)).filter(|from| *from > first)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_large_job_is_cut_to_its_latest_steps() {
+        let shown = [1_000, 10_000_000, 1 << 40].map(|rows| super::first_shown(Some((0, 999)), rows));
+        assert_eq!(shown, [None, Some(900), Some(984)]);
+    }
+}

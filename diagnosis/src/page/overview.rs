@@ -1,0 +1,164 @@
+//! The figures that cover all of a job: its step times, the heat map, and each rank's split.
+
+use std::ops::Range;
+
+use indexmap::IndexSet;
+use serde_json::{Value, json};
+
+use super::rounded;
+use crate::activity::row::Depth;
+use crate::job::{Cell, Job};
+use crate::stats;
+
+const MOST_POINTS: usize = 4000;
+const MOST_ROWS: usize = 128;
+const MOST_COLUMNS: usize = 240;
+const LAYERS: [&str; 4] = ["excess", "busy", "wait", "transfer"];
+
+#[derive(Default)]
+pub(super) struct Overview {
+    step_times: Vec<(i64, f64)>,
+    ranks: Vec<RankTotals>,
+    columns: Vec<Column>,
+    /// How many times the columns have been joined in pairs.
+    halvings: u32,
+    has_parts: bool,
+}
+
+struct RankTotals {
+    number: Option<i64>,
+    host: Option<String>,
+    steps: usize,
+    /// Busy, idle, wait and transfer.
+    ns: [f64; 4],
+}
+
+/// Some steps of the heat map.
+struct Column {
+    first: i64,
+    last: i64,
+    steps: usize,
+    /// For each row, how many of the steps it has, and each layer's sum over them.
+    cells: Vec<(f64, [f64; LAYERS.len()])>,
+}
+
+impl Column {
+    fn join(&mut self, later: &Self) {
+        (self.last, self.steps) = (later.last, self.steps + later.steps);
+        for ((count, sums), (more, values)) in std::iter::zip(&mut self.cells, &later.cells) {
+            *count += more;
+            std::iter::zip(sums, values).for_each(|(sum, value)| *sum += value);
+        }
+    }
+}
+
+impl Overview {
+    pub(super) fn add(&mut self, job: &Job, own: Range<usize>) {
+        if self.ranks.is_empty() {
+            self.has_parts = job.depth != Depth::Steps;
+            self.ranks.extend(job.ranks.iter().map(|rank| RankTotals {
+                number: rank.number,
+                host: rank.host.map(|host| job.names.text(host).to_string()),
+                steps: 0,
+                ns: [0.0; 4],
+            }));
+        }
+        let times = job.step_times();
+        let usual = stats::median(times.iter().copied());
+        for step in own {
+            self.step_times.extend(Some((job.steps[step], times[step])).filter(|(_, ns)| ns.is_finite()));
+            let cells = job.ranks.iter().map(|rank| rank.cells[step].as_deref());
+            for (totals, cell) in std::iter::zip(&mut self.ranks, cells).filter_map(|(rank, cell)| Some((rank, cell?)))
+            {
+                totals.steps += 1;
+                let parts = [cell.busy, cell.idle, cell.wait(), cell.transfer];
+                std::iter::zip(&mut totals.ns, parts).for_each(|(sum, part)| *sum += part);
+            }
+            self.add_column(self.column(job, step, usual));
+        }
+    }
+
+    fn ranks_per_row(&self) -> usize {
+        self.ranks.len().div_ceil(MOST_ROWS).max(1)
+    }
+
+    /// Each value is a share of the usual step. A row of several ranks has their largest, so that one slow rank shows.
+    fn column(&self, job: &Job, step: usize, usual: f64) -> Column {
+        let mut cells = vec![(0.0, [0.0; LAYERS.len()]); self.ranks.len().div_ceil(self.ranks_per_row())];
+        let own_time = |cell: &Cell| if self.has_parts { cell.busy + cell.idle } else { cell.length };
+        for peers in &job.peers {
+            let present = || peers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?)));
+            // With steps alone, all ranks take as long as the slowest.
+            let normal =
+                if self.has_parts { stats::quantile(present().map(|(_, cell)| own_time(cell)), 0.25) } else { usual };
+            for (rank, cell) in present() {
+                let Some((count, largest)) = cells.get_mut(rank / self.ranks_per_row()) else { continue };
+                let values = [own_time(cell) - normal, cell.busy, cell.wait(), cell.transfer];
+                *count = 1.0;
+                std::iter::zip(largest, values).for_each(|(largest, ns)| *largest = f64::max(*largest, ns / usual));
+            }
+        }
+        Column { first: job.steps[step], last: job.steps[step], steps: 1, cells }
+    }
+
+    fn add_column(&mut self, column: Column) {
+        let is_open = |last: &Column, halvings: u32| last.steps < 1 << halvings;
+        if self.columns.len() == MOST_COLUMNS && !self.columns.last().is_some_and(|last| is_open(last, self.halvings)) {
+            let mut narrow = std::mem::take(&mut self.columns).into_iter();
+            while let Some(mut first) = narrow.next() {
+                narrow.next().inspect(|second| first.join(second));
+                self.columns.push(first);
+            }
+            self.halvings += 1;
+        }
+        match self.columns.last_mut().filter(|last| is_open(last, self.halvings)) {
+            Some(last) => last.join(&column),
+            None => self.columns.push(column),
+        }
+    }
+
+    /// Of very many steps, each stretch keeps its shortest and its longest, so that no stall is lost.
+    pub(super) fn step_times(&self) -> Value {
+        let size = self.step_times.len().div_ceil(MOST_POINTS / 2).max(1);
+        let extremes = |steps: &[(i64, f64)]| {
+            let by_time = |a: &&(i64, f64), b: &&(i64, f64)| a.1.total_cmp(&b.1);
+            let mut both = Vec::from_iter(
+                [steps.iter().min_by(by_time), steps.iter().max_by(by_time)].into_iter().flatten().copied(),
+            );
+            both.sort_by_key(|(step, _)| *step);
+            both.dedup_by_key(|(step, _)| *step);
+            both
+        };
+        let points = self.step_times.chunks(size).flat_map(extremes);
+        let (steps, ns): (Vec<i64>, Vec<i64>) = points.map(|(step, ns)| (step, rounded(ns))).unzip();
+        json!({ "step": steps, "ns": ns, "isThinned": size > 2 })
+    }
+
+    /// Each layer's values are in thousandths, column after column.
+    pub(super) fn heat_map(&self) -> Option<Value> {
+        let layer = |index: usize| {
+            let cells = self.columns.iter().flat_map(|column| &column.cells);
+            Value::from_iter(cells.map(|(count, sums)| (*count > 0.0).then(|| rounded(1e3 * sums[index] / count))))
+        };
+        let names = if self.has_parts { &LAYERS[..] } else { &["step"] };
+        let rows =
+            self.ranks.chunks(self.ranks_per_row()).map(|ranks| [ranks[0].number, ranks[ranks.len() - 1].number]);
+        (self.ranks.len() > 1).then(|| {
+            json!({
+                "rows": Vec::from_iter(rows),
+                "columns": Vec::from_iter(self.columns.iter().map(|column| [column.first, column.last])),
+                "layers": Value::from_iter(names.iter().enumerate().map(|(index, name)| (*name, layer(index)))),
+            })
+        })
+    }
+
+    /// Each rank as its number, its host's place, and the parts of its mean step.
+    pub(super) fn splits(&self) -> Option<Value> {
+        let mut hosts = IndexSet::<&str, foldhash::fast::RandomState>::default();
+        let rows = Vec::from_iter(self.ranks.iter().filter(|rank| rank.steps > 0).map(|rank| {
+            let host = rank.host.as_deref().map(|host| hosts.insert_full(host).0);
+            (rank.number, host, rank.ns.map(|ns| rounded(ns / rank.steps as f64)))
+        }));
+        self.has_parts.then(|| json!({ "rows": rows, "hosts": Vec::from_iter(hosts) }))
+    }
+}

@@ -1,0 +1,117 @@
+//! One step of a few ranks, on one clock: the stages of a pipeline, or a culprit among its peers.
+
+use indexmap::IndexSet;
+use lagline_core::{printable, short_name};
+use serde::Serialize;
+
+use super::{rounded, spread};
+use crate::activity::row::Depth;
+use crate::job::{Cell, Job};
+use crate::names::Name;
+use crate::stats;
+
+const MOST_STAGES: usize = 32;
+const MOST_CULPRITS: usize = 3;
+const MOST_RANKS: usize = 8;
+/// Finer than a screen, so that nothing is lost that could be seen.
+const SLOTS: usize = 1500;
+
+#[derive(Serialize)]
+pub(super) struct Timeline {
+    step: i64,
+    ns: i64,
+    slots: usize,
+    names: Vec<String>,
+    lanes: Vec<Lane>,
+}
+
+#[derive(Serialize)]
+struct Lane {
+    rank: Option<i64>,
+    /// Its place in the pipeline, if there is one.
+    stage: Option<usize>,
+    /// The share of its step in which it waited for others.
+    wait: f64,
+    spans: Vec<Span>,
+}
+
+/// Its first slot, its slots, its part, its name's place and its microbatch.
+type Span = (usize, usize, Part, Option<usize>, Option<i32>);
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Part {
+    Busy,
+    Idle,
+    Wait,
+    Transfer,
+}
+
+type Slot = Option<(Part, Option<Name>, Option<i32>)>;
+
+impl Timeline {
+    /// Of the one among `steps` that takes their median time. `None` if the job does not say when things happened.
+    pub(super) fn new(job: &Job, steps: &[usize], culprits: &[usize], peers: &[usize]) -> Option<Self> {
+        if !job.is_timed || job.depth == Depth::Steps {
+            return None;
+        }
+        let (times, mut steps) = (job.step_times(), steps.to_vec());
+        steps.sort_by(|&a, &b| times[a].total_cmp(&times[b]));
+        let step = *steps.get(steps.len() / 2)?;
+        let ranks = ranks(job, culprits, peers).into_iter();
+        let cells = Vec::from_iter(ranks.filter_map(|(rank, stage)| Some((rank, stage, job.cell(rank, step)?))));
+        let start = stats::min(cells.iter().map(|(.., cell)| cell.start));
+        let length = Some(stats::max(cells.iter().map(|(.., cell)| cell.end())) - start).filter(|ns| *ns > 0.0)?;
+
+        let mut names = IndexSet::<Name, foldhash::fast::RandomState>::default();
+        let lanes = Vec::from_iter(cells.into_iter().map(|(rank, stage, cell)| {
+            let (mut spans, mut first) = (Vec::new(), 0);
+            for run in paint(job, (rank, step, cell), start, length).chunk_by(|a, b| a == b) {
+                if let Some((part, name, microbatch)) = run[0] {
+                    spans.push((first, run.len(), part, name.map(|name| names.insert_full(name).0), microbatch));
+                }
+                first += run.len();
+            }
+            Lane { rank: job.ranks[rank].number, stage, wait: cell.wait() / cell.length.max(1.0), spans }
+        }));
+        let names = names.iter().map(|&name| printable(&short_name(job.names.text(name))).into()).collect();
+        Some(Self { step: job.steps[step], ns: rounded(length), slots: SLOTS, names, lanes })
+    }
+}
+
+/// In a pipeline, the rank of each stage that has the first culprit's place in its own.
+fn ranks(job: &Job, culprits: &[usize], peers: &[usize]) -> Vec<(usize, Option<usize>)> {
+    if job.peers.len() > 1 {
+        let place_in = |stage: &Vec<usize>| stage.iter().position(|rank| Some(rank) == culprits.first());
+        let place = job.peers.iter().find_map(place_in).unwrap_or(0);
+        let of_stage = |(stage, ranks): (usize, &Vec<usize>)| Some((*ranks.get(place).or(ranks.first())?, Some(stage)));
+        return spread(&Vec::from_iter(job.peers.iter().enumerate().filter_map(of_stage)), MOST_STAGES);
+    }
+    let mut ranks = spread(culprits, MOST_CULPRITS);
+    ranks.extend(spread(peers, MOST_RANKS - ranks.len()));
+    ranks.sort_unstable();
+    ranks.into_iter().map(|rank| (rank, None)).collect()
+}
+
+/// What the rank did in each slot. Work is painted last, as it hides what runs beside it.
+fn paint(job: &Job, (rank, step, cell): (usize, usize, &Cell), start: f64, length: f64) -> Vec<Slot> {
+    let mut slots = vec![None; SLOTS];
+    let mut fill = |from: f64, to: f64, part, name, microbatch| {
+        let slot = |moment: f64| (moment.min(cell.end()).max(cell.start) - start) / length * SLOTS as f64;
+        let range = slot(from).round() as usize..(slot(to).round() as usize).min(SLOTS);
+        slots.get_mut(range).unwrap_or_default().fill(Some((part, name, microbatch)));
+    };
+    fill(cell.start, cell.end(), Part::Wait, None, None);
+    let ops = || job.ops[job.ranks[rank].ops.clone()].iter().filter(|op| op.step == step);
+    ops().for_each(|op| fill(op.start, op.end(), Part::Wait, Some(op.name), None));
+    for op in ops() {
+        let transfer = op.matched.map_or(op.duration, |index| job.matches[index].transfer);
+        fill(op.end() - transfer.min(op.exposed), op.end(), Part::Transfer, Some(op.name), None);
+    }
+    for piece in &cell.pieces {
+        let done = piece.start + piece.busy;
+        fill(piece.start, done, Part::Busy, piece.name, piece.microbatch);
+        fill(done, done + piece.idle, Part::Idle, None, None);
+    }
+    slots
+}

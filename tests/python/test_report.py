@@ -1,0 +1,238 @@
+"""The report's page, in a real browser."""
+
+import json
+import re
+import shutil
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from launching import LAGLINE, Process
+from playwright.sync_api import expect, sync_playwright
+from pyarrow import flight
+
+TRACES = Path(__file__).resolve().parents[2] / "examples" / "gloo-job" / "traces"
+HOSTILE = "</script><b>x"
+ALL_CHARTS = ["steps", "heat", "splits", "distributions", "w1", "timeline"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("there is no Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens an address. The test fails if the page complains, or asks for anything but itself."""
+    complaints, contexts = [], []
+
+    def open_page(address, **options):
+        contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error.stack))
+        page.on("request", lambda it: it.url.split("?")[0] == address or complaints.append(it.url))
+        page.goto(address)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert complaints == []
+
+
+@pytest.fixture
+def lagline(tmp_path):
+    def run(*arguments):
+        return subprocess.run([LAGLINE, *arguments], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+    return run
+
+
+@pytest.fixture
+def report(lagline, tmp_path, visit):
+    def open_report(*arguments, **options):
+        lagline(*arguments, "--html", "page.html")
+        return visit((tmp_path / "page.html").as_uri(), **options)
+
+    return open_report
+
+
+def charts(page):
+    return [section.get_attribute("data-chart") for section in page.locator("[data-chart]").all()]
+
+
+def hottest_cell(page):
+    """The step and the rank that the heat map paints darkest, as places."""
+    return page.locator("[data-chart=heat] canvas").evaluate("""(canvas) => {
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        const greens = data.filter((_, at) => at % 4 === 1);
+        const at = greens.indexOf(greens.reduce((a, b) => Math.min(a, b)));
+        return [at % canvas.width, Math.floor(at / canvas.width)];
+    }""")
+
+
+def test_a_real_job_shows_its_culprit_in_every_chart(report):
+    page = report("diagnose", TRACES)
+    assert page.inner_text("body").startswith("PROBLEM: 1 finding")
+    assert charts(page) == ALL_CHARTS
+    for chart in ALL_CHARTS[1:]:
+        expect(page.locator(f"[data-chart={chart}] .culprit").first).to_contain_text("2")
+    assert hottest_cell(page)[1] == 2
+    page.locator("[data-chart=splits] .lane").nth(2).locator(".idle").hover()
+    assert re.fullmatch(r"idle: 1\d\d ms, 5\d%|idle: 1\d\d ms, 4\d%", page.inner_text("#tip"))
+
+
+def test_selecting_a_finding_shows_its_evidence(lagline, report):
+    faults = ["--fault", "compute:ranks=5,factor=1.8,from=12", "--fault", "gc:ms=4000,steps=6,ranks=2"]
+    lagline("simulate", "--data", "4", "--pipeline", "2", "--steps", "24", *faults, "-o", "job.parquet")
+    found = json.loads(lagline("diagnose", "job.parquet", "--format", "json"))["findings"]
+    assert sorted(finding["ranks"] for finding in found) == [[2], [5]]
+    page = report("diagnose", "job.parquet")
+    for place in (1, 0):
+        page.locator(".finding summary").nth(place).click()
+        expect(page.locator(".evidence:visible")).to_contain_text(found[place]["sql"])
+        culprit = f"rank {found[place]['ranks'][0]}"
+        expect(page.locator("[data-chart=distributions] .culprit").first).to_have_text(culprit)
+        expect(page.locator("[data-chart=timeline] .culprit")).to_contain_text(culprit)
+    expect(page.locator("[data-chart=timeline]")).to_contain_text("bubble")
+    assert hottest_cell(page) == [6, 2]
+    page.select_option("[data-chart=heat] select", "wait")
+    assert hottest_cell(page)[1] != 2
+
+
+@pytest.mark.parametrize(("scheme", "paper"), [("light", "rgb(255, 255, 255)"), ("dark", "rgb(20, 24, 28)")])
+def test_a_healthy_job_fits_a_phone_in_light_and_dark(lagline, report, scheme, paper):
+    lagline("simulate", "--data", "4", "--steps", "10", "-o", "job.parquet")
+    page = report("diagnose", "job.parquet", color_scheme=scheme, viewport={"width": 400, "height": 700})
+    assert (page.inner_text("h1"), charts(page)) == ("HEALTHY: no straggler", ALL_CHARTS)
+    expect(page.locator("body")).to_have_css("background-color", paper)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_a_bare_log_has_only_the_charts_that_it_can_fill(report, tmp_path):
+    times = [100 if step < 40 else 200 if step < 80 else 400 for step in range(120)]
+    (tmp_path / "train.log").write_text("".join(f"it {step} took {ms}\n" for step, ms in enumerate(times)))
+    page = report("diagnose", "train.log", "--pattern", r"it (?<step>\d+) took (?<duration>\d+)", "--unit", "ms")
+    assert charts(page) == ["steps", "distributions"]
+    shown = set()
+    for summary in page.locator(".finding summary").all():
+        summary.click()
+        shown.add(page.inner_html("[data-chart=distributions]"))
+    assert len(shown) == 2
+
+
+def test_names_stay_text(report, tmp_path):
+    for name, factor in [("before", 1), ("after", 2)]:
+        rows = [
+            f"{HOSTILE},{HOSTILE},{rank},{step},kernel,{HOSTILE},{100 * (factor if rank == 2 else 1)}\n"
+            for rank in range(4)
+            for step in range(10)
+        ]
+        (tmp_path / f"{name}.csv").write_text("job,host,rank,step,kind,name,duration_ms\n" + "".join(rows))
+    page = report("diagnose", "after.csv")
+    for part in (".verdict", ".evidence", "[data-chart=splits]", "[data-chart=distributions]"):
+        expect(page.locator(part)).to_contain_text(HOSTILE)
+    assert page.locator("b:not([class])").count() == 0
+
+    page = report("compare", "before.csv", "after.csv")
+    expect(page.locator("h1")).to_contain_text("SLOWER")
+    expect(page.locator(".changes code")).to_have_text(HOSTILE)
+    assert page.locator("b").count() == 0
+
+
+def test_ten_thousand_ranks_make_a_small_page_that_shows_the_slow_one(report, tmp_path):
+    rows = (
+        f"{rank},node{rank // 8},{step},phase,forward,{150 if rank == 7777 else 100 + (rank + step) % 7 / 10}\n"
+        for rank in range(10240)
+        for step in range(6)
+    )
+    (tmp_path / "job.csv").write_text("rank,host,step,kind,name,duration_ms\n" + "".join(rows))
+    page = report("diagnose", "job.csv")
+    assert (tmp_path / "page.html").stat().st_size < 2_000_000
+    assert hottest_cell(page)[1] == 7777 // 80
+    expect(page.locator("[data-chart=heat] .culprit")).to_contain_text("rank 7777")
+    page.fill("[data-chart=splits] input", "4242")
+    page.keyboard.press("Enter")
+    expect(page.locator("[data-chart=splits] .lanes")).to_contain_text("rank 4242 · node530")
+
+
+def test_a_long_job_keeps_its_stall_and_its_focus_across_stretches(lagline, tmp_path):
+    def time_of(rank, step):
+        return 900 if (rank, step) == (1, 4321) else 100 + (rank + step) % 5 / 10
+
+    rows = (f"{rank},{step},phase,forward,{time_of(rank, step)}\n" for rank in range(3) for step in range(5000))
+    (tmp_path / "job.csv").write_text("rank,step,kind,name,duration_ms\n" + "".join(rows))
+    query = "SELECT charts FROM diagnose(events, table => 'pages', stretch_rows => 4000)"
+    data = json.loads(json.loads(lagline("sql", query, "job.csv", "--format", "json"))[0]["charts"])
+    steps, columns = data["steps"], data["heat"]["columns"]
+    assert len(steps["step"]) <= 4000 and steps["ns"][steps["step"].index(4321)] == 900_000_000
+    assert len(columns) <= 240 and [first for first, _ in columns] == [0, *(last + 1 for _, last in columns[:-1])]
+    assert data["findings"][0]["focus"]["distributions"][0]["faulty"] == [900_000_000]
+
+
+@pytest.fixture
+def serve(tmp_path):
+    servers = []
+
+    def start(*options):
+        servers.append(Process(LAGLINE, "serve", "--store", tmp_path / "store", "--listen", "127.0.0.1:0", *options))
+        return servers[-1].until(r"the live report is at http://(\S+)/")[1]
+
+    yield start
+    for server in servers:
+        server.process.terminate()
+        assert server.wait() == 0
+
+
+def test_a_served_page_follows_the_job(serve, visit):
+    address = serve()
+    page = visit(f"http://{address}/")
+    expect(page.locator("nav")).to_contain_text("No job has sent a step yet")
+
+    def steps(numbers, slow_ms):
+        row = {"job": f"it's {HOSTILE}", "kind": "phase", "name": "forward"}
+        return pa.RecordBatch.from_pylist(
+            [
+                {**row, "rank": rank, "step": step, "duration_ms": slow_ms if rank == 1 else 100}
+                for step in numbers
+                for rank in range(4)
+            ]
+        )
+
+    healthy = steps(range(20), 100)
+    writer, _ = flight.connect(f"grpc://{address}").do_put(flight.FlightDescriptor.for_path("events"), healthy.schema)
+    with writer:
+        writer.write(healthy)
+        expect(page.locator("h1")).to_contain_text("HEALTHY", timeout=120_000)
+        writer.write(steps(range(20, 40), 180))
+        expect(page.locator("h1")).to_contain_text("PROBLEM", timeout=120_000)
+    expect(page.locator("[data-chart=heat] .culprit")).to_contain_text("rank 1")
+
+
+def status_of(address, **headers):
+    try:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        return direct.open(urllib.request.Request(f"http://{address}/", headers=headers)).status
+    except urllib.error.HTTPError as refusal:
+        return refusal.code
+
+
+def test_a_served_page_asks_for_the_token(serve, visit, tmp_path):
+    (tmp_path / "token").write_text("open-sesame")
+    address = serve("--token-file", tmp_path / "token")
+    assert status_of(address) == status_of(address, Authorization="Bearer wrong") == 401
+    page = visit(f"http://{address}/", http_credentials={"username": "anyone", "password": "open-sesame"})
+    expect(page.locator("#pulse")).to_have_text("Live")
+
+
+def test_without_a_token_a_served_page_is_not_given_to_another_site(serve):
+    address = serve()
+    assert (status_of(address), status_of(address, Host="elsewhere.test")) == (200, 403)
