@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,11 +94,18 @@ def commands(block):
 
 def examples(page):
     """The language, text and shown output of each command or block. A script that uses variables stays whole."""
-    for block in blocks(page):
+    for block, following in pairwise([*blocks(page), Block("", "")]):
         if block.language in ("sh", "console") and "$(" not in block.text:
             yield from (("sh", command, shown) for command, shown in commands(block))
+        elif block.language == "python" and following.language == "text":
+            yield "python", block.text, following.text.splitlines()
         elif block.language not in NOT_RUN:
             yield block.language, block.text, None
+
+
+def pattern_of(shown):
+    """A line `...` stands for any lines."""
+    return "".join(r"(?:.*\n)*" if line == "..." else re.escape(line) + r" *\n" for line in shown)
 
 
 def cannot_run(page, text):
@@ -107,6 +115,7 @@ def cannot_run(page, text):
 def write_inputs(folder):
     """The examples, and what the manual supposes that its reader has."""
     shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copytree(ROOT / "bench/recordings", folder / "bench/recordings")
     shutil.copytree(ROOT / "examples/gloo-job/traces", folder / "traces")
     shutil.copytree(ROOT / "bench/recordings/healthy-2-ranks", folder / "before")
     shutil.copytree(ROOT / "bench/recordings/loader-all-ranks", folder / "after")
@@ -127,9 +136,14 @@ class Reader:
     """Someone who tries one page."""
 
     def __init__(self, folder, request):
-        self.folder, self.request, self.python = folder, request, []
+        self.folder, self.request = folder, request
+        self.python, self.python_prints = [], []
         path = os.pathsep.join([str(LAGLINE.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
-        self.environment = os.environ | {"PATH": path, "LAGLINE_TOKEN": TOKEN, "NO_COLOR": "1"}
+        self.environment = request.getfixturevalue("with_package") | {
+            "PATH": path,
+            "LAGLINE_TOKEN": TOKEN,
+            "NO_COLOR": "1",
+        }
         write_inputs(folder)
 
     def run(self, *command, statuses=(0,)):
@@ -153,6 +167,7 @@ class Reader:
         else:
             assert language == "python", f"this block needs a known language:\n{text}"
             self.python.append(text)
+            self.python_prints += shown or ["..."]
 
     def shell(self, command, shown):
         if command.startswith("cd "):
@@ -161,13 +176,13 @@ class Reader:
         statuses = (0, 1) if "--fail-on-finding" in command else (0,)
         printed = self.run("bash", "-euo", "pipefail", "-c", command, statuses=statuses)
         if shown is not None:
-            pattern = "".join(r"(?:.*\n)*" if line == "..." else re.escape(line) + r" *\n" for line in shown)
-            assert re.fullmatch(pattern, printed), f"{command}\nprints something else:\n{printed}"
+            assert re.fullmatch(pattern_of(shown), printed), f"{command}\nprints something else:\n{printed}"
 
     def finish(self):
         """The Python blocks are one program, as in a notebook."""
         if self.python:
-            self.run(sys.executable, "-c", "\n".join(self.python))
+            printed = self.run(sys.executable, "-c", "\n".join(self.python))
+            assert re.fullmatch(pattern_of(self.python_prints), printed), f"the page prints something else:\n{printed}"
 
 
 @pytest.fixture
