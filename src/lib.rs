@@ -55,3 +55,10 @@ pub fn registry() -> Registry {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+/// And those of the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/pipelines.md")]
+#[doc = include_str!("../docs/schedule.md")]
+#[doc = include_str!("../docs/sql.md")]
+struct Manual;
