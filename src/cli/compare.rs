@@ -52,13 +52,13 @@ impl Compare {
         if self.inputs.files().follow {
             return Err(Error::config("compare reads each side to its end, so it cannot --follow"));
         }
-        let page_file = self.page.open(&[before.clone(), after.clone()])?;
+        let page_file = self.page.destination()?;
         let before = self.read(app, before).await?;
         let after = self.read(app, after).await?;
         let options = self.before_job.iter().fold(compare::Compare::default(), compare::Compare::before_job);
         let options = self.after_job.iter().fold(options, compare::Compare::after_job);
         let comparison = options.profiles(&before, &after)?;
-        page_file.map_or(Ok(()), |file| file.finish(&comparison.to_html()))?;
+        page_file.map_or(Ok(()), |file| file.save_text(&comparison.to_html()))?;
         self.format.print(app, &comparison)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::app::App;
+use super::destination::Destination;
 use super::inputs::Inputs;
-use super::page::{PageFile, Unwritten};
+use super::page::PageFile;
 use crate::diagnosis::{self, PendingPage, PendingReport, Verdict};
 use crate::{Error, Result};
 
@@ -53,7 +54,7 @@ impl ReportFormat {
 
 enum Pending {
     Report(PendingReport),
-    Page(PendingPage, Unwritten),
+    Page(PendingPage, Destination),
 }
 
 impl Diagnose {
@@ -64,7 +65,7 @@ impl Diagnose {
         let files = self.inputs.files();
         let follows = files.follow;
         let events = pipeline.source("inputs", files).map_err(Error::without_node)?;
-        let page_file = self.page.open(&self.inputs.paths)?;
+        let page_file = self.page.destination()?;
         let pending = match page_file {
             Some(file) => options.attach_page(&mut pipeline, events).map(|page| Pending::Page(page, file)),
             None => options.attach(&mut pipeline, events).map(Pending::Report),
@@ -89,7 +90,7 @@ impl Diagnose {
             return Err(Error::other("the input holds no timing events"));
         }
         // First, since the reader of standard output may leave early.
-        page.map_or(Ok(()), |(page, file)| file.finish(&page.to_html()))?;
+        page.map_or(Ok(()), |(page, file)| file.save_text(&page.to_html()))?;
         self.format.print(app, &report)?;
         Ok(ExitCode::from(u8::from(self.fail_on_finding && report.verdict == Verdict::Problem)))
     }

@@ -1,6 +1,5 @@
 //! `lagline export`
 
-use std::fs::File;
 use std::io;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -8,11 +7,10 @@ use std::process::ExitCode;
 
 use super::app::App;
 use super::console::stdout_error;
+use super::destination::Destination;
 use super::inputs::Inputs;
-use crate::arrow::array::RecordBatch;
-use crate::arrow::datatypes::SchemaRef;
-use crate::diagnosis::{self, Diagnose, Timeline};
-use crate::{Context, Error, Result, Sink, SinkFactory, async_trait};
+use crate::diagnosis::{self, Diagnose};
+use crate::{Error, Result};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,8 +53,8 @@ impl Export {
         let (mut pipeline, files) = (app.pipeline(), self.inputs.files());
         let follows = files.follow;
         let events = pipeline.source("inputs", files).map_err(Error::without_node)?;
-        let claim = Claim { output: self.perfetto.clone(), hosts: self.hosts };
-        pipeline.sink("output", &[events], claim).map_err(Error::without_node)?;
+        let file = Some(&self.perfetto).filter(|path| *path != Path::new("-"));
+        let file = file.map(|path| Destination::new(path, "--perfetto", "\"lagline_export\"")).transpose()?;
         let timeline = options.attach(&mut pipeline, events).map_err(Error::without_node)?;
         if follows {
             app.console.note("following: press Ctrl-C to stop and write the timeline");
@@ -65,63 +63,15 @@ impl Export {
             app.console.warn("interrupted: the timeline covers only what had been read");
         }
         let timeline = timeline.take()?;
-        if self.perfetto == Path::new("-") {
-            timeline.write(io::stdout().lock()).map_err(stdout_error)?;
-        } else {
-            save(&timeline, &self.perfetto).map_err(|cause| Error::io(&self.perfetto, cause))?;
-            let path = self.perfetto.display();
-            app.console.note(format_args!("wrote {timeline} to {path}; open it at https://ui.perfetto.dev"));
+        match file {
+            None => timeline.write(io::stdout().lock()).map_err(stdout_error)?,
+            Some(file) => {
+                file.save(|file| timeline.write(file))?;
+                let path = self.perfetto.display();
+                app.console.note(format_args!("wrote {timeline} to {path}; open it at https://ui.perfetto.dev"));
+            }
         }
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-/// Writes the file whole or not at all.
-fn save(timeline: &Timeline, path: &Path) -> io::Result<()> {
-    // A pipe or a device cannot be replaced.
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return timeline.write(File::create(path)?);
-    }
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    // A temporary file's own permissions would keep everyone else out.
-    let file = tempfile::Builder::new().prefix(".lagline-").make_in(folder_of(&path), |path| File::create_new(path))?;
-    timeline.write(file.as_file())?;
-    file.as_file().sync_data()?;
-    file.persist(path).map(drop).map_err(|error| error.error)
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// A sink that takes no rows. It refuses, before anything is read, an output that is an input or cannot be a file.
-struct Claim {
-    output: PathBuf,
-    hosts: Option<PathBuf>,
-}
-
-impl SinkFactory for Claim {
-    const NAME: &str = "claim";
-    const ABOUT: &str = "Reserves the timeline's file.";
-
-    fn build(self, _: &SchemaRef, context: &Context) -> Result<Box<dyn Sink>> {
-        self.hosts.iter().try_for_each(|hosts| context.claim_input(hosts))?;
-        context.claim_output(&self.output)?;
-        let (path, folder) = (self.output.display(), folder_of(&self.output));
-        if self.output.is_dir() {
-            return Err(Error::config(format!("{path} is a folder; --perfetto takes the name of a file")));
-        }
-        if !folder.is_dir() {
-            return Err(Error::config(format!("cannot write {path}: there is no folder {}", folder.display())));
-        }
-        Ok(Box::new(self))
-    }
-}
-
-#[async_trait]
-impl Sink for Claim {
-    async fn write(&mut self, _: RecordBatch) -> Result<()> {
-        Ok(())
     }
 }
 

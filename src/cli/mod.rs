@@ -8,6 +8,7 @@ mod compact;
 mod compare;
 mod completions;
 mod console;
+mod destination;
 mod diagnose;
 mod export;
 mod functions;

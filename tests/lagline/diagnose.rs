@@ -203,3 +203,18 @@ needs_shared! {
         assert_eq!(case(4, &["cause", "steps"]), json!([["host", [12, 27]]]));
     }
 }
+
+#[test]
+fn a_long_job_keeps_rare_stalls_apart_from_a_lasting_fault_of_the_same_rank() {
+    let folder = Folder::new();
+    let faults = ["--fault", "loader:ms=40,ranks=2,from=80", "--fault", "gc:ms=300,steps=5+11+17,ranks=2"];
+    let job = ["simulate", "--data", "4", "--steps", "120", "--layers", "1", "--output", "job.parquet"];
+    folder.run(&[&job[..], &faults].concat()).success();
+    let found = |rows: u32| {
+        let call = format!("diagnose(events, stretch_rows => {rows})");
+        folder.rows(&format!("SELECT ranks, first_step, pattern FROM {call} ORDER BY first_step"), &["job.parquet"])
+    };
+    let whole = found(1_000_000);
+    assert_eq!(whole.as_array().unwrap().len(), 2, "{whole}");
+    assert_eq!(found(3000), whole);
+}

@@ -266,7 +266,7 @@ fn refusals_say_why_and_leave_the_file_as_it_was() {
     assert_eq!(std::fs::read(folder.path("out.json")).unwrap(), b"earlier");
 
     let to = |path| folder.run(&["export", ".", "--perfetto", path]);
-    to("job.parquet").assert_refused(&["both an input and an output"]);
+    to("job.parquet").assert_refused(&["job.parquet", "overwrite"]);
     to("missing/out.json").assert_refused(&["no folder missing"]);
     to(".").assert_refused(&["is a folder"]);
 }

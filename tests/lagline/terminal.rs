@@ -72,6 +72,21 @@ fn a_page_never_takes_the_place_of_an_input() {
     assert_eq!(std::fs::read(folder.path("traces/a.json")).unwrap(), before);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_page_is_written_through_a_link_and_keeps_its_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let folder = Folder::with_traces();
+    folder.write("real.html", "<html>old");
+    std::fs::set_permissions(folder.path("real.html"), PermissionsExt::from_mode(0o600)).unwrap();
+    symlink("real.html", folder.path("link.html")).unwrap();
+    folder.run(&["diagnose", "traces", "--html", "link.html"]).success();
+    let real = folder.path("real.html").metadata().unwrap();
+    assert_eq!((folder.path("link.html").is_symlink(), real.permissions().mode() & 0o777), (true, 0o600));
+    assert!(real.len() > 10_000);
+    assert!(folder.run(&["diagnose", "traces", "--html", "/dev/fd/1"]).success().starts_with("<!doctype html>"));
+}
+
 #[test]
 fn sql_makes_a_mangled_name_readable() {
     let folder = Folder::new();

@@ -178,6 +178,19 @@ def test_a_long_job_keeps_its_stall_and_its_focus_across_stretches(lagline, tmp_
     assert data["findings"][0]["focus"]["distributions"][0]["faulty"] == [900_000_000]
 
 
+def test_a_long_job_is_measured_by_one_usual_step(lagline, tmp_path):
+    rows = (f"{rank},{step},{100 if step < 600 else 200}\n" for rank in range(4) for step in range(900))
+    (tmp_path / "job.csv").write_text("rank,step,duration_ms\n" + "".join(rows))
+    query = "SELECT charts FROM diagnose(events, table => 'pages', stretch_rows => 400)"
+    heat = json.loads(json.loads(lagline("sql", query, "job.csv", "--format", "json"))[0]["charts"])["heat"]
+    assert (heat["layers"]["step"][0], heat["layers"]["step"][-1]) == (0, 1000)
+
+
+def test_a_load_that_moves_is_shown_by_each_steps_busiest_rank(lagline, report):
+    lagline("simulate", "--data", "8", "--steps", "20", "--fault", "sequences:factor=3", "-o", "job.parquet")
+    expect(report("diagnose", "job.parquet").locator("[data-chart=distributions]")).to_contain_text("busiest")
+
+
 @pytest.fixture
 def serve(tmp_path):
     servers = []

@@ -1,7 +1,7 @@
 //! The live report. It is made by queries, so it has their limits and cannot hold up the nodes.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
@@ -10,10 +10,10 @@ use axum::extract::{RawQuery, State};
 use axum::http::header::{CACHE_CONTROL, X_FRAME_OPTIONS};
 use axum::response::{Html, IntoResponse};
 use axum::routing::get;
-use futures::TryStreamExt;
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryStreamExt};
 use lagline_core::{Result, columns};
 use lagline_diagnosis::{Live, Page};
-use tokio::sync::Mutex;
 
 use crate::flight_sql::Queries;
 
@@ -25,10 +25,13 @@ const LEAST_STEPS: f64 = 16.0;
 /// A page is kept for this many times as long as it took to make, so that readers take little of the machine.
 const KEPT_FOR: u32 = 4;
 
+/// A page that is being made, or has been, with the end of its life.
+type Making = Shared<BoxFuture<'static, (Instant, String)>>;
+
 struct Pages {
     queries: Arc<dyn Queries>,
-    /// By the job that was asked for, each with the end of its life.
-    made: Mutex<HashMap<Option<String>, (Instant, String)>>,
+    /// By the job that was asked for.
+    made: Mutex<HashMap<Option<String>, Making>>,
 }
 
 pub(super) fn routes(queries: Arc<dyn Queries>) -> Router {
@@ -38,25 +41,30 @@ pub(super) fn routes(queries: Arc<dyn Queries>) -> Router {
 async fn answer(State(pages): State<Arc<Pages>>, RawQuery(query): RawQuery) -> impl IntoResponse {
     let mut pairs = url::form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes());
     let job = pairs.find(|(key, _)| key == "job").map(|(_, job)| job.into_owned());
-    ([(CACHE_CONTROL, "no-store"), (X_FRAME_OPTIONS, "DENY")], Html(pages.get(job).await))
+    ([(CACHE_CONTROL, "no-store"), (X_FRAME_OPTIONS, "DENY")], Html(pages.get(job).await.1))
 }
 
 impl Pages {
-    async fn get(&self, job: Option<String>) -> String {
-        let mut made = self.made.lock().await;
-        made.retain(|_, (end, _)| Instant::now() < *end);
-        if let Some((_, html)) = made.get(&job) {
-            return html.clone();
-        }
+    /// All readers of a job share one page, which is finished even if they leave.
+    fn get(self: &Arc<Self>, job: Option<String>) -> Making {
+        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        made.retain(|_, making| making.peek().is_none_or(|(end, _)| Instant::now() < *end));
+        let start = |job: &Option<String>| {
+            let making = self.clone().make(job.clone()).boxed().shared();
+            tokio::spawn(making.clone());
+            making
+        };
+        made.entry(job).or_insert_with_key(start).clone()
+    }
+
+    async fn make(self: Arc<Self>, job: Option<String>) -> (Instant, String) {
         let (began, mut live) = (Instant::now(), Live::default());
         let page = self.diagnose(job.as_deref(), &mut live).await.unwrap_or_else(|error| {
             live.remark = format!("The report cannot be made: {error}");
             Page::default()
         });
-        let html = page.to_live_html(&live);
         let life = (began.elapsed() * KEPT_FOR).max(Duration::from_secs(1));
-        made.insert(job, (Instant::now() + life, html.clone()));
-        html
+        (Instant::now() + life, page.to_live_html(&live))
     }
 
     /// Of the job that is `asked` for, or else of the one that ran last.

@@ -12,7 +12,7 @@ use super::timeline::Timeline;
 use super::{rounded, spread};
 use crate::job::{Job, OrderedMap};
 use crate::names::Name;
-use crate::report::Finding;
+use crate::report::{Cause, Finding};
 use crate::stats;
 
 const MOST_CULPRITS: usize = 8;
@@ -23,7 +23,7 @@ const MOST_DOTS: usize = 150;
 
 #[derive(Serialize)]
 pub(super) struct Focus {
-    /// What the two groups of each distribution are: `ranks`, `steps`, or `none` if there is one group.
+    /// What the two groups of each distribution are: `ranks`, `steps`, `loads`, or `none` if there is one group.
     contrast: &'static str,
     distributions: Vec<Distribution>,
     w1: Option<Matrix>,
@@ -65,9 +65,12 @@ impl Focus {
         let sample =
             |ranks: &[usize], steps: &[usize]| Vec::from_iter(ranks.iter().map(|&rank| times(job, rank, steps)));
         let (of_culprits, of_peers) = (sample(&culprits, &steps), sample(&peers, &steps));
-        let of_other_steps;
+        let (of_other_steps, by_load);
         let (contrast, faulty, normal) = if !culprits.is_empty() && !peers.is_empty() {
             ("ranks", &of_culprits[..], &of_peers[..])
+        } else if finding.is_some_and(|finding| finding.cause == Cause::DataImbalance) && peers.len() > 1 {
+            by_load = busiest_and_median(job, &steps);
+            ("loads", &by_load[0][..], &by_load[1][..])
         } else {
             let (ranks, own) = if peers.is_empty() { (&culprits, &of_culprits) } else { (&peers, &of_peers) };
             of_other_steps = sample(ranks, &spread(&other_steps, MOST_STEPS));
@@ -137,6 +140,19 @@ fn times(job: &Job, rank: usize, steps: &[usize]) -> Vec<Times> {
         }
     }
     by_step.into_values().collect()
+}
+
+/// Where the load moves from rank to rank: in each step, the times of the busiest, and of the median one of its stage.
+fn busiest_and_median(job: &Job, steps: &[usize]) -> [Vec<Vec<Times>>; 2] {
+    let (stage, mut sides) = (peers_of(job, &[]), [Vec::new(), Vec::new()]);
+    for &step in steps {
+        let mut loads = Vec::from_iter(stage.iter().filter_map(|&rank| Some((job.cell(rank, step)?.busy, rank))));
+        loads.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (side, place) in std::iter::zip(&mut sides, [0, loads.len() / 2]) {
+            side.extend(loads.get(place).map(|&(_, rank)| times(job, rank, &[step])));
+        }
+    }
+    sides
 }
 
 fn time_of(times: &Times, name: Option<Name>) -> f64 {

@@ -148,7 +148,8 @@ impl Charts {
         if self.general.is_none() {
             self.general = Some(Focus::new(job, own, None)?);
         }
-        let is_new = |finding: &&Finding| finding.cause != Cause::Hang && self.focus_of(finding).is_none();
+        let is_known = |finding: &Finding| self.like(finding).any(|(it, _)| it.names.first() == finding.names.first());
+        let is_new = |finding: &&Finding| finding.cause != Cause::Hang && !is_known(finding);
         let new = Vec::from_iter(findings.iter().filter(is_new).take(MOST_FOCUSED - self.focused.len()));
         for finding in new {
             self.focused.push((finding.clone(), Focus::new(job, 0..job.steps.len(), Some(finding))?));
@@ -156,11 +157,14 @@ impl Charts {
         Ok(())
     }
 
-    /// Of a fault with that cause on those ranks; if there are several, of the one that began nearest to it.
-    fn focus_of(&self, finding: &Finding) -> Option<&Focus> {
-        let alike = self.focused.iter().filter(|(it, _)| (it.cause, &it.ranks) == (finding.cause, &finding.ranks));
+    fn like<'a>(&'a self, finding: &'a Finding) -> impl Iterator<Item = &'a (Finding, Focus)> {
+        self.focused.iter().filter(|(it, _)| (it.cause, &it.ranks) == (finding.cause, &finding.ranks))
+    }
+
+    /// Of the fault with that cause on those ranks that began nearest to it.
+    fn focus_of<'a>(&'a self, finding: &'a Finding) -> Option<&'a Focus> {
         let onset = |finding: &Finding| finding.first_step.unwrap_or(0);
-        alike.min_by_key(|(it, _)| onset(it).abs_diff(onset(finding))).map(|(_, focus)| focus)
+        self.like(finding).min_by_key(|(it, _)| onset(it).abs_diff(onset(finding))).map(|(_, focus)| focus)
     }
 
     pub(crate) fn row(&self, report: &Report, job: &Job) -> Result<PageRow> {

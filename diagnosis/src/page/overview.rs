@@ -64,7 +64,6 @@ impl Overview {
             }));
         }
         let times = job.step_times();
-        let usual = stats::median(times.iter().copied());
         for step in own {
             self.step_times.extend(Some((job.steps[step], times[step])).filter(|(_, ns)| ns.is_finite()));
             let cells = job.ranks.iter().map(|rank| rank.cells[step].as_deref());
@@ -74,7 +73,7 @@ impl Overview {
                 let parts = [cell.busy, cell.idle, cell.wait(), cell.transfer];
                 std::iter::zip(&mut totals.ns, parts).for_each(|(sum, part)| *sum += part);
             }
-            self.add_column(self.column(job, step, usual));
+            self.add_column(self.column(job, step));
         }
     }
 
@@ -82,20 +81,20 @@ impl Overview {
         self.ranks.len().div_ceil(MOST_ROWS).max(1)
     }
 
-    /// Each value is a share of the usual step. A row of several ranks has their largest, so that one slow rank shows.
-    fn column(&self, job: &Job, step: usize, usual: f64) -> Column {
+    /// A row of several ranks has their largest, so that one slow rank shows.
+    fn column(&self, job: &Job, step: usize) -> Column {
         let mut cells = vec![(0.0, [0.0; LAYERS.len()]); self.ranks.len().div_ceil(self.ranks_per_row())];
         let own_time = |cell: &Cell| if self.has_parts { cell.busy + cell.idle } else { cell.length };
         for peers in &job.peers {
             let present = || peers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?)));
-            // With steps alone, all ranks take as long as the slowest.
+            // With steps alone, all ranks take as long as the slowest, so peers are no measure.
             let normal =
-                if self.has_parts { stats::quantile(present().map(|(_, cell)| own_time(cell)), 0.25) } else { usual };
+                if self.has_parts { stats::quantile(present().map(|(_, cell)| own_time(cell)), 0.25) } else { 0.0 };
             for (rank, cell) in present() {
                 let Some((count, largest)) = cells.get_mut(rank / self.ranks_per_row()) else { continue };
                 let values = [own_time(cell) - normal, cell.busy, cell.wait(), cell.transfer];
                 *count = 1.0;
-                std::iter::zip(largest, values).for_each(|(largest, ns)| *largest = f64::max(*largest, ns / usual));
+                std::iter::zip(largest, values).for_each(|(largest, ns)| *largest = f64::max(*largest, ns));
             }
         }
         Column { first: job.steps[step], last: job.steps[step], steps: 1, cells }
@@ -134,11 +133,13 @@ impl Overview {
         json!({ "step": steps, "ns": ns, "isThinned": size > 2 })
     }
 
-    /// Each layer's values are in thousandths, column after column.
+    /// Each layer's values are in thousandths of the usual step, column after column.
     pub(super) fn heat_map(&self) -> Option<Value> {
+        let usual = stats::median(self.step_times.iter().map(|(_, ns)| *ns)).max(1.0);
+        let value = |ns: f64| rounded(1e3 * (ns / usual - if self.has_parts { 0.0 } else { 1.0 }).max(0.0));
         let layer = |index: usize| {
             let cells = self.columns.iter().flat_map(|column| &column.cells);
-            Value::from_iter(cells.map(|(count, sums)| (*count > 0.0).then(|| rounded(1e3 * sums[index] / count))))
+            Value::from_iter(cells.map(|(count, sums)| (*count > 0.0).then(|| value(sums[index] / count))))
         };
         let names = if self.has_parts { &LAYERS[..] } else { &["step"] };
         let rows =

@@ -85,7 +85,9 @@ fn ranks(job: &Job, culprits: &[usize], peers: &[usize]) -> Vec<(usize, Option<u
         let place_in = |stage: &Vec<usize>| stage.iter().position(|rank| Some(rank) == culprits.first());
         let place = job.peers.iter().find_map(place_in).unwrap_or(0);
         let of_stage = |(stage, ranks): (usize, &Vec<usize>)| Some((*ranks.get(place).or(ranks.first())?, Some(stage)));
-        return spread(&Vec::from_iter(job.peers.iter().enumerate().filter_map(of_stage)), MOST_STAGES);
+        let all = Vec::from_iter(job.peers.iter().enumerate().filter_map(of_stage));
+        let shown = spread(&all, MOST_STAGES);
+        return all.into_iter().filter(|lane| shown.contains(lane) || Some(&lane.0) == culprits.first()).collect();
     }
     let mut ranks = spread(culprits, MOST_CULPRITS);
     ranks.extend(spread(peers, MOST_RANKS - ranks.len()));

@@ -61,7 +61,10 @@ impl Sighting {
         let (own, theirs) = (&self.finding.ranks, &other.finding.ranks);
         let has_ranks =
             own.is_empty() == theirs.is_empty() && theirs.iter().all(|rank| own.binary_search(rank).is_ok());
-        self.fault == other.fault && has_ranks
+        // Such as rare collections and a slow loader, on one rank.
+        let (own, theirs) = (&self.finding.names, &other.finding.names);
+        let is_elsewhere = !own.is_empty() && !theirs.is_empty() && !own.iter().any(|name| theirs.contains(name));
+        self.fault == other.fault && has_ranks && !(is_elsewhere && self.has_lasted != other.has_lasted)
     }
 
     /// The first stretch's words stay, since they tell of the onset, unless that saw little of the fault.

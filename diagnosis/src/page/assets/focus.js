@@ -6,6 +6,7 @@ function drawDistributions(charts, { contrast, distributions, w1 }, finding) {
   const [title, groups] = {
     ranks: ["The culprit against its peers", [culprit, "peers"]],
     steps: ["The slow steps against the others", ["slow steps", "other steps"]],
+    loads: ["Each step's busiest rank against the median one", ["busiest", "median"]],
     none: ["What takes the time", [null, "all"]],
   }[contrast];
   const about = "Time in a step: each mark is one step, and the bar is the median.";

@@ -1,7 +1,8 @@
 // The charts that cover the whole job: step times, the heat map and each rank's split.
 
 function drawSteps(charts, { steps, findings, noted }, finding) {
-  if (!steps.step.length) return;
+  // Beyond that, the axis cannot tell one step from the next.
+  if (!steps.step.length || steps.step.some((step) => Math.abs(step) > 1e14)) return;
   const hasOnsets = findings.some((it) => it.pattern === "onset");
   const hasStalls = findings.some((it) => it.steps.length);
   const about = [

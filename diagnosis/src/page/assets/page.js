@@ -3,15 +3,18 @@
 const POLL_MS = 2000;
 /** Later jobs are drawn when they come into view. */
 const DRAWN_AT_ONCE = 3;
-/** What the reader has chosen in each job, by its element's id. It outlasts a live update. */
+/** What the reader has chosen in each job, by its name. It outlasts a live update. */
 const choicesByJob = new Map();
 const drawn = new Map();
 
-function draw(job, changes = {}) {
-  const choices = Object.assign(choicesByJob.get(job.id) ?? { finding: 0 }, changes);
-  choicesByJob.set(job.id, choices);
+function draw(job, { place: clicked, ...changes } = {}) {
+  const choices = Object.assign(choicesByJob.get(job.dataset.name) ?? {}, changes);
+  choicesByJob.set(job.dataset.name, choices);
   const data = drawn.get(job)?.data ?? JSON.parse(job.dataset.charts);
-  const place = Math.min(choices.finding, data.findings.length - 1);
+  // An update can change the order of the findings.
+  const keys = data.findings.map(({ cause, ranks, first }) => `${cause} ${ranks} ${first}`);
+  const place = clicked ?? Math.max(0, keys.indexOf(choices.finding));
+  if (clicked !== undefined) choices.finding = keys[place];
   job.querySelectorAll(".finding").forEach((details, at) => (details.open = at === place));
 
   const [charts, finding] = [job.querySelector(".charts"), data.findings[place]];
@@ -37,10 +40,10 @@ function start() {
     entries.filter((it) => it.isIntersecting && !drawn.has(it.target)).forEach((it) => draw(it.target));
   });
   document.querySelectorAll(".job").forEach((job, index) => {
-    job.querySelectorAll(".finding summary").forEach((summary, finding) => {
+    job.querySelectorAll(".finding summary").forEach((summary, place) => {
       summary.onclick = (event) => {
         event.preventDefault();
-        draw(job, { finding, layer: null });
+        draw(job, { place, layer: null });
       };
     });
     if (index < DRAWN_AT_ONCE) draw(job);
