@@ -255,7 +255,8 @@ fn of_several_jobs_the_faulty_one_is_shown() {
 #[test]
 fn refusals_say_why_and_leave_the_file_as_it_was() {
     let folder = simulated(&[]);
-    folder.write("out.json", "earlier");
+    let earlier = r#"{"lagline_export":"#;
+    folder.write("out.json", earlier);
     folder.write("steps.csv", "rank,step,duration_ms\n0,1,5\n0,2,5\n");
     let export = |flags: &[&str]| folder.run(&[&["export", "--perfetto", "out.json"], flags].concat());
     export(&["job.parquet", "--steps", "40-50"]).assert_refused(&["no events in steps 40-50", "steps 0-13"]);
@@ -263,9 +264,9 @@ fn refusals_say_why_and_leave_the_file_as_it_was() {
     export(&["job.parquet", "--ranks", "7-4"]).assert_refused(&["--ranks", "0,2,4-7"]);
     export(&["job.parquet", "--memory-limit", "20kB"]).assert_refused(&["--memory-limit"]);
     export(&["steps.csv"]).assert_refused(&["no start times"]);
-    assert_eq!(std::fs::read(folder.path("out.json")).unwrap(), b"earlier");
+    assert_eq!(std::fs::read_to_string(folder.path("out.json")).unwrap(), earlier);
 
-    let to = |path| folder.run(&["export", ".", "--perfetto", path]);
+    let to = |path| folder.run(&["export", "job.parquet", "--perfetto", path]);
     to("job.parquet").assert_refused(&["job.parquet", "overwrite"]);
     to("missing/out.json").assert_refused(&["no folder missing"]);
     to(".").assert_refused(&["is a folder"]);
