@@ -54,6 +54,11 @@ impl Export {
         let follows = files.follow;
         let events = pipeline.source("inputs", files).map_err(Error::without_node)?;
         let file = Some(&self.perfetto).filter(|path| *path != Path::new("-"));
+        // An export can be read too, and a part of it would take its place.
+        let existing = file.and_then(|path| path.canonicalize().ok());
+        if existing.is_some() && self.inputs.paths.iter().any(|path| path.canonicalize().ok() == existing) {
+            return Err(Error::input(&self.perfetto, "--perfetto would overwrite this input; name another file"));
+        }
         let file = file.map(|path| Destination::new(path, "--perfetto", "\"lagline_export\"")).transpose()?;
         let timeline = options.attach(&mut pipeline, events).map_err(Error::without_node)?;
         if follows {

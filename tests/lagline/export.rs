@@ -270,6 +270,22 @@ fn refusals_say_why_and_leave_the_file_as_it_was() {
     to("job.parquet").assert_refused(&["job.parquet", "overwrite"]);
     to("missing/out.json").assert_refused(&["no folder missing"]);
     to(".").assert_refused(&["is a folder"]);
+    to("steps.csv").assert_refused(&["steps.csv", "another kind"]);
+    to("out.json").success();
+    export(&["out.json", "--steps", "4"]).assert_refused(&["out.json", "overwrite this input"]);
+}
+
+/// Never rewrite the fixture.
+#[test]
+fn an_export_of_version_1_stays_readable() {
+    let path = repository("sources/tests/fixtures/export-v1.json");
+    let query = "SELECT rank, start_ns, duration_ns FROM events WHERE name = 'all_reduce' ORDER BY start_ns";
+    let expected = json!([
+        {"rank": 0, "start_ns": 2001, "duration_ns": 5000},
+        {"rank": 1, "start_ns": 4000, "duration_ns": 3001},
+        {"rank": 1, "start_ns": null, "duration_ns": null},
+    ]);
+    assert_eq!(Folder::new().rows(query, &[path.to_str().unwrap()]), expected);
 }
 
 #[test]
