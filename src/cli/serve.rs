@@ -79,8 +79,8 @@ impl Serve {
 fn tell_addresses(server: &Listening, access: &Access, console: &Console) {
     let (flight, http) = if access.uses_tls() { ("grpc+tls", "https") } else { ("grpc", "http") };
     console.note(format_args!("listening on {flight}://{}", server.address()));
-    console.note(format_args!("the live report is at {http}://{}/", server.address()));
     server.metrics_address().inspect(|address| console.note(format_args!("metrics on {http}://{address}/metrics")));
+    console.note(format_args!("the live report is at {http}://{}/", server.address()));
     let addresses = [server.address()].into_iter().chain(server.metrics_address());
     addresses.filter_map(|address| access.warning(address)).for_each(|warning| console.warn(warning));
 }
