@@ -309,6 +309,8 @@ fn a_rewritten_cut_or_damaged_export_gives_what_it_can() {
         assert_reads(&format!("{}{rest}", &text[..place]), 5, "no whole event");
     }
     count(&text.replace(r#""version":1"#, r#""version":2"#)).assert_refused(&["version 2", "upgrade"]);
+    assert_reads(&text.replacen(r#""cat":"kernel""#, r#""cat":"Kernel.""#, 1), 5, "no whole event");
+    count(&text.replacen('{', r#"{"traceEvents":[],"#, 1)).assert_refused(&["does not come first"]);
     count(&text[..40]).assert_refused(&["within its header"]);
     count(&text.replacen("gemm", &"x".repeat(17 << 20), 1)).assert_refused(&["16 MiB"]);
 }

@@ -59,6 +59,7 @@ pub(super) fn add(text: &[u8], header: &Header, rows: &mut EventBuilder) -> Opti
     let (kind, start, duration) = match (&*ph, Kind::parse(&cat)) {
         ("X", Some(kind)) => (kind, Some(moment(ts?)?), Some(nanoseconds(dur?).filter(|ns| *ns >= 0)?)),
         ("M", _) if name == "lagline_member" => (Kind::Member, if_present(args.start_us)?, None),
+        ("X", None) if !matches!(&*cat, "finding" | "inferred_step") => return None,
         _ => return Some(Ok(())),
     };
     let process = header.process(pid)?;

@@ -7,7 +7,7 @@ mod header;
 mod records;
 
 use lagline_core::events::EventBuilder;
-use lagline_core::{Notice, NoticeKind, Result};
+use lagline_core::{Error, Notice, NoticeKind, Result};
 
 use self::header::Header;
 use self::records::{Next, Records};
@@ -19,13 +19,26 @@ pub(crate) const FORMAT: Format = Format { name: "a lagline export", sniff, surv
 /// A batch is sent when its records have taken this much text.
 const BATCH_BYTES: usize = 2 << 20;
 
+const KEY: &[u8] = b"\"lagline_export\":";
+
+/// One whose keys were put in another order is taken too, or it would pass for the trace of one rank.
 fn sniff(_: &Input, head: &[u8], _: &crate::Files) -> bool {
     let head = decode_head(head);
+    head.trim_ascii_start().starts_with(b"{") && (is_key_first(&head) || memchr::memmem::find(&head, KEY).is_some())
+}
+
+fn is_key_first(head: &[u8]) -> bool {
     let members = head.trim_ascii_start().strip_prefix(b"{");
-    members.is_some_and(|members| members.trim_ascii_start().starts_with(b"\"lagline_export\""))
+    members.is_some_and(|members| members.trim_ascii_start().starts_with(&KEY[..KEY.len() - 1]))
 }
 
 fn survey(input: &Input, _: &Task) -> Result<Survey> {
+    if !is_key_first(&decode_head(&input.head()?)) {
+        return Err(Error::input(
+            input.path(),
+            "is an export whose key `lagline_export` does not come first; move it there",
+        ));
+    }
     let header = Header::read(&mut Records::open(input)?, input)?;
     Ok(Survey::new(vec![header.capture()], move |input, task, out| emit(&header, input, task, out)))
 }
