@@ -56,7 +56,8 @@ pub(super) fn by_ranks(files: &[&DataFile], count: usize) -> Option<Vec<Share>> 
             }
         }
     }
-    let share = |(files, jobs): (BTreeMap<usize, &DataFile>, BTreeMap<Option<&str>, (i64, i64)>)| {
+    type RanksByJob<'a> = BTreeMap<Option<&'a str>, (i64, i64)>;
+    let share = |(files, jobs): (BTreeMap<usize, &DataFile>, RanksByJob<'_>)| {
         let ranges = jobs.into_iter().map(|(job, (low, high))| RankRange { job: job.map(String::from), low, high });
         let files = files.into_values().map(|file| (file.clone(), 0..file.rows)).collect();
         Share { files, ranks: Ranks::Within(ranges.collect()) }
