@@ -1,6 +1,7 @@
-//! Finds out whether the real inputs and a server are there, so that tests which need them can be reported as skipped.
+//! Finds out whether the real inputs, a server and root's rights are there, so that tests can be reported as skipped.
 
 use std::path::Path;
+use std::process::Command;
 
 fn main() {
     let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared");
@@ -10,6 +11,11 @@ fn main() {
     println!("cargo::rerun-if-changed={}", marker.display());
     if marker.exists() {
         println!("cargo::rustc-cfg=has_shared");
+    }
+
+    println!("cargo::rustc-check-cfg=cfg(is_root)");
+    if is_installed("curl") && Command::new("id").arg("-u").output().is_ok_and(|id| id.stdout == b"0\n") {
+        println!("cargo::rustc-cfg=is_root");
     }
 
     println!("cargo::rustc-check-cfg=cfg(has_s3)");

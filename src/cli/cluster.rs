@@ -1,11 +1,13 @@
 //! What `lagline-cluster` shares with this command line, so that both print alike. This interface is not promised.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::console::Console;
 use super::output::Format;
-use super::{app, statements};
+use super::{app, remote, statements};
+use crate::collector::access::Token;
 use crate::sql::Session;
 use crate::{Error, Result};
 
@@ -31,6 +33,11 @@ impl Query {
         }
         Ok(())
     }
+}
+
+/// The token in `file`, or else in `LAGLINE_TOKEN`.
+pub fn token(file: Option<&PathBuf>) -> Result<Option<Token>> {
+    remote::token(file)
 }
 
 /// Writes one line to standard error.

@@ -69,7 +69,7 @@ impl ServerOptions {
 }
 
 /// An empty variable counts as none, as it does for most programs.
-fn token(file: Option<&PathBuf>) -> Result<Option<Token>> {
+pub(super) fn token(file: Option<&PathBuf>) -> Result<Option<Token>> {
     match (file, std::env::var_os(TOKEN_VARIABLE).filter(|text| !text.is_empty())) {
         (Some(path), _) => Token::from_file(path).map(Some),
         (None, Some(text)) => match Token::new(&text.to_string_lossy()) {

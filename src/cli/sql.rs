@@ -85,7 +85,10 @@ impl Sql {
 
 /// Follows the files into a temporary store, until Ctrl-C or the end of the pipe.
 async fn follow(files: &Files, app: &App) -> Result<tempfile::TempDir> {
-    let store = tempfile::tempdir().map_err(|error| Error::io(std::env::temp_dir(), error))?;
+    let mut folder = tempfile::Builder::new();
+    #[cfg(unix)]
+    folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let store = folder.tempdir().map_err(|error| Error::io(std::env::temp_dir(), error))?;
     let mut pipeline = app.pipeline();
     let source = pipeline.source("inputs", files.clone()).map_err(Error::without_node)?;
     pipeline.sink("store", &[source], Store::new(store.path())).map_err(Error::without_node)?;

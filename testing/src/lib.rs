@@ -1,6 +1,8 @@
 //! What the tests of the lagline crates share: the real inputs in `../shared`, NVIDIA's libraries and an S3 server.
 
 pub mod s3;
+#[cfg(unix)]
+pub mod stranger;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -66,4 +68,18 @@ macro_rules! needs_shared {
 #[macro_export]
 macro_rules! needs_shared {
     ($($test:item)*) => { $(#[ignore = "needs the real inputs in ../shared"] $test)* };
+}
+
+/// Wraps test functions that start programs as another user. Where they cannot, they are reported as ignored.
+#[cfg(is_root)]
+#[macro_export]
+macro_rules! needs_root {
+    ($($test:item)*) => { $($test)* };
+}
+
+/// Wraps test functions that start programs as another user. Where they cannot, they are reported as ignored.
+#[cfg(not(is_root))]
+#[macro_export]
+macro_rules! needs_root {
+    ($($test:item)*) => { $(#[ignore = "needs root, to start curl and lagline as another user"] $test)* };
 }

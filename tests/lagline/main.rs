@@ -29,6 +29,7 @@ mod simulate;
 mod spilling;
 mod sql;
 mod store;
+mod strangers;
 mod summaries;
 mod terminal;
 mod verdicts;

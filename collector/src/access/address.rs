@@ -94,6 +94,7 @@ impl Address {
                 "{self} refused the call: {}; set LAGLINE_TOKEN, or give --token-file",
                 status.message()
             )),
+            (Code::PermissionDenied, None) => Error::config(format!("{self} refused the call: {}", status.message())),
             (_, Some(cause)) if !self.uses_tls => Error::other(format!(
                 "the connection to {self} broke: {}; if the server has TLS, write grpc+tls://",
                 root_cause(cause)

@@ -1,11 +1,15 @@
 //! Who may call a server, and how a client reaches one.
 
 mod address;
+mod guard;
+mod peer;
 mod server;
 mod tls;
 mod token;
 
 pub use address::Address;
+#[doc(hidden)]
+pub use peer::Peer;
 pub use server::Access;
 pub use token::Token;
 

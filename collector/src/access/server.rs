@@ -1,25 +1,29 @@
 //! The server's side: where it may listen, whom it lets in, and the certificate that it shows.
 
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use axum::Router;
-use axum::extract::State;
-use axum::http::uri::Authority;
-use axum::http::{StatusCode, header};
-use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, TryFutureExt};
 use lagline_core::{Error, Result};
-use tokio::net::{TcpListener, lookup_host};
-use tonic::service::Interceptor;
+use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::service::Routes;
 use tonic::transport::Server;
-use tonic::{Request, Status};
+use tonic::transport::server::TcpIncoming;
 
 use super::tls::Tls;
-use super::{Token, root_cause};
+use super::{Peer, Token, guard, root_cause};
 
-/// Who may call a server. The default lets anybody in, and so listens on loopback only.
+/// A client whose machine has died closes no connection.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+/// How many new connections have their user looked up at once.
+const MAX_LOOKUPS: usize = 8;
+
+/// Who may call a server. The default lets in only the user of this process, and so listens on loopback only.
 ///
 /// ```
 /// use lagline_collector::access::{Access, Token};
@@ -36,7 +40,7 @@ pub struct Access {
 }
 
 impl Access {
-    /// Refuses each call that comes without this token.
+    /// Lets in each call that comes with this token, whoever makes it, and no other.
     #[must_use]
     pub fn token(self, token: Token) -> Self {
         Self { token: Some(token), ..self }
@@ -68,16 +72,44 @@ impl Access {
         })
     }
 
-    /// A server that speaks TLS if it should. Each of its services still needs the [`guard`](Self::guard).
-    pub(crate) fn server(&self) -> Result<Server> {
-        let Some(tls) = &self.tls else { return Ok(Server::builder()) };
-        Server::builder().tls_config(tls.for_grpc()).map_err(|error| Error::config(root_cause(&error)))
+    /// Serves `routes` over gRPC and HTTP to those who are let in, until `stop` completes and their calls have ended.
+    #[doc(hidden)]
+    pub async fn serve(&self, listener: TcpListener, routes: Router, stop: impl Future<Output = ()>) -> Result<()> {
+        self.check_listener(&listener)?;
+        // The connections of other users go to a server of their own, which only says why they are refused.
+        let (turn_away, turned_away) = mpsc::channel(MAX_LOOKUPS);
+        let admit = |connection: std::io::Result<TcpStream>| async {
+            match connection {
+                Ok(connection) if self.token.is_none() && Peer::of(&connection).await != Peer::SameUser => {
+                    let _ = turn_away.send(std::io::Result::Ok(connection)).await;
+                    None
+                }
+                connection => Some(connection),
+            }
+        };
+        let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let admitted = connections.map(admit).buffer_unordered(MAX_LOOKUPS).filter_map(std::future::ready);
+        let routes = Routes::from(guard::by_token(routes, self.token.clone(), guard::ASK_USER)).prepare();
+        let serving = self.server()?.serve_with_incoming_shutdown(routes, admitted, stop);
+        let refusals = Routes::from(guard::owner_only());
+        let refusing = self.server()?.serve_with_incoming(refusals, ReceiverStream::new(turned_away));
+        tokio::select! {
+            ended = serving => ended,
+            ended = refusing.and_then(|()| std::future::pending()) => ended,
+        }
+        .map_err(Error::other)
     }
 
-    /// Serves `routes` over HTTP or HTTPS to those who have the token, until the future is dropped.
-    pub(crate) async fn serve_http(&self, listener: TcpListener, routes: Router) -> Result<()> {
+    fn server(&self) -> Result<Server> {
+        let server = Server::builder().accept_http1(true).http2_keepalive_interval(Some(PING_INTERVAL));
+        let Some(tls) = &self.tls else { return Ok(server) };
+        server.tls_config(tls.for_grpc()).map_err(|error| Error::config(root_cause(&error)))
+    }
+
+    /// Serves `routes` over HTTP or HTTPS, until the future is dropped. Without a token, every user is let in.
+    pub(crate) async fn serve_to_all_users(&self, listener: TcpListener, routes: Router) -> Result<()> {
         self.check_listener(&listener)?;
-        let routes = routes.layer(middleware::from_fn_with_state(self.clone(), guard_http));
+        let routes = guard::by_token(routes, self.token.clone(), guard::ASK_PROGRAM);
         let ended = match &self.tls {
             Some(tls) => axum::serve(tls.for_http(listener)?, routes).await,
             None => axum::serve(listener, routes).await,
@@ -85,40 +117,26 @@ impl Access {
         ended.map_err(Error::other)
     }
 
-    /// Has browsers ask their user for the token, as a password.
+    /// Keeps other sites' scripts, which run in the owner's browser, from `routes`.
     pub(crate) fn for_browsers(&self, routes: Router) -> Router {
-        routes.route_layer(middleware::from_fn_with_state(self.clone(), guard_page))
+        if self.token.is_some() { routes } else { guard::by_host(routes) }
     }
 
     /// Holds a listener that did not come from [`listen`](Self::listen) to the same rule.
-    pub(crate) fn check_listener(&self, listener: &TcpListener) -> Result<()> {
+    fn check_listener(&self, listener: &TcpListener) -> Result<()> {
         let address = listener.local_addr().map_err(Error::other)?;
         self.check_addresses(&[address]).map_err(|cause| Error::config(format!("cannot serve on {address}: {cause}")))
     }
 
     fn check_addresses(&self, addresses: &[SocketAddr]) -> Result<(), &'static str> {
-        match self.token.is_some() || addresses.iter().all(is_loopback) {
-            true => Ok(()),
-            false => Err("off loopback a token is required; set LAGLINE_TOKEN, or give --token-file"),
-        }
-    }
-
-    /// Checks the token of every call: `InterceptedService::new(service, access.guard())`.
-    pub(crate) fn guard(&self) -> impl Interceptor + Clone + Send + Sync + use<> {
-        let access = self.clone();
-        move |request: Request<()>| {
-            let header = request.metadata().get("authorization").map(|header| header.as_bytes());
-            access.admit(header).map_err(Status::unauthenticated).map(|()| request)
-        }
-    }
-
-    /// Checks a call's `authorization` header.
-    fn admit(&self, header: Option<&[u8]>) -> Result<(), &'static str> {
-        match (&self.token, header.and_then(Token::from_header)) {
-            (None, _) => Ok(()),
-            (Some(_), None) => Err("a token is required"),
-            (Some(token), Some(given)) if token.matches(&given) => Ok(()),
-            (Some(_), Some(_)) => Err("the token is wrong"),
+        match self.token {
+            None if !addresses.iter().all(is_loopback) => {
+                Err("off loopback a token is required; set LAGLINE_TOKEN, or give --token-file")
+            }
+            None if !Peer::can_be_told() => {
+                Err("this system does not tell which user calls, so a token is required; set LAGLINE_TOKEN")
+            }
+            _ => Ok(()),
         }
     }
 }
@@ -127,29 +145,6 @@ impl fmt::Debug for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Access").field("token", &self.token).field("tls", &self.uses_tls()).finish()
     }
-}
-
-async fn guard_http(State(access): State<Access>, request: axum::extract::Request, next: Next) -> Response {
-    match access.admit(request.headers().get(header::AUTHORIZATION).map(|header| header.as_bytes())) {
-        Ok(()) => next.run(request).await,
-        Err(why) => (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], why).into_response(),
-    }
-}
-
-async fn guard_page(State(access): State<Access>, request: axum::extract::Request, next: Next) -> Response {
-    let headers = request.headers();
-    if let Err(why) = access.admit(headers.get(header::AUTHORIZATION).map(|header| header.as_bytes())) {
-        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"lagline\"")], why)
-            .into_response();
-    }
-    // Another site can point its own name at loopback, and its scripts could then read the page.
-    let named = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let host = named.as_ref().or(request.uri().authority()).map_or("", Authority::host);
-    let is_local = host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-    if access.token.is_none() && !is_local {
-        return (StatusCode::FORBIDDEN, "without a token, ask for localhost or an IP address").into_response();
-    }
-    next.run(request).await
 }
 
 fn is_loopback(address: &SocketAddr) -> bool {

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use axum::http::{HeaderMap, header};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use lagline_core::{Error, Result};
@@ -37,6 +38,13 @@ impl Token {
         Self::new(&String::from_utf8_lossy(&bytes)).map_err(|error| Error::input(path, error))
     }
 
+    /// The token of a request. Ballista's clients can set no header but `user-agent`, so the cluster's come there.
+    pub(super) fn from_headers(headers: &HeaderMap) -> Option<Self> {
+        let in_user_agent =
+            || Some(headers.get(header::USER_AGENT)?.to_str().ok()?.rsplit_once(" tonic/")?.0.as_bytes());
+        Self::from_header(headers.get(header::AUTHORIZATION).map(|value| value.as_bytes()).or_else(in_user_agent)?)
+    }
+
     /// The token in an `authorization` header: a bearer token, or the password of basic authentication.
     pub(crate) fn from_header(header: &[u8]) -> Option<Self> {
         let (scheme, credentials) = str::from_utf8(header).ok()?.split_once(' ')?;
@@ -52,7 +60,8 @@ impl Token {
     }
 
     /// The value of an `authorization` header.
-    pub(crate) fn header(&self) -> AsciiMetadataValue {
+    #[doc(hidden)]
+    pub fn header(&self) -> AsciiMetadataValue {
         let mut header: AsciiMetadataValue = format!("Bearer {}", self.0).parse().expect("a token is printable ASCII");
         header.set_sensitive(true);
         header

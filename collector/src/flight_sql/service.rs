@@ -21,7 +21,7 @@ use futures::{StreamExt, TryStreamExt};
 use lagline_core::Error;
 use prost::Message;
 use tokio::net::TcpListener;
-use tonic::transport::server::TcpIncoming;
+use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Answer, Queries, catalog};
@@ -37,7 +37,7 @@ type Many<T> = BoxStream<'static, Result<T, Status>>;
 
 /// A read-only Flight SQL service: statements, prepared statements without parameters, and the catalog.
 ///
-/// [`serve`](Self::serve) checks the token. As a bare `FlightService` it checks none.
+/// [`serve`](Self::serve) checks who calls. As a bare `FlightService` it lets anybody in.
 #[derive(Clone)]
 pub struct FlightSql {
     queries: Arc<dyn Queries>,
@@ -51,10 +51,8 @@ impl FlightSql {
 
     /// Answers those whom `access` lets in, until the future is dropped.
     pub async fn serve(self, listener: TcpListener, access: &Access) -> lagline_core::Result<()> {
-        access.check_listener(&listener)?;
-        let service = FlightServiceServer::with_interceptor(self, access.guard());
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-        access.server()?.serve_with_incoming(service, incoming).await.map_err(Error::other)
+        let routes = Routes::new(FlightServiceServer::new(self)).into_axum_router();
+        access.serve(listener, routes, std::future::pending()).await
     }
 
     /// The answer to any call that would change something.

@@ -77,10 +77,12 @@ impl Metrics {
         Counted { queries, metrics: self.clone() }
     }
 
-    /// Answers `GET /metrics` for those whom `access` lets in, until the future is dropped.
+    /// Answers `GET /metrics` until the future is dropped.
+    ///
+    /// Prometheus runs as a user of its own, so if `access` has no token, every user of the machine is let in.
     pub async fn serve(self, listener: TcpListener, access: &Access) -> Result<()> {
         let scrape = |State(metrics): State<Self>| async move { ([(CONTENT_TYPE, OPEN_METRICS)], metrics.to_string()) };
-        access.serve_http(listener, Router::new().route("/metrics", get(scrape)).with_state(self)).await
+        access.serve_to_all_users(listener, Router::new().route("/metrics", get(scrape)).with_state(self)).await
     }
 
     fn facts(&self) -> MutexGuard<'_, Facts> {

@@ -12,8 +12,6 @@ use lagline_core::{Error, Monitor, Result};
 use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
 use tonic::service::Routes;
-use tonic::service::interceptor::InterceptedService;
-use tonic::transport::server::TcpIncoming;
 
 use super::Server;
 use super::decode::MAX_MESSAGE_BYTES;
@@ -26,8 +24,6 @@ use crate::{Alerts, Metrics};
 
 /// How long the last replies have to leave, once all is committed.
 const FAREWELL: Duration = Duration::from_secs(1);
-/// A sender whose machine has died closes no connection.
-const PING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A [`Server`] whose ports and store are open.
 pub struct Listening {
@@ -85,16 +81,11 @@ impl Listening {
             Service { inlets: Arc::downgrade(&graph.inlets), alerts, metrics: metrics.clone(), stopping, sql };
         let service = FlightServiceServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let (has_drained, drained) = oneshot::channel::<()>();
-        let transport = access.server()?.accept_http1(true).http2_keepalive_interval(Some(PING_INTERVAL));
-        let mut routes = Routes::new(InterceptedService::new(service, access.guard())).into_axum_router();
+        let mut routes = Routes::new(service).into_axum_router();
         if let Some(queries) = queries {
             routes = routes.merge(access.for_browsers(page::routes(queries)));
         }
-        let mut flight = pin!(transport.serve_with_incoming_shutdown(
-            Routes::from(routes).prepare(),
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-            async { drop(drained.await) },
-        ));
+        let mut flight = pin!(access.serve(listener, routes, async { drop(drained.await) }));
         let scrapes = async {
             match metrics_port {
                 Some((listener, _)) => metrics.serve(listener, &access).await,
@@ -103,7 +94,7 @@ impl Listening {
         };
         tokio::select! {
             drained = drain(graph, commit_interval, stop, stopper) => drained?,
-            ended = &mut flight => return ended.map_err(Error::other),
+            ended = &mut flight => return ended,
             ended = scrapes => return ended,
         }
         drop(has_drained);

@@ -92,7 +92,7 @@ impl Server {
         Self { metrics_address: Some(address.into()), ..self }
     }
 
-    /// Who may call it. By default anybody may, and so it listens on loopback only.
+    /// Who may call it. By default only the user of this process may, and so it listens on loopback only.
     pub fn access(self, access: Access) -> Self {
         Self { access, ..self }
     }
