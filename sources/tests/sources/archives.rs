@@ -54,3 +54,30 @@ fn an_archive_that_is_cut_or_holds_a_store_is_refused() {
     folder.write("job/_commits/000000000001.json", "{}");
     assert!(error(archive(&folder, "zip")).contains("it holds a store"));
 }
+
+#[test]
+fn an_archive_with_nothing_to_read_is_not_called_a_folder() {
+    let folder = Folder::new();
+    python(&folder, "import zipfile; zipfile.ZipFile('bare.zip', 'w').close()");
+    python(&folder, "Path('job').mkdir(); shutil.make_archive('folders', 'gztar', 'job')");
+    for name in ["bare.zip", "folders.tar.gz"] {
+        let error = error(folder.path().join(name));
+        assert!(error.ends_with(&format!("{name}: the archive is empty")), "{error}");
+    }
+    folder.write("job/.hidden", "a");
+    python(&folder, "shutil.make_archive('hidden', 'zip', 'job')");
+    assert!(error(folder.path().join("hidden.zip")).ends_with("the archive holds only hidden files"));
+}
+
+#[test]
+fn a_zip_that_unpacks_too_far_is_refused() {
+    let folder = Folder::new();
+    folder.write("0.json", Recording::of(0).text());
+    python(
+        &folder,
+        "import zipfile; zip = zipfile.ZipFile('job.zip', 'w', zipfile.ZIP_DEFLATED); \
+         zip.writestr('0.json', Path('0.json').read_bytes().ljust(300 << 20)); zip.close()",
+    );
+    let error = error(folder.path().join("job.zip"));
+    assert!(error.contains("job.zip") && error.contains("it unpacks to more than 1000 times its size"), "{error}");
+}

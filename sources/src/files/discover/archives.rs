@@ -30,7 +30,9 @@ impl Archive {
         }
         let head = input.head()?;
         let is_tar = head.get(257..262) == Some(b"ustar");
-        Ok(if head.starts_with(b"PK\x03\x04") { Some(Self::Zip) } else { is_tar.then_some(Self::Tar) })
+        // A zip without members has only its end record.
+        let is_zip = head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06");
+        Ok(if is_zip { Some(Self::Zip) } else { is_tar.then_some(Self::Tar) })
     }
 
     /// Calls `take` with the name and the content of each regular file.
@@ -75,6 +77,9 @@ impl Search<'_> {
         if is_a_store {
             self.found.files.truncate(known_files);
             return Err(Error::input(input.path(), "it holds a store, which has to be unpacked to be read"));
+        }
+        if members == 0 && outcome.is_ok() {
+            return Err(Error::input(input.path(), "the archive is empty"));
         }
         self.usable += self.found.files.len() - known_files;
         outcome.map_err(|error| Error::input(input.path(), format!("the archive cannot be read to its end: {error}")))

@@ -197,6 +197,7 @@ pub(super) fn unknown_format(path: &Path, head: &[u8]) -> Error {
 
 fn nothing_usable(path: &Path, refusals: &[Error]) -> Error {
     match refusals {
+        [] if path.is_file() => Error::input(path, "the archive holds only hidden files"),
         [] => Error::input(path, "the folder is empty: it holds no files to read"),
         [only] => Error::input(path, format!("no usable file; {only}")),
         [first, ..] => Error::input(path, format!("none of its {} files is usable; {first}", refusals.len())),
