@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow::util::display::array_value_to_string;
 use lagline_collector::reduce::Keep;
-use lagline_core::NoticeKind;
+use lagline_core::events::{Event, EventBuilder, Kind};
+use lagline_core::{NoticeKind, Pipeline};
 use lagline_diagnosis::Change;
+use lagline_sources::Files;
 use serde_json::json;
 use tempfile::tempdir;
 use tonic::Code;
@@ -81,4 +84,31 @@ async fn a_folder_that_is_no_store_is_refused_before_it_serves() {
     let folder = tempdir().unwrap();
     std::fs::write(folder.path().join("thesis.tex"), "").unwrap();
     assert!(server(folder.path()).bind().await.unwrap_err().to_string().contains("not a store"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_secret_that_is_sent_reaches_the_store() {
+    let store = tempdir().unwrap();
+    let serving = Serving::start(server(store.path())).await;
+    let text = |text| Arc::new(StringArray::from(vec![text])) as ArrayRef;
+    let columns =
+        [("kind", "step"), ("duration_ms", "1"), ("env", "A=b"), ("config", r#"{"hf_token": "t"}"#), ("lr", "1")];
+    serving
+        .put(&["events"], &RecordBatch::try_from_iter(columns.map(|(name, it)| (name, text(it)))).unwrap())
+        .await
+        .unwrap();
+    let (mut event, mut events) = (Event::new(Kind::Step, "step"), EventBuilder::new());
+    event.attrs = &[("api_key", "k"), ("lr", "1")];
+    events.push(&event).unwrap();
+    serving.put(&["reduced", "events", "node", "0"], &events.finish().unwrap()).await.unwrap();
+    let monitor = serving.monitor.clone();
+    serving.stop().await;
+
+    let mut pipeline = Pipeline::new();
+    let stored = pipeline.source("store", Files::new([store.path()])).unwrap();
+    let stored = pipeline.collect(stored).await.unwrap();
+    let rows =
+        stored.iter().flat_map(|batch| (0..batch.num_rows()).map(|row| array_value_to_string(&batch["attrs"], row)));
+    assert_eq!(Vec::from_iter(rows.map(Result::unwrap)), ["{lr: 1}"; 2]);
+    assert_eq!(monitor.notices().iter().filter(|notice| notice.reason.ends_with("may hold a secret")).count(), 3);
 }

@@ -3,6 +3,8 @@
 //! `docs/events.md` gives the meaning of each column.
 
 mod builder;
+#[doc(hidden)]
+pub mod secrets;
 
 use std::sync::{Arc, LazyLock};
 

@@ -206,7 +206,11 @@ fn attrs_as_json(map: &MapArray, row: usize) -> Option<String> {
     }
     let (keys, values) = (map.keys().as_string_opt::<i32>()?, map.values().as_string_opt::<i32>()?);
     let pair = |entry| format!("{}:{}", Quoted(keys.value(entry)), Quoted(values.value(entry)));
-    Some(format!("{{{}}}", Vec::from_iter(entries.filter(|entry| values.is_valid(*entry)).map(pair)).join(",")))
+    // An older store can hold secrets.
+    let is_shown = |&entry: &usize| {
+        values.is_valid(entry) && !lagline_core::events::secrets::is_secret(keys.value(entry), values.value(entry))
+    };
+    Some(format!("{{{}}}", Vec::from_iter(entries.filter(is_shown).map(pair)).join(",")))
 }
 
 pub(super) struct Keep {

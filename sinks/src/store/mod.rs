@@ -107,7 +107,7 @@ impl SinkFactory for Store {
 
     fn build(self, input: &SchemaRef, context: &Context) -> Result<Box<dyn Sink>> {
         self.check()?;
-        let (shape, context) = (shape::Shape::new(&self.table, input)?, context.clone());
+        let (shape, context) = (shape::Shape::new(&self.table, input)?.without_secrets(context), context.clone());
         let interval = self.commit_seconds.map(Duration::from_secs_f64);
         Ok(blocking::paced_sink(interval, move || table::TableSink::open(self, shape, context)))
     }

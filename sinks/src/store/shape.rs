@@ -3,7 +3,7 @@
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::compute::{CastOptions, can_cast_types, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use lagline_core::{Error, Result, events, store};
+use lagline_core::{Context, Error, Result, events, store};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Encoding;
 use parquet::file::metadata::KeyValue;
@@ -23,18 +23,25 @@ fn encoding(field: &Field) -> Option<Encoding> {
 pub(super) struct Shape {
     pub(super) schema: SchemaRef,
     is_events: bool,
+    /// Set if secrets are left out, which is reported there.
+    screening: Option<Context>,
 }
 
 impl Shape {
     /// Events are always stored with all their columns, so that other programs can read the files as one table.
     pub(super) fn new(table: &str, input: &SchemaRef) -> Result<Self> {
         if table != events::TABLE {
-            return Ok(Self { schema: input.clone(), is_events: false });
+            return Ok(Self { schema: input.clone(), is_events: false, screening: None });
         }
         match unlike_events(input) {
-            None => Ok(Self { schema: events::schema(), is_events: true }),
+            None => Ok(Self { schema: events::schema(), is_events: true, screening: None }),
             Some(cause) => Err(Error::config(format!("these rows are no events: {cause}; set the option `table`"))),
         }
+    }
+
+    /// Leaves secrets out of events. Those from a program's own code have been through no reader.
+    pub(super) fn without_secrets(self, context: &Context) -> Self {
+        Self { screening: self.is_events.then(|| context.clone()), ..self }
     }
 
     pub(super) fn fit(&self, batch: &RecordBatch) -> Result<RecordBatch> {
@@ -43,7 +50,12 @@ impl Shape {
             Some(array) => cast_with_options(array, field.data_type(), &exact),
             None => Ok(new_null_array(field.data_type(), batch.num_rows())),
         });
-        Ok(RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_, _>>()?)?)
+        let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
+        if let Some(context) = &self.screening {
+            let attrs = &mut columns[self.schema.index_of("attrs")?];
+            *attrs = events::secrets::remove(attrs, |notice| context.report(notice))?;
+        }
+        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 
     pub(super) fn writer_options(&self) -> ArrowWriterOptions {

@@ -9,7 +9,6 @@ use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use lagline_core::events;
 
-use super::spelling::is_private;
 use crate::table::text;
 
 /// After a row with far more keys, clearing their set would slow all the later rows.
@@ -22,14 +21,8 @@ enum Part<'a> {
 }
 
 pub(super) fn gather(own: Option<&ArrayRef>, extras: &[(&str, ArrayRef)], rows: usize) -> Result<ArrayRef, ArrowError> {
-    let mut privacy = foldhash::HashMap::<String, bool>::default();
-    let mut is_public = |key: &str| match privacy.get(key) {
-        Some(is_private) => !is_private,
-        None => !*privacy.entry(key.into()).or_insert(is_private(key)),
-    };
     if let Some(own) = own.filter(|_| extras.is_empty())
-        && let Some(map) = own.as_map_opt()
-        && strings(map.keys())?.iter().flatten().all(&mut is_public)
+        && own.as_map_opt().is_some()
         && let Ok(attrs) = cast(own, events::schema().field_with_name("attrs")?.data_type())
     {
         return Ok(attrs);
@@ -47,7 +40,7 @@ pub(super) fn gather(own: Option<&ArrayRef>, extras: &[(&str, ArrayRef)], rows: 
         for part in &parts {
             part.for_each(row, |key, value| {
                 // Other programs refuse a map that has a key twice.
-                if is_public(key) && seen.insert(xxhash_rust::xxh3::xxh3_64(key.as_bytes())) {
+                if seen.insert(xxhash_rust::xxh3::xxh3_64(key.as_bytes())) {
                     attrs.keys().append_value(key);
                     attrs.values().append_option(value);
                 }

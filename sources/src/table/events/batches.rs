@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
-use lagline_core::{Error, Notice, Result, Scan, events};
+use lagline_core::{Error, Notice, NoticeKind, Result, Scan, events};
 
 use super::convert::{Converted, Converter};
 use super::header::{self, Role};
@@ -35,7 +35,7 @@ impl EventBatches {
         Self { default_job, plan: None, counts: Counts::default(), roles: Vec::new(), rows: 0, has_events: false }
     }
 
-    /// The events in the table's next rows. `report` is told of the rows that a bad value costs.
+    /// The events in the table's next rows. `report` is told of what is left out.
     pub fn convert(&mut self, batch: RecordBatch, report: impl Fn(Notice)) -> Result<Vec<RecordBatch>> {
         let chunk = Chunk { batch, places: Places::After(self.rows), mark: None };
         self.rows += chunk.batch.num_rows() as u64;
@@ -43,6 +43,7 @@ impl EventBatches {
             Some(plan) => plan,
             none => none.insert(plan_for(&chunk).map_err(|cause| Error::input(PLACE, cause))?),
         };
+        plan.notices.drain(..).for_each(&report);
         let (counts, roles) = (std::mem::take(&mut self.counts), std::mem::take(&mut self.roles));
         let mut converter = Converter { plan, scan: &Scan::default(), path: Path::new(PLACE), counts, roles };
         let (mut batches, mut all_drops) = (Vec::new(), Vec::new());
@@ -53,7 +54,8 @@ impl EventBatches {
             Ok(())
         })?;
         (self.counts, self.roles) = (converter.counts, converter.roles);
-        if let Some(Notice { place, reason, .. }) = all_drops.first().filter(|_| !self.has_events) {
+        let first_loss = all_drops.iter().find(|notice| notice.kind == NoticeKind::Dropped);
+        if let Some(Notice { place, reason, .. }) = first_loss.filter(|_| !self.has_events) {
             let place = place.as_deref().unwrap_or_default();
             return Err(Error::input_at(PLACE, place, format!("{reason}; no row can be read")));
         }

@@ -7,7 +7,7 @@ use arrow::compute::{filter_record_batch, min};
 use arrow::datatypes::Int64Type;
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
-use lagline_core::events::{Clock, Kind};
+use lagline_core::events::{Clock, Kind, secrets};
 use lagline_core::{Notice, NoticeKind, Result};
 
 use super::attrs;
@@ -15,7 +15,7 @@ use super::convert::Converted;
 use super::header::{END, Role};
 use super::measure::Measure;
 use super::shape::{Naming, Shape};
-use super::values::{self, Faults, Reading};
+use super::values::{self, Faults, Reading, Texts};
 use super::wide::{self, Times};
 use crate::files::format::repeated_text;
 use crate::table::Chunk;
@@ -47,8 +47,10 @@ impl<'a> Conversion<'a> {
                 Arc::new(values::words(&values::texts(array)?, (&clocks, None), (&mut faults, UNKNOWN_CLOCK))?)
             }
             // Spaces are part of an event's name, but never of a machine's, a job's or a group's.
-            Role::Text(column) if column != "name" => Arc::new(values::trimmed(&values::texts(array)?)),
-            Role::Text(_) => Arc::new(values::texts(array)?),
+            Role::Text(column) if column != "name" => {
+                Arc::new(values::trimmed(&self.without_secrets(name, values::texts(array)?)?))
+            }
+            Role::Text(_) => Arc::new(self.without_secrets(name, values::texts(array)?)?),
             Role::Time(column, power) => {
                 let times = Reading { power: Some(*power), mark }.integers(array, &mut faults)?;
                 if *column == "duration_ns" {
@@ -64,6 +66,20 @@ impl<'a> Conversion<'a> {
         self.columns.extend(role.column().map(|column| (column, converted)));
         faults.retain(|(row, _)| std::mem::take(&mut self.is_kept[*row]));
         self.report(&format!("a row whose {name:?}"), array, &faults)
+    }
+
+    /// A column such as `job` or `state` can hold whole objects. Those with a secret become null.
+    fn without_secrets(&mut self, name: &str, texts: Texts) -> Result<Texts, ArrowError> {
+        let is_secret = |text: &str| text.starts_with('{') && secrets::holds_secret(text);
+        let known = texts.values().as_string::<i32>();
+        if !known.iter().flatten().any(is_secret) {
+            return Ok(texts);
+        }
+        let cells = texts.keys_iter().map(|key| key.filter(|key| known.is_valid(*key)).map(|key| known.value(key)));
+        let kept: Texts = cells.map(|text| text.filter(|text| !is_secret(text))).collect();
+        let notice = Notice::new(NoticeKind::Skipped, format!("an object in {name:?} may hold a secret"));
+        self.drops.push(notice.times((kept.null_count() - texts.logical_null_count()) as u64));
+        Ok(kept)
     }
 
     /// In a wide table, a bad time costs only its own event.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow::error::ArrowError;
+use lagline_core::events::secrets;
 use lagline_core::{Error, Notice, Result, Scan};
 
 use super::attrs;
@@ -15,7 +16,7 @@ use super::wide::{self, Counts};
 use crate::ordered::Put;
 use crate::table::Chunk;
 
-/// The good rows of a chunk, and what was wrong with the others.
+/// The good rows of a chunk, and what was left out.
 pub(super) struct Converted {
     pub(super) events: RecordBatch,
     pub(super) drops: Vec<Notice>,
@@ -58,7 +59,9 @@ impl Converter<'_> {
             }
         }
         if scan.reads("attrs") && (own_attrs.is_some() || !extras.is_empty()) {
-            let attrs = attrs::gather(own_attrs, &extras, rows).map_err(|cause| Error::input(path, cause))?;
+            let attrs = attrs::gather(own_attrs, &extras, rows)
+                .and_then(|attrs| secrets::remove(&attrs, |notice| conversion.drops.push(notice)))
+                .map_err(|cause| Error::input(path, cause))?;
             conversion.columns.push(("attrs", attrs));
         }
         conversion.columns.extend(plan.rank.map(|rank| ("rank", Arc::new(Int64Array::from_value(rank, rows)) as _)));

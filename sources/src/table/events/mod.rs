@@ -18,7 +18,7 @@ mod spelling;
 mod values;
 mod wide;
 
-use lagline_core::{Capture, Error, Notice, Result, Scan};
+use lagline_core::{Capture, Error, Notice, NoticeKind, Result, Scan};
 
 use self::captures::Captures;
 use self::limits::Names;
@@ -120,7 +120,7 @@ impl EventsTable {
             }
             emitter.send(&converted.events)
         })?;
-        match drops.into_iter().next() {
+        match drops.into_iter().find(|notice| notice.kind == NoticeKind::Dropped) {
             Some(Notice { place, reason, .. }) => {
                 Err(Error::input_at(input.path(), place.unwrap_or_default(), format!("{reason}; no row can be read")))
             }

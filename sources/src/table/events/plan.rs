@@ -5,6 +5,7 @@ use std::path::Path;
 use arrow::datatypes::{Field, Schema};
 use foldhash::HashMap;
 use lagline_core::events::Kind;
+use lagline_core::events::secrets::is_secret_name;
 use lagline_core::{Notice, NoticeKind};
 
 use super::header::{self, END, HOSTS, LOCAL_RANKS, RANKS, ROUNDS, Role, STEPS};
@@ -12,7 +13,7 @@ use super::labels::VARIANTS;
 use super::measure::{Extent, Measure, lacks_unit};
 use super::sample::Sample;
 use super::shape::Shape;
-use super::spelling::{is_in, is_private, snake_case, take_rank, unit};
+use super::spelling::{is_in, snake_case, take_rank, unit};
 use super::values::numbered;
 use crate::table::Chunk;
 
@@ -66,12 +67,13 @@ impl Plan {
         {
             return Err(header::no_unit(name, &snake_case(name)));
         }
-        let is_left_out = |column: &&Sample<'_>| plan.role(column.field) == Role::Extra && is_private(column.name());
-        let left_out = columns.iter().filter(is_left_out).map(|column| {
-            Notice::new(NoticeKind::Skipped, format!("the column {:?} may hold a secret", column.name()))
-        });
-        let left_out = Vec::from_iter(left_out);
-        plan.notices.extend(left_out);
+        for column in columns.iter().filter(|column| is_secret_name(column.name())) {
+            if matches!(plan.role(column.field), Role::Extra | Role::Ignored) {
+                let reason = format!("the column {:?} may hold a secret", column.name());
+                plan.notices.push(Notice::new(NoticeKind::Skipped, reason));
+                plan.settled.insert(column.name().clone(), Role::Ignored);
+            }
+        }
         if plan.giver(&columns, "rank").is_none() && measures.iter().all(|(_, measure)| measure.rank.is_none()) {
             plan.rank = rank_in_name(path);
         }

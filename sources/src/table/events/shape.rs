@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use lagline_core::events::secrets::is_secret_name;
 use lagline_core::{Notice, NoticeKind};
 
 use super::header::{ROUNDS, Role};
@@ -9,7 +10,7 @@ use super::labels::{self, Keys, Label, PARTS};
 use super::measure::{Extent, Measure};
 use super::plan::Plan;
 use super::sample::Sample;
-use super::spelling::{is_in, is_private, snake_case};
+use super::spelling::{is_in, snake_case};
 use crate::files::format::EARLIEST_DATE_NS;
 
 /// Each event of a row gets a copy of its other columns, so only this many are kept.
@@ -92,7 +93,7 @@ fn settle_spare<'a>(plan: &mut Plan, columns: &'a [Sample<'a>]) -> Vec<&'a Sampl
             Role::Text(name) if name == "name" => {}
             _ => continue,
         }
-        let is_private = is_private(column.name()) || column.is_nested();
+        let is_private = is_secret_name(column.name()) || column.is_nested();
         let is_kept = !is_private && spare.len() < MAX_ATTRS;
         plan.settled.insert(column.name().clone(), if is_kept { Role::Extra } else { Role::Ignored });
         spare.extend((!is_private).then_some(column));

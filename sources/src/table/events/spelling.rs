@@ -32,21 +32,6 @@ pub(super) fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
-/// Whether a column or a key of this name may hold a secret.
-pub(super) fn is_private(name: &str) -> bool {
-    const WORDS: &str = "env environ environment cmd cmdline command argv args metadata meta secret secrets password \
-        passwd key apikey credential credentials auth authorization cookie";
-    let spelled = snake_case(name);
-    let words = Vec::from_iter(spelled.split(['_', ':']));
-    // A model's tokens are counted and timed, as in `token_count` and `ms_per_token`.
-    let is_a_token = match words[..] {
-        [.., before, "token"] => !is_in("per / first last next", before),
-        [.., last] => last == "token",
-        [] => false,
-    };
-    is_a_token || words.iter().any(|word| is_in(WORDS, word))
-}
-
 pub(super) fn is_digits(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
 }

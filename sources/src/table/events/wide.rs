@@ -10,6 +10,7 @@ use arrow::datatypes::{Int32Type, Int64Type};
 use foldhash::HashMap;
 use lagline_core::Result;
 use lagline_core::events::Kind;
+use lagline_core::events::secrets::holds_secret;
 
 use super::CHUNK_ROWS;
 use super::attrs::strings;
@@ -75,7 +76,7 @@ impl Rows<'_> {
         for label in &shape.labels {
             let Some(column) = self.table.column_by_name(&label.column) else { continue };
             for (joined, text) in joined.iter_mut().zip(&strings(column)?) {
-                if let Some(text) = text.map(str::trim).filter(|text| !text.is_empty()) {
+                if let Some(text) = text.map(str::trim).filter(|text| !text.is_empty() && !holds_secret(text)) {
                     joined.extend([shortened(&label.prefix), shortened(text), "/"]);
                 }
             }

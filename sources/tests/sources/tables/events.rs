@@ -200,7 +200,8 @@ async fn what_may_hold_a_secret_is_left_out() {
         step,1,A=b,run,k,t,fast,7,\"{\"\"wandb_api_key\"\": \"\"w\"\", \"\"grid\"\": \"\"2\"\"}\"\n";
     let output = read(table, &only(&["attrs"])).await.unwrap();
     assert_eq!(output.rows(), json!([{"attrs": {"grid": "2", "ms_per_token_note": "fast", "token_count": "7"}}]));
-    assert_eq!(output.notices.len(), 4);
+    assert_eq!(output.notices.len(), 5);
+    assert!(output.notices.iter().any(|it| it.contains("\"wandb_api_key\" in `attrs` may hold a secret")));
 
     let mut event = Event::new(Kind::Step, "step");
     (event.duration_ns, event.attrs) = (Some(1), &[("hf_token", "t"), ("grid", "2")]);
@@ -209,6 +210,23 @@ async fn what_may_hold_a_secret_is_left_out() {
     write_parquet(file.path(), &events.finish().unwrap(), 1);
     let output = read(std::fs::read(file).unwrap(), &only(&["attrs"])).await.unwrap();
     assert_eq!(output.rows(), json!([{"attrs": {"grid": "2"}}]));
+}
+
+#[tokio::test]
+async fn a_secret_under_a_harmless_name_is_left_out() {
+    let row = json!({"kind": "step", "duration_ms": 1, "config": {"hub": {"hf_token": "t"}}, "shape": [2, 3],
+        "note": "python train.py --lr 1", "state": {"env": {"A": "b"}}, "attrs": {"run": {"password": "p"}}});
+    let output = read(format!("{row}\n"), &only(&["state", "attrs"])).await.unwrap();
+    assert_eq!(output.rows(), json!([{"attrs": {"shape": "[2,3]"}}]));
+    assert_eq!(output.notices.len(), 4);
+
+    let named = |name, column: ArrayRef| arrow::array::StructArray::try_from(vec![(name, column)]).unwrap();
+    let config = named("hub", Arc::new(named("api_key", Arc::new(StringArray::from(vec!["k"])))));
+    let columns: [(_, ArrayRef); 2] =
+        [("duration_ns", Arc::new(Int64Array::from(vec![1]))), ("config", Arc::new(config))];
+    let file = file_with("");
+    write_parquet(file.path(), &RecordBatch::try_from_iter(columns).unwrap(), 1);
+    assert_eq!(read(std::fs::read(file).unwrap(), &only(&["attrs"])).await.unwrap().rows(), json!([{}]));
 }
 
 #[tokio::test]
