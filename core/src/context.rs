@@ -1,8 +1,10 @@
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::claims::{Access, Claims};
 use crate::stats::NodeStats;
+use crate::store::ALREADY_STORED;
 use crate::{Notice, NoticeKind, Result, Settings};
 
 /// A source's or sink's link to the engine. Clones are cheap, and count towards the same node.
@@ -10,27 +12,34 @@ use crate::{Notice, NoticeKind, Result, Settings};
 pub struct Context {
     settings: Arc<Settings>,
     pub(crate) stats: Arc<NodeStats>,
+    shared: Shared,
+}
+
+/// What the nodes of one pipeline have in common.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Shared {
     claims: Claims,
+    has_skipped_stored: Arc<AtomicBool>,
 }
 
 impl Context {
     /// A context of its own, to drive a part outside a pipeline.
     pub fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings.normalized()), stats: Arc::default(), claims: Claims::default() }
+        Self { settings: Arc::new(settings.normalized()), stats: Arc::default(), shared: Shared::default() }
     }
 
-    pub(crate) fn sharing(self, claims: &Claims) -> Self {
-        Self { claims: claims.clone(), ..self }
+    pub(crate) fn sharing(self, shared: &Shared) -> Self {
+        Self { shared: shared.clone(), ..self }
     }
 
     /// Says, while a source is built, that it will read this file. It is an error if a sink would replace it.
     pub fn claim_input(&self, path: &Path) -> Result<()> {
-        self.claims.add(path, Access::Read)
+        self.shared.claims.add(path, Access::Read)
     }
 
     /// Says, while a sink is built, that it will replace this file. It is an error if another node uses it.
     pub fn claim_output(&self, path: &Path) -> Result<()> {
-        self.claims.add(path, Access::Write)
+        self.shared.claims.add(path, Access::Write)
     }
 
     /// The pipeline's settings.
@@ -40,6 +49,7 @@ impl Context {
 
     /// Counts something left out or mended in the `stats` table, and warns of the first of its kind.
     pub fn report(&self, notice: Notice) {
+        self.shared.has_skipped_stored.fetch_or(notice.reason == ALREADY_STORED, Relaxed);
         let is_first = self.stats.record(&notice);
         if let Some(warn) = &self.settings.warning_handler
             && is_first
@@ -47,6 +57,12 @@ impl Context {
         {
             warn(&notice);
         }
+    }
+
+    /// Whether any node of the pipeline has left out an input because it is stored already.
+    #[doc(hidden)]
+    pub fn has_skipped_stored(&self) -> bool {
+        self.shared.has_skipped_stored.load(Relaxed)
     }
 
     /// Tells how many bytes of the input have been read, out of `total`.

@@ -36,7 +36,12 @@ pub async fn ingest_summaries(files: Files, folder: impl Into<PathBuf>, settings
     }
     let (context, folder) = (Context::new(settings), folder.into());
     let mut source = files.build(&context)?;
-    let (_, reducer) = unblock(context, move |it| Reducer::new(Editor::open(&folder, it)?, it.clone())).await?;
+    let (_, reducer) = unblock(context, move |context| {
+        let editor = Editor::open(&folder, context)?;
+        editor.snapshot().check_files_exist()?;
+        Reducer::new(editor, context.clone())
+    })
+    .await?;
     let snapshot = reducer.editor.snapshot();
     let stored = [snapshot.inputs(events::TABLE), snapshot.summarized_inputs()].concat();
     source.resume(&stored, true);
@@ -49,6 +54,9 @@ pub async fn ingest_summaries(files: Files, folder: impl Into<PathBuf>, settings
     let (mut ingest, _) = unblock(ingest, |ingest| ingest.reducer.finish().and_then(|()| ingest.commit())).await?;
     let known = ingest.reducer.context.notices().into_iter().filter(|notice| notice.reason == store::ALREADY_STORED);
     ingest.done.known_inputs += known.map(|notice| notice.count).sum::<u64>();
+    if ingest.done.known_inputs > 0 {
+        (ingest, _) = unblock(ingest, |ingest| ingest.reducer.editor.snapshot().check_inputs_intact()).await?;
+    }
     Ok(ingest.done)
 }
 

@@ -6,6 +6,7 @@ mod bucket;
 mod command;
 mod compact;
 mod compare;
+mod damage;
 mod determinism;
 mod diagnose;
 mod errors;

@@ -5,7 +5,7 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 
 use super::monitor::{BUILT_IN_TABLES, Monitor, NodeInfo, Role};
 use super::snapshot::Snapshot;
-use crate::claims::Claims;
+use crate::context::Shared;
 use crate::{
     Context, Error, OperatorFactory, OperatorPlan, Options, Registry, Result, Scan, Settings, Sink, SinkFactory,
     Source, SourceFactory, columns,
@@ -49,7 +49,7 @@ impl Part {
 pub struct Pipeline {
     /// Tells its nodes from those of other pipelines.
     id: u64,
-    claims: Claims,
+    shared: Shared,
     pub(super) settings: Settings,
     /// Inputs come before the nodes that read them, so the graph has no cycle.
     pub(super) nodes: Vec<Arc<NodeInfo>>,
@@ -71,8 +71,8 @@ impl Pipeline {
     /// An empty pipeline.
     pub fn with_settings(settings: Settings) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (id, claims) = (NEXT_ID.fetch_add(1, Relaxed), Claims::default());
-        Self { id, claims, settings: settings.normalized(), nodes: Vec::new(), parts: Vec::new() }
+        let (id, shared) = (NEXT_ID.fetch_add(1, Relaxed), Shared::default());
+        Self { id, shared, settings: settings.normalized(), nodes: Vec::new(), parts: Vec::new() }
     }
 
     /// Adds a source, from its options.
@@ -191,7 +191,7 @@ impl Pipeline {
         inputs: &[Node],
         build: impl FnOnce(Result<&SchemaRef>, &Context) -> Result<Part>,
     ) -> Result<Node> {
-        let context = Context::new(self.settings.clone()).sharing(&self.claims);
+        let context = Context::new(self.settings.clone()).sharing(&self.shared);
         let checked = self.check_name(name).and_then(|()| {
             let input = self.input_schema(inputs)?;
             let part = build(input.as_ref().ok_or_else(|| Error::config("it needs at least one input")), &context)?;

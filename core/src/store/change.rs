@@ -41,6 +41,8 @@ impl Change {
         let (positions, inputs): (Vec<_>, Vec<_>) = self.inputs.iter().cloned().partition(is_position);
         Some(Commit {
             format_version: VERSION,
+            follows: None,
+            checksum: None,
             table: self.table.clone(),
             derived: self.is_derived,
             inputs,

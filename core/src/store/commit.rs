@@ -5,16 +5,26 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::pieces::Within;
 use super::stretch::Stretch;
-use super::{check_table_name, check_version, layout};
+use super::{check_table_name, check_version, checksums, layout};
 use crate::{Error, InputRecord, Result};
+
+/// Begins the last field of a record, which is the checksum of all before it.
+const CHECKSUM_FIELD: &[u8] = br#","checksum":""#;
 
 /// One change to one table.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Commit {
     pub(super) format_version: u32,
+    /// The checksum of the record before it, which shows if that was lost and another took its number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) follows: Option<String>,
+    /// Its own, once it has been read or written.
+    #[serde(default, skip_serializing)]
+    pub(super) checksum: Option<String>,
     pub(super) table: String,
     /// Declares that the table's rows stand for all events of their jobs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -44,6 +54,9 @@ pub struct DataFile {
     pub rows: u64,
     /// Its size.
     pub bytes: u64,
+    /// The [checksum](super::Checksums::of_file) that it has to have. Pieces and files of version 1 have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<String>,
     /// Which rows it has, sorted by job. Every row is counted under one of them.
     pub jobs: Vec<Span>,
     /// Where its rows lie among those of its writer, if they belong to no input.
@@ -84,16 +97,24 @@ impl Commit {
     }
 }
 
-/// Reads a record that has a `format_version`.
+/// Reads a record that has a `format_version`, and checks it against its checksum.
 pub(super) fn parse<T: DeserializeOwned>(path: &Path, content: &[u8]) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         format_version: u64,
+        checksum: Option<serde_json::Value>,
     }
 
     // First the version alone: a newer record may have any shape.
     let versioned: Versioned = serde_json::from_slice(content).map_err(|error| damaged(path, error))?;
     check_version(path, versioned.format_version)?;
+    if versioned.checksum.is_some() || versioned.format_version != 1 {
+        let field = content.windows(CHECKSUM_FIELD.len()).rposition(|bytes| bytes == CHECKSUM_FIELD);
+        let (body, end) = content.split_at(field.unwrap_or(0));
+        if end.trim_ascii_end() != ending(body).1 {
+            return Err(damaged(path, "it does not match its checksum"));
+        }
+    }
     serde_json::from_slice(content).map_err(|error| damaged(path, error))
 }
 
@@ -105,10 +126,19 @@ pub(super) fn check_names<'a>(path: &Path, table: &str, mut files: impl Iterator
     }
 }
 
-pub(super) fn line(record: &impl Serialize) -> Result<Vec<u8>> {
-    let mut content = serde_json::to_vec(record).map_err(Error::other)?;
-    content.push(b'\n');
-    Ok(content)
+/// A record as it is stored, and its checksum.
+pub(super) fn line(record: &impl Serialize) -> Result<(Vec<u8>, String)> {
+    let mut body = serde_json::to_vec(record).map_err(Error::other)?;
+    body.pop();
+    let (checksum, end) = ending(&body);
+    Ok(([&body, &end, &b"\n"[..]].concat(), checksum))
+}
+
+/// The checksum of a record that lacks its closing brace, and the text that completes the record.
+fn ending(body: &[u8]) -> (String, Vec<u8>) {
+    let checksum = checksums::text(xxh3_64(body));
+    let end = [CHECKSUM_FIELD, checksum.as_bytes(), br#""}"#].concat();
+    (checksum, end)
 }
 
 fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {

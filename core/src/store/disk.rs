@@ -1,11 +1,12 @@
 //! A store in a folder of the file system.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use super::folder::{Contents, Lease, Storage, unique_name};
+use super::folder::{Contents, Storage, unique_name};
+use crate::cloud::Stat;
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -50,6 +51,10 @@ impl Storage for Disk {
         self.if_present(key, |path| fs::read(path))
     }
 
+    fn write(&self, key: &str, content: &[u8]) -> Result<()> {
+        self.at(key, |path| fs::write(path, content))
+    }
+
     fn find(&self, keys: &[String; 3]) -> Result<Option<(usize, Contents)>> {
         let open = |(index, key): (usize, &String)| {
             self.if_present(key, |path| Ok((index, Contents::File(File::open(path)?))))
@@ -62,18 +67,19 @@ impl Storage for Disk {
     }
 
     fn hand_in(&self, key: &str) -> Result<()> {
-        self.age(key)?.map(drop).ok_or_else(|| Error::input(self.path(key), "it was removed while being written"))
+        self.stat(key)?.map(drop).ok_or_else(|| Error::input(self.path(key), "it was removed while being written"))
     }
 
     fn create_if_absent(&self, key: &str, draft: &str, content: &[u8]) -> Result<bool> {
         let mut file = self.create(draft)?;
-        self.at(draft, |_| file.write_all(content).and_then(|()| file.sync_all()))?;
-        let created = self.at(key, |path| match fs::hard_link(self.path(draft), path) {
+        let written = self.at(draft, |_| file.write_all(content).and_then(|()| file.sync_all()));
+        drop(file);
+        let link = |path: &Path| match fs::hard_link(self.path(draft), path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
             linked => linked.map(|()| true),
-        })?;
-        self.remove(draft)?;
-        Ok(created)
+        };
+        let created = written.and_then(|()| self.at(key, link));
+        self.remove(draft).and(created)
     }
 
     fn sync(&self, key: &str) {
@@ -94,22 +100,28 @@ impl Storage for Disk {
             OpenOptions::new().write(true).open(self.path(key)).and_then(|file| file.set_modified(SystemTime::now()));
     }
 
-    fn age(&self, key: &str) -> Result<Option<Duration>> {
-        self.if_present(key, |path| Ok(fs::metadata(path)?.modified()?.elapsed().unwrap_or_default()))
+    fn stat(&self, key: &str) -> Result<Option<Stat>> {
+        self.if_present(key, |path| {
+            let metadata = fs::metadata(path)?;
+            let modified = metadata.modified()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+            Ok(Stat { size: metadata.len(), modified_ms: modified.as_millis() as u64, tag: None })
+        })
     }
 
-    fn take_lease(&self, key: &str) -> Result<Option<Lease>> {
-        let file = self.create(key)?;
-        // Where the file system has no locks, nobody can take the lease over either.
-        let _ = file.lock();
-        Ok(self.path(key).exists().then_some(Lease::of(file)))
+    fn stats(&self, key: &str) -> Result<Vec<(String, Stat)>> {
+        let with_stat = |name: String| Ok(self.stat(&format!("{key}/{name}"))?.map(|stat| (name, stat)));
+        self.list(key)?.into_iter().map(with_stat).filter_map(Result::transpose).collect()
     }
 
-    fn inherit_lease(&self, key: &str) -> Option<Lease> {
-        match OpenOptions::new().write(true).open(self.path(key)) {
-            Ok(file) => file.try_lock().ok().map(|()| Lease::of(file)),
-            Err(error) => (error.kind() == ErrorKind::NotFound).then_some(Lease::of(())),
-        }
+    /// The lock is shared, as an exclusive one keeps readers out on some file systems.
+    fn lock(&self, key: &str) -> Option<File> {
+        File::open(self.path(key)).ok().filter(|file| file.lock_shared().is_ok())
+    }
+
+    fn is_locked(&self, key: &str) -> bool {
+        // NFS wants the right to write for this, which another user's file may not give.
+        let file = OpenOptions::new().write(true).open(self.path(key)).or_else(|_| File::open(self.path(key)));
+        file.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
     }
 }
 
@@ -121,7 +133,8 @@ impl Disk {
 
     fn if_present<T>(&self, key: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> Result<Option<T>> {
         self.at(key, |path| match work(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            // NFS says the second of a file that another machine has removed.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle) => Ok(None),
             result => result.map(Some),
         })
     }

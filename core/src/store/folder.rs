@@ -11,8 +11,13 @@ use std::time::{Duration, SystemTime};
 
 use super::bucket::Prefix;
 use super::disk::Disk;
-use crate::Result;
-use crate::cloud::{self, Object, Place};
+use crate::cloud::{self, Object, Place, Stat};
+use crate::{Error, Result};
+
+/// How often to try a record that is neither made nor there, as when the server says that it is being written just now.
+const RECORD_TRIES: u32 = 10;
+/// How many of those tries may fail. Each can take as long as a request's time limit.
+const RECORD_FAILURES: usize = 3;
 
 static PROCESS_MARK: LazyLock<String> =
     LazyLock::new(|| format!("{:012x}", RandomState::new().hash_one((SystemTime::now(), std::process::id())) >> 16));
@@ -27,6 +32,30 @@ impl Folder {
             true => Self(Arc::new(Prefix::new(root, Place::parse(root)?))),
             false => Self(Arc::new(Disk(root.into()))),
         })
+    }
+
+    /// Makes `key` appear with all of `content`, by way of `draft`. Returns false if it has another content.
+    ///
+    /// A request can go through though it times out, or be refused because of its own first try, on NFS as in a bucket.
+    /// So after any answer but success, what is there decides.
+    pub(super) fn create_record(&self, key: &str, draft: &str, content: &[u8]) -> Result<bool> {
+        let mut failures = Vec::new();
+        for tries in 1..=RECORD_TRIES {
+            let created = self.create_if_absent(key, draft, content);
+            if matches!(created, Ok(true)) {
+                return Ok(true);
+            }
+            match self.read(key) {
+                Ok(Some(found)) => return Ok(found == content),
+                found => failures.extend(created.and(found).err()),
+            }
+            if failures.len() == RECORD_FAILURES {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(50) * tries);
+        }
+        let refusal = || Error::input(self.path(key), "the server neither takes this record nor has one");
+        Err(failures.into_iter().next().unwrap_or_else(refusal))
     }
 }
 
@@ -47,18 +76,6 @@ pub enum Contents {
     Object(Object),
 }
 
-/// Shows that its holder is alive, until it is dropped or the process dies.
-#[derive(Debug)]
-pub(super) struct Lease {
-    _held: Box<dyn Debug + Send + Sync>,
-}
-
-impl Lease {
-    pub(super) fn of(held: impl Debug + Send + Sync + 'static) -> Self {
-        Self { _held: Box::new(held) }
-    }
-}
-
 /// A name that no other writer has, and that sorts after those of earlier ones.
 pub(super) fn unique_name() -> String {
     static COUNT: AtomicU16 = AtomicU16::new(0);
@@ -72,6 +89,10 @@ pub(super) fn is_own_name(name: &str) -> bool {
 
 pub(super) fn now_ms() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+pub(super) fn age(stat: &Stat) -> Duration {
+    Duration::from_millis(now_ms().saturating_sub(stat.modified_ms))
 }
 
 pub(super) trait Storage: Debug + Send + Sync {
@@ -96,6 +117,9 @@ pub(super) trait Storage: Debug + Send + Sync {
 
     fn read(&self, key: &str) -> Result<Option<Vec<u8>>>;
 
+    /// Writes a small file, in place of any that is there.
+    fn write(&self, key: &str, content: &[u8]) -> Result<()>;
+
     /// Finds a file that moves along `keys`, so that it cannot slip past. Also gives the index of its key.
     fn find(&self, keys: &[String; 3]) -> Result<Option<(usize, Contents)>>;
 
@@ -105,7 +129,7 @@ pub(super) trait Storage: Debug + Send + Sync {
     /// Makes sure that a created file, which is complete, is in the store.
     fn hand_in(&self, key: &str) -> Result<()>;
 
-    /// Makes `key` appear with all of `content`, by way of `draft`. Returns false if `key` exists.
+    /// One try at [`Folder::create_record`]. Returns false if `key` exists.
     fn create_if_absent(&self, key: &str, draft: &str, content: &[u8]) -> Result<bool>;
 
     /// Makes the names in a folder survive a power cut, on the file systems that can be asked to.
@@ -116,30 +140,21 @@ pub(super) trait Storage: Debug + Send + Sync {
 
     fn remove(&self, key: &str) -> Result<()>;
 
-    /// Makes sure that a file's [`age`](Self::age) restarts with its next move, if it is ours to change.
+    /// Makes sure that a file's [`age`] restarts with its next move, if it is ours to change.
     fn touch(&self, _key: &str) {}
 
-    fn age(&self, key: &str) -> Result<Option<Duration>>;
+    fn stat(&self, key: &str) -> Result<Option<Stat>>;
 
-    /// The names in a folder, each with its age.
-    fn ages(&self, key: &str) -> Result<Vec<(String, Option<Duration>)>> {
-        let with_age = |name: String| self.age(&format!("{key}/{name}")).map(|age| (name, age));
-        self.list(key)?.into_iter().map(with_age).collect()
+    /// The files in a folder, which may be missing.
+    fn stats(&self, key: &str) -> Result<Vec<(String, Stat)>>;
+
+    /// Locks a file until the result is dropped, where there are locks.
+    fn lock(&self, _key: &str) -> Option<File> {
+        None
     }
 
-    /// Takes a new lease. `None` if another writer took it for a dead one's before it was locked.
-    fn take_lease(&self, key: &str) -> Result<Option<Lease>>;
-
-    /// Takes over the lease of a dead holder. `None` if the holder lives, or if there is no telling.
-    fn inherit_lease(&self, key: &str) -> Option<Lease>;
-
-    /// An error if the lease has been taken from its living holder.
-    fn check_lease(&self, _key: &str) -> Result<()> {
-        Ok(())
-    }
-
-    /// Where leases are no locks: the staged entries, each with the time that its writer has given no sign of life.
-    fn silences(&self, _own_lease: &str) -> Result<Vec<(String, Duration)>> {
-        Ok(Vec::new())
+    /// Whether a file is seen to be locked. One that another machine has locked may not be.
+    fn is_locked(&self, _key: &str) -> bool {
+        false
     }
 }

@@ -25,6 +25,10 @@ pub(super) fn lease(writer: &str) -> String {
     format!("{STAGING}/{writer}.lock")
 }
 
+pub(super) fn heartbeat(writer: &str) -> String {
+    format!("{STAGING}/{writer}.lock.alive")
+}
+
 pub(super) fn commit_draft(writer: &str) -> String {
     format!("{STAGING}/{writer}.commit")
 }
@@ -35,6 +39,14 @@ pub(super) fn file_name(writer: &str, number: u64) -> String {
 
 pub(super) fn file_number(file: &str) -> Option<u64> {
     file.strip_suffix(".parquet")?.split_once('-')?.1.parse().ok()
+}
+
+/// Whether it has the form of a [`file_name`], which a file that somebody put into a store hardly has.
+pub(super) fn is_writers_name(file: &str) -> bool {
+    let writer = owner(file);
+    writer.len() >= 20
+        && writer.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && file_number(file).is_some_and(|number| file == file_name(writer, number))
 }
 
 /// The writer of a file, or of another entry of the staging folder.

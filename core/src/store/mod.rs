@@ -4,10 +4,13 @@
 
 mod bucket;
 mod change;
+mod checksums;
 mod commit;
 mod disk;
 mod folder;
 mod layout;
+mod lease;
+mod losses;
 mod pieces;
 mod recovery;
 mod saved;
@@ -20,10 +23,11 @@ mod writer;
 use std::path::Path;
 
 pub use change::Change;
+pub use checksums::Checksums;
 pub use commit::{DataFile, Span};
 pub use folder::Contents;
 pub use snapshot::Snapshot;
-pub use stretch::{Cursor, Located, Stretch};
+pub use stretch::{Cursor, Located, Stretch, check_checksum};
 pub use writer::{Outcome, Writer};
 
 use crate::{Error, InputRecord, Result};

@@ -13,6 +13,7 @@ pub(super) struct Within {
     pub(super) name: String,
     pub(super) rows_before: u64,
     pub(super) all_rows: u64,
+    pub(super) checksum: Option<String>,
 }
 
 impl DataFile {
@@ -31,14 +32,18 @@ impl DataFile {
     }
 
     pub(super) fn place(&self) -> Within {
-        self.within.clone().unwrap_or_else(|| Within { name: self.name.clone(), rows_before: 0, all_rows: self.rows })
+        self.within.clone().unwrap_or_else(|| self.own_rows())
+    }
+
+    fn own_rows(&self) -> Within {
+        Within { name: self.name.clone(), rows_before: 0, all_rows: self.rows, checksum: self.checksum.clone() }
     }
 
     /// With pieces that know where they lie.
     pub(super) fn linked(mut self) -> Self {
-        let mut rows_before = 0_u64;
+        let (whole, mut rows_before) = (self.own_rows(), 0_u64);
         for piece in &mut self.pieces {
-            piece.within = Some(Within { name: self.name.clone(), rows_before, all_rows: self.rows });
+            piece.within = Some(Within { rows_before, ..whole.clone() });
             rows_before = rows_before.saturating_add(piece.rows);
         }
         self

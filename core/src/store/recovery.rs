@@ -1,8 +1,8 @@
 //! Finishing or undoing what dead writers left half done.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::folder::age;
 use super::layout;
 use super::snapshot::Snapshot;
 use crate::{Context, Notice, NoticeKind, Result};
@@ -11,52 +11,31 @@ use crate::{Context, Notice, NoticeKind, Result};
 const REPLACED_GRACE: Duration = Duration::from_secs(10 * 60);
 
 impl Snapshot {
-    /// Makes the folder of `table` hold exactly its committed files, apart from live writers' work.
+    /// Leaves only committed files in the folder of `table`, and removes what no reader needs any more.
     pub(super) fn recover(&mut self, table: &str, writer: &str, context: &Context) -> Result<()> {
-        // Replaced files go first, so that no other program sees their rows twice.
         self.clear_table(table, writer, context)?;
-        let staging = self.folder.list(layout::STAGING)?;
-        let owners: BTreeSet<&str> = staging.iter().map(|entry| layout::owner(entry)).collect();
-        for owner in owners.into_iter().filter(|owner| *owner != writer) {
-            if let Some(_lease) = self.folder.inherit_lease(&layout::lease(owner)) {
-                self.settle(owner)?;
-            }
-        }
         self.remove_spare_records()?;
         self.expire_replaced()
     }
 
-    /// Takes the leases of the writers in a bucket that have been silent for so long, and names those writers.
-    ///
-    /// It publishes what any writer has committed, which is safe whether that one lives or not.
-    pub(super) fn revoke_leases(&self, writer: &str, silence: Duration) -> Result<BTreeSet<String>> {
-        let mut revoked = BTreeSet::new();
-        for (entry, silent_for) in self.folder.silences(&layout::lease(writer))? {
-            if let Some((table, file)) = layout::staged_file(&entry).and_then(|file| Some((self.table_of(file)?, file)))
-            {
-                self.publish(table, file)?;
-            }
-            let owner = layout::owner(&entry);
-            if owner != writer && silent_for >= silence && revoked.insert(owner.into()) {
-                self.folder.remove(&layout::lease(owner))?;
+    /// Publishes what `writer` has committed, which is safe whether it lives or not. Returns its other staged entries.
+    pub(super) fn publish_committed(&mut self, writer: &str) -> Result<Vec<String>> {
+        let (entries, mut others) = (self.folder.list(layout::STAGING)?, Vec::new());
+        self.catch_up()?;
+        for entry in entries.into_iter().filter(|entry| layout::owner(entry) == writer) {
+            match layout::staged_file(&entry).and_then(|file| Some((self.table_of(file)?, file))) {
+                Some((table, file)) => self.publish(table, file)?,
+                None => others.push(entry),
             }
         }
-        Ok(revoked)
+        Ok(others)
     }
 
-    /// Publishes what a writer that has ended did commit, and removes the rest of its files.
+    /// Publishes what a writer that can commit no more did commit, and removes the rest of its files.
     pub(super) fn settle(&mut self, writer: &str) -> Result<()> {
-        self.catch_up()?;
-        let lease = layout::lease(writer);
-        for entry in self.folder.list(layout::STAGING)?.iter().filter(|entry| layout::owner(entry) == writer) {
-            let key = format!("{}/{entry}", layout::STAGING);
-            match layout::staged_file(entry).and_then(|file| Some((self.table_of(file)?, file))) {
-                Some((table, file)) => self.publish(table, file)?,
-                None if key != lease => self.folder.remove(&key)?,
-                None => {}
-            }
-        }
-        self.folder.remove(&lease)
+        let spare = self.publish_committed(writer)?.into_iter().map(|entry| format!("{}/{entry}", layout::STAGING));
+        // The lease goes last, or the next writer would clear up too.
+        spare.filter(|key| *key != layout::lease(writer)).try_for_each(|key| self.folder.remove(&key))
     }
 
     pub(super) fn publish(&self, table: &str, file: &str) -> Result<()> {
@@ -73,7 +52,7 @@ impl Snapshot {
 
     pub(super) fn expire_replaced(&self) -> Result<()> {
         let mut expired =
-            self.folder.ages(layout::REPLACED)?.into_iter().filter(|(_, age)| *age > Some(REPLACED_GRACE));
+            self.folder.stats(layout::REPLACED)?.into_iter().filter(|(_, stat)| age(stat) > REPLACED_GRACE);
         expired.try_for_each(|(entry, _)| self.folder.remove(&format!("{}/{entry}", layout::REPLACED)))
     }
 
@@ -88,6 +67,9 @@ impl Snapshot {
                 Some(state) if state.has_had(file) => self.retire(table, file)?,
                 // No writer of ours leaves such a file, so it may be somebody's only copy.
                 _ => {
+                    if layout::is_writers_name(file) {
+                        self.check_recorded(table, file)?;
+                    }
                     let key = layout::published(table, file);
                     if self.folder.rename(&key, &layout::orphaned(file, writer))? {
                         let reason = "no commit record names this file, so it was moved to `_orphans`";

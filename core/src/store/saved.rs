@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::commit::{self, DataFile};
-use super::folder::Folder;
+use super::folder::{Folder, age};
 use super::snapshot::{Snapshot, StoredInput, TableState};
 use super::{VERSION, layout};
 use crate::{Error, Result};
@@ -20,6 +20,9 @@ const RECORD_GRACE: Duration = Duration::from_secs(2 * 60);
 #[derive(Serialize, Deserialize)]
 struct Saved<'a> {
     format_version: u32,
+    /// The checksum of the last record that it covers.
+    #[serde(default)]
+    follows: Option<String>,
     tables: BTreeMap<String, SavedTable<'a>>,
 }
 
@@ -72,7 +75,7 @@ impl Snapshot {
             }
         };
         let saved: Saved<'_> = commit::parse(&path, &content)?;
-        self.sequence = sequence;
+        (self.sequence, self.checksum) = (sequence, saved.follows);
         self.tables.clear();
         for (name, SavedTable { derived, files, inputs, writers, senders }) in saved.tables {
             let of_inputs = inputs.iter().flat_map(|input| input.files.iter());
@@ -94,10 +97,10 @@ impl Snapshot {
             return Ok(());
         }
         let table = |(name, table): (_, _)| (String::clone(name), self.saved_table(name, table));
-        let content =
-            commit::line(&Saved { format_version: VERSION, tables: self.tables.iter().map(table).collect() })?;
+        let (follows, tables) = (self.checksum.clone(), self.tables.iter().map(table).collect());
+        let (content, _) = commit::line(&Saved { format_version: VERSION, follows, tables })?;
         self.folder.create_folder(layout::SNAPSHOTS)?;
-        self.folder.create_if_absent(&layout::snapshot(self.sequence), &layout::commit_draft(writer), &content)?;
+        self.folder.create_record(&layout::snapshot(self.sequence), &layout::commit_draft(writer), &content)?;
         self.folder.sync(layout::SNAPSHOTS);
         self.remove_spare_records()
     }
@@ -119,7 +122,7 @@ impl Snapshot {
         }
         for sequence in numbers(&self.folder, layout::COMMITS)?.into_iter().filter(|sequence| *sequence <= horizon) {
             let key = layout::commit(sequence);
-            if self.folder.age(&key)?.is_some_and(|age| age < RECORD_GRACE) {
+            if self.folder.stat(&key)?.is_some_and(|stat| age(&stat) < RECORD_GRACE) {
                 break;
             }
             self.folder.remove(&key)?;

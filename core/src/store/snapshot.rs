@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::commit::{Commit, DataFile};
 use super::folder::Folder;
-use super::layout;
 use super::saved::{self, Marks, SAVE_EVERY};
+use super::{layout, losses};
 use crate::{Error, InputRecord, Result};
 
 /// The committed files of a store at one moment.
@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub(super) folder: Folder,
     /// The sequence number of the last commit read.
     pub(super) sequence: u64,
+    /// The checksum of that commit's record.
+    pub(super) checksum: Option<String>,
     pub(super) tables: BTreeMap<String, TableState>,
     /// The store as it is by now, once a file has been missed.
     pub(super) later: Mutex<Option<Box<Self>>>,
@@ -62,14 +64,17 @@ impl Snapshot {
             folder.check_root()?;
             return Err(Error::input(root, format!("not a store: it has no `{}` folder", layout::COMMITS)));
         }
+        let published = losses::published_files(&folder)?;
         let last = saved::numbers(&folder, layout::COMMITS)?.pop();
-        let mut snapshot = Self { folder, sequence: 0, tables: BTreeMap::new(), later: Mutex::default() };
+        let mut snapshot =
+            Self { folder, sequence: 0, checksum: None, tables: BTreeMap::new(), later: Mutex::default() };
         snapshot.load_newest()?;
         snapshot.catch_up()?;
         if last > Some(snapshot.sequence) {
             let path = snapshot.folder.path(&layout::commit(snapshot.sequence + 1));
             return Err(Error::input(path, "this commit record is missing, and later ones exist"));
         }
+        published.iter().try_for_each(|(table, file)| snapshot.check_recorded(table, file))?;
         Ok(snapshot)
     }
 
@@ -150,22 +155,33 @@ impl Snapshot {
         let before = self.sequence;
         loop {
             let began = self.sequence;
-            while self.sequence < began + SAVE_EVERY {
-                let key = layout::commit(self.sequence + 1);
-                let Some(content) = self.folder.read(&key)? else { break };
-                self.apply(Commit::parse(&self.folder.path(&key), &content)?);
-            }
+            let read = self.read_records(began + SAVE_EVERY);
             // Only afterwards can it tell that those records were neither removed nor made again.
             if began < Marks::read(&self.folder)?.horizon {
                 self.load_newest()?;
-            } else if self.sequence < began + SAVE_EVERY {
+            } else if read? {
                 return Ok(self.sequence > before);
             }
         }
     }
 
+    /// Reads records up to the number `last`. Returns whether they ended before that.
+    fn read_records(&mut self, last: u64) -> Result<bool> {
+        while self.sequence < last {
+            let key = layout::commit(self.sequence + 1);
+            let Some(content) = self.folder.read(&key)? else { return Ok(true) };
+            let commit = Commit::parse(&self.folder.path(&key), &content)?;
+            if commit.follows.is_some() && commit.follows != self.checksum {
+                let cause = "this commit record is not the one that the next was made after; restore it from a copy";
+                return Err(Error::input(self.folder.path(&layout::commit(self.sequence)), cause));
+            }
+            self.apply(commit);
+        }
+        Ok(false)
+    }
+
     pub(super) fn apply(&mut self, mut commit: Commit) {
-        self.sequence += 1;
+        (self.sequence, self.checksum) = (self.sequence + 1, commit.checksum.take());
         std::mem::take(&mut commit.with).into_iter().for_each(|other| self.change_table(other));
         self.change_table(commit);
     }

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::checksums::{check_whole, damaged};
 use super::commit::DataFile;
 use super::folder::{Contents, is_own_name, now_ms};
 use super::layout;
@@ -57,34 +58,45 @@ pub struct Located<F = File> {
     pub all_rows: u64,
     /// How many of them come before those that were asked for.
     pub rows_before: u64,
+    /// The checksum that `file` was committed with.
+    pub checksum: Option<String>,
+}
+
+/// Refuses a file whose own checksum is not the one that it was `committed` with.
+pub fn check_checksum(path: &Path, committed: Option<&str>, own: Option<&str>) -> Result<()> {
+    match committed {
+        Some(_) if own != committed => Err(damaged(path, "it lacks the checksum that it was committed with")),
+        _ => Ok(()),
+    }
 }
 
 impl Snapshot {
     /// Opens the rows of a committed file, wherever writers have moved or merged them meanwhile.
     ///
-    /// A file in a bucket is fetched whole.
+    /// The whole file is checked against its checksums, and one in a bucket is fetched for that.
     pub fn locate(&self, table: &str, wanted: &DataFile) -> Result<Located> {
-        let Located { path, file, all_rows, rows_before } = self.find(table, wanted)?;
+        let Located { path, file, all_rows, rows_before, checksum } = self.find(table, wanted)?;
         let file = match file {
             Contents::File(file) => file,
             Contents::Object(object) => {
                 object.sparse_copy(Some(0..object.size())).map_err(|cause| Error::io(&path, cause))?
             }
         };
-        Ok(Located { path, file, all_rows, rows_before })
+        check_checksum(&path, checksum.as_deref(), check_whole(&path, &file)?.as_deref())?;
+        Ok(Located { path, file, all_rows, rows_before, checksum })
     }
 
-    /// Like [`locate`](Self::locate), but it fetches nothing.
+    /// Like [`locate`](Self::locate), but it fetches nothing. The caller has to [check](super::Checksums) what it reads.
     pub fn find(&self, table: &str, wanted: &DataFile) -> Result<Located<Contents>> {
         let first_row = |file: &DataFile| file.stretch.as_ref().map_or(0, |stretch| stretch.first_row);
         let mut holder = wanted.clone();
         loop {
-            let Within { name, rows_before, all_rows } = holder.place();
+            let Within { name, rows_before, all_rows, checksum } = holder.place();
             let published = layout::published(table, &name);
             let keys = [layout::staged(&name), published.clone(), layout::replaced(&name)];
             if let Some((index, file)) = self.folder.find(&keys)? {
                 let rows_before = rows_before + first_row(wanted).saturating_sub(first_row(&holder));
-                return Ok(Located { path: self.folder.path(&keys[index]), file, all_rows, rows_before });
+                return Ok(Located { path: self.folder.path(&keys[index]), file, all_rows, rows_before, checksum });
             }
             let missing =
                 || Error::input(self.folder.path(&published), "a commit record names this file, but it is missing");

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::bucket::SILENCE;
 use super::change::Change;
 use super::commit::{self, Commit, DataFile};
-use super::folder::{Folder, Lease, unique_name};
+use super::folder::{Folder, unique_name};
+use super::lease::{Lease, SILENCE};
 use super::saved::Marks;
 use super::snapshot::Snapshot;
 use super::sweeper::Sweeper;
@@ -23,7 +23,9 @@ pub struct Writer {
     staged_count: u64,
     declares_derived: bool,
     sweeper: Sweeper,
-    _lease: Lease,
+    lease: Lease,
+    /// Whether a record may yet appear though making it failed. Then its files have to stay.
+    is_in_doubt: bool,
 }
 
 /// What became of a commit.
@@ -50,28 +52,32 @@ impl Writer {
         let snapshot = Snapshot::read(root)?;
         folder.create_folder(layout::STAGING)?;
         folder.create_folder(table)?;
-        let (name, lease) = loop {
-            let name = unique_name();
-            if let Some(lease) = folder.take_lease(&layout::lease(&name))? {
-                break (name, lease);
-            }
-        };
-        let (staged_count, declares_derived, sweeper) = Default::default();
-        let mut writer =
-            Self { snapshot, table: table.into(), name, staged_count, declares_derived, sweeper, _lease: lease };
-        writer.snapshot.recover(table, &writer.name, context)?;
+        let (name, table) = (unique_name(), table.to_owned());
+        let lease = Lease::take(&folder, &name)?;
+        let (staged_count, declares_derived, sweeper, is_in_doubt) = Default::default();
+        let mut writer = Self { snapshot, table, name, staged_count, declares_derived, sweeper, lease, is_in_doubt };
+        // Replaced files go first, so that no other program sees their rows twice.
+        writer.snapshot.recover(&writer.table, &writer.name, context)?;
         writer.dismiss_silent(SILENCE)?;
         Ok(writer)
     }
 
-    /// In a bucket, clears up after the writers that have been silent for so long. They can commit no more.
+    /// Clears up after the writers that have ended, or have been silent for so long. They can commit no more.
     pub fn dismiss_silent(&mut self, silence: Duration) -> Result<()> {
-        let dismissed = self.snapshot.revoke_leases(&self.name, silence)?;
-        if !dismissed.is_empty() {
-            // A writer that last saw its lease is after this record's number, or an earlier one.
-            self.commit(&[], &[], &[])?;
+        for (writer, is_dead) in self.lease.other_writers(silence)? {
+            if is_dead {
+                self.snapshot.folder.remove(&layout::lease(&writer))?;
+            }
+            let uncommitted = self.snapshot.publish_committed(&writer)?;
+            if is_dead {
+                if uncommitted.iter().any(|entry| layout::staged_file(entry).is_some()) {
+                    // A writer that last saw its lease is after this record's number, or an earlier one.
+                    self.commit(&[], &[], &[])?;
+                }
+                self.snapshot.settle(&writer)?;
+            }
         }
-        dismissed.iter().try_for_each(|writer| self.snapshot.settle(writer))
+        Ok(())
     }
 
     /// The store as of this writer's last commit.
@@ -187,14 +193,14 @@ impl Writer {
     }
 
     /// Makes `commit` the next record. `None` if another writer was first.
-    fn try_to_add(&mut self, commit: Commit) -> Result<Option<Marks>> {
+    fn try_to_add(&mut self, mut commit: Commit) -> Result<Option<Marks>> {
         let (folder, sequence) = (&self.snapshot.folder, self.snapshot.sequence + 1);
-        folder.check_lease(&layout::lease(&self.name))?;
-        if !folder.create_if_absent(
-            &layout::commit(sequence),
-            &layout::commit_draft(&self.name),
-            &commit::line(&commit)?,
-        )? {
+        self.lease.check()?;
+        commit.follows.clone_from(&self.snapshot.checksum);
+        let (content, checksum) = commit::line(&commit)?;
+        commit.checksum = Some(checksum);
+        let created = folder.create_record(&layout::commit(sequence), &layout::commit_draft(&self.name), &content);
+        if !created.inspect_err(|_| self.is_in_doubt = true)? {
             return Ok(None);
         }
         let marks = Marks::read(folder)?;
@@ -245,7 +251,10 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         // What cannot be cleared now is left to the next writer.
-        let _ = self.snapshot.settle(&self.name);
+        if !self.is_in_doubt {
+            let _ = self.snapshot.settle(&self.name);
+        }
+        let _ = self.lease.release();
     }
 }
 

@@ -1,10 +1,10 @@
 //! One Parquet file on its way into a store.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
-use lagline_core::store::{DataFile, Writer};
+use lagline_core::store::{Checksums, DataFile, Writer};
 use lagline_core::{Error, Result};
 use parquet::arrow::ArrowWriter;
 use parquet::column::writer::ColumnCloseResult;
@@ -40,11 +40,10 @@ impl OpenFile {
     }
 
     pub(super) fn finish(self) -> Result<DataFile> {
-        let file = self.parquet.into_inner().map_err(failure(&self.path))?;
-        complete(self.record, self.spans, &self.path, &file)
+        self.finish_with_copies(&[])
     }
 
-    /// Finishes a file that is still empty with the row groups of `parts`, which are not decoded.
+    /// Finishes it with the row groups of `parts`, which are not decoded.
     pub(super) fn finish_with_copies(mut self, parts: &[(&DataFile, PathBuf, File)]) -> Result<DataFile> {
         let (mut parquet, _) = self.parquet.into_serialized_writer().map_err(failure(&self.path))?;
         for (record, path, file) in parts {
@@ -55,7 +54,14 @@ impl OpenFile {
             self.record.rows += record.rows;
             record.jobs.iter().for_each(|span| self.spans.add_span(span));
         }
-        complete(self.record, self.spans, &self.path, &parquet.into_inner().map_err(failure(&self.path))?)
+        let columns = parquet.flushed_row_groups().iter().flat_map(RowGroupMetaData::columns);
+        let starts: Vec<u64> = columns.map(|column| column.byte_range().0).collect();
+        let file = parquet.into_inner().map_err(failure(&self.path))?;
+        let failure = |cause| Error::io(&self.path, cause);
+        self.record.checksum = Some(Checksums::add(&file, starts).map_err(failure)?);
+        self.record.bytes = file.sync_all().and_then(|()| file.metadata()).map_err(failure)?.len();
+        self.record.jobs = self.spans.finish();
+        Ok(self.record)
     }
 }
 
@@ -69,11 +75,4 @@ fn copy(group: &RowGroupMetaData, from: &File, to: &mut SerializedFileWriter<Fil
         copy.append_column(from, column)?;
     }
     copy.close().map(drop)
-}
-
-fn complete(mut record: DataFile, spans: Spans, path: &Path, file: &File) -> Result<DataFile> {
-    let metadata = file.sync_all().and_then(|()| file.metadata());
-    record.bytes = metadata.map_err(|cause| Error::io(path, cause))?.len();
-    record.jobs = spans.finish();
-    Ok(record)
 }

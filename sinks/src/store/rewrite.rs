@@ -28,7 +28,7 @@ pub(super) fn read(
     record: &DataFile,
     wanted: Option<&[&str]>,
 ) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + use<>)> {
-    let Located { path, file, all_rows, rows_before } = snapshot.locate(table, record)?;
+    let Located { path, file, all_rows, rows_before, .. } = snapshot.locate(table, record)?;
     let mut builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(failure(&path))?;
     let metadata = builder.metadata().file_metadata();
     let pair = metadata.key_value_metadata().into_iter().flatten().find(|pair| pair.key == store::VERSION_KEY);
@@ -94,7 +94,7 @@ pub(super) fn merge(
             let mut kept = piece.clone();
             // Rows with gaps between them are no stretch.
             kept.stretch.take_if(|_| rows < piece.rows);
-            (kept.rows, kept.jobs) = (rows, spans.finish());
+            (kept.rows, kept.jobs, kept.checksum) = (rows, spans.finish(), None);
             pieces.extend((rows > 0).then_some(kept));
         }
     }

@@ -22,6 +22,15 @@ pub(super) const SMALL_FILE_BYTES: u64 = 8 << 20;
 /// This many small files of one generation become one of the next, so that a row is rewritten only a few times.
 const MERGE_COUNT: usize = 8;
 
+/// How much of the store has been looked at for lost rows.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+enum Check {
+    #[default]
+    Nothing,
+    Sizes,
+    Contents,
+}
+
 pub(super) struct TableSink {
     table: String,
     shape: Shape,
@@ -36,15 +45,16 @@ pub(super) struct TableSink {
     opening: Option<InputRecord>,
     /// How many rows it has committed that belong to no input.
     loose_rows: u64,
+    checked: Check,
     writer: Writer,
 }
 
 impl TableSink {
     pub(super) fn open(Store { path, table, derived, .. }: Store, shape: Shape, context: Context) -> Result<Self> {
         let writer = Writer::open(&path, &table, &context)?;
-        let (open, finished, small, small_by_input, opening, loose_rows) = Default::default();
+        let (open, finished, small, small_by_input, opening, loose_rows, checked) = Default::default();
         let mut sink =
-            Self { table, shape, context, open, finished, small, small_by_input, opening, loose_rows, writer };
+            Self { table, shape, context, open, finished, small, small_by_input, opening, loose_rows, checked, writer };
         if sink.table != events::TABLE {
             sink.check_stored_columns(&path)?;
         }
@@ -64,6 +74,20 @@ impl TableSink {
             return Ok(());
         }
         Err(Error::input(root, format!("its table `{}` has the columns ({stored}), not ({given})", self.table)))
+    }
+
+    /// Refuses a store that has lost rows. Whoever hears that an input is stored may delete it, so then all is read.
+    fn check(&mut self, least: Check) -> Result<()> {
+        let wanted = if self.context.has_skipped_stored() { Check::Contents } else { least };
+        if wanted <= self.checked {
+            return Ok(());
+        }
+        self.checked = wanted;
+        self.writer.catch_up()?;
+        match wanted {
+            Check::Contents => self.writer.snapshot().check_inputs_intact(),
+            _ => self.writer.snapshot().check_files_exist(),
+        }
     }
 
     fn finish_file(&mut self) -> Result<()> {
@@ -161,6 +185,11 @@ impl BlockingSink for TableSink {
     }
 
     fn commit(&mut self, inputs: &[InputRecord]) -> Result<()> {
+        // Live rows cannot be had again, so they go even into a store that has lost others.
+        if !inputs.iter().all(store::is_position) {
+            let resumes = inputs.iter().any(|input| store::is_opening(input) && input.replaces.is_some());
+            self.check(if resumes && self.checked == Check::Nothing { Check::Contents } else { Check::Sizes })?;
+        }
         let inputs = match inputs {
             [] if self.opening.is_some() => return Ok(()),
             [opening] if store::is_opening(opening) => {
@@ -205,7 +234,7 @@ impl BlockingSink for TableSink {
         if self.small.len() > 1 {
             self.merge_latest(self.small.len())?;
         }
-        Ok(())
+        self.check(Check::Nothing)
     }
 
     fn stored(&self) -> Option<Vec<InputRecord>> {

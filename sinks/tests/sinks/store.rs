@@ -2,6 +2,7 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use lagline_core::events::{self, Event, EventBuilder, Kind};
@@ -43,6 +44,10 @@ async fn add(sink: &mut Box<dyn Sink>, hash: &str, replaces: Option<&str>, rows:
 
 fn entries(folder: PathBuf) -> Vec<PathBuf> {
     folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn hours_ago(hours: u64) -> SystemTime {
+    SystemTime::now() - Duration::from_secs(hours * 3600)
 }
 
 fn steps_in(files: impl Iterator<Item = File>) -> Vec<i64> {
@@ -133,8 +138,11 @@ async fn a_new_writer_finishes_for_the_dead_and_spares_the_living() {
     let new = entries(root.join("events")).remove(0);
     fs::rename(&new, root.join("_staging").join(new.file_name().unwrap()).with_extension("parquet.part")).unwrap();
     fs::rename(&entries(root.join("_replaced"))[0], &old).unwrap();
-    fs::write(root.join("_staging/dead.lock"), "").unwrap();
+    let lease = File::create(root.join("_staging/dead.lock")).unwrap();
     fs::write(root.join("_staging/dead-000001.parquet.part"), "PAR1").unwrap();
+    for file in [lease, File::open(root.join("_staging/dead-000001.parquet.part")).unwrap()] {
+        file.set_modified(hours_ago(2)).unwrap();
+    }
     fs::copy(&old, root.join("events/stray.parquet")).unwrap();
     assert_eq!(committed(&Snapshot::read(root).unwrap()), [0, 1, 2, 3, 4, 5]);
 
@@ -144,6 +152,118 @@ async fn a_new_writer_finishes_for_the_dead_and_spares_the_living() {
     living.close().await.unwrap();
     assert_holds(root, 0..8);
     assert_eq!((entries(root.join("_staging")).len(), entries(root.join("_orphans")).len()), (0, 1));
+}
+
+/// Puts a file that nobody has locked in the place of the only lease, as another machine with locks of its own sees it.
+fn hide_lock(root: &Path, change: impl Fn(String) -> String) {
+    let is_lease = |path: &PathBuf| path.extension().unwrap() == "lock";
+    let lease = entries(root.join("_staging")).into_iter().find(is_lease).unwrap();
+    let holder = fs::read_to_string(&lease).unwrap();
+    fs::remove_file(&lease).and_then(|()| fs::write(&lease, change(holder))).unwrap();
+}
+
+#[tokio::test]
+async fn a_writer_whose_lock_cannot_be_seen_is_spared() {
+    // No process has this id here.
+    let elsewhere = |holder: String| format!("{} 4194305", holder.rsplit_once(' ').map_or("", |(space, _)| space));
+    let holders: [&dyn Fn(String) -> String; 4] = [
+        &|same_process| same_process,
+        &|other_machine| format!("0{}", elsewhere(other_machine)),
+        &|other_container| elsewhere(other_container).replace("pid:[", "pid:[1"),
+        &|_| String::new(),
+    ];
+    for holder in holders {
+        let root = tempfile::tempdir().unwrap();
+        let mut remote = open(root.path()).await;
+        remote.write(steps(0..3)).await.unwrap();
+        hide_lock(root.path(), holder);
+        add(&mut open(root.path()).await, "local", None, 3..5).await.unwrap();
+        remote.commit(&[]).await.unwrap();
+        assert_holds(root.path(), 0..5);
+    }
+}
+
+#[tokio::test]
+async fn a_silent_writer_is_spared_if_its_lock_is_seen_and_else_can_commit_no_more() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path();
+    let pause = async || {
+        for path in entries(root.join("_staging")) {
+            File::open(path).unwrap().set_modified(hours_ago(2)).unwrap();
+        }
+        drop(open(root).await);
+    };
+    let mut paused = open(root).await;
+    paused.write(steps(0..3)).await.unwrap();
+    pause().await;
+    paused.commit(&[]).await.unwrap();
+
+    hide_lock(root, |holder| holder);
+    pause().await;
+    let error = add(&mut paused, "late", None, 3..5).await.unwrap_err().to_string();
+    assert!(error.ends_with("another has cleared up after it; run again"), "{error}");
+    assert_holds(root, 0..3);
+}
+
+#[tokio::test]
+async fn a_lost_record_is_noticed_after_a_running_writer_has_taken_its_number() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path();
+    let (mut ahead, mut behind) = (open(root).await, open(root).await);
+    add(&mut ahead, "a", None, 0..1).await.unwrap();
+    fs::remove_file(root.join("_commits/000000000001.json")).unwrap();
+    add(&mut behind, "b", None, 1..2).await.unwrap();
+    add(&mut ahead, "c", None, 2..3).await.unwrap();
+    let error = refusal(Store::new(root), &steps(0..0)).await;
+    assert!(error.contains("000000000001.json: this commit record is not the one"), "{error}");
+    assert_eq!(entries(root.join("events")).len(), 3);
+}
+
+#[tokio::test]
+async fn every_flipped_bit_of_a_record_or_a_snapshot_is_refused_or_changes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path();
+    let mut sink = open(root).await;
+    for step in 0..230 {
+        sink.write(steps(step..step + 1)).await.unwrap();
+        sink.commit(&[]).await.unwrap();
+    }
+    sink.close().await.unwrap();
+    let files = || Snapshot::read(root).map(|it| Vec::from_iter(it.files("events").into_iter().cloned()));
+    let expected = files().unwrap();
+    for path in ["_commits", "_snapshots"].map(|name| entries(root.join(name)).into_iter().max().unwrap()) {
+        let content = fs::read(&path).unwrap();
+        for place in 0..content.len() {
+            let mut damaged = content.clone();
+            damaged[place] ^= 1;
+            fs::write(&path, damaged).unwrap();
+            match files() {
+                Ok(found) => assert_eq!(found, expected, "byte {place} of {path:?}"),
+                Err(error) => assert!(error.to_string().starts_with(path.to_str().unwrap()), "{error}"),
+            }
+        }
+        fs::write(&path, content).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_writer_does_not_merge_a_damaged_file() {
+    // The rows of the smaller files would be encoded again, and the row groups of the larger ones copied.
+    for rows in [1, 70_000] {
+        let root = tempfile::tempdir().unwrap();
+        let mut sink = open(root.path()).await;
+        for _ in 0..2 {
+            sink.write(steps(0..rows)).await.unwrap();
+            sink.commit(&[]).await.unwrap();
+        }
+        let path = entries(root.path().join("events")).remove(0);
+        let mut content = fs::read(&path).unwrap();
+        content[30] ^= 1;
+        fs::write(&path, content).unwrap();
+        let error = sink.close().await.unwrap_err().to_string();
+        assert!(error.starts_with(&format!("{}: damaged file", path.display())), "{error}");
+        assert_eq!(entries(root.path().join("events")).len(), 2);
+    }
 }
 
 #[tokio::test]

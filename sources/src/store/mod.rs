@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
-use lagline_core::store::{Located, Snapshot};
+use lagline_core::store::Snapshot;
 use lagline_core::{Context, Message, Result, Scan, Source, SourceFactory, StoredTable, events, options};
 use serde::Deserialize;
 
@@ -71,8 +71,8 @@ impl Store {
             let tables = snapshot.tables().filter(|table| *table != self.table);
             return Err(options::unknown("table", &self.table, tables));
         };
-        let Located { path, file, .. } = snapshot.find(&self.table, first)?;
-        Ok(Arc::new(Schema::new(ParquetFile::open(&path, file)?.schema().fields().clone())))
+        let file = ParquetFile::committed(snapshot.find(&self.table, first)?)?;
+        Ok(Arc::new(Schema::new(file.schema().fields().clone())))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::cast;
-use lagline_core::store::Located;
 use lagline_core::{Error, Message, Result, events};
 
 use super::plan::Turn;
@@ -53,11 +52,9 @@ impl Reader<'_> {
 
     fn read_part(&self, part: &Part<'_>, put: Put<'_, Message>) -> Result<()> {
         let Turn { snapshot, file: record, skipped_rows, end_row, .. } = part.turn;
-        let Located { path, file, all_rows, rows_before } = snapshot.find(self.table, record)?;
-        let mut file = ParquetFile::open(&path, file)?;
-        if file.rows() != all_rows {
-            return Err(Error::input(path, format!("it has {} rows, but was committed with {all_rows}", file.rows())));
-        }
+        let located = snapshot.find(self.table, record)?;
+        let (path, rows_before) = (located.path.clone(), located.rows_before);
+        let mut file = ParquetFile::committed(located)?;
         if self.table == events::TABLE {
             file = file.with_dictionaries();
         }

@@ -161,6 +161,20 @@ async fn a_follower_begins_now_or_a_little_before_and_goes_on_in_the_middle_of_a
 }
 
 #[tokio::test]
+async fn a_follower_refuses_a_damaged_file() {
+    let root = tempfile::tempdir().unwrap();
+    commit(&mut writer(root.path()).await, 0..10, 10).await;
+    let path = entries(root.path().join(TABLE)).remove(0);
+    let mut content = fs::read(&path).unwrap();
+    content[30] ^= 1;
+    fs::write(&path, content).unwrap();
+    let following = follower(root.path()).look_back(Duration::MAX);
+    following.closer().close();
+    let error = crate::tables::Output::of(following, &Default::default()).await.err().unwrap().to_string();
+    assert!(error.starts_with(&format!("{}: damaged file", path.display())), "{error}");
+}
+
+#[tokio::test]
 async fn a_writer_carries_on_after_one_that_died() {
     let root = tempfile::tempdir().unwrap();
     let mut dying = writer(root.path()).await;

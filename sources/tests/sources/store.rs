@@ -181,6 +181,31 @@ async fn a_newer_changed_or_missing_file_is_refused_by_name() {
     }
 }
 
+#[tokio::test]
+async fn a_flip_in_any_byte_of_a_file_is_refused_by_name() {
+    let root = tempfile::tempdir().unwrap();
+    add(lagline_sinks::Store::new(root.path()), steps("a", 0..2, 0..9)).await;
+    let path = root.path().join("events").read_dir().unwrap().next().unwrap().unwrap().path();
+    let content = fs::read(&path).unwrap();
+    for place in 0..content.len() {
+        let mut damaged = content.clone();
+        damaged[place] ^= 1 << (place % 8);
+        fs::write(&path, damaged).unwrap();
+        let error = Output::of(Store::new(root.path()), &only(&["step"])).await.err();
+        assert!(error.is_some_and(|error| error.to_string().starts_with(path.to_str().unwrap())), "byte {place}");
+    }
+}
+
+#[tokio::test]
+async fn a_whole_file_in_the_place_of_another_is_refused() {
+    let root = mixed_store().await;
+    let mut paths: Vec<_> = root.path().join("events").read_dir().unwrap().map(|it| it.unwrap().path()).collect();
+    paths.sort();
+    fs::copy(&paths[1], &paths[2]).unwrap();
+    let error = Output::of(Store::new(root.path()), &Scan::default()).await.err().unwrap().to_string();
+    assert!(error.starts_with(&format!("{}: damaged file", paths[2].display())), "{error}");
+}
+
 /// Written by `lagline ingest` for a table of one row, and again when that had grown by another. Never rewrite it.
 #[tokio::test]
 async fn a_store_of_version_1_stays_readable() {

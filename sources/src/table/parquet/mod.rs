@@ -14,7 +14,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
 use lagline_core::cloud::Object;
-use lagline_core::store::Contents;
+use lagline_core::store::{Checksums, Contents, Located};
 use lagline_core::{Error, Result, Scan, columns, store};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -25,6 +25,9 @@ use parquet::file::statistics::Statistics;
 
 use crate::files::cores::lock;
 use crate::ordered::Put;
+
+/// A file up to this size is checked whole when it is opened, unless that means fetching more of it.
+const CHECKED_WHOLE_BYTES: u64 = 1 << 20;
 
 pub(super) fn is_parquet(head: &[u8]) -> bool {
     // The first page's header follows, which is no text.
@@ -39,6 +42,8 @@ pub(crate) struct ParquetFile {
     /// Where the columns are to be fetched from.
     object: Option<Object>,
     metadata: ArrowReaderMetadata,
+    /// Those of a store's file.
+    checksums: Option<Arc<Checksums>>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,8 +56,12 @@ pub(crate) struct RowGroup {
 impl ParquetFile {
     /// Reads the footer. A file of a newer store is refused.
     pub(crate) fn open(path: &Path, contents: Contents) -> Result<Self> {
-        let (file, object) = ranges::with_footer(contents).map_err(|cause| Error::io(path, cause))?;
+        let (mut file, object) = ranges::with_footer(contents).map_err(|cause| Error::io(path, cause))?;
         let size = file.size;
+        let checksums = Checksums::read(path, &mut file, size)?.map(Arc::new);
+        if let Some(checksums) = checksums.as_ref().filter(|_| object.is_none() && size <= CHECKED_WHOLE_BYTES) {
+            checksums.check(path, &mut file, 0..size)?;
+        }
         claims::check_footer(&file).map_err(|cause| Error::input(path, cause))?;
         let metadata = decode(path, || ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
         claims::check_rows(metadata.metadata(), size).map_err(|cause| Error::input(path, cause))?;
@@ -61,7 +70,17 @@ impl ParquetFile {
             let version = pair.value.as_ref().and_then(|version| version.parse().ok());
             store::check_version(path, version.ok_or_else(|| Error::input(path, "its format version is no number"))?)?;
         }
-        Ok(Self { path: path.into(), file, object, metadata })
+        Ok(Self { path: path.into(), file, object, metadata, checksums })
+    }
+
+    /// Opens a store's file, which has to be the one that was committed.
+    pub(crate) fn committed(Located { path, file, all_rows, checksum, .. }: Located<Contents>) -> Result<Self> {
+        let file = Self::open(&path, file)?;
+        if file.rows() != all_rows {
+            return Err(Error::input(path, format!("it has {} rows, but was committed with {all_rows}", file.rows())));
+        }
+        store::check_checksum(&path, checksum.as_deref(), file.checksums.as_deref().map(Checksums::of_file))?;
+        Ok(file)
     }
 
     /// Reads strings as dictionaries, which is how the file has them as a rule.
@@ -113,12 +132,15 @@ impl ParquetFile {
         let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
         let leaves = self.metadata.metadata().row_group(group.index).columns().iter().enumerate();
         let wanted = leaves.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, column)| column);
-        let file = match &self.object {
+        let mut file = match &self.object {
             Some(object) => {
                 ranges::with_columns(object, wanted.clone()).map_err(|cause| Error::io(&self.path, cause))?
             }
             None => self.file.clone(),
         };
+        if let Some(checksums) = &self.checksums {
+            wanted.clone().try_for_each(|column| checksums.check(&self.path, &mut file, ranges::of_column(column)))?;
+        }
         let rows = rows.min(claims::batch_rows(&file, wanted).map_err(|cause| Error::input(&self.path, cause))?);
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone())
             .with_projection(mask)
@@ -174,6 +196,17 @@ impl Read for SharedFile {
         let count = file.read(buffer)?;
         self.position += count as u64;
         Ok(count)
+    }
+}
+
+impl Seek for SharedFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::End(offset) => self.size.saturating_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
+        };
+        Ok(self.position)
     }
 }
 

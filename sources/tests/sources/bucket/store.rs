@@ -87,18 +87,28 @@ needs_s3! {
     fn a_commit_whose_answer_is_lost_counts_once_and_keeps_its_files() {
         Server::for_this_process(|server| {
             let mut writer = writer().unwrap();
-            let mut commit_with = |hash, status| {
-                let mut lost = Some(answer_with(status));
+            let mut commit_with = |hash, answer: Vec<u8>, can_read: bool| {
+                let mut lost = Some(answer);
                 server.relay.meddle(move |request, answer| {
+                    if !can_read && lost.is_none() && request.contains("/_commits/0") {
+                        *answer = answer_with("403 Forbidden");
+                    }
                     *answer = lost.take_if(|_| request.starts_with(COMMIT)).unwrap_or(answer.clone());
                 });
                 let files = staged(&mut writer);
                 writer.commit(&[InputRecord::new(hash, hash, 1)], &files, &[])
             };
-            assert_eq!(commit_with("repeated", "503 Slow Down").unwrap(), Outcome::Committed);
-            assert!(commit_with("given up", "400 Bad Request").is_err());
+            // The library repeats the first of these requests, and gives the last up as it does one that timed out.
+            let answers = [answer_with("503 Slow Down"), Vec::new(), answer_with("400 Bad Request")];
+            for (hash, answer) in std::iter::zip(["repeated", "cut", "given up"], answers) {
+                assert_eq!(commit_with(hash, answer, true).unwrap(), Outcome::Committed, "{hash}");
+            }
+            assert!(commit_with("in doubt", answer_with("400 Bad Request"), false).is_err());
             drop(writer);
-            assert_eq!(committed(), 2);
+            server.relay.meddle(|_, _| {});
+            assert_eq!(committed(), 4);
+            drop(self::writer());
+            assert_eq!(["store/notes", "store/_staging"].map(|prefix| server.keys(prefix).len()), [4, 0]);
         });
     }
 
@@ -111,6 +121,25 @@ needs_s3! {
             let Contents::Object(object) = writer.snapshot().find("notes", &old[0]).unwrap().file else { panic!() };
             writer.commit(&[], &new, &old).unwrap();
             assert_eq!(object.read(1..4).unwrap(), "ont");
+        });
+    }
+
+    #[test]
+    fn checksums_are_found_before_a_footer_of_any_length() {
+        Server::for_this_process(|server| {
+            // The checksums lie in the first range that is fetched, partly in it, and before it.
+            for count in [250, 290, 330, 370, 410, 450, 900] {
+                let column = |index| (format!("c{index}"), Arc::new(Int64Array::from(vec![index])) as ArrayRef);
+                let (batch, table) = (RecordBatch::try_from_iter((0..count).map(column)).unwrap(), format!("t{count}"));
+                let mut pipeline = Pipeline::new();
+                let rows = pipeline.source_instance("rows", BatchSource::new(batch.schema(), [batch.clone()])).unwrap();
+                pipeline.sink("store", &[rows], lagline_sinks::Store::new(STORE).table(&table)).unwrap();
+                tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(pipeline.run()).unwrap();
+                let mut source = Store::new(STORE).table(table).build(&Context::new(Settings::default())).unwrap();
+                assert!(matches!(block_on(source.next()).unwrap(), Some(Message::Batch(read)) if read == batch));
+            }
+            assert_eq!(server.request("store/_commits/000000000007.json", &["-XDELETE"]).0, 204);
+            assert!(writer().unwrap_err().to_string().contains("000000000007.json: this commit record is missing"));
         });
     }
 
@@ -158,6 +187,20 @@ needs_s3! {
             let copy = Folder::new();
             server.download("store", copy.path());
             assert_eq!(read(copy.path(), "noise_ns", Vec::new()), (sum_of(0..ROWS), 0));
+
+            // Damage fails the reads that need those bytes, in a bucket and on a disk.
+            let key = server.keys("store/noise").remove(0);
+            let path = copy.path().join(key.strip_prefix("store/").unwrap());
+            let mut content = std::fs::read(&path).unwrap();
+            content[1 << 19] ^= 1;
+            std::fs::write(&path, content).unwrap();
+            server.upload(&path, &key);
+            for store in [STORE.as_ref(), copy.path()] {
+                assert_eq!(read(store, "part", Vec::new()).0, 45 << 17);
+                let mut source = Store::new(store).table("noise").build(&Context::new(Settings::default())).unwrap();
+                let error = block_on(source.next()).unwrap_err().to_string();
+                assert!(error.contains(&format!("{}: damaged file", path.file_name().unwrap().display())), "{error}");
+            }
         });
     }
 }
