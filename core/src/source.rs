@@ -60,6 +60,13 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// Tells it that the graph is being stopped. Returns whether it still has rows to give that exist by now.
+    ///
+    /// If so, [`next`](Self::next) is called until it gives `None`, which has to come soon.
+    fn drain(&mut self) -> bool {
+        false
+    }
+
     /// Offers to skip what `scan` does not need. Called at most once, before [`next`](Self::next).
     ///
     /// A source that leaves columns out has to leave them out of its [`schema`](Self::schema) too.

@@ -144,3 +144,28 @@ fn what_cannot_work_is_refused() {
     folder.run_with_input(&["diagnose", "-", "--follow"], "hello\n").assert_refused(&["standard input", "no timings"]);
     folder.run(&["diagnose", "-", "--follow"]).assert_refused(&["standard input", "empty"]);
 }
+
+#[test]
+fn ctrl_c_takes_all_that_has_been_written() {
+    let folder = Folder::new();
+    folder.write("logs/a.log", log(0..10));
+    let ingest = Following::start(&folder, &["ingest", "logs", "--store", "store", "--follow"]);
+    until_stored(&folder, 9);
+    append(&folder, "logs/a.log", &log(10..5000));
+    folder.write("logs/new.json", trace(0, &[("gemm", 5), ("relu", 7)]));
+    ingest.interrupt();
+    let counts = "SELECT count(DISTINCT step) AS steps, count(*) FILTER (WHERE kind = 'kernel') AS kernels FROM events";
+    assert_eq!(folder.rows(counts, &["store"]), json!([{"steps": 5000, "kernels": 2}]));
+}
+
+#[test]
+fn ctrl_c_takes_what_waits_in_a_pipe() {
+    let folder = Folder::new();
+    let mut ingest = Following::start(&folder, &["ingest", "-", "--store", "store", "--follow"]);
+    let mut input = ingest.0.stdin.take().unwrap();
+    input.write_all(log(0..10).as_bytes()).unwrap();
+    until_stored(&folder, 9);
+    input.write_all(log(10..5000).as_bytes()).unwrap();
+    ingest.interrupt();
+    assert_eq!(folder.rows(COUNT, &["store"]), json!([{"rows": 5000, "steps": 5000}]));
+}

@@ -25,7 +25,8 @@ pub struct Running {
 pub struct Stopper(watch::Sender<bool>);
 
 impl Stopper {
-    /// Ends the sources. The rows already read pass through, open windows close, and sinks commit.
+    /// Ends the sources. Followed files are read to their present end, the rows pass through,
+    /// open windows close, and sinks commit.
     pub fn stop(&self) {
         self.0.send_replace(true);
     }

@@ -1,5 +1,6 @@
 //! One file, and its content whatever it is packed with.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
@@ -10,9 +11,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use lagline_core::cloud::{self, Object, Place};
 use lagline_core::store::Contents;
 use lagline_core::{Error, Result};
+use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) const HEAD_BYTES: u64 = 64 << 10;
 const PACKED_BUFFER_BYTES: usize = 64 << 10;
+/// So many of its last bytes show whether a file is still the one that was found.
+const END_BYTES: u64 = 256;
 /// Real traces unpack to 10 to 100 times their size.
 const MAX_UNPACK_RATIO: u64 = 1000;
 /// The ratio is not held against content smaller than this.
@@ -42,7 +46,25 @@ impl Packing {
 
 /// Whether the stored bytes could not be had. Any other error of a [`Content`] is about its packing.
 pub(crate) fn is_read_failure(error: &io::Error) -> bool {
-    error.raw_os_error().is_some() || cloud::is_failure(error)
+    error.raw_os_error().is_some() || cloud::is_failure(error) || error.get_ref().is_some_and(|it| it.is::<Changed>())
+}
+
+#[derive(Debug)]
+struct Changed;
+
+impl fmt::Display for Changed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("it was truncated or replaced while it was read; read it again, or follow it")
+    }
+}
+
+impl std::error::Error for Changed {}
+
+/// The hash of the last of a file's first `size` bytes.
+fn end_hash(file: &File, size: u64) -> io::Result<u64> {
+    let mut end = vec![0; size.min(END_BYTES) as usize];
+    let count = read_at(file, &mut end, size.saturating_sub(END_BYTES))?;
+    Ok(xxh3_64(&end[..count]))
 }
 
 /// A file as it was when it was found: what is appended later is not read.
@@ -57,6 +79,8 @@ pub(crate) struct Input {
     /// Set for some lines of a followed file, which then are all its content.
     excerpt: Option<Excerpt>,
     size: u64,
+    /// Of a file, its [`end_hash`] when it was found.
+    end_hash: Option<u64>,
     packing: Packing,
     /// How many of its bytes count as done in the progress.
     pub(super) reported: AtomicU64,
@@ -90,7 +114,17 @@ impl Input {
 
     fn empty(path: &Path) -> Self {
         let (spool, start, object, excerpt, size, reported) = Default::default();
-        Self { path: path.into(), spool, start, object, excerpt, size, packing: Packing::Plain, reported }
+        Self {
+            path: path.into(),
+            spool,
+            start,
+            object,
+            excerpt,
+            size,
+            end_hash: None,
+            packing: Packing::Plain,
+            reported,
+        }
     }
 
     /// A file, an object, or a pipe, which is read to its end at once.
@@ -123,6 +157,7 @@ impl Input {
         let mut input = Self { spool, ..Self::empty(path) };
         let file = input.stored_file()?;
         input.size = file.metadata()?.len();
+        input.end_hash = Some(end_hash(&file, input.size)?);
         let mut magic = [0; 4];
         read_at(&file, &mut magic, 0)?;
         input.packing = Packing::of(&magic);
@@ -155,7 +190,7 @@ impl Input {
                 Some(object) => Origin::Object(object.reader()),
                 None => Origin::File(self.stored_file()?, self.start.unwrap_or(0)),
             };
-            let stored = Stored { origin, position: position.clone(), size: self.size };
+            let stored = Stored { origin, position: position.clone(), size: self.size, end_hash: self.end_hash };
             let buffered = |stored| BufReader::with_capacity(PACKED_BUFFER_BYTES, stored);
             let reader: Box<dyn Read + Send> = match self.packing {
                 Packing::Plain => Box::new(stored),
@@ -195,7 +230,7 @@ impl Input {
         }
         let mut head = Vec::new();
         match self.content()?.take(HEAD_BYTES).read_to_end(&mut head) {
-            Err(error) if cloud::is_failure(&error) => Err(Error::io(&self.path, error)),
+            Err(error) if is_read_failure(&error) => Err(Error::io(&self.path, error)),
             Err(error) if head.is_empty() => Err(Error::input(&self.path, format!("cannot be read: {error}"))),
             _ => Ok(head),
         }
@@ -248,6 +283,7 @@ struct Stored {
     origin: Origin,
     position: Arc<AtomicU64>,
     size: u64,
+    end_hash: Option<u64>,
 }
 
 impl Read for Stored {
@@ -255,7 +291,14 @@ impl Read for Stored {
         let position = self.position.load(Relaxed);
         let wanted = (self.size - position).min(buffer.len() as u64) as usize;
         let count = match &mut self.origin {
-            Origin::File(file, start) => read_at(file, &mut buffer[..wanted], *start + position)?,
+            Origin::File(file, start) => {
+                let count = read_at(file, &mut buffer[..wanted], *start + position)?;
+                // Only once they are read is it known that the bytes are not those of the file's successor.
+                if self.end_hash.is_some() && self.end_hash != Some(end_hash(file, self.size)?) {
+                    return Err(io::Error::other(Changed));
+                }
+                count
+            }
             Origin::Object(object) => object.read(buffer)?,
         };
         self.position.store(position + count as u64, Relaxed);

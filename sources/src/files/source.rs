@@ -33,12 +33,24 @@ pub(super) struct FileSource {
     receiver: Option<Receiver>,
     has_ended: bool,
     stopped: Arc<AtomicBool>,
+    draining: Arc<AtomicBool>,
 }
 
 impl FileSource {
     pub(super) fn new(options: Files, found: Found, context: Context) -> Self {
-        let (scan, schema, stopped) = (Scan::default(), events::schema(), Arc::default());
-        Self { options, found, context, scan, schema, resume: None, receiver: None, has_ended: false, stopped }
+        let (scan, schema, (stopped, draining)) = (Scan::default(), events::schema(), Default::default());
+        Self {
+            options,
+            found,
+            context,
+            scan,
+            schema,
+            resume: None,
+            receiver: None,
+            has_ended: false,
+            stopped,
+            draining,
+        }
     }
 
     fn start(&mut self) -> Result<Receiver> {
@@ -58,9 +70,10 @@ impl FileSource {
         let ending = sender.clone();
         let put = Arc::new(move |message| sender.blocking_send(Ok(Some(message))).map_err(|_| stopped()));
         let outlet = Outlet { put, schema: self.schema.clone(), batch_rows: self.context.settings().batch_rows };
+        let draining = self.draining.clone();
         let read = move || {
             let outcome = match task.options.follow {
-                true => follow::run(resume, task, outlet),
+                true => follow::run(resume, task, outlet, &draining),
                 false => driver::run(found, resume.as_ref(), &task, &outlet),
             };
             // If the source is gone, nobody is left to tell.
@@ -88,6 +101,11 @@ impl Source for FileSource {
     }
 
     fn is_live(&self) -> bool {
+        self.options.follow
+    }
+
+    fn drain(&mut self) -> bool {
+        self.draining.store(true, Relaxed);
         self.options.follow
     }
 

@@ -28,7 +28,6 @@ use lagline_core::events::EventBuilder;
 use lagline_core::{Context, Error, NoticeKind, Result};
 
 use self::captures::Spans;
-use self::grammar::Grade;
 use self::pattern::Patterns;
 use self::reader::{Learned, LogReader};
 use crate::Files;
@@ -92,11 +91,10 @@ fn survey(input: &Input, task: &Task) -> Result<Survey> {
             spans.add(run, event);
             Ok(())
         })?;
-        let is_total = reader.learned.grade == Grade::Loose && reader.steps.rises.are_of_a_total();
-        if !reader.is_stale && (learned.has_totals || !is_total) {
-            break (reader, spans);
+        match reader.correction() {
+            Some(correction) => learned = correction,
+            None => break (reader, spans),
         }
-        learned = Learned { has_totals: learned.has_totals || is_total, ..reader.learned };
     };
     let (captures, indices) = spans.finish(reader.runs.has_first_start);
     if captures.is_empty() {
@@ -119,10 +117,7 @@ fn emit(
     task: &Task,
     emitter: &mut Emitter<'_>,
 ) -> Result<()> {
-    if reader.learned.has_totals {
-        reader.notes.line = 1;
-        reader.notes.report(NoticeKind::Repaired, "times that only rise were taken for a running total");
-    }
+    reader.report_totals();
     let mut events = EventBuilder::new();
     read(&mut reader, input, task, &mut |run, event| {
         let Some(capture) = captures.get(run).copied().flatten() else { return Ok(()) };

@@ -137,6 +137,20 @@ impl LogReader {
         Ok(())
     }
 
+    /// What to read the file again with, if that would change its events.
+    pub(super) fn correction(&self) -> Option<Learned> {
+        let is_total = self.learned.grade == Grade::Loose && self.steps.rises.are_of_a_total();
+        let learned = Learned { has_totals: self.learned.has_totals || is_total, ..self.learned };
+        (self.is_stale || learned.has_totals != self.learned.has_totals).then_some(learned)
+    }
+
+    pub(super) fn report_totals(&mut self) {
+        if self.learned.has_totals {
+            self.notes.line = 1;
+            self.notes.report(NoticeKind::Repaired, "times that only rise were taken for a running total");
+        }
+    }
+
     fn heeds(&self, meaning: Meaning) -> bool {
         match meaning {
             Meaning::Step(_, grade) => grade >= self.learned.grade,
@@ -223,5 +237,15 @@ impl LineReader for LogReader {
 
     fn flush(&mut self, put: &mut Put<'_>) -> Result<()> {
         self.put_held(put)
+    }
+
+    fn is_unsure(&self) -> bool {
+        self.learned.grade == Grade::Loose && !self.learned.has_totals && self.steps.rises.may_be_of_a_total()
+    }
+
+    fn corrected(&self, path: &Path, context: &Context) -> Option<Box<dyn LineReader>> {
+        let mut reader = Self::new(path, self.patterns.clone(), self.correction()?, Some(context));
+        reader.report_totals();
+        Some(Box::new(reader))
     }
 }

@@ -26,6 +26,11 @@ impl Rises {
         self.steps += mark.step as f64 - before.step as f64;
     }
 
+    /// Whether there are too few as yet to tell.
+    pub(super) fn may_be_of_a_total(&self) -> bool {
+        self.count < LEAST_RISES && !self.has_failed_to_rise
+    }
+
     /// Step times can creep up too, but they start far above what their rises could have added up to.
     pub(super) fn are_of_a_total(&self) -> bool {
         let Some(Mark { step, value: Some(value), .. }) = self.first else { return false };

@@ -1,5 +1,6 @@
 //! Following files. Each test waits for what it expects, and then checks that nothing else came.
 
+mod ending;
 mod growth;
 mod properties;
 mod rotation;
@@ -55,6 +56,16 @@ impl Live {
         };
         self.runtime.block_on(listen);
         self.output.notices = self.context.notices();
+    }
+
+    /// Stops it as a graph does, and takes the rest.
+    fn stop(&mut self) -> &Output {
+        assert!(self.source.drain());
+        while let Some(message) = self.runtime.block_on(self.source.next()).unwrap() {
+            self.output.messages.push(message);
+        }
+        self.output.notices = self.context.notices();
+        &self.output
     }
 
     #[track_caller]

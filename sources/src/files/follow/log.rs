@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use lagline_core::events::{Event, EventBuilder, Kind};
-use lagline_core::{Capture, Context, Result, Settings};
+use lagline_core::{Capture, Context, Notice, NoticeKind, Result, Settings};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::framing::Units;
@@ -12,6 +12,9 @@ use super::output::Part;
 use super::steps::joined;
 use crate::files::format::{EARLIEST_DATE_NS, Input, Task};
 use crate::lines::LineReader;
+
+/// How much of a log's start is kept, to be read again.
+const MAX_OPENING_BYTES: usize = 2 << 20;
 
 /// It outlasts the rotation of its file.
 pub(super) struct Log {
@@ -22,6 +25,12 @@ pub(super) struct Log {
     runs: Runs,
     /// Whether the log shows the start of its first run. If not, it may continue another file's job.
     has_start: Option<bool>,
+    /// Its lines with their numbers, until the first events have been passed on.
+    opening: Option<Vec<(u64, String)>>,
+    opening_bytes: usize,
+    has_misread: bool,
+    /// Whether no more lines can be waited for.
+    pub(super) is_ending: bool,
 }
 
 /// The events that have not been passed on. A run's members wait for its first timing, without which it is no job.
@@ -34,7 +43,10 @@ struct Runs {
 impl Log {
     pub(super) fn new(path: &Path, task: &Task) -> Result<Self> {
         let reader = crate::log::reader(path, &task.options, &task.context)?;
-        Ok(Self { path: path.into(), reader, lines: 0, runs: Runs::default(), has_start: None })
+        let (runs, opening) = (Runs::default(), Some(Vec::new()));
+        let (has_misread, is_ending) = (false, false);
+        let path = path.into();
+        Ok(Self { path, reader, lines: 0, runs, has_start: None, opening, opening_bytes: 0, has_misread, is_ending })
     }
 
     /// Reads whole lines. `head` is the file up to them, or empty if that is long. Events before a failure are kept.
@@ -52,9 +64,10 @@ impl Log {
                 self.lines += u64::from(line.ends_with('\n'));
                 match line.trim_start_matches('\0').trim_end_matches(['\n', '\r']) {
                     "" => Ok(()),
-                    text => self.reader.line(number, text, &mut |run, event| self.runs.add(run, event)),
+                    text => self.line(number, text),
                 }
             });
+        let outcome = outcome.and_then(|()| self.correct(task));
         self.pass_on(head, task, parts).and(outcome)
     }
 
@@ -63,12 +76,43 @@ impl Log {
         self.pass_on(head, task, parts).and(outcome)
     }
 
+    fn line(&mut self, number: u64, text: &str) -> Result<()> {
+        self.opening_bytes = self.opening_bytes.saturating_add(text.len() + size_of::<(u64, String)>());
+        self.opening.take_if(|_| self.opening_bytes > MAX_OPENING_BYTES);
+        self.opening.iter_mut().for_each(|lines| lines.push((number, text.into())));
+        self.reader.line(number, text, &mut |run, event| self.runs.add(run, event))
+    }
+
+    /// Reads the lines again if later ones show that they were misread, or else says that it is too late for that.
+    fn correct(&mut self, task: &Task) -> Result<()> {
+        while !self.has_misread
+            && let Some(reader) = self.reader.corrected(&self.path, &task.context)
+        {
+            let Some(lines) = &self.opening else {
+                let reason =
+                    "better times for its earlier steps, which only later lines showed; read the finished file";
+                task.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(&self.path));
+                self.has_misread = true;
+                break;
+            };
+            (self.reader, self.runs) = (reader, Runs::default());
+            for (number, text) in lines {
+                self.reader.line(*number, text, &mut |run, event| self.runs.add(run, event))?;
+            }
+        }
+        Ok(())
+    }
+
     fn pass_on(&mut self, head: &[u8], task: &Task, parts: &mut Vec<Part>) -> Result<()> {
         // A text that only mentions a timing or two is no log, at least not yet.
         let is_log = || (crate::log::FORMAT.sniff)(&Input::excerpt(&self.path, head, head.into()), head, &task.options);
         if self.has_start.is_none() && !self.runs.timed.is_empty() && !head.is_empty() && !is_log() {
             return Ok(());
         }
+        if self.opening.is_some() && self.reader.is_unsure() && !self.is_ending {
+            return Ok(());
+        }
+        self.opening.take_if(|_| !self.runs.timed.is_empty());
         let Runs { events, timed } = &mut self.runs;
         for (run, (mut capture, mut events)) in events.extract_if(.., |run, _| timed.contains(run)) {
             let has_start = *self.has_start.get_or_insert_with(|| shows_start(&self.path, head, task));

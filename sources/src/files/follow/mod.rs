@@ -19,6 +19,7 @@ mod tail;
 mod watch;
 mod whole;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use lagline_core::{Context, Error, Result, Scan, Source, cloud, store};
@@ -74,25 +75,37 @@ pub(super) fn source(options: Files, context: &Context) -> Result<Box<dyn Source
     Ok(Box::new(FileSource::new(options, Found::default(), context.clone())))
 }
 
-/// Runs until the source is dropped or, if all the paths are pipes, until they have ended.
-pub(super) fn run(resume: Option<Resume>, task: Task, outlet: Outlet) -> Result<()> {
+/// Runs until the source is dropped, or has read what there was when `draining` was set, or all its paths are pipes
+/// that have ended.
+pub(super) fn run(resume: Option<Resume>, task: Task, outlet: Outlet, draining: &AtomicBool) -> Result<()> {
     // Jobs and watermarks need columns that the readers may not want.
     let task = Task { scan: Scan::default(), needs_jobs: true, ..task };
     let (pipes, paths): (Vec<_>, Vec<_>) = task.options.paths.iter().cloned().partition(|path| pipe::is_pipe(path));
     let mut out = Output::new(&task, outlet, resume);
     let mut pipes = pipes.iter().map(|path| Pipe::open(path, &out)).collect::<Result<Vec<_>>>()?;
     let mut watch = (!paths.is_empty()).then(|| Watch::new(paths));
+    let mut deadline = None;
     loop {
-        let began = Instant::now();
+        let (began, is_draining) = (Instant::now(), draining.load(Relaxed));
         let listing_time = watch.as_mut().map(|watch| watch.poll(&mut out)).transpose()?.unwrap_or_default();
-        pipes.iter_mut().try_for_each(|pipe| pipe.poll(&mut out))?;
+        pipes.iter_mut().try_for_each(|pipe| pipe.poll(is_draining, &mut out))?;
         if watch.is_none() && pipes.iter().all(Pipe::has_ended) {
             return out.end();
+        }
+        if is_draining {
+            // A file that has just come gets the time that it takes to settle.
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + out.pace.settled);
+            if began >= deadline || watch.iter().flat_map(Watch::waiting).next().is_none() {
+                watch.iter_mut().try_for_each(|watch| watch.stop(&mut out))?;
+                return pipes.iter_mut().try_for_each(|pipe| pipe.stop(&mut out));
+            }
         }
         out.end_round()?;
         // A huge or distant folder is listed less often.
         let interval = out.pace.poll.max(listing_time * 5);
-        while let Some(left) = interval.checked_sub(began.elapsed()) {
+        while let Some(left) = interval.checked_sub(began.elapsed())
+            && draining.load(Relaxed) == is_draining
+        {
             task.check_running()?;
             std::thread::sleep(left.min(NAP));
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
-use lagline_core::{Error, Result};
+use lagline_core::{Error, Notice, NoticeKind, Result};
 
 use super::output::Output;
 use super::stream::Stream;
@@ -18,6 +18,8 @@ use crate::files::format::Input;
 
 const READ_BYTES: usize = 64 << 10;
 const QUEUED_READS: usize = 512;
+/// The system's buffer of a pipe has up to 1 MiB, and one more read waits for room in the queue.
+const UNQUEUED_READS: usize = (1 << 20) / READ_BYTES + 1;
 /// A writer that pauses for this long has nothing more for now.
 const LULL: Duration = Duration::from_millis(20);
 
@@ -64,7 +66,8 @@ impl Pipe {
         self.has_ended
     }
 
-    pub(super) fn poll(&mut self, out: &mut Output<'_>) -> Result<()> {
+    /// If it `is_draining`, it takes all that has been written, however long that takes.
+    pub(super) fn poll(&mut self, is_draining: bool, out: &mut Output<'_>) -> Result<()> {
         if self.has_ended {
             return Ok(());
         }
@@ -74,13 +77,13 @@ impl Pipe {
         let (lull, limit) = if may_be_stored { (LULL * 10, Duration::from_secs(60)) } else { (LULL, out.pace.poll) };
         loop {
             out.task.check_running()?;
-            let bytes = self.receive(lull, out.pace.poll)?;
+            let bytes = if is_draining { self.receive_written()? } else { self.receive(lull, out.pace.poll)? };
             self.has_begun |= !bytes.is_empty();
             self.spool.as_deref().map_or(Ok(()), |mut spool| spool.write_all(&bytes)).map_err(spool_error)?;
             if !may_be_stored {
                 self.push(&bytes, out)?;
             }
-            if bytes.is_empty() || began.elapsed() >= limit {
+            if is_draining || bytes.is_empty() || began.elapsed() >= limit {
                 break;
             }
         }
@@ -102,6 +105,33 @@ impl Pipe {
                 Ok(())
             }
         }
+    }
+
+    /// Following ends before the pipe does.
+    pub(super) fn stop(&mut self, out: &mut Output<'_>) -> Result<()> {
+        if self.has_ended {
+            return Ok(());
+        }
+        if self.stream.is_whole() {
+            out.task.context.report(Notice::new(NoticeKind::Dropped, whole::INCOMPLETE).in_file(&self.path));
+        }
+        self.stream.stop(out)
+    }
+
+    /// All that has been written by now, and little more even if the writer never pauses.
+    fn receive_written(&mut self) -> Result<Vec<u8>> {
+        let mut reads = Vec::from_iter(self.reads.try_iter().take(QUEUED_READS));
+        for _ in 0..UNQUEUED_READS {
+            match self.reads.recv_timeout(LULL * 10) {
+                Ok(read) => reads.push(read),
+                Err(error) => {
+                    self.has_ended = error == RecvTimeoutError::Disconnected;
+                    break;
+                }
+            }
+        }
+        let reads: io::Result<Vec<_>> = reads.into_iter().collect();
+        Ok(reads.map_err(|error| Error::io(&self.path, error))?.concat())
     }
 
     /// What comes until the writer pauses for `lull`, within `limit`.

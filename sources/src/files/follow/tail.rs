@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use lagline_core::{Error, Result};
+use lagline_core::{Error, Notice, NoticeKind, Result};
 
 use super::listing::{Listing, Stat};
 use super::mark::Mark;
@@ -23,15 +23,17 @@ pub(super) struct Tail {
     pub(super) mark: Mark,
     /// Kept open, so that its last lines can be read even if it is deleted or moved away.
     file: Option<File>,
-    /// How it was when it was last read to its end.
+    /// How it was when it was last read, if that got to its end.
     seen: Option<Stat>,
+    has_read_moved: bool,
     grown: Instant,
 }
 
 impl Tail {
     /// Reads the first `stat.size` bytes of `file`.
     pub(super) fn start(path: &Path, file: File, stat: Stat, stream: Stream, out: &mut Output<'_>) -> Result<Self> {
-        let mut tail = Self { stream, mark: Mark::new(path, stat.id), file: None, seen: None, grown: Instant::now() };
+        let mark = Mark::new(path, stat.id);
+        let mut tail = Self { stream, mark, file: None, seen: None, has_read_moved: false, grown: Instant::now() };
         tail.read(file, stat, out)?;
         tail.stream.pause(out)?;
         Ok(tail)
@@ -73,14 +75,27 @@ impl Tail {
             };
             // A file that is replaced by a longer copy of itself, as by rsync, goes on.
             if self.mark.is_in(&file) {
-                self.mark.id = stat.id;
+                (self.mark.id, self.has_read_moved) = (stat.id, false);
                 return self.read(file, stat, out).map(|()| false);
             }
         }
-        if !is_alive {
-            self.read_copy(out)?;
+        if !is_alive && !self.read_copy(out)? {
+            self.report_loss(out);
         }
         Ok(true)
+    }
+
+    /// The file is gone, and has left no copy. If it was deleted while it was open, it has been read to its end.
+    fn report_loss(&self, out: &Output<'_>) {
+        let notice = match self.seen {
+            None => Notice::new(NoticeKind::Dropped, "the rest of the file, which was truncated while it was read"),
+            Some(seen) if self.stream.has_rows() && !self.has_read_moved && seen.age() < STALE => Notice::new(
+                NoticeKind::Repaired,
+                "it was truncated or deleted with no copy; its last lines may be lost",
+            ),
+            Some(_) => return,
+        };
+        out.task.context.report(notice.in_file(&self.mark.path));
     }
 
     /// Reads on in the file, which has left its path. Returns whether it still has another.
@@ -91,14 +106,16 @@ impl Tail {
             return Ok(false);
         };
         self.read(file, stat, out)?;
+        self.has_read_moved = true;
         Ok(!stat.is_deleted)
     }
 
     /// Reads the lines that came just before a rotation from the copy that it left beside the file.
-    fn read_copy(&mut self, out: &mut Output<'_>) -> Result<()> {
+    /// Returns whether there is one.
+    fn read_copy(&mut self, out: &mut Output<'_>) -> Result<bool> {
         // Before its first event, a log can be just like another.
         if !self.stream.has_rows() {
-            return Ok(());
+            return Ok(false);
         }
         let folder = self.mark.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let beside = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -115,16 +132,17 @@ impl Tail {
                     while let Ok(count @ 1..) = content.read(&mut buffer) {
                         self.push(&buffer[..count], out)?;
                     }
-                    return Ok(());
+                    return Ok(true);
                 }
             } else if let Some((file, stat)) = open(copy.path()).ok().filter(|(file, _)| self.mark.is_in(file)) {
-                return self.read(file, stat, out);
+                return self.read(file, stat, out).map(|()| true);
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     fn read(&mut self, file: File, stat: Stat, out: &mut Output<'_>) -> Result<()> {
+        self.seen = None;
         while self.mark.offset < stat.size && !self.stream.is_whole() {
             let mut buffer = vec![0; (stat.size - self.mark.offset).min(CHUNK_BYTES as u64) as usize];
             match read_at(&file, &mut buffer, self.mark.offset) {

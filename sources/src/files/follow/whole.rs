@@ -21,6 +21,7 @@ use crate::files::identity::Resume;
 use crate::files::input::read_at;
 
 pub(super) const COPY: &str = "a copy of a file that is followed";
+pub(super) const INCOMPLETE: &str = "it was not complete when following stopped";
 /// A file that is plainly cut gets this many times as long to go on.
 const CUT_PATIENCE: u32 = 30;
 

@@ -123,12 +123,33 @@ impl Stream {
         self.account.close(&self.path, &self.file.digest, holds_events, out)
     }
 
+    /// Following ends. A line without its end stays unread, since its last number may be cut.
+    pub(super) fn stop(&mut self, out: &mut Output<'_>) -> Result<()> {
+        if self.file.is_whole {
+            return Ok(());
+        }
+        self.release(out)?;
+        if self.has_rows() && self.file.units.ascii(&self.file.pending).any(|unit| unit > b' ') {
+            let notice = Notice::new(NoticeKind::Dropped, "the last line, which had no end when following stopped");
+            out.task.context.report(notice.in_file(&self.path).at(format_args!("byte {}", self.file.digest.length)));
+        }
+        Ok(())
+    }
+
+    /// Passes on all that was held back in case later lines change it.
+    fn release(&mut self, out: &mut Output<'_>) -> Result<()> {
+        self.log.is_ending = true;
+        self.file.unflushed = Some(Instant::now());
+        self.flush(out)?;
+        self.log.is_ending = false;
+        self.account.close(&self.path, &self.file.digest, false, out)
+    }
+
     /// The file has ended, so its last line is whole as it is. The next bytes are those of its successor.
     pub(super) fn end_file(&mut self, out: &mut Output<'_>) -> Result<()> {
         if !self.file.is_whole {
             self.take(self.file.pending.len(), out)?;
-            self.flush(out)?;
-            self.account.close(&self.path, &self.file.digest, false, out)?;
+            self.release(out)?;
         }
         self.account.rotate(self.rows.is_some());
         self.rows.iter_mut().for_each(Rows::rotate);

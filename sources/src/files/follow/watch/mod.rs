@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use lagline_core::Result;
+use lagline_core::{Notice, NoticeKind, Result};
 
 use super::listing::{Listing, Stat};
 use super::mark::Mark;
@@ -98,6 +98,20 @@ impl Watch {
         self.others.retain(|path, other| listing.files.contains_key(path) || may_return(other));
         self.listing = Some(listing);
         Ok(listing_time)
+    }
+
+    /// The files that have content, and are not read yet because they may not be complete.
+    pub(super) fn waiting(&self) -> impl Iterator<Item = &PathBuf> {
+        let files = self.listing.iter().flat_map(|listing| &listing.files).filter(|(_, stat)| stat.size > 0);
+        files.map(|(path, _)| path).filter(|path| self.others.get(*path).is_some_and(|other| !other.is_done))
+    }
+
+    /// Following ends. Gives up what was held back, and names what is left unread.
+    pub(super) fn stop(&mut self, out: &mut Output<'_>) -> Result<()> {
+        for path in self.waiting() {
+            out.task.context.report(Notice::new(NoticeKind::Dropped, whole::INCOMPLETE).in_file(path));
+        }
+        self.tails.values_mut().try_for_each(|tail| tail.stream.stop(out))
     }
 
     fn keep(&mut self, path: PathBuf, mut tail: Tail, spare: &mut usize) {
