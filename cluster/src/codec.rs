@@ -9,7 +9,7 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
-use lagline::sql::cluster::{aggregates, short_name_function};
+use lagline::sql::cluster::{aggregates, functions};
 
 use crate::step::StepExec;
 
@@ -46,8 +46,8 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_decode_udf(&self, name: &str, _: &[u8]) -> Result<Arc<ScalarUDF>> {
-        let own = Some(short_name_function()).filter(|own| own.name() == name);
-        own.map(Arc::new).ok_or_else(|| exec_datafusion_err!("unknown function `{name}`"))
+        let own = functions().into_iter().find(|own| own.name() == name);
+        own.ok_or_else(|| exec_datafusion_err!("unknown function `{name}`"))
     }
 
     /// By name alone, an executor would take DataFusion's `sum` for lagline's.

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use futures::TryStreamExt;
 use lagline::diagnosis::Diagnose;
 use lagline::diagnosis::compare::{Compare, Profile};
 use lagline::sql::Session;
@@ -150,6 +149,6 @@ impl Engine {
 }
 
 pub(crate) async fn answer(session: &Session, query: &str) -> Result<Batches> {
-    let rows = session.query(query).await?;
-    Ok(Batches::of(rows.schema(), rows.try_collect::<Vec<_>>().await?))
+    let batches = session.collect(query).await?;
+    Ok(Batches::of(batches[0].schema(), batches))
 }

@@ -3,20 +3,23 @@
 use std::sync::Arc;
 
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::AggregateUDF;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::optimizer::OptimizerRule;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use lagline_core::arrow::datatypes::SchemaRef;
 use lagline_core::{Options, Scan};
 
 pub use crate::error::{describe, from_engine, to_engine};
 pub use crate::exec::conform;
+pub use crate::memory::default_memory_limit;
 
 use crate::Session;
 use crate::aggregates::{NumberTextKeys, quantile_function, sum_functions};
+use crate::arithmetic::checked_functions;
 use crate::exec::LaglineExec;
-pub use crate::short_name::short_name_function;
-use crate::sorting::WeighTextKeys;
+use crate::memory::WeighWindows;
+use crate::short_name::short_name_function;
 
 /// What one of lagline's steps in a physical plan does, in terms that another process can act on.
 #[derive(Clone, Debug)]
@@ -58,11 +61,16 @@ pub fn aggregates() -> Vec<Arc<AggregateUDF>> {
     sum_functions().into_iter().chain([Arc::new(quantile_function())]).collect()
 }
 
+/// The scalar functions that DataFusion does not have.
+pub fn functions() -> Vec<Arc<ScalarUDF>> {
+    checked_functions().into_iter().chain([short_name_function()]).map(Arc::new).collect()
+}
+
 /// Lets `change` alter how `session` plans, once the rules that hold only within one process are gone.
 pub fn replan(session: &Session, change: impl FnOnce(SessionState) -> SessionState) {
     session.engine.remove_optimizer_rule(NumberTextKeys.name());
-    // The executors may have a memory limit where the client has none.
-    let state = SessionStateBuilder::new_from_existing(session.engine.state());
-    let state = state.with_physical_optimizer_rule(Arc::new(WeighTextKeys)).build();
+    let state = session.engine.state();
+    let rules = state.physical_optimizers().iter().filter(|rule| rule.name() != WeighWindows.name()).cloned().collect();
+    let state = SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build();
     *session.engine.state_ref().write() = change(state);
 }

@@ -39,9 +39,10 @@ pub fn describe(error: &DataFusionError) -> Error {
         },
         DataFusionError::Plan(cause) | DataFusionError::Configuration(cause) => Error::config(plain(cause)),
         DataFusionError::NotImplemented(what) => Error::config(format!("not supported: {}", one_line(what))),
-        DataFusionError::ResourcesExhausted(_) => {
-            Error::other("the query needs more memory than the memory limit allows; raise it, or ask for fewer groups")
-        }
+        DataFusionError::ResourcesExhausted(_) => Error::other(
+            "the query needs more memory than the memory limit allows, which by default is a third of what is free; \
+                 raise it, or ask for fewer rows or groups",
+        ),
         DataFusionError::ArrowError(cause, _) => match &**cause {
             ArrowError::CastError(cause) | ArrowError::ParseError(cause) => Error::other(cause.as_str()),
             other => Error::other(other.to_string()),

@@ -5,6 +5,7 @@
 //! `docs/sql.md` describes the tables and the dialect.
 
 mod aggregates;
+mod arithmetic;
 mod call;
 #[doc(hidden)]
 pub mod cluster;
@@ -12,12 +13,12 @@ mod confinement;
 mod engine;
 mod error;
 mod exec;
+mod memory;
 mod names;
 mod pushdown;
 mod rows;
 mod session;
 mod short_name;
-mod sorting;
 mod tables;
 
 pub use rows::Rows;

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use datafusion::catalog::{MemTable, SchemaProvider, TableProvider};
 use datafusion::common::TableReference;
 use datafusion::config::Dialect;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::SessionContext;
-use futures::TryStreamExt;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::prelude::{DataFrame, SessionContext};
 use futures::future::BoxFuture;
 use lagline_core::arrow::array::RecordBatch;
 use lagline_core::arrow::datatypes::SchemaRef;
@@ -16,7 +15,7 @@ use serde::Serialize;
 use crate::engine::{CATALOG, SCHEMA, engine};
 use crate::error::from_engine;
 use crate::tables::{ComputedTable, SourceTable, graph};
-use crate::{Rows, call, confinement, names};
+use crate::{Rows, call, confinement, memory, names};
 
 /// DataFusion's own answer lists its bookkeeping tables too, and in no order.
 const SHOW_TABLES: &str = "SELECT table_name FROM information_schema.tables WHERE table_schema = 'public' ORDER BY 1";
@@ -50,10 +49,11 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session with no tables.
+    /// A session with no tables. Without a memory limit, it takes a third of the memory that is free now.
     pub fn new(registry: Registry, mut settings: Settings) -> Result<Self> {
         // Nobody can look into the pipelines that a query runs, and without snapshots their sources read less.
         settings.snapshot_bytes = 0;
+        settings.memory_limit = settings.memory_limit.or_else(memory::default_memory_limit);
         let registry = Arc::new(registry);
         let engine = engine(&registry, &settings, false).map_err(from_engine)?;
         let catalog = engine.state_ref().read().schema_for_ref(events::TABLE).map_err(from_engine)?;
@@ -120,11 +120,10 @@ impl Session {
     }
 
     /// Runs one statement to its end. There is at least one batch, so that an empty result has its columns too.
+    ///
+    /// A result that takes more than half of the free memory is an error.
     pub async fn collect(&self, sql: &str) -> Result<Vec<RecordBatch>> {
-        let rows = self.query(sql).await?;
-        let schema = rows.schema();
-        let batches: Vec<RecordBatch> = rows.try_collect().await?;
-        Ok(if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches })
+        memory::collect(self.query(sql).await?).await
     }
 
     /// Checks a statement's syntax, names, options and types. It reads no row and changes nothing.
@@ -177,7 +176,13 @@ impl Session {
     #[inline(never)]
     fn start<'a>(&'a self, sql: &'a str) -> BoxFuture<'a, Result<Rows>> {
         Box::pin(async move {
-            let frame = self.engine.execute_logical_plan(self.plan(sql).await?).await.map_err(from_engine)?;
+            let mut plan = self.plan(sql).await?;
+            if let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) = &mut plan
+                && !(table.if_not_exists && self.catalog.table_exist(table.name.table()))
+            {
+                table.input = Arc::new(self.held(&table.input).await?);
+            }
+            let frame = self.engine.execute_logical_plan(plan).await.map_err(from_engine)?;
             frame.execute_stream().await.map(Rows).map_err(from_engine)
         })
     }
@@ -188,6 +193,13 @@ impl Session {
             let plan = self.plan(sql).await?;
             self.engine.state().optimize(&plan).map(drop).map_err(from_engine)
         })
+    }
+
+    /// Runs a query, and gives a plan that reads its rows from memory. DataFusion would hold any number of them.
+    async fn held(&self, query: &LogicalPlan) -> Result<LogicalPlan> {
+        let rows = DataFrame::new(self.engine.state(), query.clone()).execute_stream().await.map_err(from_engine)?;
+        let batches = memory::collect(Rows(rows)).await?;
+        self.engine.read_batches(batches).map(DataFrame::into_unoptimized_plan).map_err(from_engine)
     }
 
     async fn plan(&self, sql: &str) -> Result<LogicalPlan> {

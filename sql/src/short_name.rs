@@ -10,7 +10,7 @@ use lagline_core::arrow::datatypes::DataType;
 use lagline_core::short_name;
 
 /// The function, for an engine to register.
-pub fn short_name_function() -> ScalarUDF {
+pub(crate) fn short_name_function() -> ScalarUDF {
     let shorten = |arguments: &[ColumnarValue]| {
         let (arrays, mut known) = (ColumnarValue::values_to_arrays(arguments)?, HashMap::new());
         let names = as_string_array(&arrays[0])?.iter();

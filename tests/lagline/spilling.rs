@@ -57,3 +57,27 @@ fn a_job_numbered_by_integers_is_found_by_its_text() {
         json!([{"n": 2}])
     );
 }
+
+/// Runs a query over 600 MB of rows in a process that may map 1 GB, its own code included.
+#[cfg(target_os = "linux")]
+fn in_one_gigabyte(query: &str) -> Outcome {
+    use std::process::{Command, Stdio};
+
+    let query = query.replace(
+        "ROWS",
+        "(SELECT value * 7919 % 600000 AS n, repeat(lpad(CAST(value AS TEXT), 8), 125) AS text FROM range(600000))",
+    );
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"ulimit -v 1000000 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_lagline")]);
+    command.args(["sql", &query, "--threads", "2", "--format", "csv"]).env("TOKIO_WORKER_THREADS", "2");
+    Outcome::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn by_default_a_query_keeps_within_what_the_process_may_have() {
+    let sorted = in_one_gigabyte("SELECT n, length(text) FROM (SELECT * FROM ROWS ORDER BY n OFFSET 599999)");
+    assert_eq!(sorted.success().lines().last(), Some("599999,1000"));
+    in_one_gigabyte("SELECT text, max(n) OVER () FROM ROWS").assert_refused(&["memory limit"]);
+    in_one_gigabyte("CREATE TABLE kept AS SELECT * FROM ROWS").assert_refused(&["half of the free memory"]);
+}

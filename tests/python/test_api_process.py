@@ -39,6 +39,19 @@ def test_the_stubs_match_the_engine(with_package, tmp_path):
     assert ended.returncode == 0, ended.stdout
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells how much memory is free")
+def test_a_result_that_outgrows_memory_is_an_error(output_of):
+    code = """
+        import resource, lagline
+        resource.setrlimit(resource.RLIMIT_AS, (1_500_000_000, 1_500_000_000))
+        try:
+            lagline.sql("SELECT repeat(CAST(value AS TEXT), 200) FROM range(3000000)", threads=2)
+        except lagline.LaglineError as error:
+            print(error)
+    """
+    assert "half of the free memory" in output_of(code)
+
+
 def test_python_runs_while_the_engine_works(traces):
     """With so long an interval a thread gets the GIL only if its holder lets go."""
     ticks, is_over = [], threading.Event()

@@ -1,9 +1,10 @@
-//! Makes both kinds of DataFusion accumulator from the state of one group.
+//! Makes each kind of DataFusion's accumulators from the state of one group.
 
+use std::collections::VecDeque;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use datafusion::common::ScalarValue;
+use datafusion::common::{ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use lagline_core::arrow::array::{
@@ -18,10 +19,22 @@ pub(super) trait Fold: Clone + Debug + Send + Sync + 'static {
     type Input: ArrowPrimitiveType;
     type Group: Clone + Debug + Default + Send + Sync;
 
-    /// How many bytes a group grows by with each value.
-    const BYTES_PER_VALUE: usize = 0;
+    /// The argument as [`Input`](Self::Input).
+    fn input(&self, column: &ArrayRef) -> Result<ArrayRef> {
+        Ok(column.clone())
+    }
 
     fn add(group: &mut Self::Group, value: Value<Self>);
+
+    /// Takes back a value that has left a moving window. Returns whether it could; if not, the group is made anew.
+    fn remove(_group: &mut Self::Group, _value: Value<Self>) -> bool {
+        false
+    }
+
+    /// What a group holds beside itself.
+    fn heap_bytes(_group: &Self::Group) -> usize {
+        0
+    }
 
     /// The group as a list that [`merge`](Self::merge) takes, so that it can be spilled to disk.
     fn save(group: Self::Group) -> Vec<Value<Self>>;
@@ -41,20 +54,25 @@ pub(super) fn state_fields(name: &str, input: &DataType) -> Vec<FieldRef> {
 pub(super) struct Groups<F: Fold> {
     fold: F,
     groups: Vec<F::Group>,
-    /// How many values the groups have taken since they were last emptied.
-    values: usize,
+    heap_bytes: usize,
 }
 
 impl<F: Fold> Groups<F> {
     pub(super) fn new(fold: F) -> Self {
-        Self { fold, groups: Vec::new(), values: 0 }
+        Self { fold, groups: Vec::new(), heap_bytes: 0 }
     }
 
     fn take(&mut self, emit_to: EmitTo) -> Vec<F::Group> {
-        let all = self.groups.len().max(1);
         let taken = emit_to.take_needed(&mut self.groups);
-        self.values = (self.values as f64 * self.groups.len() as f64 / all as f64) as usize;
+        self.heap_bytes -= taken.iter().map(F::heap_bytes).sum::<usize>();
         taken
+    }
+
+    fn change(&mut self, group: usize, change: impl FnOnce(&mut F::Group)) {
+        let group = &mut self.groups[group];
+        self.heap_bytes -= F::heap_bytes(group);
+        change(group);
+        self.heap_bytes += F::heap_bytes(group);
     }
 }
 
@@ -67,11 +85,11 @@ impl<F: Fold> GroupsAccumulator for Groups<F> {
         group_count: usize,
     ) -> Result<()> {
         self.groups.resize_with(group_count, Default::default);
-        let values = columns[0].as_primitive::<F::Input>();
+        let values = self.fold.input(&columns[0])?;
+        let values = values.as_primitive::<F::Input>();
         for (row, (&group, &value)) in groups.iter().zip(values.values()).enumerate() {
             if values.is_valid(row) && filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row)) {
-                F::add(&mut self.groups[group], value);
-                self.values += 1;
+                self.change(group, |group| F::add(group, value));
             }
         }
         Ok(())
@@ -81,8 +99,7 @@ impl<F: Fold> GroupsAccumulator for Groups<F> {
         self.groups.resize_with(group_count, Default::default);
         for (&group, saved) in groups.iter().zip(columns[0].as_list::<i32>().iter()) {
             if let Some(saved) = saved {
-                F::merge(&mut self.groups[group], saved.as_primitive::<F::Input>().values());
-                self.values += saved.len();
+                self.change(group, |group| F::merge(group, saved.as_primitive::<F::Input>().values()));
             }
         }
         Ok(())
@@ -109,7 +126,7 @@ impl<F: Fold> GroupsAccumulator for Groups<F> {
     }
 
     fn size(&self) -> usize {
-        self.groups.capacity() * size_of::<F::Group>() + self.values * F::BYTES_PER_VALUE
+        self.groups.capacity() * size_of::<F::Group>() + self.heap_bytes
     }
 }
 
@@ -119,7 +136,7 @@ pub(super) struct Whole<F: Fold>(Groups<F>);
 
 impl<F: Fold> Whole<F> {
     pub(super) fn new(fold: F) -> Self {
-        Self(Groups { fold, groups: vec![F::Group::default()], values: 0 })
+        Self(Groups { fold, groups: vec![F::Group::default()], heap_bytes: 0 })
     }
 }
 
@@ -145,5 +162,62 @@ impl<F: Fold> Accumulator for Whole<F> {
 
     fn size(&self) -> usize {
         self.0.size()
+    }
+}
+
+/// An aggregate over a window whose start moves.
+#[derive(Debug)]
+pub(super) struct Moving<F: Fold> {
+    fold: F,
+    values: VecDeque<Value<F>>,
+    /// `None` once a value could not be taken back.
+    group: Option<F::Group>,
+}
+
+impl<F: Fold> Moving<F> {
+    pub(super) fn new(fold: F) -> Self {
+        Self { fold, values: VecDeque::new(), group: None }
+    }
+}
+
+impl<F: Fold> Accumulator for Moving<F> {
+    fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        for value in self.fold.input(&columns[0])?.as_primitive::<F::Input>().iter().flatten() {
+            self.values.push_back(value);
+            self.group.iter_mut().for_each(|group| F::add(group, value));
+        }
+        Ok(())
+    }
+
+    fn retract_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        for value in self.values.drain(..columns[0].len() - columns[0].null_count()) {
+            self.group.take_if(|group| !F::remove(group, value));
+        }
+        Ok(())
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let group = self.group.get_or_insert_with(|| {
+            let mut group = F::Group::default();
+            self.values.iter().for_each(|value| F::add(&mut group, *value));
+            group
+        });
+        ScalarValue::try_from_array(&self.fold.finish(std::slice::from_mut(group))?, 0)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        internal_err!("a moving window is not saved")
+    }
+
+    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
+        internal_err!("a moving window is not merged")
+    }
+
+    fn size(&self) -> usize {
+        self.values.capacity() * size_of::<Value<F>>() + self.group.as_ref().map_or(0, F::heap_bytes)
     }
 }

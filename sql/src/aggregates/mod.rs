@@ -4,6 +4,7 @@ mod fold;
 mod quantile;
 mod sum;
 mod text_keys;
+mod wide_sum;
 
 pub(crate) use quantile::quantile_function;
 pub(crate) use sum::{ExactSums, sum_functions};

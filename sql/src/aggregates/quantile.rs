@@ -147,8 +147,9 @@ impl Fold for Fractions {
     type Input = Float64Type;
     type Group = Vec<f64>;
 
-    /// A vector is half as large again as its values, on average.
-    const BYTES_PER_VALUE: usize = size_of::<f64>() * 3 / 2;
+    fn heap_bytes(values: &Vec<f64>) -> usize {
+        values.capacity() * size_of::<f64>()
+    }
 
     fn add(values: &mut Vec<f64>, value: f64) {
         values.push(value);

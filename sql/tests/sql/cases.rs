@@ -33,6 +33,11 @@ async fn aggregates() {
 }
 
 #[tokio::test]
+async fn no_number_wraps_round() {
+    run(include_str!("cases/overflow.txt")).await;
+}
+
+#[tokio::test]
 async fn table_functions() {
     run(include_str!("cases/functions.txt")).await;
 }

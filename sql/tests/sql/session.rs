@@ -74,6 +74,8 @@ async fn under_a_memory_limit_a_query_spills_or_is_refused() {
         SELECT sum(-value) AS total, avg(value) AS mean, quantile_cont(value, 0.5) AS middle
         FROM range(200000) GROUP BY value % 100000)";
     assert_eq!(answer(&session, spilling).await, "100000 | -19999900000 | 50000.0 | 149999.0");
-    let holding = answer(&session, "SELECT quantile_cont(value, 0.5) FROM range(1000000)").await;
-    assert!(holding.contains("more memory than the memory limit allows"), "{holding}");
+    for holding in ["quantile_cont(value, 0.5)", "max(value) OVER ()", "sum(DISTINCT value), count(*)"] {
+        let refusal = answer(&session, &format!("SELECT {holding} FROM range(1000000)")).await;
+        assert!(refusal.contains("more memory than the memory limit allows"), "{holding}");
+    }
 }
