@@ -3,6 +3,7 @@
 //! The client plans a query against one commit of a store. The plan names the files that each task reads, so a task
 //! that is run again gives the same rows. The scheduler cuts the plan into stages, and the executors run them.
 
+mod access;
 mod address;
 mod client;
 mod codec;

@@ -1,23 +1,9 @@
-//! What the scheduler and the executors have in common: ports, signals and Ballista's warnings.
-
-use std::net::SocketAddr;
+//! What the scheduler and the executors have in common: signals, and Ballista's warnings.
 
 use lagline::cli::cluster::note;
 use lagline::{Error, Result};
 use log::{Level, Log, Metadata, Record};
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-
-/// Binds a port, and tells which one it got.
-pub(crate) async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
-    let refused = |cause| Error::other(format!("cannot listen on {address}: {cause}"));
-    let listener = TcpListener::bind(address).await.map_err(refused)?;
-    let address = listener.local_addr().map_err(refused)?;
-    if !address.ip().is_loopback() {
-        note(format_args!("warning: there is no authentication: anyone who reaches {address} can use the cluster"));
-    }
-    Ok((listener, address))
-}
 
 /// Completes at the first Ctrl-C or SIGTERM after this call.
 pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
@@ -42,7 +28,10 @@ struct Warnings;
 
 impl Log for Warnings {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.level() <= Level::Warn && metadata.target().starts_with("ballista")
+        let target = metadata.target();
+        // That loop would warn of a lost scheduler twenty times a second.
+        let is_of_polling = metadata.level() == Level::Warn && target.ends_with("::execution_loop");
+        metadata.level() <= Level::Warn && target.starts_with("ballista") && !is_of_polling
     }
 
     fn log(&self, record: &Record<'_>) {

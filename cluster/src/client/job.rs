@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use ballista_core::client::BallistaClient;
-use ballista_core::extension::SessionConfigHelperExt;
+use ballista_core::extension::{BallistaConfigGrpcEndpoint, SessionConfigHelperExt};
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::serde::protobuf::{
     CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobStatusParams, PartitionLocation,
@@ -26,6 +26,7 @@ use lagline::{Error, Result};
 use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 
+use crate::access::Credentials;
 use crate::address::Contact;
 use crate::codec::Codec;
 use crate::{MESSAGE_BYTES, failure};
@@ -62,8 +63,7 @@ impl Cluster {
         let schema = plan.schema();
         let plan = physical_plan_to_bytes_with_extension_codec(plan, &Codec::default())
             .map_err(|cause| Error::config(format!("this query cannot run on a cluster: {}", cause.message())))?;
-        let endpoint = self.contact.scheduler.endpoint().map_err(Error::other)?.timeout(ANSWER_TIME);
-        let mut scheduler = Scheduler::new(endpoint.connect_lazy())
+        let mut scheduler = Scheduler::new(self.contact.channel(ANSWER_TIME)?)
             .max_encoding_message_size(MESSAGE_BYTES as usize)
             .max_decoding_message_size(MESSAGE_BYTES as usize);
         let mut attempt = 1;
@@ -76,7 +76,7 @@ impl Cluster {
             };
             self.set_running(None);
             let rows = match locations {
-                Some(locations) => spool(locations, &schema).await,
+                Some(locations) => spool(locations, &schema, &self.contact.credentials).await,
                 None => Err(Error::other(failure::LOST_ROWS)),
             };
             // The scheduler does this by itself after some minutes.
@@ -146,7 +146,7 @@ impl Cluster {
 }
 
 /// An executor's failure is an [`Error::Other`], and one of the temporary file an [`Error::Io`].
-async fn spool(mut locations: Vec<PartitionLocation>, schema: &Schema) -> Result<Spooled> {
+async fn spool(mut locations: Vec<PartitionLocation>, schema: &Schema, credentials: &Credentials) -> Result<Spooled> {
     let no_room = |cause| Error::io(std::env::temp_dir(), cause);
     let unwritten = |cause| no_room(std::io::Error::other(cause));
     let mut file = tempfile::tempfile().map_err(no_room)?;
@@ -163,7 +163,8 @@ async fn spool(mut locations: Vec<PartitionLocation>, schema: &Schema) -> Result
         };
         let (host, port, partition) = (&executor.host, executor.port as u16, partition.into());
         let lost = |cause| Error::other(format!("cannot fetch rows from executor {host}:{port}: {cause}"));
-        let connecting = BallistaClient::try_new(host, port, MESSAGE_BYTES as usize, false, None, 1, 0, 0, 0);
+        let with_token = Some(Arc::new(BallistaConfigGrpcEndpoint::new(credentials.for_ballista())));
+        let connecting = BallistaClient::try_new(host, port, MESSAGE_BYTES as usize, false, with_token, 1, 0, 0, 0);
         let mut client = in_time(connecting).await.map_err(lost)?;
         // As the file's bytes, since Flight's own encoding would spell out each dictionary.
         let fetching = client.fetch_partition(&executor.id, &partition, location.file_id, layout, false);

@@ -20,7 +20,7 @@ pub(crate) use remote::RemoteExec;
 
 use self::job::Cluster;
 use self::remote::RemotePlanner;
-use crate::address::Contact;
+use crate::address::ContactOptions;
 use crate::plan::{Spread, Tables};
 use crate::{MESSAGE_BYTES, server};
 
@@ -34,7 +34,7 @@ pub(crate) struct Sql {
     /// A folder that all executors see under the same path, or an address such as s3://bucket/prefix
     store: PathBuf,
     #[command(flatten)]
-    contact: Contact,
+    contact: ContactOptions,
     /// Into how many tasks a stage is divided at most [default: 16 to 256, by the store's size]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     partitions: Option<u16>,
@@ -46,7 +46,7 @@ impl Sql {
         if !cloud::is_address(&store) {
             store = std::path::absolute(&store).map_err(|cause| Error::io(&store, cause))?;
         }
-        let cluster = Arc::new(Cluster::new(contact));
+        let cluster = Arc::new(Cluster::new(contact.contact()?));
         let opening = tokio::task::spawn_blocking({
             let cluster = cluster.clone();
             move || {

@@ -102,7 +102,7 @@ fn the_loss_of_the_scheduler_ends_the_query_and_the_executors() {
 
 #[test]
 fn ctrl_c_cancels_the_query_and_sigterm_ends_the_servers() {
-    let (store, mut cluster) = (stores::of_one_job(4, 20), Cluster::start(1));
+    let (store, mut cluster) = (stores::of_one_job(4, 20), Cluster::with_token(1, "the-scheduler-sends-it-too"));
     let client = cluster.ask(ENDLESS, store.path());
     let executor = &cluster.executors[0];
     let long_task = eventually("a long task", || {

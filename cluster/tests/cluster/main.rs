@@ -1,5 +1,6 @@
 //! A real scheduler and real executors, as processes on loopback.
 
+mod access;
 mod errors;
 mod faults;
 mod processes;

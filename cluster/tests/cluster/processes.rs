@@ -120,14 +120,20 @@ pub(crate) struct Cluster {
     pub(crate) executors: Vec<Process>,
     pub(crate) address: String,
     pub(crate) work_dir: TempDir,
+    /// Empty for none.
+    token: &'static str,
 }
 
 impl Cluster {
     pub(crate) fn start(executors: usize) -> Self {
+        Self::with_token(executors, "")
+    }
+
+    pub(crate) fn with_token(executors: usize, token: &'static str) -> Self {
         let options = ["scheduler", "--listen", "127.0.0.1:0", "--executor-timeout", "8"];
-        let scheduler = Process::start(lagline_cluster().args(options));
+        let scheduler = Process::start(lagline_cluster().args(options).env("LAGLINE_TOKEN", token));
         let (address, work_dir) = (scheduler.await_line("scheduler at "), TempDir::new().expect("a folder"));
-        let mut cluster = Self { scheduler, executors: Vec::new(), address, work_dir };
+        let mut cluster = Self { scheduler, executors: Vec::new(), address, work_dir, token };
         (0..executors).for_each(|_| cluster.add_executor(&mut lagline_cluster()));
         cluster
     }
@@ -135,14 +141,14 @@ impl Cluster {
     /// It runs one task at a time, so that no executor takes a whole stage.
     pub(crate) fn add_executor(&mut self, binary: &mut Command) {
         binary.args(["executor", "--scheduler", &self.address, "--tasks", "1", "--work-dir"]).arg(self.work_dir.path());
-        let executor = Process::start(binary);
+        let executor = Process::start(binary.env("LAGLINE_TOKEN", self.token));
         executor.await_line("executor at ");
         self.executors.push(executor);
     }
 
     /// The command that asks with `binary`, to which more options can be added.
     pub(crate) fn client(&self, mut binary: Command, query: &str, store: &Path) -> Command {
-        binary.args(["sql", query]).arg(store).args(["--scheduler", &self.address]);
+        binary.args(["sql", query]).arg(store).args(["--scheduler", &self.address]).env("LAGLINE_TOKEN", self.token);
         binary
     }
 

@@ -63,9 +63,10 @@ pub(crate) fn of_one_job(ranks: usize, steps: usize) -> TempDir {
     store
 }
 
-/// A simulated job, a recorded one, and a table of steps of which some have no rank.
+/// Two simulated jobs, one too short for more than a suspect; a recorded one; and steps of which some have no rank.
 pub(crate) fn of_several_jobs() -> TempDir {
     let (store, inputs) = (of_one_job(8, 24), folder());
+    ingest(job(4, 4, 1), store.path());
     ingest(Files::new([lagline_testing::repository(TRACES)]), store.path());
     let row = |row: usize| format!("table,{},{},{}\n", ["0", "1", ""][row % 3], row / 3, 100 + row % 7);
     let (path, rows) = (inputs.path().join("steps.csv"), String::from_iter((0..90).map(row)));
@@ -81,13 +82,14 @@ pub(crate) fn of_one_file() -> TempDir {
     store
 }
 
-/// A job that has lost most events, one that has only summaries, and one that has only events.
+/// A job that has lost most events, one that has only summaries, and two that have only events.
 pub(crate) fn of_summaries_and_events() -> TempDir {
     let store = of_one_job(4, 60);
     let compacted = block_on(Compact::new(store.path()).keep_steps(2).run(Settings::default()));
     assert_eq!(compacted.thinned.len(), 1);
     block_on(ingest_summaries(Files::new([lagline_testing::repository(TRACES)]), store.path(), Settings::default()));
     add_job(store.path(), 3, 4, 12);
+    ingest(job(4, 4, 1), store.path());
     store
 }
 
