@@ -336,3 +336,21 @@ needs_shared! {
         assert_same_events(&folder, path, "clock = 'device' AND step = 5", "clock = 'device'");
     }
 }
+
+#[test]
+fn secrets_in_an_earlier_export_reach_no_store_and_no_new_export() {
+    let folder = Folder::new();
+    folder.write("steps.csv", "rank,step,start_ms,duration_ms,note,lr\n0,0,0,5,hunter2,0.125\n");
+    folder.run(&["export", "steps.csv", "--perfetto", "old.json"]).success();
+    folder.write(
+        "old.json",
+        std::fs::read_to_string(folder.path("old.json")).unwrap().replace("\"note\"", "\"api_key\""),
+    );
+
+    folder.run(&["export", "old.json", "--perfetto", "new.json"]).success();
+    folder.run(&["ingest", "old.json", "--store", "store"]).success();
+    let stored = folder.rows("SELECT attrs FROM events", &["store"]).to_string();
+    for text in [stored, std::fs::read_to_string(folder.path("new.json")).unwrap()] {
+        assert!(text.contains("0.125") && !text.contains("hunter2"), "{text}");
+    }
+}

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
 use std::process::{Child, Command, Stdio};
 
 use lagline_testing::stranger::{Stranger, as_stranger};
@@ -85,4 +86,16 @@ needs_root! {
         assert_eq!(serve.count(stranger.command(), "word").success(), "n\n6\n");
         serve.count(stranger.command(), "").assert_refused(&["a token is required"]);
     }
+}
+
+#[test]
+fn followed_rows_wait_in_a_private_folder() {
+    let (folder, temporary) = (Folder::with_traces(), tempfile::tempdir().unwrap());
+    let mut command = folder.command(&["sql", COUNT, "traces", "--follow"]);
+    let mut process = command.env("TMPDIR", temporary.path()).spawn().unwrap();
+    let line = BufReader::new(process.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let modes = temporary.path().read_dir().unwrap().map(|entry| entry.unwrap().metadata().unwrap().mode() & 0o777);
+    let modes = Vec::from_iter(modes);
+    process.kill().and_then(|()| process.wait()).unwrap();
+    assert_eq!(modes, [0o700], "{line}");
 }

@@ -180,8 +180,8 @@ fn the_host_is_taken_only_from_the_profilers_own_naming() {
 
 #[test]
 fn free_metadata_reaches_no_row() {
-    let events =
-        [span("kernel", "gemm", 1, 1, r#""token": "hunter2""#), span("", "phase", 1, 1, r#""token": "hunter2""#)];
+    let arguments = r#""token": "hunter2", "comm": ["--token", "hunter2"], "Collective name": {"key": "hunter2"}"#;
+    let events = [span("kernel", "gemm", 1, 1, arguments), span("", "phase", 1, 1, arguments)];
     let output = read_text(trace(r#""environment": {"KEY": "hunter2"}, "command": "--key hunter2","#, &events));
     assert_eq!(output.lines("name"), ["gemm", "phase"]);
     assert!(!format!("{:?}", output.rows()).contains("hunter2"));

@@ -42,8 +42,8 @@ impl<'a> Args<'a> {
                 b"stream" => self.stream = cursor.integer()?,
                 b"bytes" => record.set(Field::Bytes, cursor.integer()?),
                 b"memcpy_details" | b"memset_details" => record.set(Field::Bytes, size_in_details(cursor.value()?)),
-                b"Process Group Name" => self.traits.comm = Some(cursor.value()?).filter(|name| !name.is_empty()),
-                b"Collective name" | b"hlo_category" => self.traits.operation = Some(cursor.value()?),
+                b"Process Group Name" => self.traits.comm = name(cursor)?.filter(|name| !name.is_empty()),
+                b"Collective name" | b"hlo_category" => self.traits.operation = name(cursor)?,
                 b"Group size" => self.traits.group_size = count(cursor)?,
                 b"Seq" => record.set(Field::Seq, count(cursor)?),
                 b"Src Rank" | b"Dst Rank" => record.set(Field::Peer, count(cursor)?),
@@ -55,7 +55,7 @@ impl<'a> Args<'a> {
                 b"peer" | b"peer_rank" if category == Category::Other => record.set(Field::Peer, count(cursor)?),
                 b"seq" if category == Category::Other => record.set(Field::Seq, count(cursor)?),
                 b"group" | b"comm" if category == Category::Other => {
-                    self.traits.comm = Some(cursor.value()?).filter(|name| !matches!(*name, b"" | b"null" | [b'{', ..]))
+                    self.traits.comm = name(cursor)?.filter(|name| !matches!(*name, b"" | b"null"))
                 }
                 key @ (b"iteration" | b"step" | b"step_num") if category == Category::Other => {
                     let step = count(cursor)?;
@@ -79,6 +79,12 @@ impl<'a> Args<'a> {
         self.has_bare_word |= is_not_finite && !is_quoted;
         Ok(())
     }
+}
+
+/// A text, a number or a list of ranks. Any other list or object may hold anything.
+fn name<'a>(cursor: &mut Cursor<'a>) -> Scanned<Option<&'a [u8]>> {
+    let is_nested = matches!(cursor.peek()?, b'{' | b'[');
+    Ok(Some(cursor.value()?).filter(|value| !(is_nested && (value.contains(&b'"') || value.contains(&b'{')))))
 }
 
 /// Writers put -1 for what they do not know.
