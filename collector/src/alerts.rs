@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
+use lagline_core::jobs::JobId;
 use lagline_core::{Result, Sink, async_trait};
 use lagline_diagnosis::{Alert, Change};
 use tokio::sync::broadcast;
@@ -19,7 +20,7 @@ pub struct Alerts(Arc<Mutex<Board>>);
 struct Board {
     sender: broadcast::Sender<Arc<Alert>>,
     /// By job and id.
-    open: BTreeMap<(String, String), Arc<Alert>>,
+    open: BTreeMap<(JobId, String), Arc<Alert>>,
 }
 
 impl Default for Alerts {
@@ -40,7 +41,7 @@ impl Alerts {
     }
 
     pub(crate) fn publish(&self, alert: Alert) {
-        let (key, alert, mut board) = ((alert.finding.job.clone(), alert.id.clone()), Arc::new(alert), self.board());
+        let (key, alert, mut board) = ((alert.finding.job_id(), alert.id.clone()), Arc::new(alert), self.board());
         match alert.change {
             Change::Closed => board.open.remove(&key),
             _ => board.open.insert(key, alert.clone()),
@@ -51,7 +52,7 @@ impl Alerts {
 
     /// Counts a finding as open that was told of before a restart, and tells nobody again.
     pub(crate) fn restore(&self, alert: Alert) {
-        self.board().open.insert((alert.finding.job.clone(), alert.id.clone()), Arc::new(alert));
+        self.board().open.insert((alert.finding.job_id(), alert.id.clone()), Arc::new(alert));
     }
 
     fn board(&self) -> MutexGuard<'_, Board> {

@@ -8,6 +8,7 @@ mod metrics;
 #[cfg(unix)]
 mod recorder;
 pub mod reduce;
+mod runs;
 pub mod serve;
 
 pub use alerts::Alerts;

@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::jobs::{FIRST_RUN, JobId};
+
 /// One input that a source has read whole. A store keeps these, so that no input is stored twice.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -34,6 +36,12 @@ impl InputRecord {
 pub struct Capture {
     /// The job that its events were given.
     pub job: String,
+    /// Which run of that name; `None` for the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_run: Option<i64>,
+    /// The run that its rows give themselves, as those of a table may.
+    #[serde(skip)]
+    pub recorded_run: Option<i64>,
     /// The lowest and the highest rank.
     pub ranks: Option<(i64, i64)>,
     /// How many ranks the job has.
@@ -52,4 +60,16 @@ pub struct Capture {
     /// When a dump's first and last entry were made. That says neither when its job began nor when it was dumped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entries_ns: Option<(i64, i64)>,
+}
+
+impl Capture {
+    /// The job and the run that its events were given.
+    pub fn id(&self) -> JobId {
+        JobId::new(&self.job, self.job_run.unwrap_or(FIRST_RUN))
+    }
+
+    /// Gives its events this job and run.
+    pub fn set_id(&mut self, job: JobId) {
+        (self.job, self.job_run) = (job.name, Some(job.run).filter(|run| *run != FIRST_RUN));
+    }
 }

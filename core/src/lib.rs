@@ -16,6 +16,8 @@ mod context;
 mod error;
 pub mod events;
 mod graph;
+#[doc(hidden)]
+pub mod jobs;
 mod operator;
 pub mod options;
 mod registry;

@@ -89,8 +89,18 @@ pub struct OperatorPlan {
     pub(crate) order: Option<String>,
     pub(crate) output_order: Vec<String>,
     pub(crate) reads: Option<Vec<String>>,
-    /// The jobs whose rows it passes over.
+    /// The names of the jobs whose rows it passes over.
     pub(crate) skipped_jobs: Arc<[String]>,
+    pub(crate) stages: Option<Arc<Stages>>,
+}
+
+/// How a plan that reads events comes to its output by way of a derived table, which a store may hold ready.
+pub(crate) struct Stages {
+    pub(crate) table: &'static str,
+    /// Computes that table.
+    pub(crate) head: OperatorPlan,
+    /// Does the rest, if there is any.
+    pub(crate) tail: Option<OperatorPlan>,
 }
 
 fn strings(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
@@ -101,8 +111,8 @@ impl OperatorPlan {
     /// A plan that emits `schema`. Unless it is [keyed](Self::keyed_by), one instance sees all rows.
     pub fn new<O: Operator>(schema: SchemaRef, create: impl Fn() -> O + Send + Sync + 'static) -> Self {
         let create = Arc::new(move || Box::new(create()) as Box<dyn Operator>);
-        let (keys, order, output_order, reads, skipped_jobs) = Default::default();
-        Self { schema, create, keys, order, output_order, reads, skipped_jobs }
+        let (keys, order, output_order, reads, skipped_jobs, stages) = Default::default();
+        Self { schema, create, keys, order, output_order, reads, skipped_jobs, stages }
     }
 
     /// Runs an instance on each thread. Rows that agree in these columns go to the same one.
@@ -132,6 +142,26 @@ impl OperatorPlan {
     pub fn output_sorted_by(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.output_order = strings(columns);
         self
+    }
+
+    /// Says that it computes the derived `table` from events.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn computes(self, table: &'static str) -> Self {
+        Self { stages: Some(Arc::new(Stages { table, head: self.clone(), tail: None })), ..self }
+    }
+
+    /// Says that it does the same as `head`, which computes the derived `table` from events, and then `tail`.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn in_stages(self, table: &'static str, head: Self, tail: Self) -> Self {
+        Self { stages: Some(Arc::new(Stages { table, head, tail: Some(tail) })), ..self }
+    }
+
+    /// The derived table that it computes first, and whether it does more than that.
+    #[doc(hidden)]
+    pub fn first_stage(&self) -> Option<(&'static str, bool)> {
+        self.stages.as_ref().map(|stages| (stages.table, stages.tail.is_some()))
     }
 
     /// The columns it emits.

@@ -59,6 +59,14 @@ pub enum Filter {
     Between(String, i64, i64),
 }
 
+impl Filter {
+    /// The column that it is about.
+    pub fn column(&self) -> &str {
+        let (Self::OneOf(column, _) | Self::NoneOf(column, _) | Self::Between(column, ..)) = self;
+        column
+    }
+}
+
 impl OperatorPlan {
     /// The columns that it is [keyed by](Self::keyed_by), and so by which a cluster may divide the scan of its input.
     #[doc(hidden)]

@@ -2,6 +2,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 
+use crate::jobs::JobId;
 use crate::{Context, InputRecord, Result, Scan, Watermark};
 
 /// What a source yields.
@@ -84,20 +85,14 @@ pub trait Source: Send + 'static {
 }
 
 /// A derived table as it was computed while jobs ran, from more events than were kept.
-#[non_exhaustive]
 #[doc(hidden)]
 pub struct StoredTable {
     /// The jobs that it stands for. Their events must not be counted again.
-    pub jobs: Vec<String>,
+    pub jobs: Vec<JobId>,
+    /// The names that the source has no other runs of, so that it need not read their events.
+    pub whole_names: Vec<String>,
     /// Its rows.
     pub rows: Box<dyn Source>,
-}
-
-impl StoredTable {
-    /// The table of these `jobs`.
-    pub fn new(jobs: Vec<String>, rows: Box<dyn Source>) -> Self {
-        Self { jobs, rows }
-    }
 }
 
 /// The options of a kind of source. With `Deserialize`, it can be [registered](crate::Registry::add_source).

@@ -104,7 +104,7 @@ impl Diagnose {
 
     /// Adds the nodes `activity`, `reports` and `report` after `events`, for a caller that runs the pipeline itself.
     pub fn attach(self, pipeline: &mut Pipeline, events: Node) -> Result<PendingReport> {
-        let activity = pipeline.derive(Activity::NAME, events, self.activity())?;
+        let activity = pipeline.operator(Activity::NAME, &[events], self.activity())?;
         let reports = pipeline.operator("reports", &[activity], Self { table: Table::Reports, ..self })?;
         let pending = PendingReport(Arc::default());
         pipeline.sink_instance("report", &[reports], ReportSink(pending.0.clone()))?;
@@ -113,7 +113,7 @@ impl Diagnose {
 
     /// Like [`attach`](Self::attach), for a [`Page`](crate::Page). Its nodes are `activity`, `pages` and `page`.
     pub fn attach_page(self, pipeline: &mut Pipeline, events: Node) -> Result<PendingPage> {
-        let activity = pipeline.derive(Activity::NAME, events, self.activity())?;
+        let activity = pipeline.operator(Activity::NAME, &[events], self.activity())?;
         let pages = pipeline.operator("pages", &[activity], Self { table: Table::Pages, ..self })?;
         let (pending, sink) = PendingPage::with_sink();
         pipeline.sink_instance("page", &[pages], sink).map(|()| pending)
@@ -141,14 +141,18 @@ impl OperatorFactory for Diagnose {
             return Err(Error::config("option `stretch_rows` has to be above 0"));
         }
         let activity = input.column_with_name("part").is_none().then(|| self.activity().plan(input)).transpose()?;
-        let reads = activity.as_ref().and_then(OperatorPlan::input_columns);
         let Self { min_cost, table, stretch_rows, observer, .. } = self;
         let stretch_rows = stretch_rows.unwrap_or(DEFAULT_STRETCH_ROWS);
         let judge = Judge { table, min_cost, stretch_rows, hosts, observer };
-        let instance = move || Diagnosing::new(activity.as_ref().map(OperatorPlan::instance), judge.clone());
-        let plan = OperatorPlan::new(table.schema(), instance);
         // One instance takes the jobs in order, so that the rows come in one order on any number of threads.
-        Ok(reads.into_iter().fold(plan, OperatorPlan::reads))
+        let plan = |activity: Option<OperatorPlan>| {
+            let judge = judge.clone();
+            let instance = move || Diagnosing::new(activity.as_ref().map(OperatorPlan::instance), judge.clone());
+            OperatorPlan::new(table.schema(), instance)
+        };
+        let Some(activity) = activity else { return Ok(plan(None)) };
+        let whole = activity.input_columns().into_iter().fold(plan(Some(activity.clone())), OperatorPlan::reads);
+        Ok(whole.in_stages(Activity::NAME, activity, plan(None)))
     }
 }
 

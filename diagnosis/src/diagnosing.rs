@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use lagline_core::{Message, Operator, Output, Result, Scalar, Watermark};
+use lagline_core::jobs::JobId;
+use lagline_core::{Message, Notice, NoticeKind, Operator, Output, Result, Scalar, Watermark};
 
 use crate::detect;
 use crate::hang::{Scene, Scenes};
@@ -55,7 +56,7 @@ pub(crate) struct Diagnosing {
 }
 
 struct LongJob {
-    name: String,
+    id: JobId,
     backlog: Backlog,
     scene: Scene,
     stretches: Stretches,
@@ -89,13 +90,13 @@ impl Diagnosing {
     }
 
     /// Loads a packed job whole, or makes it the one that is judged stretch by stretch.
-    fn unpack(&mut self, name: &str) -> Result<()> {
-        let Some(backlog) = self.loader.take_backlog(name) else { return Ok(()) };
+    fn unpack(&mut self, id: &JobId) -> Result<()> {
+        let Some(backlog) = self.loader.take_backlog(id) else { return Ok(()) };
         match Stretches::of(&backlog, self.judge.stretch_rows, self.loader.names()) {
-            None => self.loader.unpack(name, &backlog)?,
+            None => self.loader.unpack(id, &backlog)?,
             Some(stretches) => {
-                let (scene, history, gathered) = (self.scenes.take(name), History::default(), Gathered::default());
-                self.paused = Some(LongJob { name: name.into(), backlog, scene, stretches, history, gathered });
+                let (scene, history, gathered) = (self.scenes.take(id), History::default(), Gathered::default());
+                self.paused = Some(LongJob { id: id.clone(), backlog, scene, stretches, history, gathered });
             }
         }
         Ok(())
@@ -104,12 +105,17 @@ impl Diagnosing {
     /// Goes on with the long job, if there is one. Returns whether it is done.
     fn resume(&mut self, out: &mut Output) -> Result<bool> {
         let Judge { table, min_cost, hosts, observer, .. } = &self.judge;
-        while let Some(LongJob { name, backlog, scene, stretches, history, gathered }) = &mut self.paused {
+        while let Some(LongJob { id, backlog, scene, stretches, history, gathered }) = &mut self.paused {
             if out.pauses() {
                 return Ok(false);
             }
             let Some(stretch) = stretches.next() else { break };
-            let job = detect::with_drifts(self.loader.stretch(name, backlog, &stretch.loaded, hosts)?, history);
+            let job = self.loader.stretch(id, backlog, &stretch.loaded, hosts)?;
+            if job.error.is_some() {
+                emit_whole(&job, scene, &self.judge, out)?;
+                break;
+            }
+            let job = detect::with_drifts(job, history);
             observer.iter().for_each(|observer| observer.0(&job, stretch.places(&job)));
             let batches = table.batches_of_stretch((&job, &stretch), gathered, scene, *min_cost)?;
             batches.into_iter().for_each(|batch| out.batch(batch));
@@ -118,14 +124,22 @@ impl Diagnosing {
         Ok(true)
     }
 
-    fn emit_loaded(&mut self, name: &str, out: &mut Output) -> Result<()> {
-        let Judge { table, min_cost, hosts, observer, .. } = &self.judge;
-        if let Some(job) = self.loader.take(name, hosts)? {
-            observer.iter().for_each(|observer| observer.0(&job, 0..job.steps.len()));
-            table.batches(&job, &self.scenes.take(name), *min_cost)?.into_iter().for_each(|batch| out.batch(batch));
-        }
-        Ok(())
+    fn emit_loaded(&mut self, id: &JobId, out: &mut Output) -> Result<()> {
+        let Some(job) = self.loader.take(id, &self.judge.hosts) else { return Ok(()) };
+        emit_whole(&job, &self.scenes.take(id), &self.judge, out)
     }
+}
+
+fn emit_whole(
+    job: &Job,
+    scene: &Scene,
+    Judge { table, min_cost, observer, .. }: &Judge,
+    out: &mut Output,
+) -> Result<()> {
+    job.error.iter().for_each(|error| out.report(Notice::new(NoticeKind::Dropped, format!("a diagnosis, as {error}"))));
+    observer.iter().for_each(|observer| observer.0(job, 0..job.steps.len()));
+    table.batches(job, scene, *min_cost)?.into_iter().for_each(|batch| out.batch(batch));
+    Ok(())
 }
 
 impl Operator for Diagnosing {
@@ -144,12 +158,17 @@ impl Operator for Diagnosing {
     fn advance(&mut self, watermark: &Watermark, out: &mut Output) -> Result<()> {
         if self.paused.is_none() {
             self.through_activity(|activity, out| activity.advance(watermark, out))?;
-            if let (None, [(column, Scalar::Text(job))]) = (watermark.bound(), watermark.scope())
-                && &**column == "job"
-            {
-                self.unpack(job)?;
-                if !self.loader.may_resume_another(job) {
-                    self.emit_loaded(job, out)?;
+        }
+        if let (None, [(column, Scalar::Text(name))]) = (watermark.bound(), watermark.scope())
+            && &**column == "job"
+        {
+            for id in self.loader.job_ids(Some(name)) {
+                if !self.resume(out)? {
+                    return Ok(());
+                }
+                self.unpack(&id)?;
+                if !self.loader.may_resume_another(&id) {
+                    self.emit_loaded(&id, out)?;
                 }
             }
         }
@@ -162,14 +181,14 @@ impl Operator for Diagnosing {
             // A job from a log may resume any other.
             let is_short = |backlog| Stretches::of(backlog, self.judge.stretch_rows, self.loader.names()).is_none();
             let logs = self.loader.untimed_backlogs().filter(|(_, backlog)| is_short(backlog));
-            Vec::from_iter(logs.map(|(name, _)| name.clone())).iter().try_for_each(|name| self.unpack(name))?;
+            Vec::from_iter(logs.map(|(id, _)| id.clone())).iter().try_for_each(|id| self.unpack(id))?;
         }
-        for name in self.loader.job_names() {
+        for id in self.loader.job_ids(None) {
             if !self.resume(out)? {
                 return Ok(());
             }
-            self.unpack(&name)?;
-            self.emit_loaded(&name, out)?;
+            self.unpack(&id)?;
+            self.emit_loaded(&id, out)?;
         }
         self.resume(out).map(drop)
     }

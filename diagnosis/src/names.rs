@@ -4,9 +4,16 @@ use arrow::array::{Array, Int64Array, RecordBatch};
 use arrow::util::bit_iterator::BitIndexIterator;
 use lagline_core::Result;
 use lagline_core::columns::{self, Texts};
+use lagline_core::jobs::{self, FIRST_RUN, JobId};
 
 use crate::table::Text;
 use crate::vocabulary::Meaning;
+
+/// What a job is called when its events do not say.
+pub(crate) const UNNAMED_JOB: &str = "job";
+
+/// A job's name and run.
+pub(crate) type JobKey = (Option<Name>, i64);
 
 /// A string in [`Names`]. The numbers follow the order of arrival, so results must never be sorted by them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -50,6 +57,10 @@ impl Names {
         name.map(|name| self.text(name).clone())
     }
 
+    pub(crate) fn job(&self, (name, run): JobKey) -> JobId {
+        JobId::new(name.map_or(UNNAMED_JOB, |name| self.text(name)), run)
+    }
+
     pub(crate) fn meaning(&self, name: Name) -> Meaning {
         self.entries[name.0 as usize].1
     }
@@ -79,6 +90,22 @@ impl NameColumn {
         let texts = self.texts.as_ref()?;
         let code = texts.code(row)?;
         Some(*self.interned[code].get_or_insert_with(|| names.intern(texts.dictionary().value(code))))
+    }
+}
+
+/// The two columns that say which job a row is of.
+pub(crate) struct JobColumn(NameColumn, IntegerColumn);
+
+impl JobColumn {
+    pub(crate) const NAMES: [&str; 2] = [jobs::NAME, jobs::RUN];
+
+    pub(crate) fn new(batch: &RecordBatch) -> Result<Self> {
+        Ok(Self(NameColumn::new(batch, jobs::NAME)?, IntegerColumn::new(batch, jobs::RUN)?))
+    }
+
+    #[inline]
+    pub(crate) fn get(&mut self, row: usize, names: &mut Names) -> JobKey {
+        (self.0.get(row, names), self.1.get(row).unwrap_or(FIRST_RUN))
     }
 }
 

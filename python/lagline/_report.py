@@ -52,6 +52,10 @@ class Job:
     """What the diagnosis rests on, and what it lacks."""
     advice: str | None
     """What to record in order to learn more."""
+    job_run: int = 1
+    """Which run of that name it is, from 1."""
+    error: str | None = None
+    """Why it could not be diagnosed at all."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ class Finding:
     """What to try, and whether draining a machine would help."""
     active_cost: float = 0.0
     """The share of the time of its own steps that fixing it would save."""
+    job_run: int = 1
+    """Which run of that name it is, from 1."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,8 @@ class Suspect:
     ranks: list[int]
     summary: str
     """What was seen."""
+    job_run: int = 1
+    """Which run of that name it is, from 1."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +123,8 @@ class Note:
     steps: list[int]
     """The steps it is about, unless it is about a range or all of them."""
     text: str
+    job_run: int = 1
+    """Which run of that name it is, from 1."""
 
 
 class Report(Rendered):

@@ -61,5 +61,5 @@ fn in_job(batch: RecordBatch, job: Option<&str>) -> Result<RecordBatch> {
     let (schema, mut columns, rows) = batch.into_parts();
     let jobs = DictionaryArray::try_new(Int32Array::from(vec![0; rows]), Arc::new(StringArray::from(vec![job])))?;
     columns[schema.index_of("job")?] = Arc::new(jobs);
-    Ok(RecordBatch::try_new(schema, columns)?)
+    lagline::jobs::renumber(RecordBatch::try_new(schema, columns)?, |_| Ok(lagline::jobs::FIRST_RUN))
 }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use super::app::App;
 use super::console::{counted, printable};
 use crate::Result;
+use crate::jobs::JobId;
 use crate::upkeep::{self, Compacted, Thinned};
 
 /// More runs of kept steps than this are only counted.
@@ -40,7 +41,8 @@ impl Compact {
     fn report(&self, done: &Compacted) -> Vec<String> {
         let deleted = if self.dry_run { "Would delete" } else { "Deleted" };
         let thinned = |job: &Thinned| {
-            let (events, name) = (counted(job.deleted_events, "event"), printable(&job.job));
+            let id = JobId::new(&job.job, job.job_run).to_string();
+            let (events, name) = (counted(job.deleted_events, "event"), printable(&id));
             format!("{deleted} {events} of {name}, keeping {}.", kept(&job.kept_steps))
         };
         let mut lines: Vec<String> = done.thinned.iter().map(thinned).collect();

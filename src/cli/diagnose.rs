@@ -89,6 +89,10 @@ impl Diagnose {
         if report.jobs.is_empty() {
             return Err(Error::other("the input holds no timing events"));
         }
+        if let Some(error) = report.jobs[0].error.as_ref().filter(|_| report.jobs.iter().all(|job| job.error.is_some()))
+        {
+            return Err(Error::other(error.clone()));
+        }
         // First, since the reader of standard output may leave early.
         page.map_or(Ok(()), |(page, file)| file.save_text(&page.to_html()))?;
         self.format.print(app, &report)?;

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use super::reducer::Reducer;
 use super::retention::{Retention, Thinned};
 use super::{small_files, unblock};
-use crate::arrow::array::{BooleanArray, RecordBatch};
-use crate::arrow::compute::filter_record_batch;
+use crate::arrow::array::RecordBatch;
 use crate::diagnosis::{Diagnose, Finding};
+use crate::jobs::{self, JobId};
 use crate::sinks::Editor;
 use crate::sources::Store;
 use crate::store::{DataFile, Snapshot};
-use crate::{Context, Filter, Message, Pipeline, Result, Scan, Settings, SourceFactory, columns, events};
+use crate::{Context, Filter, Message, Pipeline, Result, Scan, Settings, SourceFactory, events};
 
 /// The compaction of a store, as `lagline compact` does it. It is safe beside readers and writers, and may be killed.
 #[derive(Clone, Debug)]
@@ -101,28 +101,28 @@ impl Work {
     }
 
     /// Returns the jobs that have to be summed up before they lose events.
-    fn plan(&mut self, steps: u64, findings: &[Finding]) -> Result<Vec<String>> {
+    fn plan(&mut self, steps: u64, findings: &[Finding]) -> Result<Vec<JobId>> {
         self.retention = Retention::new(&self.before, steps, findings)?;
         let mut in_use = self.before.files(events::TABLE);
         in_use.retain(|file| (self.is_in_use)(file));
         let jobs = self.retention.jobs().into_iter();
         let (busy, idle): (Vec<_>, Vec<_>) = jobs.partition(|job| in_use.iter().any(|file| file.has_job(job)));
         let recorded = self.before.recorded_jobs();
-        let (mut summed, unrecorded): (Vec<_>, _) = idle.into_iter().partition(|job| recorded.contains(job.as_str()));
+        let (mut summed, unrecorded): (Vec<_>, _) = idle.into_iter().partition(|job| recorded.contains(job));
         summed.retain(|job| !is_wholly_summed(job, &self.before));
         summed.iter().for_each(|job| self.retention.spare(job));
-        self.done.partly_summed_jobs = summed;
+        self.done.partly_summed_jobs = summed.iter().map(JobId::to_string).collect();
         busy.into_iter().for_each(|job| self.spare(job));
         Ok(unrecorded)
     }
 
-    fn spare(&mut self, job: String) {
+    fn spare(&mut self, job: JobId) {
         self.retention.spare(&job);
-        self.done.busy_jobs.push(job);
+        self.done.busy_jobs.push(job.to_string());
     }
 
     /// Stores the derived tables of `job`, unless its events have changed since the diagnosis.
-    async fn sum_up(mut self, job: String, context: &Context) -> Result<Self> {
+    async fn sum_up(mut self, job: JobId, context: &Context) -> Result<Self> {
         let Some(editor) = self.editor.take() else { return Ok(self) };
         let (_, mut reducer) = {
             let context = context.clone();
@@ -131,12 +131,12 @@ impl Work {
         let mut source = Store::new(self.before.root()).build(context)?;
         source.narrow(&Scan::new(
             Some(reducer.columns.clone()),
-            vec![Filter::OneOf("job".into(), vec![job.as_str().into()])],
+            vec![Filter::OneOf("job".into(), vec![job.name.as_str().into()])],
         ));
         while let Some(message) = source.next().await? {
             let job = job.clone();
             let take = move |reducer: &mut Reducer| match message {
-                Message::Batch(batch) => reducer.push(&rows_of(&job, &batch)?),
+                Message::Batch(batch) => reducer.push(&jobs::filter(&batch, |own| *own == job)?),
                 Message::Watermark(watermark) => reducer.advance(&watermark),
                 _ => Ok(()),
             };
@@ -145,8 +145,7 @@ impl Work {
         let commit = move |work: &mut Self| {
             reducer.finish()?;
             let read = pieces_of(&job, &work.before);
-            let is_current =
-                |now: &Snapshot| pieces_of(&job, now) == read && !now.recorded_jobs().contains(job.as_str());
+            let is_current = |now: &Snapshot| pieces_of(&job, now) == read && !now.recorded_jobs().contains(&job);
             if !reducer.editor.commit_if(&mut reducer.drafts, &is_current)? {
                 work.spare(job);
             }
@@ -157,7 +156,7 @@ impl Work {
     }
 
     fn thin(&mut self) -> Result<()> {
-        let mut deleted = BTreeMap::<String, u64>::new();
+        let mut deleted = BTreeMap::<JobId, u64>::new();
         let filter = |batch: &RecordBatch| self.retention.filter(batch);
         for file in self.before.files(events::TABLE).into_iter().filter(|file| !(self.is_in_use)(file)) {
             let losses = self.retention.losses(&self.before, file)?;
@@ -194,18 +193,12 @@ fn file_count(snapshot: &Snapshot) -> u64 {
 }
 
 /// Whether the stored `activity` of a recorded job covers all its events. An input ingested beside a recording is not.
-fn is_wholly_summed(job: &str, snapshot: &Snapshot) -> bool {
+fn is_wholly_summed(job: &JobId, snapshot: &Snapshot) -> bool {
     let has_inputs = snapshot.pieces(events::TABLE).iter().any(|piece| piece.stretch.is_none() && piece.has_job(job));
     snapshot.files("activity").iter().any(|file| file.has_job(job)) && (snapshot.is_summarized(job) || !has_inputs)
 }
 
-fn pieces_of(job: &str, snapshot: &Snapshot) -> BTreeSet<String> {
+fn pieces_of(job: &JobId, snapshot: &Snapshot) -> BTreeSet<String> {
     let pieces = snapshot.pieces(events::TABLE).into_iter();
     pieces.filter(|piece| piece.has_job(job)).map(|piece| piece.name.clone()).collect()
-}
-
-fn rows_of(job: &str, batch: &RecordBatch) -> Result<RecordBatch> {
-    let jobs = columns::texts(batch, "job")?;
-    let is_its: BooleanArray = (0..batch.num_rows()).map(|row| Some(jobs.get(row) == Some(job))).collect();
-    Ok(filter_record_batch(batch, &is_its)?)
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::reducer::Reducer;
 use super::unblock;
 use crate::arrow::array::{Array, RecordBatch};
+use crate::jobs::JobId;
 use crate::sinks::Editor;
 use crate::sources::Files;
 use crate::{
@@ -64,7 +65,7 @@ pub async fn ingest_summaries(files: Files, folder: impl Into<PathBuf>, settings
 struct Ingest {
     reducer: Reducer,
     /// The hash and the steps of each stored capture, by its job and ranks.
-    stored: HashMap<(String, Range), Vec<(String, Range)>>,
+    stored: HashMap<(JobId, Range), Vec<(String, Range)>>,
     /// The ranks of each job that the operators hold events of.
     open: HashMap<String, BTreeSet<Option<i64>>>,
     /// The inputs read since the last commit, and their events.
@@ -79,7 +80,7 @@ impl Ingest {
         let mut stored = HashMap::<_, Vec<_>>::new();
         for InputRecord { hash, captures, .. } in inputs {
             for capture in captures {
-                stored.entry((capture.job, capture.ranks)).or_default().push((hash.clone(), capture.steps));
+                stored.entry((capture.id(), capture.ranks)).or_default().push((hash.clone(), capture.steps));
             }
         }
         let (open, inputs, events, done) = Default::default();
@@ -132,7 +133,7 @@ impl Ingest {
     /// What a rank did in a step cannot be put together from two accounts of it.
     fn check_steps_are_new(&self, input: &InputRecord) -> Result<()> {
         for capture in &input.captures {
-            let mut others = self.stored.get(&(capture.job.clone(), capture.ranks)).into_iter().flatten();
+            let mut others = self.stored.get(&(capture.id(), capture.ranks)).into_iter().flatten();
             // A capture can end in a stub of the step with which the next begins.
             let are_apart = |(a, b): ((i64, i64), (i64, i64))| a != b && a.0.max(b.0) >= a.1.min(b.1);
             let clashes = |(hash, steps): &(String, Range)| {

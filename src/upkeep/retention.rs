@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::arrow::array::{Array, BooleanArray, RecordBatch};
 use crate::diagnosis::{Cause, Finding};
+use crate::jobs::{self, JobId, Segment};
 use crate::sinks::Editor;
 use crate::store::{DataFile, Snapshot};
 use crate::{Result, columns, events};
 
 /// How many steps are kept on each side of a finding.
 const NEAR_STEPS: u64 = 10;
-const COLUMNS: [&str; 2] = ["job", "step"];
+const COLUMNS: [&str; 3] = [jobs::NAME, jobs::RUN, "step"];
 
 /// What retention took from one job, or would take.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +19,8 @@ const COLUMNS: [&str; 2] = ["job", "step"];
 pub struct Thinned {
     /// The job.
     pub job: String,
+    /// Which run of that name it is, from 1.
+    pub job_run: i64,
     /// The events that were deleted.
     pub deleted_events: u64,
     /// The steps whose events stay: the first and the last of each run of them.
@@ -26,17 +29,17 @@ pub struct Thinned {
 
 /// For each job, whether the events of each of its steps stay. All other events do.
 #[derive(Debug, Default)]
-pub(super) struct Retention(BTreeMap<String, BTreeMap<i64, bool>>);
+pub(super) struct Retention(BTreeMap<JobId, BTreeMap<i64, bool>>);
 
 impl Retention {
     pub(super) fn new(snapshot: &Snapshot, keep_steps: u64, findings: &[Finding]) -> Result<Self> {
-        let mut jobs = BTreeMap::<String, BTreeMap<i64, bool>>::new();
+        let mut jobs = BTreeMap::<JobId, BTreeMap<i64, bool>>::new();
         for file in snapshot.files(events::TABLE) {
-            visit_file(snapshot, file, |job, step, _| _ = jobs.entry(job.into()).or_default().insert(step, false))?;
+            visit_file(snapshot, file, |job, step, _| _ = jobs.entry(job.clone()).or_default().insert(step, false))?;
         }
         for (job, steps) in &mut jobs {
             let last = steps.keys().next_back().copied();
-            let marks = findings.iter().filter(|finding| finding.job == *job).flat_map(|it| marks(it, last));
+            let marks = findings.iter().filter(|finding| finding.job_id() == *job).flat_map(|it| marks(it, last));
             for mark in marks {
                 let near = mark.saturating_sub_unsigned(NEAR_STEPS)..=mark.saturating_add_unsigned(NEAR_STEPS);
                 steps.range_mut(near).for_each(|(_, stays)| *stays = true);
@@ -47,26 +50,26 @@ impl Retention {
         Ok(Self(jobs))
     }
 
-    pub(super) fn jobs(&self) -> Vec<String> {
+    pub(super) fn jobs(&self) -> Vec<JobId> {
         self.0.keys().cloned().collect()
     }
 
     /// Keeps all events of `job`.
-    pub(super) fn spare(&mut self, job: &str) {
+    pub(super) fn spare(&mut self, job: &JobId) {
         self.0.remove(job);
     }
 
-    fn keeps(&self, job: &str, step: i64) -> bool {
+    fn keeps(&self, job: &JobId, step: i64) -> bool {
         self.0.get(job).and_then(|steps| steps.get(&step)).is_none_or(|stays| *stays)
     }
 
     /// How many events of each job `file` would lose.
-    pub(super) fn losses(&self, snapshot: &Snapshot, file: &DataFile) -> Result<BTreeMap<String, u64>> {
+    pub(super) fn losses(&self, snapshot: &Snapshot, file: &DataFile) -> Result<BTreeMap<JobId, u64>> {
         let mut losses = BTreeMap::new();
-        if file.jobs.iter().filter_map(|span| span.job.as_ref()).any(|job| self.0.contains_key(job)) {
+        if file.jobs.iter().filter_map(|span| span.id()).any(|job| self.0.contains_key(&job)) {
             visit_file(snapshot, file, |job, step, rows| {
                 if !self.keeps(job, step) {
-                    *losses.entry(job.into()).or_default() += rows.len() as u64;
+                    *losses.entry(job.clone()).or_default() += rows.len() as u64;
                 }
             })?;
         }
@@ -79,10 +82,15 @@ impl Retention {
         Ok(stays.into())
     }
 
-    pub(super) fn describe(&self, job: String, deleted_events: u64) -> Thinned {
+    pub(super) fn describe(&self, job: JobId, deleted_events: u64) -> Thinned {
         let steps: Vec<_> = self.0.get(&job).into_iter().flatten().collect();
         let runs = steps.chunk_by(|a, b| a.1 == b.1).filter(|run| *run[0].1);
-        Thinned { job, deleted_events, kept_steps: runs.map(|run| (*run[0].0, *run[run.len() - 1].0)).collect() }
+        Thinned {
+            job: job.name.clone(),
+            job_run: job.run,
+            deleted_events,
+            kept_steps: runs.map(|run| (*run[0].0, *run[run.len() - 1].0)).collect(),
+        }
     }
 }
 
@@ -95,20 +103,20 @@ fn marks(finding: &Finding, last_step: Option<i64>) -> BTreeSet<i64> {
 
 type Rows = std::ops::Range<usize>;
 
-fn visit_file(snapshot: &Snapshot, file: &DataFile, mut see: impl FnMut(&str, i64, Rows)) -> Result<()> {
+fn visit_file(snapshot: &Snapshot, file: &DataFile, mut see: impl FnMut(&JobId, i64, Rows)) -> Result<()> {
     Editor::read(snapshot, events::TABLE, file, &COLUMNS)?.try_for_each(|batch| visit(&batch?, &mut see))
 }
 
 /// Calls `see` for each run of rows that have one job and one step.
-fn visit(batch: &RecordBatch, mut see: impl FnMut(&str, i64, Rows)) -> Result<()> {
-    let (jobs, steps) = (columns::texts(batch, "job")?, columns::integers(batch, "step")?);
-    let key = |row| (jobs.code(row), steps.is_valid(row).then(|| steps.value(row)));
-    let mut start = 0;
-    for end in (1..=batch.num_rows()).filter(|end| *end == batch.num_rows() || key(*end) != key(end - 1)) {
-        if let (Some(job), Some(step)) = (jobs.get(start), key(start).1) {
-            see(job, step, start..end);
+fn visit(batch: &RecordBatch, mut see: impl FnMut(&JobId, i64, Rows)) -> Result<()> {
+    let steps = columns::integers(batch, "step")?;
+    let step = |row| steps.is_valid(row).then(|| steps.value(row));
+    for Segment { name, run, rows } in jobs::segments(batch)? {
+        let (Some(job), mut start) = (name.map(|name| JobId::new(name, run)), rows.start) else { continue };
+        for end in (rows.start + 1..=rows.end).filter(|end| *end == rows.end || step(*end) != step(end - 1)) {
+            step(start).into_iter().for_each(|step| see(&job, step, start..end));
+            start = end;
         }
-        start = end;
     }
     Ok(())
 }

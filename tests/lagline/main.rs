@@ -22,6 +22,7 @@ mod operators;
 mod real_traces;
 mod recorded;
 mod run;
+mod runs;
 mod schedule;
 mod serve;
 mod served_queries;

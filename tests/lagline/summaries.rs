@@ -3,7 +3,7 @@
 use lagline_testing::{needs_shared, repository, shared};
 use serde_json::{Value, json};
 
-use crate::command::{Folder, trace};
+use crate::command::Folder;
 use crate::diagnose::diagnose;
 
 const SUM_UP: [&str; 4] = ["ingest", "--summaries-only", "--store", "store"];
@@ -112,11 +112,13 @@ fn compare_sees_a_change_between_two_such_stores() {
 #[test]
 fn two_accounts_of_one_ranks_steps_are_refused() {
     let folder = Folder::new();
-    folder.write("a.json", trace(0, &[("gemm", 10)]));
-    folder.write("b.json", trace(0, &[("relu", 10)]));
+    for name in ["gemm", "relu"] {
+        let rows = [0, 1, 2].map(|step| format!("0,{step},kernel,{name},170000000{step},10\n")).concat();
+        folder.write(&format!("{name}.csv"), format!("rank,step,kind,name,start_s,duration_ms\n{rows}"));
+    }
     let sum_up = |path| folder.run(&[&SUM_UP[..], &["--job", "run", path]].concat());
-    sum_up("a.json").success();
-    sum_up("b.json").assert_refused(&["b.json", "in one command"]);
+    sum_up("gemm.csv").success();
+    sum_up("relu.csv").assert_refused(&["relu.csv", "in one command"]);
 }
 
 needs_shared! {

@@ -58,11 +58,6 @@ def test_another_nccl_plugin_is_left_in_place_and_named():
     assert text.count("/liblagline_probe.so") == 2
 
 
-def test_a_second_run_under_one_name_is_warned_of(tmp_path):
-    texts = [run("--store", tmp_path, "--job", "x", "--", sys.executable, "-c", STEPS, "3")[1] for _ in range(2)]
-    assert ["the store has a job `x`" in text for text in texts] == [False, True]
-
-
 def test_a_launcher_of_remote_ranks_is_warned_of(tmp_path):
     (tmp_path / "srun").symlink_to("/bin/true")
     assert "write `srun ... lagline record ...`" in run("--", tmp_path / "srun")[1]

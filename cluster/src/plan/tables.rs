@@ -7,10 +7,11 @@ use std::sync::Arc;
 use datafusion::physical_plan::union::UnionExec;
 use lagline::arrow::datatypes::{Schema, SchemaRef};
 use lagline::diagnosis::{Activity, Diagnose};
+use lagline::jobs::JobId;
 use lagline::sources::Store;
 use lagline::sql::cluster::from_engine;
 use lagline::store::Snapshot;
-use lagline::{Filter, OperatorFactory, OperatorPlan, Registry, Result, Scalar, Scan, events};
+use lagline::{OperatorFactory, OperatorPlan, Registry, Result, Scan, events};
 
 use super::{Plan, split};
 use crate::step::{Action, Call, Columns, Hint, Ranks, Read, Share, Step, StepExec};
@@ -53,7 +54,7 @@ impl Tables {
         if !self.snapshot.is_derived(table) || recorded.is_empty() {
             return self.computed(table, &[], output);
         }
-        let recorded: Vec<String> = recorded.into_iter().map(String::from).collect();
+        let recorded = Vec::from_iter(recorded);
         union([self.computed(table, &recorded, output.clone())?, self.stored(table, &Scan::default(), output)?])
     }
 
@@ -76,7 +77,7 @@ impl Tables {
         reading(read, None, &shares, output)
     }
 
-    fn computed(&self, table: &str, skipped_jobs: &[String], output: SchemaRef) -> Result<Plan> {
+    fn computed(&self, table: &str, skipped_jobs: &[JobId], output: SchemaRef) -> Result<Plan> {
         let (call, plan) = self.call_of(table)?;
         let input = match self.registry.table(table)?.input.as_str() {
             events::TABLE => return self.of_events(call, &plan, skipped_jobs, output),
@@ -87,11 +88,10 @@ impl Tables {
     }
 
     /// Where the operator takes each rank by itself, it runs in the tasks that read, and no event travels.
-    fn of_events(&self, call: Call, plan: &OperatorPlan, skipped_jobs: &[String], output: SchemaRef) -> Result<Plan> {
-        let jobs = skipped_jobs.iter().map(|job| Scalar::from(job.as_str()));
-        let scan = Scan::new(None, vec![Filter::NoneOf("job".into(), jobs.collect())]);
-        let files = Store::wanted_files(&self.snapshot, events::TABLE, &scan);
-        let columns = narrowed(&events::schema(), plan, &RANK_KEYS);
+    fn of_events(&self, call: Call, plan: &OperatorPlan, skipped_jobs: &[JobId], output: SchemaRef) -> Result<Plan> {
+        let mut files = Store::wanted_files(&self.snapshot, events::TABLE, &Scan::default());
+        files.retain(|file| file.jobs.iter().any(|span| span.id().is_none_or(|job| !skipped_jobs.contains(&job))));
+        let columns = narrowed(&events::schema(), plan, &["job", "job_run", "rank"]);
         let read = || self.read(events::TABLE, &columns, skipped_jobs);
         let mut by_rows = split::by_rows(&files, self.partitions);
 
@@ -106,7 +106,7 @@ impl Tables {
         union([ranked, Arc::new(StepExec::new(whole, unranked))])
     }
 
-    fn read(&self, table: &str, columns: &SchemaRef, skipped_jobs: &[String]) -> Read {
+    fn read(&self, table: &str, columns: &SchemaRef, skipped_jobs: &[JobId]) -> Read {
         Read {
             store: self.snapshot.root().into(),
             visit: self.visit,

@@ -57,7 +57,7 @@ pub(crate) struct Read {
     pub(crate) columns: Columns,
     pub(crate) hints: Vec<Hint>,
     /// The jobs whose rows are left out.
-    pub(crate) skipped_jobs: Vec<String>,
+    pub(crate) skipped_jobs: Vec<lagline::jobs::JobId>,
 }
 
 /// A registered operator with its options.

@@ -8,7 +8,7 @@ use lagline::arrow::array::{Array, BooleanArray, RecordBatch};
 use lagline::arrow::compute::filter_record_batch;
 use lagline::sources::Store;
 use lagline::store::Snapshot;
-use lagline::{Context, Filter, Message, Result, Scalar, Scan, columns};
+use lagline::{Context, Filter, Message, Result, Scan, columns, jobs};
 
 use super::{Hint, Ranks, Read, Share};
 
@@ -27,10 +27,6 @@ impl Read {
             stream::try_unfold(source, async |mut source| Ok(source.next().await?.map(|it| (it, source)))).boxed()
         };
         let mut filters: Vec<Filter> = self.hints.iter().map(Hint::filter).collect();
-        if !self.skipped_jobs.is_empty() {
-            let jobs = self.skipped_jobs.iter().map(|job| Scalar::from(job.as_str()));
-            filters.push(Filter::NoneOf(JOB.into(), jobs.collect()));
-        }
         match &share.ranks {
             Ranks::All if self.skipped_jobs.is_empty() => return Ok(open(None, filters)),
             Ranks::All => {}
@@ -47,7 +43,7 @@ impl Read {
         }
         let (messages, ranks, skipped_jobs) = (open(None, filters), share.ranks, self.skipped_jobs.clone());
         let select = move |message: Result<Message>| match message? {
-            Message::Batch(batch) => selected(&batch, &ranks, &skipped_jobs).map(Message::Batch),
+            Message::Batch(batch) => selected(&jobs::filter(&batch, |job| !skipped_jobs.contains(job))?, &ranks).map(Message::Batch),
             other => Ok(other),
         };
         Ok(messages.map(select).boxed())
@@ -65,11 +61,10 @@ async fn lacks_a_rank(mut messages: Messages) -> Result<bool> {
     Ok(false)
 }
 
-fn selected(batch: &RecordBatch, wanted: &Ranks, skipped_jobs: &[String]) -> Result<RecordBatch> {
+fn selected(batch: &RecordBatch, wanted: &Ranks) -> Result<RecordBatch> {
     let (jobs, ranks) = (columns::texts(batch, JOB)?, columns::integers(batch, RANK)?);
     // Whether a job's rows without a rank are wanted, and which of its ranks are.
     let of_job = |job: Option<&str>| match wanted {
-        _ if job.is_some_and(|job| skipped_jobs.iter().any(|skipped| skipped == job)) => (false, None),
         Ranks::All => (true, Some(i64::MIN..=i64::MAX)),
         Ranks::Missing => (true, None),
         Ranks::Within(ranges) => {

@@ -6,9 +6,8 @@ mod protocol;
 mod sink;
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use lagline_core::{Pipeline, Result};
 
@@ -67,8 +66,7 @@ impl Forward {
     /// Adds the sinks `forward_activity`, `forward_summaries` and `forward_events`.
     pub fn attach(self, pipeline: &mut Pipeline, reduced: &Reduced) -> Result<()> {
         let Self { address, alerts, warnings, buffer_bytes, last_wait } = self;
-        // The keys of a `RandomState` come from the system's randomness.
-        let sender = format!("{:016x}", RandomState::new().hash_one((SystemTime::now(), std::process::id())));
+        let sender = crate::runs::recorder_name();
         for table in Table::ALL {
             let input = table.node(reduced);
             let link = Link {

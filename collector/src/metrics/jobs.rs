@@ -5,11 +5,11 @@ use std::time::SystemTime;
 
 use arrow::array::RecordBatch;
 use lagline_core::events::Kind;
-use lagline_core::{Result, Sink, async_trait, columns};
+use lagline_core::{Result, Sink, async_trait, columns, jobs};
 use lagline_wire::LOST_EVENTS;
 
 use super::Metrics;
-use super::page::label;
+use super::page::{Labels, job_labels};
 
 /// One more takes the place of the job whose last step is the oldest.
 const MAX_JOBS: usize = 256;
@@ -22,13 +22,13 @@ pub(super) struct LastStep {
     pub(super) heard: SystemTime,
 }
 
-/// By the job's label.
+/// By the job's labels.
 #[derive(Debug, Default)]
-pub(super) struct Jobs(pub(super) BTreeMap<String, LastStep>);
+pub(super) struct Jobs(pub(super) BTreeMap<Labels, LastStep>);
 
 impl Jobs {
-    fn hear(&mut self, job: &str, step: LastStep) {
-        let last = self.0.entry(label(job)).or_insert(step);
+    fn hear(&mut self, job: &Labels, step: LastStep) {
+        let last = self.0.entry(job.clone()).or_insert(step);
         if step.number > last.number {
             *last = step;
         } else if step.number == last.number {
@@ -48,12 +48,16 @@ pub(super) struct StepSink(pub(super) Metrics);
 #[async_trait]
 impl Sink for StepSink {
     async fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        let (jobs, parts) = (columns::texts(&batch, "job")?, columns::texts(&batch, "part")?);
+        let parts = columns::texts(&batch, "part")?;
         let (steps, durations) = (columns::integers(&batch, "step")?, columns::integers(&batch, "duration_ns")?);
         let (mut facts, heard) = (self.0.facts(), SystemTime::now());
-        for (row, (step, duration_ns)) in steps.iter().zip(&durations).enumerate() {
-            if let (Some("step"), Some(number)) = (parts.get(row), step) {
-                facts.jobs.hear(jobs.get(row).unwrap_or_default(), LastStep { number, duration_ns, heard });
+        let mut rows = steps.iter().zip(&durations).enumerate();
+        for segment in jobs::segments(&batch)? {
+            let job = job_labels(&segment.job());
+            for (row, (step, duration_ns)) in rows.by_ref().take(segment.rows.len()) {
+                if let (Some("step"), Some(number)) = (parts.get(row), step) {
+                    facts.jobs.hear(&job, LastStep { number, duration_ns, heard });
+                }
             }
         }
         Ok(())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::UNIX_EPOCH;
 
+use lagline_core::jobs::{self, FIRST_RUN, JobId};
 use lagline_core::{Monitor, NoticeKind, Result, columns};
 use lagline_diagnosis::Alert;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -21,7 +22,7 @@ const MAX_FINDING_SERIES: usize = 1024;
 /// So that a slow stage of a large job leaves room for other findings.
 const MAX_RANKS_OF_A_FINDING: usize = 64;
 
-type Labels = Vec<(&'static str, String)>;
+pub(super) type Labels = Vec<(&'static str, String)>;
 
 pub(super) fn gather(open: &[Arc<Alert>], facts: &Facts) -> Registry {
     let mut page = Page(Registry::with_prefix("lagline"));
@@ -51,7 +52,7 @@ pub(super) fn sources(monitor: &Monitor) -> Result<Vec<String>> {
 }
 
 /// A name as a label's value, of bounded length. prometheus-client writes it as it is, so it is escaped here.
-pub(super) fn label(text: &str) -> String {
+fn label(text: &str) -> String {
     let mut value = String::new();
     for character in text[..text.floor_char_boundary(LONGEST_LABEL)].chars() {
         match character {
@@ -68,13 +69,20 @@ fn one(name: &'static str, value: &str) -> Labels {
     vec![(name, label(value))]
 }
 
+/// A first run has no `job_run`, so a name that is used once gives the plainest series.
+pub(super) fn job_labels(job: &JobId) -> Labels {
+    let run = (job.run != FIRST_RUN).then(|| (jobs::RUN, job.run.to_string()));
+    one(jobs::NAME, &job.name).into_iter().chain(run).collect()
+}
+
 fn costs(open: &[Arc<Alert>]) -> BTreeMap<Labels, f64> {
     let mut findings: Vec<_> = open.iter().map(|alert| &alert.finding).collect();
     findings.sort_by(|a, b| b.cost.total_cmp(&a.cost));
     let series = findings.into_iter().flat_map(|finding| {
         let ranks = finding.ranks.iter().take(MAX_RANKS_OF_A_FINDING).map(i64::to_string);
         ranks.chain(finding.ranks.is_empty().then(String::new)).map(|rank| {
-            (vec![("job", label(&finding.job)), ("cause", finding.cause.as_str().into()), ("rank", rank)], finding.cost)
+            let fault = vec![("cause", finding.cause.as_str().into()), ("rank", rank)];
+            ([job_labels(&finding.job_id()), fault].concat(), finding.cost)
         })
     });
     let mut costs = BTreeMap::new();
@@ -99,7 +107,7 @@ impl Page {
     }
 
     fn add_jobs(&mut self, jobs: &Jobs) {
-        let each = || jobs.0.iter().map(|(job, last)| (vec![("job", job.clone())], last));
+        let each = || jobs.0.iter().map(|(job, last)| (job.clone(), last));
         self.gauges("job_step", "The job's last step", each().map(|(job, last)| (job, last.number as f64)));
         let durations = each().filter_map(|(job, last)| Some((job, last.duration_ns? as f64 / 1e9)));
         self.gauges("job_step_seconds", "How long that step took", durations);

@@ -15,6 +15,7 @@ use crate::access::Address;
 use crate::alerts::{Alerts, Publisher};
 use crate::flight::Forward;
 use crate::reduce::{self, Keep};
+use crate::runs::Runs;
 
 /// Other nodes see a step once it is committed. Rows come when a step ends, so most jobs commit far less often.
 const FRESHNESS: Duration = Duration::from_millis(100);
@@ -108,6 +109,7 @@ impl Recorder {
             Destination::Store(folder) => {
                 // The sinks would find a store unusable only once the job has started.
                 Writer::open(&folder, Activity::NAME, &Context::new(settings))?;
+                let events = Runs::open(&folder)?.attach(&mut pipeline, events)?;
                 let reduced = reduce::attach(&mut pipeline, events, keep, &alerts)?;
                 let nodes = Nodes::default();
                 let activity = nodes.all_activity(&mut pipeline, &folder, reduced.activity)?;

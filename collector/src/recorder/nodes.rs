@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
+use lagline_core::jobs::{self, JobId};
 use lagline_core::{Node, Operator, OperatorFactory, OperatorPlan, Output, Pipeline, Result, columns};
 use lagline_diagnosis::Activity;
 use lagline_sources::{StoreCloser, StoreFollower};
 
 /// The jobs that have a rank on this node.
-type Jobs = BTreeMap<String, LowestRanks>;
+type Jobs = BTreeMap<JobId, LowestRanks>;
 
 #[derive(Clone, Copy)]
 struct LowestRanks {
@@ -38,19 +39,19 @@ impl Nodes {
     }
 }
 
-fn note_own_rank(jobs: &mut Jobs, job: &str, rank: i64) -> bool {
+fn note_own_rank(jobs: &mut Jobs, job: &JobId, rank: i64) -> bool {
     match jobs.get_mut(job) {
         Some(lowest) => lowest.here = lowest.here.min(rank),
-        None => drop(jobs.insert(job.into(), LowestRanks { here: rank, elsewhere: i64::MAX })),
+        None => drop(jobs.insert(job.clone(), LowestRanks { here: rank, elsewhere: i64::MAX })),
     }
     true
 }
 
-fn is_of_own_job(jobs: &mut Jobs, job: &str, rank: i64) -> bool {
+fn is_of_own_job(jobs: &mut Jobs, job: &JobId, rank: i64) -> bool {
     jobs.get_mut(job).map(|lowest| lowest.elsewhere = lowest.elsewhere.min(rank)).is_some()
 }
 
-fn has_lowest_rank(jobs: &mut Jobs, job: &str, _: i64) -> bool {
+fn has_lowest_rank(jobs: &mut Jobs, job: &JobId, _: i64) -> bool {
     jobs.get(job).is_none_or(|lowest| lowest.here <= lowest.elsewhere)
 }
 
@@ -58,7 +59,7 @@ fn has_lowest_rank(jobs: &mut Jobs, job: &str, _: i64) -> bool {
 #[derive(Clone)]
 struct Sieve {
     nodes: Nodes,
-    passes: fn(&mut Jobs, &str, i64) -> bool,
+    passes: fn(&mut Jobs, &JobId, i64) -> bool,
     at_end: Option<StoreCloser>,
 }
 
@@ -70,12 +71,14 @@ impl Sieve {
 
 impl Operator for Sieve {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
-        let (names, ranks) = (columns::texts(&batch, "job")?, columns::integers(&batch, "rank").ok());
+        let ranks = columns::integers(&batch, "rank").ok();
         let mut ranks = ranks.iter().flatten();
-        let mut jobs = self.nodes.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let passes = |row| (self.passes)(&mut jobs, names.get(row).unwrap_or(""), ranks.next().flatten().unwrap_or(0));
-        let passing = BooleanArray::from(Vec::from_iter((0..batch.num_rows()).map(passes)));
-        out.batch(filter_record_batch(&batch, &passing)?);
+        let (mut known, mut passing) = (self.nodes.0.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+        for segment in jobs::segments(&batch)? {
+            let job = segment.job();
+            passing.extend(segment.rows.map(|_| (self.passes)(&mut known, &job, ranks.next().flatten().unwrap_or(0))));
+        }
+        out.batch(filter_record_batch(&batch, &BooleanArray::from(passing))?);
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use foldhash::HashMap;
 use lagline_core::events::Kind;
+use lagline_core::jobs::{self, JobId};
 use lagline_core::{Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Watermark, columns};
 use lagline_diagnosis::Alert;
 use tokio::sync::broadcast::{self, error::TryRecvError};
@@ -56,20 +57,14 @@ struct Held {
     steps: Int64Array,
     starts: Int64Array,
     /// The rows of each job.
-    runs: Vec<(Arc<str>, Range<usize>)>,
+    runs: Vec<(JobId, Range<usize>)>,
     waiting: BooleanBuffer,
 }
 
 impl Held {
     fn new(batch: RecordBatch) -> Result<Self> {
-        let (jobs, rows) = (columns::texts(&batch, "job")?, batch.num_rows());
-        let (mut runs, mut start) = (Vec::new(), 0);
-        while start < rows {
-            let code = jobs.code(start);
-            let end = (start..rows).find(|&row| jobs.code(row) != code).unwrap_or(rows);
-            runs.push((jobs.get(start).unwrap_or_default().into(), start..end));
-            start = end;
-        }
+        let runs = jobs::segments(&batch)?.into_iter().map(|segment| (segment.job(), segment.rows)).collect();
+        let rows = batch.num_rows();
         let (steps, starts) = (columns::integers(&batch, "step")?, columns::integers(&batch, "start_ns")?);
         Ok(Self {
             bytes: batch.get_array_memory_size(),
@@ -90,12 +85,7 @@ impl Held {
     }
 
     /// Emits the waiting rows that their jobs want, or that are among `always`.
-    fn release(
-        &mut self,
-        jobs: &HashMap<Arc<str>, Job>,
-        always: Option<&BooleanBuffer>,
-        out: &mut Output,
-    ) -> Result<()> {
+    fn release(&mut self, jobs: &HashMap<JobId, Job>, always: Option<&BooleanBuffer>, out: &mut Output) -> Result<()> {
         let mut wanted = BooleanBufferBuilder::new(self.waiting.len());
         for (job, rows) in &self.runs {
             let job = jobs.get(job);
@@ -110,7 +100,7 @@ impl Held {
         Ok(())
     }
 
-    fn is_stale(&self, jobs: &HashMap<Arc<str>, Job>) -> bool {
+    fn is_stale(&self, jobs: &HashMap<JobId, Job>) -> bool {
         self.runs.iter().all(|(job, rows)| {
             let mut places =
                 rows.clone().rev().filter(|row| self.waiting.value(*row)).filter_map(|row| self.place(row));
@@ -122,7 +112,7 @@ impl Held {
 
 struct Keeper {
     alerts: broadcast::Receiver<Arc<Alert>>,
-    jobs: HashMap<Arc<str>, Job>,
+    jobs: HashMap<JobId, Job>,
     /// The oldest first.
     held: VecDeque<Held>,
     held_bytes: usize,
@@ -134,8 +124,10 @@ impl Keeper {
         loop {
             match self.alerts.try_recv() {
                 Ok(alert) => {
-                    let job = self.jobs.get_mut(alert.finding.job.as_str());
-                    has_news |= job.is_some_and(|job| job.interest.hear(&alert));
+                    // A node that sends to a server does not learn which run that has made of its job.
+                    for (_, job) in self.jobs.iter_mut().filter(|(id, _)| id.name == alert.finding.job) {
+                        has_news |= job.interest.hear(&alert);
+                    }
                 }
                 Err(TryRecvError::Lagged(_)) => {}
                 Err(_) => break,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use arrow::array::{Array, Int64Array, RecordBatch};
 use arrow::compute::concat_batches;
+use lagline_core::jobs::{self, JobId};
 use lagline_core::{Result, columns};
 
 /// How many steps a rank may be ahead. The diagnosis waits for that many itself.
@@ -20,7 +21,7 @@ const NEW_COUNT: i64 = 1 << 24;
 
 #[derive(Default)]
 pub(super) struct Abreast {
-    jobs: HashMap<String, Job>,
+    jobs: HashMap<JobId, Job>,
 }
 
 struct Job {
@@ -46,18 +47,19 @@ struct Rank {
 impl Abreast {
     /// Takes rows of the `activity` table.
     pub(super) fn push(&mut self, batch: &RecordBatch, now: Instant) -> Result<()> {
-        let jobs = columns::texts(batch, "job")?;
         let [ranks, steps, sizes] = ["rank", "step", "world_size"].map(|name| columns::integers(batch, name));
         let (ranks, steps, sizes) = (ranks?, steps?, sizes?);
         let get = |column: &Int64Array, row| column.is_valid(row).then(|| column.value(row));
-        let key = |row| (jobs.code(row), get(&ranks, row), get(&steps, row));
-        let mut start = 0;
-        while start < batch.num_rows() {
-            let end = (start..batch.num_rows()).find(|&row| key(row) != key(start)).unwrap_or(batch.num_rows());
-            let job = self.jobs.entry(jobs.get(start).unwrap_or_default().into()).or_insert_with(|| Job::new(now));
-            job.world_size = job.world_size.max((start..end).find_map(|row| get(&sizes, row)));
-            job.hold(get(&ranks, start), get(&steps, start), batch.slice(start, end - start), now);
-            start = end;
+        let key = |row| (get(&ranks, row), get(&steps, row));
+        for segment in jobs::segments(batch)? {
+            let job = self.jobs.entry(segment.job()).or_insert_with(|| Job::new(now));
+            let mut rows = segment.rows;
+            while !rows.is_empty() {
+                let (start, (rank, step)) = (rows.start, key(rows.start));
+                rows.start = rows.clone().find(|&row| key(row) != (rank, step)).unwrap_or(rows.end);
+                job.world_size = job.world_size.max((start..rows.start).find_map(|row| get(&sizes, row)));
+                job.hold(rank, step, batch.slice(start, rows.start - start), now);
+            }
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lagline_core::store::Snapshot;
-use lagline_core::{Context, Error, Node, Pipeline, Result, SinkFactory, Source, SourceFactory, Watermark, events};
+use lagline_core::{Context, Node, Pipeline, Result, SinkFactory, Source, SourceFactory, Watermark, events};
 use lagline_diagnosis::Alert;
 use lagline_sinks::Store;
 use lagline_sources::{Feed, FeedSender};
@@ -17,6 +17,7 @@ use super::raw::RawInlet;
 use super::resume::Resume;
 use crate::alerts::Publisher;
 use crate::flight::Table;
+use crate::runs::Runs;
 use crate::{Alerts, Metrics, reduce};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -30,6 +31,7 @@ pub(super) struct Graph {
 /// The graph and the ledgers end when this has been dropped.
 pub(super) struct Inlets {
     pub(super) raw: RawInlet,
+    pub(super) runs: Runs,
     /// In the order of [`Table::ALL`].
     ledgers: Vec<LedgerInlet>,
     node_feeds: Vec<FeedSender>,
@@ -58,22 +60,23 @@ impl Graph {
     /// Opens the store, and reads where it left off.
     pub(super) async fn open(server: &Server, alerts: &Alerts, metrics: &Metrics) -> Result<Self> {
         let mut pipeline = Pipeline::with_settings(server.settings.clone());
-        let (raw_events, raw) = add_raw_source(&mut pipeline)?;
+        let (raw_events, raw_feed, context) = add_raw_source(&mut pipeline)?;
         let reduced = reduce::attach(&mut pipeline, raw_events, server.keep, alerts)?;
         reduce::store(&mut pipeline, &server.store, &reduced, None)?;
 
         let mut stores = Vec::new();
         for table in Table::ALL {
             let schema = pipeline.schema(table.node(&reduced))?;
-            let mut store = Store::new(&server.store).table(table.name()).build(&schema, &raw.context)?;
+            let mut store = Store::new(&server.store).table(table.name()).build(&schema, &context)?;
             store.open().await?;
             stores.push((table, schema, store));
         }
         let folder = server.store.clone();
-        let history = tokio::task::spawn_blocking(move || History::read(Snapshot::read(&folder)?));
-        let history = Arc::new(history.await.map_err(Error::other)??);
+        let read = move || Ok((Arc::new(History::read(Snapshot::read(&folder)?)?), Runs::open(&folder)?));
+        let (history, runs) = super::unblock(read).await?;
+        let raw = RawInlet::new(raw_feed, context, runs.clone());
 
-        let mut inlets = Inlets { raw, ledgers: Vec::new(), node_feeds: Vec::new() };
+        let mut inlets = Inlets { raw, runs, ledgers: Vec::new(), node_feeds: Vec::new() };
         let (mut ledgers, mut from_nodes) = (Vec::new(), Vec::new());
         for (table, schema, store) in stores {
             let (feed, sender) = Feed::new(schema.clone());
@@ -96,7 +99,7 @@ impl Graph {
 }
 
 /// Adds a feed of events, and keeps its context, so that what a stream loses is counted in the `stats` table.
-fn add_raw_source(pipeline: &mut Pipeline) -> Result<(Node, RawInlet)> {
+fn add_raw_source(pipeline: &mut Pipeline) -> Result<(Node, FeedSender, Context)> {
     struct Revealing<'a>(Feed, &'a mut Option<Context>);
 
     impl SourceFactory for Revealing<'_> {
@@ -110,5 +113,5 @@ fn add_raw_source(pipeline: &mut Pipeline) -> Result<(Node, RawInlet)> {
 
     let ((feed, sender), mut context) = (Feed::new(events::schema()), None);
     let node = pipeline.source("flight", Revealing(feed, &mut context))?;
-    Ok((node, RawInlet::new(sender, context.expect("adding a source builds it"))))
+    Ok((node, sender, context.expect("adding a source builds it")))
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
+use lagline_core::jobs::{self, JobId};
 use lagline_core::store::{DataFile, Located, Snapshot};
 use lagline_core::{Error, Result, columns};
 use lagline_diagnosis::Alert;
@@ -16,19 +17,19 @@ use crate::flight::Table;
 const REPLAYED_STEPS: i64 = 100;
 
 pub(super) struct History {
-    snapshot: Snapshot,
+    pub(super) snapshot: Snapshot,
     /// For each job that has rows: the last alert about each of its findings.
-    pub(super) jobs: HashMap<String, Vec<Alert>>,
+    pub(super) jobs: HashMap<JobId, Vec<Alert>>,
 }
 
 impl History {
     pub(super) fn read(snapshot: Snapshot) -> Result<Self> {
         let spans = snapshot.files(Table::Activity.name()).into_iter().flat_map(|file| &file.jobs);
-        let mut jobs: HashMap<_, _> = spans.filter_map(|span| Some((span.job.clone()?, Vec::<Alert>::new()))).collect();
+        let mut jobs: HashMap<_, _> = spans.filter_map(|span| Some((span.id()?, Vec::<Alert>::new()))).collect();
         for file in snapshot.files(Alert::TABLE) {
             read_file(&snapshot, Alert::TABLE, file, |batch| {
                 for alert in Alert::from_batch(&batch)? {
-                    let known = jobs.entry(alert.finding.job.clone()).or_default();
+                    let known = jobs.entry(alert.finding.job_id()).or_default();
                     known.retain(|earlier| earlier.id != alert.id);
                     known.push(alert);
                 }
@@ -41,54 +42,50 @@ impl History {
     pub(super) fn senders(&self, table: Table) -> Positions {
         self.snapshot.senders(table.name())
     }
+}
 
-    /// The activity of a job's last steps. It goes by the commits, since each rank's rows have to keep their order.
-    pub(super) fn replay(&self, job: &str, mut put: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        let first_step = self.last_step(job)?.map_or(i64::MIN, |last| last.saturating_sub(REPLAYED_STEPS));
-        let is_recent = |step: Option<i64>| step.is_none_or(|step| step >= first_step);
-        let mut files = self.files_of(job).filter(|(_, last_step)| is_recent(*last_step));
-        files.try_for_each(|(file, _)| self.read_activity(file, job, is_recent, &mut put))
-    }
-
-    /// That of its last row. The highest may be a window of time, from before the job began its steps.
-    fn last_step(&self, job: &str) -> Result<Option<i64>> {
-        let mut last = None;
-        if let Some((file, _)) = self.files_of(job).rfind(|(_, last_step)| last_step.is_some()) {
-            self.read_activity(
-                file,
-                job,
-                |_| true,
-                |batch| {
-                    last = columns::integers(&batch, "step")?.iter().flatten().next_back().or(last);
-                    Ok(())
-                },
-            )?;
-        }
-        Ok(last)
-    }
-
-    /// Each with the highest step that it has of the job.
-    fn files_of(&self, job: &str) -> impl DoubleEndedIterator<Item = (&DataFile, Option<i64>)> {
-        self.snapshot.files(Table::Activity.name()).into_iter().filter_map(move |file| {
-            let span = file.jobs.iter().find(|span| span.job.as_deref() == Some(job))?;
-            Some((file, span.steps.map(|(_, last)| last)))
-        })
-    }
-
-    fn read_activity(
-        &self,
-        file: &DataFile,
-        job: &str,
-        is_wanted: impl Fn(Option<i64>) -> bool,
-        mut put: impl FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()> {
-        read_file(&self.snapshot, Table::Activity.name(), file, |batch| {
-            let (jobs, steps) = (columns::texts(&batch, "job")?, columns::integers(&batch, "step")?);
+/// The activity of a job's last steps. It goes by the commits, since each rank's rows have to keep their order.
+pub(super) fn replay(snapshot: &Snapshot, job: &JobId, mut put: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+    let first_step = last_step(snapshot, job)?.map_or(i64::MIN, |last| last.saturating_sub(REPLAYED_STEPS));
+    let is_recent = |step: Option<i64>| step.is_none_or(|step| step >= first_step);
+    let mut files = files_of(snapshot, job).filter(|(_, last_step)| is_recent(*last_step));
+    files.try_for_each(|(file, _)| {
+        read_file(snapshot, Table::Activity.name(), file, |batch| {
+            let batch = with_runs(jobs::filter(&batch, |own| own == job)?)?;
             let wanted =
-                steps.iter().enumerate().map(|(row, step)| Some(jobs.get(row) == Some(job) && is_wanted(step)));
-            put(filter_record_batch(&batch, &BooleanArray::from_iter(wanted))?)
+                BooleanArray::from_iter(columns::integers(&batch, "step")?.iter().map(|it| Some(is_recent(it))));
+            put(filter_record_batch(&batch, &wanted)?)
         })
+    })
+}
+
+/// That of its last row. The highest may be a window of time, from before the job began its steps.
+fn last_step(snapshot: &Snapshot, job: &JobId) -> Result<Option<i64>> {
+    let mut last = None;
+    if let Some((file, _)) = files_of(snapshot, job).rfind(|(_, last_step)| last_step.is_some()) {
+        read_file(snapshot, Table::Activity.name(), file, |batch| {
+            let steps = columns::integers(&jobs::filter(&batch, |own| own == job)?, "step")?;
+            last = steps.iter().flatten().next_back().or(last);
+            Ok(())
+        })?;
     }
+    Ok(last)
+}
+
+/// Each with the highest step that it has of the job.
+fn files_of<'a>(snapshot: &'a Snapshot, job: &JobId) -> impl DoubleEndedIterator<Item = (&'a DataFile, Option<i64>)> {
+    snapshot.files(Table::Activity.name()).into_iter().filter_map(move |file| {
+        let span = file.jobs.iter().find(|span| span.id().as_ref() == Some(job))?;
+        Some((file, span.steps.map(|(_, last)| last)))
+    })
+}
+
+/// Files of format version 1 lack that column.
+fn with_runs(batch: RecordBatch) -> Result<RecordBatch> {
+    let (schema, mut arrays, rows) =
+        (jobs::with_run_column(batch.schema_ref()), batch.columns().to_vec(), batch.num_rows());
+    arrays.extend(schema.fields()[arrays.len()..].iter().map(|field| jobs::default_column(field, rows)));
+    Ok(RecordBatch::try_new(schema, arrays)?)
 }
 
 fn read_file(

@@ -12,6 +12,7 @@ mod put;
 mod ranks;
 mod raw;
 mod replies;
+mod restarts;
 mod resume;
 mod sequel;
 mod service;
@@ -127,4 +128,9 @@ impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server").field("store", &self.store).field("address", &self.address).finish_non_exhaustive()
     }
+}
+
+/// Runs work that reads or writes the store off the runtime's own threads.
+async fn unblock<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(lagline_core::Error::other)?
 }

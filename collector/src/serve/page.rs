@@ -12,13 +12,14 @@ use axum::response::{Html, IntoResponse};
 use axum::routing::get;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt};
+use lagline_core::jobs::{self, JobId};
 use lagline_core::{Result, columns};
 use lagline_diagnosis::{Live, Page};
 
 use crate::flight_sql::Queries;
 
-const JOBS: &str = "SELECT job, min(step) AS first, max(step) AS last, count(*) AS size FROM activity
-    WHERE job IS NOT NULL GROUP BY job ORDER BY max(start_ns) DESC NULLS LAST, job DESC LIMIT 200";
+const JOBS: &str = "SELECT job, job_run, min(step) AS first, max(step) AS last, count(*) AS size FROM activity
+    WHERE job IS NOT NULL GROUP BY job, job_run ORDER BY max(start_ns) DESC NULLS LAST, job DESC, job_run DESC LIMIT 200";
 /// The page covers a job's latest steps, as many as have about this many rows of `activity`.
 const MOST_ROWS: f64 = 1e6;
 const LEAST_STEPS: f64 = 16.0;
@@ -71,14 +72,15 @@ impl Pages {
     async fn diagnose(&self, asked: Option<&str>, live: &mut Live) -> Result<Page> {
         let mut chosen = None;
         for batch in self.rows(JOBS).await? {
-            let jobs = columns::texts(&batch, "job")?;
-            let [first, last, size] = ["first", "last", "size"].map(|name| columns::integers(&batch, name));
-            let (first, last, size) = (first?, last?, size?);
+            let names = columns::texts(&batch, jobs::NAME)?;
+            let [runs, first, last, size] =
+                [jobs::RUN, "first", "last", "size"].map(|name| columns::integers(&batch, name));
+            let (runs, first, last, size) = (runs?, first?, last?, size?);
             for (row, (first, last)) in std::iter::zip(&first, &last).enumerate() {
-                let job = jobs.get(row).unwrap_or_default();
-                live.jobs.push(job.into());
-                if chosen.is_none() && asked.is_none_or(|asked| asked == job) {
-                    chosen = Some((job.to_owned(), first_shown(first.zip(last), size.value(row))));
+                let job = JobId::new(names.get(row).unwrap_or_default(), runs.value(row));
+                live.jobs.push(job.to_string());
+                if chosen.is_none() && asked.is_none_or(|asked| asked == job.to_string()) {
+                    chosen = Some((job, first_shown(first.zip(last), size.value(row))));
                 }
             }
         }
@@ -88,7 +90,7 @@ impl Pages {
         };
         live.remark = from.map_or(String::new(), |step| format!("The job from step {step} on."));
         let steps = from.map_or(String::new(), |step| format!("AND (step IS NULL OR step >= {step})"));
-        let rows = format!("SELECT * FROM activity WHERE job = '{}' {steps}", job.replace('\'', "''"));
+        let rows = format!("SELECT * FROM activity WHERE {} {steps}", job.condition());
         Page::from_batches(&self.rows(&format!("SELECT * FROM diagnose(({rows}), table => 'pages')")).await?)
     }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow_flight::FlightData;
 use futures::{Stream, StreamExt};
-use lagline_core::{Notice, NoticeKind, Result, columns};
+use lagline_core::jobs::{self, JobId};
+use lagline_core::{Notice, NoticeKind, Result};
 use tokio::sync::watch;
 use tonic::{Code, Status};
 
@@ -24,7 +25,7 @@ const LONGEST_ERROR: usize = 2000;
 #[derive(Default)]
 pub(super) struct Taken {
     pub(super) rows: u64,
-    pub(super) jobs: BTreeSet<String>,
+    pub(super) jobs: BTreeSet<JobId>,
 }
 
 pub(super) struct Put {
@@ -82,6 +83,8 @@ impl Put {
         drop(message);
         match &self.origin {
             Some(Origin { table, sender, first_row }) => {
+                let (runs, recorder) = (self.inlets.runs.clone(), sender.clone());
+                let batch = super::unblock(move || runs.number(&recorder, batch)).await?;
                 note_jobs(&self.taken, &batch);
                 let first_row = first_row + self.taken.borrow().rows;
                 self.inlets.ledger(*table).send(sender, first_row, &batch).await?;
@@ -94,12 +97,12 @@ impl Put {
 }
 
 fn note_jobs(taken: &watch::Sender<Taken>, batch: &RecordBatch) {
-    let Ok(jobs) = columns::texts(batch, "job") else { return };
+    let Ok(segments) = jobs::segments(batch) else { return };
     taken.send_if_modified(|Taken { jobs: known, .. }| {
         let before = known.len();
-        for job in jobs.dictionary().iter().flatten() {
-            if known.len() < MAX_JOBS && !known.contains(job) {
-                known.insert(job.into());
+        for segment in segments {
+            if known.len() < MAX_JOBS {
+                known.insert(segment.job());
             }
         }
         known.len() > before

@@ -117,6 +117,11 @@ impl Ranks {
         promises.collect()
     }
 
+    /// Ends all ranks of a job.
+    pub(super) fn end(&mut self, job: &str) -> Vec<Watermark> {
+        self.0.extract_if(|key, _| &*key.0 == job).map(|(key, _)| within(Watermark::complete(), &key)).collect()
+    }
+
     pub(super) fn pass(&mut self, time: Duration) -> Vec<Watermark> {
         let mut watermarks = Vec::new();
         self.0.retain(|key, rank| {

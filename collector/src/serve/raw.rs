@@ -8,6 +8,8 @@ use lagline_core::{Context, Result, Watermark, events};
 use lagline_sources::{EventBatches, FeedSender};
 
 use super::ranks::{Presence, Ranks, Reaches};
+use super::restarts::{Restarts, Steps};
+use crate::runs::Runs;
 
 /// The job of events that name none.
 const DEFAULT_JOB: &str = "flight";
@@ -30,11 +32,12 @@ pub(super) struct RawInlet {
     /// That of the source.
     pub(super) context: Context,
     ranks: Mutex<Ranks>,
+    restarts: tokio::sync::Mutex<Restarts>,
 }
 
 impl RawInlet {
-    pub(super) fn new(feed: FeedSender, context: Context) -> Self {
-        Self { feed, context, ranks: Mutex::default() }
+    pub(super) fn new(feed: FeedSender, context: Context, runs: Runs) -> Self {
+        Self { feed, context, ranks: Mutex::default(), restarts: Restarts::new(runs).into() }
     }
 
     /// Sends a batch on as events, and only then the watermarks that it allows: its rows may be in any order.
@@ -44,8 +47,9 @@ impl RawInlet {
         stream: &mut RawStream,
         observe: impl Fn(&RecordBatch),
     ) -> Result<()> {
-        let mut reaches = Reaches::default();
-        let sent = self.send_in_pieces(batch, stream, &mut reaches, observe).await;
+        let (mut reaches, mut steps) = Default::default();
+        let sent = self.send_in_pieces(batch, stream, (&mut reaches, &mut steps), observe).await;
+        self.restarts.lock().await.hear(steps);
         // The ranks of a batch that was refused halfway have to end too.
         let watermarks = self.ranks().hear(reaches, &stream.presence);
         self.promise(watermarks).await.and(sent)
@@ -56,13 +60,14 @@ impl RawInlet {
         &self,
         batch: &RecordBatch,
         stream: &mut RawStream,
-        reaches: &mut Reaches,
+        (reaches, steps): (&mut Reaches, &mut Steps),
         observe: impl Fn(&RecordBatch),
     ) -> Result<()> {
         let (rows, most) = (batch.num_rows(), self.context.settings().batch_rows);
         for start in (0..rows).step_by(most) {
             let piece = batch.slice(start, most.min(rows - start));
             for events in stream.converter.convert(piece, |notice| self.context.report(notice))? {
+                let events = self.number(events, steps).await?;
                 reaches.add(&events)?;
                 self.ranks().check_room(reaches)?;
                 observe(&events);
@@ -72,10 +77,23 @@ impl RawInlet {
         Ok(())
     }
 
+    /// Gives events their runs, and adds theirs to `steps`. The ranks of a run end before those of the next begin.
+    async fn number(&self, events: RecordBatch, steps: &mut Steps) -> Result<RecordBatch> {
+        let new = Steps::of(&events)?;
+        let mut restarts = self.restarts.lock().await;
+        for job in restarts.place(&new).await? {
+            let watermarks = self.ranks().end(&job);
+            self.promise(watermarks).await?;
+        }
+        steps.extend(new);
+        restarts.number(events)
+    }
+
     /// Makes the watermarks that this much more silence allows.
     pub(super) async fn pass(&self, time: Duration) -> Result<()> {
         // It queues with the senders, so that waiting for a graph that is behind is not taken for silence.
         self.feed.send(RecordBatch::new_empty(events::schema())).await?;
+        self.restarts.lock().await.pass(time);
         let watermarks = self.ranks().pass(time);
         self.promise(watermarks).await?;
         self.feed.idle().await

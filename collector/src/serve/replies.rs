@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_flight::PutResult;
+use lagline_core::jobs::JobId;
 use lagline_diagnosis::Alert;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, mpsc, watch};
@@ -59,7 +60,7 @@ pub(super) struct News {
     replier: Replier,
     alerts: Alerts,
     news: broadcast::Receiver<Arc<Alert>>,
-    jobs: BTreeSet<String>,
+    jobs: BTreeSet<JobId>,
 }
 
 impl News {
@@ -88,7 +89,7 @@ impl News {
     pub(super) async fn await_last(&mut self) {
         let ended = Instant::now();
         while !self.jobs.is_empty() {
-            let is_open = self.alerts.open().iter().any(|alert| self.jobs.contains(&alert.finding.job));
+            let is_open = self.alerts.open().iter().any(|alert| self.jobs.contains(&alert.finding.job_id()));
             let deadline = ended + if is_open { LAST_WAIT_IF_OPEN } else { LAST_WAIT };
             let Ok(news) = timeout_at(deadline, self.news.recv()).await else { return };
             self.pass_on(news).await;
@@ -105,15 +106,15 @@ impl News {
 
     async fn pass_on(&self, news: Result<Arc<Alert>, RecvError>) {
         match news {
-            Ok(alert) if self.jobs.contains(&alert.finding.job) => say(&self.replier, &Reply::Alert(alert)).await,
+            Ok(alert) if self.jobs.contains(&alert.finding.job_id()) => say(&self.replier, &Reply::Alert(alert)).await,
             Ok(_) => {}
             // The sender has not listened for a long time, and missed some.
             Err(_) => self.tell_open(&self.jobs).await,
         }
     }
 
-    async fn tell_open(&self, jobs: &BTreeSet<String>) {
-        for alert in self.alerts.open().into_iter().filter(|alert| jobs.contains(&alert.finding.job)) {
+    async fn tell_open(&self, jobs: &BTreeSet<JobId>) {
+        for alert in self.alerts.open().into_iter().filter(|alert| jobs.contains(&alert.finding.job_id())) {
             say(&self.replier, &Reply::Alert(alert)).await;
         }
     }

@@ -7,6 +7,7 @@ use std::time::Instant;
 use arrow::array::RecordBatch;
 use arrow::compute::min;
 use arrow::datatypes::SchemaRef;
+use lagline_core::jobs::{self, JobId};
 use lagline_core::{
     Message, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Watermark, columns,
 };
@@ -46,18 +47,18 @@ struct Resumed {
     history: Arc<History>,
     alerts: Alerts,
     /// By job.
-    sequels: HashMap<String, Sequel>,
+    sequels: HashMap<JobId, Sequel>,
 }
 
 impl Resumed {
     /// Replays a job only when it sends again: most jobs of a store have long ended.
-    fn recall(&mut self, job: &str, out: &mut Output) {
+    fn recall(&mut self, job: &JobId, out: &mut Output) {
         let history = self.history.clone();
         let Some(past) = history.jobs.get(job).filter(|_| !self.sequels.contains_key(job)) else { return };
         let open = past.iter().filter(|alert| alert.change != Change::Closed);
         open.for_each(|alert| self.alerts.restore(alert.clone()));
-        self.sequels.insert(job.into(), Sequel::new(past.clone()));
-        if let Err(error) = history.replay(job, |batch| self.take(&batch, out)) {
+        self.sequels.insert(job.clone(), Sequel::new(past.clone()));
+        if let Err(error) = super::history::replay(&history.snapshot, job, |batch| self.take(&batch, out)) {
             out.report(Notice::new(NoticeKind::Dropped, "a job's steps from before the restart").at(error));
         }
         self.sequels.get_mut(job).into_iter().for_each(Sequel::end_replay);
@@ -74,14 +75,14 @@ impl Resumed {
 
     /// The rows are those of one job.
     fn diagnose(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
-        let (jobs, steps) = (columns::texts(&batch, "job")?, columns::integers(&batch, "step")?);
+        let (job, steps) = (jobs::segments(&batch.slice(0, 1))?[0].job(), columns::integers(&batch, "step")?);
         let mut found = Output::default();
         // One sender's senseless rows must not end the diagnosis of all jobs.
         if let Err(error) = self.watch.push(batch, &mut found) {
             out.report(Notice::new(NoticeKind::Dropped, "a batch of activity that cannot be diagnosed").at(error));
         }
         let mut alerts = self.retell(found, out)?;
-        if let Some((sequel, step)) = jobs.get(0).and_then(|job| self.sequels.get_mut(job)).zip(min(&steps)) {
+        if let Some((sequel, step)) = self.sequels.get_mut(&job).zip(min(&steps)) {
             alerts.extend(sequel.reach(step));
         }
         emit(&alerts, out)
@@ -93,7 +94,7 @@ impl Resumed {
         for message in found.take_messages() {
             let Message::Batch(batch) = message else { continue };
             alerts.extend(Alert::from_batch(&batch)?.into_iter().filter_map(|alert| {
-                match self.sequels.get_mut(&alert.finding.job) {
+                match self.sequels.get_mut(&alert.finding.job_id()) {
                     Some(sequel) => sequel.retell(alert),
                     None => Some(alert),
                 }
@@ -112,8 +113,8 @@ fn emit(alerts: &[Alert], out: &mut Output) -> Result<()> {
 
 impl Operator for Resumed {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
-        for job in columns::texts(&batch, "job")?.dictionary().iter().flatten() {
-            self.recall(job, out);
+        for segment in jobs::segments(&batch)? {
+            self.recall(&segment.job(), out);
         }
         self.take(&batch, out)
     }

@@ -8,13 +8,16 @@ use arrow::datatypes::Int32Type;
 
 use super::{Clock, Kind, schema};
 use crate::Result;
+use crate::jobs::FIRST_RUN;
 
 /// One event, as a row. Each field is the column of the same name.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Event<'a> {
-    /// Which run.
+    /// The job's name.
     pub job: Option<&'a str>,
+    /// Which run of that name it is; by default the first.
+    pub job_run: Option<i64>,
     /// How many ranks the run has.
     pub world_size: Option<i64>,
     /// The global rank.
@@ -79,7 +82,7 @@ impl<'a> Event<'a> {
 /// ```
 pub struct EventBuilder {
     texts: [StringDictionaryBuilder<Int32Type>; 7],
-    integers: [Int64Builder; 13],
+    integers: [Int64Builder; 14],
     attrs: MapBuilder<StringBuilder, StringBuilder>,
 }
 
@@ -119,6 +122,7 @@ impl EventBuilder {
             e.seq,
             e.peer,
             e.bytes,
+            e.job_run.or(Some(FIRST_RUN)),
         ];
         for (column, text) in self.texts.iter_mut().zip(texts) {
             column.append_option(text);

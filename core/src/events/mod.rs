@@ -45,6 +45,7 @@ pub fn schema() -> SchemaRef {
             text("state"),
             text("clock"),
             Field::new_map("attrs", "entries", key, value, false, true),
+            integer(crate::jobs::RUN),
         ]))
     });
     SCHEMA.clone()

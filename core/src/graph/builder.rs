@@ -118,7 +118,7 @@ impl Pipeline {
 
     /// Adds an operator, from its options. Several inputs must have the same columns.
     pub fn operator<F: OperatorFactory>(&mut self, name: &str, inputs: &[Node], factory: F) -> Result<Node> {
-        self.add(name, F::NAME, inputs, |input, _| factory.plan(input?).map(Part::Operator))
+        self.add_operator(name, F::NAME, inputs, |input| factory.plan(input))
     }
 
     /// Adds an operator of a registered kind.
@@ -130,12 +130,12 @@ impl Pipeline {
         kind: &str,
         options: &Options,
     ) -> Result<Node> {
-        self.add(name, kind, inputs, |input, _| registry.plan_operator(kind, options, input?).map(Part::Operator))
+        self.add_operator(name, kind, inputs, |input| registry.plan_operator(kind, options, input))
     }
 
     /// Adds an operator that the caller has planned.
     pub fn operator_instance(&mut self, name: &str, inputs: &[Node], plan: OperatorPlan) -> Result<Node> {
-        self.add(name, "custom", inputs, |input, _| input.map(|_| Part::Operator(plan)))
+        self.add_operator(name, "custom", inputs, |_| Ok(plan))
     }
 
     /// Adds a sink, from its options. Several inputs must have the same columns.
@@ -184,6 +184,18 @@ impl Pipeline {
         info.map(Arc::as_ref).ok_or_else(|| Error::config("an input belongs to another pipeline"))
     }
 
+    fn add_operator(
+        &mut self,
+        name: &str,
+        kind: &str,
+        inputs: &[Node],
+        plan: impl FnOnce(&SchemaRef) -> Result<OperatorPlan>,
+    ) -> Result<Node> {
+        let input = self.check_name(name).and_then(|()| self.input_schema(inputs)?.ok_or_else(no_input));
+        let plan = input.and_then(|input| plan(&input)).map_err(|error| error.in_node(name))?;
+        self.add_minding_stores(name, kind, inputs, plan)
+    }
+
     pub(super) fn add(
         &mut self,
         name: &str,
@@ -194,7 +206,7 @@ impl Pipeline {
         let context = Context::new(self.settings.clone()).sharing(&self.shared);
         let checked = self.check_name(name).and_then(|()| {
             let input = self.input_schema(inputs)?;
-            let part = build(input.as_ref().ok_or_else(|| Error::config("it needs at least one input")), &context)?;
+            let part = build(input.as_ref().ok_or_else(no_input), &context)?;
             let input = input.unwrap_or_else(|| Arc::new(Schema::empty()));
             let (role, schema) = match &part {
                 Part::Source { source, .. } => (Role::Source, source.schema()),
@@ -247,6 +259,10 @@ impl Pipeline {
         }
         Ok(Some(Arc::new(Schema::new_with_metadata(fields, first.schema.metadata().clone()))))
     }
+}
+
+fn no_input() -> Error {
+    Error::config("it needs at least one input")
 }
 
 fn check_plan(plan: &OperatorPlan, input: &Schema) -> Result<SchemaRef> {

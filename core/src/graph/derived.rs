@@ -1,18 +1,24 @@
 //! Derived tables: computed from events, but read as they are for the jobs that a source holds them for.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::builder::{Node, Part, Pipeline};
+use crate::jobs::{self, JobId};
 use crate::{
-    DerivedTable, Filter, Operator, OperatorFactory, OperatorPlan, Output, Registry, Result, Scalar, StoredTable,
-    Watermark, columns, events,
+    DerivedTable, Error, Filter, Operator, OperatorPlan, Output, Registry, Result, Scalar, StoredTable, Watermark,
+    events,
 };
 
-const JOB: &str = "job";
+/// The jobs that a source holds a derived table for.
+#[derive(Clone)]
+struct Held {
+    jobs: Arc<BTreeSet<JobId>>,
+    whole_names: Arc<[String]>,
+}
 
 impl Pipeline {
     /// Adds the operators that compute a [derived table](crate::DerivedTable) from `events`, each named as its table.
@@ -28,9 +34,9 @@ impl Pipeline {
             return Ok(node);
         }
         let plan = plan_of(table, &self.schema(events)?, registry).map_err(|error| error.in_node(name))?;
-        match self.stored_table(name, events, plan.schema())? {
-            Some((stored, jobs)) => {
-                let computed = self.without_jobs(name, events, &jobs.into(), registry)?;
+        match self.add_stored(name, name, events, plan.schema())? {
+            Some((stored, held)) => {
+                let computed = self.without_jobs(name, events, &held, registry)?;
                 self.union(name, &[computed, stored])
             }
             None => {
@@ -40,32 +46,76 @@ impl Pipeline {
         }
     }
 
-    /// Like [`derived_table`](Self::derived_table), for the table `name` that `factory` computes from `events`.
-    #[doc(hidden)]
-    pub fn derive<F: OperatorFactory>(&mut self, name: &str, events: Node, factory: F) -> Result<Node> {
-        let plan = factory.plan(&self.schema(events)?).map_err(|error| error.in_node(name))?;
-        let Some((stored, jobs)) = self.stored_table(name, events, plan.schema())? else {
-            return self.add_plan(name, F::NAME, events, plan);
+    /// Adds an operator. If it begins by computing a table that a store holds, the events there may be only a part: it
+    /// then gets the stored rows, or refuses those events if they come by way of other nodes.
+    pub(super) fn add_minding_stores(
+        &mut self,
+        name: &str,
+        kind: &str,
+        inputs: &[Node],
+        plan: OperatorPlan,
+    ) -> Result<Node> {
+        let Some(stages) = plan.stages.clone() else {
+            return self.add(name, kind, inputs, |_, _| Ok(Part::Operator(plan)));
         };
-        let computed = self.add_plan(&computed_name(name), F::NAME, events, skipping(plan, jobs.into()))?;
-        self.union(name, &[computed, stored])
+        let (table, schema) = (stages.table, stages.head.schema());
+        let first = if stages.tail.is_some() { format!("{name}_{table}") } else { name.into() };
+        if let [events] = *inputs
+            && let Some((stored, held)) = self.add_stored(&first, table, events, schema)?
+        {
+            let computed = self.add_plan(&computed_name(&first), table, events, skipping(stages.head.clone(), held))?;
+            let all = self.union(&first, &[computed, stored])?;
+            return stages.tail.clone().map_or(Ok(all), |tail| self.add_plan(name, kind, all, tail));
+        }
+        let (mut upstream, mut jobs) = (BTreeSet::from_iter(inputs.iter().map(|input| input.index)), BTreeSet::new());
+        while let Some(index) = upstream.pop_last() {
+            upstream.extend(&self.nodes[index].inputs);
+            jobs.extend(self.held_at(index, table, schema)?.into_iter().flat_map(|stored| stored.jobs));
+        }
+        let plan = if jobs.is_empty() { plan } else { guarded(plan, jobs.into(), Some(table)) };
+        self.add(name, kind, inputs, |_, _| Ok(Part::Operator(plan)))
     }
 
-    /// Adds the source `stored_NAME`, if `events` [holds](crate::Source::stored_table) that table. Returns its jobs too.
+    /// The jobs for which `events` [holds](crate::Source::stored_table) that table.
+    #[doc(hidden)]
+    pub fn stored_jobs(&self, table: &str, events: Node, schema: &SchemaRef) -> Result<Vec<JobId>> {
+        self.info(events)?;
+        Ok(self.held_at(events.index, table, schema)?.map(|stored| stored.jobs).unwrap_or_default())
+    }
+
+    /// Adds the source `stored_TABLE`, if `events` [holds](crate::Source::stored_table) that table. Returns its jobs too.
     #[doc(hidden)]
     pub fn stored_table(
         &mut self,
-        name: &str,
+        table: &str,
         events: Node,
         schema: &SchemaRef,
-    ) -> Result<Option<(Node, Vec<String>)>> {
-        self.info(events)?;
-        let Part::Source { source, .. } = &self.parts[events.index] else { return Ok(None) };
-        let Some(StoredTable { jobs, rows }) = source.stored_table(name, schema)? else { return Ok(None) };
-        Ok(Some((self.add(&format!("stored_{name}"), "store", &[], |_, _| Ok(Part::source(rows)))?, jobs)))
+    ) -> Result<Option<(Node, Vec<JobId>)>> {
+        let added = self.add_stored(table, table, events, schema)?;
+        Ok(added.map(|(node, held)| (node, held.jobs.iter().cloned().collect())))
     }
 
-    fn without_jobs(&mut self, name: &str, events: Node, jobs: &Arc<[String]>, registry: &Registry) -> Result<Node> {
+    fn held_at(&self, index: usize, table: &str, schema: &SchemaRef) -> Result<Option<StoredTable>> {
+        let Part::Source { source, .. } = &self.parts[index] else { return Ok(None) };
+        source.stored_table(table, schema)
+    }
+
+    fn add_stored(
+        &mut self,
+        name: &str,
+        table: &str,
+        events: Node,
+        schema: &SchemaRef,
+    ) -> Result<Option<(Node, Held)>> {
+        self.info(events)?;
+        let Some(StoredTable { jobs, whole_names, rows }) = self.held_at(events.index, table, schema)? else {
+            return Ok(None);
+        };
+        let held = Held { jobs: Arc::new(jobs.into_iter().collect()), whole_names: whole_names.into() };
+        Ok(Some((self.add(&format!("stored_{name}"), "store", &[], |_, _| Ok(Part::source(rows)))?, held)))
+    }
+
+    fn without_jobs(&mut self, name: &str, events: Node, held: &Held, registry: &Registry) -> Result<Node> {
         if name == events::TABLE {
             return Ok(events);
         }
@@ -73,9 +123,9 @@ impl Pipeline {
         if let Some(node) = self.node(&name).filter(|node| self.follows(*node, events)) {
             return Ok(node);
         }
-        let input = self.without_jobs(&table.input, events, jobs, registry)?;
+        let input = self.without_jobs(&table.input, events, held, registry)?;
         let plan = plan_of(table, &self.schema(events)?, registry)?;
-        self.add_plan(&name, &table.operator, input, skipping(plan, jobs.clone()))
+        self.add_plan(&name, &table.operator, input, skipping(plan, held.clone()))
     }
 
     fn union(&mut self, name: &str, inputs: &[Node]) -> Result<Node> {
@@ -105,11 +155,16 @@ fn plan_of(table: &DerivedTable, events: &SchemaRef, registry: &Registry) -> Res
     registry.plan_operator(&table.operator, &table.options, &input)
 }
 
-fn skipping(mut plan: OperatorPlan, jobs: Arc<[String]>) -> OperatorPlan {
+fn skipping(plan: OperatorPlan, held: Held) -> OperatorPlan {
+    let mut plan = guarded(plan, held.jobs, None);
+    plan.reads.iter_mut().for_each(|reads| reads.extend([jobs::NAME, jobs::RUN].map(String::from)));
+    plan.skipped_jobs = held.whole_names;
+    plan
+}
+
+fn guarded(mut plan: OperatorPlan, jobs: Arc<BTreeSet<JobId>>, refused_for: Option<&'static str>) -> OperatorPlan {
     let create = plan.create.clone();
-    plan.skipped_jobs = jobs.clone();
-    plan.reads.iter_mut().for_each(|reads| reads.push(JOB.into()));
-    plan.create = Arc::new(move || Box::new(Skipping { inner: create(), jobs: jobs.clone() }));
+    plan.create = Arc::new(move || Box::new(Guarded { inner: create(), jobs: jobs.clone(), refused_for }));
     plan
 }
 
@@ -118,21 +173,30 @@ pub(super) fn common_filter(readers: &[&Part]) -> Option<Filter> {
     let [Part::Operator(first), ..] = readers else { return None };
     let is_alike = |reader: &&Part| matches!(reader, Part::Operator(plan) if plan.skipped_jobs == first.skipped_jobs);
     let jobs = first.skipped_jobs.iter().map(|job| Scalar::from(job.as_str()));
-    (!first.skipped_jobs.is_empty() && readers.iter().all(is_alike)).then(|| Filter::NoneOf(JOB.into(), jobs.collect()))
+    (!first.skipped_jobs.is_empty() && readers.iter().all(is_alike))
+        .then(|| Filter::NoneOf(jobs::NAME.into(), jobs.collect()))
 }
 
-struct Skipping {
+/// An operator that the events of some jobs do not reach.
+struct Guarded {
     inner: Box<dyn Operator>,
-    jobs: Arc<[String]>,
+    jobs: Arc<BTreeSet<JobId>>,
+    /// The table to read in their place, if they are an error.
+    refused_for: Option<&'static str>,
 }
 
-impl Operator for Skipping {
+impl Operator for Guarded {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
-        let jobs = columns::texts(&batch, JOB)?;
-        let is_listed = |job: Option<&str>| self.jobs.iter().any(|listed| Some(listed.as_str()) == job);
-        let skipped: Vec<bool> = jobs.dictionary().iter().map(is_listed).collect();
-        let is_kept = |row| Some(jobs.code(row).is_none_or(|code| !skipped[code]));
-        let batch = filter_record_batch(&batch, &(0..batch.num_rows()).map(is_kept).collect::<BooleanArray>())?;
+        let listed = jobs::segments(&batch)?.iter().map(|segment| segment.job()).find(|job| self.jobs.contains(job));
+        let batch = match (listed, self.refused_for) {
+            (None, _) => batch,
+            (Some(_), None) => jobs::filter(&batch, |job| !self.jobs.contains(job))?,
+            (Some(job), Some(table)) => {
+                return Err(Error::config(format!(
+                    "the store has only some events of job `{job}`; give this node the source alone, or read `{table}`"
+                )));
+            }
+        };
         if batch.num_rows() == 0 { Ok(()) } else { self.inner.push(batch, out) }
     }
 

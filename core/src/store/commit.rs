@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::pieces::Within;
 use super::stretch::Stretch;
 use super::{check_table_name, check_version, checksums, layout};
+use crate::jobs::{FIRST_RUN, JobId};
 use crate::{Error, InputRecord, Result};
 
 /// Begins the last field of a record, which is the checksum of all before it.
@@ -76,10 +77,25 @@ pub struct DataFile {
 pub struct Span {
     /// The job; `None` for rows without one.
     pub job: Option<String>,
+    /// Which run of that name; `None` for the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_run: Option<i64>,
     /// The lowest and the highest rank, of the rows that have one.
     pub ranks: Option<(i64, i64)>,
     /// The lowest and the highest step, of the rows that have one.
     pub steps: Option<(i64, i64)>,
+}
+
+impl Span {
+    /// Which run of its job it is of.
+    pub fn run(&self) -> i64 {
+        self.job_run.unwrap_or(FIRST_RUN)
+    }
+
+    /// Its job and run.
+    pub fn id(&self) -> Option<JobId> {
+        self.job.as_ref().map(|name| JobId::new(name, self.run()))
+    }
 }
 
 impl Commit {

@@ -13,6 +13,7 @@ mod lease;
 mod losses;
 mod pieces;
 mod recovery;
+mod roster;
 mod saved;
 mod snapshot;
 mod stretch;
@@ -26,6 +27,7 @@ pub use change::Change;
 pub use checksums::Checksums;
 pub use commit::{DataFile, Span};
 pub use folder::Contents;
+pub use roster::{Members, Roster};
 pub use snapshot::Snapshot;
 pub use stretch::{Cursor, Located, Stretch, check_checksum};
 pub use writer::{Outcome, Writer};
@@ -33,7 +35,7 @@ pub use writer::{Outcome, Writer};
 use crate::{Error, InputRecord, Result};
 
 /// The format version that this build writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// The key of the format version in a Parquet file's metadata.
 pub const VERSION_KEY: &str = "lagline.format_version";
 /// The reason in the notice with which a source or a sink leaves out an input that the store holds.

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::commit::DataFile;
 use super::layout;
 use super::snapshot::Snapshot;
+use crate::jobs::JobId;
 use crate::{InputRecord, Result};
 
 /// A range of rows in a file that exists.
@@ -23,8 +24,8 @@ impl DataFile {
     }
 
     /// Whether it has rows of `job`.
-    pub fn has_job(&self, job: &str) -> bool {
-        self.jobs.iter().any(|span| span.job.as_deref() == Some(job))
+    pub fn has_job(&self, job: &JobId) -> bool {
+        self.jobs.iter().any(|span| span.job.as_ref() == Some(&job.name) && span.run() == job.run)
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &String> {

@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::commit::{Commit, DataFile};
+use super::commit::{Commit, DataFile, Span};
 use super::folder::Folder;
 use super::saved::{self, Marks, SAVE_EVERY};
 use super::{layout, losses};
+use crate::jobs::JobId;
 use crate::{Error, InputRecord, Result};
 
 /// The committed files of a store at one moment.
@@ -94,9 +95,9 @@ impl Snapshot {
     }
 
     /// The jobs that have rows in a derived table. Their stored events may be only a part.
-    pub fn recorded_jobs(&self) -> BTreeSet<&str> {
+    pub fn recorded_jobs(&self) -> BTreeSet<JobId> {
         let files = self.tables.values().filter(|state| state.is_derived).flat_map(|state| state.files.values());
-        files.flat_map(|(_, file)| &file.jobs).filter_map(|span| span.job.as_deref()).collect()
+        files.flat_map(|(_, file)| &file.jobs).filter_map(Span::id).collect()
     }
 
     /// The files of `table`, in the order of their commits.

@@ -23,7 +23,7 @@ pub struct Stretch {
     /// How many rows the writer had committed before them.
     first_row: u64,
     /// For each file that it was merged from: its rows, and when the last was committed, in ms from the Unix epoch.
-    parts: Vec<(u64, u64)>,
+    pub(super) parts: Vec<(u64, u64)>,
 }
 
 impl Stretch {

@@ -2,6 +2,7 @@
 
 use super::change::Change;
 use super::snapshot::Snapshot;
+use crate::jobs::JobId;
 use crate::{Error, InputRecord, Result, events};
 
 impl Snapshot {
@@ -12,7 +13,7 @@ impl Snapshot {
     }
 
     /// Whether `job` has derived rows that no live writer made: those of an ingest, or of a compaction.
-    pub fn is_summarized(&self, job: &str) -> bool {
+    pub fn is_summarized(&self, job: &JobId) -> bool {
         let files = self.tables.values().filter(|state| state.is_derived).flat_map(|state| state.files.values());
         files.flat_map(|(_, file)| file.as_pieces()).any(|piece| piece.stretch.is_none() && piece.has_job(job))
     }
@@ -21,12 +22,12 @@ impl Snapshot {
     pub(super) fn check_one_way(&self, change: &Change) -> Result<()> {
         let Some(input) = change.inputs.iter().find(|input| !super::is_position(input)) else { return Ok(()) };
         let new = change.files.iter().filter(|file| file.pieces.is_empty());
-        let mut jobs = new.flat_map(|file| &file.jobs).filter_map(|span| span.job.as_deref());
+        let mut jobs = new.flat_map(|file| &file.jobs).filter_map(super::Span::id);
         let has_grown_from = |table: &str| {
             let known = |hash: &String| self.tables.get(table).is_some_and(|state| state.inputs.contains_key(hash));
             change.inputs.iter().find(|input| input.replaces.as_ref().is_some_and(known))
         };
-        let has_events = |job: &str| {
+        let has_events = |job: &JobId| {
             let mut files = self.tables.get(events::TABLE).into_iter().flat_map(|state| state.files.values());
             files.any(|(_, file)| file.has_job(job))
         };

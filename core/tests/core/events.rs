@@ -9,7 +9,7 @@ fn each_field_of_an_event_lands_in_its_own_column() {
     (e.world_size, e.rank, e.device, e.stream, e.stage) = (Some(1), Some(2), Some(3), Some(4), Some(5));
     (e.step, e.microbatch, e.start_ns, e.duration_ns) = (Some(6), Some(7), Some(i64::MAX), Some(9));
     (e.launch_ns, e.seq, e.peer, e.bytes) = (Some(10), Some(11), Some(12), Some(13));
-    e.attrs = &[("a", "b")];
+    (e.attrs, e.job_run) = (&[("a", "b")], Some(14));
 
     let mut builder = EventBuilder::new();
     builder.push(&Event::new(Kind::Step, "earlier batch")).unwrap();
@@ -30,9 +30,9 @@ fn each_field_of_an_event_lands_in_its_own_column() {
         row(0),
         "job=job world_size=1 rank=2 host=host device=3 stream=4 stage=5 kind=collective name=name step=6 microbatch=7 \
          start_ns=9223372036854775807 duration_ns=9 launch_ns=10 comm=comm seq=11 peer=12 bytes=13 state=state \
-         clock=device attrs={a: b}"
+         clock=device attrs={a: b} job_run=14"
     );
-    assert_eq!(row(1), "kind=step name=bare");
+    assert_eq!(row(1), "kind=step name=bare job_run=1");
 }
 
 #[test]

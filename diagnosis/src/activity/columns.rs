@@ -8,9 +8,9 @@ use super::row::LOST_EVENTS;
 use super::span::{Exchange, NONE, Overlap, RankEvents, Span};
 use super::tallies::Tallies;
 use crate::hang::Operation;
-use crate::names::{IntegerColumn, Name, NameColumn, Names};
+use crate::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
 
-pub(super) const TEXTS: [&str; 7] = ["job", "host", "kind", "name", "clock", "comm", "state"];
+pub(super) const TEXTS: [&str; 6] = ["host", "kind", "name", "clock", "comm", "state"];
 pub(super) const INTEGERS: [&str; 13] = [
     "rank",
     "world_size",
@@ -32,9 +32,10 @@ const MAX_DURATION_NS: i64 = 1 << 53;
 const MAX_TIME_NS: i64 = (1 << 62) - MAX_DURATION_NS;
 
 /// A job and a rank in it.
-pub(super) type RankKey = (Option<Name>, Option<i64>);
+pub(super) type RankKey = (JobKey, Option<i64>);
 
 pub(super) struct Columns<'a> {
+    jobs: JobColumn,
     texts: [NameColumn; TEXTS.len()],
     integers: Vec<IntegerColumn>,
     tallies: Tallies<'a>,
@@ -45,9 +46,10 @@ pub(super) struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub(super) fn new(batch: &'a RecordBatch, names: &mut Names) -> Result<Self> {
-        let [job, host, kind, name, clock, comm, state] = TEXTS.map(|column| NameColumn::new(batch, column));
+        let [host, kind, name, clock, comm, state] = TEXTS.map(|column| NameColumn::new(batch, column));
         Ok(Self {
-            texts: [job?, host?, kind?, name?, clock?, comm?, state?],
+            jobs: JobColumn::new(batch)?,
+            texts: [host?, kind?, name?, clock?, comm?, state?],
             integers: INTEGERS.iter().map(|column| IntegerColumn::new(batch, column)).collect::<Result<_>>()?,
             tallies: Tallies::new(batch),
             kinds: Kind::ALL.iter().map(|kind| (names.intern(kind.as_str()), *kind)).collect(),
@@ -57,12 +59,12 @@ impl<'a> Columns<'a> {
     }
 
     pub(super) fn keys(&mut self, names: &mut Names) -> Vec<RankKey> {
-        let ([job, ..], rank) = (&mut self.texts, &self.integers[0]);
+        let (job, rank) = (&mut self.jobs, &self.integers[0]);
         (0..self.rows).map(|row| (job.get(row, names), rank.get(row))).collect()
     }
 
     pub(super) fn read(&mut self, rows: std::ops::Range<usize>, events: &mut RankEvents, names: &mut Names) {
-        let [_, host, kind, name, clock, comm, state] = &mut self.texts;
+        let [host, kind, name, clock, comm, state] = &mut self.texts;
         let [_, world_size, device, stage, stream, step, microbatch, start, duration, launch, seq, peer, bytes] =
             std::array::from_fn(|index| &self.integers[index]);
         let time = |value: Option<i64>| value.filter(|time| (-MAX_TIME_NS..MAX_TIME_NS).contains(time)).unwrap_or(NONE);

@@ -19,6 +19,8 @@ mod timeline;
 mod unwritten;
 mod work;
 
+use std::collections::BTreeSet;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use lagline_core::columns::{field, integer_field};
@@ -31,7 +33,7 @@ use self::row::{ActivityRow, Part};
 use self::span::{RankEvents, Span};
 use self::stream::{Digesting, Stream};
 use self::unwritten::Unwritten;
-use crate::names::{Name, Names};
+use crate::names::{JobColumn, Name, Names};
 use crate::spill::Spill;
 use crate::table::Row;
 
@@ -84,7 +86,8 @@ impl OperatorFactory for Activity {
             move || Collector { streams: !self.whole_ranks, most_held: self.held_events, ..Collector::default() };
         Ok(OperatorPlan::new(ActivityRow::schema(), collector)
             .keyed_by(["job", "rank"].into_iter().filter(present))
-            .reads(TEXTS.into_iter().chain(INTEGERS).chain([tallies::COLUMN]).filter(present)))
+            .reads(TEXTS.into_iter().chain(INTEGERS).chain(JobColumn::NAMES).chain([tallies::COLUMN]).filter(present))
+            .computes(Self::NAME))
     }
 }
 
@@ -94,6 +97,8 @@ struct Collector {
     streams: bool,
     names: Names,
     ranks: foldhash::HashMap<RankKey, Rank>,
+    /// The runs of each name. A watermark names a job, and holds for all of them.
+    runs: foldhash::HashMap<Option<Name>, BTreeSet<i64>>,
     /// How many events are in memory, and how many of them the last parking had to leave there.
     held: usize,
     unparked: usize,
@@ -117,7 +122,7 @@ struct Rank {
 
 impl Collector {
     fn sorted(&self, mut keys: Vec<RankKey>) -> Vec<RankKey> {
-        keys.sort_by_cached_key(|(job, rank)| (self.names.shared(*job), *rank));
+        keys.sort_by_cached_key(|((name, run), rank)| (self.names.shared(*name), *run, *rank));
         keys
     }
 
@@ -131,7 +136,8 @@ impl Collector {
         let Some(Rank { events, parked, stream }) = self.ranks.get_mut(&key) else { return Ok(None) };
         self.held -= events.len();
         parked.restore(events, &mut self.spill)?;
-        let identity = &ActivityRow { job: self.names.shared(key.0), rank: key.1, ..ActivityRow::default() };
+        let ((name, job_run), rank) = key;
+        let identity = &ActivityRow { job: self.names.shared(name), job_run, rank, ..ActivityRow::default() };
         let outcome = write(stream, &mut Digesting { events, identity, names: &self.names, rows });
         self.held += events.len();
         Ok(Some(outcome))
@@ -173,7 +179,7 @@ impl Collector {
         flush(&mut rows, 1, out)?;
         self.unparked = self.unparked.min(self.held);
         if self.ranks.is_empty() && self.completing.is_empty() {
-            (self.names, self.spill) = Default::default();
+            (self.names, self.runs, self.spill) = Default::default();
         }
         Ok(self.completing.is_empty())
     }
@@ -198,10 +204,11 @@ impl Collector {
             [] => Some(self.ranks.keys().copied().collect()),
             [(column, job)] if &**column == "job" => {
                 let job = self.job_named(job);
-                Some(self.ranks.keys().filter(|key| key.0 == job).copied().collect())
+                Some(self.ranks.keys().filter(|((name, _), _)| *name == job).copied().collect())
             }
             [(job_column, job), (rank_column, rank)] if (&**job_column, &**rank_column) == ("job", "rank") => {
-                Some(vec![(self.job_named(job), if let Scalar::Int(rank) = rank { Some(*rank) } else { None })])
+                let (name, rank) = (self.job_named(job), if let Scalar::Int(rank) = rank { Some(*rank) } else { None });
+                Some(self.runs.get(&name).into_iter().flatten().map(|run| ((name, *run), rank)).collect())
             }
             _ => None,
         }
@@ -242,9 +249,10 @@ impl Operator for Collector {
         let mut columns = Columns::new(&batch, &mut self.names)?;
         let (mut first_row, mut standing) = (0, Vec::new());
         for run in columns.keys(&mut self.names).chunk_by(|a, b| a == b) {
-            let Rank { events, stream, .. } = self.ranks.entry(run[0]).or_insert_with(|| Rank {
-                events: RankEvents { spans: std::mem::take(&mut self.spare), ..RankEvents::default() },
-                ..Rank::default()
+            let Rank { events, stream, .. } = self.ranks.entry(run[0]).or_insert_with_key(|((name, run), _)| {
+                self.runs.entry(*name).or_default().insert(*run);
+                let events = RankEvents { spans: std::mem::take(&mut self.spare), ..RankEvents::default() };
+                Rank { events, ..Rank::default() }
             });
             self.held -= events.len();
             columns.read(first_row..first_row + run.len(), events, &mut self.names);

@@ -116,5 +116,6 @@ table! {
         stage: Option<i64>,
         /// In a stream, the row's number within its rank and step.
         place: Option<i64>,
+        job_run: i64,
     }
 }

@@ -67,7 +67,7 @@ fn unit(comparison: &Comparison, marker: Option<&Key>) -> Option<String> {
 }
 
 fn other_jobs(label: &str, input: &Input) -> Option<String> {
-    let job = input.job.as_ref().map_or("the one with no name".into(), |job| format!("`{job}`"));
+    let job = input.job_id().map_or("the one with no name".into(), |job| format!("`{job}`"));
     (!input.other_jobs.is_empty()).then(|| {
         format!(
             "{label} holds several jobs: {job} is compared, and not {}. `--{}-job NAME` picks one, and `--job NAME` \

@@ -14,9 +14,9 @@ use super::key::Key;
 use super::ledger::{Ledger, Rank};
 use super::recorded;
 use super::steps::Steps;
-use crate::names::{IntegerColumn, Name, NameColumn, Names};
+use crate::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
 
-const TEXTS: [&str; 4] = ["job", "kind", "name", "clock"];
+const TEXTS: [&str; 3] = ["kind", "name", "clock"];
 const INTEGERS: [&str; 4] = ["rank", "step", "start_ns", "duration_ns"];
 const MAX_NAMES: usize = 500_000;
 
@@ -25,9 +25,9 @@ const MAX_NAMES: usize = 500_000;
 pub struct Profile {
     pub(super) names: Names,
     pub(super) keys: IndexSet<Key, foldhash::fast::RandomState>,
-    pub(super) jobs: HashMap<Option<Name>, Job>,
+    pub(super) jobs: HashMap<JobKey, Job>,
     /// The jobs that were summed up from files. Any events that are left of them do not count.
-    pub(super) summarized: HashMap<Option<Name>, Job>,
+    pub(super) summarized: HashMap<JobKey, Job>,
     /// The kinds of the rows that had no duration.
     untimed: HashSet<Name>,
 }
@@ -61,7 +61,11 @@ impl Profile {
         let shared = SharedProfile::default();
         let (pending, recorded) = (PendingProfile(shared.clone()), recorded::attach(pipeline, events, &shared)?);
         let create = move || Collector { profile: shared.clone(), recorded: recorded.clone(), ..Collector::default() };
-        let present = TEXTS.into_iter().chain(INTEGERS).filter(|name| input.column_with_name(name).is_some());
+        let present = TEXTS
+            .into_iter()
+            .chain(INTEGERS)
+            .chain(JobColumn::NAMES)
+            .filter(|name| input.column_with_name(name).is_some());
         let plan = OperatorPlan::new(Arc::new(Schema::empty()), create).reads(present);
         pipeline.operator_instance("profile", &[events], plan)?;
         Ok(pending)
@@ -144,7 +148,7 @@ impl Job {
 struct Collector {
     profile: SharedProfile,
     /// The jobs of which only steps and phases are sure to be among the events.
-    recorded: HashSet<Name>,
+    recorded: HashSet<JobKey>,
     /// The number of the key for each kind, clock and name as recorded; `None` for what is no span of time.
     known: HashMap<(Name, Option<Name>, Name), Option<usize>>,
     bytes: usize,
@@ -152,8 +156,8 @@ struct Collector {
 
 impl Operator for Collector {
     fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
-        let [job, kind, name, clock] = TEXTS.map(|column| NameColumn::new(&batch, column));
-        let [mut job, mut kind, mut name, mut clock] = [job?, kind?, name?, clock?];
+        let [kind, name, clock] = TEXTS.map(|column| NameColumn::new(&batch, column));
+        let (mut job, [mut kind, mut name, mut clock]) = (JobColumn::new(&batch)?, [kind?, name?, clock?]);
         let [rank, step, start, duration] = INTEGERS.map(|column| IntegerColumn::new(&batch, column));
         let [rank, step, start, duration] = [rank?, step?, start?, duration?];
         let Profile { names, keys, jobs, untimed, .. } = &mut *self.profile.lock();
@@ -172,8 +176,7 @@ impl Operator for Collector {
             });
             let Some(id) = id else { continue };
             let job = job.get(row, names);
-            if !matches!(keys[id].kind, Kind::Step | Kind::Phase) && job.is_some_and(|job| self.recorded.contains(&job))
-            {
+            if !matches!(keys[id].kind, Kind::Step | Kind::Phase) && self.recorded.contains(&job) {
                 continue;
             }
             let job = jobs.entry(job).or_default();

@@ -14,29 +14,30 @@ use super::ledger::{Rank, Tally};
 use super::profile::{Profile, SharedProfile};
 use crate::activity::Activity;
 use crate::activity::row::{ActivityRow, Depth, Part};
-use crate::names::{IntegerColumn, Name, NameColumn, Names};
+use crate::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
 use crate::table::Row;
 use crate::vocabulary::Chore;
 
-const TEXTS: [&str; 3] = ["job", "part", "name"];
+const TEXTS: [&str; 2] = ["part", "name"];
 const INTEGERS: [&str; 7] = ["rank", "step", "count", "start_ns", "duration_ns", "recorded_ns", "place"];
 
 /// Adds the stored activity of `events` to `profile`, if there is any, and returns the jobs that it is of.
-pub(super) fn attach(pipeline: &mut Pipeline, events: Node, profile: &SharedProfile) -> Result<HashSet<Name>> {
+pub(super) fn attach(pipeline: &mut Pipeline, events: Node, profile: &SharedProfile) -> Result<HashSet<JobKey>> {
     let Some((activity, jobs)) = pipeline.stored_table(Activity::NAME, events, &ActivityRow::schema())? else {
         return Ok(HashSet::default());
     };
     let shared = profile.clone();
     let create = move || Recorded { profile: shared.clone(), ..Recorded::default() };
-    let plan = OperatorPlan::new(Arc::new(Schema::empty()), create).reads(TEXTS.into_iter().chain(INTEGERS));
+    let plan = OperatorPlan::new(Arc::new(Schema::empty()), create)
+        .reads(TEXTS.into_iter().chain(INTEGERS).chain(JobColumn::NAMES));
     pipeline.operator_instance("recorded_profile", &[activity], plan)?;
-    Ok(jobs.iter().map(|job| profile.lock().names.intern(job)).collect())
+    Ok(jobs.iter().map(|job| (Some(profile.lock().names.intern(&job.name)), job.run)).collect())
 }
 
 #[derive(Default)]
 struct Recorded {
     profile: SharedProfile,
-    depths: HashMap<(Option<Name>, Rank), Depth>,
+    depths: HashMap<(JobKey, Rank), Depth>,
     /// The number of the key of each part and name, at a depth; `None` for what the events hold.
     known: HashMap<(Name, Name, Option<&'static str>, bool), Option<usize>>,
 }
@@ -62,8 +63,8 @@ fn key(part: Part, name: Name, depth: Option<Depth>, is_streamed: bool, names: &
 
 impl Operator for Recorded {
     fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
-        let [job, part, name] = TEXTS.map(|column| NameColumn::new(&batch, column));
-        let [mut job, mut part, mut name] = [job?, part?, name?];
+        let [part, name] = TEXTS.map(|column| NameColumn::new(&batch, column));
+        let (mut job, [mut part, mut name]) = (JobColumn::new(&batch)?, [part?, name?]);
         let [rank, step, count, start, duration, recorded, place] = INTEGERS.map(|it| IntegerColumn::new(&batch, it));
         let [rank, step, count, start, duration, recorded, place] =
             [rank?, step?, count?, start?, duration?, recorded?, place?];

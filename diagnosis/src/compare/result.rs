@@ -1,5 +1,6 @@
 //! The result of a comparison. `docs/compare.md` describes its JSON.
 
+use lagline_core::jobs::JobId;
 use serde::Serialize;
 
 use crate::spelled::spelled;
@@ -99,7 +100,9 @@ spelled! {
 pub struct Input {
     /// The job that was compared.
     pub job: Option<String>,
-    /// Those that were not.
+    /// Which run of that name it is, from 1.
+    pub job_run: i64,
+    /// Those that were not, such as `train`, or `train#2` for a second run.
     pub other_jobs: Vec<String>,
     /// How many ranks were seen; 1 if none is recorded.
     pub ranks: usize,
@@ -115,6 +118,12 @@ pub struct Input {
     pub repeats: Option<f64>,
     /// The events left out because they lack the step or the start that the others have.
     pub events_left_out: u64,
+}
+
+impl Input {
+    pub(super) fn job_id(&self) -> Option<JobId> {
+        self.job.as_ref().map(|name| JobId::new(name, self.job_run))
+    }
 }
 
 /// The time of a step, before and after.

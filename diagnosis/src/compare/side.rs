@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lagline_core::events::{Clock, Kind};
+use lagline_core::jobs::{FIRST_RUN, JobId};
 use lagline_core::{Error, Result};
 
 use super::Input;
@@ -17,7 +18,7 @@ const MOST_JOBS_NAMED: usize = 10;
 
 pub(super) struct Side<'a> {
     pub(super) label: &'static str,
-    job: Option<&'a str>,
+    job: Option<JobId>,
     other_jobs: Vec<String>,
     pub(super) entries: BTreeMap<&'a Key, &'a Entry>,
     /// The blocks that are compared, in order.
@@ -118,7 +119,8 @@ impl<'a> Side<'a> {
 
     pub(super) fn input(&self) -> Input {
         Input {
-            job: self.job.map(Into::into),
+            job: self.job.as_ref().map(|job| job.name.clone()),
+            job_run: self.job.as_ref().map_or(FIRST_RUN, |job| job.run),
             other_jobs: self.other_jobs.clone(),
             ranks: self.rank_steps.keys().flatten().count().max(1),
             has_ranks: self.rank_steps.keys().any(Option::is_some),
@@ -150,20 +152,21 @@ fn choose_job<'a>(
     profile: &'a Profile,
     wanted: Option<&str>,
     label: &str,
-) -> Result<(Option<&'a str>, &'a Job, Vec<String>)> {
-    let jobs: BTreeMap<Option<&str>, &Job> =
-        profile.jobs.iter().map(|(name, job)| (name.map(|name| &**profile.names.text(name)), job)).collect();
+) -> Result<(Option<JobId>, &'a Job, Vec<String>)> {
+    let jobs: BTreeMap<Option<JobId>, &Job> =
+        profile.jobs.iter().map(|(key, job)| (key.0.map(|_| profile.names.job(*key)), job)).collect();
     let size = |job: &Job| {
         let entries = [&job.by_step, &job.by_time, &job.by_order].into_iter().flat_map(|it| it.entries.values());
         let calls = stats::sum(entries.flat_map(|entry| &entry.cells).map(|cell| cell.all.calls));
         (job.numbered.steps.len().max(job.unnumbered.steps.len()), calls as u64)
     };
-    let names = |except: Option<&str>| -> Vec<String> {
-        jobs.keys().flatten().filter(|name| Some(**name) != except).map(|name| name.to_string()).collect()
+    let names = |except: Option<&JobId>| -> Vec<String> {
+        jobs.keys().flatten().filter(|id| Some(*id) != except).map(JobId::to_string).collect()
     };
-    let candidates = jobs.iter().filter(|(name, _)| wanted.is_none() || **name == wanted);
+    let candidates =
+        jobs.iter().filter(|(id, _)| wanted.is_none_or(|wanted| id.as_ref().is_some_and(|id| id.is_called(wanted))));
     match (candidates.max_by_key(|(_, job)| size(job)), wanted) {
-        (Some((&name, &job)), _) => Ok((name, job, names(name))),
+        (Some((id, &job)), _) => Ok((id.clone(), job, names(id.as_ref()))),
         (None, Some(wanted)) if !names(None).is_empty() => {
             Err(Error::config(format!("{label} has no job `{wanted}`; it has {}", some_jobs(&names(None)))))
         }

@@ -140,7 +140,7 @@ pub(crate) fn caution(group: Group) -> &'static str {
 pub(crate) fn outline(input: &Input) -> String {
     let ranks = if input.has_ranks { counted(input.ranks, "rank") } else { "ranks not recorded".into() };
     let steps = if input.steps == 0 { "steps not marked".into() } else { counted(input.steps, "step") };
-    let job = input.job.as_ref().map_or(String::new(), |job| format!(" ({job})"));
+    let job = input.job_id().map_or(String::new(), |job| format!(" ({job})"));
     format!("{ranks}, {steps}{job}")
 }
 

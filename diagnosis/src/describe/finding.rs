@@ -23,7 +23,8 @@ impl<'a> Subject<'a> {
         let (job, signal) = (self.job, self.signal);
         let steps = job.step_numbers(&signal.steps);
         Finding {
-            job: job.name.clone(),
+            job: job.id.name.clone(),
+            job_run: job.id.run,
             cause: signal.fault.cause(),
             ranks: job.rank_numbers(&signal.ranks),
             hosts: job.hosts_of(&signal.ranks),
@@ -48,7 +49,8 @@ impl<'a> Subject<'a> {
     pub(super) fn suspect(&self) -> Suspect {
         let seen = [Some(self.summary()), self.carriers(), self.waiting(), self.arrivals()];
         Suspect {
-            job: self.job.name.clone(),
+            job: self.job.id.name.clone(),
+            job_run: self.job.id.run,
             cause: self.signal.fault.cause(),
             ranks: self.job.rank_numbers(&self.signal.ranks),
             summary: Vec::from_iter(seen.into_iter().flatten()).join("; "),

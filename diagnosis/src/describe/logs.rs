@@ -3,7 +3,7 @@
 use chrono::{DateTime, SubsecRound};
 
 use super::finding::Subject;
-use super::words::{duration, listed, numbered, quoted};
+use super::words::{duration, listed, numbered};
 use crate::job::{Job, Run, batch_growth};
 use crate::names::Name;
 use crate::report::Pattern;
@@ -137,10 +137,10 @@ impl Subject<'_> {
     }
 
     pub(super) fn resumption_query(&self) -> Option<String> {
-        let jobs = [&self.earlier_run()?.job, &self.job.name].map(|job| quoted(job)).join(", ");
+        let jobs = [&self.earlier_run()?.job, &self.job.id].map(|job| format!("({})", job.condition())).join(" OR ");
         Some(format!(
-            "SELECT job, min(step) AS first_step, max(step) AS last_step, round(median(step_ns) / 1e6, 3) AS step_ms \
-             FROM step_profiles WHERE job IN ({jobs}) GROUP BY job ORDER BY first_step"
+            "SELECT job, job_run, min(step) AS first_step, max(step) AS last_step, round(median(step_ns) / 1e6, 3) AS step_ms \
+             FROM step_profiles WHERE {jobs} GROUP BY job, job_run ORDER BY first_step"
         ))
     }
 }

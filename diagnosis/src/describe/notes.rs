@@ -16,8 +16,13 @@ pub(crate) const LEAST_NOTED_COST: f64 = 0.005;
 const NOTABLE_SHARE: f64 = 0.2;
 
 pub(crate) fn notes(job: &Job, examination: &Examination) -> Vec<Note> {
-    let note =
-        |kind: &str, steps: Vec<i64>, text: String| Note { job: job.name.clone(), kind: kind.into(), steps, text };
+    let note = |kind: &str, steps: Vec<i64>, text: String| Note {
+        job: job.id.name.clone(),
+        job_run: job.id.run,
+        kind: kind.into(),
+        steps,
+        text,
+    };
     let times = job.step_times();
     let usual = usual_times(job, &times);
     let mut notes = Vec::new();

@@ -1,7 +1,6 @@
 //! The query that shows a finding's evidence.
 
 use super::finding::Subject;
-use super::words::quoted;
 use crate::detect::Fault;
 use crate::report::Pattern;
 
@@ -13,7 +12,7 @@ impl Subject<'_> {
         if let Some(query) = self.resumption_query() {
             return query;
         }
-        let job = format!("job = {}", quoted(&self.job.name));
+        let job = self.job.id.condition();
         if let Some(query) = self.drift_query(&job) {
             return query;
         }

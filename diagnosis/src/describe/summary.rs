@@ -15,7 +15,8 @@ const NOTABLE_OFFSET_NS: f64 = 1e6;
 pub(crate) fn summary(job: &Job, examination: &Examination) -> JobSummary {
     let has_findings = examination.signals.iter().any(|weighed| weighed.is_finding);
     let split = split(job);
-    let lack = verdict::doubt(job, examination, split);
+    let unread = job.error.as_ref().map(|error| format!("It cannot be diagnosed: {error}."));
+    let lack = unread.or_else(|| verdict::doubt(job, examination, split));
     let verdict = match lack {
         _ if has_findings => Verdict::Problem,
         Some(_) => Verdict::Inconclusive,
@@ -26,7 +27,8 @@ pub(crate) fn summary(job: &Job, examination: &Examination) -> JobSummary {
     let knows_slowdown = job.depth != Depth::Steps && verdict != Verdict::Inconclusive;
     let is_shallow = job.depth == Depth::Steps || job.is_seen_as_a_whole();
     JobSummary {
-        job: job.name.clone(),
+        job: job.id.name.clone(),
+        job_run: job.id.run,
         verdict,
         ranks: job.ranks.len(),
         world_size: job.world_size,
@@ -36,7 +38,8 @@ pub(crate) fn summary(job: &Job, examination: &Examination) -> JobSummary {
         step_ms: Some(step_ns / 1e6).filter(|ms| ms.is_finite() && (job.is_timed || !job.is_cut_into_windows())),
         slowdown: Some(examination.slowdown).filter(|slowdown| knows_slowdown && slowdown.is_finite()),
         split,
-        trust: trust(job, examination),
+        trust: if job.error.is_some() { vec!["no steps were compared".into()] } else { trust(job, examination) },
+        error: job.error.clone(),
         advice: lack.or_else(|| (is_shallow && !has_findings).then(|| job.how_to_name_the_rank())),
     }
 }

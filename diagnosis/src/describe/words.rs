@@ -77,11 +77,6 @@ pub(crate) fn short_name(name: &str) -> String {
     }
 }
 
-/// A string as a SQL literal.
-pub(crate) fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
 impl Job<'_> {
     pub(crate) fn rank_numbers(&self, ranks: &[usize]) -> Vec<i64> {
         ranks.iter().filter_map(|&rank| self.ranks[rank].number).collect()

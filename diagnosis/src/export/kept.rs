@@ -12,8 +12,7 @@ use lagline_core::{Context, Error, Result, Sink, SinkFactory, async_trait};
 use super::json::Quoted;
 use super::selection::Selection;
 use super::{Shared, lock};
-use crate::job::UNNAMED_JOB;
-use crate::names::{IntegerColumn, Name, NameColumn, Names};
+use crate::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
 
 /// About 15 million events, which is more JSON than a browser opens.
 const DEFAULT_LIMIT_BYTES: usize = 1 << 30;
@@ -110,6 +109,7 @@ pub(super) struct KeptRank {
 
 #[derive(Default)]
 pub(super) struct KeptJob {
+    is_chosen: bool,
     pub(super) world_size: Option<i64>,
     pub(super) ranks: BTreeMap<Option<i64>, KeptRank>,
     /// How many of the chosen events have no time.
@@ -121,14 +121,15 @@ pub(super) struct KeptJob {
 pub(super) struct Kept {
     pub(super) context: Context,
     pub(super) dictionary: Dictionary,
-    pub(super) jobs: foldhash::HashMap<Name, KeptJob>,
+    pub(super) jobs: foldhash::HashMap<JobKey, KeptJob>,
     bytes: usize,
 }
 
 impl Kept {
     fn add(&mut self, batch: &RecordBatch, selection: &Selection) -> Result<()> {
         let (texts, integers) = (|name| NameColumn::new(batch, name), |name| IntegerColumn::new(batch, name));
-        let (mut job, mut kind, mut name, mut host) = (texts("job")?, texts("kind")?, texts("name")?, texts("host")?);
+        let (mut job, mut kind, mut name, mut host) =
+            (JobColumn::new(batch)?, texts("kind")?, texts("name")?, texts("host")?);
         let (mut clock, mut comm, mut state) = (texts("clock")?, texts("comm")?, texts("state")?);
         let (world_size, rank, device) = (integers("world_size")?, integers("rank")?, integers("device")?);
         let (stream, stage, step) = (integers("stream")?, integers("stage")?, integers("step")?);
@@ -139,19 +140,21 @@ impl Kept {
         let time = |ns: Option<i64>| Maybe::new(ns.filter(|ns| (-MAX_TIME_NS..MAX_TIME_NS).contains(ns)));
 
         let Dictionary { names, labels, attrs: known_attrs } = &mut self.dictionary;
-        let unnamed = names.intern(UNNAMED_JOB);
         for row in 0..batch.num_rows() {
             let Some(kind_name) = kind.get(row, names) else { continue };
             let Some(kind) = Kind::parse(names.text(kind_name)) else { continue };
-            let (job_name, rank, step) = (job.get(row, names).unwrap_or(unnamed), rank.get(row), step.get(row));
-            let job = self.jobs.entry(job_name).or_default();
+            let (key, rank, step) = (job.get(row, names), rank.get(row), step.get(row));
+            let job = self
+                .jobs
+                .entry(key)
+                .or_insert_with(|| KeptJob { is_chosen: selection.has_job(&names.job(key)), ..KeptJob::default() });
             job.world_size = job.world_size.max(world_size.get(row));
             if let Some(rank) = rank {
                 job.all_ranks = Some(job.all_ranks.map_or((rank, rank), |(low, high)| (low.min(rank), high.max(rank))));
             }
             // An event with no step stays until the diagnosis has said when the steps were.
             let is_chosen = selection.has_rank(rank) && step.is_none_or(|step| selection.steps.has(step));
-            if !is_chosen || !selection.has_job(names.text(job_name)) {
+            if !is_chosen || !job.is_chosen {
                 continue;
             }
             let (start, launch) = (time(start.get(row)), time(launch.get(row)));

@@ -68,7 +68,7 @@ impl Export {
         self
     }
 
-    /// Which job to show; by default the one with the costliest finding, or else with the most steps.
+    /// Which job to show, such as `train`, or `train#2` for one run of it; by default the one with the costliest finding, or else with the most steps.
     #[must_use]
     pub fn job(mut self, name: impl Into<String>) -> Self {
         self.selection.job = Some(name.into());

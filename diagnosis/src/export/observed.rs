@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use lagline_core::jobs::JobId;
+
 use super::Extent;
 use super::selection::Selection;
 use crate::activity::row::Marking;
@@ -10,7 +12,7 @@ use crate::job::{Job, Op};
 use crate::table::Text;
 
 #[derive(Default)]
-pub(super) struct Observations(pub(super) BTreeMap<String, ObservedJob>);
+pub(super) struct Observations(pub(super) BTreeMap<JobId, ObservedJob>);
 
 #[derive(Default)]
 pub(super) struct ObservedJob {
@@ -47,10 +49,10 @@ pub(super) struct Identity {
 impl Observations {
     /// Takes a job, or a stretch of it whose `own` steps no other stretch has.
     pub(super) fn add(&mut self, job: &Job, own: Range<usize>, selection: &Selection) {
-        if !selection.has_job(&job.name) {
+        if !selection.has_job(&job.id) {
             return;
         }
-        let observed = self.0.entry(job.name.clone()).or_default();
+        let observed = self.0.entry(job.id.clone()).or_default();
         let is_chosen = |step: usize| own.contains(&step) && selection.steps.has(job.steps[step]);
         let steps = Vec::from_iter((0..job.steps.len()).filter(|step| job.is_timed && is_chosen(*step)));
         let is_best = steps.len() > observed.best_stretch;

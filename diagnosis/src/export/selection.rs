@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use lagline_core::jobs::JobId;
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Selection {
     pub(super) job: Option<String>,
@@ -11,8 +13,8 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    pub(super) fn has_job(&self, name: &str) -> bool {
-        self.job.as_deref().is_none_or(|job| job == name)
+    pub(super) fn has_job(&self, job: &JobId) -> bool {
+        self.job.as_deref().is_none_or(|wanted| job.is_called(wanted))
     }
 
     pub(super) fn has_rank(&self, rank: Option<i64>) -> bool {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use lagline_core::events::Kind;
+use lagline_core::jobs::JobId;
 use lagline_core::{Error, Notice, NoticeKind, Result};
 
 use super::Extent;
@@ -14,7 +15,7 @@ use crate::{Finding, Report};
 
 /// One job's chosen events, ready to be written. Its `Display` says in a few words what it holds.
 pub struct Timeline {
-    pub(super) job: String,
+    pub(super) job: JobId,
     pub(super) world_size: Option<i64>,
     pub(super) dictionary: Dictionary,
     pub(super) ranks: Vec<Rank>,
@@ -74,14 +75,13 @@ impl Timeline {
         selection: &Selection,
     ) -> Result<Self> {
         let Kept { context, dictionary, jobs, .. } = kept;
-        let mut jobs =
-            Vec::from_iter(jobs.into_iter().map(|(name, job)| (dictionary.names.text(name).to_string(), job)));
+        let mut jobs = Vec::from_iter(jobs.into_iter().map(|(key, job)| (dictionary.names.job(key), job)));
         jobs.sort_by(|a, b| a.0.cmp(&b.0));
         let (job, kept) = jobs.remove(choose(&jobs, &report, selection)?);
         let ObservedJob { ranks: mut observed, latecomers, infers_steps, .. } =
             observations.0.remove(&job).unwrap_or_default();
 
-        let KeptJob { world_size, ranks, untimed, all_ranks } = kept;
+        let KeptJob { world_size, ranks, untimed, all_ranks, .. } = kept;
         let rank = |(number, kept)| Rank { number, kept, observed: observed.remove(&number).unwrap_or_default() };
         let mut ranks = Vec::from_iter(ranks.into_iter().map(rank));
         if !selection.steps.is_all() {
@@ -93,7 +93,7 @@ impl Timeline {
         };
 
         let warn = |reason: String| context.report(Notice::new(NoticeKind::Dropped, reason));
-        if selection.job.is_none() && !jobs.is_empty() {
+        if jobs.iter().any(|(other, _)| selection.has_job(other)) {
             let others = listed(jobs.iter().map(|(name, _)| format!("`{name}`")));
             warn(format!("{others}, as a timeline has one job and this is of `{job}`; choose with --only-job"));
         }
@@ -106,17 +106,17 @@ impl Timeline {
         if !absent.0.is_empty() {
             warn(format!("{absent} of the chosen ranks, for lack of events"));
         }
-        let findings = report.findings.into_iter().filter(|finding| finding.job == job).collect();
+        let findings = report.findings.into_iter().filter(|finding| finding.job_id() == job).collect();
         Ok(Self { job, world_size, dictionary, ranks, latecomers, findings, extent })
     }
 }
 
 /// The place of the job to show.
-fn choose(jobs: &[(String, KeptJob)], report: &Report, selection: &Selection) -> Result<usize> {
-    let merit = |(name, job): &(String, KeptJob)| {
+fn choose(jobs: &[(JobId, KeptJob)], report: &Report, selection: &Selection) -> Result<usize> {
+    let merit = |(name, job): &(JobId, KeptJob)| {
         let has_events = job.ranks.values().any(|rank| !rank.events.is_empty());
-        let finding = report.findings.iter().position(|finding| finding.job == *name);
-        let steps = report.jobs.iter().find(|summary| summary.job == *name).map(|summary| summary.steps);
+        let finding = report.findings.iter().position(|finding| finding.job_id() == *name);
+        let steps = report.jobs.iter().find(|summary| summary.job_id() == *name).map(|summary| summary.steps);
         (has_events, finding.map(std::cmp::Reverse), steps)
     };
     let candidates = jobs.iter().enumerate().rev().filter(|(_, (name, _))| selection.has_job(name));
@@ -129,14 +129,14 @@ fn choose(jobs: &[(String, KeptJob)], report: &Report, selection: &Selection) ->
     })
 }
 
-fn why_empty(job: &str, untimed: u64, ranks: Option<(i64, i64)>, report: &Report, selection: &Selection) -> Error {
+fn why_empty(job: &JobId, untimed: u64, ranks: Option<(i64, i64)>, report: &Report, selection: &Selection) -> Error {
     if untimed > 0 || (selection.ranks.is_all() && selection.steps.is_all()) {
         return Error::other(format!(
             "the events of job `{job}` have no start times, so they cannot be put on a timeline; \
              record a profiler trace, or give a table a `start_ns` column"
         ));
     }
-    let summary = report.jobs.iter().find(|summary| summary.job == job);
+    let summary = report.jobs.iter().find(|summary| summary.job_id() == *job);
     let steps = summary.and_then(|summary| summary.first_step.zip(summary.last_step));
     let wanted = [("ranks", &selection.ranks), ("steps", &selection.steps)].into_iter();
     let wanted =

@@ -55,7 +55,10 @@ impl Timeline {
             process
         };
         let mut header = Object::default();
-        header.put("version", Some(VERSION)).put("job", Some(Quoted(&self.job))).put("world_size", self.world_size);
+        header
+            .put("version", Some(VERSION))
+            .put("job", Some(Quoted(&self.job.name)))
+            .put("world_size", self.world_size);
         header
             .put("base_ns", Some(Quoted(&base.to_string())))
             .put("end_ns", Some(Quoted(&self.extent.end.to_string())));

@@ -6,7 +6,7 @@ use super::Case;
 use super::root::{self, Reason};
 use super::scene::Op;
 use super::waits::Wait;
-use crate::describe::words::{counted, duration, listed, numbered, quoted, short_name};
+use crate::describe::words::{counted, duration, listed, numbered, short_name};
 use crate::report::{Cause, Finding, Pattern};
 
 const MOST_WAITS_TOLD: usize = 3;
@@ -32,7 +32,8 @@ impl Case<'_> {
         let places: Vec<usize> = ranks.iter().filter_map(|rank| job.rank_numbered(*rank)).collect();
         let are_placed = !ranks.is_empty() && places.len() == ranks.len();
         Some(Finding {
-            job: job.name.clone(),
+            job: job.id.name.clone(),
+            job_run: job.id.run,
             cause: Cause::Hang,
             ranks: ranks.to_vec(),
             hosts: job.hosts_of(&places),
@@ -50,8 +51,8 @@ impl Case<'_> {
             evidence: self.evidence(first),
             ruled_out: self.ruled_out(),
             sql: format!(
-                "SELECT rank, role, name, comm, seq, state, waits_for FROM waits WHERE job = {} ORDER BY rank",
-                quoted(&job.name)
+                "SELECT rank, role, name, comm, seq, state, waits_for FROM waits WHERE {} ORDER BY rank",
+                job.id.condition()
             ),
             advice: self.advice().into(),
         })

@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
+use lagline_core::jobs::JobId;
 
 use super::record::{FINISHED, FINISHED_KEPT, MEMBER, OPEN, STANDING, UNFINISHED, UNFINISHED_P2P};
 use super::scene::{Group, Op, RankState, Scene, listed_ranks};
 use crate::activity::row::Part;
-use crate::names::{IntegerColumn, NameColumn, Names};
+use crate::names::{IntegerColumn, JobColumn, JobKey, NameColumn, Names, UNNAMED_JOB};
 use crate::table::Text;
 
 /// How many members all the lists of a job's groups may name. A million ranks in eight groups each fit.
@@ -84,15 +85,15 @@ impl Said {
 #[derive(Default)]
 pub(crate) struct Scenes {
     names: Names,
-    jobs: BTreeMap<Text, BTreeMap<i64, Said>>,
+    jobs: foldhash::HashMap<JobKey, BTreeMap<i64, Said>>,
 }
 
 impl Scenes {
     /// Returns the ranks that have just said where they stand.
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<Vec<i64>> {
         let text = |column| NameColumn::new(batch, column);
-        let [mut job, mut part, mut name, mut detail, mut comm] =
-            [text("job")?, text("part")?, text("name")?, text("detail")?, text("comm")?];
+        let (mut job, unnamed) = (JobColumn::new(batch)?, self.names.intern(UNNAMED_JOB));
+        let [mut part, mut name, mut detail, mut comm] = [text("part")?, text("name")?, text("detail")?, text("comm")?];
         let integer = |column| IntegerColumn::new(batch, column);
         let [rank, seq, peer] = [integer("rank")?, integer("seq")?, integer("peer")?];
         let [bytes, start, duration] = [integer("bytes")?, integer("start_ns")?, integer("duration_ns")?];
@@ -104,12 +105,12 @@ impl Scenes {
             let part = part.get(row, &mut self.names);
             let part = parts.iter().find(|(name, _)| Some(*name) == part);
             let (Some(&(_, part)), Some(number)) = (part, rank.get(row)) else { continue };
+            let (job, run) = job.get(row, &mut self.names);
+            let said = self.jobs.entry((job.or(Some(unnamed)), run)).or_default().entry(number).or_default();
             let mut text = |column: &mut NameColumn| {
                 let name = column.get(row, &mut self.names);
                 self.names.shared(name)
             };
-            let job = text(&mut job).unwrap_or_else(|| "job".into());
-            let said = self.jobs.entry(job).or_default().entry(number).or_default();
             let (state, seq, start, duration) = (text(&mut detail), seq.get(row), start.get(row), duration.get(row));
             match (part, text(&mut name), text(&mut comm)) {
                 (STANDING, ..) => {
@@ -153,16 +154,16 @@ impl Scenes {
         Ok(standings)
     }
 
-    pub(crate) fn take(&mut self, job: &str) -> Scene {
+    pub(crate) fn take(&mut self, job: &JobId) -> Scene {
         let scene = self.view(job);
-        self.jobs.remove(job);
+        self.jobs.remove(&(Some(self.names.intern(&job.name)), job.run));
         scene
     }
 
     /// The scene as it is now.
-    pub(crate) fn view(&mut self, job: &str) -> Scene {
+    pub(crate) fn view(&mut self, job: &JobId) -> Scene {
         let mut scene = Scene::default();
-        let Some(ranks) = self.jobs.get_mut(job) else { return scene };
+        let Some(ranks) = self.jobs.get_mut(&(Some(self.names.intern(&job.name)), job.run)) else { return scene };
         ranks.values_mut().filter(|said| said.stood_at.is_some()).for_each(Said::settle);
         let is_live = ranks.values().any(|said| said.stood_at.is_some());
         let waits = ranks.values().filter(|said| said.stands()).flat_map(|said| &said.unfinished);

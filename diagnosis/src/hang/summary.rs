@@ -20,7 +20,7 @@ impl Case<'_> {
             unrecorded.iter().partition(|rank| self.scene.empty.contains(rank));
         let cut: Vec<i64> = self.scene.ranks.iter().filter(|(_, rank)| rank.is_incomplete).map(|(n, _)| *n).collect();
         let has_steps = summary.steps > 0;
-        if has_steps {
+        if has_steps || summary.error.is_some() {
             self.count_ranks(summary);
         } else {
             summary.ranks = summary.ranks.saturating_sub(empty.len());

@@ -21,6 +21,7 @@ table! {
         state: Option<Text>,
         waits_for: Vec<i64>,
         unfinished: i64,
+        job_run: i64,
     }
 }
 
@@ -32,7 +33,7 @@ impl Case<'_> {
         }
         let mut ranks = self.scene.unrecorded();
         ranks.extend(self.scene.ranks.keys());
-        let (job, never) = (Text::from(self.job.name.as_str()), Text::from("never enqueued"));
+        let (job, never) = (Text::from(self.job.id.name.as_str()), Text::from("never enqueued"));
         let row = |rank: i64| {
             let state = self.scene.ranks.get(&rank);
             let own = state.and_then(|state| state.unfinished.first());
@@ -41,6 +42,7 @@ impl Case<'_> {
             let lacking = wait.into_iter().flat_map(|wait| wait.lacks().chain(wait.unknown.iter().copied()));
             WaitRow {
                 job: Some(job.clone()),
+                job_run: self.job.id.run,
                 rank,
                 role: match own {
                     _ if self.culprits().binary_search(&rank).is_ok() => "culprit",

@@ -28,13 +28,15 @@ mod unrecorded;
 
 use std::ops::Range;
 
+use lagline_core::jobs::JobId;
+
 pub(crate) use arrivals::Arrivals;
 pub(crate) use cell::{Cell, Gap, Piece, Share};
 pub(crate) use curve::Curve;
 pub(crate) use exchange::{Basis, Match, Op};
 pub(crate) use grid::Grid;
 pub(crate) use history::{Drift, History, Part};
-pub(crate) use load::{Backlog, Front, Loader, UNNAMED_JOB};
+pub(crate) use load::{Backlog, Front, Loader};
 pub(crate) use logged::batch_growth;
 pub(crate) use losses::lost_shares;
 pub(crate) use pipeline::Pipeline;
@@ -46,7 +48,9 @@ use crate::names::{Name, Names};
 use crate::stats;
 
 pub(crate) struct Job<'a> {
-    pub(crate) name: String,
+    pub(crate) id: JobId,
+    /// Why its steps could not be laid side by side. It then has none.
+    pub(crate) error: Option<String>,
     pub(crate) names: &'a Names,
     pub(crate) world_size: Option<i64>,
     pub(crate) depth: Depth,

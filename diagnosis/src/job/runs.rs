@@ -1,5 +1,7 @@
 //! Runs of one training, each resumed from the one before. Each is a job of its own.
 
+use lagline_core::jobs::JobId;
+
 use crate::names::Name;
 use crate::stats;
 
@@ -9,7 +11,7 @@ const LAST_STEPS: usize = 100;
 /// What the next run is held against.
 #[derive(Clone)]
 pub(crate) struct Run {
-    pub(crate) job: String,
+    pub(crate) job: JobId,
     pub(crate) world_size: Option<i64>,
     pub(crate) hosts: Vec<Name>,
     /// Its steps' numbers, in order, each with its time.

@@ -63,6 +63,7 @@ pub(super) fn report(page: &Page, live: Option<&Live>) -> String {
         let summary = report.jobs.first()?;
         Some(context! {
             summary,
+            name => summary.job_id().to_string(),
             headline => headline(summary, report.findings.len(), report.suspects.len()),
             outline => outline(summary),
             findings => &report.findings,

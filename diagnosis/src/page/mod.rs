@@ -20,7 +20,7 @@ use self::focus::Focus;
 pub use self::html::Live;
 use self::overview::Overview;
 use crate::job::Job;
-use crate::report::{Cause, Finding, Report};
+use crate::report::{Cause, Finding, JobSummary, Report};
 use crate::table::{strings, table};
 
 /// Further findings of a job are shown with its general charts.
@@ -83,7 +83,7 @@ impl Page {
 
     fn of(mut jobs: Vec<(Report, String)>) -> Self {
         // The sort is stable, so jobs of one verdict stay in the order of their names.
-        jobs.sort_by_key(|(report, _)| report.jobs.first().map(|job| job.job.clone()));
+        jobs.sort_by_key(|(report, _)| report.jobs.first().map(JobSummary::job_id));
         jobs.sort_by_key(|(report, _)| std::cmp::Reverse(report.verdict));
         Self { report: Report::joined(jobs.iter().map(|(report, _)| report.clone()).collect()), jobs }
     }
@@ -186,7 +186,7 @@ impl Charts {
             "findings": Vec::from_iter(findings),
         });
         let report = serde_json::to_string(report).map_err(Error::other)?;
-        Ok(PageRow { job: job.name.clone(), report, charts: charts.to_string() })
+        Ok(PageRow { job: job.id.name.clone(), report, charts: charts.to_string() })
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod text;
 
+use lagline_core::jobs::{JobId, first_run};
 use serde::{Deserialize, Serialize};
 
 use crate::spelled::spelled;
@@ -17,7 +18,7 @@ pub struct Report {
     pub format_version: u32,
     /// The worst verdict of any job.
     pub verdict: Verdict,
-    /// The jobs, by name.
+    /// The jobs, by name and run.
     pub jobs: Vec<JobSummary>,
     /// One for each fault, the costliest first.
     pub findings: Vec<Finding>,
@@ -34,7 +35,7 @@ impl Report {
     }
 
     pub(crate) fn joined(mut reports: Vec<Report>) -> Self {
-        reports.sort_by(|a, b| a.jobs.first().map(|job| &job.job).cmp(&b.jobs.first().map(|job| &job.job)));
+        reports.sort_by_cached_key(|report| report.jobs.first().map(JobSummary::job_id));
         let verdict = reports.iter().map(|report| report.verdict).max().unwrap_or(Verdict::Inconclusive);
         let (jobs, findings, suspects, notes) = Default::default();
         let mut all = Self { format_version: FORMAT_VERSION, verdict, jobs, findings, suspects, notes };
@@ -101,6 +102,9 @@ spelled! {
 pub struct JobSummary {
     /// The job's name.
     pub job: String,
+    /// Which run of that name it is, from 1.
+    #[serde(default = "first_run")]
+    pub job_run: i64,
     /// The verdict on this job.
     pub verdict: Verdict,
     /// How many ranks were seen.
@@ -123,6 +127,9 @@ pub struct JobSummary {
     pub trust: Vec<String>,
     /// What to record in order to learn more.
     pub advice: Option<String>,
+    /// Why it could not be diagnosed at all. It is then inconclusive.
+    #[serde(default)]
+    pub error: Option<String>,
 }
 
 /// The shares of all ranks' time, which add up to 1.
@@ -157,6 +164,9 @@ impl Split {
 pub struct Finding {
     /// The job that has it.
     pub job: String,
+    /// Which run of that name it is, from 1.
+    #[serde(default = "first_run")]
+    pub job_run: i64,
     /// Why.
     pub cause: Cause,
     /// The culprits, never those who wait. Empty if they cannot be known, or if all ranks are alike.
@@ -203,6 +213,9 @@ pub struct Finding {
 pub struct Suspect {
     /// The job that they are in.
     pub job: String,
+    /// Which run of that name it is, from 1.
+    #[serde(default = "first_run")]
+    pub job_run: i64,
     /// The likely cause.
     pub cause: Cause,
     /// The ranks.
@@ -217,6 +230,9 @@ pub struct Suspect {
 pub struct Note {
     /// The job it is about.
     pub job: String,
+    /// Which run of that name it is, from 1.
+    #[serde(default = "first_run")]
+    pub job_run: i64,
     /// `warm_up`, `evaluation`, `checkpoint`, `extra_work`, `batch_size`, `slight`, `unclear`, `blips`,
     /// `communication` or `idle`.
     pub kind: String,
@@ -225,3 +241,17 @@ pub struct Note {
     /// What it says.
     pub text: String,
 }
+
+macro_rules! of_a_job {
+    ($($record:ty),*) => {$(
+        impl $record {
+            /// Its job and run.
+            #[doc(hidden)]
+            pub fn job_id(&self) -> JobId {
+                JobId::new(&self.job, self.job_run)
+            }
+        }
+    )*};
+}
+
+of_a_job!(JobSummary, Finding, Suspect, Note);

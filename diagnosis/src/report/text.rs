@@ -27,8 +27,9 @@ impl Display for Report {
 
 impl Report {
     fn write_job(&self, f: &mut Formatter<'_>, job: &JobSummary) -> fmt::Result {
-        let findings: Vec<&Finding> = self.findings.iter().filter(|finding| finding.job == job.job).collect();
-        let suspects: Vec<&Suspect> = self.suspects.iter().filter(|suspect| suspect.job == job.job).collect();
+        let is_its = |name: &str, run: i64| name == job.job && run == job.job_run;
+        let findings: Vec<&Finding> = self.findings.iter().filter(|it| is_its(&it.job, it.job_run)).collect();
+        let suspects: Vec<&Suspect> = self.suspects.iter().filter(|it| is_its(&it.job, it.job_run)).collect();
         writeln!(f, "{}", headline(job, findings.len(), suspects.len()))?;
         field(f, "Job", [&outline(job)])?;
         if let Some(split) = job.split {
@@ -45,7 +46,7 @@ impl Report {
         writeln!(f)?;
         field(f, "Maybe", suspects.iter().map(|suspect| &suspect.summary))?;
         field(f, "Trust", [&job.trust.join("; ")])?;
-        field(f, "Note", self.notes.iter().filter(|note| note.job == job.job).map(|note| &note.text))?;
+        field(f, "Note", self.notes.iter().filter(|it| is_its(&it.job, it.job_run)).map(|note| &note.text))?;
         field(f, "Next", &job.advice)
     }
 }
@@ -56,6 +57,7 @@ pub(crate) fn headline(job: &JobSummary, findings: usize, suspects: usize) -> St
         Verdict::Healthy if job.steps == 0 => "HEALTHY: no hang".into(),
         Verdict::Healthy if job.ranks == 1 => "HEALTHY: steady steps, with no ranks to compare".into(),
         Verdict::Healthy => "HEALTHY: no straggler".into(),
+        Verdict::Inconclusive if job.error.is_some() => "INCONCLUSIVE: this job cannot be diagnosed".into(),
         Verdict::Inconclusive if job.steps == 0 => "INCONCLUSIVE: too little was recorded to rule a fault out".into(),
         Verdict::Inconclusive if suspects > 0 => format!("INCONCLUSIVE: {}", counted(suspects, "suspect")),
         Verdict::Inconclusive => "INCONCLUSIVE: no straggler found, but too little was recorded to rule one out".into(),
@@ -78,7 +80,7 @@ pub(crate) fn outline(job: &JobSummary) -> String {
             .filter(|slowdown| *slowdown >= 1.005)
             .map(|slowdown| format!("{slowdown:.2}x its time without faults")),
     );
-    format!("{} ({})", parts.join(", "), job.job)
+    format!("{} ({})", parts.join(", "), job.job_id())
 }
 
 pub(crate) fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {

@@ -108,7 +108,7 @@ impl Totals {
         let is_noted = |finding: &Finding| finding.cost >= LEAST_NOTED_COST;
         let slight = slight.into_iter().filter(is_noted).take(MOST_SLIGHT_NOTES).map(|finding| {
             let text = format!("too slight to act on, at {} of the time: {}", percent(finding.cost), finding.summary);
-            Note { job: finding.job, kind: "slight".into(), steps: finding.steps, text }
+            Note { job: finding.job, job_run: finding.job_run, kind: "slight".into(), steps: finding.steps, text }
         });
         let applies = |(note, _): &(Note, usize)| findings.is_empty() || !OF_HEALTHY_JOBS.contains(&note.kind.as_str());
         let notes = self.notes.into_iter().filter(applies).map(|(mut note, first_count)| {

@@ -142,7 +142,7 @@ impl Table {
             Self::Jobs => batches(report.jobs.into_iter().map(JobRow::from)),
             _ => {
                 let report = serde_json::to_string(&report).map_err(Error::other)?;
-                batches([ReportRow { job: job.name.clone(), report }].into_iter())
+                batches([ReportRow { job: job.id.name.clone(), job_run: job.id.run, report }].into_iter())
             }
         }
     }

@@ -19,13 +19,15 @@ table! {
         depth: &'static str,
         steps: i64,
         clock_offset_ns: i64,
+        job_run: i64,
     }
 }
 
 pub(super) fn ranks(job: &Job) -> impl Iterator<Item = RankRow> {
-    let name = Text::from(job.name.as_str());
+    let name = Text::from(job.id.name.as_str());
     job.ranks.iter().map(move |rank| RankRow {
         job: Some(name.clone()),
+        job_run: job.id.run,
         rank: rank.number,
         host: job.names.shared(rank.host),
         device: rank.device,
@@ -54,16 +56,18 @@ table! {
         wait_ns: Option<i64>,
         transfer_ns: Option<i64>,
         exposed_ns: i64,
+        job_run: i64,
     }
 }
 
 pub(super) fn collectives(job: &Job) -> impl Iterator<Item = CollectiveRow> {
-    let name = Text::from(job.name.as_str());
+    let name = Text::from(job.id.name.as_str());
     let latecomers: Vec<usize> = job.matches.iter().map(|matched| job.latecomer(matched)).collect();
     job.ops.iter().map(move |op| {
         let matched = op.matched.map(|index| &job.matches[index]);
         CollectiveRow {
             job: Some(name.clone()),
+            job_run: job.id.run,
             rank: job.ranks[op.rank].number,
             step: job.steps[op.step],
             kind: if op.is_p2p { "p2p" } else { "collective" },
@@ -96,11 +100,12 @@ table! {
         wait_ns: i64,
         transfer_ns: i64,
         unknown_ns: i64,
+        job_run: i64,
     }
 }
 
 pub(super) fn profiles(job: &Job) -> impl Iterator<Item = ProfileRow> {
-    let name = Text::from(job.name.as_str());
+    let name = Text::from(job.id.name.as_str());
     let cells = job
         .ranks
         .iter()
@@ -109,6 +114,7 @@ pub(super) fn profiles(job: &Job) -> impl Iterator<Item = ProfileRow> {
         let cell = cell.as_ref()?;
         Some(ProfileRow {
             job: Some(name.clone()),
+            job_run: job.id.run,
             rank: rank.number,
             host: job.names.shared(rank.host),
             stage: rank.stage,
@@ -139,12 +145,14 @@ table! {
         direct_cost: f64,
         replayed_cost: Option<f64>,
         is_suspect: bool,
+        job_run: i64,
     }
 }
 
 pub(super) fn signals(job: &Job, least_cost: f64) -> impl Iterator<Item = SignalRow> {
     examine(job, least_cost).signals.into_iter().map(|weighed| SignalRow {
-        job: job.name.clone(),
+        job: job.id.name.clone(),
+        job_run: job.id.run,
         cause: weighed.signal.fault.cause().as_str(),
         against: if weighed.signal.is_against_peers { "peers" } else { "other steps" },
         ranks: job.rank_numbers(&weighed.signal.ranks),
@@ -182,6 +190,7 @@ table! {
         sql: String,
         advice: String,
         active_cost: f64,
+        job_run: i64,
     }
 }
 
@@ -192,6 +201,7 @@ impl From<Finding> for FindingRow {
         let (cause, pattern) = (cause.as_str(), pattern.as_str());
         Self {
             job,
+            job_run: finding.job_run,
             cause,
             ranks,
             hosts,
@@ -220,12 +230,13 @@ table! {
         cause: &'static str,
         ranks: Vec<i64>,
         summary: String,
+        job_run: i64,
     }
 }
 
 impl From<Suspect> for SuspectRow {
-    fn from(Suspect { job, cause, ranks, summary }: Suspect) -> Self {
-        Self { job, cause: cause.as_str(), ranks, summary }
+    fn from(Suspect { job, job_run, cause, ranks, summary }: Suspect) -> Self {
+        Self { job, job_run, cause: cause.as_str(), ranks, summary }
     }
 }
 
@@ -235,12 +246,13 @@ table! {
         kind: String,
         steps: Vec<i64>,
         text: String,
+        job_run: i64,
     }
 }
 
 impl From<Note> for NoteRow {
-    fn from(Note { job, kind, steps, text }: Note) -> Self {
-        Self { job, kind, steps, text }
+    fn from(Note { job, job_run, kind, steps, text }: Note) -> Self {
+        Self { job, job_run, kind, steps, text }
     }
 }
 
@@ -254,13 +266,17 @@ table! {
         step_ms: Option<f64>,
         slowdown: Option<f64>,
         trust: Vec<String>,
+        job_run: i64,
     }
 }
 
 impl From<JobSummary> for JobRow {
-    fn from(JobSummary { job, verdict, ranks, world_size, steps, step_ms, slowdown, trust, .. }: JobSummary) -> Self {
+    fn from(
+        JobSummary { job, job_run, verdict, ranks, world_size, steps, step_ms, slowdown, trust, .. }: JobSummary,
+    ) -> Self {
         Self {
             job,
+            job_run,
             verdict: verdict.as_str(),
             ranks: ranks as i64,
             world_size,
@@ -277,5 +293,6 @@ table! {
         job: String,
         /// The job's whole report, as JSON.
         report: String,
+        job_run: i64,
     }
 }

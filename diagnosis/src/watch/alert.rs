@@ -55,6 +55,7 @@ table! {
         cost: f64,
         summary: String,
         alert: String,
+        job_run: i64,
     }
 }
 
@@ -80,7 +81,7 @@ impl Alert {
 
     fn row(&self) -> Result<AlertRow> {
         let Self { change, id, time_ns, at_step, finding } = self.clone();
-        let Finding { job, cause, ranks, hosts, first_step, last_step, cost, summary, .. } = finding;
+        let Finding { job, job_run, cause, ranks, hosts, first_step, last_step, cost, summary, .. } = finding;
         let (change, cause, alert) =
             (change.as_str(), cause.as_str(), serde_json::to_string(self).map_err(Error::other)?);
         Ok(AlertRow {
@@ -97,6 +98,7 @@ impl Alert {
             cost,
             summary,
             alert,
+            job_run,
         })
     }
 }
@@ -104,7 +106,8 @@ impl Alert {
 impl Display for Alert {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let at_step = self.at_step.map_or(String::new(), |step| format!(" at step {step}"));
-        let (id, job) = (printable(&self.id), printable(&self.finding.job));
+        let job = self.finding.job_id().to_string();
+        let (id, job) = (printable(&self.id), printable(&job));
         write!(f, "finding {id} {}{at_step} ({job})", self.change.as_str())?;
         match self.change {
             Change::Closed => writeln!(f, ": {}", printable(&self.finding.summary)),

@@ -14,6 +14,7 @@ mod track;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use lagline_core::jobs::{self, JobId, Segment};
 use lagline_core::{Error, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark};
 use serde::Deserialize;
 
@@ -21,8 +22,8 @@ pub use self::alert::{Alert, Change};
 use self::running::Running;
 use crate::activity::row::ActivityRow;
 use crate::diagnose::{DEFAULT_MIN_COST, check_min_cost};
-use crate::job::{OrderedMap, UNNAMED_JOB};
-use crate::names::{NameColumn, Names};
+use crate::job::OrderedMap;
+use crate::names::UNNAMED_JOB;
 use crate::table::Row;
 
 /// Beyond so many, the job that has been silent for longest is taken to have ended.
@@ -94,15 +95,15 @@ impl OperatorFactory for Watch {
 struct Watching {
     min_cost: f64,
     /// The one last heard of comes last.
-    jobs: OrderedMap<String, Running>,
-    ended: OrderedMap<String, Option<i64>>,
+    jobs: OrderedMap<JobId, Running>,
+    ended: OrderedMap<JobId, Option<i64>>,
     alerts: Vec<Alert>,
 }
 
 impl Watching {
-    fn end(&mut self, name: &str) -> Result<()> {
-        let Some(job) = self.jobs.shift_remove(name) else { return Ok(()) };
-        self.ended.insert(name.into(), job.end(&mut self.alerts)?);
+    fn end(&mut self, id: &JobId) -> Result<()> {
+        let Some(job) = self.jobs.shift_remove(id) else { return Ok(()) };
+        self.ended.insert(id.clone(), job.end(&mut self.alerts)?);
         self.ended.drain(..self.ended.len().saturating_sub(MOST_ENDED_JOBS));
         Ok(())
     }
@@ -117,48 +118,42 @@ impl Watching {
 
 impl Operator for Watching {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
-        let (mut column, mut names) = (NameColumn::new(&batch, "job")?, Names::default());
-        let jobs: Vec<_> = (0..batch.num_rows()).map(|row| column.get(row, &mut names)).collect();
-        let (mut first_row, mut heard_of) = (0, OrderedMap::default());
-        for run in jobs.chunk_by(|a, b| a == b) {
-            let name = run[0].map_or(UNNAMED_JOB, |job| names.text(job));
-            let (index, _) = match self.jobs.get_index_of(name) {
-                Some(index) => (index, None),
-                None => {
-                    let job = Running::new(name, self.min_cost, self.ended.get(name).copied());
-                    self.jobs.insert_full(name.into(), job)
-                }
-            };
-            self.jobs[index].push(&batch.slice(first_row, run.len()))?;
+        let mut heard_of = OrderedMap::default();
+        for Segment { name, run, rows } in jobs::segments(&batch)? {
+            let id = JobId::new(name.as_deref().unwrap_or(UNNAMED_JOB), run);
+            let job = self.jobs.entry(id.clone());
+            let index = job.index();
+            let job = job.or_insert_with(|| Running::new(id.clone(), self.min_cost, self.ended.get(&id).copied()));
+            job.push(&batch.slice(rows.start, rows.len()))?;
             self.jobs.move_index(index, self.jobs.len() - 1);
-            heard_of.insert(name, ());
-            first_row += run.len();
+            heard_of.insert(id, ());
         }
-        for name in heard_of.into_keys() {
-            let has_ended = self.jobs.get_mut(name).map(|job| job.advance(&mut self.alerts)).transpose()?;
+        for id in heard_of.into_keys() {
+            let has_ended = self.jobs.get_mut(&id).map(|job| job.advance(&mut self.alerts)).transpose()?;
             if has_ended == Some(true) {
-                self.end(name)?;
+                self.end(&id)?;
             }
         }
         // A job that is not streamed has its ranks one after the other, so only the end of the input ends it.
-        while let Some((name, _)) = self.jobs.iter().filter(|(_, job)| job.is_streamed()).rev().nth(MOST_JOBS) {
-            self.end(&name.clone())?;
+        while let Some((id, _)) = self.jobs.iter().filter(|(_, job)| job.is_streamed()).rev().nth(MOST_JOBS) {
+            self.end(&id.clone())?;
         }
         self.emit(out)
     }
 
     fn advance(&mut self, watermark: &Watermark, out: &mut Output) -> Result<()> {
-        if let (None, [(column, Scalar::Text(job))]) = (watermark.bound(), watermark.scope())
+        if let (None, [(column, Scalar::Text(name))]) = (watermark.bound(), watermark.scope())
             && &**column == "job"
         {
-            self.end(job)?;
+            let runs = Vec::from_iter(self.jobs.keys().filter(|id| id.name == **name).cloned());
+            runs.iter().try_for_each(|id| self.end(id))?;
         }
         self.emit(out)
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
         self.jobs.sort_keys();
-        Vec::from_iter(self.jobs.keys().cloned()).iter().try_for_each(|name| self.end(name))?;
+        Vec::from_iter(self.jobs.keys().cloned()).iter().try_for_each(|id| self.end(id))?;
         self.emit(out)
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
+use lagline_core::jobs::JobId;
 
 use super::alert::Alert;
 use super::faults::Faults;
@@ -16,7 +17,7 @@ use crate::hang::{self, Scenes};
 use crate::job::{Cell, Front, History, Job, Loader};
 
 pub(super) struct Running {
-    name: String,
+    id: JobId,
     loader: Loader,
     scenes: Scenes,
     faults: Faults,
@@ -32,12 +33,12 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub(super) fn new(name: &str, min_cost: f64, ended_at: Option<Option<i64>>) -> Self {
+    pub(super) fn new(id: JobId, min_cost: f64, ended_at: Option<Option<i64>>) -> Self {
         let (loader, scenes, steps, history, standing) = Default::default();
-        let (name, faults) = (name.into(), Faults::new(min_cost));
+        let faults = Faults::new(min_cost);
         let [is_streamed, has_stood_twice, has_new_standing] = [false; 3];
         Self {
-            name,
+            id,
             loader,
             scenes,
             faults,
@@ -131,7 +132,7 @@ impl Running {
 
     fn look(&mut self, is_running: bool, alerts: &mut Vec<Alert>) -> Result<()> {
         let steps = &mut self.steps;
-        let mut job = Job { is_running, ..self.loader.view(&self.name, &steps.held())? };
+        let mut job = Job { is_running, ..self.loader.view(&self.id, &steps.held()) };
         if job.marking == Marking::Windows {
             job.steps.iter_mut().for_each(|step| *step = step.saturating_sub(steps.base()));
         }
@@ -142,7 +143,7 @@ impl Running {
     }
 
     fn see_if_it_has_moved_on(&mut self, alerts: &mut Vec<Alert>) {
-        if !self.standing.is_empty() && self.scenes.view(&self.name).has_moved_on() {
+        if !self.standing.is_empty() && self.scenes.view(&self.id).has_moved_on() {
             (self.standing, self.has_stood_twice) = Default::default();
             self.faults.move_on(self.steps.now, alerts);
         }
@@ -153,8 +154,8 @@ impl Running {
         if self.ended_at.is_some() && self.steps.last().is_none() {
             return Ok(());
         }
-        let scene = self.scenes.view(&self.name);
-        let standstill = hang::standstill(&self.loader.view(&self.name, &[])?, &scene);
+        let scene = self.scenes.view(&self.id);
+        let standstill = hang::standstill(&self.loader.view(&self.id, &[]), &scene);
         if let Some(standstill) = standstill.filter(|standstill| standstill.is_certain || has_waited) {
             self.steps.now.time_ns = standstill.time_ns.or(self.steps.now.time_ns);
             self.faults.stand_still(standstill, self.steps.now, alerts);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::{Array, Int64Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use foldhash::HashMap;
+use lagline_core::jobs::{self, FIRST_RUN};
 use lagline_core::{
     Error, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark, columns,
 };
@@ -20,7 +21,7 @@ use self::rows::Rows;
 use self::texts::{Shared, TextColumn, TextPool};
 
 const TEXTS: [&str; 4] = ["job", "kind", "name", "clock"];
-const INTEGERS: [&str; 4] = ["rank", "stream", "step", "duration_ns"];
+const INTEGERS: [&str; 5] = [jobs::RUN, "rank", "stream", "step", "duration_ns"];
 const BATCH_ROWS: usize = 8192;
 /// How often the events of a job that has no steps are summed up.
 const STEPLESS_WINDOW_NS: i64 = 60_000_000_000;
@@ -77,12 +78,12 @@ impl OperatorFactory for Summarize {
         Ok(OperatorPlan::new(rows::schema(), move || Summarizing { window, ..Summarizing::default() })
             .keyed_by(["job", "rank"].into_iter().filter(is_present))
             .reads(TEXTS.into_iter().chain(INTEGERS).filter(is_present))
-            .output_sorted_by(["job", "rank"]))
+            .output_sorted_by(["job", "rank", jobs::RUN]))
     }
 }
 
-/// A job and a rank.
-type Owner = (Option<Arc<str>>, Option<i64>);
+/// A job's name, a rank and a run. A watermark holds for all runs of a name.
+type Owner = (Option<Arc<str>>, Option<i64>, i64);
 
 /// The kind, name and clock by [address](Shared::address), and the stream.
 type Subject = ([usize; 3], Option<i64>);
@@ -137,9 +138,9 @@ impl Summarizing {
         let rank = |rank: &Scalar| if let Scalar::Int(rank) = rank { Some(*rank) } else { None };
         let range = match scope {
             [] => return self.ranks.keys().cloned().collect(),
-            [(column, of)] if &**column == "job" => (job(of), None)..=(job(of), Some(i64::MAX)),
+            [(column, of)] if &**column == "job" => (job(of), None, i64::MIN)..=(job(of), Some(i64::MAX), i64::MAX),
             [(a, of), (b, number)] if (&**a, &**b) == ("job", "rank") => {
-                (job(of), rank(number))..=(job(of), rank(number))
+                (job(of), rank(number), i64::MIN)..=(job(of), rank(number), i64::MAX)
             }
             _ => return Vec::new(),
         };
@@ -175,22 +176,24 @@ impl Operator for Summarizing {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
         let [job, kind, name, clock] = TEXTS.map(|column| TextColumn::new(&batch, column, &mut self.pool));
         let (jobs, texts) = (job?, [kind?, name?, clock?]);
-        let [rank, stream, step, duration] = INTEGERS.map(|column| match batch.column_by_name(column) {
+        let [run, rank, stream, step, duration] = INTEGERS.map(|column| match batch.column_by_name(column) {
             Some(_) => columns::integers(&batch, column),
             None => Ok(Int64Array::new_null(batch.num_rows())),
         });
-        let [ranks, streams, steps, durations] = [rank?, stream?, step?, duration?];
+        let [runs, ranks, streams, steps, durations] = [run?, rank?, stream?, step?, duration?];
         let get = |column: &Int64Array, row| column.is_valid(row).then(|| column.value(row));
-        let place = |row| (jobs.address(row), get(&ranks, row), get(&steps, row).filter(|_| self.window.is_some()));
+        let place = |row| {
+            (jobs.address(row), get(&runs, row), get(&ranks, row), get(&steps, row).filter(|_| self.window.is_some()))
+        };
 
         let (mut row, mut unusable) = (0, 0);
         while row < batch.num_rows() {
-            let run @ (_, rank, step) = place(row);
-            let rank = self.ranks.entry((jobs.get(row).map(Shared::text), rank)).or_default();
+            let first @ (_, run, rank, step) = place(row);
+            let rank = self.ranks.entry((jobs.get(row).map(Shared::text), rank, run.unwrap_or(FIRST_RUN))).or_default();
             let window =
                 rank.windows.entry(step.zip(self.window).map(|(step, size)| window_start(step, size))).or_default();
             let bytes_before = window.bytes;
-            while row < batch.num_rows() && place(row) == run {
+            while row < batch.num_rows() && place(row) == first {
                 match get(&durations, row) {
                     Some(duration @ 0..) => {
                         let subject = (texts.each_ref().map(|column| column.address(row)), get(&streams, row));

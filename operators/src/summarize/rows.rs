@@ -33,6 +33,7 @@ pub(super) struct Rows {
     log_hi: Float64Builder,
     first_bucket: Int64Builder,
     counts: ListBuilder<Int64Builder>,
+    job_run: Int64Builder,
 }
 
 pub(super) fn schema() -> SchemaRef {
@@ -50,7 +51,7 @@ impl Rows {
 
     pub(super) fn add(
         &mut self,
-        (job, rank): &Owner,
+        (job, rank, run): &Owner,
         window: Option<(i64, i64)>,
         texts: &[Option<Shared>; 3],
         stream: Option<i64>,
@@ -76,6 +77,7 @@ impl Rows {
             self.first_bucket.append_value(cluster.first_bucket.into());
             self.counts.values().append_slice(&cluster.counts);
             self.counts.append(true);
+            self.job_run.append_value(*run);
         }
     }
 
@@ -83,8 +85,8 @@ impl Rows {
         Ok(RecordBatch::try_new(schema(), self.arrays().map(|(_, array)| array).to_vec())?)
     }
 
-    fn arrays(mut self) -> [(&'static str, ArrayRef); 17] {
-        let builders: [(_, &mut dyn ArrayBuilder); 17] = [
+    fn arrays(mut self) -> [(&'static str, ArrayRef); 18] {
+        let builders: [(_, &mut dyn ArrayBuilder); 18] = [
             ("job", &mut self.job),
             ("rank", &mut self.rank),
             ("kind", &mut self.kind),
@@ -102,6 +104,7 @@ impl Rows {
             ("log_hi", &mut self.log_hi),
             ("first_bucket", &mut self.first_bucket),
             ("counts", &mut self.counts),
+            (lagline_core::jobs::RUN, &mut self.job_run),
         ];
         builders.map(|(name, builder)| (name, builder.finish()))
     }

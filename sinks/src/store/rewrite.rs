@@ -7,7 +7,7 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Schema, SchemaRef};
 use lagline_core::store::{self, Change, DataFile, Located, Outcome, Snapshot, Writer};
-use lagline_core::{Error, Result, events};
+use lagline_core::{Error, Result, events, jobs};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
@@ -56,12 +56,20 @@ pub(super) fn merge(
     filter: Option<RowFilter<'_>>,
 ) -> Result<Option<DataFile>> {
     let (mut merged, mut pieces) = (None, Vec::new());
+    let has_later_runs = files.iter().flat_map(|file| &file.jobs).any(|span| span.job_run.is_some());
     for file in files {
         let (schema, mut batches) = read(writer.snapshot(), table, file, None)?;
         let (shape, open) = match &mut merged {
             Some(merged) => merged,
             none => {
-                let shape = Shape::new(table, &if table == events::TABLE { events::schema() } else { schema.clone() })?;
+                let shape = Shape::new(
+                    table,
+                    &match table {
+                        events::TABLE => events::schema(),
+                        _ if has_later_runs => jobs::with_run_column(&schema),
+                        _ => schema.clone(),
+                    },
+                )?;
                 let open = OpenFile::stage(writer, &shape)?;
                 none.insert((shape, open))
             }
@@ -108,8 +116,10 @@ pub(super) fn merge(
     Ok(Some(whole))
 }
 
+/// Files of format version 1 lack the run, so that does not count.
 pub(super) fn have_same_columns(a: &Schema, b: &Schema) -> bool {
-    let [a, b] = [a, b].map(|schema| schema.fields().iter().map(|field| (field.name(), field.data_type())));
+    let fields = [a, b].map(|schema| schema.fields().iter().filter(|field| field.name() != jobs::RUN));
+    let [a, b] = fields.map(|fields| fields.map(|field| (field.name(), field.data_type())));
     a.eq(b)
 }
 

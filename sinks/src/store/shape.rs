@@ -1,9 +1,9 @@
 //! The columns of a table's files, and how they are encoded.
 
-use arrow::array::{RecordBatch, new_null_array};
+use arrow::array::RecordBatch;
 use arrow::compute::{CastOptions, can_cast_types, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use lagline_core::{Context, Error, Result, events, store};
+use lagline_core::{Context, Error, Result, events, jobs, store};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Encoding;
 use parquet::file::metadata::KeyValue;
@@ -48,7 +48,7 @@ impl Shape {
         let exact = CastOptions { safe: false, ..CastOptions::default() };
         let columns = self.schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
             Some(array) => cast_with_options(array, field.data_type(), &exact),
-            None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+            None => Ok(jobs::default_column(field, batch.num_rows())),
         });
         let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
         if let Some(context) = &self.screening {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::compute::{max, min};
+use lagline_core::jobs::{self, FIRST_RUN, Segment};
 use lagline_core::store::Span;
 use lagline_core::{Result, columns};
 
 #[derive(Default)]
-pub(super) struct Spans(BTreeMap<Option<String>, Span>);
+pub(super) struct Spans(BTreeMap<(Option<String>, i64), Span>);
 
 impl Spans {
     pub(super) fn add(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -17,30 +18,27 @@ impl Spans {
             Err(_) => Ok(None),
         };
         let (ranks, steps) = (integers("rank")?, integers("step")?);
-        let jobs = columns::texts(batch, "job").ok();
-        let code = |row| jobs.as_ref().and_then(|jobs| jobs.code(row));
-        let mut start = 0;
-        while start < batch.num_rows() {
-            let run = (start..batch.num_rows()).take_while(|&row| code(row) == code(start)).count();
-            let job = jobs.as_ref().and_then(|jobs| jobs.get(start)).map(String::from);
-            let span = self.0.entry(job).or_default();
-            let range = |values: &Int64Array| Some(values.slice(start, run)).and_then(|run| min(&run).zip(max(&run)));
+        // A table of the user's may have columns of these names that hold something else.
+        let all = || vec![Segment { name: None, run: FIRST_RUN, rows: 0..batch.num_rows() }];
+        for Segment { name, run, rows } in jobs::segments(batch).unwrap_or_else(|_| all()) {
+            let span = self.0.entry((name, run)).or_default();
+            let range =
+                |all: &Int64Array| Some(all.slice(rows.start, rows.len())).and_then(|it| min(&it).zip(max(&it)));
             widen(&mut span.ranks, ranks.as_ref().and_then(range));
             widen(&mut span.steps, steps.as_ref().and_then(range));
-            start += run;
         }
         Ok(())
     }
 
     pub(super) fn add_span(&mut self, other: &Span) {
-        let span = self.0.entry(other.job.clone()).or_default();
+        let span = self.0.entry((other.job.clone(), other.run())).or_default();
         widen(&mut span.ranks, other.ranks);
         widen(&mut span.steps, other.steps);
     }
 
     pub(super) fn finish(self) -> Vec<Span> {
-        let named = self.0.into_iter().map(|(job, mut span)| {
-            span.job = job;
+        let named = self.0.into_iter().map(|((job, run), mut span)| {
+            (span.job, span.job_run) = (job, Some(run).filter(|run| *run != FIRST_RUN));
             span
         });
         named.collect()

@@ -6,7 +6,7 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use lagline_core::store::{self, ALREADY_STORED, Change, DataFile, Outcome, Stretch, Writer};
-use lagline_core::{Context, Error, InputRecord, Notice, NoticeKind, Result, events};
+use lagline_core::{Context, Error, InputRecord, Notice, NoticeKind, Result, events, jobs};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::data_file::OpenFile;
@@ -245,7 +245,8 @@ impl BlockingSink for TableSink {
 }
 
 fn describe(schema: &Schema) -> String {
-    let columns: Vec<_> =
-        schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type())).collect();
+    // Files of format version 1 lack this one.
+    let fields = schema.fields().iter().filter(|field| field.name() != jobs::RUN);
+    let columns: Vec<_> = fields.map(|field| format!("{} {}", field.name(), field.data_type())).collect();
     columns.join(", ")
 }

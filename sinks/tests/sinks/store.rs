@@ -291,7 +291,7 @@ async fn a_folder_with_other_files_is_refused() {
 async fn damaged_and_newer_commit_records_are_refused() {
     let outside = r#"{"format_version":1,"table":"events","files":[],"replaces":["../mine.parquet"]}"#;
     for (name, content, expected) in [
-        ("000000000001.json", r#"{"format_version":2}"#, "000000000001.json: it has store format version 2"),
+        ("000000000001.json", r#"{"format_version":3}"#, "000000000001.json: it has store format version 3"),
         ("000000000001.json", "{", "000000000001.json: damaged commit record"),
         ("000000000001.json", outside, "\"../mine.parquet\" is no file name"),
         ("000000000002.json", "{}", "000000000001.json: this commit record is missing"),

@@ -43,11 +43,11 @@ pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &O
     let unnamed: Vec<Option<usize>> =
         surveys.iter().map(|survey| survey.captures.iter().position(|capture| capture.job.is_empty())).collect();
     let stored = run.stored_captures(&entries);
-    run.name_jobs(&entries, &mut surveys, &stored);
+    run.name_jobs(&entries, &mut surveys);
     let mut jobs = HashSet::new();
     for (entry, survey) in entries.iter().zip(&surveys).filter(|_| resume.is_none()) {
-        let mut new = survey.captures.iter().filter(|capture| jobs.insert(capture.job.clone()));
-        new.try_for_each(|capture| stores.check_joinable(&capture.job, entry.file.input.path()))?;
+        let mut new = survey.captures.iter().filter(|capture| jobs.insert(capture.id()));
+        new.try_for_each(|capture| stores.check_joinable(&capture.id(), entry.file.input.path()))?;
     }
 
     let captures: Vec<&[Capture]> = surveys.iter().map(|survey| &survey.captures[..]).collect();
@@ -153,17 +153,32 @@ impl Run<'_> {
         stored.filter(|record| !replaced.contains(&record.hash)).flat_map(|record| record.captures.clone()).collect()
     }
 
-    fn name_jobs(&self, entries: &[Entry], surveys: &mut [Survey], stored: &[Capture]) {
+    fn name_jobs(&self, entries: &[Entry], surveys: &mut [Survey]) {
         for (entry, survey) in entries.iter().zip(&mut *surveys) {
             let record = self.resume.zip(entry.record.as_ref()).and_then(|(resume, record)| resume.find(&record.hash));
+            let earlier = record.or_else(|| self.known.find(entry.record.as_ref()?.replaces.as_ref()?));
             for (index, capture) in survey.captures.iter_mut().enumerate() {
                 let stored_job = record.and_then(|record| record.captures.get(index)).map(|capture| &capture.job);
                 if let Some(job) = self.task.options.job.as_ref().or(stored_job) {
                     capture.job.clone_from(job);
                 }
+                let is_same =
+                    |old: &&Capture| old.job == capture.job && old.id().run >= capture.recorded_run.unwrap_or(0);
+                capture.job_run =
+                    earlier.and_then(|earlier| earlier.captures.iter().find(is_same)).map(|old| old.id().run);
             }
         }
-        jobs::assign(surveys.iter_mut().flat_map(|survey| &mut survey.captures).collect(), stored);
+        let (replaced, mut stored, mut companions) = (replaced(entries), Vec::new(), Vec::new());
+        let given: HashSet<&String> = entries.iter().filter_map(|entry| Some(&entry.record.as_ref()?.hash)).collect();
+        for InputRecord { hash, captures, .. } in &self.known.stored {
+            match (replaced.contains(hash), self.skipped.contains(hash) || given.contains(hash)) {
+                (true, _) => {}
+                (_, true) => companions.extend(captures.iter().cloned()),
+                _ => stored.extend(captures.iter().cloned()),
+            }
+        }
+        let captures = surveys.iter_mut().flat_map(|survey| &mut survey.captures).collect();
+        jobs::assign(captures, &stored, &companions, self.task.options.job.is_some());
     }
 
     fn read(&mut self, entry: &Entry, survey: Survey, capture: usize, job_start_ns: Option<i64>) -> Result<()> {

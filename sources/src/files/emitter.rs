@@ -1,10 +1,14 @@
 //! Where a format puts its rows.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, DictionaryArray, Int32Array, RecordBatch, RecordBatchOptions, StringArray};
+use arrow::array::{
+    Array, ArrayRef, DictionaryArray, Int32Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray,
+};
 use arrow::array::{StringDictionaryBuilder, new_null_array};
 use arrow::datatypes::{Int32Type, SchemaRef};
+use lagline_core::jobs::{self, FIRST_RUN, Segment};
 use lagline_core::{Capture, Message, Result, columns};
 
 /// The way from the reading thread to the source.
@@ -43,6 +47,7 @@ impl Emitter<'_> {
         let (schema, rows) = (&self.outlet.schema, batch.num_rows());
         let columns = schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
             _ if field.name() == "job" => self.jobs(batch),
+            _ if field.name() == jobs::RUN => self.runs(batch),
             Some(column) => Ok(column.clone()),
             None => Ok(new_null_array(field.data_type(), rows)),
         });
@@ -53,6 +58,21 @@ impl Emitter<'_> {
             self.outlet.send(Message::Batch(batch.slice(start, self.outlet.batch_rows.min(rows - start))))?;
         }
         Ok(())
+    }
+
+    /// Rows that name their job may be of any of the file's captures.
+    fn runs(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        let current = self.captures.get(self.capture).map_or(FIRST_RUN, |capture| capture.id().run);
+        let moved =
+            self.captures.iter().filter(|it| it.job_run.or(Some(FIRST_RUN)) != it.recorded_run.or(Some(FIRST_RUN)));
+        let moved: HashMap<_, _> =
+            moved.map(|it| ((&*it.job, it.recorded_run.unwrap_or(FIRST_RUN)), it.id().run)).collect();
+        let mut runs = Vec::with_capacity(batch.num_rows());
+        for Segment { name, run, rows } in jobs::segments(batch)? {
+            let own = name.filter(|_| !self.overrides_job).map(|name| *moved.get(&(&*name, run)).unwrap_or(&run));
+            runs.resize(rows.end, own.unwrap_or(current));
+        }
+        Ok(Arc::new(Int64Array::from(runs)))
     }
 
     fn jobs(&self, batch: &RecordBatch) -> Result<ArrayRef> {

@@ -1,11 +1,13 @@
 //! Decides which captures belong to one job. `docs/events.md` gives the rules.
 
 pub(crate) mod numbering;
+pub(crate) mod runs;
 
 use std::collections::{HashMap, HashSet};
 
 use chrono::DateTime;
 use lagline_core::Capture;
+use lagline_core::jobs::{FIRST_RUN, JobId};
 
 use self::numbering::{is_pending, known_ranks};
 
@@ -19,8 +21,10 @@ pub(crate) const EARLIEST_DATE_NS: i64 = 946_684_800 * SECOND;
 
 /// Names the job of each capture that has none. They may join the jobs of the others, and of `stored`.
 ///
-/// Those that await [ranks](numbering) get them too.
-pub(super) fn assign(mut captures: Vec<&mut Capture>, stored: &[Capture]) {
+/// Those with a name get their [run](runs::number), and those that await [ranks](numbering) get them too.
+pub(super) fn assign(mut captures: Vec<&mut Capture>, stored: &[Capture], companions: &[Capture], is_one_run: bool) {
+    runs::number(&mut captures, stored, companions, is_one_run);
+    let stored = &[stored, companions].concat();
     let all: Vec<&Capture> = captures.iter().map(|capture| &**capture).chain(stored).collect();
     let mut taken: HashSet<String> = all.iter().map(|capture| capture.job.clone()).collect();
     let mut groups = processes(&all);
@@ -32,18 +36,20 @@ pub(super) fn assign(mut captures: Vec<&mut Capture>, stored: &[Capture]) {
             break;
         }
     }
-    let mut names = vec![String::new(); all.len()];
+    let mut ids = vec![JobId::new("", FIRST_RUN); all.len()];
     for group in groups {
-        let name = group.name.map_or_else(|| new_name(group.start(), &mut taken), String::from);
-        group.members.iter().for_each(|(index, _)| names[*index].clone_from(&name));
+        let new = || JobId::new(new_name(group.start(), &mut taken), FIRST_RUN);
+        let id = group.name.map_or_else(new, |(name, run)| JobId::new(name, run));
+        group.members.iter().for_each(|(index, _)| ids[*index].clone_from(&id));
     }
-    captures.iter_mut().zip(names).for_each(|(capture, name)| capture.job = name);
+    captures.iter_mut().zip(ids).for_each(|(capture, id)| capture.set_id(id));
     numbering::settle(captures, stored);
 }
 
 /// Captures known to be of one job, with their places in the list of all.
 struct Group<'a> {
-    name: Option<&'a str>,
+    /// With its run.
+    name: Option<(&'a str, i64)>,
     members: Vec<(usize, &'a Capture)>,
 }
 
@@ -77,7 +83,7 @@ fn processes<'a>(captures: &[&'a Capture]) -> Vec<Group<'a>> {
     sorted.sort_by_key(|(_, c)| (c.job.is_empty(), c.time_ns.is_none(), c.time_ns));
     let (mut groups, mut latest) = (Vec::<Group<'_>>::new(), HashMap::new());
     for (index, capture) in sorted {
-        let name = Some(capture.job.as_str()).filter(|name| !name.is_empty());
+        let name = Some((capture.job.as_str(), capture.id().run)).filter(|(name, _)| !name.is_empty());
         let folder = capture.dump_folder.map(|folder| (folder, &capture.host, None));
         let process = folder.or(capture.pid.map(|pid| (pid, &capture.host, capture.ranks))).filter(|_| name.is_none());
         let known = latest.get(&(name, process)).copied().filter(|group: &usize| {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
-use lagline_core::{Context, Error, InputRecord, Message, Result, Scan, Source, StoredTable, events};
+use lagline_core::{Context, Error, InputRecord, Message, Result, Scan, Source, StoredTable, events, jobs};
 use tokio::sync::mpsc;
 
 use super::Files;
@@ -114,6 +114,9 @@ impl Source for FileSource {
             events::schema().fields().iter().filter(|field| scan.reads(field.name())).cloned().collect();
         self.schema = Arc::new(Schema::new(fields));
         self.scan = scan.clone();
+        // A row's run depends on its job's name, and may differ from the one that its file gives.
+        self.scan.columns.iter_mut().filter(|_| scan.reads(jobs::RUN)).for_each(|all| all.push(jobs::NAME.into()));
+        self.scan.filters.retain(|filter| filter.column() != jobs::RUN);
     }
 
     fn resume(&mut self, stored: &[InputRecord], skip: bool) {

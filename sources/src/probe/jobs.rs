@@ -2,8 +2,21 @@
 
 use std::sync::Arc;
 
-use chrono::DateTime;
+use chrono::{DateTime, NaiveDateTime};
 use lagline_wire::{Hello, NONE};
+
+/// How the moment that a job's ranks have agreed on ends its name.
+const AGREED_MOMENT: &str = "%F-%H%M%S%.3f";
+const AGREED_MOMENT_LENGTH: usize = "2026-12-25-203024.417".len();
+
+impl super::Probe {
+    /// Whether no other run can have this name, as it ends in the moment at which its job began.
+    #[doc(hidden)]
+    pub fn is_name_of_one_run(name: &str) -> bool {
+        let moment = name.len().checked_sub(AGREED_MOMENT_LENGTH).and_then(|start| name.get(start..));
+        moment.is_some_and(|moment| NaiveDateTime::parse_from_str(moment, AGREED_MOMENT).is_ok())
+    }
+}
 
 pub(super) struct JobNames {
     given: Option<String>,
@@ -30,7 +43,7 @@ impl JobNames {
             (None, NONE) => (dated("run", self.began_ns, "%F-%H%M%S"), hello.restarts),
             (Some(label), NONE) => (label.into(), hello.restarts),
             // The jobs of a sweep can begin in the same second.
-            (label, began) => (dated(label.map_or("run", without_slurm_step), began, "%F-%H%M%S%.3f"), 0),
+            (label, began) => (dated(label.map_or("run", without_slurm_step), began, AGREED_MOMENT), 0),
         };
         let (pid, earlier) = self.holders.entry((name.clone(), hello.rank)).or_insert((hello.pid, restarts));
         if *pid != hello.pid {

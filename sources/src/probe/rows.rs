@@ -7,6 +7,7 @@ use arrow::array::{
     StringBuilder,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
+use lagline_core::jobs::FIRST_RUN;
 use lagline_core::{Result, events};
 use lagline_wire::{Clock, Kind, MAX_NAME_BYTES, MAX_NAMES, NONE, Record, State};
 
@@ -148,6 +149,7 @@ impl Rows {
             coded(state_code, &["scheduled", "started"])?,
             coded(clock_code, &["host", "device"])?,
             attributes(records)?,
+            wide(|_| FIRST_RUN),
         ];
         self.records.clear();
         self.batch_number += 1;

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use lagline_core::jobs::JobId;
 use lagline_core::store::{ALREADY_STORED, DataFile, Snapshot};
 use lagline_core::{Capture, Error, InputRecord, Message, Notice, NoticeKind, Result, events};
 
@@ -42,7 +43,7 @@ impl Stores {
     }
 
     /// Refuses a file beside them whose job is read from their summaries, as its events would be passed over.
-    pub(crate) fn check_joinable(&self, job: &str, file: &Path) -> Result<()> {
+    pub(crate) fn check_joinable(&self, job: &JobId, file: &Path) -> Result<()> {
         let Some(store) = self.0.iter().find(|store| store.is_summarized(job)) else { return Ok(()) };
         let root = store.root().display();
         Err(Error::input(
@@ -97,9 +98,9 @@ impl Stores {
                 .into_iter()
                 .filter(|it| holds(&it.hash))
                 .flat_map(|it| it.captures)
-                .map(|it| it.job)
+                .map(|it| it.id())
                 .collect();
-            snapshot.recorded_jobs().iter().any(|job| !held.contains(*job))
+            snapshot.recorded_jobs().iter().any(|job| !held.contains(job))
         };
         for snapshot in self.0.iter().filter(|snapshot| has_more(snapshot)) {
             let reason = "the activity, summaries and alerts of its recorded jobs; to keep them, copy the folder";
@@ -112,7 +113,7 @@ impl Stores {
                 continue;
             }
             // What retention has left of an input must not pass for the whole of it.
-            if let Some(Capture { job, .. }) = input.captures.iter().find(|it| snapshot.is_summarized(&it.job)) {
+            if let Some(job) = input.captures.iter().map(Capture::id).find(|job| snapshot.is_summarized(job)) {
                 let cause = format!("it keeps only some events of job `{job}`; copy the folder, or ingest the inputs");
                 return Err(Error::input(snapshot.root(), cause));
             }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use lagline_core::store::Snapshot;
-use lagline_core::{Context, Message, Result, Scan, Source, SourceFactory, StoredTable, events, options};
+use lagline_core::{Context, Message, Result, Scan, Source, SourceFactory, StoredTable, events, jobs, options};
 use serde::Deserialize;
 
 pub(crate) use among_files::Stores;
@@ -72,7 +72,11 @@ impl Store {
             return Err(options::unknown("table", &self.table, tables));
         };
         let file = ParquetFile::committed(snapshot.find(&self.table, first)?)?;
-        Ok(Arc::new(Schema::new(file.schema().fields().clone())))
+        let schema = Schema::new(file.schema().fields().clone());
+        // The first file may be of format version 1, which has no runs.
+        let is_of_jobs = snapshot.is_derived(&self.table) && schema.column_with_name(jobs::NAME).is_some();
+        let has_later_runs = snapshot.files(&self.table).iter().flat_map(|it| &it.jobs).any(|it| it.job_run.is_some());
+        Ok(if is_of_jobs || has_later_runs { jobs::with_run_column(&schema) } else { schema.into() })
     }
 }
 

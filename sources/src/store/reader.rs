@@ -1,8 +1,8 @@
 //! Decodes a store's files on several threads.
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
-use lagline_core::{Error, Message, Result, events};
+use lagline_core::{Error, Message, Result, events, jobs};
 
 use super::plan::Turn;
 use crate::files::format::repeated_text;
@@ -85,7 +85,7 @@ impl Reader<'_> {
         let columns = schema.fields().iter().map(|field| match (self.job, batch.column_by_name(field.name())) {
             (Some(job), _) if field.name() == "job" => repeated_text(job, rows),
             (_, Some(array)) => Ok(cast(array, field.data_type())?),
-            (_, None) => Ok(new_null_array(field.data_type(), rows)),
+            (_, None) => Ok(jobs::default_column(field, rows)),
         });
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use lagline_core::jobs::{FIRST_RUN, JobId};
 use lagline_core::store::Snapshot;
 use lagline_core::{Context, Error, InputRecord, Result, StoredTable, events};
 
@@ -23,14 +24,14 @@ pub(crate) struct Recorded<'a> {
 impl Recorded<'_> {
     pub(crate) fn table(&self, table: &str, schema: &SchemaRef, context: &Context) -> Result<Option<StoredTable>> {
         let stores: Vec<_> = self.stores.iter().filter(|store| store.is_derived(table)).cloned().collect();
-        let recorded: BTreeSet<&str> = stores.iter().flat_map(|store| store.recorded_jobs()).collect();
+        let recorded: BTreeSet<JobId> = stores.iter().flat_map(|store| store.recorded_jobs()).collect();
         let jobs = match self.job {
             _ if recorded.is_empty() => return Ok(None),
             Some(_) if self.has_other_events(&recorded) => {
                 return Err(Error::config("option `job` cannot join a recorded job with other inputs"));
             }
-            Some(job) => vec![job.into()],
-            None => recorded.iter().copied().map(String::from).collect(),
+            Some(job) => vec![JobId::new(job, FIRST_RUN)],
+            None => recorded.iter().cloned().collect(),
         };
         self.check_one_way(&recorded)?;
         let (table, job) = (table.to_owned(), self.job.map(String::from));
@@ -46,14 +47,15 @@ impl Recorded<'_> {
             let turns = plan::turns(files.into_iter(), &table, &request.scan, job.as_deref());
             Reader { table: &table, request, job: job.as_deref() }.read(turns, put)
         });
-        Ok(Some(StoredTable::new(jobs, rows)))
+        let whole_names = self.whole_names(&jobs);
+        Ok(Some(StoredTable { jobs, whole_names, rows }))
     }
 
     /// Refuses a store whose events would be passed over, as their job is read from another store's summaries.
-    fn check_one_way(&self, recorded: &BTreeSet<&str>) -> Result<()> {
+    fn check_one_way(&self, recorded: &BTreeSet<JobId>) -> Result<()> {
         let inputs = |store: &Snapshot| store.inputs(events::TABLE).into_iter().chain(store.summarized_inputs());
-        let is_of = |input: &InputRecord, jobs: &BTreeSet<&str>| {
-            input.captures.iter().map(|capture| &capture.job).find(|job| jobs.contains(job.as_str())).cloned()
+        let is_of = |input: &InputRecord, jobs: &BTreeSet<JobId>| {
+            input.captures.iter().map(|capture| capture.id()).find(|job| jobs.contains(job))
         };
         let mut covered = HashSet::new();
         for store in self.stores {
@@ -70,8 +72,16 @@ impl Recorded<'_> {
         Ok(())
     }
 
-    fn has_other_events(&self, recorded: &BTreeSet<&str>) -> bool {
+    /// The names of which it reads no other runs than `jobs`, which are in order. A file may hold any name.
+    fn whole_names(&self, jobs: &[JobId]) -> Vec<String> {
+        let spans = self.stores.iter().flat_map(|store| store.files(events::TABLE)).flat_map(|file| &file.jobs);
+        let others = spans.filter_map(|span| span.id()).filter(|job| jobs.binary_search(job).is_err());
+        let others: HashSet<String> = others.map(|job| job.name).collect();
+        jobs.iter().map(|job| job.name.clone()).filter(|name| !self.has_files && !others.contains(name)).collect()
+    }
+
+    fn has_other_events(&self, recorded: &BTreeSet<JobId>) -> bool {
         let mut spans = self.stores.iter().flat_map(|store| store.files(events::TABLE)).flat_map(|file| &file.jobs);
-        self.has_files || spans.any(|span| span.job.as_deref().is_none_or(|job| !recorded.contains(job)))
+        self.has_files || spans.any(|span| span.id().is_none_or(|job| !recorded.contains(&job)))
     }
 }

@@ -117,9 +117,9 @@ async fn a_long_run_leaves_few_files_and_records_and_a_writer_that_slept_through
     assert!(rest(reader(root)).await.into_iter().eq(0..901));
 
     let newest = entries(root.join("_snapshots")).into_iter().max().unwrap();
-    fs::write(&newest, r#"{"format_version":2}"#).unwrap();
+    fs::write(&newest, r#"{"format_version":3}"#).unwrap();
     let error = Snapshot::read(root).unwrap_err().to_string();
-    assert!(error.contains("_snapshots") && error.contains("store format version 2"), "{error}");
+    assert!(error.contains("_snapshots") && error.contains("store format version 3"), "{error}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -168,7 +168,7 @@ async fn a_newer_changed_or_missing_file_is_refused_by_name() {
     let root = tempfile::tempdir().unwrap();
     add(lagline_sinks::Store::new(root.path()), steps("a", 0..1, 0..1)).await;
     let path = root.path().join("events").read_dir().unwrap().next().unwrap().unwrap().path();
-    for (version, expected) in [(Some("2"), "format version 2"), (Some("1"), "it has 0 rows"), (None, "it is missing")]
+    for (version, expected) in [(Some("3"), "format version 3"), (Some("1"), "it has 0 rows"), (None, "it is missing")]
     {
         fs::remove_file(&path).unwrap();
         if let Some(version) = version {
@@ -211,9 +211,9 @@ async fn a_whole_file_in_the_place_of_another_is_refused() {
 async fn a_store_of_version_1_stays_readable() {
     let root = lagline_testing::repository("sources/tests/fixtures/store-v1");
     let expected = json!([
-        {"job": "run", "rank": 0, "kind": "step", "name": "step", "step": 7,
+        {"job": "run", "job_run": 1, "rank": 0, "kind": "step", "name": "step", "step": 7,
             "start_ns": 1_700_000_000_000_000_001_i64, "duration_ns": 1_500_000, "attrs": {"loss": "2.5"}},
-        {"job": "run", "rank": 1, "kind": "kernel", "name": "gemm", "step": 7, "duration_ns": 250_000},
+        {"job": "run", "job_run": 1, "rank": 1, "kind": "kernel", "name": "gemm", "step": 7, "duration_ns": 250_000},
     ]);
     assert_eq!(Output::of(Store::new(root), &Scan::default()).await.unwrap().rows(), expected);
 }

@@ -48,6 +48,11 @@ pub(crate) fn derived(events: &SourceTable) -> Result<Vec<(String, ComputedTable
     outline.table_names().into_iter().filter(|name| *name != events::TABLE).map(table).collect()
 }
 
+/// One of those tables, if `events` has the columns for it.
+pub(crate) fn derived_table(events: &SourceTable, name: &str) -> Option<ComputedTable> {
+    derived(events).ok()?.into_iter().find(|(known, _)| known == name).map(|(_, table)| table)
+}
+
 /// The graph over no rows, which tells each table's columns.
 fn outline(schema: &SchemaRef, registry: &Registry) -> Result<Monitor> {
     let mut pipeline = Pipeline::new();

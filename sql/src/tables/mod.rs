@@ -38,6 +38,10 @@ impl ComputedTable {
     ) -> Self {
         Self { label, work, schema, compute: Arc::new(compute) }
     }
+
+    pub(crate) fn columns(&self) -> &SchemaRef {
+        &self.schema
+    }
 }
 
 #[async_trait]

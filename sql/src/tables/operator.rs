@@ -57,6 +57,10 @@ impl OperatorTable {
         Ok(Self { name: name.into(), work, plan, input, input_schema, settings })
     }
 
+    pub(crate) fn plan(&self) -> &OperatorPlan {
+        &self.plan
+    }
+
     fn run(&self, inputs: Vec<Rows>) -> Result<Batches> {
         let schema = self.input_schema.clone();
         let messages = stream::iter(inputs).flatten().map(move |batch| conform(&batch?, &schema).map(Message::Batch));

@@ -10,6 +10,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 use lagline_core::arrow::datatypes::SchemaRef;
+use lagline_core::jobs::JobId;
 use lagline_core::{Error, Filter, Node, Options, Pipeline, Registry, Result, Scalar, Scan, Settings, events};
 
 use super::{projected, without_node_named};
@@ -69,6 +70,17 @@ impl SourceTable {
         let schema = pipeline.schema(node)?;
         origin.unread = Mutex::new(Some((pipeline, node)));
         Ok(Self { origin: Arc::new(origin), schema })
+    }
+
+    pub(crate) fn columns(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// The jobs for which it holds the derived `table`, which has these columns.
+    pub(crate) fn stored_jobs(&self, table: &str, schema: &SchemaRef) -> Result<Vec<JobId>> {
+        let of = |(pipeline, events): &(Pipeline, Node)| pipeline.stored_jobs(table, *events, schema);
+        let unread = self.origin.unread.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(of);
+        unread.unwrap_or_else(|| of(&self.origin.build()?))
     }
 }
 

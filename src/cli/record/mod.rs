@@ -80,7 +80,7 @@ impl Record {
         let socket = std::path::absolute(&socket).map_err(|cause| Error::io(socket, cause))?;
         let variables = self.variables(app, &environment, &socket, &sources)?;
 
-        cautions::of(&self.command, self.store.as_deref(), self.job.as_deref()).for_each(|text| app.console.warn(text));
+        cautions::of(&self.command).into_iter().for_each(|text| app.console.warn(text));
 
         let probe = self.probe(socket, sources.clone());
         let closer = probe.closer();

@@ -1,6 +1,6 @@
 //! Lays the ranks' steps side by side.
 
-use lagline_core::{Error, Result};
+use lagline_core::jobs::JobId;
 
 use super::{JobRows, RankRows};
 use crate::activity::row::{Depth, Marking};
@@ -12,12 +12,7 @@ use crate::stats;
 const MOST_EMPTY_CELLS: usize = 1_000_000;
 const MOST_EMPTY_PER_RECORDED: usize = 20;
 
-pub(super) fn assemble<'a>(
-    name: &str,
-    mut rows: JobRows,
-    world_size: Option<i64>,
-    names: &'a Names,
-) -> Result<Job<'a>> {
+pub(super) fn assemble<'a>(id: &JobId, mut rows: JobRows, world_size: Option<i64>, names: &'a Names) -> Job<'a> {
     let depth = stats::mode(rows.values().filter_map(|rank| rank.depth)).unwrap_or(Depth::Steps);
     let marking = stats::mode(rows.values().filter_map(|rank| rank.marking)).unwrap_or(Marking::Recorded);
     let is_timed = rows.values().all(|rank| rank.origin.is_some() || rank.cells.is_empty());
@@ -34,12 +29,12 @@ pub(super) fn assemble<'a>(
     steps.sort_unstable();
     steps.dedup();
     let recorded: usize = rows.values().map(|rank| rank.cells.len()).sum();
-    if rows.len().saturating_mul(steps.len()) > MOST_EMPTY_CELLS.max(MOST_EMPTY_PER_RECORDED * recorded) {
+    let is_sparse = rows.len().saturating_mul(steps.len()) > MOST_EMPTY_CELLS.max(MOST_EMPTY_PER_RECORDED * recorded);
+    let error = is_sparse.then(|| {
         let size = format!("{} ranks and {} steps, but only {recorded} pairs of them", rows.len(), steps.len());
-        return Err(Error::other(format!(
-            "job `{name}` has {size}; ranks have to number their steps alike to be compared"
-        )));
-    }
+        steps.clear();
+        format!("job `{id}` has {size}; ranks have to number their steps alike to be compared")
+    });
 
     let (mut ranks, mut ops) = (Vec::new(), Vec::with_capacity(rows.values().map(|rank| rank.ops.len()).sum()));
     for (index, (number, mut rank)) in rows.into_iter().enumerate() {
@@ -64,7 +59,8 @@ pub(super) fn assemble<'a>(
     }
     let (matches, peers, hosts, labels, earlier) = Default::default();
     let mut job = Job {
-        name: name.into(),
+        id: id.clone(),
+        error,
         names,
         world_size,
         depth,
@@ -84,7 +80,7 @@ pub(super) fn assemble<'a>(
         drifts: None,
     };
     job.connect();
-    Ok(job)
+    job
 }
 
 /// A capture can begin or end in the middle of a step, which would then look fast.

@@ -2,11 +2,11 @@
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
+use lagline_core::jobs::JobId;
 use serde::{Deserialize, Serialize};
 
-use super::UNNAMED_JOB;
 use crate::activity::row::Part;
-use crate::names::{IntegerColumn, Name, NameColumn, Names};
+use crate::names::{IntegerColumn, JobColumn, Name, NameColumn, Names};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Fact {
@@ -38,11 +38,12 @@ pub(crate) struct Fact {
 pub(crate) fn read(
     batch: &RecordBatch,
     names: &mut Names,
-    mut visit: impl FnMut(&str, Option<i64>, &[Fact], &Names) -> Result<()>,
+    mut visit: impl FnMut(JobId, Option<i64>, &[Fact], &Names) -> Result<()>,
 ) -> Result<()> {
     let text = |column| NameColumn::new(batch, column);
-    let [mut job, mut part, mut name, mut detail, mut comm, mut host] =
-        [text("job")?, text("part")?, text("name")?, text("detail")?, text("comm")?, text("host")?];
+    let mut job = JobColumn::new(batch)?;
+    let [mut part, mut name, mut detail, mut comm, mut host] =
+        [text("part")?, text("name")?, text("detail")?, text("comm")?, text("host")?];
     let integer = |column| IntegerColumn::new(batch, column);
     let [rank, step, count, start] = [integer("rank")?, integer("step")?, integer("count")?, integer("start_ns")?];
     let [duration, busy, idle] = [integer("duration_ns")?, integer("busy_ns")?, integer("idle_ns")?];
@@ -81,7 +82,7 @@ pub(crate) fn read(
                 stage: stage.get(row),
             })
         }));
-        visit(job.map_or(UNNAMED_JOB, |job| names.text(job)), rank, &facts, names)?;
+        visit(names.job(job), rank, &facts, names)?;
     }
     Ok(())
 }

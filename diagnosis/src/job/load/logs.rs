@@ -1,5 +1,7 @@
 //! Jobs as a log gives them: the whole job's steps, beside what it says of single ranks and hosts.
 
+use lagline_core::jobs::JobId;
+
 use super::JobRows;
 use crate::job::{Cell, Run, Share, group_by};
 use crate::names::{Name, Names};
@@ -10,13 +12,13 @@ pub(super) fn hosts_of(rows: &JobRows) -> Vec<Name> {
     group_by(named.flatten().map(|host| (host, ()))).into_keys().collect()
 }
 
-pub(super) fn run_of(name: &str, rows: &JobRows) -> Option<Run> {
+pub(super) fn run_of(id: &JobId, rows: &JobRows) -> Option<Run> {
     let timer = rows.values().find(|rank| rank.cells.values().any(|cell| cell.recorded.is_some()))?;
     let mut moments = timer.cells.values().filter_map(|cell| cell.moment);
     let batch_size = timer.cells.values().rev().find_map(|cell| cell.batch_size);
     let has_last_batch = |cell: &Cell| cell.batch_size.is_none() || cell.batch_size == batch_size;
     timer.origin.is_none().then(|| Run {
-        job: name.into(),
+        job: id.clone(),
         world_size: rows.values().filter_map(|rank| rank.world_size).max(),
         hosts: hosts_of(rows),
         steps: timer.cells.iter().filter_map(|(step, cell)| Some((*step, cell.recorded?))).collect(),

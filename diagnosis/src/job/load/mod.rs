@@ -7,11 +7,12 @@ mod logs;
 mod rank_rows;
 mod streamed;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
+use lagline_core::jobs::JobId;
 
 use self::assemble::{assemble, drop_partial_steps, shift};
 pub(crate) use self::backlog::Backlog;
@@ -23,9 +24,6 @@ use crate::activity::row::{Depth, Marking};
 use crate::hosts::Hosts;
 use crate::names::{Name, Names};
 use crate::spill::Spill;
-
-/// What a job is called when its events do not say.
-pub(crate) const UNNAMED_JOB: &str = "job";
 
 #[derive(Default)]
 struct RankRows {
@@ -52,10 +50,10 @@ type JobRows = BTreeMap<Option<i64>, RankRows>;
 #[derive(Default)]
 pub(crate) struct Loader {
     names: Names,
-    jobs: BTreeMap<String, JobRows>,
+    jobs: BTreeMap<JobId, JobRows>,
     rows: usize,
     /// The jobs that are held packed, until they are loaded.
-    backlogs: BTreeMap<String, Backlog>,
+    backlogs: BTreeMap<JobId, Backlog>,
     packed_bytes: usize,
     spill: Spill,
     /// The jobs without a timeline, once one of them has been taken.
@@ -66,7 +64,7 @@ impl Loader {
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows();
         fact::read(batch, &mut self.names, |job, rank, facts, names| {
-            let rank = self.jobs.entry(job.into()).or_default().entry(rank).or_default();
+            let rank = self.jobs.entry(job).or_default().entry(rank).or_default();
             facts.iter().for_each(|fact| rank.add(fact, names));
             Ok(())
         })
@@ -75,7 +73,7 @@ impl Loader {
     /// Holds the rows packed, and on disk beyond `most_bytes`.
     pub(crate) fn pack(&mut self, batch: &RecordBatch, most_bytes: usize) -> Result<()> {
         fact::read(batch, &mut self.names, |job, rank, facts, _| {
-            let backlog = self.backlogs.entry(job.into()).or_default();
+            let backlog = self.backlogs.entry(job).or_default();
             let before = backlog.held_bytes();
             backlog.add(rank, facts)?;
             self.packed_bytes += backlog.held_bytes() - before;
@@ -88,8 +86,8 @@ impl Loader {
         Ok(())
     }
 
-    pub(crate) fn take_backlog(&mut self, name: &str) -> Option<Backlog> {
-        self.backlogs.remove(name).inspect(|backlog| self.packed_bytes -= backlog.held_bytes())
+    pub(crate) fn take_backlog(&mut self, id: &JobId) -> Option<Backlog> {
+        self.backlogs.remove(id).inspect(|backlog| self.packed_bytes -= backlog.held_bytes())
     }
 
     pub(crate) fn names(&self) -> &Names {
@@ -97,70 +95,69 @@ impl Loader {
     }
 
     /// The packed jobs that have no timeline.
-    pub(crate) fn untimed_backlogs(&self) -> impl Iterator<Item = (&String, &Backlog)> {
+    pub(crate) fn untimed_backlogs(&self) -> impl Iterator<Item = (&JobId, &Backlog)> {
         self.backlogs.iter().filter(|(_, backlog)| !backlog.is_timed())
     }
 
     /// Loads a packed job whole, to be taken.
-    pub(crate) fn unpack(&mut self, name: &str, backlog: &Backlog) -> Result<()> {
+    pub(crate) fn unpack(&mut self, id: &JobId, backlog: &Backlog) -> Result<()> {
         self.rows += backlog.steps().map(|(_, rows)| rows).sum::<usize>();
-        self.jobs.insert(name.into(), backlog.rows(&[i64::MIN..=i64::MAX], &self.names, &mut self.spill)?);
+        self.jobs.insert(id.clone(), backlog.rows(&[i64::MIN..=i64::MAX], &self.names, &mut self.spill)?);
         Ok(())
     }
 
     /// Some steps of a packed job.
     pub(crate) fn stretch(
         &mut self,
-        name: &str,
+        id: &JobId,
         backlog: &Backlog,
         steps: &[RangeInclusive<i64>],
         hosts: &Hosts,
     ) -> Result<Job<'_>> {
         let rows = backlog.rows(steps, &self.names, &mut self.spill)?;
-        self.join(name, rows, hosts)
+        Ok(self.join(id, rows, hosts))
     }
 
-    /// Those that are loaded or packed, in order.
-    pub(crate) fn job_names(&self) -> Vec<String> {
-        std::collections::BTreeSet::from_iter(self.jobs.keys().chain(self.backlogs.keys()))
-            .into_iter()
-            .cloned()
-            .collect()
+    /// Those that are loaded or packed, in order: all, or the runs of one name.
+    pub(crate) fn job_ids(&self, name: Option<&str>) -> BTreeSet<JobId> {
+        let first = JobId::new(name.unwrap_or_default(), i64::MIN);
+        let is_wanted = |id: &&JobId| name.is_none_or(|name| id.name == name);
+        let loaded = self.jobs.range(&first..).map(|(id, _)| id).take_while(is_wanted);
+        loaded.chain(self.backlogs.range(&first..).map(|(id, _)| id).take_while(is_wanted)).cloned().collect()
     }
 
     /// Whether the job has no timeline. It may then resume another such job, so all of those have to be loaded first.
-    pub(crate) fn may_resume_another(&self, name: &str) -> bool {
-        self.jobs.get(name).is_some_and(|rows| logs::run_of(name, rows).is_some())
+    pub(crate) fn may_resume_another(&self, id: &JobId) -> bool {
+        self.jobs.get(id).is_some_and(|rows| logs::run_of(id, rows).is_some())
     }
 
-    fn run_before(&mut self, name: &str) -> Option<Run> {
-        let own = logs::run_of(name, self.jobs.get(name)?)?;
-        let runs = self
-            .runs
-            .get_or_insert_with(|| self.jobs.iter().filter_map(|(name, rows)| logs::run_of(name, rows)).collect());
+    fn run_before(&mut self, id: &JobId) -> Option<Run> {
+        let own = logs::run_of(id, self.jobs.get(id)?)?;
+        let runs =
+            self.runs.get_or_insert_with(|| self.jobs.iter().filter_map(|(id, rows)| logs::run_of(id, rows)).collect());
         own.resumes(runs.iter()).cloned()
     }
 
     /// Takes a job out, with `hosts` in place of the recorded ones where it names them.
-    pub(crate) fn take(&mut self, name: &str, hosts: &Hosts) -> Result<Option<Job<'_>>> {
-        let earlier = self.run_before(name);
-        let Some(rows) = self.jobs.remove(name) else { return Ok(None) };
+    pub(crate) fn take(&mut self, id: &JobId, hosts: &Hosts) -> Option<Job<'_>> {
+        let earlier = self.run_before(id);
+        let rows = self.jobs.remove(id)?;
         if self.jobs.is_empty() {
             self.rows = 0;
         }
-        let mut job = self.join(name, rows, hosts)?;
+        let mut job = self.join(id, rows, hosts);
         if job.marking == Marking::Windows {
             job.steps = (0..).take(job.steps.len()).collect();
         }
-        Ok(Some(Job { earlier, ..job }))
+        Some(Job { earlier, ..job })
     }
 
     /// Some steps of the only job, which stays. They are in order.
-    pub(crate) fn view(&mut self, name: &str, steps: &[i64]) -> Result<Job<'_>> {
-        self.join(name, self.copy_of(steps), &Hosts::default())
+    pub(crate) fn view(&mut self, id: &JobId, steps: &[i64]) -> Job<'_> {
+        self.join(id, self.copy_of(steps), &Hosts::default())
     }
 
-    fn join(&mut self, name: &str, mut rows: JobRows, hosts: &Hosts) -> Result<Job<'_>> {
+    fn join(&mut self, id: &JobId, mut rows: JobRows, hosts: &Hosts) -> Job<'_> {
         rows.values_mut().for_each(|rank| rank.settle(&self.names));
         let labels = rows.values().flat_map(|rank| &rank.labels).map(|(name, _)| *name).collect();
         let (all_hosts, stated_size) = (logs::hosts_of(&rows), rows.values().filter_map(|rank| rank.world_size).max());
@@ -175,7 +172,7 @@ impl Loader {
                 (rank.host, rank.device) = (Some(self.names.intern(host)), rank.device.or(device));
             }
         }
-        Ok(Job { hosts: all_hosts, labels, ..assemble(name, rows, world_size, &self.names)? })
+        Job { hosts: all_hosts, labels, ..assemble(id, rows, world_size, &self.names) }
     }
 
     pub(crate) fn bytes(&self) -> usize {

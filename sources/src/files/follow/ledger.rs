@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use lagline_core::jobs::{FIRST_RUN, JobId};
 use lagline_core::{Capture, InputRecord, Result};
 
 use super::steps::joined;
@@ -19,13 +20,16 @@ pub(super) struct Ledger {
     whole: Vec<InputRecord>,
     /// The captures of all of these. Those of followed files widen.
     pub(super) captures: Vec<Capture>,
+    /// How many of them, at the front, the store had before.
+    stored_captures: usize,
 }
 
 impl Ledger {
     pub(super) fn new(stored: Option<Resume>) -> Self {
         let stored = stored.unwrap_or_else(|| Resume::new(&[], true));
-        let captures = stored.stored.iter().flat_map(|record| record.captures.clone()).collect();
-        Self { stored, replaced: HashSet::new(), followed: Vec::new(), whole: Vec::new(), captures }
+        let captures = Vec::from_iter(stored.stored.iter().flat_map(|record| record.captures.clone()));
+        let stored_captures = captures.len();
+        Self { stored, replaced: HashSet::new(), followed: Vec::new(), whole: Vec::new(), captures, stored_captures }
     }
 
     /// The stored input that `input` is, or has grown from, unless another file has taken its place.
@@ -61,9 +65,10 @@ impl Ledger {
     /// Adds a capture and returns its place. Unless it names a job it gets one, which is none of `earlier`.
     pub(super) fn add_capture(&mut self, mut capture: Capture, earlier: &[usize]) -> usize {
         let is_named = !capture.job.is_empty();
-        jobs::assign(vec![&mut capture], &self.captures);
+        let (stored, own) = self.captures.split_at(self.stored_captures);
+        jobs::assign(vec![&mut capture], stored, own, false);
         if !is_named && earlier.iter().any(|place| self.captures[*place].job == capture.job) {
-            capture.job = self.new_job(&capture);
+            capture.set_id(JobId::new(self.new_job(&capture), FIRST_RUN));
         }
         self.captures.push(capture);
         self.captures.len() - 1
@@ -88,7 +93,7 @@ impl Ledger {
             sized
         };
         let (mut alone, others) = (sized("", 1), self.captures.iter().map(|other| sized(&other.job, 2)));
-        jobs::assign(vec![&mut alone], &others.collect::<Vec<_>>());
+        jobs::assign(vec![&mut alone], &others.collect::<Vec<_>>(), &[], false);
         alone.job
     }
 }

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use lagline_core::Capture;
+use lagline_core::jobs::JobId;
 
 use crate::files::emitter::Emitter;
 
@@ -52,10 +53,10 @@ fn asked(capture: &Capture) -> (i64, i64) {
 
 pub(super) fn settle(captures: Vec<&mut Capture>, stored: &[Capture]) {
     let (pending, numbered): (Vec<_>, Vec<_>) = captures.into_iter().partition(|capture| is_pending(capture));
-    let mut jobs = HashMap::<String, (Vec<&mut Capture>, Vec<&Capture>)>::new();
-    pending.into_iter().for_each(|capture| jobs.entry(capture.job.clone()).or_default().0.push(capture));
+    let mut jobs = HashMap::<JobId, (Vec<&mut Capture>, Vec<&Capture>)>::new();
+    pending.into_iter().for_each(|capture| jobs.entry(capture.id()).or_default().0.push(capture));
     for capture in numbered.iter().map(|capture| &**capture).chain(stored) {
-        if let Some(job) = jobs.get_mut(&capture.job) {
+        if let Some(job) = jobs.get_mut(&capture.id()) {
             job.1.push(capture);
         }
     }

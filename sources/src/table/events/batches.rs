@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
-use lagline_core::{Error, Notice, NoticeKind, Result, Scan, events};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use lagline_core::{Error, Notice, NoticeKind, Result, Scan, events, jobs};
 
 use super::convert::{Converted, Converter};
 use super::header::{self, Role};
@@ -85,7 +85,7 @@ fn with_all_columns(batch: &RecordBatch, default_job: &str) -> Result<RecordBatc
             Ok(Arc::new(values::or_else(jobs.as_dictionary().clone(), default.as_dictionary())) as ArrayRef)
         }
         (Some(column), _) => Ok(column.clone()),
-        (None, _) => Ok(new_null_array(field.data_type(), rows)),
+        (None, _) => Ok(jobs::default_column(field, rows)),
     });
     Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
 }

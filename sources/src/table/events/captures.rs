@@ -5,34 +5,26 @@ use std::ops::Range;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::compute::{max, min};
+use lagline_core::jobs::{self, JobId};
 use lagline_core::{Capture, columns};
 
 /// The columns that [`Captures::add`] looks at.
-pub(super) const COLUMNS: [&str; 5] = ["job", "world_size", "rank", "step", "start_ns"];
+pub(super) const COLUMNS: [&str; 6] = ["job", jobs::RUN, "world_size", "rank", "step", "start_ns"];
 
-/// By job, which is empty for rows without one.
+/// By job, whose name is empty for rows without one.
 #[derive(Default)]
-pub(super) struct Captures(BTreeMap<String, Capture>);
+pub(super) struct Captures(BTreeMap<JobId, Capture>);
 
 impl Captures {
     pub(super) fn add(&mut self, events: &RecordBatch) {
         let [sizes, ranks, steps, starts] =
             ["world_size", "rank", "step", "start_ns"].map(|name| columns::integers(events, name).ok());
-        let jobs = columns::texts(events, "job").ok();
-        let mut start = 0;
-        while start < events.num_rows() {
-            let end = match &jobs {
-                Some(jobs) => (start..events.num_rows()).find(|&row| jobs.code(row) != jobs.code(start)),
-                None => None,
-            };
-            let rows = start..end.unwrap_or(events.num_rows());
-            let job = jobs.as_ref().and_then(|jobs| jobs.get(start)).unwrap_or_default();
-            let capture = self.0.entry(job.into()).or_default();
+        for segment in jobs::segments(events).unwrap_or_default() {
+            let (capture, rows) = (self.0.entry(segment.job()).or_default(), segment.rows);
             capture.world_size = capture.world_size.max(widened(None, &sizes, &rows).map(|(_, most)| most));
             capture.ranks = widened(capture.ranks, &ranks, &rows);
             capture.steps = widened(capture.steps, &steps, &rows);
             capture.time_ns = widened(capture.time_ns, &starts, &rows);
-            start = rows.end;
         }
     }
 
@@ -42,7 +34,7 @@ impl Captures {
 
     pub(super) fn finish(self) -> Vec<Capture> {
         let named = self.0.into_iter().map(|(job, mut capture)| {
-            capture.job = job;
+            (capture.job, capture.recorded_run) = (job.name, Some(job.run));
             capture
         });
         named.collect()

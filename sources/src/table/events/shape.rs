@@ -45,7 +45,7 @@ impl Shape {
         candidates: &[(&Sample<'_>, Measure)],
     ) -> Result<Self, String> {
         let (step, rank) = (plan.giver(columns, "step"), plan.giver(columns, "rank"));
-        let places = ["job", "rank", "host", "device", "stage", "microbatch", "clock"];
+        let places = ["job", "job_run", "rank", "host", "device", "stage", "microbatch", "clock"];
         let places = places.iter().filter_map(|name| plan.giver(columns, name)).collect();
         let has_start = plan.giver(columns, "start_ns").is_some();
         let mut measures = Vec::new();

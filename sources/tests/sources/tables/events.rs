@@ -28,7 +28,7 @@ pub(super) fn parquet(columns: Vec<(&str, ArrayRef)>, group_rows: usize) -> Vec<
 #[tokio::test]
 async fn a_few_columns_are_enough_and_times_are_exact() {
     let output = read("rank,start_s,duration_ms,loss\n3,1700000000.123456789,15.664977,0.50\n", &Scan::default()).await;
-    let expected = json!({"job": "run-2023-11-14-2213", "rank": 3, "kind": "step", "name": "step",
+    let expected = json!({"job": "run-2023-11-14-2213", "job_run": 1, "rank": 3, "kind": "step", "name": "step",
         "start_ns": 1_700_000_000_123_456_789_i64, "duration_ns": 15_664_977, "attrs": {"loss": "0.50"}});
     assert_eq!(output.unwrap().rows(), json!([expected]));
 }

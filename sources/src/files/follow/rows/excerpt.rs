@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 
-use arrow::array::{BooleanArray, Int64Array, RecordBatch};
-use arrow::compute::{filter_record_batch, max, min};
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::compute::{max, min};
+use lagline_core::jobs::{self, JobId, Segment};
 use lagline_core::{Capture, Context, Error, Message, Result, Settings, columns, events};
 
 use super::Settle;
@@ -33,7 +34,11 @@ pub(super) fn read(
     }
     let (batches, outcome) = emit(survey, input, task);
     for (place, capture) in captures.into_iter().enumerate() {
-        parts.push(Part { capture, run: 0, batches: rows_of(&format!("{UNNAMED}{place}"), &batches)? });
+        parts.push(Part {
+            capture,
+            run: 0,
+            batches: rows_of(|job| job.name == format!("{UNNAMED}{place}"), &batches)?,
+        });
     }
     outcome
 }
@@ -79,14 +84,16 @@ impl Table {
 
         let mut jobs = BTreeSet::new();
         for batch in &batches {
-            jobs.extend(columns::texts(batch, "job")?.dictionary().iter().flatten().map(String::from));
+            jobs.extend(jobs::segments(batch)?.iter().map(Segment::job));
         }
         for job in jobs {
-            let (mut capture, batches) = (Capture::default(), rows_of(&job, &batches)?);
+            let (mut capture, batches) = (Capture::default(), rows_of(|own| *own == job, &batches)?);
             [capture.ranks, capture.steps, capture.time_ns] =
                 ["rank", "step", "start_ns"].map(|name| range(name, &batches));
             capture.world_size = range("world_size", &batches).map(|(_, most)| most);
-            capture.job = if job == UNNAMED { String::new() } else { job };
+            if job.name != UNNAMED {
+                capture.set_id(job);
+            }
             parts.push(Part { capture, run: 0, batches });
         }
         outcome
@@ -120,13 +127,8 @@ fn emit(survey: Survey, input: &Input, task: &Task) -> (Vec<RecordBatch>, Result
     (receiver.try_iter().collect(), outcome)
 }
 
-fn rows_of(job: &str, batches: &[RecordBatch]) -> Result<Vec<RecordBatch>> {
-    let of_job = |batch: &RecordBatch| {
-        let jobs = columns::texts(batch, "job")?;
-        let is_of_job: BooleanArray = (0..batch.num_rows()).map(|row| Some(jobs.get(row) == Some(job))).collect();
-        Ok(filter_record_batch(batch, &is_of_job)?)
-    };
-    batches.iter().map(of_job).collect()
+fn rows_of(is_wanted: impl Fn(&JobId) -> bool, batches: &[RecordBatch]) -> Result<Vec<RecordBatch>> {
+    batches.iter().map(|batch| jobs::filter(batch, &is_wanted)).collect()
 }
 
 fn range(column: &str, batches: &[RecordBatch]) -> Option<(i64, i64)> {

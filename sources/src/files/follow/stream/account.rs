@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use lagline_core::jobs::JobId;
 use lagline_core::{Capture, InputRecord, Notice, NoticeKind, Result, store};
 
 use crate::files::follow::digest::Digest;
 use crate::files::follow::output::{Output, Part};
 
 /// What sets a stream's jobs apart: the run, and the job, host and process that the lines name.
-type Key = (usize, String, Option<String>, Option<i64>);
+type Key = (usize, JobId, Option<String>, Option<i64>);
 
 #[derive(Default)]
 pub(super) struct Account {
@@ -116,7 +117,7 @@ impl Account {
 
     /// The place in the ledger of the capture that this is more of.
     pub(super) fn place(&mut self, mut capture: Capture, run: usize, out: &mut Output<'_>) -> usize {
-        let key = (run, capture.job.clone(), capture.host.clone(), capture.pid);
+        let key = (run, capture.id(), capture.host.clone(), capture.pid);
         let known = self.places.get(&key).copied();
         let restarts = |place: &usize| {
             let (earlier, steps) = (out.ledger.captures[*place].steps, capture.steps);
@@ -136,6 +137,9 @@ impl Account {
                 let stored_job = stored.map(|stored| &stored.job).filter(|_| capture.job.is_empty());
                 if let Some(job) = out.task.options.job.as_ref().or(stored_job) {
                     capture.job.clone_from(job);
+                }
+                if let Some(stored) = stored.filter(|stored| stored.job == capture.job) {
+                    capture.job_run = Some(stored.id().run);
                 }
                 let place = out.ledger.add_capture(capture, &earlier);
                 self.places.insert(key, place);

@@ -1,0 +1,144 @@
+//! Runs that share a name stay apart, and the parts of one run still join.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use crate::command::Folder;
+
+/// A table of steps and forward passes, in which rank 1 takes `slowness` times as long from step 10.
+fn steps(ranks: &[i64], steps: Range<i64>, slowness: i64) -> String {
+    let mut table = String::from("rank,step,kind,name,duration_ms\n");
+    for (step, rank) in steps.flat_map(|step| ranks.iter().map(move |rank| (step, *rank))) {
+        let longest = 100 * if step >= 10 { slowness } else { 1 };
+        let own = if rank == 1 { longest } else { 100 } + (step + rank) % 3;
+        writeln!(table, "{rank},{step},phase,forward,{own}\n{rank},{step},step,step,{}", longest + 5).unwrap();
+    }
+    table
+}
+
+fn ingest(folder: &Folder, store: &str, table: &str, options: &[&str]) {
+    let name = format!("{}.csv", folder.path("").read_dir().unwrap().count());
+    folder.write(&name, table);
+    folder.run(&[&["ingest", &name, "--store", store], options].concat()).success();
+}
+
+/// Each job's name, run, ranks, steps and verdict.
+fn jobs(folder: &Folder, arguments: &[&str]) -> Value {
+    let report = folder.run(&[&["diagnose", "--format", "json"], arguments].concat()).success();
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let outline = |job: &Value| json!(["job", "job_run", "ranks", "steps", "verdict"].map(|key| &job[key]));
+    report["jobs"].as_array().unwrap().iter().map(outline).collect()
+}
+
+const ALL: &[i64] = &[0, 1, 2, 3];
+const TRAIN: &[&str] = &["--job", "train"];
+
+/// `store`, with a healthy run of `train` and then a slow one.
+fn two_runs() -> Folder {
+    let folder = Folder::new();
+    ingest(&folder, "store", &steps(ALL, 0..40, 1), TRAIN);
+    ingest(&folder, "store", &steps(ALL, 0..30, 2), TRAIN);
+    folder
+}
+
+fn both_runs() -> Value {
+    json!([["train", 1, 4, 40, "healthy"], ["train", 2, 4, 30, "problem"]])
+}
+
+#[test]
+fn a_name_that_is_ingested_again_is_a_second_run() {
+    let folder = two_runs();
+    assert_eq!(jobs(&folder, &["store"]), both_runs());
+    let counted = "SELECT job_run, count(*) AS n FROM events WHERE job = 'train' GROUP BY 1 ORDER BY 1";
+    assert_eq!(folder.rows(counted, &["store"]), json!([{"job_run": 1, "n": 320}, {"job_run": 2, "n": 240}]));
+    assert!(folder.run(&["diagnose", "store"]).success().contains("(train#2)"));
+
+    let found = folder.rows("SELECT job_run, sql FROM findings", &["store"]);
+    let evidence = folder.rows(found[0]["sql"].as_str().unwrap(), &["store"]);
+    assert_eq!((&found[0]["job_run"], &evidence[0]["rank"]), (&json!(2), &json!(1)));
+    assert!(evidence[0]["busy_ms"].as_f64() > Some(199.0), "{evidence}");
+}
+
+#[test]
+fn runs_stay_apart_when_thinned_compared_and_saved_as_a_table() {
+    let folder = two_runs();
+    let compared = ["compare", "store", "store", "--before-job", "train#1", "--after-job", "train#2"];
+    let comparison: Value =
+        serde_json::from_str(&folder.run(&[&compared[..], &["--format", "json"]].concat()).success()).unwrap();
+    assert_eq!(json!([comparison["before"]["steps"], comparison["after"]["steps"]]), json!([40, 30]));
+
+    folder.write("all.csv", folder.run(&["sql", "SELECT * FROM events", "store", "--format", "csv"]).success());
+    assert_eq!(jobs(&folder, &["all.csv"]), both_runs());
+    assert!(folder.run(&["compact", "store", "--keep-steps", "2"]).success().contains("of train#2"));
+    assert_eq!(jobs(&folder, &["store"]), both_runs());
+}
+
+#[test]
+fn other_ranks_and_later_steps_join_the_run() {
+    let folder = Folder::new();
+    for (ranks, range) in [(&[0, 2][..], 0..20), (&[1, 3], 0..20), (ALL, 20..40)] {
+        ingest(&folder, "store", &steps(ranks, range, 1), TRAIN);
+    }
+    assert_eq!(jobs(&folder, &["store"]), json!([["train", 1, 4, 40, "healthy"]]));
+}
+
+#[test]
+fn tables_that_name_one_job_are_two_runs_if_their_dates_say_so() {
+    let dated = |day: i64, step_ms: i64| {
+        let row = |step: i64| format!("train,{step},{},{step_ms}\n", (1_700_000_000 + day * 86_400 + step) * 1000);
+        String::from_iter(std::iter::once("job,step,start_ms,duration_ms\n".into()).chain((0..20).map(row)))
+    };
+    let folder = Folder::new();
+    folder.write("days/b.csv", dated(0, 100));
+    folder.write("days/a.csv", dated(1, 400));
+    let found = folder.rows("SELECT job_run, round(step_ms) AS ms FROM jobs", &["days"]);
+    assert_eq!(found, json!([{"job_run": 1, "ms": 100.0}, {"job_run": 2, "ms": 400.0}]));
+}
+
+#[test]
+fn an_odd_job_fails_alone() {
+    let mut odd = String::from("job,rank,step,start_ms,duration_ms\n");
+    (0..20_000).for_each(|step| writeln!(odd, "odd,{},{step},{},100", step % 64, step * 100).unwrap());
+    let folder = Folder::new();
+    folder.write("odd.csv", &odd);
+    folder.run(&["diagnose", "odd.csv"]).assert_refused(&["job `odd` has 64 ranks", "number their steps alike"]);
+
+    folder.run(&["simulate", "--data", "4", "--steps", "12", "--output", "job.parquet"]).success();
+    folder.run(&["ingest", "odd.csv", "job.parquet", "--store", "store"]).success();
+    let expected = json!([["odd", 1, 64, 0, "inconclusive"], ["simulated-0", 1, 4, 12, "healthy"]]);
+    assert_eq!(jobs(&folder, &["store"]), expected);
+    assert!(folder.run(&["diagnose", "store", "--html", "page.html"]).success().contains("cannot be diagnosed"));
+    folder.run(&["export", "store", "--perfetto", "timeline.json"]).success();
+    folder.run(&["compact", "store", "--keep-steps", "2"]).success();
+    assert_eq!(jobs(&folder, &["store"]), expected);
+}
+
+#[test]
+fn the_diagnosis_of_thinned_events_is_that_of_all() {
+    let folder = Folder::new();
+    let fault = "compute:ranks=2,factor=1.5,from=30";
+    folder.run(&["simulate", "--data", "4", "--steps", "80", "--fault", fault, "--output", "job.parquet"]).success();
+    folder.run(&["ingest", "job.parquet", "--store", "store"]).success();
+    let found = |input: &str| format!("SELECT cause, ranks, round(cost, 2) AS cost FROM diagnose({input})");
+    let chosen = "(SELECT * FROM events e WHERE job = 'simulated-0' AND e.step >= 20 AND rank < 4)";
+    let inputs = ["events", "activity(events)", chosen];
+    let before = inputs.map(|input| folder.rows(&found(input), &["store"]));
+    assert_ne!(before[0], before[2]);
+    folder.run(&["compact", "store", "--keep-steps", "5"]).success();
+    assert_eq!(inputs.map(|input| folder.rows(&found(input), &["store"])), before);
+
+    let other_choice = found("(SELECT * FROM events WHERE name <> 'x')");
+    folder.run(&["sql", &other_choice, "store"]).assert_refused(&["only some events of job `simulated-0`"]);
+    let of_other_job = found("(SELECT * FROM events WHERE name <> 'x' AND job = 'other')");
+    assert_eq!(folder.rows(&of_other_job, &["store"]), json!([]));
+
+    let pipeline = "[sources.stored]\ntype = 'store'\npath = 'store'\n\
+        [operators.found]\ntype = 'diagnose'\ninputs = ['stored']\n\
+        [sinks.out]\ntype = 'json'\ninputs = ['found']\npath = 'found.jsonl'\n";
+    folder.write("pipeline.toml", pipeline);
+    folder.run(&["run", "pipeline.toml"]).success();
+    let saved = "SELECT round(cost, 2) AS cost FROM t";
+    assert_eq!(folder.rows(saved, &["--table", "t=found.jsonl"])[0]["cost"], before[0][0]["cost"]);
+}
