@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -18,6 +19,11 @@ pub trait Operator: Send + 'static {
     ///
     /// Watermarks go no further unless the operator emits one itself.
     fn advance(&mut self, _watermark: &Watermark, _out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// Learns that the [period](OperatorPlan::ticks_every) of its plan has passed, whether or not rows came.
+    fn tick(&mut self, _out: &mut Output) -> Result<()> {
         Ok(())
     }
 
@@ -89,6 +95,7 @@ pub struct OperatorPlan {
     pub(crate) order: Option<String>,
     pub(crate) output_order: Vec<String>,
     pub(crate) reads: Option<Vec<String>>,
+    pub(crate) tick_period: Option<Duration>,
     /// The names of the jobs whose rows it passes over.
     pub(crate) skipped_jobs: Arc<[String]>,
     pub(crate) stages: Option<Arc<Stages>>,
@@ -111,8 +118,8 @@ impl OperatorPlan {
     /// A plan that emits `schema`. Unless it is [keyed](Self::keyed_by), one instance sees all rows.
     pub fn new<O: Operator>(schema: SchemaRef, create: impl Fn() -> O + Send + Sync + 'static) -> Self {
         let create = Arc::new(move || Box::new(create()) as Box<dyn Operator>);
-        let (keys, order, output_order, reads, skipped_jobs, stages) = Default::default();
-        Self { schema, create, keys, order, output_order, reads, skipped_jobs, stages }
+        let (keys, order, output_order, reads, tick_period, skipped_jobs, stages) = Default::default();
+        Self { schema, create, keys, order, output_order, reads, tick_period, skipped_jobs, stages }
     }
 
     /// Runs an instance on each thread. Rows that agree in these columns go to the same one.
@@ -162,6 +169,18 @@ impl OperatorPlan {
     #[doc(hidden)]
     pub fn first_stage(&self) -> Option<(&'static str, bool)> {
         self.stages.as_ref().map(|stages| (stages.table, stages.tail.is_some()))
+    }
+
+    /// Has [`Operator::tick`] called about this often. Only after a live source, so that files give one answer.
+    #[must_use]
+    pub fn ticks_every(mut self, period: Duration) -> Self {
+        self.tick_period = Some(period);
+        self
+    }
+
+    /// The period of [`ticks_every`](Self::ticks_every), for an operator that drives this one.
+    pub fn tick_period(&self) -> Option<Duration> {
+        self.tick_period
     }
 
     /// The columns it emits.

@@ -6,12 +6,18 @@ mod node;
 use std::convert::identity;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdout};
+use std::sync::Arc;
 
+use arrow_flight::FlightClient;
+use arrow_flight::encode::FlightDataEncoderBuilder;
 use futures::future::join_all;
+use futures::{StreamExt, stream};
+use lagline::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use lagline::collector::access::Address;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
+use tonic::transport::Endpoint;
 
 use self::node::{Node, SLOW_RANK, STEPS, TABLES, forwarded_rows, run_steps, slowed_job, stored_rows, until};
 use crate::command::Folder;
@@ -78,6 +84,26 @@ async fn killed_in_mid_stream_and_started_again_it_carries_on() {
     let steps = "SELECT count(*) AS n, count(DISTINCT rank * 1000 + step) AS different FROM events WHERE kind = 'step'";
     assert_eq!(folder.rows(steps, &["store"]), json!([{"n": 4 * STEPS, "different": 4 * STEPS}]));
     assert_eq!(stored_rows(&store, "alerts"), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_kill_leaves_the_summaries_of_the_open_window() {
+    let folder = Folder::new();
+    let counted = || folder.rows("SELECT coalesce(sum(count), 0) AS n FROM summaries", &["store"])[0]["n"].clone();
+    for (steps, total) in [(0..30, 30), (30..45, 45)] {
+        let serve = Serve::start(&folder, "127.0.0.1:0");
+        let durations = Arc::new(Int64Array::from_value(200, steps.clone().count()));
+        let columns: [(_, ArrayRef); 2] =
+            [("step", Arc::new(Int64Array::from_iter_values(steps))), ("duration_ms", durations)];
+        let batch = RecordBatch::try_from_iter(columns).unwrap();
+        // The stream stays open, so the rank does not end.
+        let messages = FlightDataEncoderBuilder::new().build(stream::iter([Ok(batch)]).chain(stream::pending()));
+        let channel = Endpoint::from_shared(format!("http://{}", serve.place)).unwrap().connect().await.unwrap();
+        let _replies = FlightClient::new(channel).do_put(messages).await.unwrap();
+        until(|| counted() == total).await;
+        drop(serve);
+        assert_eq!(counted(), total);
+    }
 }
 
 #[test]

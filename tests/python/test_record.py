@@ -102,3 +102,20 @@ def test_a_killed_collector_stops_no_job_and_carries_on_when_started_again(tmp_p
     assert after[: len(before)] == before
     assert {row["job"] for row in after} == {"long"}
     assert len({row["step"] for row in after}) == len(after)
+
+
+def test_a_killed_collector_leaves_the_summaries_of_the_open_window(tmp_path):
+    script = "import os; print('pid', os.getpid())" + STEPS + "time.sleep(600)"
+    query = "SELECT coalesce(sum(count), 0) AS n FROM summaries WHERE kind = 'step'"
+    with record("--store", tmp_path, "--", sys.executable, "-c", script, "30") as collector:
+        job = int(collector.until(r"^pid (\d+)")[1])
+        try:
+            stored_steps(tmp_path, beyond=28)
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while as_json("sql", query, tmp_path) != [{"n": 30}] and time.monotonic() < deadline:
+                time.sleep(0.2)
+            collector.process.kill()
+            collector.process.wait()
+        finally:
+            os.kill(job, signal.SIGKILL)
+    assert as_json("sql", query, tmp_path) == [{"n": 30}]

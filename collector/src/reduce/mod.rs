@@ -32,7 +32,8 @@ use lagline_sinks::Store;
 use crate::Alerts;
 
 /// The seconds between commits of the tables that no diagnosis waits for.
-const SLOW_COMMIT_SECONDS: f64 = 5.0;
+const SUMMARIES_COMMIT_SECONDS: f64 = 1.0;
+const EVENTS_COMMIT_SECONDS: f64 = 5.0;
 
 /// Which raw events are kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,7 +52,7 @@ pub enum Keep {
 pub struct Reduced {
     /// The `activity` table, which is all that the diagnosis needs.
     pub activity: Node,
-    /// The `summaries` table, over windows of 100 steps.
+    /// The `summaries` table, over windows of 100 steps. After a live source, a window comes in parts.
     pub summaries: Node,
     /// The raw events that are kept.
     pub kept: Node,
@@ -62,8 +63,8 @@ pub struct Reduced {
 /// With [`Keep::All`] there is no node `kept`: that is `events` itself.
 pub fn attach(pipeline: &mut Pipeline, events: Node, keep: Keep, alerts: &Alerts) -> Result<Reduced> {
     let activity = pipeline.operator(Activity::NAME, &[events], Activity::default())?;
-    let summaries =
-        pipeline.operator(Summarize::TABLE, &[events], Summarize::default().window(Summarize::STORED_WINDOW))?;
+    let summarize = Summarize::default().window(Summarize::STORED_WINDOW).in_parts();
+    let summaries = pipeline.operator(Summarize::TABLE, &[events], summarize)?;
     let kept = match keep {
         Keep::Findings => pipeline.operator("kept", &[events], kept::Kept(alerts.clone()))?,
         Keep::All => events,
@@ -73,14 +74,15 @@ pub fn attach(pipeline: &mut Pipeline, events: Node, keep: Keep, alerts: &Alerts
 
 /// Adds the sinks that write the tables `activity`, `summaries`, `events` and `alerts` of the store at `folder`.
 ///
-/// `activity` and `alerts` are committed at the pipeline's commit interval, and the others every five seconds.
+/// `activity` and `alerts` are committed at the pipeline's commit interval, `summaries` every second, and
+/// `events` every five.
 pub fn store(pipeline: &mut Pipeline, folder: impl AsRef<Path>, reduced: &Reduced, alerts: Option<Node>) -> Result<()> {
     let events = Store::new(folder.as_ref());
     let derived = |table: &str| events.clone().table(table).derived(true);
     let tables = [
         (Some(reduced.activity), derived(Activity::NAME)),
-        (Some(reduced.summaries), derived(Summarize::TABLE).commit_seconds(SLOW_COMMIT_SECONDS)),
-        (Some(reduced.kept), events.clone().commit_seconds(SLOW_COMMIT_SECONDS)),
+        (Some(reduced.summaries), derived(Summarize::TABLE).commit_seconds(SUMMARIES_COMMIT_SECONDS)),
+        (Some(reduced.kept), events.clone().commit_seconds(EVENTS_COMMIT_SECONDS)),
         (alerts, derived(Alert::TABLE)),
     ];
     for (node, table) in tables {

@@ -204,6 +204,10 @@ impl Operator for Guarded {
         self.inner.advance(watermark, out)
     }
 
+    fn tick(&mut self, out: &mut Output) -> Result<()> {
+        self.inner.tick(out)
+    }
+
     fn finish(&mut self, out: &mut Output) -> Result<()> {
         self.inner.finish(out)
     }

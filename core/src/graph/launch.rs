@@ -38,7 +38,8 @@ impl Pipeline {
                     let outlet = Outlet { node, schema: source.schema(), edges };
                     tasks.spawn(source_task::run(source, outlet, stop.clone()))
                 }
-                Part::Operator(plan) => {
+                Part::Operator(mut plan) => {
+                    plan.tick_period.take_if(|_| !after_live_source[index]);
                     let (outlet, state_bytes) =
                         (Outlet { schema: node.schema.clone(), node, edges }, Arc::clone(&state_bytes));
                     tasks.spawn(async move { OperatorTask::new(plan, outlet, state_bytes).run(inbox).await })

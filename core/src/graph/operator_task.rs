@@ -4,10 +4,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout_at};
 
 use super::fan_in::FanIn;
 use super::partition;
@@ -23,6 +23,7 @@ const MAX_ROUND: usize = 1024;
 enum Work {
     Push(RecordBatch),
     Advance(Watermark),
+    Tick,
     Finish,
     /// This partition has no share in a batch.
     Nothing,
@@ -57,9 +58,17 @@ impl OperatorTask {
 
     pub(super) async fn run(mut self, mut inbox: Inbox) -> Result<()> {
         let mut all_whole = true;
+        let period = self.plan.tick_period;
+        let next_tick = || period.and_then(|period| Instant::now().checked_add(period));
+        let mut tick_due = next_tick();
         while !self.inputs.all_ended() {
             let mut deliveries = Vec::new();
-            if inbox.recv_many(&mut deliveries, MAX_ROUND).await == 0 {
+            let receiving = inbox.recv_many(&mut deliveries, MAX_ROUND);
+            let received = match tick_due {
+                Some(due) => timeout_at(due, receiving).await.ok(),
+                None => Some(receiving.await),
+            };
+            if received == Some(0) {
                 // An input vanished, so it has failed, and its error is about to stop the graph.
                 return Ok(());
             }
@@ -73,6 +82,9 @@ impl OperatorTask {
             drop(shares);
             if self.inputs.all_ended() {
                 round.push(Work::Finish);
+            } else if tick_due.is_some_and(|due| Instant::now() >= due) {
+                round.push(Work::Tick);
+                tick_due = next_tick();
             }
             self.work_on(round).await?;
             if self.inputs.none_active() && !self.inputs.all_ended() {
@@ -200,11 +212,15 @@ fn work_through(
 ) -> Result<Worked> {
     let mut outputs = Vec::with_capacity(share.len());
     while let Some(work) = share.pop_front() {
-        let mut out =
-            Output { room: room.filter(|_| !matches!(work, Work::Push(_))), memory_share, ..Output::default() };
+        let mut out = Output {
+            room: room.filter(|_| !matches!(work, Work::Push(_) | Work::Tick)),
+            memory_share,
+            ..Output::default()
+        };
         match &work {
             Work::Push(batch) => operator.push(batch.clone(), &mut out)?,
             Work::Advance(watermark) => operator.advance(watermark, &mut out)?,
+            Work::Tick => operator.tick(&mut out)?,
             Work::Finish => operator.finish(&mut out)?,
             Work::Nothing => {}
         }

@@ -87,6 +87,10 @@ impl Operator for Reorder {
         self.inner.advance(watermark, out)
     }
 
+    fn tick(&mut self, out: &mut Output) -> Result<()> {
+        self.inner.tick(out)
+    }
+
     fn finish(&mut self, out: &mut Output) -> Result<()> {
         let rest = self.take_held();
         self.release(&rest, out)?;

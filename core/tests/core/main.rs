@@ -9,4 +9,5 @@ mod monitor;
 mod pauses;
 mod pipeline_file;
 mod support;
+mod ticks;
 mod watermarks;

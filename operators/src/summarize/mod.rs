@@ -6,6 +6,7 @@ mod texts;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{Array, Int64Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
@@ -25,6 +26,11 @@ const INTEGERS: [&str; 5] = [jobs::RUN, "rank", "stream", "step", "duration_ns"]
 const BATCH_ROWS: usize = 8192;
 /// How often the events of a job that has no steps are summed up.
 const STEPLESS_WINDOW_NS: i64 = 60_000_000_000;
+/// How often the parts of open windows are emitted, at most.
+const TICK: Duration = Duration::from_secs(2);
+/// Each part repeats a rank's names. So after a part, the rank waits a tick for each so many of them.
+const NAMES_PER_TICK: usize = 50;
+const MAX_WAITING_TICKS: usize = 30;
 
 /// The durations of events by job, rank, kind, name, stream and clock: a row for each cluster that [`Kde`](crate::Kde) finds.
 ///
@@ -42,6 +48,8 @@ const STEPLESS_WINDOW_NS: i64 = 60_000_000_000;
 #[serde(default)]
 pub struct Summarize {
     window: Option<u32>,
+    #[serde(skip)]
+    in_parts: bool,
 }
 
 impl Summarize {
@@ -56,6 +64,14 @@ impl Summarize {
     #[must_use]
     pub fn window(mut self, steps: u32) -> Self {
         self.window = Some(steps);
+        self
+    }
+
+    /// After a live source, also emits what the open windows have gathered every few seconds, so that a kill loses little.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn in_parts(mut self) -> Self {
+        self.in_parts = true;
         self
     }
 }
@@ -75,10 +91,11 @@ impl OperatorFactory for Summarize {
             columns::integer_field(input, name)?;
         }
         let window = self.window.map(i64::from);
-        Ok(OperatorPlan::new(rows::schema(), move || Summarizing { window, ..Summarizing::default() })
+        let plan = OperatorPlan::new(rows::schema(), move || Summarizing { window, ..Summarizing::default() })
             .keyed_by(["job", "rank"].into_iter().filter(is_present))
             .reads(TEXTS.into_iter().chain(INTEGERS).filter(is_present))
-            .output_sorted_by(["job", "rank", jobs::RUN]))
+            .output_sorted_by(["job", "rank", jobs::RUN]);
+        Ok(if self.in_parts { plan.ticks_every(TICK) } else { plan })
     }
 }
 
@@ -99,6 +116,8 @@ struct Rank {
     /// By their first step. Events without a step have a window of their own.
     windows: BTreeMap<Option<i64>, Window>,
     stepless_window: Option<i64>,
+    /// How many ticks pass before its next part.
+    waiting_ticks: usize,
 }
 
 #[derive(Default)]
@@ -223,7 +242,7 @@ impl Operator for Summarizing {
             let Some(rank) = self.ranks.get_mut(&owner) else { continue };
             let windows = rank.close(watermark.bound(), self.window);
             closed.extend(windows.into_iter().map(|(start, window)| (owner.clone(), start, window)));
-            if rank.windows.is_empty() {
+            if rank.windows.is_empty() && rank.waiting_ticks == 0 {
                 self.ranks.remove(&owner);
             }
         }
@@ -234,6 +253,22 @@ impl Operator for Summarizing {
             out.watermark(watermark.clone());
         }
         Ok(())
+    }
+
+    fn tick(&mut self, out: &mut Output) -> Result<()> {
+        let mut parts = Vec::new();
+        self.ranks.retain(|owner, rank| {
+            rank.waiting_ticks = rank.waiting_ticks.saturating_sub(1);
+            if rank.waiting_ticks == 0 {
+                let names: usize = rank.windows.values().map(|window| window.groups.len()).sum();
+                rank.waiting_ticks = names.div_ceil(NAMES_PER_TICK).min(MAX_WAITING_TICKS);
+                parts.extend(
+                    std::mem::take(&mut rank.windows).into_iter().map(|(start, of)| (owner.clone(), start, of)),
+                );
+            }
+            rank.waiting_ticks > 0
+        });
+        self.emit(parts, out)
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {

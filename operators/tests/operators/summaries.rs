@@ -101,3 +101,21 @@ fn an_empty_window_is_refused() {
     let error = Summarize::default().window(0).plan(&events::schema()).unwrap_err();
     assert!(error.to_string().contains("option `window` must be at least 1 step"));
 }
+
+#[test]
+fn parts_count_each_event_once_and_come_less_often_for_more_names() {
+    let names = Vec::from_iter((0..250).map(|name| format!("kernel{name}")));
+    let step = |step| {
+        let of_rank = |(rank, count)| names[..count].iter().map(move |name: &String| (rank, Some(step), &**name, 1e3));
+        kernels([(0, 5), (1, 250)].into_iter().flat_map(of_rank))
+    };
+    let mut driven = Driven::new(Summarize::default().window(100).in_parts(), &step(0));
+    let mut parts = Vec::new();
+    for number in 1..=10 {
+        parts.push(driven.tick());
+        driven.push(&step(number));
+    }
+    assert_eq!(Vec::from_iter(parts.iter().map(RecordBatch::num_rows)), [255, 5, 5, 5, 5, 255, 5, 5, 5, 5]);
+    parts.extend([driven.advance(Watermark::before("step", 100)), driven.tick(), driven.finish()]);
+    assert_eq!(parts.iter().flat_map(|part| whole(part, "count")).sum::<i64>(), 11 * 255);
+}

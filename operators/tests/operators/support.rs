@@ -128,6 +128,11 @@ impl Driven {
         self.emitted()
     }
 
+    pub(crate) fn tick(&mut self) -> RecordBatch {
+        self.operator.tick(&mut self.out).unwrap();
+        self.emitted()
+    }
+
     pub(crate) fn finish(&mut self) -> RecordBatch {
         self.operator.finish(&mut self.out).unwrap();
         self.emitted()
