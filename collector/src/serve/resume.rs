@@ -31,13 +31,15 @@ impl OperatorFactory for Resume {
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         let Self { watch, history, alerts } = self;
         let watch = watch.plan(input)?;
-        Ok(OperatorPlan::new(Alert::schema(), move || Resumed {
+        let period = watch.tick_period();
+        let plan = OperatorPlan::new(Alert::schema(), move || Resumed {
             watch: watch.instance(),
             abreast: Abreast::default(),
             history: history.clone(),
             alerts: alerts.clone(),
             sequels: HashMap::new(),
-        }))
+        });
+        Ok(period.into_iter().fold(plan, OperatorPlan::ticks_every))
     }
 }
 
@@ -122,6 +124,12 @@ impl Operator for Resumed {
     /// The server's ticks come as watermarks.
     fn advance(&mut self, _: &Watermark, out: &mut Output) -> Result<()> {
         self.release(out)
+    }
+
+    fn tick(&mut self, out: &mut Output) -> Result<()> {
+        let mut found = Output::default();
+        self.watch.tick(&mut found)?;
+        emit(&self.retell(found, out)?, out)
     }
 
     /// It is the server that ends, and not the jobs: their findings stay open for the next one.

@@ -12,10 +12,14 @@ mod sighting;
 mod steps;
 mod track;
 
+use std::time::Duration;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use lagline_core::jobs::{self, JobId, Segment};
-use lagline_core::{Error, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark};
+use lagline_core::{
+    Error, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark,
+};
 use serde::Deserialize;
 
 pub use self::alert::{Alert, Change};
@@ -26,8 +30,13 @@ use crate::job::OrderedMap;
 use crate::names::UNNAMED_JOB;
 use crate::table::Row;
 
-/// Beyond so many, the job that has been silent for longest is taken to have ended.
-const MOST_JOBS: usize = 256;
+/// Further jobs are not watched. To forget one that still runs would tell its findings again and again.
+const MAX_JOBS: usize = 65_536;
+const TICK: Duration = Duration::from_secs(60);
+/// A job is silent once it has sent nothing for so many ticks. It may hang, or have been killed with its collectors.
+const SILENT_TICKS: u32 = 60;
+/// Beyond so many, those that have been silent for longest are taken to have ended.
+const MAX_SILENT_JOBS: usize = 256;
 /// The last step of so many ended jobs is remembered, since their rows may come again.
 const MOST_ENDED_JOBS: usize = 4096;
 
@@ -87,6 +96,7 @@ impl OperatorFactory for Watch {
         let columns = schema.fields().iter().map(|field| field.name());
         let watching = move || Watching { min_cost: self.min_cost, ..Watching::default() };
         Ok(OperatorPlan::new(Alert::schema(), watching)
+            .ticks_every(TICK)
             .reads(columns.filter(|name| input.column_with_name(name).is_some())))
     }
 }
@@ -94,7 +104,6 @@ impl OperatorFactory for Watch {
 #[derive(Default)]
 struct Watching {
     min_cost: f64,
-    /// The one last heard of comes last.
     jobs: OrderedMap<JobId, Running>,
     ended: OrderedMap<JobId, Option<i64>>,
     alerts: Vec<Alert>,
@@ -121,11 +130,16 @@ impl Operator for Watching {
         let mut heard_of = OrderedMap::default();
         for Segment { name, run, rows } in jobs::segments(&batch)? {
             let id = JobId::new(name.as_deref().unwrap_or(UNNAMED_JOB), run);
-            let job = self.jobs.entry(id.clone());
-            let index = job.index();
-            let job = job.or_insert_with(|| Running::new(id.clone(), self.min_cost, self.ended.get(&id).copied()));
+            if self.jobs.len() >= MAX_JOBS && !self.jobs.contains_key(&id) {
+                let reason = format!("rows of further jobs, while {MAX_JOBS} are watched");
+                out.report(Notice::new(NoticeKind::Dropped, reason).times(rows.len() as u64));
+                continue;
+            }
+            let job = self
+                .jobs
+                .entry(id.clone())
+                .or_insert_with(|| Running::new(id.clone(), self.min_cost, self.ended.get(&id).copied()));
             job.push(&batch.slice(rows.start, rows.len()))?;
-            self.jobs.move_index(index, self.jobs.len() - 1);
             heard_of.insert(id, ());
         }
         for id in heard_of.into_keys() {
@@ -133,10 +147,6 @@ impl Operator for Watching {
             if has_ended == Some(true) {
                 self.end(&id)?;
             }
-        }
-        // A job that is not streamed has its ranks one after the other, so only the end of the input ends it.
-        while let Some((id, _)) = self.jobs.iter().filter(|(_, job)| job.is_streamed()).rev().nth(MOST_JOBS) {
-            self.end(&id.clone())?;
         }
         self.emit(out)
     }
@@ -148,6 +158,16 @@ impl Operator for Watching {
             let runs = Vec::from_iter(self.jobs.keys().filter(|id| id.name == **name).cloned());
             runs.iter().try_for_each(|id| self.end(id))?;
         }
+        self.emit(out)
+    }
+
+    fn tick(&mut self, out: &mut Output) -> Result<()> {
+        // A job that is not streamed has its ranks one after the other, so only the end of the input ends it.
+        let streamed = self.jobs.iter_mut().filter(|(_, job)| job.is_streamed());
+        let silences = streamed.map(|(id, job)| (job.tick(), id)).filter(|(ticks, _)| *ticks > SILENT_TICKS);
+        let mut silent = Vec::from_iter(silences.map(|(ticks, id)| (ticks, id.clone())));
+        silent.sort_unstable();
+        silent.iter().skip(MAX_SILENT_JOBS).try_for_each(|(_, id)| self.end(id))?;
         self.emit(out)
     }
 

@@ -24,6 +24,8 @@ pub(super) struct Running {
     steps: Steps,
     history: History,
     is_streamed: bool,
+    /// The ticks since its last rows.
+    silent_ticks: u32,
     /// The last step of the same job, if that has ended before.
     ended_at: Option<Option<i64>>,
     /// The ranks that have said where they stand since the last step, and whether one has said so twice.
@@ -45,6 +47,7 @@ impl Running {
             steps,
             history,
             is_streamed,
+            silent_ticks: 0,
             ended_at,
             standing,
             has_stood_twice,
@@ -56,11 +59,18 @@ impl Running {
         self.is_streamed
     }
 
+    /// Returns how many ticks have passed since its last rows.
+    pub(super) fn tick(&mut self) -> u32 {
+        self.silent_ticks = self.silent_ticks.saturating_add(1);
+        self.silent_ticks
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.loader.bytes() + self.history.bytes()
     }
 
     pub(super) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.silent_ticks = 0;
         for rank in self.scenes.push(batch)? {
             self.has_stood_twice |= !self.standing.insert(rank);
             self.has_new_standing = true;

@@ -2,8 +2,8 @@
 
 use lagline_core::arrow::array::{BooleanArray, RecordBatch};
 use lagline_core::arrow::compute::filter_record_batch;
-use lagline_core::{Message, OperatorFactory, Watermark, columns, events};
-use lagline_diagnosis::{Cause, Change, Watch};
+use lagline_core::{Message, Operator, OperatorFactory, Output, Watermark, columns, events};
+use lagline_diagnosis::{Alert, Cause, Change, Watch};
 use serde_json::json;
 
 use super::timers::Timers;
@@ -145,4 +145,27 @@ fn state_stays_flat_and_goes_with_its_job() {
 fn events_in_place_of_activity_are_refused() {
     let refusal = Watch::default().plan(&events::schema()).err().unwrap().to_string();
     assert!(refusal.contains("put the operator `activity` before it"), "{refusal}");
+}
+
+#[test]
+fn each_of_300_running_jobs_opens_its_finding_once_and_only_silent_ones_are_forgotten() {
+    let mut jobs = Vec::from_iter((0..300).map(|seed| (Timers::new(seed), new_activity())));
+    jobs.iter_mut().for_each(|(job, _)| job.hiccups = (0.0, 0.0));
+    let tick = |watch: &mut dyn Operator| {
+        let mut out = Output::default();
+        watch.tick(&mut out).unwrap();
+        Vec::from_iter(batches(&out.take_messages()).iter().flat_map(|batch| Alert::from_batch(batch).unwrap()))
+    };
+    let (mut watch, mut alerts) = (new_watch(), Vec::new());
+    for step in 0..16 {
+        for (job, reducer) in &mut jobs {
+            let messages = job.slow(1, if step < 10 { 1.0 } else { 2.0 }).take();
+            alerts.extend(feed(&mut *watch, &drive(&mut **reducer, &messages, false)));
+        }
+        (0..60).for_each(|_| alerts.extend(tick(&mut *watch)));
+    }
+    assert!(alerts.iter().all(|alert| (alert.change, &alert.finding.ranks[..]) == (Change::Opened, &[2])));
+    let told = std::collections::BTreeSet::from_iter(alerts.iter().map(|alert| &alert.finding.job));
+    assert_eq!((alerts.len(), told.len()), (300, 300));
+    assert_eq!(Vec::from_iter(tick(&mut *watch).iter().map(|alert| alert.change)), [Change::Closed; 300 - 256]);
 }
