@@ -18,6 +18,7 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use lagline::cli::cluster::{note, parse_size};
+use lagline::sql::cluster::default_memory_limit;
 use lagline::{Error, Registry, Result, Settings};
 use tokio::sync::Notify;
 
@@ -29,9 +30,6 @@ use crate::step::Worker;
 use crate::task::Tasks;
 
 pub(crate) use membership::HEARTBEAT_SECONDS;
-
-/// Without `--memory-limit`, sorts, joins and aggregates have this share of the machine's memory, or of the cgroup's.
-const MEMORY_SHARE: f64 = 0.7;
 
 /// What runs the tasks.
 type Runner = ballista_executor::executor::Executor;
@@ -103,8 +101,8 @@ impl Executor {
         let mut settings = Settings::default().on_warning(|notice| note(format_args!("warning: {notice}")));
         (settings.threads, settings.snapshot_bytes) = (1, 0);
         settings.memory_limit = self.memory_limit.map(|limit| limit / tasks);
-        let (spill_dir, pool_bytes) =
-            (PathBuf::from(work_dir), self.memory_limit.unwrap_or_else(default_memory) / tasks);
+        let pool_bytes = self.memory_limit.or_else(default_memory_limit).unwrap_or(usize::MAX) / tasks;
+        let spill_dir = PathBuf::from(work_dir);
         let runtime = move |_: &SessionConfig| {
             let pool = Arc::new(FairSpillPool::new(pool_bytes));
             RuntimeEnvBuilder::new().with_temp_file_path(&spill_dir).with_memory_pool(pool).build_arc()
@@ -135,11 +133,4 @@ fn registration(address: SocketAddr, task_port: u16, tasks: usize) -> ExecutorRe
         ..ExecutorProcessConfig::default()
     };
     structure_executor_metadata(&Arc::new(config), tasks as u32)
-}
-
-fn default_memory() -> usize {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let bytes = system.cgroup_limits().map_or(system.total_memory(), |cgroup| cgroup.total_memory);
-    (bytes as f64 * MEMORY_SHARE) as usize
 }

@@ -43,7 +43,9 @@ impl Read {
         }
         let (messages, ranks, skipped_jobs) = (open(None, filters), share.ranks, self.skipped_jobs.clone());
         let select = move |message: Result<Message>| match message? {
-            Message::Batch(batch) => selected(&jobs::filter(&batch, |job| !skipped_jobs.contains(job))?, &ranks).map(Message::Batch),
+            Message::Batch(batch) => {
+                selected(&jobs::filter(&batch, |job| !skipped_jobs.contains(job))?, &ranks).map(Message::Batch)
+            }
             other => Ok(other),
         };
         Ok(messages.map(select).boxed())
