@@ -51,6 +51,8 @@ pub(crate) struct Diagnosing {
     loader: Loader,
     scenes: Scenes,
     judge: Judge,
+    /// The most bytes of rows to keep packed in memory.
+    most_packed: usize,
     /// The job in which the last call paused.
     paused: Option<LongJob>,
 }
@@ -66,7 +68,8 @@ struct LongJob {
 
 impl Diagnosing {
     pub(crate) fn new(activity: Option<Box<dyn Operator>>, judge: Judge) -> Self {
-        Self { activity, loader: Loader::default(), scenes: Scenes::default(), judge, paused: None }
+        let most_packed = judge.stretch_rows.saturating_mul(ROW_BYTES);
+        Self { activity, loader: Loader::default(), scenes: Scenes::default(), judge, most_packed, paused: None }
     }
 
     fn through_activity(&mut self, mut call: impl FnMut(&mut dyn Operator, &mut Output) -> Result<()>) -> Result<()> {
@@ -86,7 +89,7 @@ impl Diagnosing {
 
     fn load(&mut self, activity: &RecordBatch) -> Result<()> {
         self.scenes.push(activity)?;
-        self.loader.pack(activity, self.judge.stretch_rows.saturating_mul(ROW_BYTES))
+        self.loader.pack(activity, self.most_packed)
     }
 
     /// Loads a packed job whole, or makes it the one that is judged stretch by stretch.
@@ -144,11 +147,12 @@ fn emit_whole(
 
 impl Operator for Diagnosing {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
+        let share = out.memory_share();
+        self.most_packed = self.most_packed.min(share.unwrap_or(usize::MAX));
         if self.activity.is_none() {
             return self.load(&batch);
         }
         // A push is never repeated, and never pauses.
-        let share = out.memory_share();
         self.through_activity(|activity, out| {
             *out = Output::default().with_memory_share(share);
             activity.push(batch.clone(), out)
@@ -166,8 +170,8 @@ impl Operator for Diagnosing {
                 if !self.resume(out)? {
                     return Ok(());
                 }
-                self.unpack(&id)?;
                 if !self.loader.may_resume_another(&id) {
+                    self.unpack(&id)?;
                     self.emit_loaded(&id, out)?;
                 }
             }
@@ -178,10 +182,7 @@ impl Operator for Diagnosing {
     fn finish(&mut self, out: &mut Output) -> Result<()> {
         if self.paused.is_none() {
             self.through_activity(|activity, out| activity.finish(out))?;
-            // A job from a log may resume any other.
-            let is_short = |backlog| Stretches::of(backlog, self.judge.stretch_rows, self.loader.names()).is_none();
-            let logs = self.loader.untimed_backlogs().filter(|(_, backlog)| is_short(backlog));
-            Vec::from_iter(logs.map(|(id, _)| id.clone())).iter().try_for_each(|id| self.unpack(id))?;
+            self.loader.note_runs()?;
         }
         for id in self.loader.job_ids(None) {
             if !self.resume(out)? {

@@ -49,6 +49,10 @@ impl Names {
         name
     }
 
+    pub(crate) fn find(&self, text: &str) -> Option<Name> {
+        self.known.get(text).copied()
+    }
+
     pub(crate) fn text(&self, name: Name) -> &Text {
         &self.entries[name.0 as usize].0
     }

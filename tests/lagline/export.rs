@@ -354,3 +354,13 @@ fn secrets_in_an_earlier_export_reach_no_store_and_no_new_export() {
         assert!(text.contains("0.125") && !text.contains("hunter2"), "{text}");
     }
 }
+
+#[test]
+fn events_beyond_the_memory_limit_wait_on_disk_and_give_the_same_file() {
+    let folder = Folder::new();
+    folder.run(&["simulate", "--data", "8", "--steps", "240", "--output", "job.parquet"]).success();
+    let export = |flags: &[&str]| folder.run(&[&["export", "job.parquet", "--perfetto", "-"], flags].concat());
+    assert!(export(&["--memory-limit", "8MB"]).success() == export(&[]).success());
+    // The diagnosis has to load some steps of all ranks together.
+    export(&["--memory-limit", "1MB", "--ranks", "0", "--steps", "3"]).assert_refused(&["memory limit"]);
+}

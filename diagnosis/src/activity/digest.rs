@@ -38,12 +38,13 @@ pub(super) fn rank_row(events: &RankEvents, identity: &ActivityRow, names: &Name
 pub(super) fn digest(
     events: &mut RankEvents,
     stretch: Option<&Stretch>,
+    least_depth: Depth,
     identity: &ActivityRow,
     names: &Names,
     rows: &mut Vec<ActivityRow>,
 ) -> Digested {
     let earlier = stretch.and_then(|stretch| stretch.earlier);
-    let depth = prepare::settle_depth(events, names, stretch.map_or(Depth::Steps, |stretch| stretch.depth));
+    let depth = prepare::settle_depth(events, names, least_depth);
     let is_timed = match earlier.filter(|_| events.contents().next().is_none()) {
         Some(earlier) => earlier.is_timed,
         None => depth != Depth::Steps && prepare::keep_timed(events),

@@ -8,6 +8,7 @@ mod launches;
 mod nesting;
 mod overlap;
 mod parked;
+mod parts;
 mod prepare;
 mod repeats;
 pub(crate) mod row;
@@ -29,7 +30,8 @@ use serde::Deserialize;
 
 use self::columns::{Columns, INTEGERS, RankKey, TEXTS};
 use self::parked::Parked;
-use self::row::{ActivityRow, Part};
+use self::parts::Parts;
+use self::row::{ActivityRow, Depth, Part};
 use self::span::{RankEvents, Span};
 use self::stream::{Digesting, Stream};
 use self::unwritten::Unwritten;
@@ -40,6 +42,9 @@ use crate::table::Row;
 /// An instance holds about this many events in memory, and with many ranks so many for each: as much as judging them takes.
 const HELD_EVENTS: usize = 1 << 19;
 const HELD_EVENTS_OF_A_RANK: usize = 1024;
+/// Events go to disk in blocks of this many. A rank without a timeline is digested in parts if it has many blocks.
+const BLOCK_EVENTS: usize = 2048;
+const MAX_BLOCKS_OF_A_WHOLE: usize = 16;
 const BATCH_ROWS: usize = 8192;
 
 /// The operator that turns events into the `activity` table: all that the diagnosis needs of them.
@@ -108,6 +113,7 @@ struct Collector {
     completing: Vec<RankKey>,
     /// What is left of the next one, if the pause came in the middle of it.
     unwritten: Option<Unwritten>,
+    parts: Option<Parts>,
     /// The room that the last rank's spans took. Traces come one rank after another, and growing it again is slow.
     spare: Vec<Span>,
 }
@@ -136,8 +142,7 @@ impl Collector {
         let Some(Rank { events, parked, stream }) = self.ranks.get_mut(&key) else { return Ok(None) };
         self.held -= events.len();
         parked.restore(events, &mut self.spill)?;
-        let ((name, job_run), rank) = key;
-        let identity = &ActivityRow { job: self.names.shared(name), job_run, rank, ..ActivityRow::default() };
+        let identity = &identity(key, &self.names);
         let outcome = write(stream, &mut Digesting { events, identity, names: &self.names, rows });
         self.held += events.len();
         Ok(Some(outcome))
@@ -166,12 +171,19 @@ impl Collector {
         }
         let mut rows = Vec::new();
         while let Some(&key) = self.completing.last().filter(|_| !out.pauses()) {
-            if self.unwritten.is_none() {
-                self.unwritten = self.digest(key, &mut rows, write_rest)?.flatten();
+            if self.unwritten.is_none() && self.parts.is_none() {
+                self.parts = self.divide(key)?;
+                if self.parts.is_none() {
+                    self.unwritten = self.digest(key, &mut rows, write_rest)?.flatten();
+                }
                 self.spare = self.ranks.remove(&key).map(|rank| rank.events.spans).unwrap_or_default();
             }
-            if self.unwritten.as_mut().is_none_or(|unwritten| unwritten.write(BATCH_ROWS, &self.names, &mut rows)) {
-                self.unwritten = None;
+            let is_done = match &mut self.parts {
+                Some(parts) => parts.write(&self.names, &mut self.spill, &mut rows)?,
+                None => self.unwritten.as_mut().is_none_or(|it| it.write(BATCH_ROWS, &self.names, &mut rows)),
+            };
+            if is_done {
+                (self.unwritten, self.parts) = (None, None);
                 self.completing.pop();
             }
             flush(&mut rows, BATCH_ROWS, out)?;
@@ -184,14 +196,33 @@ impl Collector {
         Ok(self.completing.is_empty())
     }
 
-    /// Moves events to disk if there are too many. A lone rank's would only come back all at once.
+    fn block_len(&self) -> usize {
+        self.most_held.map_or(BLOCK_EVENTS, |most| (most / MAX_BLOCKS_OF_A_WHOLE).clamp(1, BLOCK_EVENTS))
+    }
+
+    /// Takes a rank's events, if it is to be digested in parts.
+    fn divide(&mut self, key: RankKey) -> Result<Option<Parts>> {
+        let block_len = self.block_len();
+        let Some(Rank { events, parked, stream: None }) = self.ranks.get_mut(&key) else { return Ok(None) };
+        if parked.len_with(events) <= block_len * MAX_BLOCKS_OF_A_WHOLE || !parked.may_be_untimed(events) {
+            return Ok(None);
+        }
+        self.held -= events.len();
+        parked.add(events, block_len, &mut self.spill)?;
+        Parts::of(events, parked, identity(key, &self.names), &self.names, &mut self.spill)
+    }
+
+    /// Moves events to disk if there are too many. Those of a lone timeline would only come back all at once.
     fn park(&mut self, most_bytes: Option<usize>) -> Result<()> {
         let most = self.most_held.unwrap_or(HELD_EVENTS.max(HELD_EVENTS_OF_A_RANK * self.ranks.len()));
         let most = most_bytes.map_or(most, |bytes| most.min(bytes / size_of::<Span>()));
-        if self.held > self.unparked + most && self.ranks.len() > 1 {
+        if self.held > self.unparked + most {
+            let (block_len, is_lone) = (self.block_len(), self.ranks.len() == 1);
             for Rank { events, parked, .. } in self.ranks.values_mut().filter(|rank| rank.stream.is_none()) {
-                self.held -= events.len();
-                parked.add(events, &mut self.spill)?;
+                if !is_lone || parked.may_be_untimed(events) {
+                    self.held -= events.len();
+                    parked.add(events, block_len, &mut self.spill)?;
+                }
             }
             self.unparked = self.held;
         }
@@ -219,12 +250,20 @@ impl Collector {
     }
 }
 
+/// What all rows of a rank have in common.
+fn identity(((name, job_run), rank): RankKey, names: &Names) -> ActivityRow {
+    ActivityRow { job: names.shared(name), job_run, rank, ..ActivityRow::default() }
+}
+
 /// Returns the rows that are still to be appended, if the rank has been held whole.
 fn write_rest(stream: &mut Option<Stream>, rank: &mut Digesting<'_>) -> Option<Unwritten> {
     let mut unwritten = None;
     match stream.as_mut().filter(|stream| stream.has_begun()) {
         Some(stream) => stream.finish(rank),
-        None => unwritten = Some(digest::digest(rank.events, None, rank.identity, rank.names, rank.rows).unwritten),
+        None => {
+            unwritten =
+                Some(digest::digest(rank.events, None, Depth::Steps, rank.identity, rank.names, rank.rows).unwritten)
+        }
     }
     let rows = unwritten.as_mut().map_or(&mut *rank.rows, |unwritten| &mut unwritten.last_rows);
     let RankEvents { mut progress, mut spans, .. } = std::mem::take(rank.events);

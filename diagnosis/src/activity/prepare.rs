@@ -15,7 +15,7 @@ const MIN_WORK_SHARE: f64 = 0.02;
 /// Whether the events say when they happened. If they do, the few that do not are dropped.
 pub(super) fn keep_timed(events: &mut RankEvents) -> bool {
     let timed = events.contents().filter(|span| span.start != NONE).count();
-    let is_timed = timed > 0 && timed * 10 >= events.contents().count() * 9;
+    let is_timed = is_timed(timed, events.contents().count());
     if is_timed {
         events.spans.retain(|span| span.start != NONE);
         events.exchanges.retain(|exchange| exchange.span.start != NONE);
@@ -23,6 +23,11 @@ pub(super) fn keep_timed(events: &mut RankEvents) -> bool {
         events.contents_mut().for_each(|span| (span.start, span.launch) = (NONE, NONE));
     }
     is_timed
+}
+
+/// Whether enough of `all` spans are `timed` to make a timeline.
+pub(super) fn is_timed(timed: usize, all: usize) -> bool {
+    timed > 0 && timed * 10 >= all * 9
 }
 
 /// Finds the depth, and turns what stands in for a phase or a collective at that depth into one.

@@ -111,7 +111,8 @@ impl Stream {
         let is_joining = stretch.earlier.is_none() && over.contents().any(|span| span.start != NONE);
         over.spoiled.extend(first.filter(|first| is_joining && *first > 1));
         let first_row = rows.len();
-        let Digested { mut unwritten, depth, last } = digest::digest(&mut over, Some(&stretch), identity, names, rows);
+        let Digested { mut unwritten, depth, last } =
+            digest::digest(&mut over, Some(&stretch), stretch.depth, identity, names, rows);
         unwritten.write(usize::MAX, names, rows);
         number_rows(&mut rows[first_row..]);
 

@@ -6,6 +6,7 @@ pub(super) const COLUMN: &str = "attrs";
 /// How many steps the time is the mean of.
 pub(crate) const STEPS: &str = "steps";
 pub(crate) const BATCH_SIZE: &str = "batch_size";
+pub(super) const KEYS: [&str; 2] = [STEPS, BATCH_SIZE];
 
 /// A column that is missing, or is no map of strings, holds none.
 pub(super) struct Tallies<'a>(Option<&'a MapArray>);
@@ -16,7 +17,7 @@ impl<'a> Tallies<'a> {
     }
 
     pub(super) fn of(&self, row: usize) -> impl Iterator<Item = (&'static str, i64)> {
-        [STEPS, BATCH_SIZE].into_iter().filter_map(move |key| Some((key, self.get(row, key)?)))
+        KEYS.into_iter().filter_map(move |key| Some((key, self.get(row, key)?)))
     }
 
     fn get(&self, row: usize, key: &str) -> Option<i64> {

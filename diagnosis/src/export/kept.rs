@@ -9,13 +9,21 @@ use lagline_core::columns::{field, integer_field};
 use lagline_core::events::{Clock, Kind};
 use lagline_core::{Context, Error, Result, Sink, SinkFactory, async_trait};
 
+use serde::{Deserialize, Serialize};
+
+use super::buffer::Buffer;
 use super::json::Quoted;
+use super::links::Member;
 use super::selection::Selection;
 use super::{Shared, lock};
 use crate::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
+use crate::spill::Spill;
 
-/// About 15 million events, which is more JSON than a browser opens.
 const DEFAULT_LIMIT_BYTES: usize = 1 << 30;
+/// Events beyond this much, or an eighth of the limit, go to disk.
+const HELD_BYTES: usize = 32 << 20;
+/// What an event takes while its rank is written.
+const WRITTEN_EVENT_BYTES: usize = 2 * size_of::<Event>();
 /// What a set takes for each entry beside the entry itself.
 const ENTRY_BYTES: usize = 32;
 /// As in the diagnosis: with these bounds, no sum of a time and a duration overflows.
@@ -25,7 +33,7 @@ const MAX_TIME_NS: i64 = (1 << 62) - MAX_DURATION_NS;
 type Set<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
 
 /// An `Option<i64>` of half the size.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Maybe(i64);
 
 impl Maybe {
@@ -39,6 +47,7 @@ impl Maybe {
 }
 
 /// What differs from one event to the next. Times are on its rank's own clock.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Event {
     pub(super) start: Maybe,
     pub(super) duration: Maybe,
@@ -102,7 +111,7 @@ impl Dictionary {
 #[derive(Default)]
 pub(super) struct KeptRank {
     pub(super) host: Option<Name>,
-    pub(super) events: Vec<Event>,
+    pub(super) events: Buffer<Event>,
     /// Memberships, which are not drawn, but which the diagnosis of the export needs.
     pub(super) members: Vec<Event>,
 }
@@ -122,7 +131,12 @@ pub(super) struct Kept {
     pub(super) context: Context,
     pub(super) dictionary: Dictionary,
     pub(super) jobs: foldhash::HashMap<JobKey, KeptJob>,
+    pub(super) spill: Spill,
+    /// What never goes to disk, and what the events take that have not gone there yet.
     bytes: usize,
+    held_bytes: usize,
+    /// The events of the rank that has most.
+    most_events: usize,
 }
 
 impl Kept {
@@ -176,7 +190,7 @@ impl Kept {
                 microbatch: microbatch.get(row),
                 peer: peer.get(row),
             });
-            self.bytes += size_of::<Event>() + usize::from(is_new) * (size_of::<Label>() + ENTRY_BYTES);
+            self.bytes += usize::from(is_new) * (size_of::<Label>() + ENTRY_BYTES);
             let attrs = attrs.and_then(|attrs| attrs_as_json(attrs, row)).map(|json| {
                 let length = json.len();
                 let (place, is_new) = known_attrs.insert_full(json.into());
@@ -187,11 +201,29 @@ impl Kept {
             let [step, seq, bytes] = [step, seq.get(row), bytes.get(row)].map(Maybe::new);
             let rank = job.ranks.entry(rank).or_default();
             rank.host = rank.host.or(host);
-            let list = if kind == Kind::Member { &mut rank.members } else { &mut rank.events };
-            list.push(Event { start, duration, launch, step, seq, bytes, label: label as u32, attrs });
+            let event = Event { start, duration, launch, step, seq, bytes, label: label as u32, attrs };
+            if kind == Kind::Member {
+                rank.members.push(event);
+                self.bytes += size_of::<Event>();
+            } else {
+                rank.events.push(event);
+                self.held_bytes += size_of::<Event>();
+                self.most_events = self.most_events.max(rank.events.len());
+                // The arrows are written last.
+                self.bytes += usize::from(labels[label].is_exchange()) * size_of::<Member>();
+            }
         }
+        Ok(())
+    }
+
+    fn keep_within_limit(&mut self) -> Result<()> {
         let limit = self.context.settings().memory_limit.unwrap_or(DEFAULT_LIMIT_BYTES);
-        if self.bytes > limit {
+        if self.held_bytes > HELD_BYTES.min(limit / 8) {
+            let mut ranks = self.jobs.values_mut().flat_map(|job| job.ranks.values_mut());
+            ranks.try_for_each(|rank| rank.events.move_to_disk(&mut self.spill))?;
+            self.held_bytes = 0;
+        }
+        if self.bytes + self.most_events * WRITTEN_EVENT_BYTES > limit {
             return Err(Error::other(format!(
                 "the events to export take more than {:.1} MB of memory; choose fewer with --steps, --ranks or \
                  --only-job, or raise --memory-limit",
@@ -228,8 +260,9 @@ impl SinkFactory for Keep {
     fn build(self, input: &SchemaRef, context: &Context) -> Result<Box<dyn Sink>> {
         field(input, "kind")?;
         integer_field(input, "start_ns")?;
-        let (dictionary, jobs) = Default::default();
-        *lock(&self.kept) = Some(Kept { context: context.clone(), dictionary, jobs, bytes: 0 });
+        let (dictionary, jobs, spill, bytes, held_bytes, most_events) = Default::default();
+        *lock(&self.kept) =
+            Some(Kept { context: context.clone(), dictionary, jobs, spill, bytes, held_bytes, most_events });
         Ok(Box::new(self))
     }
 }
@@ -237,6 +270,8 @@ impl SinkFactory for Keep {
 #[async_trait]
 impl Sink for Keep {
     async fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        lock(&self.kept).as_mut().map_or(Ok(()), |kept| kept.add(&batch, &self.selection))
+        lock(&self.kept)
+            .as_mut()
+            .map_or(Ok(()), |kept| kept.add(&batch, &self.selection).and_then(|()| kept.keep_within_limit()))
     }
 }

@@ -3,6 +3,7 @@
 //! One pass feeds `kept`, which holds the chosen events, and the diagnosis, from which `observed` takes the clocks and
 //! matches. `timeline` joins the two, `tracks` nests the slices, and `write` spells them. `docs/export.md` has the format.
 
+mod buffer;
 mod findings;
 mod json;
 mod kept;
@@ -83,7 +84,8 @@ impl Export {
 
     /// Adds the node `timeline` after `events`, and those of [`Diagnose::attach`].
     ///
-    /// The chosen events are held in memory: up to the pipeline's memory limit, or else 1 GiB.
+    /// The chosen events wait in a temporary file. What has to be in memory, such as the events of the rank that is
+    /// being written, may take up to the pipeline's memory limit, or else 1 GiB.
     pub fn attach(self, pipeline: &mut Pipeline, events: Node) -> Result<PendingTimeline> {
         let selection = Arc::new(self.selection);
         let (kept, observations) = (Shared::<Option<Kept>>::default(), Shared::<Observations>::default());

@@ -4,15 +4,32 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use lagline_core::jobs::JobId;
+use lagline_core::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 use super::Extent;
+use super::buffer::Buffer;
 use super::selection::Selection;
 use crate::activity::row::Marking;
 use crate::job::{Job, Op};
+use crate::names::{Name, Names};
+use crate::spill::Spill;
 use crate::table::Text;
 
+/// Matches beyond this many go to disk.
+const HELD_MATCHES: usize = 1 << 13;
+
 #[derive(Default)]
-pub(super) struct Observations(pub(super) BTreeMap<JobId, ObservedJob>);
+pub(super) struct Observations {
+    pub(super) jobs: BTreeMap<JobId, ObservedJob>,
+    /// Those in an [`Identity`].
+    pub(super) names: Names,
+    pub(super) spill: Spill,
+    /// How many matches have been noted.
+    matches: usize,
+    /// The diagnosis goes on, whatever happens to its observer.
+    pub(super) failure: Option<Error>,
+}
 
 #[derive(Default)]
 pub(super) struct ObservedJob {
@@ -33,15 +50,15 @@ pub(super) struct ObservedRank {
     pub(super) offset: Option<i64>,
     /// The chosen steps, on its own clock.
     pub(super) steps: Vec<(i64, Extent)>,
-    pub(super) matches: foldhash::HashMap<Identity, usize>,
+    pub(super) matches: Buffer<(Identity, usize)>,
 }
 
 /// Tells an operation from the others of its rank.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Identity {
     pub(super) start: i64,
     pub(super) duration: i64,
-    pub(super) name: Text,
+    pub(super) name: Name,
     pub(super) seq: Option<i64>,
     pub(super) peer: Option<i64>,
 }
@@ -49,10 +66,13 @@ pub(super) struct Identity {
 impl Observations {
     /// Takes a job, or a stretch of it whose `own` steps no other stretch has.
     pub(super) fn add(&mut self, job: &Job, own: Range<usize>, selection: &Selection) {
-        if !selection.has_job(&job.id) {
-            return;
+        if self.failure.is_none() && selection.has_job(&job.id) {
+            self.failure = self.try_add(job, own, selection).err();
         }
-        let observed = self.0.entry(job.id.clone()).or_default();
+    }
+
+    fn try_add(&mut self, job: &Job, own: Range<usize>, selection: &Selection) -> Result<()> {
+        let observed = self.jobs.entry(job.id.clone()).or_default();
         let is_chosen = |step: usize| own.contains(&step) && selection.steps.has(job.steps[step]);
         let steps = Vec::from_iter((0..job.steps.len()).filter(|step| job.is_timed && is_chosen(*step)));
         let is_best = steps.len() > observed.best_stretch;
@@ -79,18 +99,30 @@ impl Observations {
 
         let is_shown =
             |op: &&Op| selection.has_rank(job.ranks[op.rank].number) && selection.steps.has(job.steps[op.step]);
+        let mut shown = Vec::new();
         for matched in job.matches.iter().filter(|_| job.is_timed) {
             let ops = matched.ops.iter().map(|&op| &job.ops[op]);
             if ops.clone().next().is_none_or(|op| !own.contains(&op.step)) || !ops.clone().any(|op| is_shown(&op)) {
                 continue;
             }
-            for op in ops.filter(is_shown) {
-                let (start, name) = (own_clock(op.rank, op.start), job.names.text(op.name).clone());
-                let identity = Identity { start, duration: op.duration as i64, name, seq: op.seq, peer: op.peer };
-                let rank = observed.ranks.entry(job.ranks[op.rank].number).or_default();
-                rank.matches.insert(identity, observed.latecomers.len());
-            }
+            shown.extend(ops.filter(is_shown).map(|op| (op, observed.latecomers.len())));
             observed.latecomers.push(job.ranks[job.latecomer(matched)].number);
         }
+        shown.sort_by_key(|(op, _)| op.rank);
+        for of_rank in shown.chunk_by(|a, b| a.0.rank == b.0.rank) {
+            let rank = observed.ranks.entry(job.ranks[of_rank[0].0.rank].number).or_default();
+            for &(op, matched) in of_rank {
+                let (start, name) = (own_clock(op.rank, op.start), self.names.intern(job.names.text(op.name)));
+                rank.matches.push((
+                    Identity { start, duration: op.duration as i64, name, seq: op.seq, peer: op.peer },
+                    matched,
+                ));
+            }
+            self.matches += of_rank.len();
+            if self.matches > HELD_MATCHES {
+                rank.matches.move_to_disk(&mut self.spill)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use lagline_core::events::{Clock, Kind};
@@ -13,7 +13,7 @@ use super::json::{Object, Quoted, Records, array};
 use super::kept::Event;
 use super::links::{Member, arrows};
 use super::observed::Identity;
-use super::timeline::{Rank, Timeline};
+use super::timeline::{Matches, Rank, Timeline};
 use super::tracks::{Lane, Nester};
 use crate::names::Name;
 
@@ -25,10 +25,9 @@ const FIRST_RANK_PID: usize = 1000;
 impl Timeline {
     /// Writes it as Chrome trace JSON, through a buffer of its own.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
-        let steps = self.step_extents();
-        let base = steps.values().map(|step| step.start).fold(self.extent.start, i64::min);
-        let mut records = Records::begin(out, &self.header(base, &steps), base, FIRST_RANK_PID + self.ranks.len())?;
-        self.write_findings(&mut records, &steps)?;
+        let base = self.steps.values().map(|step| step.start).fold(self.extent.start, i64::min);
+        let mut records = Records::begin(out, &self.header(base), base, FIRST_RANK_PID + self.ranks.len())?;
+        self.write_findings(&mut records)?;
         let mut matches = vec![Vec::new(); self.latecomers.len()];
         for (pid, rank) in (FIRST_RANK_PID..).zip(&self.ranks) {
             records.process(pid, &self.title(rank))?;
@@ -38,15 +37,19 @@ impl Timeline {
                 args.put("start_us", member.start.get().map(|start| records.time(rank.aligned(start))));
                 records.metadata(pid, "lagline_member", &args)?;
             }
-            self.write_unmarked_steps(&mut records, pid, rank)?;
-            self.write_events(&mut records, pid, rank, &mut matches)?;
+            let events = self.events_of(rank).map_err(io::Error::other)?;
+            if !events.iter().any(|event| self.dictionary.label(event).kind == Kind::Step) {
+                self.write_unmarked_steps(&mut records, pid, rank)?;
+            }
+            self.write_events(&mut records, pid, rank, &events, &mut matches)?;
         }
         matches.iter().flat_map(|members| arrows(members)).try_for_each(|ends| records.arrow(ends))?;
         records.end()
     }
 
     /// Epoch times are strings, since many tools read every number as a float.
-    fn header(&self, base: i64, steps: &BTreeMap<i64, Extent>) -> Object {
+    fn header(&self, base: i64) -> Object {
+        let steps = &self.steps;
         let process = |(pid, rank): (usize, &Rank)| {
             let mut process = Object::default();
             process.put("pid", Some(pid)).put("rank", rank.number);
@@ -91,8 +94,8 @@ impl Timeline {
         title
     }
 
-    fn write_findings(&self, records: &mut Records<impl Write>, steps: &BTreeMap<i64, Extent>) -> io::Result<()> {
-        let marks = self.findings.iter().map(|finding| (finding, self.extents_of(finding, steps)));
+    fn write_findings(&self, records: &mut Records<impl Write>) -> io::Result<()> {
+        let marks = self.findings.iter().map(|finding| (finding, self.extents_of(finding)));
         for (place, (finding, mut extents)) in marks.filter(|(_, extents)| !extents.is_empty()).enumerate() {
             if place == 0 {
                 records.process(FINDINGS_PID, "findings")?;
@@ -119,9 +122,6 @@ impl Timeline {
 
     /// Where no event marks a rank's steps, those that the diagnosis found show what `--steps` and findings refer to.
     fn write_unmarked_steps(&self, records: &mut Records<impl Write>, pid: usize, rank: &Rank) -> io::Result<()> {
-        if rank.kept.events.iter().any(|event| self.dictionary.label(event).kind == Kind::Step) {
-            return Ok(());
-        }
         let mut steps = Vec::from_iter(rank.judged_steps());
         steps.sort_by_key(|(_, extent)| (extent.start, Reverse(extent.end)));
         let (mut nester, mut tracks) = (Nester::default(), Vec::new());
@@ -147,16 +147,18 @@ impl Timeline {
         records: &mut Records<impl Write>,
         pid: usize,
         rank: &Rank,
+        events: &[Event],
         matches: &mut [Vec<Member>],
     ) -> io::Result<()> {
+        let own_matches = self.matches_of(rank).map_err(io::Error::other)?;
         let (dictionary, mut titles) = (&self.dictionary, foldhash::HashMap::<Name, Cow<'_, str>>::default());
-        let mut slices = Vec::from_iter(rank.kept.events.iter().map(|event| (self.drawn(rank, event), event)));
+        let mut slices = Vec::from_iter(events.iter().map(|event| (self.drawn(rank, event), event)));
         let lane_of = |event| Lane::of(dictionary.label(event));
         slices.sort_by_key(|(extent, event)| (lane_of(*event), extent.start, Reverse(extent.end)));
         for lane in slices.chunk_by(|a, b| lane_of(a.1) == lane_of(b.1)) {
             let (mut nester, mut tracks) = (Nester::default(), Vec::new());
             let places = Vec::from_iter(lane.iter().map(|&(extent, event)| {
-                let (label, matched) = (dictionary.label(event), self.match_of(rank, event));
+                let (label, matched) = (dictionary.label(event), self.match_of(event, &own_matches));
                 // An arrow binds to the innermost slice, so nothing may lie in a slice that has one.
                 let may_hold = matched.is_none() && (!label.is_exchange() || label.state.is_some());
                 (nester.place(extent, may_hold), matched)
@@ -193,14 +195,13 @@ impl Timeline {
         if is_open { Extent { end: self.extent.end, ..extent } } else { extent }
     }
 
-    fn match_of(&self, rank: &Rank, event: &Event) -> Option<usize> {
+    fn match_of(&self, event: &Event, matches: &Matches) -> Option<usize> {
         // Where no collectives are recorded, the diagnosis matches the phases that stand for them.
         let label =
             Some(self.dictionary.label(event)).filter(|label| label.is_exchange() || label.kind == Kind::Phase)?;
         let (start, duration) = (event.start.get()?, event.duration.get()?);
         let (seq, peer) = if label.is_exchange() { (event.seq.get(), label.peer) } else { (None, None) };
-        let name = self.dictionary.names.text(label.name).clone();
-        rank.observed.matches.get(&Identity { start, duration, name, seq, peer }).copied()
+        matches.get(&Identity { start, duration, name: label.name, seq, peer }).copied()
     }
 
     /// The event's columns that the record itself has no place for.

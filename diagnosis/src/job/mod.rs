@@ -24,6 +24,7 @@ mod prefetched;
 mod runs;
 mod sends;
 mod simultaneous;
+mod step_list;
 mod unrecorded;
 
 use std::ops::Range;
@@ -42,6 +43,7 @@ pub(crate) use losses::lost_shares;
 pub(crate) use pipeline::Pipeline;
 pub(crate) use runs::Run;
 pub(crate) use simultaneous::CLOCK_SLACK_NS;
+pub(crate) use step_list::StepList;
 
 use crate::activity::row::{Depth, Marking, SEVERAL_RANKS};
 use crate::names::{Name, Names};

@@ -14,7 +14,7 @@ pub(crate) struct Run {
     pub(crate) job: JobId,
     pub(crate) world_size: Option<i64>,
     pub(crate) hosts: Vec<Name>,
-    /// Its steps' numbers, in order, each with its time.
+    /// The numbers of its first and its last steps, in order, each with its time.
     pub(crate) steps: Vec<(i64, f64)>,
     /// The global batch size at its end, and how many of its last steps have it.
     pub(crate) batch_size: Option<i64>,

@@ -11,6 +11,8 @@ use crate::job::{Cell, Job};
 use crate::stats;
 
 const MOST_POINTS: usize = 4000;
+/// Beyond this many, the step times are thinned as they come.
+const MOST_HELD_POINTS: usize = 1 << 17;
 const MOST_ROWS: usize = 128;
 const MOST_COLUMNS: usize = 240;
 const LAYERS: [&str; 4] = ["excess", "busy", "wait", "transfer"];
@@ -18,6 +20,10 @@ const LAYERS: [&str; 4] = ["excess", "busy", "wait", "transfer"];
 #[derive(Default)]
 pub(super) struct Overview {
     step_times: Vec<(i64, f64)>,
+    /// How many times half of them have been left out.
+    thinnings: u32,
+    /// The median step time of each stretch.
+    medians: Vec<f64>,
     ranks: Vec<RankTotals>,
     columns: Vec<Column>,
     /// How many times the columns have been joined in pairs.
@@ -64,8 +70,10 @@ impl Overview {
             }));
         }
         let times = job.step_times();
+        self.add_step_times(&Vec::from_iter(
+            own.clone().map(|step| (job.steps[step], times[step])).filter(|(_, ns)| ns.is_finite()),
+        ));
         for step in own {
-            self.step_times.extend(Some((job.steps[step], times[step])).filter(|(_, ns)| ns.is_finite()));
             let cells = job.ranks.iter().map(|rank| rank.cells[step].as_deref());
             for (totals, cell) in std::iter::zip(&mut self.ranks, cells).filter_map(|(rank, cell)| Some((rank, cell?)))
             {
@@ -73,6 +81,14 @@ impl Overview {
                 std::iter::zip(&mut totals.ns, cell.parts()).for_each(|(sum, part)| *sum += part);
             }
             self.add_column(self.column(job, step));
+        }
+    }
+
+    fn add_step_times(&mut self, points: &[(i64, f64)]) {
+        self.medians.push(stats::median(points.iter().map(|(_, ns)| *ns)));
+        self.step_times.extend(extremes(points, 2 << self.thinnings));
+        while self.step_times.len() > MOST_HELD_POINTS {
+            (self.step_times, self.thinnings) = (extremes(&self.step_times, 4).collect(), self.thinnings + 1);
         }
     }
 
@@ -118,23 +134,14 @@ impl Overview {
     /// Of very many steps, each stretch keeps its shortest and its longest, so that no stall is lost.
     pub(super) fn step_times(&self) -> Value {
         let size = self.step_times.len().div_ceil(MOST_POINTS / 2).max(1);
-        let extremes = |steps: &[(i64, f64)]| {
-            let by_time = |a: &&(i64, f64), b: &&(i64, f64)| a.1.total_cmp(&b.1);
-            let mut both = Vec::from_iter(
-                [steps.iter().min_by(by_time), steps.iter().max_by(by_time)].into_iter().flatten().copied(),
-            );
-            both.sort_by_key(|(step, _)| *step);
-            both.dedup_by_key(|(step, _)| *step);
-            both
-        };
-        let points = self.step_times.chunks(size).flat_map(extremes);
+        let points = extremes(&self.step_times, size);
         let (steps, ns): (Vec<i64>, Vec<i64>) = points.map(|(step, ns)| (step, rounded(ns))).unzip();
         json!({ "step": steps, "ns": ns, "isThinned": size > 2 })
     }
 
     /// Each layer's values are in thousandths of the usual step, column after column.
     pub(super) fn heat_map(&self) -> Option<Value> {
-        let usual = stats::median(self.step_times.iter().map(|(_, ns)| *ns)).max(1.0);
+        let usual = stats::median(self.medians.iter().copied().filter(|ns| ns.is_finite())).max(1.0);
         let value = |ns: f64| rounded(1e3 * (ns / usual - if self.has_parts { 0.0 } else { 1.0 }).max(0.0));
         let layer = |index: usize| {
             let cells = self.columns.iter().flat_map(|column| &column.cells);
@@ -161,4 +168,16 @@ impl Overview {
         }));
         self.has_parts.then(|| json!({ "rows": rows, "hosts": Vec::from_iter(hosts) }))
     }
+}
+
+/// Of each `size` points, the shortest and the longest, in order.
+fn extremes(points: &[(i64, f64)], size: usize) -> impl Iterator<Item = (i64, f64)> {
+    points.chunks(size).flat_map(|steps| {
+        let by_time = |a: &&(i64, f64), b: &&(i64, f64)| a.1.total_cmp(&b.1);
+        let mut both =
+            Vec::from_iter([steps.iter().min_by(by_time), steps.iter().max_by(by_time)].into_iter().flatten().copied());
+        both.sort_by_key(|(step, _)| *step);
+        both.dedup_by_key(|(step, _)| *step);
+        both
+    })
 }

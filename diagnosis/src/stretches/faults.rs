@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::describe::{self, words};
 use crate::detect::{Fault, Weight};
 use crate::examination::Weighed;
-use crate::job::Job;
+use crate::job::{Job, StepList};
 use crate::report::{Finding, Pattern};
 use crate::stats;
 
@@ -112,11 +112,11 @@ impl Sighting {
     }
 
     /// The finding for a job with these steps, which took `total_ns`.
-    pub(super) fn finding(mut self, all_steps: &[i64], total_ns: f64) -> Finding {
+    pub(super) fn finding(mut self, all_steps: &StepList, total_ns: f64) -> Finding {
         self.steps.sort_unstable();
         self.steps.dedup();
         let (first, last) = (self.steps[0], self.steps[self.steps.len() - 1]);
-        let spanned = all_steps.partition_point(|step| *step <= last) - all_steps.partition_point(|step| *step < first);
+        let spanned = all_steps.iter().filter(|step| (first..=last).contains(step)).count();
         let pattern = match self.has_lasted && self.steps.len() as f64 >= LASTING_SHARE * spanned as f64 {
             _ if self.is_drift() => Pattern::Drift,
             true if self.is_from_start => Pattern::Persistent,
@@ -126,7 +126,7 @@ impl Sighting {
         let first = self.finding.first_step.filter(|_| self.is_drift()).unwrap_or(first);
         if self.says_when {
             let ranges = words::numbered("step", &self.steps);
-            self.finding.summary += &words::when(pattern, first, &self.steps, &ranges, all_steps.last() == Some(&last));
+            self.finding.summary += &words::when(pattern, first, &self.steps, &ranges, all_steps.last() == Some(last));
         }
         let steps = if pattern == Pattern::Intermittent { self.steps } else { Vec::new() };
         let cost = (self.lost_ns / total_ns).clamp(0.0, 1.0);

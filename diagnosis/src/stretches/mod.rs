@@ -9,7 +9,7 @@ mod totals;
 use std::ops::{Range, RangeInclusive};
 
 pub(crate) use self::totals::Totals;
-use crate::job::{Backlog, Job};
+use crate::job::{Backlog, Job, StepList};
 use crate::names::Names;
 
 /// The detectors need about this many steps to tell a fault from noise.
@@ -17,10 +17,12 @@ const LEAST_STEPS: usize = 32;
 /// A fault that begins in a stretch's last step has to go on for a while to be seen.
 const MARGIN_STEPS: usize = 8;
 const LEAST_BASELINE_STEPS: usize = 16;
+/// To judge one rank's step takes as much memory as this many rows do, even if it has only one, as in a log.
+const MIN_ROWS_OF_A_CELL: usize = 10;
 
 pub(crate) struct Stretches {
     /// All the job's steps.
-    steps: Vec<i64>,
+    steps: StepList,
     count: usize,
     taken: usize,
 }
@@ -36,14 +38,14 @@ pub(crate) struct Stretch {
 impl Stretches {
     /// `None` if the job is to be judged whole.
     pub(crate) fn of(backlog: &Backlog, most_rows: usize, names: &Names) -> Option<Self> {
-        let rows: usize = backlog.steps().map(|(_, rows)| rows).sum();
-        let count = (rows / most_rows).min(backlog.steps().len() / LEAST_STEPS);
-        let steps = || backlog.steps().map(|(step, _)| step).collect();
-        (count > 1 && backlog.has_recorded_steps(names)).then(|| Self { steps: steps(), count, taken: 0 })
+        let (rows, steps) = (backlog.row_count().max(backlog.cell_count() * MIN_ROWS_OF_A_CELL), backlog.steps());
+        let count = (rows / most_rows).min(steps.len() / LEAST_STEPS);
+        (count > 1 && backlog.has_recorded_steps(names)).then_some(Self { steps, count, taken: 0 })
     }
 
     fn numbers(&self, places: Range<usize>) -> RangeInclusive<i64> {
-        self.steps[places.start]..=self.steps[places.end.min(self.steps.len()) - 1]
+        let number = |place| self.steps.get(place).or(self.steps.last()).unwrap_or(0);
+        number(places.start)..=number(places.end - 1)
     }
 }
 

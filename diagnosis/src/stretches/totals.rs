@@ -7,7 +7,7 @@ use super::faults::{Faults, Sighting};
 use crate::describe::words::{counted, percent};
 use crate::describe::{self, LEAST_NOTED_COST, MOST_SLIGHT_NOTES};
 use crate::examination::{Examination, examine};
-use crate::job::{Cell, Job};
+use crate::job::{Cell, Job, StepList};
 use crate::report::{Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};
 use crate::stats;
 
@@ -17,7 +17,7 @@ const OF_HEALTHY_JOBS: [&str; 2] = ["communication", "idle"];
 #[derive(Default)]
 pub(crate) struct Totals {
     summaries: Vec<JobSummary>,
-    steps: Vec<i64>,
+    steps: StepList,
     total_ns: f64,
     /// The time without any of the stretches' findings.
     faultless_ns: f64,
@@ -38,7 +38,7 @@ impl Totals {
             return None;
         }
         let mut examination = examine(job, least_cost);
-        self.steps.extend(&job.steps[own.clone()]);
+        self.steps.add(job.steps[own.clone()].iter().copied());
         for parts in own.clone().flat_map(|step| job.cells_of_step(step)).map(Cell::parts) {
             std::iter::zip(&mut self.split_ns, parts).for_each(|(sum, part)| *sum += part);
         }
@@ -133,7 +133,7 @@ impl Totals {
         let of_suspect = self.suspects.iter().find_map(|(_, advice)| advice.clone());
         summary.advice = of_suspect.or(summary.advice).filter(|_| !has_findings);
         (summary.steps, summary.first_step, summary.last_step) =
-            (self.steps.len(), self.steps.first().copied(), self.steps.last().copied());
+            (self.steps.len(), self.steps.get(0), self.steps.last());
         summary.step_ms =
             Some(stats::median(self.summaries.iter().filter_map(|it| it.step_ms))).filter(|ms| ms.is_finite());
         let slowdown = if has_findings { (self.total_ns / self.faultless_ns).max(1.0) } else { 1.0 };

@@ -52,11 +52,15 @@ impl Log {
         self.hosts(hosts);
     }
 
-    async fn report(mut self) -> Report {
+    async fn report(self) -> Report {
+        self.report_by(Diagnose::default()).await
+    }
+
+    async fn report_by(mut self, diagnose: Diagnose) -> Report {
         let mut pipeline = Pipeline::new();
         let source = BatchSource::new(events::schema(), [self.rows.finish().unwrap()]);
         let events = pipeline.source_instance("events", source).unwrap();
-        Diagnose::default().report(pipeline, events).await.unwrap()
+        diagnose.report(pipeline, events).await.unwrap()
     }
 }
 
@@ -170,4 +174,34 @@ async fn an_evaluation_of_unknown_length_excuses_its_step() {
     log.steps(16..30, 1000.0);
     let report = log.report().await;
     assert_eq!((report.verdict, report.notes[0].kind.as_str()), (Verdict::Healthy, "evaluation"), "{report}");
+}
+
+#[tokio::test]
+async fn a_long_run_is_held_against_the_long_one_that_it_resumes() {
+    let mut log = Log::new();
+    log.steps(0..1000, 100.0);
+    log.restart(&["node1"]);
+    log.steps(990..2000, 130.0);
+    let report = log.report_by(Diagnose::default().stretch_rows(2000)).await;
+    let found = Vec::from_iter(report.findings.iter().map(|it| (it.job.as_str(), it.first_step, it.last_step)));
+    assert_eq!(found, [("a later one", Some(990), Some(1999))], "{report}");
+    assert!(report.jobs.iter().all(|job| job.trust[0].contains("stretches")), "{report}");
+}
+
+#[tokio::test]
+async fn a_log_that_is_digested_in_parts_gives_the_same_report() {
+    let log = || {
+        let mut log = Log::new();
+        log.hosts(&["node0"]);
+        for step in 0..60 {
+            log.now_ns += if step % 7 == 3 { 9_000_000_000 } else { 0 };
+            log.steps(step..step + 1, if step < 40 { 100.0 } else { 150.0 });
+        }
+        (0..60).rev().for_each(|step| log.timers(None, step, &[("forward-compute", 30.0), ("optimizer", 9.0)]));
+        log
+    };
+    // Sixty steps are too few for stretches, but with so few events held they make many parts.
+    let parts = log().report_by(Diagnose::default().stretch_rows(16)).await;
+    assert!(!parts.findings.is_empty());
+    assert_eq!(serde_json::to_value(parts).unwrap(), serde_json::to_value(log().report().await).unwrap());
 }

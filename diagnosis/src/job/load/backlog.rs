@@ -8,27 +8,29 @@ use lagline_core::Result;
 
 use super::{Fact, JobRows};
 use crate::activity::row::{Marking, Part};
+use crate::job::StepList;
 use crate::names::Names;
 use crate::spill::{self, Spill};
 
 /// What one read of the file brings. A stretch reads a little more than its own steps at each end.
 const BLOCK_BYTES: usize = 64 << 10;
+/// What a step in memory takes beside its rows.
+const STEP_BYTES: usize = 96;
 
 #[derive(Default)]
 pub(crate) struct Backlog {
     /// The rows without a step, each once; and for a rank with no rows at all, `None`.
     general: IndexSet<(Option<i64>, Option<Fact>), foldhash::fast::RandomState>,
-    steps: BTreeMap<i64, Step>,
+    /// The rows in memory, by step.
+    held: BTreeMap<i64, Vec<u8>>,
+    steps_on_disk: StepList,
     /// The steps in each block on disk, and where it is.
     blocks: Vec<(RangeInclusive<i64>, Range<u64>)>,
     held_bytes: usize,
-    is_timed: bool,
-}
-
-#[derive(Default)]
-struct Step {
     rows: usize,
-    held: Vec<u8>,
+    /// The steps of all ranks.
+    cells: usize,
+    is_timed: bool,
 }
 
 impl Backlog {
@@ -39,10 +41,12 @@ impl Backlog {
                 self.general.extend(run.iter().map(|fact| (rank, Some(*fact))));
                 continue;
             };
-            let step = self.steps.entry(number).or_default();
-            let before = step.held.len();
-            run.iter().try_for_each(|fact| spill::encode(fact, &mut step.held))?;
-            (step.rows, self.held_bytes) = (step.rows + run.len(), self.held_bytes + step.held.len() - before);
+            let held = self.held.entry(number).or_default();
+            let before = held.len();
+            run.iter().try_for_each(|fact| spill::encode(fact, held))?;
+            self.held_bytes += held.len() - before + if before == 0 { STEP_BYTES } else { 0 };
+            self.rows += run.len();
+            self.cells += run.iter().filter(|fact| fact.part == Part::Step).count();
             self.is_timed |= run.iter().any(|fact| fact.part == Part::Step && fact.start.is_some());
         }
         Ok(())
@@ -57,12 +61,15 @@ impl Backlog {
     }
 
     pub(super) fn move_to_disk(&mut self, spill: &mut Spill) -> Result<()> {
-        let mut steps = self.steps.iter_mut().filter(|(_, step)| !step.held.is_empty()).peekable();
-        while let Some((&first, step)) = steps.next() {
-            let (mut last, mut bytes) = (first, std::mem::take(&mut step.held));
-            while let Some((&number, step)) = steps.next_if(|_| bytes.len() < BLOCK_BYTES) {
+        self.steps_on_disk.add(self.held.keys().copied());
+        let mut steps = std::mem::take(&mut self.held).into_iter();
+        while let Some((first, mut bytes)) = steps.next() {
+            let mut last = first;
+            while bytes.len() < BLOCK_BYTES
+                && let Some((number, more)) = steps.next()
+            {
                 last = number;
-                bytes.extend(std::mem::take(&mut step.held));
+                bytes.extend(more);
             }
             self.blocks.push((first..=last, spill.put(&bytes)?));
         }
@@ -70,9 +77,23 @@ impl Backlog {
         Ok(())
     }
 
-    /// Its steps in order, each with its number of rows.
-    pub(crate) fn steps(&self) -> impl ExactSizeIterator<Item = (i64, usize)> {
-        self.steps.iter().map(|(number, step)| (*number, step.rows))
+    pub(crate) fn steps(&self) -> StepList {
+        let mut steps = self.steps_on_disk.clone();
+        steps.add(self.held.keys().copied());
+        steps
+    }
+
+    pub(crate) fn row_count(&self) -> usize {
+        self.rows
+    }
+
+    pub(crate) fn cell_count(&self) -> usize {
+        self.cells
+    }
+
+    /// About how many rows this many of its steps have.
+    pub(super) fn rows_in(&self, steps: usize) -> usize {
+        self.rows.min(self.rows / (self.steps_on_disk.len() + self.held.len()).max(1) * steps)
     }
 
     /// Whether a step has the same number on all ranks. Inferred steps get that only once they are all loaded.
@@ -99,8 +120,8 @@ impl Backlog {
         for (_, place) in self.blocks.iter().filter(|(steps, _)| is_wanted(steps)) {
             spill::decode(&spill.get(place)?, &mut add)?;
         }
-        for (_, step) in ranges.iter().flat_map(|range| self.steps.range(range.clone())) {
-            spill::decode(&step.held, &mut add)?;
+        for (_, held) in ranges.iter().flat_map(|range| self.held.range(range.clone())) {
+            spill::decode(held, &mut add)?;
         }
         Ok(rows)
     }

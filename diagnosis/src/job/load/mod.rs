@@ -25,6 +25,12 @@ use crate::hosts::Hosts;
 use crate::names::{Name, Names};
 use crate::spill::Spill;
 
+/// A run is held against another by this many steps at each of its ends.
+const STEPS_AT_AN_END: usize = 256;
+/// However long a job is, about this many of its steps are loaded together, and each row then takes this much.
+const MIN_LOADED_STEPS: usize = 64;
+const LOADED_ROW_BYTES: usize = 160;
+
 #[derive(Default)]
 struct RankRows {
     world_size: Option<i64>,
@@ -56,8 +62,10 @@ pub(crate) struct Loader {
     backlogs: BTreeMap<JobId, Backlog>,
     packed_bytes: usize,
     spill: Spill,
-    /// The jobs without a timeline, once one of them has been taken.
-    runs: Option<Vec<Run>>,
+    /// The most rows that one of the packed jobs needs loaded at once.
+    rows_to_load: usize,
+    /// The jobs without a timeline, once all have come.
+    runs: Option<BTreeMap<JobId, Run>>,
 }
 
 impl Loader {
@@ -77,6 +85,7 @@ impl Loader {
             let before = backlog.held_bytes();
             backlog.add(rank, facts)?;
             self.packed_bytes += backlog.held_bytes() - before;
+            self.rows_to_load = self.rows_to_load.max(backlog.rows_in(MIN_LOADED_STEPS));
             Ok(())
         })?;
         if self.packed_bytes > most_bytes {
@@ -87,21 +96,21 @@ impl Loader {
     }
 
     pub(crate) fn take_backlog(&mut self, id: &JobId) -> Option<Backlog> {
-        self.backlogs.remove(id).inspect(|backlog| self.packed_bytes -= backlog.held_bytes())
+        let backlog = self.backlogs.remove(id)?;
+        self.packed_bytes -= backlog.held_bytes();
+        if self.backlogs.is_empty() {
+            self.rows_to_load = 0;
+        }
+        Some(backlog)
     }
 
     pub(crate) fn names(&self) -> &Names {
         &self.names
     }
 
-    /// The packed jobs that have no timeline.
-    pub(crate) fn untimed_backlogs(&self) -> impl Iterator<Item = (&JobId, &Backlog)> {
-        self.backlogs.iter().filter(|(_, backlog)| !backlog.is_timed())
-    }
-
     /// Loads a packed job whole, to be taken.
     pub(crate) fn unpack(&mut self, id: &JobId, backlog: &Backlog) -> Result<()> {
-        self.rows += backlog.steps().map(|(_, rows)| rows).sum::<usize>();
+        self.rows += backlog.row_count();
         self.jobs.insert(id.clone(), backlog.rows(&[i64::MIN..=i64::MAX], &self.names, &mut self.spill)?);
         Ok(())
     }
@@ -115,7 +124,8 @@ impl Loader {
         hosts: &Hosts,
     ) -> Result<Job<'_>> {
         let rows = backlog.rows(steps, &self.names, &mut self.spill)?;
-        Ok(self.join(id, rows, hosts))
+        let earlier = self.run_before(id);
+        Ok(Job { earlier, ..self.join(id, rows, hosts) })
     }
 
     /// Those that are loaded or packed, in order: all, or the runs of one name.
@@ -126,16 +136,32 @@ impl Loader {
         loaded.chain(self.backlogs.range(&first..).map(|(id, _)| id).take_while(is_wanted)).cloned().collect()
     }
 
-    /// Whether the job has no timeline. It may then resume another such job, so all of those have to be loaded first.
+    /// Whether the job has no timeline. It may then resume another such job, and has to wait for [`Self::note_runs`].
     pub(crate) fn may_resume_another(&self, id: &JobId) -> bool {
-        self.jobs.get(id).is_some_and(|rows| logs::run_of(id, rows).is_some())
+        self.backlogs.get(id).is_some_and(|backlog| !backlog.is_timed())
     }
 
-    fn run_before(&mut self, id: &JobId) -> Option<Run> {
-        let own = logs::run_of(id, self.jobs.get(id)?)?;
-        let runs =
-            self.runs.get_or_insert_with(|| self.jobs.iter().filter_map(|(id, rows)| logs::run_of(id, rows)).collect());
-        own.resumes(runs.iter()).cloned()
+    /// All jobs have come. Notes how each one without a timeline began and ended.
+    pub(crate) fn note_runs(&mut self) -> Result<()> {
+        if self.runs.is_some() {
+            return Ok(());
+        }
+        let runs = self.runs.insert(BTreeMap::new());
+        for (id, backlog) in self.backlogs.iter().filter(|(_, backlog)| !backlog.is_timed()) {
+            let steps = backlog.steps();
+            let ends = match steps.get(STEPS_AT_AN_END).zip(steps.get(steps.len().saturating_sub(STEPS_AT_AN_END))) {
+                Some((early, late)) if early < late => vec![i64::MIN..=early, late..=i64::MAX],
+                _ => vec![i64::MIN..=i64::MAX],
+            };
+            let rows = backlog.rows(&ends, &self.names, &mut self.spill)?;
+            runs.extend(logs::run_of(id, &rows).map(|run| (id.clone(), run)));
+        }
+        Ok(())
+    }
+
+    fn run_before(&self, id: &JobId) -> Option<Run> {
+        let runs = self.runs.as_ref()?;
+        runs.get(id)?.resumes(runs.values()).cloned()
     }
 
     /// Takes a job out, with `hosts` in place of the recorded ones where it names them.
@@ -175,7 +201,8 @@ impl Loader {
         Job { hosts: all_hosts, labels, ..assemble(id, rows, world_size, &self.names) }
     }
 
+    /// What it holds, or will have to in order to load a job, so that a job too large for the limit is refused in time.
     pub(crate) fn bytes(&self) -> usize {
-        self.rows * size_of::<Piece>() + self.packed_bytes
+        self.rows * size_of::<Piece>() + self.packed_bytes.max(self.rows_to_load * LOADED_ROW_BYTES)
     }
 }
