@@ -12,6 +12,7 @@ use lagline_core::{Options, Scan};
 
 pub use crate::error::{describe, from_engine, to_engine};
 pub use crate::exec::conform;
+pub use crate::memory::default_memory_limit;
 
 use crate::Session;
 use crate::aggregates::{NumberTextKeys, quantile_function, sum_functions};

@@ -17,7 +17,7 @@ use crate::Rows;
 const MIN_LIMIT_BYTES: usize = 32 << 20;
 
 /// The memory limit where the user gives none. The rest is for the readers, the result, and what DataFusion does not count.
-pub(crate) fn default_memory_limit() -> Option<usize> {
+pub fn default_memory_limit() -> Option<usize> {
     available().map(|bytes| (bytes / 3).max(MIN_LIMIT_BYTES))
 }
 
