@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::jobs::{FIRST_RUN, JobId};
+use crate::store::Import;
 
 /// One input that a source has read whole. A store keeps these, so that no input is stored twice.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +18,18 @@ pub struct InputRecord {
     /// The hash of a stored input that this one has grown from. Its rows give way to this one's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaces: Option<String>,
+    /// Short hashes of its beginnings, at fixed lengths. Those of an input that has grown from it begin with these.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[doc(hidden)]
+    pub prefixes: String,
+    /// Whether it ends within a line, so that its last events may be misread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[doc(hidden)]
+    pub is_cut: bool,
+    /// Set if it is no input, but asks a store to take rows from another one.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub import: Option<Arc<Import>>,
     /// Whose events it holds, so that inputs stored later can join the same jobs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]

@@ -4,6 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 
+use crate::store::Target;
 use crate::{Context, InputRecord, Result};
 
 /// Where rows go.
@@ -40,6 +41,12 @@ pub trait Sink: Send + 'static {
 
     /// The inputs it holds from earlier runs, if it keeps track of them. Called after [`open`](Self::open).
     fn stored(&self) -> Option<Vec<InputRecord>> {
+        None
+    }
+
+    /// Set if it is the events of a store, and takes an [import](crate::store::Import) for a checkpoint.
+    #[doc(hidden)]
+    fn target(&self) -> Option<Target> {
         None
     }
 }

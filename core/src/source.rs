@@ -3,6 +3,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 
 use crate::jobs::JobId;
+use crate::store::Target;
 use crate::{Context, InputRecord, Result, Scan, Watermark};
 
 /// What a source yields.
@@ -76,6 +77,10 @@ pub trait Source: Send + 'static {
     /// Says which inputs a store after this source already holds, and so asks for checkpoints.
     /// Called at most once, before [`next`](Self::next). Stored inputs may be left out if `skip` is set.
     fn resume(&mut self, _stored: &[InputRecord], _skip: bool) {}
+
+    /// Says, after [`resume`](Self::resume), that those inputs are a store's which can take rows from other stores.
+    #[doc(hidden)]
+    fn feed(&mut self, _target: Target) {}
 
     /// The rows of a [derived table](crate::DerivedTable) that it holds ready for some jobs, with these columns.
     #[doc(hidden)]

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
+use lagline_core::store::Target;
 use lagline_core::{Error, InputRecord, Result, Sink, async_trait};
 
 /// An open [`Sink`] whose calls block.
@@ -15,6 +16,10 @@ pub(crate) trait BlockingSink: Send + 'static {
     fn close(self) -> Result<()>;
 
     fn stored(&self) -> Option<Vec<InputRecord>> {
+        None
+    }
+
+    fn target(&self) -> Option<Target> {
         None
     }
 }
@@ -86,6 +91,10 @@ impl<S: BlockingSink> Sink for Adapter<S> {
 
     fn stored(&self) -> Option<Vec<InputRecord>> {
         self.sink.as_ref()?.stored()
+    }
+
+    fn target(&self) -> Option<Target> {
+        self.sink.as_ref()?.target()
     }
 }
 

@@ -9,6 +9,7 @@ use crate::arrow::array::{Array, RecordBatch};
 use crate::jobs::JobId;
 use crate::sinks::Editor;
 use crate::sources::Files;
+use crate::store::Target;
 use crate::{
     Context, Error, InputRecord, Message, Result, Scalar, Scan, Settings, SourceFactory, Watermark, columns, events,
     store,
@@ -46,6 +47,7 @@ pub async fn ingest_summaries(files: Files, folder: impl Into<PathBuf>, settings
     let snapshot = reducer.editor.snapshot();
     let stored = [snapshot.inputs(events::TABLE), snapshot.summarized_inputs()].concat();
     source.resume(&stored, true);
+    source.feed(Target { root: snapshot.root().into(), keeps_events: false });
     source.narrow(&Scan::new(Some(reducer.columns.clone()), Vec::new()));
 
     let mut ingest = Ingest::new(reducer, stored);
@@ -98,6 +100,7 @@ impl Ingest {
                 self.close_ranks(&watermark);
                 self.reducer.advance(&watermark)?;
             }
+            Message::Checkpoint(InputRecord { import: Some(rows), .. }) => self.reducer.editor.import(&rows)?,
             Message::Checkpoint(input) => {
                 self.check_steps_are_new(&input)?;
                 self.inputs.push(input);

@@ -89,7 +89,8 @@ fn retention_keeps_the_last_steps_and_those_around_a_finding() {
     assert!(folder.run(&["compact", "store", "--keep-steps", "5"]).success().starts_with("No events to delete."));
     assert!(folder.run(&["ingest", "job.parquet", "--store", "store"]).success().contains("there already"));
     assert_eq!(diagnose(&folder, &["store", "job.parquet"]), report);
-    folder.run(&["ingest", "store", "--store", "copy"]).assert_refused(&["only some events", "copy the folder"]);
+    folder.run(&["ingest", "store", "--store", "copy"]).success();
+    assert_eq!(diagnose(&folder, &["copy"]), report);
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod ingest;
 #[cfg(unix)]
 mod interrupt;
 mod logs;
+mod once;
 mod operators;
 mod real_traces;
 mod recorded;

@@ -46,9 +46,3 @@ fn histograms_merge_in_sql() {
         FROM summaries WHERE kind = 'step')";
     assert_eq!(Folder::new().rows(query, &[&store()]), json!([{"n": 96, "is_spread": true}]));
 }
-
-#[test]
-fn ingest_says_that_it_copies_only_the_events() {
-    let outcome = Folder::new().run(&["ingest", &store(), "--store", "copy"]);
-    assert!(outcome.status == Some(0) && outcome.stderr.contains("to keep them, copy the folder"), "{outcome:?}");
-}

@@ -64,9 +64,9 @@ fn a_job_is_never_kept_half_one_way_and_half_the_other() {
     summed("traces/a.json", "summed").success();
     whole("traces/b.json", "summed").assert_refused(&["b.json", "add --summaries-only"]);
 
-    folder.run(&["diagnose", "summed", "whole"]).success();
-    whole("traces/b.json", "whole").success();
-    folder.run(&["diagnose", "summed", "whole"]).assert_refused(&["whole", "keep it one way in both"]);
+    whole("traces/b.json", "other").success();
+    folder.run(&["diagnose", "summed", "other"]).assert_refused(&["other", "keep it one way in both"]);
+    folder.run(&["diagnose", "summed", "whole", "other"]).success();
 }
 
 #[test]

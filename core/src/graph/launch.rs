@@ -11,6 +11,7 @@ use super::operator_task::OperatorTask;
 use super::queue::{self, Edge, Outlet};
 use super::running::joined;
 use super::{derived, sink_task, source_task};
+use crate::store::Target;
 use crate::{InputRecord, Result, Scan};
 
 impl Pipeline {
@@ -92,16 +93,29 @@ impl Pipeline {
                 })
                 .collect();
             let filters = Vec::from_iter(derived::common_filter(&readers));
-            let reader_count = readers.len();
+            let (reader_count, target) = (readers.len(), self.target_of(index));
             let Part::Source { source, narrowed } = &mut self.parts[index] else { continue };
             if let Some(stored) = stored {
                 source.resume(&stored, reader_count == 1);
+            }
+            if let Some(target) = target {
+                source.feed(target);
             }
             // A snapshot has to hold every column, since any may be queried.
             if let Some(needed) = needed.filter(|_| self.settings.snapshot_bytes == 0 && !*narrowed) {
                 source.narrow(&Scan::new(Some(needed.concat()), filters));
             }
         }
+    }
+
+    /// The store that reads this source and no other, unless another of its readers takes checkpoints too.
+    fn target_of(&self, source: usize) -> Option<Target> {
+        let readers = std::iter::zip(&self.nodes, &self.parts).filter(|(node, _)| node.inputs.contains(&source));
+        let mut keepers = readers.filter_map(|(node, part)| match part {
+            Part::Sink(sink) => sink.stored().map(|_| sink.target().filter(|_| node.inputs.len() == 1)),
+            _ => None,
+        });
+        keepers.next()?.filter(|_| keepers.next().is_none())
     }
 
     fn after_live_source(&self) -> Vec<bool> {

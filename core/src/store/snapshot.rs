@@ -125,27 +125,6 @@ impl Snapshot {
         self.tables.get(table).map(|state| state.senders.clone()).unwrap_or_default()
     }
 
-    /// The [pieces](Self::pieces) of `table` by their input. A file that is not one input's alone is an input, with its name for a hash.
-    pub fn files_by_input<'a>(&'a self, table: &str) -> Vec<(InputRecord, Vec<&'a DataFile>)> {
-        let inputs = self.tables.get(table).into_iter().flat_map(|state| state.inputs.values());
-        let owned = inputs.filter(|input| !input.shares_files);
-        let owners: HashMap<&String, &InputRecord> =
-            owned.flat_map(|input| input.files.iter().map(|file| (file, &input.record))).collect();
-        let owner = |file: &DataFile| owners.get(&file.name).copied();
-        let with_record = |files: &[&'a DataFile]| {
-            let DataFile { name, bytes, .. } = files[0];
-            (owner(files[0]).cloned().unwrap_or_else(|| InputRecord::new(name, name, *bytes)), files.to_vec())
-        };
-        // The files of inputs that were followed together lie among each other.
-        let (mut groups, mut places) = (Vec::<Vec<&DataFile>>::new(), HashMap::new());
-        for file in self.pieces(table) {
-            let place = owner(file).map_or(groups.len(), |input| *places.entry(&input.hash).or_insert(groups.len()));
-            groups.resize_with(groups.len().max(place + 1), Vec::new);
-            groups[place].push(file);
-        }
-        groups.iter().map(|files| with_record(files)).collect()
-    }
-
     /// Opens a committed file, or [the one that it has been merged into](Self::locate). The path is for messages.
     pub fn open(&self, table: &str, file: &DataFile) -> Result<(PathBuf, File)> {
         self.locate(table, file).map(|located| (located.path, located.file))
@@ -214,7 +193,8 @@ impl Snapshot {
                 let kept = std::mem::take(&mut earlier.files);
                 let kept = kept.iter().filter(|name| !replaced.contains(*name));
                 files = kept.chain(added.iter()).cloned().collect();
-                (earlier.is_replaced, earlier.record.captures) = (true, Vec::new());
+                (earlier.record.captures, earlier.record.prefixes) = Default::default();
+                earlier.is_replaced = true;
             }
             let input = StoredInput { record, sequence, files, shares_files, is_replaced: false };
             table.inputs.insert(input.record.hash.clone(), input);

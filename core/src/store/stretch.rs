@@ -24,26 +24,52 @@ pub struct Stretch {
     first_row: u64,
     /// For each file that it was merged from: its rows, and when the last was committed, in ms from the Unix epoch.
     pub(super) parts: Vec<(u64, u64)>,
+    /// If rows were deleted from it, the start and the end of each range of its writer's rows that it still has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    ranges: Vec<(u64, u64)>,
 }
 
 impl Stretch {
     /// Rows that are about to be committed.
     pub fn new(first_row: u64, rows: u64) -> Self {
-        Self { first_row, parts: vec![(rows, now_ms())] }
+        Self { first_row, parts: vec![(rows, now_ms())], ranges: Vec::new() }
     }
 
     /// That of a file with the rows of `files`, which follow each other.
     pub fn of_merged(files: &[DataFile]) -> Option<Self> {
         let part = |file: &DataFile| Some((file.rows, file.stretch.as_ref()?.parts.last()?.1));
         let first_row = files.first()?.stretch.as_ref()?.first_row;
-        Some(Self { first_row, parts: files.iter().map(part).collect::<Option<_>>()? })
+        Some(Self { first_row, parts: files.iter().map(part).collect::<Option<_>>()?, ranges: Vec::new() })
+    }
+
+    /// The numbers of the rows of a file that has so many.
+    pub(super) fn ranges(&self, rows: u64) -> impl Iterator<Item = Range<u64>> {
+        let all = self.ranges.is_empty().then(|| (self.first_row, self.first_row.saturating_add(rows)));
+        self.ranges.iter().copied().chain(all).map(|(start, end)| start..end).filter(|range| !range.is_empty())
+    }
+
+    /// What is left if, of so many `rows`, only those at the `kept` places stay. They are in order.
+    #[must_use]
+    pub fn keeping(&self, rows: u64, mut kept: &[Range<u64>]) -> Self {
+        let (mut ranges, mut place) = (Vec::new(), 0_u64);
+        for range in self.ranges(rows) {
+            let end = place.saturating_add(range.end - range.start);
+            kept = &kept[kept.partition_point(|kept| kept.end <= place)..];
+            for kept in kept.iter().take_while(|kept| kept.start < end) {
+                ranges.push((range.start + (kept.start.max(place) - place), range.start + (kept.end.min(end) - place)));
+            }
+            place = end;
+        }
+        let (first_row, end) = ranges.first().zip(ranges.last()).map_or((0, 0), |(first, last)| (first.0, last.1));
+        let parts = vec![(end.saturating_sub(first_row), self.parts.last().map_or(0, |(_, ms)| *ms))];
+        Self { first_row, parts, ranges: if ranges.len() > 1 { ranges } else { Vec::new() } }
     }
 }
 
 impl DataFile {
     fn writer_and_rows(&self) -> Option<(&str, Range<u64>)> {
-        let first = self.stretch.as_ref()?.first_row;
-        Some((layout::owner(&self.name), first..first.saturating_add(self.rows)))
+        let first = self.stretch.as_ref().filter(|stretch| stretch.ranges.is_empty())?.first_row;
+        Some((self.writer(), first..first.saturating_add(self.rows)))
     }
 }
 
@@ -132,7 +158,7 @@ impl Cursor {
     pub fn skip_older(&mut self, snapshot: &Snapshot, table: &str, age: Duration) {
         let since_ms = now_ms().saturating_sub(age.as_millis().try_into().unwrap_or(u64::MAX));
         for file in snapshot.pieces(table) {
-            let Some(Stretch { first_row, parts }) = &file.stretch else { continue };
+            let Some(Stretch { first_row, parts, .. }) = &file.stretch else { continue };
             // Without an age, no clock counts: that of another machine may be ahead.
             let old = parts.iter().take_while(|(_, ms)| age.is_zero() || *ms < since_ms);
             if let Some(rows) = old.map(|(rows, _)| *rows).reduce(u64::saturating_add) {

@@ -9,7 +9,11 @@ impl Snapshot {
     /// The inputs of which only derived tables were kept.
     pub fn summarized_inputs(&self) -> Vec<InputRecord> {
         let table = self.tables.iter().find(|(_, state)| state.is_derived && !state.inputs.is_empty());
-        table.map(|(name, _)| self.inputs(name)).unwrap_or_default()
+        let mut inputs = table.map(|(name, _)| self.inputs(name)).unwrap_or_default();
+        if let Some(events) = self.tables.get(events::TABLE) {
+            inputs.retain(|input| !events.inputs.contains_key(&input.hash));
+        }
+        inputs
     }
 
     /// Whether `job` has derived rows that no live writer made: those of an ingest, or of a compaction.

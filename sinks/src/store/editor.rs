@@ -1,15 +1,15 @@
 //! The changes to a store that are no sink's: several tables at once, and files written again.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use lagline_core::store::{Change, DataFile, Outcome, Snapshot, Writer};
+use lagline_core::store::{Change, DataFile, Import, Outcome, Snapshot, Writer};
 use lagline_core::{Context, Error, InputRecord, Result, events};
 
 use super::data_file::OpenFile;
-use super::rewrite::{self, RowFilter};
+use super::import;
+use super::rewrite::{self, RowFilter, Rows};
 use super::shape::Shape;
 use super::table::{FILE_BYTES, SMALL_FILE_BYTES};
 
@@ -106,9 +106,14 @@ impl Editor {
         self.commit_or_drop(&changes, is_current)
     }
 
+    /// Takes rows from another store.
+    pub fn import(&mut self, rows: &Import) -> Result<()> {
+        import::import(&mut self.writer, rows, &self.context)
+    }
+
     /// Puts one file in the place of `files`, with the rows that pass `filter`. Returns false if another writer was first.
     pub fn rewrite(&mut self, table: &str, files: &[DataFile], filter: Option<RowFilter<'_>>) -> Result<bool> {
-        let whole = rewrite::merge(&mut self.writer, table, files, &HashSet::new(), filter)?;
+        let whole = rewrite::merge(&mut self.writer, table, files, &Rows { filter, ..Rows::default() })?;
         let change =
             Change { table: table.into(), files: Vec::from_iter(whole), merged: files.into(), ..Change::default() };
         self.commit_or_drop(&[change], &|_| true)

@@ -2,6 +2,7 @@
 
 mod data_file;
 mod editor;
+mod import;
 mod rewrite;
 mod shape;
 mod spans;

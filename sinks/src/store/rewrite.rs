@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::{BooleanArray, RecordBatch, StringArray};
+use arrow::compute::{cast, filter_record_batch};
 use arrow::datatypes::{Schema, SchemaRef};
 use lagline_core::store::{self, Change, DataFile, Located, Outcome, Snapshot, Writer};
-use lagline_core::{Error, Result, events, jobs};
+use lagline_core::{Context, Error, Result, events, jobs};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
@@ -20,6 +20,20 @@ const BATCH_ROWS: usize = 8192;
 
 /// Says which rows of a batch stay.
 pub type RowFilter<'a> = &'a dyn Fn(&RecordBatch) -> Result<BooleanArray>;
+
+/// Which rows of some files are written again, and how.
+#[derive(Default)]
+pub(super) struct Rows<'a> {
+    /// The store that has the files, if it is not the writer's own.
+    pub(super) from: Option<&'a Snapshot>,
+    /// The names of the pieces that are left out.
+    pub(super) left_out: Option<&'a HashSet<String>>,
+    pub(super) filter: Option<RowFilter<'a>>,
+    /// Overrides the rows' own jobs.
+    pub(super) job: Option<&'a str>,
+    /// Set if secrets are left out, which is reported there.
+    pub(super) screening: Option<&'a Context>,
+}
 
 /// The columns of a committed file, or those that are `wanted`, and its rows.
 pub(super) fn read(
@@ -47,22 +61,22 @@ pub(super) fn read(
     Ok((schema, batches.map(move |batch| batch.map_err(|cause| Error::input(&path, cause)))))
 }
 
-/// Stages a file with the rows of `files`, less the pieces that are `left_out`. `None` if no row stays.
+/// Stages a file with the `wanted` rows of `files`. `None` if no row stays.
 pub(super) fn merge(
     writer: &mut Writer,
     table: &str,
     files: &[DataFile],
-    left_out: &HashSet<String>,
-    filter: Option<RowFilter<'_>>,
+    wanted: &Rows<'_>,
 ) -> Result<Option<DataFile>> {
+    let root = wanted.from.unwrap_or(writer.snapshot()).root().to_owned();
     let (mut merged, mut pieces) = (None, Vec::new());
     let has_later_runs = files.iter().flat_map(|file| &file.jobs).any(|span| span.job_run.is_some());
     for file in files {
-        let (schema, mut batches) = read(writer.snapshot(), table, file, None)?;
+        let (schema, mut batches) = read(wanted.from.unwrap_or(writer.snapshot()), table, file, None)?;
         let (shape, open) = match &mut merged {
             Some(merged) => merged,
             none => {
-                let shape = Shape::new(
+                let mut shape = Shape::new(
                     table,
                     &match table {
                         events::TABLE => events::schema(),
@@ -70,38 +84,49 @@ pub(super) fn merge(
                         _ => schema.clone(),
                     },
                 )?;
+                if let Some(context) = wanted.screening {
+                    shape = shape.without_secrets(context);
+                }
                 let open = OpenFile::stage(writer, &shape)?;
                 none.insert((shape, open))
             }
         };
         if table != events::TABLE && !have_same_columns(&schema, &shape.schema) {
             let cause = format!("{table}/{} has other columns than the files before it", file.name);
-            return Err(Error::input(writer.snapshot().root(), cause));
+            return Err(Error::input(&root, cause));
         }
         let mut rest = RecordBatch::new_empty(schema);
         for piece in file.as_pieces() {
-            let (mut unread, mut rows, mut spans) = (piece.rows as usize, 0, Spans::default());
+            let (mut unread, mut rows, mut spans, mut ranges) = (piece.rows as usize, 0, Spans::default(), Vec::new());
             while unread > 0 {
                 if rest.num_rows() == 0 {
-                    let short = || Error::input(writer.snapshot().root(), format!("{table}/{} lacks rows", file.name));
+                    let short = || Error::input(&root, format!("{table}/{} lacks rows", file.name));
                     rest = shape.fit(&batches.next().ok_or_else(short)??)?;
                 }
-                let count = unread.min(rest.num_rows());
+                let (count, place) = (unread.min(rest.num_rows()), piece.rows - unread as u64);
                 let mut batch = rest.slice(0, count);
                 (rest, unread) = (rest.slice(count, rest.num_rows() - count), unread - count);
-                if left_out.contains(&piece.name) {
+                if wanted.left_out.is_some_and(|names| names.contains(&piece.name)) {
                     continue;
                 }
-                if let Some(filter) = filter {
-                    batch = filter_record_batch(&batch, &filter(&batch)?)?;
+                if let Some(filter) = wanted.filter {
+                    let stays = filter(&batch)?;
+                    for (start, end) in stays.values().set_slices().filter(|_| piece.stretch.is_some()) {
+                        store::add_range(&mut ranges, place + start as u64..place + end as u64);
+                    }
+                    batch = filter_record_batch(&batch, &stays)?;
+                }
+                if let Some(job) = wanted.job {
+                    batch = with_job(&batch, job)?;
                 }
                 rows += batch.num_rows() as u64;
                 spans.add(&batch)?;
                 open.write(&batch)?;
             }
             let mut kept = piece.clone();
-            // Rows with gaps between them are no stretch.
-            kept.stretch.take_if(|_| rows < piece.rows);
+            if rows < piece.rows {
+                kept.stretch = piece.stretch.as_ref().map(|stretch| stretch.keeping(piece.rows, &ranges));
+            }
             (kept.rows, kept.jobs, kept.checksum) = (rows, spans.finish(), None);
             pieces.extend((rows > 0).then_some(kept));
         }
@@ -114,6 +139,15 @@ pub(super) fn merge(
     pieces.iter_mut().for_each(|piece| piece.bytes = whole.bytes * piece.rows / whole.rows);
     whole.pieces = pieces;
     Ok(Some(whole))
+}
+
+fn with_job(batch: &RecordBatch, job: &str) -> Result<RecordBatch> {
+    let mut columns = batch.columns().to_vec();
+    if let Some((index, field)) = batch.schema_ref().column_with_name("job") {
+        let jobs = StringArray::from_iter_values(std::iter::repeat_n(job, batch.num_rows()));
+        columns[index] = cast(&jobs, field.data_type())?;
+    }
+    Ok(RecordBatch::try_new(batch.schema(), columns)?)
 }
 
 /// Files of format version 1 lack the run, so that does not count.
@@ -134,7 +168,8 @@ pub(super) fn commit(writer: &mut Writer, changes: &[Change]) -> Result<Outcome>
             let outgrown = writer.snapshot().outgrown(&change.table, &change.inputs);
             change.merged = writer.snapshot().holders(&change.table, &outgrown).into_iter().cloned().collect();
             for holder in change.merged.chunks(1) {
-                let rest = merge(writer, &change.table, holder, &outgrown, None)?;
+                let rest =
+                    merge(writer, &change.table, holder, &Rows { left_out: Some(&outgrown), ..Rows::default() })?;
                 rewritten.extend(rest.clone());
                 change.files.extend(rest);
             }

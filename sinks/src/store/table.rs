@@ -5,13 +5,13 @@ use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use lagline_core::store::{self, ALREADY_STORED, Change, DataFile, Outcome, Stretch, Writer};
+use lagline_core::store::{self, ALREADY_STORED, Change, DataFile, Outcome, Stretch, Target, Writer};
 use lagline_core::{Context, Error, InputRecord, Notice, NoticeKind, Result, events, jobs};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::data_file::OpenFile;
 use super::shape::Shape;
-use super::{Store, rewrite};
+use super::{Store, import, rewrite};
 use crate::blocking::BlockingSink;
 use crate::parquet_file::{ROW_GROUP_ROWS, failure};
 
@@ -192,6 +192,12 @@ impl BlockingSink for TableSink {
         }
         let inputs = match inputs {
             [] if self.opening.is_some() => return Ok(()),
+            [InputRecord { import: Some(rows), .. }] => {
+                // Any rows before it were sent for the source's other readers.
+                self.finish_file()?;
+                self.finished.drain(..).try_for_each(|file| self.writer.discard(&file))?;
+                return import::import(&mut self.writer, rows, &self.context);
+            }
             [opening] if store::is_opening(opening) => {
                 self.opening = Some(opening.clone());
                 return Ok(());
@@ -241,6 +247,10 @@ impl BlockingSink for TableSink {
         let snapshot = self.writer.snapshot();
         let summarized = (self.table == events::TABLE).then(|| snapshot.summarized_inputs());
         Some([snapshot.inputs(&self.table), summarized.unwrap_or_default()].concat())
+    }
+
+    fn target(&self) -> Option<Target> {
+        (self.table == events::TABLE).then(|| Target { root: self.writer.snapshot().root().into(), keeps_events: true })
     }
 }
 

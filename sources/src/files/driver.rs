@@ -9,10 +9,9 @@ use super::discover::{Candidate, Found, notice_of};
 use super::emitter::{Emitter, Outlet};
 use super::format::{Survey, Task};
 use super::identity::Resume;
+use super::sift::{self, Sifted, Verdict};
 use super::{jobs, order};
-use crate::flight_recorder;
-use crate::store::Stores;
-use crate::trace::xplane;
+use crate::store::{Catalog, Selection};
 
 type Ranks = Option<(i64, i64)>;
 
@@ -25,29 +24,23 @@ struct Entry {
 
 pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &Outlet) -> Result<()> {
     let Found { files, stores } = found;
-    let read = [stores.inputs(), if resume.is_none() { stores.summarized_inputs() } else { Vec::new() }].concat();
-    let inputs = [resume.map_or(&[][..], |resume| &resume.stored), &read].concat();
-    let mut run = Run {
-        resume,
-        known: Resume::new(&inputs, true),
-        task,
-        outlet,
-        skipped: HashSet::new(),
-        next_steps: HashMap::new(),
-        has_usable: !stores.is_empty(),
-        first_failure: None,
-    };
-    let entries = run.leave_out_known(files, &read)?;
+    let (catalog, destination) = (Catalog::new(stores.snapshots()), resume.map(Resume::destination).transpose()?);
+    let Sifted { verdicts, given, selection } = sift::sift(&files, &catalog, destination.as_ref(), task)?;
+    let mut run =
+        Run { resume, task, outlet, next_steps: HashMap::new(), has_usable: !stores.is_empty(), first_failure: None };
+    let entries = run.leave_out_known(files, verdicts)?;
     let (entries, mut surveys) = run.survey(entries)?;
-    run.read_stores(&stores, &entries)?;
+    let put = &mut |message| outlet.send(message);
+    match &destination {
+        Some(destination) => selection.copy(&catalog, destination, task, &outlet.schema, put)?,
+        None => selection.read(task, &outlet.schema, entries.is_empty(), put)?,
+    }
     let unnamed: Vec<Option<usize>> =
         surveys.iter().map(|survey| survey.captures.iter().position(|capture| capture.job.is_empty())).collect();
-    let stored = run.stored_captures(&entries);
-    run.name_jobs(&entries, &mut surveys);
-    let mut jobs = HashSet::new();
-    for (entry, survey) in entries.iter().zip(&surveys).filter(|_| resume.is_none()) {
-        let mut new = survey.captures.iter().filter(|capture| jobs.insert(capture.id()));
-        new.try_for_each(|capture| stores.check_joinable(&capture.id(), entry.file.input.path()))?;
+    let stored = Vec::from_iter(run.stored(&entries, &selection).flat_map(|input| input.captures.iter().cloned()));
+    run.name_jobs(&entries, &mut surveys, &catalog, &selection, &given);
+    if resume.is_none() {
+        check_joinable(&entries, &surveys, &selection)?;
     }
 
     let captures: Vec<&[Capture]> = surveys.iter().map(|survey| &survey.captures[..]).collect();
@@ -62,17 +55,23 @@ pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &O
     run.first_failure.filter(|_| !run.has_usable).map_or(Ok(()), Err)
 }
 
-/// The hashes of the stored inputs that these files have grown from.
-fn replaced(entries: &[Entry]) -> HashSet<String> {
-    entries.iter().filter_map(|entry| entry.record.as_ref()?.replaces.clone()).collect()
+/// Refuses a file whose job is read from summaries that do not cover it, as its events would be passed over.
+fn check_joinable(entries: &[Entry], surveys: &[Survey], selection: &Selection) -> Result<()> {
+    let summed = selection.summed_jobs();
+    for (Entry { file, record }, survey) in entries.iter().zip(surveys) {
+        let is_covered = record.as_ref().is_some_and(|record| selection.is_summed(&record.hash));
+        let mut captures = survey.captures.iter().filter(|_| !is_covered);
+        if let Some((job, root)) = captures.find_map(|capture| summed.get_key_value(&capture.id())) {
+            let cause =
+                format!("{} keeps its job `{job}` as summaries; add it with ingest --summaries-only", root.display());
+            return Err(Error::input(file.input.path(), cause));
+        }
+    }
+    Ok(())
 }
 
 struct Run<'a> {
     resume: Option<&'a Resume>,
-    /// The inputs of the store that is written, and of those that are read.
-    known: Resume,
-    /// The hashes of the files that were left out as the store that is written holds them.
-    skipped: HashSet<String>,
     task: &'a Task,
     outlet: &'a Outlet,
     /// By job and ranks.
@@ -82,51 +81,16 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn read_stores(&self, stores: &Stores, entries: &[Entry]) -> Result<()> {
-        let (schema, put) = (&self.outlet.schema, &mut |message| self.outlet.send(message));
-        match self.resume {
-            Some(resume) => stores.copy(self.task, schema, &self.skipped, |hash| resume.skips(hash), put),
-            None => stores.read(self.task, schema, &replaced(entries), entries.is_empty(), put),
-        }
-    }
-
-    /// Leaves out copies, what is stored already, and what is `read` from the stores among the paths.
-    fn leave_out_known(&mut self, mut files: Vec<Candidate>, read: &[InputRecord]) -> Result<Vec<Entry>> {
-        let copies = xplane::json_copies(files.iter().map(|file| file.input.path()));
-        for copy in files.extract_if(.., |file| copies.contains(file.input.path())) {
-            self.skip(&copy, "made from the `.xplane.pb` beside it");
-        }
-        let mut heads = HashMap::<u64, usize>::new();
-        files.iter().for_each(|file| *heads.entry(file.head_hash).or_default() += 1);
-        let records = self.task.cores.map(&files, |file| {
-            let needs_identity = self.resume.is_some() || !self.known.stored.is_empty() || heads[&file.head_hash] > 1;
-            let mut record = needs_identity.then(|| self.known.identify(&file.input, self.task)).transpose()?;
-            if let Some((record, rank)) = record.as_mut().zip(flight_recorder::rank_of(file.format, &file.input)) {
-                record.hash = format!("{}-{rank}", record.hash);
-            }
-            Ok(record)
-        });
-        let in_stores: HashSet<&String> =
-            read.iter().flat_map(|input| input.replaces.iter().chain([&input.hash])).collect();
-        let (mut entries, mut hashes, mut replaced) = (Vec::new(), HashSet::new(), HashSet::new());
-        for (file, record) in files.into_iter().zip(records) {
-            match record {
+    fn leave_out_known(&mut self, files: Vec<Candidate>, verdicts: Vec<Result<Verdict>>) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for (file, verdict) in files.into_iter().zip(verdicts) {
+            match verdict {
+                Ok(Verdict::Read(record)) => entries.push(Entry { file, record }),
+                Ok(Verdict::Skip(reason)) => {
+                    self.has_usable |= reason == ALREADY_STORED;
+                    self.skip(&file, reason);
+                }
                 Err(error) => self.fail(&file, error)?,
-                Ok(Some(record)) if self.resume.is_some_and(|resume| resume.skips(&record.hash)) => {
-                    self.has_usable = true;
-                    self.skip(&file, ALREADY_STORED);
-                    self.skipped.insert(record.hash);
-                }
-                Ok(Some(record)) if in_stores.contains(&record.hash) => {
-                    self.skip(&file, "read from a store that holds it")
-                }
-                Ok(Some(record)) if !hashes.insert(record.hash.clone()) => self.skip(&file, "a copy of another file"),
-                Ok(mut record) => {
-                    if let Some(record) = &mut record {
-                        record.replaces.take_if(|hash| !replaced.insert(hash.clone()));
-                    }
-                    entries.push(Entry { file, record });
-                }
             }
         }
         Ok(entries)
@@ -147,16 +111,26 @@ impl Run<'_> {
         Ok(surveyed)
     }
 
-    /// The captures that stay in the stores.
-    fn stored_captures(&self, entries: &[Entry]) -> Vec<Capture> {
-        let (replaced, stored) = (replaced(entries), self.known.stored.iter());
-        stored.filter(|record| !replaced.contains(&record.hash)).flat_map(|record| record.captures.clone()).collect()
+    /// The inputs that stay in the stores.
+    fn stored<'b>(&'b self, entries: &'b [Entry], selection: &'b Selection) -> impl Iterator<Item = &'b InputRecord> {
+        let replaced: HashSet<_> =
+            entries.iter().filter_map(|entry| entry.record.as_ref()?.replaces.as_ref()).collect();
+        let stored = self.resume.iter().flat_map(|resume| &resume.stored).chain(selection.inputs());
+        stored.filter(move |record| !replaced.contains(&record.hash))
     }
 
-    fn name_jobs(&self, entries: &[Entry], surveys: &mut [Survey]) {
+    fn name_jobs(
+        &self,
+        entries: &[Entry],
+        surveys: &mut [Survey],
+        catalog: &Catalog,
+        selection: &Selection,
+        given: &HashSet<String>,
+    ) {
         for (entry, survey) in entries.iter().zip(&mut *surveys) {
-            let record = self.resume.zip(entry.record.as_ref()).and_then(|(resume, record)| resume.find(&record.hash));
-            let earlier = record.or_else(|| self.known.find(entry.record.as_ref()?.replaces.as_ref()?));
+            let find = |hash| self.resume.and_then(|resume| resume.find(hash)).or_else(|| catalog.find(hash));
+            let record = entry.record.as_ref().and_then(|record| find(&record.hash));
+            let earlier = record.or_else(|| find(entry.record.as_ref()?.replaces.as_ref()?));
             for (index, capture) in survey.captures.iter_mut().enumerate() {
                 let stored_job = record.and_then(|record| record.captures.get(index)).map(|capture| &capture.job);
                 if let Some(job) = self.task.options.job.as_ref().or(stored_job) {
@@ -168,14 +142,9 @@ impl Run<'_> {
                     earlier.and_then(|earlier| earlier.captures.iter().find(is_same)).map(|old| old.id().run);
             }
         }
-        let (replaced, mut stored, mut companions) = (replaced(entries), Vec::new(), Vec::new());
-        let given: HashSet<&String> = entries.iter().filter_map(|entry| Some(&entry.record.as_ref()?.hash)).collect();
-        for InputRecord { hash, captures, .. } in &self.known.stored {
-            match (replaced.contains(hash), self.skipped.contains(hash) || given.contains(hash)) {
-                (true, _) => {}
-                (_, true) => companions.extend(captures.iter().cloned()),
-                _ => stored.extend(captures.iter().cloned()),
-            }
+        let (mut stored, mut companions) = (Vec::new(), Vec::new());
+        for InputRecord { hash, captures, .. } in self.stored(entries, selection) {
+            if given.contains(hash) { &mut companions } else { &mut stored }.extend(captures.iter().cloned());
         }
         let captures = surveys.iter_mut().flat_map(|survey| &mut survey.captures).collect();
         jobs::assign(captures, &stored, &companions, self.task.options.job.is_some());

@@ -6,11 +6,13 @@ mod driver;
 mod emitter;
 mod follow;
 pub(crate) mod format;
+mod hashes;
 mod identity;
 mod input;
 mod jobs;
 mod order;
 mod shelf;
+mod sift;
 mod source;
 
 use std::path::PathBuf;

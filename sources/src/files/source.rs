@@ -1,10 +1,11 @@
 //! The async face of the thread that reads the files.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
+use lagline_core::store::Target;
 use lagline_core::{Context, Error, InputRecord, Message, Result, Scan, Source, StoredTable, events, jobs};
 use tokio::sync::mpsc;
 
@@ -15,8 +16,9 @@ use super::emitter::Outlet;
 use super::format::{Task, stopped};
 use super::identity::Resume;
 use super::shelf::Shelf;
+use super::sift::{self, Sifted, Verdict};
 use super::{driver, follow};
-use crate::store::Recorded;
+use crate::store::{Catalog, Recorded};
 
 const QUEUED_MESSAGES: usize = 8;
 
@@ -29,6 +31,8 @@ pub(super) struct FileSource {
     scan: Scan,
     schema: SchemaRef,
     resume: Option<Resume>,
+    /// Set once a stored derived table is asked for.
+    recorded: OnceLock<Recorded>,
     /// Set by the first call of `next`.
     receiver: Option<Receiver>,
     has_ended: bool,
@@ -46,6 +50,7 @@ impl FileSource {
             scan,
             schema,
             resume: None,
+            recorded: OnceLock::new(),
             receiver: None,
             has_ended: false,
             stopped,
@@ -53,19 +58,36 @@ impl FileSource {
         }
     }
 
-    fn start(&mut self) -> Result<Receiver> {
-        let (found, resume) = (std::mem::take(&mut self.found), self.resume.take());
-        let task = Task {
+    fn task(&self) -> Task {
+        Task {
             options: self.options.clone(),
             scan: self.scan.clone(),
             context: self.context.clone(),
             cores: Cores::new(self.context.settings().threads),
             shelf: Shelf::new(self.context.settings()),
-            needs_jobs: resume.is_some() || self.scan.reads("job") || !self.scan.admits("job", ""),
+            needs_jobs: self.resume.is_some() || self.scan.reads("job") || !self.scan.admits("job", ""),
             stopped: self.stopped.clone(),
             done_bytes: 0.into(),
-            total_bytes: found.files.iter().map(|file| file.input.size()).sum(),
+            total_bytes: self.found.files.iter().map(|file| file.input.size()).sum(),
+        }
+    }
+
+    /// Which stored derived rows count. The files can make those of their inputs needless.
+    fn find_recorded(&self) -> Result<Recorded> {
+        let catalog = Catalog::new(self.found.stores.snapshots());
+        let (compared, others) =
+            self.found.files.split_at(if catalog.has_summed() { self.found.files.len() } else { 0 });
+        let Sifted { verdicts, selection, .. } = sift::sift(compared, &catalog, None, &self.task())?;
+        let is_covered = |verdict: &Result<Verdict>| match verdict {
+            Ok(Verdict::Read(record)) => record.as_ref().is_some_and(|record| selection.is_summed(&record.hash)),
+            _ => true,
         };
+        let has_files = !others.is_empty() || !verdicts.iter().all(is_covered);
+        Ok(Recorded { selection: Arc::new(selection), has_files, job: self.options.job.clone() })
+    }
+
+    fn start(&mut self) -> Result<Receiver> {
+        let (task, found, resume) = (self.task(), std::mem::take(&mut self.found), self.resume.take());
         let (sender, receiver) = mpsc::channel(QUEUED_MESSAGES);
         let ending = sender.clone();
         let put = Arc::new(move |message| sender.blocking_send(Ok(Some(message))).map_err(|_| stopped()));
@@ -123,9 +145,18 @@ impl Source for FileSource {
         self.resume = Some(Resume::new(stored, skip));
     }
 
+    fn feed(&mut self, target: Target) {
+        if let Some(resume) = &mut self.resume {
+            resume.target = Some(target);
+        }
+    }
+
     fn stored_table(&self, table: &str, schema: &SchemaRef) -> Result<Option<StoredTable>> {
-        let (stores, has_files) = (self.found.stores.snapshots(), !self.found.files.is_empty());
-        Recorded { stores, has_files, job: self.options.job.as_deref() }.table(table, schema, &self.context)
+        if !self.found.stores.have_derived(table) {
+            return Ok(None);
+        }
+        let found = self.recorded.get().cloned().map_or_else(|| self.find_recorded(), Ok)?;
+        self.recorded.get_or_init(|| found).table(table, schema, &self.context)
     }
 }
 

@@ -1,12 +1,18 @@
 //! Reading a store: as a source of its own, and as one of the paths of the `files` source.
 
 mod among_files;
+mod catalog;
+mod copy;
 mod follow;
+mod holdings;
 mod plan;
 mod reader;
 mod recorded;
+mod row_keys;
+mod selection;
 mod share;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,8 +23,12 @@ use lagline_core::{Context, Message, Result, Scan, Source, SourceFactory, Stored
 use serde::Deserialize;
 
 pub(crate) use among_files::Stores;
+pub(crate) use catalog::Catalog;
+pub(crate) use copy::Destination;
 pub use follow::{StoreCloser, StoreFollower};
 pub(crate) use recorded::Recorded;
+pub(crate) use row_keys::RowKeys;
+pub(crate) use selection::Selection;
 
 use self::reader::Reader;
 use crate::table::parquet::ParquetFile;
@@ -118,6 +128,8 @@ impl Source for StoreSource {
     }
 
     fn stored_table(&self, table: &str, schema: &SchemaRef) -> Result<Option<StoredTable>> {
-        Recorded { stores: self.of_events.as_slice(), has_files: false, job: None }.table(table, schema, &self.context)
+        let Some(store) = self.of_events.clone().filter(|store| store.is_derived(table)) else { return Ok(None) };
+        let selection = Arc::new(Selection::new(&Catalog::new(&[store]), &HashSet::new(), &HashSet::new(), false)?);
+        Recorded { selection, has_files: false, job: None }.table(table, schema, &self.context)
     }
 }

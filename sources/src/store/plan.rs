@@ -1,6 +1,6 @@
 //! Which of a store's files to read, in which order, and what is complete after each.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
 use lagline_core::store::{DataFile, Snapshot, Span};
 use lagline_core::{Message, Scan, Watermark};
@@ -25,17 +25,12 @@ impl<'a> Turn<'a> {
 
 /// Puts each compacted file in the place of its pieces, if all of those are there.
 fn whole_files<'a>(pieces: Vec<(&'a Snapshot, &'a DataFile)>, table: &str) -> Vec<(&'a Snapshot, &'a DataFile)> {
-    let (mut counts, mut seen) = (HashMap::<*const DataFile, usize>::new(), HashSet::<*const DataFile>::new());
-    for holder in pieces.iter().filter_map(|(snapshot, piece)| snapshot.holder(table, piece)) {
-        *counts.entry(holder).or_default() += 1;
+    let mut files = Vec::new();
+    for run in pieces.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
+        let (snapshot, pieces) = (run[0].0, Vec::from_iter(run.iter().map(|(_, piece)| *piece)));
+        files.extend(snapshot.whole_files(table, &pieces).into_iter().map(|file| (snapshot, file)));
     }
-    let whole = |(snapshot, piece): (&'a Snapshot, &'a DataFile)| match snapshot.holder(table, piece) {
-        Some(holder) if counts[&std::ptr::from_ref(holder)] == holder.pieces.len() => {
-            seen.insert(holder).then_some((snapshot, holder))
-        }
-        _ => Some((snapshot, piece)),
-    };
-    pieces.into_iter().filter_map(whole).collect()
+    files
 }
 
 /// The files that can hold a wanted row, by job, then by rank, and then as given. `job` overrides their own.

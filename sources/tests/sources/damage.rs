@@ -19,7 +19,10 @@ fn kernels(count: i64) -> Vec<String> {
 /// The names that each content gives; none if it is refused. They are read as one folder, as a run for each is slow.
 fn names(contents: impl IntoIterator<Item = Vec<u8>>) -> Vec<(Vec<u8>, Vec<String>)> {
     let (folder, contents) = (Folder::new(), BTreeSet::from_iter(contents));
-    let write = |(number, content): (usize, &Vec<u8>)| folder.write(&number.to_string(), content);
+    // The blanks keep each file from being the beginning of another, which would leave it out.
+    let write = |(number, content): (usize, &Vec<u8>)| {
+        folder.write(&number.to_string(), [&vec![b' '; number][..], content].concat())
+    };
     let paths: Vec<PathBuf> = contents.iter().enumerate().map(write).collect();
     let mut settings = Settings::default();
     settings.threads = 1;

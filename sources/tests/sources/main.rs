@@ -3,6 +3,7 @@
 
 mod archives;
 mod bucket;
+mod copies;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod cuda;
 mod damage;

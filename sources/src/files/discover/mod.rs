@@ -9,12 +9,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use lagline_core::{Context, Error, Notice, NoticeKind, Result, cloud, store};
-use xxhash_rust::xxh3::xxh3_64;
 
 use self::archives::Archive;
 pub(super) use self::patterns::expand;
 use super::Files;
 use super::format::{FORMATS, Format, Input};
+use super::hashes::Hashes;
 use crate::store::Stores;
 
 /// A file of a known format.
@@ -23,8 +23,8 @@ pub(super) struct Candidate {
     pub(super) format: &'static Format,
     /// Whether the user named it. If so, its failure is the source's.
     pub(super) is_named: bool,
-    /// Files can be equal only if this is.
-    pub(super) head_hash: u64,
+    /// A file can begin with another only if this does.
+    pub(super) head_prefixes: String,
 }
 
 impl Candidate {
@@ -32,7 +32,7 @@ impl Candidate {
     pub(super) fn sniff(input: Input, options: &Files, is_named: bool) -> Result<Result<Self>> {
         let head = input.head()?;
         Ok(match FORMATS.iter().find(|format| (format.sniff)(&input, &head, options)) {
-            Some(format) => Ok(Self { input, format, is_named, head_hash: xxh3_64(&head) }),
+            Some(format) => Ok(Self { input, format, is_named, head_prefixes: Hashes::of(&head).into_prefixes() }),
             None => Err(unknown_format(input.path(), &head)),
         })
     }

@@ -1,0 +1,156 @@
+//! Decides which files are read: none that another file or a store holds, or holds a later version of.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use lagline_core::store::ALREADY_STORED;
+use lagline_core::{Context, InputRecord, Message, Result, Scan, Settings, events};
+
+use super::cores::lock;
+use super::discover::Candidate;
+use super::emitter::{Emitter, Outlet};
+use super::format::{Survey, Task};
+use super::hashes::families;
+use super::identity::{Identity, Resume};
+use super::jobs;
+use crate::flight_recorder;
+use crate::store::{Catalog, Destination, RowKeys, Selection};
+use crate::trace::xplane;
+
+const EARLIER_VERSION: &str = "the beginning of another input";
+
+pub(super) enum Verdict {
+    /// With its identity, where a store or a likely copy makes that worth knowing.
+    Read(Option<InputRecord>),
+    /// With the reason.
+    Skip(&'static str),
+}
+
+/// What is read of each file, and of the stores.
+pub(super) struct Sifted {
+    /// An error here is that file's alone.
+    pub(super) verdicts: Vec<Result<Verdict>>,
+    /// The hashes of the files, as far as they are known.
+    pub(super) given: HashSet<String>,
+    pub(super) selection: Selection,
+}
+
+pub(super) fn sift(
+    files: &[Candidate],
+    stores: &Catalog,
+    destination: Option<&Destination<'_>>,
+    task: &Task,
+) -> Result<Sifted> {
+    let written = destination.map_or(&[][..], |destination| destination.inputs);
+    let known = Resume::new(&Vec::from_iter(written.iter().chain(stores.inputs()).cloned()), true);
+    let json_copies = xplane::json_copies(files.iter().map(|file| file.input.path()));
+    let mut wanted = vec![destination.is_some() || !known.stored.is_empty(); files.len()];
+    let heads = Vec::from_iter(files.iter().map(|file| file.head_prefixes.as_str()));
+    families(&heads).into_iter().flatten().for_each(|index| wanted[index] = true);
+    let mut identities = task.cores.map(&Vec::from_iter(files.iter().zip(wanted)), |(file, is_wanted)| {
+        (*is_wanted && !json_copies.contains(file.input.path())).then(|| identify(file, &known, task)).transpose()
+    });
+
+    let mut outgrown = stores.outgrown(&task.context)?;
+    outgrown.extend(outgrown_files(files, &mut identities, task));
+    outgrown.extend(identities.iter().flatten().flatten().flat_map(|identity| identity.earlier.iter().cloned()));
+    let mut current = HashSet::new();
+    for (file, identity) in files.iter().zip(&identities) {
+        let Ok(Some(Identity { record, .. })) = identity else { continue };
+        let is_new = stores.find(&record.hash).is_none() && !outgrown.contains(&record.hash);
+        if is_new && stores.later_version(record, &|| rows_of(file, task), &task.context)?.is_some() {
+            outgrown.insert(record.hash.clone());
+        }
+        current.extend((!outgrown.contains(&record.hash)).then(|| record.hash.clone()));
+    }
+    let selection = Selection::new(stores, &current, &outgrown, destination.is_some())?;
+
+    let given = identities.iter().flatten().flatten().map(|identity| identity.record.hash.clone()).collect();
+    let (mut verdicts, mut hashes, mut replaced) = (Vec::new(), HashSet::new(), HashSet::new());
+    for (file, identity) in files.iter().zip(identities) {
+        let Ok(Some(Identity { mut record, earlier })) = identity else {
+            verdicts.push(identity.map(|_| match json_copies.contains(file.input.path()) {
+                true => Verdict::Skip("made from the `.xplane.pb` beside it"),
+                false => Verdict::Read(None),
+            }));
+            continue;
+        };
+        let held = destination.map(|it| it.holder(&record, &|| rows_of(file, task), &task.context)).transpose()?;
+        verdicts.push(Ok(match destination.zip(held.flatten()) {
+            _ if selection.holds(&record.hash) => Verdict::Skip("read from a store that holds it"),
+            Some((destination, _)) if destination.skips(&record.hash) => Verdict::Skip(ALREADY_STORED),
+            _ if outgrown.contains(&record.hash) => Verdict::Skip(EARLIER_VERSION),
+            _ if !hashes.insert(record.hash.clone()) => Verdict::Skip("a copy of another file"),
+            // Others want its rows. The store knows this record, and so leaves them out.
+            Some((_, held)) => {
+                (record.hash, record.replaces) = (held.hash.clone(), None);
+                Verdict::Read(Some(record))
+            }
+            None => {
+                let is_stored = |hash: &String| destination.is_none_or(|it| it.find(hash).is_some());
+                record.replaces = earlier.into_iter().rfind(is_stored).filter(|hash| replaced.insert(hash.clone()));
+                Verdict::Read(Some(record))
+            }
+        }));
+    }
+    Ok(Sifted { verdicts, given, selection })
+}
+
+fn identify(file: &Candidate, known: &Resume, task: &Task) -> Result<Identity> {
+    let mut identity = known.identify_fully(&file.input, task)?;
+    if let Some(rank) = flight_recorder::rank_of(file.format, &file.input) {
+        // Dumps of different ranks can be alike, and none grows.
+        let InputRecord { name, hash, offset, .. } = identity.record;
+        identity = Identity { record: InputRecord::new(name, format!("{hash}-{rank}"), offset), earlier: Vec::new() };
+    }
+    Ok(identity)
+}
+
+/// The hashes of the files that others begin with. A file that cannot be read again gets that error.
+fn outgrown_files(files: &[Candidate], identities: &mut [Result<Option<Identity>>], task: &Task) -> Vec<String> {
+    let identified =
+        identities.iter().enumerate().filter_map(|(index, it)| Some((index, &it.as_ref().ok()?.as_ref()?.record)));
+    let (places, records): (Vec<usize>, Vec<&InputRecord>) =
+        identified.filter(|(_, it)| !it.prefixes.is_empty()).unzip();
+    let mut outcomes = Vec::new();
+    for mut family in families(&Vec::from_iter(records.iter().map(|record| record.prefixes.as_str()))) {
+        let members = Resume::new(&Vec::from_iter(family.iter().map(|member| records[*member].clone())), true);
+        let shortest = members.stored.iter().map(|record| record.offset).min();
+        family.retain(|member| Some(records[*member].offset) > shortest);
+        let identify = |member: &usize| (places[*member], members.identify_fully(&files[places[*member]].input, task));
+        outcomes.extend(task.cores.map(&family, identify));
+    }
+    let mut outgrown = Vec::new();
+    for (place, outcome) in outcomes {
+        match outcome {
+            Ok(identity) => outgrown.extend(identity.earlier),
+            Err(error) => identities[place] = Err(error),
+        }
+    }
+    outgrown
+}
+
+/// Reads a file apart from the others, to compare it with a stored input. `None` if it cannot be read.
+fn rows_of(file: &Candidate, task: &Task) -> Result<Option<RowKeys>> {
+    let quiet = task.with_context(Context::new(Settings::default()));
+    let (task, keys) =
+        (Task { scan: Scan::default(), needs_jobs: true, ..quiet }, Arc::new(Mutex::new(RowKeys::default())));
+    let add = Arc::clone(&keys);
+    let put = Arc::new(move |message| match message {
+        Message::Batch(batch) => lock(&add).add(&batch),
+        _ => Ok(()),
+    });
+    let outlet = &Outlet { put, schema: events::schema(), batch_rows: task.context.settings().batch_rows };
+    let outcome = (file.format.survey)(&file.input, &task).and_then(|Survey { mut captures, read }| {
+        jobs::assign(captures.iter_mut().collect(), &[], &[], false);
+        lock(&keys).captures.clone_from(&captures);
+        let (captures, next_step) = (&captures[..], &mut 0);
+        let mut emitter =
+            Emitter { outlet, captures, capture: 0, overrides_job: false, job_start_ns: None, next_step, rows: 0 };
+        read(&file.input, &task, &mut emitter)
+    });
+    // Its progress is yet to be made.
+    file.input.reported.store(0, std::sync::atomic::Ordering::Relaxed);
+    task.check_running()?;
+    Ok(outcome.ok().map(|()| std::mem::take(&mut *lock(&keys))))
+}
