@@ -17,7 +17,7 @@ use crate::flight_recorder;
 use crate::store::{Catalog, Destination, RowKeys, Selection};
 use crate::trace::xplane;
 
-const EARLIER_VERSION: &str = "the beginning of another input";
+pub(super) const EARLIER_VERSION: &str = "the beginning of another input";
 
 pub(super) enum Verdict {
     /// With its identity, where a store or a likely copy makes that worth knowing.

@@ -138,3 +138,15 @@ fn a_store_is_refused() {
     let error = Files::new([folder.path()]).follow(true).build(&Context::new(quick())).err().unwrap();
     assert!(error.to_string().contains("a store cannot be followed"), "{error}");
 }
+
+#[test]
+fn the_beginning_of_another_file_is_left_out_until_it_differs() {
+    let folder = Folder::new();
+    let earlier = folder.write("a.csv", format!("{HEADER}{}", table(0..100)));
+    folder.write("b.csv", format!("{HEADER}{}", table(0..200)));
+    let mut live = Live::new(folder.path());
+    live.until_notice("a.csv", "the beginning of another input");
+    live.expect_steps(0..200);
+    append(&earlier, "100,7\n");
+    assert_eq!(live.stop().lines("step").len(), 301);
+}

@@ -1,9 +1,10 @@
 //! What is being done with each file under the paths.
 
 mod admit;
+mod beginnings;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use lagline_core::{Notice, NoticeKind, Result};
@@ -14,6 +15,7 @@ use super::output::Output;
 use super::stream::Stream;
 use super::tail::Tail;
 use super::whole;
+use crate::files::sift::EARLIER_VERSION;
 
 const MAX_OPEN_FILES: usize = 64;
 /// How many rotated files are remembered, so that their copies are not read.
@@ -69,7 +71,7 @@ impl Watch {
             self.ended.drain(..self.ended.len().saturating_sub(MAX_ENDED));
         }
 
-        let mut settled = Vec::new();
+        let (mut settled, beginnings) = (Vec::new(), beginnings::find(&self.new_files(&listing), &listing));
         for (path, stat) in &listing.files {
             if self.tails.contains_key(path) {
                 continue;
@@ -78,6 +80,11 @@ impl Watch {
             if let Some(earlier) = other.stat.replace(*stat).filter(|earlier| earlier != stat) {
                 other.is_whole &= earlier.id == stat.id && earlier.size <= stat.size;
                 (other.changed, other.is_done) = (Instant::now(), false);
+            }
+            if beginnings.contains(path.as_path()) {
+                // It is read whole if it comes to differ.
+                out.task.context.report(Notice::new(NoticeKind::Skipped, EARLIER_VERSION).in_file(path));
+                other.is_done = true;
             }
             if !other.is_done
                 && !other.is_whole
@@ -98,6 +105,15 @@ impl Watch {
         self.others.retain(|path, other| listing.files.contains_key(path) || may_return(other));
         self.listing = Some(listing);
         Ok(listing_time)
+    }
+
+    /// The files that are about to be admitted, and continue no log.
+    fn new_files<'a>(&self, listing: &'a Listing) -> HashSet<&'a Path> {
+        let is_new = |path: &PathBuf, stat: &Stat| {
+            let is_due = |it: &Other| it.stream.is_none() && !it.is_whole && !(it.is_done && it.stat == Some(*stat));
+            stat.size > 0 && !self.tails.contains_key(path) && self.others.get(path).is_none_or(is_due)
+        };
+        listing.files.iter().filter(|(path, stat)| is_new(path, stat)).map(|(path, _)| path.as_path()).collect()
     }
 
     /// The files that have content, and are not read yet because they may not be complete.
