@@ -1,5 +1,6 @@
 //! A job's identity: its name, and which run of that name it is. This interface is not promised.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -55,6 +56,28 @@ impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.run == FIRST_RUN { f.write_str(&self.name) } else { write!(f, "{}#{}", self.name, self.run) }
     }
+}
+
+/// The jobs among `known` that a user means by `wanted`. If there is none, the message lists the others.
+pub fn choose(known: BTreeSet<JobId>, wanted: &str) -> Result<BTreeSet<JobId>, String> {
+    let (chosen, others): (BTreeSet<_>, BTreeSet<_>) = known.into_iter().partition(|job| job.is_called(wanted));
+    match (chosen.is_empty(), others.is_empty()) {
+        (false, _) => Ok(chosen),
+        (true, true) => Err(format!("it has no job `{wanted}`")),
+        (true, false) => Err(format!("it has no job `{wanted}`, only {}", listed(&others))),
+    }
+}
+
+/// The first few, for a message.
+pub fn listed(jobs: &BTreeSet<JobId>) -> String {
+    const MAX_LISTED: usize = 10;
+    let more = (jobs.len() > MAX_LISTED).then(|| format!("and {} more", jobs.len() - MAX_LISTED));
+    Vec::from_iter(jobs.iter().take(MAX_LISTED).map(|job| format!("`{job}`")).chain(more)).join(", ")
+}
+
+/// The names that the jobs [called](JobId::is_called) `wanted` can have.
+pub fn names_called(wanted: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(wanted).chain(wanted.rsplit_once('#').map(|(name, _)| name))
 }
 
 /// Consecutive rows of one job.
@@ -121,6 +144,14 @@ pub fn with_run_column(schema: &Schema) -> SchemaRef {
     let is_missing = schema.column_with_name(RUN).is_none();
     let run = is_missing.then(|| Arc::new(Field::new(RUN, DataType::Int64, true)));
     Arc::new(Schema::new(Vec::from_iter(schema.fields().iter().cloned().chain(run))))
+}
+
+/// The same for its rows.
+pub fn with_runs(batch: RecordBatch) -> Result<RecordBatch> {
+    let (schema, mut arrays, rows) = batch.into_parts();
+    let schema = with_run_column(&schema);
+    arrays.extend(schema.fields()[arrays.len()..].iter().map(|field| default_column(field, rows)));
+    Ok(RecordBatch::try_new(schema, arrays)?)
 }
 
 /// What stands for a column that some rows lack: the first run, or else nulls.

@@ -59,9 +59,16 @@ def path(value: object) -> str:
 
 
 def events(
-    source: Source, job: str | None, step_marker: str | None, comm_kernels: Texts, pattern: Texts, unit: str | None
+    source: Source,
+    job: str | None,
+    only_job: str | None,
+    step_marker: str | None,
+    comm_kernels: Texts,
+    pattern: Texts,
+    unit: str | None,
 ) -> Events:
     reading = {"step_marker": step_marker, "comm_kernels": texts(comm_kernels), "pattern": texts(pattern), "unit": unit}
+    reading["only_job"] = only_job
     if is_table(source):
         for name, value in reading.items():
             if value:

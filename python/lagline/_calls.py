@@ -18,6 +18,7 @@ def diagnose(
     min_cost: float | None = None,
     hosts: Path | None = None,
     job: str | None = None,
+    only_job: str | None = None,
     step_marker: str | None = None,
     comm_kernels: Texts = (),
     pattern: Texts = (),
@@ -33,6 +34,7 @@ def diagnose(
         min_cost: The share of the job's time that a fault has to cost to be a finding; by default 0.02.
         hosts: A file that says where each rank ran: lines of `RANK HOST [DEVICE]`, or a launcher's `HOST [slots=N]`.
         job: Takes all the input as one job of this name.
+        only_job: Reads only the job of this name, or with `NAME#N` one run of it.
         step_marker: The name of the host span that marks a step, in place of `ProfilerStep#N`.
         comm_kernels: Kernels whose name holds one of these texts count as communication.
         pattern: Regular expressions for the lines of a log, with named groups such as `step`, `duration` and `rank`.
@@ -41,7 +43,7 @@ def diagnose(
         memory_limit: The most bytes that operators and queries may hold.
     """
     engine = _arguments.engine(threads, memory_limit)
-    events = _arguments.events(source, job, step_marker, comm_kernels, pattern, unit)
+    events = _arguments.events(source, job, only_job, step_marker, comm_kernels, pattern, unit)
     rendered = engine.diagnose(events, min_cost, None if hosts is None else _arguments.path(hosts))
     if rendered is None:
         raise InputError("the input holds no timing events")
@@ -55,6 +57,7 @@ def compare(
     before_job: str | None = None,
     after_job: str | None = None,
     job: str | None = None,
+    only_job: str | None = None,
     step_marker: str | None = None,
     comm_kernels: Texts = (),
     pattern: Texts = (),
@@ -68,7 +71,9 @@ def compare(
     The sources and the other options are those of `diagnose`.
     """
     engine = _arguments.engine(threads, memory_limit)
-    first, second = (_arguments.events(side, job, step_marker, comm_kernels, pattern, unit) for side in (before, after))
+    first, second = (
+        _arguments.events(side, job, only_job, step_marker, comm_kernels, pattern, unit) for side in (before, after)
+    )
     return Comparison(*engine.compare(first, second, before_job, after_job))
 
 
@@ -78,6 +83,7 @@ def sql(
     *,
     tables: Mapping[str, ArrowStream | Path] | None = None,
     job: str | None = None,
+    only_job: str | None = None,
     step_marker: str | None = None,
     comm_kernels: Texts = (),
     pattern: Texts = (),
@@ -92,7 +98,9 @@ def sql(
     `diagnose`.
     """
     engine = _arguments.engine(threads, memory_limit)
-    events = None if source is None else _arguments.events(source, job, step_marker, comm_kernels, pattern, unit)
+    events = (
+        None if source is None else _arguments.events(source, job, only_job, step_marker, comm_kernels, pattern, unit)
+    )
     named = {
         name: _arguments.table(table) if _arguments.is_table(table) else _arguments.path(table)
         for name, table in (tables or {}).items()

@@ -66,13 +66,14 @@ class Pipeline:
         /,
         *,
         job: str | None = None,
+        only_job: str | None = None,
         step_marker: str | None = None,
         comm_kernels: Texts = (),
         pattern: Texts = (),
         unit: str | None = None,
     ) -> Node:
         """Adds a source of events, from anything that `diagnose` reads."""
-        events = _arguments.events(source, job, step_marker, comm_kernels, pattern, unit)
+        events = _arguments.events(source, job, only_job, step_marker, comm_kernels, pattern, unit)
         return Node(self, name, self._graph.events(name, events))
 
     def operator(

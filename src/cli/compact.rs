@@ -24,6 +24,9 @@ pub(super) struct Compact {
     /// Delete raw events, but not those of each job's last N steps or around its findings. Its diagnosis stays the same
     #[arg(long, value_name = "N")]
     keep_steps: Option<u64>,
+    /// Delete the events only of the job of this name, or with NAME#N of one run of it
+    #[arg(long, value_name = "NAME", requires = "keep_steps")]
+    only_job: Option<String>,
     /// Say what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -33,6 +36,7 @@ impl Compact {
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
         let compact = upkeep::Compact::new(&self.store).dry_run(self.dry_run);
         let compact = self.keep_steps.into_iter().fold(compact, upkeep::Compact::keep_steps);
+        let compact = self.only_job.iter().fold(compact, upkeep::Compact::only_job);
         let done = app.until_interrupt(compact.run(app.settings.clone())).await?;
         app.console.print(self.report(&done).join("\n") + "\n")?;
         Ok(ExitCode::SUCCESS)

@@ -35,9 +35,6 @@ pub(super) struct Export {
     /// Only these steps, such as 4-6 [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_range)]
     steps: Vec<RangeInclusive<i64>>,
-    /// Which of the input's jobs to show [default: the one with the costliest finding, or else the most steps]
-    #[arg(long, value_name = "NAME")]
-    only_job: Option<String>,
     /// Where each rank ran: lines of `RANK HOST [DEVICE]`, or a launcher's `HOST [slots=N]`
     #[arg(long, value_name = "FILE")]
     hosts: Option<PathBuf>,
@@ -49,7 +46,6 @@ impl Export {
             diagnosis::Export::default().diagnose(self.hosts.iter().fold(Diagnose::default(), Diagnose::hosts));
         let options = self.ranks.into_iter().fold(options, diagnosis::Export::ranks);
         let options = self.steps.into_iter().fold(options, diagnosis::Export::steps);
-        let options = self.only_job.into_iter().fold(options, diagnosis::Export::job);
         let (mut pipeline, files) = (app.pipeline(), self.inputs.files());
         let follows = files.follow;
         let events = pipeline.source("inputs", files).map_err(Error::without_node)?;

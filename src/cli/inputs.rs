@@ -19,6 +19,9 @@ pub(super) struct Inputs {
     /// Take all inputs as one job of this name
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
+    /// Read only the job of this name, or with NAME#N one run of it
+    #[arg(long, value_name = "NAME", conflicts_with = "job")]
+    only_job: Option<String>,
     /// The name of the host span that marks a step, in place of ProfilerStep#N
     #[arg(long, value_name = "NAME")]
     step_marker: Option<String>,
@@ -41,6 +44,7 @@ impl Inputs {
     pub(super) fn files(&self) -> Files {
         let mut files = Files::new(&self.paths).comm_kernels(&self.comm_kernels).follow(self.follow);
         files.job.clone_from(&self.job);
+        files.only_job.clone_from(&self.only_job);
         files.step_marker.clone_from(&self.step_marker);
         files.pattern.clone_from(&self.pattern);
         files.unit.clone_from(&self.unit);

@@ -23,6 +23,7 @@ mod progress;
 #[cfg(target_os = "linux")]
 mod record;
 mod remote;
+mod remove;
 mod run;
 mod schedule;
 mod serve;
@@ -71,6 +72,7 @@ enum Command {
     Functions(functions::Functions),
     Ingest(ingest::Ingest),
     Compact(compact::Compact),
+    Remove(remove::Remove),
     Serve(serve::Serve),
     #[cfg(target_os = "linux")]
     Record(Box<record::Record>),
@@ -93,6 +95,7 @@ impl Command {
             Self::Functions(command) => command.run(app),
             Self::Ingest(command) => command.run(app).await,
             Self::Compact(command) => command.run(app).await,
+            Self::Remove(command) => command.run(app).await,
             Self::Serve(command) => command.run(app).await,
             #[cfg(target_os = "linux")]
             Self::Record(command) => command.run(app).await,

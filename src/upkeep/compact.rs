@@ -10,7 +10,7 @@ use crate::arrow::array::RecordBatch;
 use crate::diagnosis::{Diagnose, Finding};
 use crate::jobs::{self, JobId};
 use crate::sinks::Editor;
-use crate::sources::Store;
+use crate::sources::{Files, Store};
 use crate::store::{DataFile, Snapshot};
 use crate::{Context, Filter, Message, Pipeline, Result, Scan, Settings, SourceFactory, events};
 
@@ -20,6 +20,7 @@ use crate::{Context, Filter, Message, Pipeline, Result, Scan, Settings, SourceFa
 pub struct Compact {
     folder: PathBuf,
     keep_steps: Option<u64>,
+    only_job: Option<String>,
     is_dry_run: bool,
 }
 
@@ -42,7 +43,7 @@ pub struct Compacted {
 impl Compact {
     /// Merges the small files of the store at `folder`, and deletes no row.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), keep_steps: None, is_dry_run: false }
+        Self { folder: folder.into(), keep_steps: None, only_job: None, is_dry_run: false }
     }
 
     /// Also deletes raw events, but not those of each job's last `steps` steps, nor those around its findings.
@@ -50,6 +51,12 @@ impl Compact {
     /// The job's `activity` and `summaries` are stored first, so its diagnosis stays the same.
     pub fn keep_steps(mut self, steps: u64) -> Self {
         self.keep_steps = Some(steps);
+        self
+    }
+
+    /// Deletes the events only of the job of this name, or with `NAME#N` of one run of it.
+    pub fn only_job(mut self, name: impl Into<String>) -> Self {
+        self.only_job = Some(name.into());
         self
     }
 
@@ -66,10 +73,11 @@ impl Compact {
             unblock((self.clone(), context.clone()), |(options, context)| Work::open(options, context)).await?;
         if let Some(steps) = self.keep_steps {
             let mut pipeline = Pipeline::with_settings(context.settings().clone());
-            let stored = pipeline.source("store", Store::new(&self.folder))?;
+            let only_job = self.only_job.clone();
+            let stored = pipeline.source("store", only_job.iter().fold(Files::new([&self.folder]), Files::only_job))?;
             let findings = Diagnose::default().report(pipeline, stored).await?.findings;
             let unrecorded;
-            (work, unrecorded) = unblock(work, move |work| work.plan(steps, &findings)).await?;
+            (work, unrecorded) = unblock(work, move |work| work.plan(steps, &findings, only_job)).await?;
             for job in unrecorded {
                 work = work.sum_up(job, &context).await?;
             }
@@ -101,8 +109,10 @@ impl Work {
     }
 
     /// Returns the jobs that have to be summed up before they lose events.
-    fn plan(&mut self, steps: u64, findings: &[Finding]) -> Result<Vec<JobId>> {
+    fn plan(&mut self, steps: u64, findings: &[Finding], only_job: Option<String>) -> Result<Vec<JobId>> {
         self.retention = Retention::new(&self.before, steps, findings)?;
+        let is_other = |job: &&JobId| only_job.as_ref().is_some_and(|wanted| !job.is_called(wanted));
+        self.retention.jobs().iter().filter(is_other).for_each(|job| self.retention.spare(job));
         let mut in_use = self.before.files(events::TABLE);
         in_use.retain(|file| (self.is_in_use)(file));
         let jobs = self.retention.jobs().into_iter();

@@ -19,11 +19,13 @@
 mod compact;
 mod ingest;
 mod reducer;
+mod remove;
 mod retention;
 mod small_files;
 
 pub use compact::{Compact, Compacted};
 pub use ingest::{Ingested, ingest_summaries};
+pub use remove::{Removed, remove_job};
 pub use retention::Thinned;
 
 use crate::{Error, Result};

@@ -142,3 +142,85 @@ fn the_diagnosis_of_thinned_events_is_that_of_all() {
     let saved = "SELECT round(cost, 2) AS cost FROM t";
     assert_eq!(folder.rows(saved, &["--table", "t=found.jsonl"])[0]["cost"], before[0][0]["cost"]);
 }
+
+#[test]
+fn unrelated_logs_in_two_stores_are_two_jobs_in_either_order() {
+    let log = |steps: Range<i64>, ms: i64| {
+        let line = |step| format!(" iteration {step}/ 9000 | elapsed time per iteration (ms): {}.0 |\n", ms + step % 3);
+        String::from_iter(steps.map(line))
+    };
+    for later in [1..41, 5001..5041] {
+        let folder = Folder::new();
+        ingest(&folder, "a", &log(1..31, 100), &[]);
+        ingest(&folder, "b", &log(later, 400), &[]);
+        let expected = json!([["run-1", 1, 1, 30, "healthy"], ["run-1", 2, 1, 40, "healthy"]]);
+        assert_eq!([jobs(&folder, &["a", "b"]), jobs(&folder, &["b", "a"])], [expected.clone(), expected.clone()]);
+        let counted = "SELECT count(*) AS n FROM events WHERE job_run = 2 AND kind = 'step'";
+        assert_eq!(folder.rows(counted, &["b", "a"]), json!([{"n": 40}]));
+        for _ in 0..2 {
+            folder.run(&["ingest", "b", "--store", "a"]).success();
+            assert_eq!([jobs(&folder, &["a"]), jobs(&folder, &["b", "a"])], [expected.clone(), expected.clone()]);
+        }
+    }
+}
+
+#[test]
+fn a_run_carries_on_across_stores_and_a_second_one_does_not() {
+    let folder = Folder::new();
+    for (store, ranks, range) in [("a", &[0, 1][..], 0..20), ("b", &[2, 3], 0..20), ("c", ALL, 20..40)] {
+        ingest(&folder, store, &steps(ranks, range, 1), TRAIN);
+    }
+    assert_eq!(jobs(&folder, &["c", "b", "a"]), json!([["train", 1, 4, 40, "healthy"]]));
+    ingest(&folder, "d", &steps(ALL, 0..30, 2), TRAIN);
+    assert_eq!(jobs(&folder, &["d", "c", "b", "a"]), both_runs());
+    folder.run(&["compact", "d", "--keep-steps", "2"]).success();
+    assert_eq!(jobs(&folder, &["d", "c", "b", "a"]), both_runs());
+    folder.run(&["ingest", "a", "b", "c", "d", "--store", "all"]).success();
+    assert_eq!(jobs(&folder, &["all"]), both_runs());
+}
+
+#[test]
+fn only_job_chooses_and_job_does_not_merge_a_store() {
+    let folder = two_runs();
+    ingest(&folder, "store", &steps(ALL, 0..20, 1), &["--job", "other"]);
+    folder.run(&["diagnose", "store", "--job", "other"]).assert_refused(&["`other`, `train`, `train#2`", "--only-job"]);
+    folder.run(&["diagnose", "store", "--only-job", "trian"]).assert_refused(&["no job `trian`", "`train#2`"]);
+    let thinned = folder.run(&["compact", "store", "--keep-steps", "2", "--only-job", "train#1"]).success();
+    assert_eq!(thinned.matches("Deleted").count(), 1, "{thinned}");
+
+    let count = "SELECT count(*) AS n FROM events";
+    assert_eq!(folder.rows(count, &["store", "--only-job", "train#2"]), json!([{"n": 240}]));
+    for (wanted, expected) in
+        [("train", both_runs()), ("train#2", json!([both_runs()[1]])), ("train#1", json!([both_runs()[0]]))]
+    {
+        assert_eq!(jobs(&folder, &["store", "--only-job", wanted]), expected);
+        folder.run(&["ingest", "store", "--only-job", wanted, "--store", wanted]).success();
+        assert_eq!(jobs(&folder, &[wanted]), expected);
+    }
+    let compared = folder.run(&["compare", "store", "store", "--only-job", "other"]).success();
+    assert!(compared.contains("(other)") && !compared.contains("train"), "{compared}");
+
+    folder.write("two.csv", "job,step,duration_ms\na,0,1\nb,0,2\n");
+    assert_eq!(folder.rows(count, &["two.csv", "--only-job", "b"]), json!([{"n": 1}]));
+    folder.run(&["ingest", "two.csv", "--only-job", "b", "--store", "new"]).assert_refused(&["two.csv", "as a whole"]);
+}
+
+#[test]
+fn a_removed_job_is_gone_from_every_table_and_can_be_ingested_again() {
+    let folder = two_runs();
+    folder.run(&["compact", "store", "--keep-steps", "2"]).success();
+    folder.run(&["remove", "store", "trian"]).assert_refused(&["no job `trian`, only `train`, `train#2`"]);
+    folder.run(&["remove", "missing", "train"]).assert_refused(&["missing"]);
+    assert_eq!(folder.run(&["remove", "store", "train#2"]).success(), "Removed train#2 from store.\n");
+    assert_eq!(jobs(&folder, &["store"]), json!([both_runs()[0]]));
+    for table in ["events", "activity", "summaries"] {
+        assert_eq!(folder.rows(&format!("SELECT max(job_run) AS run FROM {table}"), &["store"]), json!([{"run": 1}]));
+    }
+    ingest(&folder, "store", &steps(ALL, 0..30, 2), TRAIN);
+    assert_eq!(jobs(&folder, &["store"]), both_runs());
+
+    // Its files need not be there any more.
+    std::fs::remove_dir_all(folder.path("store/events")).unwrap();
+    folder.run(&["remove", "store", "train"]).success();
+    assert_eq!(folder.rows("SELECT count(*) AS n FROM activity", &["store"]), json!([{"n": 0}]));
+}

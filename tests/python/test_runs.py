@@ -63,6 +63,13 @@ def test_a_second_run_of_a_name_is_kept_apart(tmp_path, is_slurm):
     assert as_json("sql", counted, tmp_path) == [{"n": 24}]
 
 
+def test_recordings_in_two_stores_join_by_their_ranks(tmp_path):
+    for store, rank in [("a", 0), ("b", 1), ("c", 0)]:
+        run_nodes(["--store", tmp_path / store, "--job", "train"], [(rank, 0.02)])
+    assert outline(tmp_path / "b", tmp_path / "a") == [("train", 1, 2, 12)]
+    assert outline(tmp_path / "c", tmp_path / "a") == [("train", 1, 1, 12), ("train", 2, 1, 12)]
+
+
 def test_runs_that_start_together_are_kept_apart(tmp_path):
     run_nodes(["--store", tmp_path, "--job", "sweep"], [(None, 0.02)] * 3)
     assert outline(tmp_path) == [("sweep", run, 1, 12) for run in (1, 2, 3)]
@@ -90,7 +97,9 @@ def send(address, steps, slow_from=None):
         parts += [(rank, "collective", "all_reduce", whole - own) for rank, own in enumerate(compute)]
         parts += [(rank, "step", "step", whole) for rank in range(4)]
         names = ["rank", "kind", "name", "duration_ms"]
-        return pa.RecordBatch.from_pylist([dict(zip(names, part, strict=True), job="llama", step=step) for part in parts])
+        return pa.RecordBatch.from_pylist(
+            [dict(zip(names, part, strict=True), job="llama", step=step) for part in parts]
+        )
 
     writer, _ = flight.connect(address).do_put(flight.FlightDescriptor.for_path("events"), batch(0).schema)
     with writer:
@@ -110,3 +119,10 @@ def test_steps_that_go_back_are_a_new_run_and_those_that_go_on_are_not(tmp_path,
     assert [(it["change"], it["job"], it["job_run"], it["ranks"]) for it in alerts[:1]] == [("opened", "llama", 2, [2])]
     assert outline(tmp_path) == [("llama", 1, 4, 100), ("llama", 2, 4, 40)]
     assert [(it["job_run"], it["ranks"]) for it in as_json("diagnose", tmp_path)["findings"]] == [(2, [2])]
+
+
+def test_a_run_carries_on_from_the_store_of_one_server_to_that_of_the_next(tmp_path):
+    for store, steps in [("a", range(30)), ("b", range(30, 50)), ("c", range(20, 45))]:
+        with serving(tmp_path / store) as server:
+            send(server.address, steps)
+    assert outline(*(tmp_path / store for store in "cba")) == [("llama", 1, 4, 50), ("llama", 2, 4, 25)]

@@ -51,7 +51,7 @@ pub(super) fn replay(snapshot: &Snapshot, job: &JobId, mut put: impl FnMut(Recor
     let mut files = files_of(snapshot, job).filter(|(_, last_step)| is_recent(*last_step));
     files.try_for_each(|(file, _)| {
         read_file(snapshot, Table::Activity.name(), file, |batch| {
-            let batch = with_runs(jobs::filter(&batch, |own| own == job)?)?;
+            let batch = jobs::with_runs(jobs::filter(&batch, |own| own == job)?)?;
             let wanted =
                 BooleanArray::from_iter(columns::integers(&batch, "step")?.iter().map(|it| Some(is_recent(it))));
             put(filter_record_batch(&batch, &wanted)?)
@@ -78,14 +78,6 @@ fn files_of<'a>(snapshot: &'a Snapshot, job: &JobId) -> impl DoubleEndedIterator
         let span = file.jobs.iter().find(|span| span.id().as_ref() == Some(job))?;
         Some((file, span.steps.map(|(_, last)| last)))
     })
-}
-
-/// Files of format version 1 lack that column.
-fn with_runs(batch: RecordBatch) -> Result<RecordBatch> {
-    let (schema, mut arrays, rows) =
-        (jobs::with_run_column(batch.schema_ref()), batch.columns().to_vec(), batch.num_rows());
-    arrays.extend(schema.fields()[arrays.len()..].iter().map(|field| jobs::default_column(field, rows)));
-    Ok(RecordBatch::try_new(schema, arrays)?)
 }
 
 fn read_file(

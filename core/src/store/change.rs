@@ -6,6 +6,7 @@ use super::commit::{Commit, DataFile};
 use super::snapshot::Snapshot;
 use super::{VERSION, is_position};
 use crate::InputRecord;
+use crate::jobs::JobId;
 
 /// One table's share of a commit.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +23,8 @@ pub struct Change {
     pub files: Vec<DataFile>,
     /// The committed files that they take the place of.
     pub merged: Vec<DataFile>,
+    /// The jobs that are in `merged`, and no longer in `files`.
+    pub removes: Vec<JobId>,
 }
 
 impl Change {
@@ -49,6 +52,7 @@ impl Change {
             senders: positions.into_iter().map(|position| (position.name, position.offset)).collect(),
             files: self.files.clone(),
             replaces,
+            removes: self.removes.clone(),
             with: Vec::new(),
         })
     }

@@ -40,6 +40,9 @@ pub(super) struct Commit {
     /// The names of files that are no longer part of the table.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) replaces: Vec<String>,
+    /// The jobs whose rows the table has lost with this commit, and whose inputs it forgets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) removes: Vec<JobId>,
     /// Changes to other tables, which are made at the same moment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) with: Vec<Commit>,

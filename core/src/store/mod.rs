@@ -14,6 +14,7 @@ mod lease;
 mod losses;
 mod pieces;
 mod recovery;
+mod renumber;
 mod roster;
 mod saved;
 mod seen;

@@ -12,7 +12,7 @@ use super::folder::Folder;
 use super::saved::{self, Marks, SAVE_EVERY};
 use super::{layout, losses};
 use crate::jobs::JobId;
-use crate::{Error, InputRecord, Result};
+use crate::{Error, InputRecord, Result, events};
 
 /// The committed files of a store at one moment.
 #[derive(Debug)]
@@ -25,9 +25,11 @@ pub struct Snapshot {
     pub(super) tables: BTreeMap<String, TableState>,
     /// The store as it is by now, once a file has been missed.
     pub(super) later: Mutex<Option<Box<Self>>>,
+    /// The runs that have [another number](Self::renumbered) here than in their files.
+    pub(super) numbers: HashMap<JobId, i64>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct TableState {
     /// By name, each with its place in the order of commits.
     pub(super) files: HashMap<String, ((u64, usize), DataFile)>,
@@ -41,6 +43,19 @@ pub(super) struct TableState {
 }
 
 impl TableState {
+    /// Forgets the inputs that held only these jobs, with their earlier versions, so that they can be stored again.
+    fn forget(&mut self, jobs: &[JobId]) {
+        let mut gone = Vec::new();
+        for StoredInput { record, .. } in self.inputs.values_mut().filter(|_| !jobs.is_empty()) {
+            let captures = record.captures.len();
+            record.captures.retain(|capture| !jobs.contains(&capture.id()));
+            gone.extend((captures > 0 && record.captures.is_empty()).then(|| record.hash.clone()));
+        }
+        while let Some(hash) = gone.pop() {
+            gone.extend(self.inputs.remove(&hash).and_then(|input| input.record.replaces));
+        }
+    }
+
     /// Whether a commit has added this file, though another may have replaced it.
     pub(super) fn has_had(&self, file: &str) -> bool {
         layout::file_number(file).zip(self.writers.get(layout::owner(file))).is_some_and(|(own, last)| own <= *last)
@@ -67,8 +82,14 @@ impl Snapshot {
         }
         let published = losses::published_files(&folder)?;
         let last = saved::numbers(&folder, layout::COMMITS)?.pop();
-        let mut snapshot =
-            Self { folder, sequence: 0, checksum: None, tables: BTreeMap::new(), later: Mutex::default() };
+        let mut snapshot = Self {
+            folder,
+            sequence: 0,
+            checksum: None,
+            tables: BTreeMap::new(),
+            later: Mutex::default(),
+            numbers: HashMap::new(),
+        };
         snapshot.load_newest()?;
         snapshot.catch_up()?;
         if last > Some(snapshot.sequence) {
@@ -92,6 +113,12 @@ impl Snapshot {
     /// Whether the rows of `table` stand for all events of their jobs.
     pub fn is_derived(&self, table: &str) -> bool {
         self.tables.get(table).is_some_and(|state| state.is_derived)
+    }
+
+    /// The jobs that have events, or rows in a derived table.
+    pub fn jobs(&self) -> BTreeSet<JobId> {
+        let spans = self.files(events::TABLE).into_iter().flat_map(|file| &file.jobs);
+        spans.filter_map(Span::id).chain(self.recorded_jobs()).collect()
     }
 
     /// The jobs that have rows in a derived table. Their stored events may be only a part.
@@ -185,6 +212,7 @@ impl Snapshot {
             table.files.insert(file.name.clone(), (place.unwrap_or((sequence, index)), file.linked()));
         }
         table.senders.extend(commit.senders);
+        table.forget(&commit.removes);
         let shares_files = commit.inputs.len() > 1;
         for record in commit.inputs {
             let mut files = added.clone();

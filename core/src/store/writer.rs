@@ -133,7 +133,10 @@ impl Writer {
     ) -> Result<Outcome> {
         let (table, is_derived) = (self.table.clone(), self.declares_derived);
         let (inputs, files, merged) = (inputs.into(), files.into(), merged.into());
-        match self.commit_all(&[Change { table, is_derived, inputs, extends: adds, files, merged }], &|_| true)? {
+        match self.commit_all(
+            &[Change { table, is_derived, inputs, extends: adds, files, merged, removes: Vec::new() }],
+            &|_| true,
+        )? {
             Outcome::Outdated => Err(Error::input(self.snapshot.root(), "it was compacted meanwhile; run again")),
             outcome => Ok(outcome),
         }

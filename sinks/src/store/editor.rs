@@ -1,10 +1,12 @@
 //! The changes to a store that are no sink's: several tables at once, and files written again.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use lagline_core::store::{Change, DataFile, Import, Outcome, Snapshot, Writer};
+use lagline_core::jobs::{self, JobId};
+use lagline_core::store::{Change, DataFile, Import, Outcome, Snapshot, Span, Writer};
 use lagline_core::{Context, Error, InputRecord, Result, events};
 
 use super::data_file::OpenFile;
@@ -117,6 +119,38 @@ impl Editor {
         let change =
             Change { table: table.into(), files: Vec::from_iter(whole), merged: files.into(), ..Change::default() };
         self.commit_or_drop(&[change], &|_| true)
+    }
+
+    /// Removes the rows of `jobs` from all tables at one moment. A file that has no others is not read.
+    pub fn remove(&mut self, jobs: &BTreeSet<JobId>) -> Result<()> {
+        let is_removed = |span: &Span| span.id().is_some_and(|job| jobs.contains(&job));
+        let affected = |snapshot: &Snapshot, table: &str| {
+            Vec::from_iter(snapshot.files(table).into_iter().filter(|file| file.jobs.iter().any(is_removed)).cloned())
+        };
+        let (root, is_in_use) = (self.snapshot().root().to_owned(), self.snapshot().is_in_use()?);
+        let change = |table: &str| {
+            let (merged, removes) = (affected(self.snapshot(), table), jobs.iter().cloned().collect());
+            Change { table: table.into(), merged, removes, ..Change::default() }
+        };
+        let mut changes = Vec::from_iter(self.snapshot().tables().map(change));
+        if changes.iter().flat_map(|change| &change.merged).any(is_in_use) {
+            return Err(Error::input(
+                root,
+                "a writer that has stored rows of that job is still running; stop it first",
+            ));
+        }
+        let stays = |batch: &RecordBatch| jobs::mask(batch, |job| !jobs.contains(job));
+        for Change { table, merged, files, .. } in &mut changes {
+            for file in merged.chunks(1).filter(|file| !file[0].jobs.iter().all(is_removed)) {
+                let rows = Rows { filter: Some(&stays), ..Rows::default() };
+                files.extend(rewrite::merge(&mut self.writer, table, file, &rows)?);
+            }
+        }
+        let is_current = |now: &Snapshot| changes.iter().all(|change| affected(now, &change.table) == change.merged);
+        match self.commit_or_drop(&changes, &is_current)? {
+            true => Ok(()),
+            false => Err(Error::input(root, "another writer changed that job meanwhile; run again")),
+        }
     }
 
     fn commit_or_drop(&mut self, changes: &[Change], is_current: &dyn Fn(&Snapshot) -> bool) -> Result<bool> {

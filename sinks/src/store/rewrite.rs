@@ -101,7 +101,8 @@ pub(super) fn merge(
             while unread > 0 {
                 if rest.num_rows() == 0 {
                     let short = || Error::input(&root, format!("{table}/{} lacks rows", file.name));
-                    rest = shape.fit(&batches.next().ok_or_else(short)??)?;
+                    let batch = batches.next().ok_or_else(short)??;
+                    rest = shape.fit(&wanted.from.into_iter().try_fold(batch, |batch, from| from.renumber(batch))?)?;
                 }
                 let (count, place) = (unread.min(rest.num_rows()), piece.rows - unread as u64);
                 let mut batch = rest.slice(0, count);

@@ -24,23 +24,29 @@ struct Entry {
 
 pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &Outlet) -> Result<()> {
     let Found { files, stores } = found;
-    let (catalog, destination) = (Catalog::new(stores.snapshots()), resume.map(Resume::destination).transpose()?);
+    let destination = resume.map(Resume::destination).transpose()?;
+    let catalog = stores.catalog(destination.as_ref(), task)?;
     let Sifted { verdicts, given, selection } = sift::sift(&files, &catalog, destination.as_ref(), task)?;
     let mut run =
         Run { resume, task, outlet, next_steps: HashMap::new(), has_usable: !stores.is_empty(), first_failure: None };
     let entries = run.leave_out_known(files, verdicts)?;
     let (entries, mut surveys) = run.survey(entries)?;
-    let put = &mut |message| outlet.send(message);
-    match &destination {
-        Some(destination) => selection.copy(&catalog, destination, task, &outlet.schema, put)?,
-        None => selection.read(task, &outlet.schema, entries.is_empty(), put)?,
-    }
     let unnamed: Vec<Option<usize>> =
         surveys.iter().map(|survey| survey.captures.iter().position(|capture| capture.job.is_empty())).collect();
     let stored = Vec::from_iter(run.stored(&entries, &selection).flat_map(|input| input.captures.iter().cloned()));
     run.name_jobs(&entries, &mut surveys, &catalog, &selection, &given);
     if resume.is_none() {
         check_joinable(&entries, &surveys, &selection)?;
+    }
+    if let Some(wanted) = task.options.only_job.as_ref().filter(|_| !task.options.follow) {
+        let captures = surveys.iter().flat_map(|survey| &survey.captures).chain(&stored);
+        let known = captures.map(Capture::id).chain(catalog.jobs()).collect();
+        lagline_core::jobs::choose(known, wanted).map_err(|cause| Error::input("the input", cause))?;
+    }
+    let put = &mut |message| outlet.send(message);
+    match &destination {
+        Some(destination) => selection.copy(&catalog, destination, task, &outlet.schema, put)?,
+        None => selection.read(task, &outlet.schema, entries.is_empty(), put)?,
     }
 
     let captures: Vec<&[Capture]> = surveys.iter().map(|survey| &survey.captures[..]).collect();
@@ -153,6 +159,14 @@ impl Run<'_> {
     fn read(&mut self, entry: &Entry, survey: Survey, capture: usize, job_start_ns: Option<i64>) -> Result<()> {
         let Survey { captures, read } = survey;
         let (input, overrides_job) = (&entry.file.input, self.task.options.job.is_some());
+        if self.resume.is_some()
+            && !self.task.options.follow
+            && !self.task.options.stores(input.path(), captures.iter())?
+        {
+            self.has_usable = true;
+            self.skip(&entry.file, "of another job");
+            return Ok(());
+        }
         let is_wanted = captures.is_empty() || captures.iter().any(|capture| self.wants(capture));
         let next_step = self.next_steps.entry(captures.first().map(|c| (c.job.clone(), c.ranks))).or_default();
         let mut emitter = Emitter {

@@ -12,6 +12,7 @@ use super::Files;
 use super::cores::Cores;
 pub(crate) use super::emitter::{Emitter, repeated_text};
 pub(crate) use super::input::{Content, Input, is_read_failure};
+pub(crate) use super::jobs::runs::Run;
 pub(crate) use super::jobs::{EARLIEST_DATE_NS, numbering};
 pub(crate) use super::shelf::Block;
 use super::shelf::Shelf;

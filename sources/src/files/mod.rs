@@ -15,9 +15,10 @@ mod shelf;
 mod sift;
 mod source;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use lagline_core::{Context, Error, Result, Source, SourceFactory, options};
+use lagline_core::jobs::JobId;
+use lagline_core::{Capture, Context, Error, Message, Result, Source, SourceFactory, options};
 use serde::{Deserialize, Serialize};
 
 /// Timing events from files, folders, globs or standard input (`-`), plain or packed with gzip or zstd.
@@ -42,6 +43,9 @@ pub struct Files {
     /// Puts all events in one job of this name.
     #[serde(default)]
     pub job: Option<String>,
+    /// Takes the job of this name, or with `NAME#N` one run of it, and leaves the others out.
+    #[serde(default)]
+    pub only_job: Option<String>,
     /// The name of the host span that marks a step, in place of `ProfilerStep#N`.
     #[serde(default)]
     pub step_marker: Option<String>,
@@ -69,6 +73,13 @@ impl Files {
     #[must_use]
     pub fn job(mut self, name: impl Into<String>) -> Self {
         self.job = Some(name.into());
+        self
+    }
+
+    /// Sets [`only_job`](Self#structfield.only_job).
+    #[must_use]
+    pub fn only_job(mut self, name: impl Into<String>) -> Self {
+        self.only_job = Some(name.into());
         self
     }
 
@@ -112,10 +123,31 @@ impl Files {
         self
     }
 
+    pub(crate) fn takes(&self, job: &JobId) -> bool {
+        self.only_job.as_ref().is_none_or(|wanted| job.is_called(wanted))
+    }
+
+    /// Whether a store is given the input at `path`, which has these `captures`. It takes an input whole or not at all.
+    pub(crate) fn stores<'a>(&self, path: &Path, captures: impl Iterator<Item = &'a Capture>) -> Result<bool> {
+        let (taken, others): (Vec<_>, Vec<_>) = captures.map(Capture::id).partition(|job| self.takes(job));
+        match taken.first().zip(others.first()) {
+            Some((job, other)) => {
+                Err(Error::input(path, format!("one input holds `{job}` and `{other}`, and is stored only as a whole")))
+            }
+            None => Ok(others.is_empty()),
+        }
+    }
+
     fn check(&self) -> Result<()> {
+        if self.job.is_some() && self.only_job.is_some() {
+            return Err(Error::config(
+                "option `job` makes one job of all inputs, so `only_job` has none to choose from",
+            ));
+        }
         let has_empty = [
             ("paths", self.paths.is_empty() || self.paths.iter().any(|path| path.as_os_str().is_empty())),
             ("job", self.job.as_deref() == Some("")),
+            ("only_job", self.only_job.as_deref() == Some("")),
             ("step_marker", self.step_marker.as_deref() == Some("")),
             ("comm_kernels", self.comm_kernels.iter().any(String::is_empty)),
         ];
@@ -123,6 +155,16 @@ impl Files {
             Some((option, _)) => Err(Error::config(format!("option `{option}` cannot be empty"))),
             None => crate::log::check(self),
         }
+    }
+}
+
+/// A message without the rows of other jobs than the `wanted` one.
+pub(crate) fn of_job(message: Message, wanted: Option<&str>) -> Result<Message> {
+    match (message, wanted) {
+        (Message::Batch(batch), Some(wanted)) => {
+            lagline_core::jobs::filter(&batch, |job| job.is_called(wanted)).map(Message::Batch)
+        }
+        (message, _) => Ok(message),
     }
 }
 
@@ -136,6 +178,7 @@ impl SourceFactory for Files {
             return follow::source(self, context);
         }
         let found = discover::discover(&self, context)?;
+        self.job.iter().try_for_each(|_| found.stores.check_single_jobs())?;
         found.files.iter().try_for_each(|file| context.claim_input(file.input.path()))?;
         Ok(Box::new(source::FileSource::new(self, found, context.clone())))
     }

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use lagline_core::store::Target;
-use lagline_core::{Context, Error, InputRecord, Message, Result, Scan, Source, StoredTable, events, jobs};
+use lagline_core::{
+    Context, Error, Filter, InputRecord, Message, Result, Scalar, Scan, Source, StoredTable, events, jobs,
+};
 use tokio::sync::mpsc;
 
 use super::Files;
@@ -18,7 +20,7 @@ use super::identity::Resume;
 use super::shelf::Shelf;
 use super::sift::{self, Sifted, Verdict};
 use super::{driver, follow};
-use crate::store::{Catalog, Recorded};
+use crate::store::Recorded;
 
 const QUEUED_MESSAGES: usize = 8;
 
@@ -59,13 +61,16 @@ impl FileSource {
     }
 
     fn task(&self) -> Task {
+        let mut scan = self.scan.clone();
+        let names = |wanted: &String| jobs::names_called(wanted).map(Scalar::from).collect();
+        scan.filters.extend(self.options.only_job.iter().map(|wanted| Filter::OneOf(jobs::NAME.into(), names(wanted))));
         Task {
             options: self.options.clone(),
-            scan: self.scan.clone(),
+            scan: scan.clone(),
             context: self.context.clone(),
             cores: Cores::new(self.context.settings().threads),
             shelf: Shelf::new(self.context.settings()),
-            needs_jobs: self.resume.is_some() || self.scan.reads("job") || !self.scan.admits("job", ""),
+            needs_jobs: self.resume.is_some() || scan.reads("job") || !scan.admits("job", ""),
             stopped: self.stopped.clone(),
             done_bytes: 0.into(),
             total_bytes: self.found.files.iter().map(|file| file.input.size()).sum(),
@@ -74,7 +79,7 @@ impl FileSource {
 
     /// Which stored derived rows count. The files can make those of their inputs needless.
     fn find_recorded(&self) -> Result<Recorded> {
-        let catalog = Catalog::new(self.found.stores.snapshots());
+        let catalog = self.found.stores.catalog(None, &self.task())?;
         let (compared, others) =
             self.found.files.split_at(if catalog.has_summed() { self.found.files.len() } else { 0 });
         let Sifted { verdicts, selection, .. } = sift::sift(compared, &catalog, None, &self.task())?;
@@ -83,14 +88,25 @@ impl FileSource {
             _ => true,
         };
         let has_files = !others.is_empty() || !verdicts.iter().all(is_covered);
-        Ok(Recorded { selection: Arc::new(selection), has_files, job: self.options.job.clone() })
+        Ok(Recorded {
+            selection: Arc::new(selection),
+            has_files,
+            job: self.options.job.clone(),
+            only_job: self.options.only_job.clone(),
+        })
     }
 
     fn start(&mut self) -> Result<Receiver> {
+        if self.options.follow && self.options.only_job.is_some() && self.resume.is_some() {
+            return Err(Error::config("a store takes a followed file as a whole, so option `only_job` cannot be used"));
+        }
         let (task, found, resume) = (self.task(), std::mem::take(&mut self.found), self.resume.take());
         let (sender, receiver) = mpsc::channel(QUEUED_MESSAGES);
         let ending = sender.clone();
-        let put = Arc::new(move |message| sender.blocking_send(Ok(Some(message))).map_err(|_| stopped()));
+        let only_job = self.options.only_job.clone();
+        let put = Arc::new(move |message| {
+            sender.blocking_send(Ok(Some(super::of_job(message, only_job.as_deref())?))).map_err(|_| stopped())
+        });
         let outlet = Outlet { put, schema: self.schema.clone(), batch_rows: self.context.settings().batch_rows };
         let draining = self.draining.clone();
         let read = move || {
@@ -132,6 +148,9 @@ impl Source for FileSource {
     }
 
     fn narrow(&mut self, scan: &Scan) {
+        let mut scan = scan.clone();
+        let choosing = scan.columns.iter_mut().filter(|_| self.options.only_job.is_some());
+        choosing.for_each(|all| all.extend([jobs::NAME, jobs::RUN].map(String::from)));
         let fields: Vec<_> =
             events::schema().fields().iter().filter(|field| scan.reads(field.name())).cloned().collect();
         self.schema = Arc::new(Schema::new(fields));

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use lagline_core::store::Snapshot;
-use lagline_core::{Message, Result, events};
+use lagline_core::{Error, Message, Result, events, jobs};
 
 use super::catalog::Catalog;
 use super::copy::{Copier, Destination};
-use super::plan;
 use super::reader::Reader;
 use super::selection::Selection;
+use super::{plan, runs};
 use crate::files::format::Task;
 use crate::ordered::Put;
 use crate::threaded::Request;
@@ -25,8 +25,19 @@ impl Stores {
         Ok(())
     }
 
-    pub(crate) fn snapshots(&self) -> &[Arc<Snapshot>] {
-        &self.0
+    /// Their inputs, with one number for each run among them and the store that is written.
+    pub(crate) fn catalog(&self, destination: Option<&Destination<'_>>, task: &Task) -> Result<Catalog> {
+        let (destination, job) = (destination.and_then(Destination::snapshot), task.options.job.as_deref());
+        Ok(Catalog::new(&runs::numbered(&self.0, destination, job, &task.context)?))
+    }
+
+    /// Refuses to make one job of a store that has told several apart.
+    pub(crate) fn check_single_jobs(&self) -> Result<()> {
+        let Some((store, jobs)) = self.0.iter().map(|it| (it, it.jobs())).find(|(_, jobs)| jobs.len() > 1) else {
+            return Ok(());
+        };
+        let cause = format!("--job would merge its jobs ({}); choose one with --only-job", jobs::listed(&jobs));
+        Err(Error::input(store.root(), cause))
     }
 
     /// Whether one of them holds `table` as a derived one.
@@ -59,7 +70,7 @@ impl Selection {
         schema: &SchemaRef,
         put: Put<'_, Message>,
     ) -> Result<()> {
-        Copier::new(from, destination, &request(task, schema), task.options.job.as_deref())?.copy(from, self, put)
+        Copier::new(from, destination, &request(task, schema), &task.options)?.copy(from, self, put)
     }
 }
 

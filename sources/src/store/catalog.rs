@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use lagline_core::jobs::JobId;
 use lagline_core::store::{DataFile, Group, Snapshot};
 use lagline_core::{Capture, Context, InputRecord, Result, events};
 
@@ -71,6 +72,10 @@ impl Catalog {
     /// Whether a store keeps the summaries of some input.
     pub(crate) fn has_summed(&self) -> bool {
         self.stores.iter().any(|store| !store.summed.is_empty())
+    }
+
+    pub(crate) fn jobs(&self) -> impl Iterator<Item = JobId> {
+        self.stores.iter().flat_map(|store| store.snapshot.jobs())
     }
 
     pub(crate) fn find(&self, hash: &str) -> Option<&InputRecord> {

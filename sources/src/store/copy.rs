@@ -11,6 +11,7 @@ use super::holdings::{self, Summed};
 use super::plan::Turn;
 use super::reader::Reader;
 use super::selection::{Selection, indivisible, new_rows};
+use crate::Files;
 use crate::ordered::Put;
 use crate::threaded::Request;
 
@@ -62,8 +63,8 @@ impl<'a> Destination<'a> {
         }
     }
 
-    fn snapshot(&self) -> Option<&Snapshot> {
-        self.catalog.stores.first().map(|store| &*store.snapshot)
+    pub(super) fn snapshot(&self) -> Option<&Arc<Snapshot>> {
+        self.catalog.stores.first().map(|store| &store.snapshot)
     }
 }
 
@@ -71,7 +72,7 @@ impl<'a> Destination<'a> {
 pub(super) struct Copier<'a> {
     destination: &'a Destination<'a>,
     request: &'a Request,
-    job: Option<&'a str>,
+    options: &'a Files,
     /// For each input that the destination has a later version of, that version.
     later: HashMap<&'a str, &'a InputRecord>,
     /// For each input that the destination has an earlier version of, the hash of that version.
@@ -83,13 +84,13 @@ impl<'a> Copier<'a> {
         from: &'a Catalog,
         destination: &'a Destination<'a>,
         request: &'a Request,
-        job: Option<&'a str>,
+        options: &'a Files,
     ) -> Result<Self> {
         let later = from.outgrown_in(&destination.catalog, &request.context)?.into_iter();
         let earlier = destination.catalog.outgrown_in(from, &request.context)?.into_iter();
         let later = later.map(|(earlier, later)| (earlier.hash.as_str(), later)).collect();
         let earlier = earlier.map(|(earlier, later)| (later.hash.as_str(), earlier.hash.as_str())).collect();
-        Ok(Self { destination, request, job, later, earlier })
+        Ok(Self { destination, request, options, later, earlier })
     }
 
     /// Derived rows go first, so that the events which a job has kept never pass for all of them.
@@ -156,8 +157,11 @@ impl<'a> Copier<'a> {
         Ok(turns)
     }
 
-    /// Whether the destination holds `inputs`, and nobody else wants them.
+    /// Whether `inputs` are of other jobs, or the destination holds them and nobody else wants them.
     fn is_left_out(&self, store: &Snapshot, inputs: &[InputRecord]) -> Result<bool> {
+        if !self.options.stores(store.root(), inputs.iter().flat_map(|input| &input.captures))? {
+            return Ok(true);
+        }
         let is_held = |input: &&InputRecord| {
             self.destination.find(&input.hash).is_some() || self.later.contains_key(input.hash.as_str())
         };
@@ -179,7 +183,7 @@ impl<'a> Copier<'a> {
         let mut record = self.later.get(input.hash.as_str()).map_or(input, |later| *later).clone();
         let earlier = self.earlier.get(input.hash.as_str()).map(|hash| (*hash).to_owned());
         record.replaces = earlier.or(record.replaces.take_if(|hash| self.destination.find(hash).is_some()));
-        if let Some(job) = self.job {
+        if let Some(job) = &self.options.job {
             record.captures.iter_mut().for_each(|capture| capture.job = job.into());
         }
         record
@@ -236,7 +240,10 @@ impl<'a> Copier<'a> {
 
     fn import(&self, store: &Arc<Snapshot>, groups: Vec<Group>, put: Put<'_, Message>) -> Result<()> {
         let jobs = BTreeSet::from_iter(groups.iter().flat_map(|group| holdings::jobs(&group.pieces)));
-        let wanted = jobs.iter().filter(|job| self.request.scan.admits("job", self.job.unwrap_or(&job.name)));
+        let wanted = jobs
+            .iter()
+            .filter(|job| self.request.scan.admits("job", &**self.options.job.as_ref().unwrap_or(&job.name)));
+        let wanted = wanted.filter(|job| self.options.takes(job));
         let only_jobs = Some(BTreeSet::from_iter(wanted.cloned())).filter(|it| it.len() < jobs.len());
         if holdings::rows(&groups) == 0 || only_jobs.as_ref().is_some_and(BTreeSet::is_empty) {
             return Ok(());
@@ -247,12 +254,12 @@ impl<'a> Copier<'a> {
             self.read(events.flat_map(|group| &group.pieces).map(|piece| Turn::new(store, piece)).collect(), put)?;
             unsent_events = 0;
         }
-        let import = Import { from: store.clone(), groups, only_jobs, job: self.job.map(String::from), unsent_events };
+        let import = Import { from: store.clone(), groups, only_jobs, job: self.options.job.clone(), unsent_events };
         put(Message::Checkpoint(import.into_checkpoint()))
     }
 
     fn read(&self, turns: Vec<Turn<'_>>, put: Put<'_, Message>) -> Result<()> {
-        Reader { table: events::TABLE, request: self.request, job: self.job }.read(turns, put)
+        Reader { table: events::TABLE, request: self.request, job: self.options.job.as_deref() }.read(turns, put)
     }
 }
 

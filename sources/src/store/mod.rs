@@ -9,6 +9,7 @@ mod plan;
 mod reader;
 mod recorded;
 mod row_keys;
+mod runs;
 mod selection;
 mod share;
 
@@ -130,6 +131,6 @@ impl Source for StoreSource {
     fn stored_table(&self, table: &str, schema: &SchemaRef) -> Result<Option<StoredTable>> {
         let Some(store) = self.of_events.clone().filter(|store| store.is_derived(table)) else { return Ok(None) };
         let selection = Arc::new(Selection::new(&Catalog::new(&[store]), &HashSet::new(), &HashSet::new(), false)?);
-        Recorded { selection, has_files: false, job: None }.table(table, schema, &self.context)
+        Recorded { selection, has_files: false, job: None, only_job: None }.table(table, schema, &self.context)
     }
 }

@@ -1,5 +1,7 @@
 //! Decodes a store's files on several threads.
 
+use std::collections::BTreeSet;
+
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
 use lagline_core::{Error, Message, Result, events, jobs};
@@ -58,8 +60,9 @@ impl Reader<'_> {
         if self.table == events::TABLE {
             file = file.with_dictionaries();
         }
-        let wanted = self.request.schema.fields().iter();
-        let columns: Vec<usize> = wanted.filter_map(|field| file.schema().index_of(field.name()).ok()).collect();
+        let mut wanted = BTreeSet::from_iter(self.request.schema.fields().iter().map(|field| field.name().as_str()));
+        wanted.extend(snapshot.is_renumbered().then_some(jobs::NAME));
+        let columns = Vec::from_iter(BTreeSet::from_iter(wanted.iter().flat_map(|name| file.schema().index_of(name))));
         // Parts go by rows, as the file may be written again, with other groups, between two of them.
         let first = rows_before + skipped_rows + part.number as u64 * PART_ROWS;
         let end = if part.number + 1 == part.count { rows_before + end_row } else { first + PART_ROWS };
@@ -71,9 +74,8 @@ impl Reader<'_> {
                 let rows = batch.num_rows() as u64;
                 let [from, to] = [first, end].map(|row| row.saturating_sub(place).min(rows) as usize);
                 place += rows;
-                put(Message::Batch(
-                    self.fit(&batch.slice(from, to - from)).map_err(|cause| Error::input(&path, cause))?,
-                ))
+                let batch = snapshot.renumber(batch.slice(from, to - from)).and_then(|batch| self.fit(&batch));
+                put(Message::Batch(batch.map_err(|cause| Error::input(&path, cause))?))
             })?;
         }
         Ok(())

@@ -10,6 +10,7 @@ use lagline_core::{Capture, Context, Error, Result, StoredTable, events};
 use super::plan;
 use super::reader::Reader;
 use super::selection::Selection;
+use crate::files::of_job;
 use crate::threaded::Threaded;
 
 /// Where the events of a source come from.
@@ -20,11 +21,14 @@ pub(crate) struct Recorded {
     pub(crate) has_files: bool,
     /// Overrides the rows' own jobs.
     pub(crate) job: Option<String>,
+    /// Leaves the other jobs out.
+    pub(crate) only_job: Option<String>,
 }
 
 impl Recorded {
     pub(crate) fn table(&self, table: &str, schema: &SchemaRef, context: &Context) -> Result<Option<StoredTable>> {
-        let recorded = self.selection.recorded_jobs(|store| store.is_derived(table));
+        let mut recorded = self.selection.recorded_jobs(|store| store.is_derived(table));
+        recorded.retain(|job| self.only_job.as_ref().is_none_or(|wanted| job.is_called(wanted)));
         let mut spans = self.selection.pieces(events::TABLE).flat_map(|(_, file)| &file.jobs);
         let jobs = match &self.job {
             _ if recorded.is_empty() => return Ok(None),
@@ -35,9 +39,13 @@ impl Recorded {
             None => recorded.iter().cloned().collect(),
         };
         self.selection.check_one_way(&recorded)?;
-        let (table, Self { selection, job, .. }) = (table.to_owned(), self.clone());
+        let (table, Self { selection, job, only_job, .. }) = (table.to_owned(), self.clone());
         let rows = Threaded::source(schema.clone(), context, move |request, put| {
-            let turns = plan::turns(selection.pieces(&table), &table, &request.scan, job.as_deref());
+            let pieces = selection.pieces(&table).filter(|(_, piece)| {
+                only_job.is_none() || piece.jobs.iter().any(|span| span.id().is_some_and(|job| recorded.contains(&job)))
+            });
+            let turns = plan::turns(pieces, &table, &request.scan, job.as_deref());
+            let put = &mut |message| put(of_job(message, only_job.as_deref())?);
             Reader { table: &table, request, job: job.as_deref() }.read(turns, put)
         });
         let whole_names = self.whole_names(&jobs);

@@ -1,0 +1,39 @@
+//! Removes jobs from a store.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::unblock;
+use crate::jobs::{self, JobId};
+use crate::sinks::Editor;
+use crate::store::Snapshot;
+use crate::{Context, Error, Result, Settings};
+
+/// A job that [`remove_job`] has removed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Removed {
+    /// Its name.
+    pub job: String,
+    /// Which run of that name it was, from 1.
+    pub job_run: i64,
+}
+
+/// Removes a job's rows from all tables of the store at `folder` in one commit, as `lagline remove` does.
+///
+/// `job` is a name, which means all its runs, or one run such as `train#2`. Its inputs can be ingested again afterwards.
+pub async fn remove_job(
+    folder: impl Into<PathBuf>,
+    job: impl Into<String>,
+    settings: Settings,
+) -> Result<Vec<Removed>> {
+    let state = (folder.into(), job.into(), Context::new(settings));
+    let (_, removed) = unblock(state, |(folder, job, context)| remove(folder, job, context)).await?;
+    Ok(removed.into_iter().map(|JobId { name, run }| Removed { job: name, job_run: run }).collect())
+}
+
+fn remove(folder: &Path, wanted: &str, context: &Context) -> Result<BTreeSet<JobId>> {
+    // This comes first, since an editor makes a store where there is none.
+    let chosen = jobs::choose(Snapshot::read(folder)?.jobs(), wanted).map_err(|cause| Error::input(folder, cause))?;
+    Editor::open(folder, context)?.remove(&chosen).map(|()| chosen)
+}
