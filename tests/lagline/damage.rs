@@ -101,6 +101,25 @@ fn a_lost_newest_record_is_an_error_and_its_files_stay() {
 }
 
 #[test]
+fn a_folder_or_a_glob_does_not_pass_over_a_damaged_store_or_its_files() {
+    let folder = ingested(&INGEST);
+    let (path, name, content) = last_file(&folder, "store/events");
+    // Without its first byte it is of no known format.
+    for damaged in [flipped(&content), content[1..].to_vec()] {
+        fs::write(&path, damaged).unwrap();
+        for input in ["store/events", "store/events/*.parquet"] {
+            folder.run(&["sql", QUERY, input]).assert_refused(&[&name]);
+        }
+    }
+    fs::write(&path, content).unwrap();
+    let (path, name, content) = last_file(&folder, "store/_commits");
+    fs::write(&path, flipped(&content)).unwrap();
+    for input in [".", "*"] {
+        folder.run(&["sql", QUERY, input]).assert_refused(&[&name, "damaged commit record"]);
+    }
+}
+
+#[test]
 fn a_store_of_version_1_notices_the_loss_of_all_its_records() {
     let folder = Folder::new();
     folder.copy_store("store-v1");

@@ -182,7 +182,7 @@ fn a_run_carries_on_across_stores_and_a_second_one_does_not() {
 #[test]
 fn only_job_chooses_and_job_does_not_merge_a_store() {
     let folder = two_runs();
-    ingest(&folder, "store", &steps(ALL, 0..20, 1), &["--job", "other"]);
+    ingest(&folder, "store", &steps(&[0, 1], 0..20, 1), &["--job", "other"]);
     folder.run(&["diagnose", "store", "--job", "other"]).assert_refused(&["`other`, `train`, `train#2`", "--only-job"]);
     folder.run(&["diagnose", "store", "--only-job", "trian"]).assert_refused(&["no job `trian`", "`train#2`"]);
     let thinned = folder.run(&["compact", "store", "--keep-steps", "2", "--only-job", "train#1"]).success();

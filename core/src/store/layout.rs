@@ -3,6 +3,8 @@
 //! A data file moves from [`staged`] to [`published`], and later perhaps to [`replaced`].
 //! Only the published name ends in `.parquet`, so no other program mistakes the others for data.
 
+use std::path::Path;
+
 pub(super) const COMMITS: &str = "_commits";
 pub(super) const SNAPSHOTS: &str = "_snapshots";
 pub(super) const STAGING: &str = "_staging";
@@ -47,6 +49,11 @@ pub(super) fn is_writers_name(file: &str) -> bool {
     writer.len() >= 20
         && writer.bytes().all(|byte| byte.is_ascii_hexdigit())
         && file_number(file).is_some_and(|number| file == file_name(writer, number))
+}
+
+/// Whether `path` has the name of a store's Parquet file, wherever it lies.
+pub fn is_data_file(path: &Path) -> bool {
+    path.file_name().and_then(|name| name.to_str()).is_some_and(is_writers_name)
 }
 
 /// The writer of a file, or of another entry of the staging folder.

@@ -31,6 +31,7 @@ pub use checksums::Checksums;
 pub use commit::{DataFile, Span};
 pub use folder::Contents;
 pub use groups::{Group, Import, Target};
+pub use layout::is_data_file;
 pub use roster::{Members, Roster};
 pub use seen::{SeenRows, add_range};
 pub use snapshot::Snapshot;

@@ -21,7 +21,7 @@ use crate::store::Stores;
 pub(super) struct Candidate {
     pub(super) input: Input,
     pub(super) format: &'static Format,
-    /// Whether the user named it. If so, its failure is the source's.
+    /// Whether the user named it, or it is a store's. If so, its failure is the source's.
     pub(super) is_named: bool,
     /// A file can begin with another only if this does.
     pub(super) head_prefixes: String,
@@ -30,7 +30,7 @@ pub(super) struct Candidate {
 impl Candidate {
     /// The file with its format, or the error that says why it has none.
     pub(super) fn sniff(input: Input, options: &Files, is_named: bool) -> Result<Result<Self>> {
-        let head = input.head()?;
+        let (head, is_named) = (input.head()?, is_named || store::is_data_file(input.path()));
         Ok(match FORMATS.iter().find(|format| (format.sniff)(&input, &head, options)) {
             Some(format) => Ok(Self { input, format, is_named, head_prefixes: Hashes::of(&head).into_prefixes() }),
             None => Err(unknown_format(input.path(), &head)),
@@ -47,11 +47,12 @@ pub(super) struct Found {
 
 /// Fails if one of the paths leads to nothing that can be read.
 pub(super) fn discover(options: &Files, context: &Context) -> Result<Found> {
-    let mut search =
-        Search { options, context, found: Found::default(), seen: HashSet::new(), usable: 0, refusals: Vec::new() };
+    let (found, seen, usable, refusals, store_failure) = Default::default();
+    let mut search = Search { options, context, found, seen, usable, refusals, store_failure };
     for path in &options.paths {
         (search.usable, search.refusals) = (0, Vec::new());
         search.add_path(path)?;
+        search.store_failure.take().map_or(Ok(()), Err)?;
         if search.usable == 0 {
             return Err(nothing_usable(path, &search.refusals));
         }
@@ -68,6 +69,8 @@ struct Search<'a> {
     /// How many inputs the current path has led to, and why its other files were left.
     usable: usize,
     refusals: Vec<Error>,
+    /// A store or one of its files is never passed over, even in a folder or a glob.
+    store_failure: Option<Error>,
 }
 
 impl Search<'_> {
@@ -121,7 +124,9 @@ impl Search<'_> {
 
     fn add_store(&mut self, folder: &Path, real: PathBuf) -> Result<()> {
         if !self.seen.contains(&real) {
-            self.found.stores.add(folder)?;
+            if let Err(error) = self.found.stores.add(folder) {
+                self.store_failure.get_or_insert(error);
+            }
             self.seen.insert(real);
         }
         self.usable += 1;
@@ -149,6 +154,10 @@ impl Search<'_> {
     }
 
     fn refuse(&mut self, kind: NoticeKind, path: &Path, error: Error) {
+        if store::is_data_file(path) {
+            self.store_failure.get_or_insert(error);
+            return;
+        }
         self.context.report(notice_of(kind, path, &error));
         self.refusals.push(error);
     }
