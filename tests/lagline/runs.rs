@@ -224,3 +224,39 @@ fn a_removed_job_is_gone_from_every_table_and_can_be_ingested_again() {
     folder.run(&["remove", "store", "train"]).success();
     assert_eq!(folder.rows("SELECT count(*) AS n FROM activity", &["store"]), json!([{"n": 0}]));
 }
+
+/// Two ingested runs, one of which grew, and two recorded ones, after `compact --keep-steps 2` and the removal of a
+/// fifth job. It shows that version 2 stays readable, so never rewrite it.
+fn store_of_version_2() -> String {
+    lagline_testing::repository("sources/tests/fixtures/store-v2").to_str().unwrap().into()
+}
+
+const KEPT: &str = "SELECT job, job_run, max(steps) AS steps, sum(duration_ns) AS ns
+    FROM jobs JOIN events USING (job, job_run) WHERE job IN ('live', 'train') GROUP BY 1, 2 ORDER BY 1, 2";
+
+fn kept_in_version_2() -> Value {
+    let kept = [
+        ("live", 1, 4, 20_202_164),
+        ("live", 2, 4, 20_250_344),
+        ("train", 1, 8, 404_000_000),
+        ("train", 2, 6, 804_000_000),
+    ];
+    kept.map(|(job, run, steps, ns)| json!({"job": job, "job_run": run, "steps": steps, "ns": ns})).into()
+}
+
+#[test]
+fn a_store_of_version_2_stays_readable() {
+    assert_eq!(Folder::new().rows(KEPT, &[&store_of_version_2()]), kept_in_version_2());
+}
+
+#[test]
+fn a_store_of_version_1_takes_later_runs_and_merges_its_files_with_theirs() {
+    let folder = Folder::new();
+    folder.copy_store("recorded-v1");
+    let old = jobs(&folder, &["store"]);
+    folder.run(&["ingest", &store_of_version_2(), "--store", "store"]).success();
+    folder.run(&["compact", "store"]).success();
+    assert_eq!(folder.path("store/activity").read_dir().unwrap().count(), 1);
+    assert_eq!(folder.rows(KEPT, &["store"]), kept_in_version_2());
+    assert!(jobs(&folder, &["store"]).as_array().unwrap().contains(&old[0]));
+}
