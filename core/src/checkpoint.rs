@@ -57,6 +57,9 @@ pub struct Capture {
     /// The run that its rows give themselves, as those of a table may.
     #[serde(skip)]
     pub recorded_run: Option<i64>,
+    /// Whether it times each step of each of its ranks, so that no other part of the same table can.
+    #[serde(skip)]
+    pub has_every_step: bool,
     /// The lowest and the highest rank.
     pub ranks: Option<(i64, i64)>,
     /// How many ranks the job has.

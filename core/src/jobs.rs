@@ -60,19 +60,25 @@ impl fmt::Display for JobId {
 
 /// The jobs among `known` that a user means by `wanted`. If there is none, the message lists the others.
 pub fn choose(known: BTreeSet<JobId>, wanted: &str) -> Result<BTreeSet<JobId>, String> {
-    let (chosen, others): (BTreeSet<_>, BTreeSet<_>) = known.into_iter().partition(|job| job.is_called(wanted));
+    // A name can itself look like `train#2`.
+    let is_name = known.iter().any(|job| job.name == wanted);
+    let is_meant = |job: &JobId| if is_name { job.name == wanted } else { job.is_called(wanted) };
+    let (chosen, others): (BTreeSet<_>, BTreeSet<_>) = known.into_iter().partition(is_meant);
     match (chosen.is_empty(), others.is_empty()) {
         (false, _) => Ok(chosen),
-        (true, true) => Err(format!("it has no job `{wanted}`")),
-        (true, false) => Err(format!("it has no job `{wanted}`, only {}", listed(&others))),
+        (true, true) => Err(format!("there is no job `{wanted}`")),
+        (true, false) => Err(format!("there is no job `{wanted}`, only {}", listed(&others))),
     }
 }
 
 /// The first few, for a message.
 pub fn listed(jobs: &BTreeSet<JobId>) -> String {
     const MAX_LISTED: usize = 10;
-    let more = (jobs.len() > MAX_LISTED).then(|| format!("and {} more", jobs.len() - MAX_LISTED));
-    Vec::from_iter(jobs.iter().take(MAX_LISTED).map(|job| format!("`{job}`")).chain(more)).join(", ")
+    let more = (jobs.len() > MAX_LISTED).then(|| format!("{} more", jobs.len() - MAX_LISTED));
+    match &Vec::from_iter(jobs.iter().take(MAX_LISTED).map(|job| format!("`{job}`")).chain(more))[..] {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        all => all.concat(),
+    }
 }
 
 /// The names that the jobs [called](JobId::is_called) `wanted` can have.

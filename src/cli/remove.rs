@@ -25,10 +25,11 @@ pub(super) struct Remove {
 
 impl Remove {
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
-        let removed = app.until_interrupt(upkeep::remove_job(&self.store, self.job, app.settings.clone())).await?;
+        let removed = app.until_interrupt(upkeep::remove_job(&self.store, &self.job, app.settings.clone())).await?;
         let store = self.store.to_string_lossy();
         let line = |Removed { job, job_run }| {
-            format!("Removed {} from {}.\n", printable(&JobId::new(job, job_run).to_string()), printable(&store))
+            let job = if job == self.job { JobId::new(job, job_run).to_string() } else { self.job.clone() };
+            format!("Removed {} from {}.\n", printable(&job), printable(&store))
         };
         app.console.print(String::from_iter(removed.into_iter().map(line)))?;
         Ok(ExitCode::SUCCESS)

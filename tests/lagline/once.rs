@@ -213,3 +213,44 @@ fn a_recorded_store_beside_its_thinned_copy_gives_each_row_once() {
     ingest(&folder, "store", "copy");
     assert_eq!(all_tables(&folder, &["copy"]), expected);
 }
+
+#[test]
+fn a_table_that_is_written_anew_gives_way_to_its_successor() {
+    const ROWS: &str = "SELECT count(*) AS n FROM events";
+    for format in ["parquet", "json"] {
+        let folder = Folder::new();
+        let save = |name: &str, rows: usize, ms: usize| {
+            let query = format!("SELECT value AS step, {ms} + value % 7 AS duration_ms FROM range({rows})");
+            folder.write(&format!("{name}.json"), folder.run(&["sql", &query, "--format", "json"]).success());
+            let source = format!("[sources.rows]\ntype = 'table'\npath = '{name}.json'\n");
+            folder.write(
+                "save.toml",
+                format!("{source}[sinks.out]\ntype = 'parquet'\ninputs = ['rows']\npath = '{name}.parquet'"),
+            );
+            folder.run(&["run", "save.toml"]).success();
+            format!("{name}.{format}")
+        };
+        let (short, long, other) = (save("short", 100, 50), save("long", 200, 50), save("other", 100, 60));
+        assert_eq!(folder.rows(ROWS, &[&short, &long, &other]), json!([{"n": 300}]), "{format}");
+        for (store, inputs) in
+            [("growing", [&short, &long]), ("shrinking", [&long, &short]), ("first", [&short, &short])]
+        {
+            inputs.iter().for_each(|input| drop(folder.run(&["ingest", input, "--store", store]).success()));
+            assert_eq!(folder.rows(ROWS, &[store, "growing"]), json!([{"n": 200}]), "{format} {store}");
+        }
+    }
+}
+
+#[test]
+fn equal_tables_of_different_ranks_are_no_copies() {
+    const ROWS: &str = "SELECT count(*) AS n, count(DISTINCT rank) AS ranks FROM events";
+    let folder = Folder::new();
+    for steps in [20, 30] {
+        let table = String::from_iter((0..steps).map(|step| format!("{step},100\n")));
+        (0..3).for_each(|rank| folder.write(&format!("job/rank{rank}.csv"), format!("step,duration_ms\n{table}")));
+        folder.run(&["ingest", "job", "--store", "store"]).success();
+        for inputs in [&["job"][..], &["store"], &["store", "job"], &["store", "store/events"]] {
+            assert_eq!(folder.rows(ROWS, inputs), json!([{"n": 3 * steps, "ranks": 3}]), "{inputs:?}");
+        }
+    }
+}

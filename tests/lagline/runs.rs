@@ -183,7 +183,9 @@ fn a_run_carries_on_across_stores_and_a_second_one_does_not() {
 fn only_job_chooses_and_job_does_not_merge_a_store() {
     let folder = two_runs();
     ingest(&folder, "store", &steps(&[0, 1], 0..20, 1), &["--job", "other"]);
-    folder.run(&["diagnose", "store", "--job", "other"]).assert_refused(&["`other`, `train`, `train#2`", "--only-job"]);
+    folder
+        .run(&["diagnose", "store", "--job", "other"])
+        .assert_refused(&["`other`, `train` and `train#2`", "--only-job"]);
     folder.run(&["diagnose", "store", "--only-job", "trian"]).assert_refused(&["no job `trian`", "`train#2`"]);
     let thinned = folder.run(&["compact", "store", "--keep-steps", "2", "--only-job", "train#1"]).success();
     assert_eq!(thinned.matches("Deleted").count(), 1, "{thinned}");
@@ -209,7 +211,7 @@ fn only_job_chooses_and_job_does_not_merge_a_store() {
 fn a_removed_job_is_gone_from_every_table_and_can_be_ingested_again() {
     let folder = two_runs();
     folder.run(&["compact", "store", "--keep-steps", "2"]).success();
-    folder.run(&["remove", "store", "trian"]).assert_refused(&["no job `trian`, only `train`, `train#2`"]);
+    folder.run(&["remove", "store", "trian"]).assert_refused(&["no job `trian`, only `train` and `train#2`"]);
     folder.run(&["remove", "missing", "train"]).assert_refused(&["missing"]);
     assert_eq!(folder.run(&["remove", "store", "train#2"]).success(), "Removed train#2 from store.\n");
     assert_eq!(jobs(&folder, &["store"]), json!([both_runs()[0]]));
@@ -232,7 +234,7 @@ fn store_of_version_2() -> String {
 }
 
 const KEPT: &str = "SELECT job, job_run, max(steps) AS steps, sum(duration_ns) AS ns
-    FROM jobs JOIN events USING (job, job_run) WHERE job IN ('live', 'train') GROUP BY 1, 2 ORDER BY 1, 2";
+    FROM jobs JOIN events USING (job, job_run) WHERE jobs.job IN ('live', 'train') GROUP BY 1, 2 ORDER BY 1, 2";
 
 fn kept_in_version_2() -> Value {
     let kept = [
@@ -259,4 +261,80 @@ fn a_store_of_version_1_takes_later_runs_and_merges_its_files_with_theirs() {
     assert_eq!(folder.path("store/activity").read_dir().unwrap().count(), 1);
     assert_eq!(folder.rows(KEPT, &["store"]), kept_in_version_2());
     assert!(jobs(&folder, &["store"]).as_array().unwrap().contains(&old[0]));
+}
+
+#[test]
+fn a_table_that_a_resumed_job_has_appended_to_has_two_runs() {
+    let (first, second) = (steps(ALL, 0..40, 1), steps(ALL, 5..35, 2));
+    let (header, rows) =
+        (first.lines().next().unwrap(), Vec::from_iter(first.lines().skip(1).chain(second.lines().skip(1))));
+    let folder = Folder::new();
+    let write = |name: &str, rows: &[&str]| folder.write(name, format!("{header}\n{}\n", rows.join("\n")));
+    write("appended.csv", &rows);
+    let mut by_rank = rows.clone();
+    by_rank.sort_by_key(|row| &row[..1]);
+    write("by-rank.csv", &by_rank);
+    for name in ["appended.csv", "by-rank.csv"] {
+        assert_eq!(jobs(&folder, &[name]), json!([["run-1", 1, 4, 40, "healthy"], ["run-2", 1, 4, 30, "problem"]]));
+        let counted = "SELECT job, count(*) AS n FROM events WHERE step = 5 GROUP BY 1 ORDER BY 1";
+        assert_eq!(folder.rows(counted, &[name]), json!([{"job": "run-1", "n": 8}, {"job": "run-2", "n": 8}]));
+    }
+    folder.write("named.csv", format!("job,{header}\ntrain,{}\n", rows.join("\ntrain,")));
+    assert_eq!(jobs(&folder, &["named.csv"]), both_runs());
+
+    // Rows in another order are no restart.
+    let mut mixed = Vec::from_iter(first.lines().skip(1));
+    for key in [|step: i64| step % 2, |step: i64| step * 17 % 40, |step: i64| -step, |step: i64| i64::from(step < 20)] {
+        mixed.sort_by_key(|row| row.split(',').nth(1).unwrap().parse::<i64>().map(|step| (key(step), step)).unwrap());
+        write("mixed.csv", &mixed);
+        assert_eq!(jobs(&folder, &["mixed.csv"]), json!([["run-1", 1, 4, 40, "healthy"]]));
+    }
+}
+
+/// One rank's steps on one day.
+fn dated(rank: i64, day: i64, step_ms: i64) -> String {
+    let row = |step: i64| format!("train,{rank},{step},{},{step_ms}\n", 1_700_000_000 + day * 86_400 + step);
+    String::from_iter(std::iter::once("job,rank,step,start_s,duration_ms\n".into()).chain((0..20).map(row)))
+}
+
+#[test]
+fn ranks_join_the_run_of_their_own_day() {
+    let folder = Folder::new();
+    for (rank, day) in [(0, 0), (0, 1), (1, 1), (1, 0)] {
+        for store in [&format!("node{rank}"), "shared"] {
+            ingest(&folder, store, &dated(rank, day, 100 + 300 * day), &[]);
+        }
+    }
+    let runs = "SELECT job_run, count(DISTINCT rank) AS ranks, max(duration_ns) - min(duration_ns) AS spread
+        FROM events GROUP BY 1 ORDER BY 1";
+    let expected = |ranks: i64| json!([1, 2].map(|run| json!({"job_run": run, "ranks": ranks, "spread": 0})));
+    assert_eq!([folder.rows(runs, &["node1", "node0"]), folder.rows(runs, &["shared"])], [expected(2), expected(2)]);
+    folder.write("days/a.csv", dated(0, 0, 100));
+    folder.write("days/b.csv", dated(1, 1, 400));
+    assert_eq!(folder.rows(runs, &["days"]), expected(1));
+}
+
+#[test]
+fn two_tables_that_each_have_every_step_are_two_runs() {
+    let folder = Folder::new();
+    for (name, table) in [("a.csv", steps(ALL, 0..40, 1)), ("b.csv", steps(ALL, 0..30, 2))] {
+        folder.write(name, format!("job,{}", table.trim_end().replace('\n', "\ntrain,")) + "\n");
+    }
+    assert_eq!(jobs(&folder, &["a.csv", "b.csv"]), both_runs());
+}
+
+#[test]
+fn an_input_does_not_vanish_in_a_recorded_job_of_its_name() {
+    let folder = Folder::new();
+    folder.copy_store("recorded-v1");
+    let recorded = jobs(&folder, &["store"])[0].clone();
+    let name = recorded[0].as_str().unwrap();
+    let expected = json!([recorded, [name, 2, 2, 30, "problem"]]);
+    let table = format!("job,{}\n", steps(&[5, 1], 100..130, 2).trim_end().replace('\n', &format!("\n{name},")));
+    folder.write("later.csv", &table);
+    assert_eq!(jobs(&folder, &["store", "later.csv"]), expected);
+    ingest(&folder, "other", &table, &[]);
+    assert_eq!(jobs(&folder, &["other", "store"]), expected);
+    ingest(&folder, "store", &table, &[]);
+    assert_eq!(jobs(&folder, &["store"]), expected);
 }

@@ -126,3 +126,11 @@ def test_a_run_carries_on_from_the_store_of_one_server_to_that_of_the_next(tmp_p
         with serving(tmp_path / store) as server:
             send(server.address, steps)
     assert outline(*(tmp_path / store for store in "cba")) == [("llama", 1, 4, 50), ("llama", 2, 4, 25)]
+
+
+def test_events_that_are_sent_do_not_hide_an_ingested_job_of_their_name(tmp_path):
+    (tmp_path / "steps.csv").write_text("job,step,duration_ms\n" + "".join(f"llama,{step},9\n" for step in range(10)))
+    subprocess.run([os.environ["LAGLINE"], "ingest", "steps.csv", "--store", "store"], cwd=tmp_path, check=True)
+    with serving(tmp_path / "store") as server:
+        send(server.address, range(10, 30))
+    assert outline(tmp_path / "store") == [("llama", 1, 1, 10), ("llama", 2, 4, 20)]

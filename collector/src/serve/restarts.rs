@@ -186,7 +186,7 @@ impl Restarts {
 /// The newest run of a job, as far as the store has it.
 fn recall(runs: &Runs, name: &str) -> Result<Job> {
     let mut roster = runs.roster();
-    let id = JobId::new(name, roster.newest(name)?.map_or_else(|| roster.begin(name), Ok)?);
+    let id = JobId::new(name, roster.resume(name)?);
     let mut last_steps = HashMap::default();
     history::replay(roster.snapshot(), &id, |batch| {
         let (ranks, steps) = (columns::integers(&batch, "rank")?, columns::integers(&batch, "step")?);

@@ -89,7 +89,10 @@ async fn ingested_jobs_beside_recorded_ones_are_diagnosed_from_their_events() {
     let expected = [(Cause::Compute, vec![1], Some(25)), (Cause::Compute, vec![3], Some(20))];
     assert_eq!(findings(Files::new([root.path()])).await, expected);
 
-    let (pipeline, events) = reading(Files::new([root.path()]).job("both"));
+    let other = tempfile::tempdir().unwrap();
+    ingest(job(3), other.path()).await;
+    let recorded = lagline_testing::repository("sources/tests/fixtures/recorded-v1");
+    let (pipeline, events) = reading(Files::new([&recorded, other.path()]).job("both"));
     let error = Diagnose::default().report(pipeline, events).await.unwrap_err().to_string();
     assert!(error.contains("option `job` cannot join a recorded job with other inputs"), "{error}");
 }

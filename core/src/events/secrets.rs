@@ -13,11 +13,15 @@ use crate::{Notice, NoticeKind};
 
 /// A name with one of these words in it is a secret's.
 const WORDS: &str = "env envs environ environment cmd cmdline command commandline argv args arguments metadata meta \
-    secrets passwd passphrase key credential credentials auth authorization cookie";
+    secrets passwd pwd passphrase key creds credential credentials auth authorization cookie";
 /// So is one with a word that ends like this.
 const ENDINGS: [&str; 5] = ["secret", "password", "apikey", "accesskey", "secretkey"];
 /// A model's tokens are counted and timed, as in `token_count` and `ms_per_token`.
 const BEFORE_A_MODELS_TOKEN: &str = "per / first last next";
+/// Any other pass is a forward or a backward one.
+const BEFORE_A_PASSWORD: &str = "db sql mysql pg redis smtp proxy user admin root";
+/// A text with one of these holds a key, or a link that is signed with one.
+const MARKS: [&str; 4] = ["PRIVATE KEY-----", "Signature=", "?sig=", "&sig="];
 /// A text that sets one of these is an environment.
 const VARIABLES: &str = "PATH HOME USER LD_LIBRARY_PATH PYTHONPATH";
 /// How the tokens of Hugging Face, GitHub, GitLab, AWS and model APIs begin.
@@ -41,6 +45,7 @@ pub fn is_secret_name(name: &str) -> bool {
     let words = Vec::from_iter(spaced.split(|c: char| !c.is_alphabetic() && c != '/').filter(|word| !word.is_empty()));
     let is_a_token = match words[..] {
         [.., before, "token"] => !is_in(BEFORE_A_MODELS_TOKEN, before),
+        [.., before, "pass"] => is_in(BEFORE_A_PASSWORD, before),
         [.., last] => last.ends_with("token"),
         [] => false,
     };
@@ -63,7 +68,7 @@ pub fn holds_secret(text: &str) -> bool {
             || (word == "Bearer" && rest.starts_with(' '))
             || rest.strip_prefix("://").is_some_and(has_password)
     };
-    words(text).any(is_telling)
+    words(text).any(is_telling) || MARKS.iter().any(|mark| text.contains(mark))
 }
 
 /// Whether an entry of `attrs` is left out.
@@ -165,7 +170,9 @@ mod tests {
 
     #[test]
     fn a_secret_is_found_by_its_name_or_its_look_at_any_depth() {
-        for name in ["env", "Command", "apiKey", "HFToken", "HF_TOKEN_2", "wandb/api.key", "DBPASSWORD"] {
+        for name in
+            ["env", "Command", "apiKey", "HFToken", "HF_TOKEN_2", "wandb/api.key", "DBPASSWORD", "db_pass", "pwd"]
+        {
             assert!(is_secret(name, "1"), "{name}");
         }
         for value in [
@@ -180,6 +187,8 @@ mod tests {
             r#"["python", "--lr"]"#,
             "postgres://me:x@db/runs",
             "Bearer x",
+            "-----BEGIN RSA PRIVATE KEY-----",
+            "https://bucket/data?X-Amz-Signature=0a1b",
             "hf_abcdefghijklmnopqrstuvwxyz01234567",
         ] {
             assert!(is_secret("note", value), "{value}");
@@ -188,7 +197,7 @@ mod tests {
 
     #[test]
     fn what_describes_a_job_is_kept() {
-        for name in ["ms_per_token", "ms/token", "token_count", "tokens", "keyboard", "grid"] {
+        for name in ["ms_per_token", "ms/token", "token_count", "tokens", "keyboard", "grid", "pass", "forward_pass"] {
             assert!(!is_secret(name, "1"), "{name}");
         }
         for value in [

@@ -13,7 +13,7 @@ use super::folder::{now_ms, unique_name};
 use super::snapshot::Snapshot;
 use super::{DataFile, Span, VERSION, commit};
 use crate::Result;
-use crate::jobs::FIRST_RUN;
+use crate::jobs::{FIRST_RUN, JobId};
 
 /// A run that nobody has joined or written to for so long takes no more nodes.
 const OPEN_FOR_MS: u64 = 15 * 60 * 1000;
@@ -91,6 +91,14 @@ impl Roster {
         }
     }
 
+    /// The newest run of `job` if that was recorded live, and else the next one. An ingested run takes no live rows.
+    pub fn resume(&mut self, job: &str) -> Result<i64> {
+        let is_live = |roster: &Self, run: i64| {
+            roster.entries(job, run).next().is_some() || roster.snapshot.live_jobs().contains(&JobId::new(job, run))
+        };
+        self.newest(job)?.filter(|run| is_live(self, *run)).map_or_else(|| self.begin(job), Ok)
+    }
+
     /// Begins the next run of `job`.
     pub fn begin(&mut self, job: &str) -> Result<i64> {
         loop {
@@ -102,7 +110,7 @@ impl Roster {
     }
 
     /// The highest run of `job` that has rows or an entry by now.
-    pub fn newest(&mut self, job: &str) -> Result<Option<i64>> {
+    fn newest(&mut self, job: &str) -> Result<Option<i64>> {
         self.snapshot.catch_up()?;
         let (log, folder) = (self.logs.entry(job.into()).or_default(), &self.snapshot.folder);
         while let Some(content) = folder.read(&key(job, log.length + 1))? {
@@ -126,8 +134,8 @@ impl Roster {
     }
 
     fn is_open(&self, job: &str, run: i64) -> bool {
-        let stretches = self.spans(job).filter(|(_, span)| span.run() == run).flat_map(|(file, _)| &file.stretch);
-        let written = stretches.flat_map(|stretch| stretch.parts.last()).map(|(_, time_ms)| *time_ms);
+        let files = self.spans(job).filter(|(_, span)| span.run() == run);
+        let written = files.filter_map(|(file, _)| Some(file.stretch.as_ref()?.times_ms()?.1));
         let latest = self.entries(job, run).map(|entry| entry.time_ms).chain(written).max();
         latest.is_some_and(|latest| now_ms().saturating_sub(latest) < OPEN_FOR_MS)
     }

@@ -127,6 +127,12 @@ impl Snapshot {
         files.flat_map(|(_, file)| &file.jobs).filter_map(Span::id).collect()
     }
 
+    /// Those of them that a live writer has derived.
+    pub fn live_jobs(&self) -> BTreeSet<JobId> {
+        let pieces = self.tables().filter(|table| self.is_derived(table)).flat_map(|table| self.pieces(table));
+        pieces.filter(|piece| piece.stretch.is_some()).flat_map(|piece| &piece.jobs).filter_map(Span::id).collect()
+    }
+
     /// The files of `table`, in the order of their commits.
     pub fn files(&self, table: &str) -> Vec<&DataFile> {
         self.files_where(table, |_| true)

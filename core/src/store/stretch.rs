@@ -23,7 +23,7 @@ pub struct Stretch {
     /// How many rows the writer had committed before them.
     first_row: u64,
     /// For each file that it was merged from: its rows, and when the last was committed, in ms from the Unix epoch.
-    pub(super) parts: Vec<(u64, u64)>,
+    parts: Vec<(u64, u64)>,
     /// If rows were deleted from it, the start and the end of each range of its writer's rows that it still has.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     ranges: Vec<(u64, u64)>,
@@ -33,6 +33,11 @@ impl Stretch {
     /// Rows that are about to be committed.
     pub fn new(first_row: u64, rows: u64) -> Self {
         Self { first_row, parts: vec![(rows, now_ms())], ranges: Vec::new() }
+    }
+
+    /// When its first and its last part were committed.
+    pub fn times_ms(&self) -> Option<(u64, u64)> {
+        Some((self.parts.first()?.1, self.parts.last()?.1))
     }
 
     /// That of a file with the rows of `files`, which follow each other.

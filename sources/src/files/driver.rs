@@ -41,7 +41,7 @@ pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &O
     if let Some(wanted) = task.options.only_job.as_ref().filter(|_| !task.options.follow) {
         let captures = surveys.iter().flat_map(|survey| &survey.captures).chain(&stored);
         let known = captures.map(Capture::id).chain(catalog.jobs()).collect();
-        lagline_core::jobs::choose(known, wanted).map_err(|cause| Error::input("the input", cause))?;
+        lagline_core::jobs::choose(known, wanted).map_err(Error::config)?;
     }
     let put = &mut |message| outlet.send(message);
     match &destination {
@@ -153,7 +153,10 @@ impl Run<'_> {
             if given.contains(hash) { &mut companions } else { &mut stored }.extend(captures.iter().cloned());
         }
         let captures = surveys.iter_mut().flat_map(|survey| &mut survey.captures).collect();
-        jobs::assign(captures, &stored, &companions, self.task.options.job.is_some());
+        let written = self.resume.iter().flat_map(|resume| resume.recorded.iter().cloned());
+        let recorded = Vec::from_iter(written.chain(catalog.live_jobs()));
+        let known = jobs::Known { stored: &stored, companions: &companions, recorded: &recorded };
+        jobs::assign(captures, known, self.task.options.job.is_some());
     }
 
     fn read(&mut self, entry: &Entry, survey: Survey, capture: usize, job_start_ns: Option<i64>) -> Result<()> {

@@ -60,6 +60,21 @@ impl Emitter<'_> {
         Ok(())
     }
 
+    /// Like [`send`](Self::send), for a file whose rows without a job can be of several runs, each a capture.
+    pub(crate) fn send_runs(&mut self, batch: &RecordBatch) -> Result<()> {
+        if batch.column_by_name(jobs::RUN).is_none() || self.captures.len() == 1 {
+            return self.send(batch);
+        }
+        for segment in jobs::segments(batch)?.chunk_by(|a, b| a.run == b.run) {
+            // The captures without a job come first, in the order of their runs.
+            let own = self.captures.iter().position(|capture| capture.recorded_run == Some(segment[0].run));
+            self.capture = own.unwrap_or(self.capture);
+            let (start, end) = (segment[0].rows.start, segment[segment.len() - 1].rows.end);
+            self.send(&batch.slice(start, end - start))?;
+        }
+        Ok(())
+    }
+
     /// Rows that name their job may be of any of the file's captures.
     fn runs(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         let current = self.captures.get(self.capture).map_or(FIRST_RUN, |capture| capture.id().run);

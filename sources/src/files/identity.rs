@@ -1,12 +1,13 @@
 //! Tells files apart by their content: from each other, and from what a store holds.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::io::{ErrorKind, Read};
 
+use lagline_core::jobs::JobId;
 use lagline_core::store::Target;
-use lagline_core::{Error, InputRecord, Result};
+use lagline_core::{InputRecord, Result};
 
-use super::format::{Input, Task, is_read_failure};
+use super::format::{Input, Task};
+use super::growth::Form;
 use super::hashes::Hashes;
 use crate::store::Destination;
 
@@ -25,8 +26,11 @@ pub(super) struct Resume {
     /// Whether nobody but the store reads the source.
     is_alone: bool,
     pub(super) target: Option<Target>,
+    /// The jobs that the target has recorded live.
+    pub(super) recorded: Vec<JobId>,
     by_hash: HashMap<String, usize>,
     offsets: BTreeSet<u64>,
+    has_version_1: bool,
 }
 
 impl Resume {
@@ -34,7 +38,17 @@ impl Resume {
         let by_hash = stored.iter().enumerate().map(|(index, record)| (record.hash.clone(), index)).collect();
         let offsets = stored.iter().map(|record| record.offset).collect();
         let skip_from = if skip { 0 } else { stored.len() };
-        Self { stored: stored.to_vec(), skip_from, is_alone: skip, target: None, by_hash, offsets }
+        let has_version_1 = stored.iter().any(|record| record.prefixes.is_empty());
+        Self {
+            stored: stored.to_vec(),
+            skip_from,
+            is_alone: skip,
+            target: None,
+            recorded: Vec::new(),
+            by_hash,
+            offsets,
+            has_version_1,
+        }
     }
 
     pub(super) fn destination(&self) -> Result<Destination<'_>> {
@@ -45,7 +59,7 @@ impl Resume {
     pub(super) fn after(&self, read: Vec<InputRecord>, replaced: &HashSet<String>) -> Self {
         let kept: Vec<_> = self.stored.iter().filter(|record| !replaced.contains(&record.hash)).cloned().collect();
         let skip_from = self.skip_from.min(kept.len());
-        Self { skip_from, ..Self::new(&[kept, read].concat(), true) }
+        Self { skip_from, recorded: self.recorded.clone(), ..Self::new(&[kept, read].concat(), true) }
     }
 
     pub(super) fn find(&self, hash: &str) -> Option<&InputRecord> {
@@ -63,31 +77,41 @@ impl Resume {
         Ok(record)
     }
 
-    /// Hashes the unpacked content, so that packing a file does not make it a new input.
+    /// Its record, and the known inputs that it has grown from.
     pub(super) fn identify_fully(&self, input: &Input, task: &Task) -> Result<Identity> {
-        let (mut content, mut hashes, mut buffer) = (input.content()?, Hashes::default(), vec![0; 256 << 10]);
-        let (mut earlier, mut last_byte) = (Vec::new(), b'\n');
-        loop {
-            task.check_running()?;
-            let offset = hashes.length();
-            let stop = self.offsets.range(offset + 1..).next().map_or(u64::MAX, |stop| stop - offset);
-            let wanted = stop.min(buffer.len() as u64) as usize;
-            let count = match content.read(&mut buffer[..wanted]) {
-                Ok(0) => break,
-                Ok(count) => count,
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                Err(error) if is_read_failure(&error) => return Err(Error::io(input.path(), error)),
-                // The packing is cut or damaged. The format will say so.
-                Err(_) => break,
-            };
-            if self.offsets.contains(&offset) {
-                earlier.extend(Some(hashes.hash()).filter(|hash| self.by_hash.contains_key(hash)));
+        let form = Form::of(&input.head()?);
+        // Format version 1 knew every input by its bytes.
+        if form != Form::Bytes && self.has_version_1 {
+            let identity = self.identify_as(Form::Bytes, input, task)?;
+            if self.find(&identity.record.hash).is_some() {
+                return Ok(identity);
             }
-            hashes.update(&buffer[..count]);
-            last_byte = buffer[count - 1];
         }
+        match self.identify_as(form, input, task) {
+            // Its format may still read a part of it, and says what is wrong with the rest.
+            Err(_) if form == Form::Rows => self.identify_as(Form::Bytes, input, task),
+            identity => identity,
+        }
+    }
+
+    fn identify_as(&self, form: Form, input: &Input, task: &Task) -> Result<Identity> {
+        let (mut hashes, mut earlier, mut last_byte) = (Hashes::default(), Vec::new(), b'\n');
+        form.read(input, &mut |mut block| {
+            task.check_running()?;
+            while let Some(last) = block.last() {
+                let offset = hashes.length();
+                if self.offsets.contains(&offset) {
+                    earlier.extend(Some(hashes.hash()).filter(|hash| self.by_hash.contains_key(hash)));
+                }
+                let stop = self.offsets.range(offset + 1..).next().map_or(u64::MAX, |stop| stop - offset);
+                let (now, later) = block.split_at(stop.min(block.len() as u64) as usize);
+                hashes.update(now);
+                (block, last_byte) = (later, *last);
+            }
+            Ok(())
+        })?;
         let mut record = hashes.into_record(input.path().display().to_string());
-        record.is_cut = !b"\n}]".contains(&last_byte);
+        record.is_cut = form != Form::Rows && !b"\n}]".contains(&last_byte);
         Ok(Identity { record, earlier })
     }
 }

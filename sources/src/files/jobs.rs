@@ -19,14 +19,25 @@ const SKEW_NS: i64 = 15 * 60 * SECOND;
 /// The year 2000. An earlier time does not count from the epoch.
 pub(crate) const EARLIEST_DATE_NS: i64 = 946_684_800 * SECOND;
 
-/// Names the job of each capture that has none. They may join the jobs of the others, and of `stored`.
+/// What stores have already.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Known<'a> {
+    pub(super) stored: &'a [Capture],
+    /// Those of inputs that are given again with the new ones.
+    pub(super) companions: &'a [Capture],
+    /// The jobs that were recorded live.
+    pub(super) recorded: &'a [JobId],
+}
+
+/// Names the job of each capture that has none. They may join the jobs of the others, and the `known` ones.
 ///
 /// Those with a name get their [run](runs::number), and those that await [ranks](numbering) get them too.
-pub(super) fn assign(mut captures: Vec<&mut Capture>, stored: &[Capture], companions: &[Capture], is_one_run: bool) {
-    runs::number(&mut captures, stored, companions, is_one_run);
-    let stored = &[stored, companions].concat();
+pub(super) fn assign(mut captures: Vec<&mut Capture>, known: Known<'_>, is_one_run: bool) {
+    runs::number(&mut captures, &known, is_one_run);
+    let stored = &[known.stored, known.companions].concat();
     let all: Vec<&Capture> = captures.iter().map(|capture| &**capture).chain(stored).collect();
     let mut taken: HashSet<String> = all.iter().map(|capture| capture.job.clone()).collect();
+    taken.extend(known.recorded.iter().map(|job| job.name.clone()));
     let mut groups = processes(&all);
     // A group that grows can come to link two others.
     loop {

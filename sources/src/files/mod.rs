@@ -6,6 +6,7 @@ mod driver;
 mod emitter;
 mod follow;
 pub(crate) mod format;
+mod growth;
 mod hashes;
 mod identity;
 mod input;

@@ -1,6 +1,7 @@
 //! Decides which files are read: none that another file or a store holds, or holds a later version of.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use lagline_core::store::ALREADY_STORED;
@@ -15,6 +16,7 @@ use super::identity::{Identity, Resume};
 use super::jobs;
 use crate::flight_recorder;
 use crate::store::{Catalog, Destination, RowKeys, Selection};
+use crate::table;
 use crate::trace::xplane;
 
 pub(super) const EARLIER_VERSION: &str = "the beginning of another input";
@@ -50,6 +52,8 @@ pub(super) fn sift(
     let mut identities = task.cores.map(&Vec::from_iter(files.iter().zip(wanted)), |(file, is_wanted)| {
         (*is_wanted && !json_copies.contains(file.input.path())).then(|| identify(file, &known, task)).transpose()
     });
+
+    tell_ranks_apart(files, &mut identities, &known);
 
     let mut outgrown = stores.outgrown(&task.context)?;
     outgrown.extend(outgrown_files(files, &mut identities, task));
@@ -106,6 +110,25 @@ fn identify(file: &Candidate, known: &Resume, task: &Task) -> Result<Identity> {
     Ok(identity)
 }
 
+/// Tables that get their rank from their name can be alike without being copies. All but the first get another hash.
+fn tell_ranks_apart(files: &[Candidate], identities: &mut [Result<Option<Identity>>], known: &Resume) {
+    let rank_of = |record: &InputRecord| table::events::rank_in_name(Path::new(&record.name));
+    let mut owners: HashMap<_, _> = known.stored.iter().map(|record| (record.hash.clone(), rank_of(record))).collect();
+    for (_, identity) in files.iter().zip(identities).filter(|(file, _)| file.format.name == table::events::FORMAT.name)
+    {
+        let Ok(Some(Identity { record, earlier })) = identity else { continue };
+        let Some(rank) = rank_of(record) else { continue };
+        let mut own = |hash: &String| match owners.entry(hash.clone()).or_insert(Some(rank)) {
+            Some(owner) if *owner != rank => format!("{hash}-{rank}"),
+            _ => hash.clone(),
+        };
+        *earlier = earlier.iter().map(&mut own).filter(|hash| known.find(hash).is_some()).collect();
+        if let Some(hash) = Some(own(&record.hash)).filter(|hash| *hash != record.hash) {
+            (record.hash, record.prefixes) = (hash, format!("rank {rank} {}", record.prefixes));
+        }
+    }
+}
+
 /// The hashes of the files that others begin with. A file that cannot be read again gets that error.
 fn outgrown_files(files: &[Candidate], identities: &mut [Result<Option<Identity>>], task: &Task) -> Vec<String> {
     let identified =
@@ -142,7 +165,7 @@ fn rows_of(file: &Candidate, task: &Task) -> Result<Option<RowKeys>> {
     });
     let outlet = &Outlet { put, schema: events::schema(), batch_rows: task.context.settings().batch_rows };
     let outcome = (file.format.survey)(&file.input, &task).and_then(|Survey { mut captures, read }| {
-        jobs::assign(captures.iter_mut().collect(), &[], &[], false);
+        jobs::assign(captures.iter_mut().collect(), jobs::Known::default(), false);
         lock(&keys).captures.clone_from(&captures);
         let (captures, next_step) = (&captures[..], &mut 0);
         let mut emitter =

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
-use lagline_core::store::Target;
+use lagline_core::store::{Snapshot, Target};
 use lagline_core::{
     Context, Error, Filter, InputRecord, Message, Result, Scalar, Scan, Source, StoredTable, events, jobs,
 };
@@ -100,7 +100,10 @@ impl FileSource {
         if self.options.follow && self.options.only_job.is_some() && self.resume.is_some() {
             return Err(Error::config("a store takes a followed file as a whole, so option `only_job` cannot be used"));
         }
-        let (task, found, resume) = (self.task(), std::mem::take(&mut self.found), self.resume.take());
+        let (task, found, mut resume) = (self.task(), std::mem::take(&mut self.found), self.resume.take());
+        if let Some(Resume { target: Some(target), recorded, .. }) = &mut resume {
+            recorded.extend(Snapshot::read(&target.root)?.live_jobs());
+        }
         let (sender, receiver) = mpsc::channel(QUEUED_MESSAGES);
         let ending = sender.clone();
         let only_job = self.options.only_job.clone();

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use lagline_core::store::Snapshot;
+use lagline_core::store::{Snapshot, is_data_file};
 use lagline_core::{Error, Message, Result, events, jobs};
 
 use super::catalog::Catalog;
@@ -38,6 +38,13 @@ impl Stores {
         };
         let cause = format!("--job would merge its jobs ({}); choose one with --only-job", jobs::listed(&jobs));
         Err(Error::input(store.root(), cause))
+    }
+
+    /// Whether `path` is a file of one of their tables, and so is read with its store.
+    pub(crate) fn have_file(&self, path: &Path) -> bool {
+        let root = Some(path).filter(|path| is_data_file(path)).and_then(|path| path.canonicalize().ok());
+        let root = root.as_ref().and_then(|path| path.parent()?.parent());
+        root.is_some_and(|root| self.0.iter().any(|store| store.root().canonicalize().is_ok_and(|own| own == root)))
     }
 
     /// Whether one of them holds `table` as a derived one.

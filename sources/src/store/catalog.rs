@@ -78,6 +78,10 @@ impl Catalog {
         self.stores.iter().flat_map(|store| store.snapshot.jobs())
     }
 
+    pub(crate) fn live_jobs(&self) -> impl Iterator<Item = JobId> {
+        self.stores.iter().flat_map(|store| store.snapshot.live_jobs())
+    }
+
     pub(crate) fn find(&self, hash: &str) -> Option<&InputRecord> {
         self.entries_of(hash).next().map(|entry| &entry.record)
     }

@@ -25,6 +25,8 @@ struct Part {
     /// The first of its writers, whose names sort by time.
     first_writer: Option<String>,
     live: Live,
+    /// Whether a live writer has derived its tables.
+    is_live: bool,
 }
 
 /// The extent of rows that belong to no input.
@@ -34,6 +36,8 @@ struct Live {
     first_step: Option<i64>,
     /// By the events alone. `activity` numbers windows of time as if they were steps.
     last_step: Option<i64>,
+    /// When they were committed.
+    times_ms: Option<(u64, u64)>,
 }
 
 /// The same `stores`, with one number for each run. Those of the `destination` keep theirs.
@@ -77,10 +81,14 @@ pub(crate) fn numbered(
         for group in members.chunks(if job.is_some() { members.len().max(1) } else { 1 }) {
             let free = || runs.iter().filter(|(_, run)| group.iter().all(|(store, _)| !run.stores.contains(store)));
             let copy = free().find(|(_, run)| group.iter().any(|it| run.shares_origin(part(it))));
-            let joined = copy.or_else(|| free().rfind(|(_, run)| group.iter().all(|it| run.admits(part(it)))));
+            let captures = group.iter().flat_map(|it| &part(it).captures).map(|(_, capture)| capture);
+            // Inputs that joined a live run would be passed over for its derived rows.
+            let alike = free().filter(|(_, run)| group.iter().any(|it| part(it).is_live == run.is_live));
+            let best = || Run::best(alike.map(|(number, joined)| (*number, &joined.run)), captures);
+            let joined = copy.map(|(number, _)| *number).or_else(best);
             let next = runs.keys().next_back().map_or(1, |last| last.saturating_add(1));
             let own = if job.is_some() { next } else { next.max(group[0].1.run) };
-            let number = joined.map_or(own, |(number, _)| *number);
+            let number = joined.unwrap_or(own);
             for member in group {
                 runs.entry(number).or_default().add(member.0, part(member));
                 numbers[member.0].extend((number != member.1.run).then(|| (member.1.clone(), number)));
@@ -100,21 +108,19 @@ struct Joined<'a> {
     stores: HashSet<usize>,
     origins: HashSet<&'a String>,
     run: Run<'a>,
+    is_live: bool,
 }
 
 impl<'a> Joined<'a> {
     fn add(&mut self, store: usize, part: &'a Part) {
         self.stores.insert(store);
+        self.is_live |= part.is_live;
         self.origins.extend(&part.origins);
         part.captures.iter().for_each(|(_, capture)| self.run.add(capture));
     }
 
     fn shares_origin(&self, part: &Part) -> bool {
         part.origins.iter().any(|origin| self.origins.contains(origin))
-    }
-
-    fn admits(&self, part: &Part) -> bool {
-        part.captures.iter().all(|(_, capture)| self.run.admits(capture))
     }
 }
 
@@ -143,8 +149,11 @@ impl Part {
         if self.first_writer.as_deref().is_none_or(|first| writer < first) {
             self.first_writer = Some(writer.into());
         }
-        if piece.stretch.is_some() {
+        if let Some(stretch) = &piece.stretch {
             self.origins.insert(writer.into());
+            self.is_live |= table != events::TABLE;
+            let times = self.live.times_ms.into_iter().chain(stretch.times_ms());
+            self.live.times_ms = times.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         }
         // Alerts name no rank in a column.
         if ranks.is_some() || steps.is_some() || table == events::TABLE {
@@ -157,15 +166,22 @@ impl Part {
     /// Leaves out the `outgrown` inputs, and lets the rows stand for their captures where they have none.
     fn settle(&mut self, name: &str, outgrown: &HashSet<String>) {
         if self.captures.is_empty() {
-            let Live { ranks, first_step, last_step } = std::mem::take(&mut self.live);
+            let Live { ranks, first_step, last_step, times_ms } = std::mem::take(&mut self.live);
             let steps =
                 first_step.zip(last_step).map(|(first, last)| (first, first.max(last.saturating_sub(UNEVEN_STEPS))));
             for ranks in ranks {
                 let mut capture = Capture::default();
                 (capture.job, capture.ranks, capture.steps) = (name.into(), ranks, steps);
+                capture.time_ns = times_ms.map(|(first, last)| (in_ns(first), in_ns(last)));
+                // Two recordings of the same moments are two runs.
+                capture.host.clone_from(&self.first_writer);
                 self.captures.push((String::new(), capture));
             }
         }
         self.captures.retain(|(hash, _)| !outgrown.contains(hash));
     }
+}
+
+fn in_ns(ms: u64) -> i64 {
+    i64::try_from(ms).unwrap_or(i64::MAX).saturating_mul(1_000_000)
 }

@@ -78,8 +78,7 @@ async fn rows_come_by_job_and_rank_with_the_watermarks_that_the_commits_prove() 
     let expected = "a0:0 a0:1 a1:1 [a0] a1:0 [a1] a2:0 [a2] [a] b0:0 [b0] [b]";
     assert_eq!(story(Store::new(root.path()), Vec::new()).await, expected);
     assert_eq!(story(Files::new([root.path(), root.path()]), Vec::new()).await, expected);
-    let renamed = story(Files::new([root.path()]).job("c"), vec![Filter::OneOf("job".into(), vec!["c".into()])]).await;
-    assert_eq!(renamed, "c0:0 c0:0 c0:1 c1:1 [c0] c1:0 [c1] c2:0 [c2] [c]");
+    assert_eq!(story(Files::new([root.path()]).only_job("b"), Vec::new()).await, "b0:0 [b0] [b]");
 }
 
 #[tokio::test]

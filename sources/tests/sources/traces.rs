@@ -231,7 +231,7 @@ fn each_gpu_of_an_xla_trace_is_a_rank_whose_work_counts_once() {
 fn the_hosts_of_an_xla_session_are_one_job() {
     let folder = Folder::new();
     folder.write("plugins/profile/1/a.trace.json", xla_on_gpus());
-    folder.write("plugins/profile/1/b.trace.json", xla_on_gpus() + "\n");
+    folder.write("plugins/profile/1/b.trace.json", format!(" {}", xla_on_gpus()));
     let mut ranks = read(folder.path()).distinct("job rank host");
     ranks.retain(|line| !line.contains(" - "));
     assert_eq!(ranks, ["run-1 0 a", "run-1 1 a", "run-1 2 b", "run-1 3 b"]);

@@ -14,6 +14,7 @@ use self::archives::Archive;
 pub(super) use self::patterns::expand;
 use super::Files;
 use super::format::{FORMATS, Format, Input};
+use super::growth::Form;
 use super::hashes::Hashes;
 use crate::store::Stores;
 
@@ -32,7 +33,10 @@ impl Candidate {
     pub(super) fn sniff(input: Input, options: &Files, is_named: bool) -> Result<Result<Self>> {
         let (head, is_named) = (input.head()?, is_named || store::is_data_file(input.path()));
         Ok(match FORMATS.iter().find(|format| (format.sniff)(&input, &head, options)) {
-            Some(format) => Ok(Self { input, format, is_named, head_prefixes: Hashes::of(&head).into_prefixes() }),
+            Some(format) => {
+                let head_prefixes = Hashes::of(&Form::of(&head).head(&input, head)).into_prefixes();
+                Ok(Self { input, format, is_named, head_prefixes })
+            }
             None => Err(unknown_format(input.path(), &head)),
         })
     }
@@ -57,7 +61,9 @@ pub(super) fn discover(options: &Files, context: &Context) -> Result<Found> {
             return Err(nothing_usable(path, &search.refusals));
         }
     }
-    Ok(search.found)
+    let Found { mut files, stores } = search.found;
+    files.retain(|file| !stores.have_file(file.input.path()));
+    Ok(Found { files, stores })
 }
 
 struct Search<'a> {

@@ -8,7 +8,7 @@ use lagline_core::{Capture, InputRecord, Result};
 use super::steps::joined;
 use crate::files::format::{Input, Task};
 use crate::files::identity::Resume;
-use crate::files::jobs;
+use crate::files::jobs::{self, Known};
 
 pub(super) struct Ledger {
     pub(super) stored: Resume,
@@ -65,8 +65,8 @@ impl Ledger {
     /// Adds a capture and returns its place. Unless it names a job it gets one, which is none of `earlier`.
     pub(super) fn add_capture(&mut self, mut capture: Capture, earlier: &[usize]) -> usize {
         let is_named = !capture.job.is_empty();
-        let (stored, own) = self.captures.split_at(self.stored_captures);
-        jobs::assign(vec![&mut capture], stored, own, false);
+        let (stored, companions) = self.captures.split_at(self.stored_captures);
+        jobs::assign(vec![&mut capture], Known { stored, companions, recorded: &self.stored.recorded }, false);
         if !is_named && earlier.iter().any(|place| self.captures[*place].job == capture.job) {
             capture.set_id(JobId::new(self.new_job(&capture), FIRST_RUN));
         }
@@ -93,7 +93,7 @@ impl Ledger {
             sized
         };
         let (mut alone, others) = (sized("", 1), self.captures.iter().map(|other| sized(&other.job, 2)));
-        jobs::assign(vec![&mut alone], &others.collect::<Vec<_>>(), &[], false);
+        jobs::assign(vec![&mut alone], Known { stored: &others.collect::<Vec<_>>(), ..Known::default() }, false);
         alone.job
     }
 }

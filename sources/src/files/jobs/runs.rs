@@ -1,12 +1,13 @@
 //! Tells apart the runs that share a name. `docs/events.md` gives the rules.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use lagline_core::Capture;
 use lagline_core::jobs::{FIRST_RUN, JobId};
 
 use super::numbering::known_ranks;
-use super::{EARLIEST_DATE_NS, clash, differ, gap, is_dump};
+use super::{EARLIEST_DATE_NS, Known, SKEW_NS, clash, differ, gap, is_dump};
 
 type Range = Option<(i64, i64)>;
 /// Whether two captures that share a rank are of different runs.
@@ -18,6 +19,30 @@ pub(crate) struct Run<'a> {
     by_rank: HashMap<Option<i64>, Vec<(&'a Capture, Test)>>,
     /// That of the captures which came apart from the new ones.
     world_size: Option<i64>,
+    extent: Extent,
+    /// Whether it was recorded live. Its diagnosis then reads no events, so no input can join it.
+    is_closed: bool,
+}
+
+/// When some captures with ranks were made, and in which steps.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    dates: Range,
+    steps: Range,
+}
+
+impl Extent {
+    fn add(self, capture: &Capture) -> Self {
+        let join = |a: Range, b: Range| a.into_iter().chain(b).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        match known_ranks(capture) {
+            Some(_) => Self { dates: join(self.dates, dates(capture)), steps: join(self.steps, capture.steps) },
+            None => self,
+        }
+    }
+
+    fn shares_steps(self, other: Self) -> bool {
+        gap(self.steps, other.steps).is_some_and(|gap| gap < 0)
+    }
 }
 
 impl<'a> Run<'a> {
@@ -27,16 +52,45 @@ impl<'a> Run<'a> {
         self.add_with(capture, if is_made_up(&capture.job) { is_unrelated } else { repeats });
     }
 
-    /// Inputs that come together may be parts of one table, so only their times can tell them apart.
+    /// Inputs that come together may be parts of one table, unless their times differ or each has every step.
     fn add_companion(&mut self, capture: &'a Capture) {
-        self.add_with(capture, |a, b| gap(dates(a), dates(b)) > Some(0) && a.steps.is_some() && repeats(a, b));
+        self.add_with(capture, |a, b| {
+            let are_apart = gap(dates(a), dates(b)) > Some(0) && a.steps.is_some();
+            (are_apart || (a.has_every_step && b.has_every_step)) && repeats(a, b)
+        });
     }
 
     fn add_with(&mut self, capture: &'a Capture, test: Test) {
+        self.extent = self.extent.add(capture);
         ends(capture).for_each(|rank| self.by_rank.entry(rank).or_default().push((capture, test)));
     }
 
-    pub(crate) fn admits(&self, capture: &Capture) -> bool {
+    /// Of the `runs` that admit all `captures`, the one that they fit best.
+    ///
+    /// That is the nearest in time. With no dates, other ranks of the same steps go to the oldest, and later steps to the newest.
+    pub(crate) fn best<'b>(
+        runs: impl Iterator<Item = (i64, &'b Self)>,
+        captures: impl Iterator<Item = &'b Capture> + Clone,
+    ) -> Option<i64>
+    where
+        'a: 'b,
+    {
+        let new = captures.clone().fold(Extent::default(), Extent::add);
+        let open = runs.filter(|(_, run)| captures.clone().all(|capture| run.admits(capture)));
+        let distance = |(number, Self { extent, .. }): &(i64, &Self)| {
+            let between_starts = extent.dates.zip(new.dates).map(|(a, b)| a.0.abs_diff(b.0));
+            let order = if extent.shares_steps(new) { Ok((between_starts, *number)) } else { Err(Reverse(*number)) };
+            (gap(extent.dates, new.dates).unwrap_or(0).max(0), order)
+        };
+        open.min_by_key(distance).map(|(number, _)| number)
+    }
+
+    fn admits(&self, capture: &Capture) -> bool {
+        let own = Extent::default().add(capture);
+        // The ranks of a job take each step together.
+        if self.is_closed || (self.extent.shares_steps(own) && gap(self.extent.dates, own.dates) > Some(SKEW_NS)) {
+            return false;
+        }
         let mut sharing = ends(capture).filter_map(|rank| self.by_rank.get(&rank)).flatten();
         (is_dump(capture) || !differ(&self.world_size, &capture.world_size))
             && !sharing.any(|(other, is_other_run)| is_other_run(other, capture))
@@ -49,9 +103,9 @@ fn ends(capture: &Capture) -> impl Iterator<Item = Option<i64>> + use<> {
 }
 
 /// Gives a run to each capture that has a name. `is_one_run` says that the user has put them in one job.
-///
-/// A capture that has a run keeps it. `companions` are stored captures of inputs that are given again with these.
-pub(super) fn number(captures: &mut [&mut Capture], stored: &[Capture], companions: &[Capture], is_one_run: bool) {
+/// A capture that has a run keeps it.
+pub(super) fn number(captures: &mut [&mut Capture], known: &Known<'_>, is_one_run: bool) {
+    let Known { stored, companions, recorded } = *known;
     let mut by_name = BTreeMap::<&str, Vec<(usize, &Capture)>>::new();
     for (index, capture) in captures.iter().enumerate().filter(|(_, capture)| !capture.job.is_empty()) {
         by_name.entry(&capture.job).or_default().push((index, capture));
@@ -63,14 +117,16 @@ pub(super) fn number(captures: &mut [&mut Capture], stored: &[Capture], companio
             if is_companion { run.add_companion(capture) } else { run.add(capture) }
         }
     }
+    for job in recorded.iter().filter(|job| by_name.contains_key(job.name.as_str())) {
+        known.entry(&job.name).or_default().entry(job.run).or_default().is_closed = true;
+    }
     let mut numbers = Vec::new();
     for (name, members) in by_name {
         let mut free = known.remove(name).unwrap_or_default();
         let mut last = free.keys().next_back().copied().unwrap_or(FIRST_RUN - 1);
         for group in if is_one_run { vec![members] } else { split(members) } {
-            let admits = |run: &Run<'_>| group.iter().all(|(_, capture)| run.admits(capture));
-            let newest = || free.iter().rev().find(|(_, run)| admits(run)).map(|(number, _)| *number);
-            let joined = group.iter().find_map(|(_, capture)| capture.job_run).or_else(newest);
+            let best = || Run::best(free.iter().map(|(number, run)| (*number, run)), group.iter().map(|(_, it)| *it));
+            let joined = group.iter().find_map(|(_, capture)| capture.job_run).or_else(best);
             let own = group[0].1.recorded_run.filter(|_| !is_one_run).unwrap_or(FIRST_RUN);
             let number = joined.unwrap_or(own.max(last.saturating_add(1)));
             free.remove(&number);

@@ -12,6 +12,7 @@ mod measure;
 mod operations;
 mod pass;
 mod plan;
+pub(crate) mod restarts;
 mod sample;
 mod shape;
 mod spelling;
@@ -24,6 +25,8 @@ use self::captures::Captures;
 use self::limits::Names;
 use self::pass::{Pass, Storage};
 use self::plan::Plan;
+pub(crate) use self::plan::rank_in_name;
+use self::restarts::Restarts;
 use super::parquet::{ParquetFile, is_parquet};
 use super::text::Layout;
 use crate::files::format::{Emitter, Format, Input, Survey, Task};
@@ -65,7 +68,7 @@ fn survey(input: &Input, task: &Task) -> Result<Survey> {
         Some(first) => Plan::new(&first, input.path()).map_err(|cause| Error::input(input.path(), cause))?,
         None => Plan::default(),
     };
-    let table = EventsTable { storage, plan };
+    let mut table = EventsTable { storage, plan, has_restarts: false };
     let captures = table.captures(input, task)?;
     Ok(Survey::new(captures, move |input, task, emitter| table.emit(input, task, emitter)))
 }
@@ -78,30 +81,51 @@ fn open_parquet(input: &Input) -> Result<ParquetFile> {
 struct EventsTable {
     storage: Storage,
     plan: Plan,
+    has_restarts: bool,
 }
 
 impl EventsTable {
-    fn captures(&self, input: &Input, task: &Task) -> Result<Vec<Capture>> {
+    fn captures(&mut self, input: &Input, task: &Task) -> Result<Vec<Capture>> {
         if !task.needs_jobs {
             let mut anything = Capture::default();
             anything.ranks = Some((i64::MIN, i64::MAX));
             return Ok(vec![anything]);
         }
-        let scan = Scan::new(Some(captures::COLUMNS.map(String::from).into()), Vec::new());
-        let mut captures = Captures::default();
+        let scan = Scan::new(
+            Some(captures::COLUMNS.into_iter().chain(restarts::COLUMNS).map(String::from).collect()),
+            Vec::new(),
+        );
+        let (mut captures, mut restarts) = (Captures::default(), Restarts::default());
         // Small files are surveyed side by side.
         let threads = if input.size() > 16 << 20 { task.context.settings().threads } else { 1 };
         let pass = Pass { input, task, plan: &self.plan, scan: &scan, threads, context: None };
         pass.read(&self.storage, &mut |converted| {
             captures.add(&converted.events);
+            restarts.number(converted.events)?;
             limits::check_jobs(captures.count(), input.path())
         })?;
-        Ok(captures.finish())
+        // Only the last row shows whether the order means anything.
+        self.has_restarts = restarts.are_found();
+        if self.has_restarts {
+            (captures, restarts) = Default::default();
+            pass.read(&self.storage, &mut |converted| {
+                captures.add(&restarts.number(converted.events)?);
+                limits::check_jobs(captures.count(), input.path())
+            })?;
+        }
+        let mut captures = captures.finish();
+        captures.iter_mut().for_each(|capture| capture.has_every_step = restarts.has_every_step(&capture.job));
+        Ok(captures)
     }
 
     fn emit(&self, input: &Input, task: &Task, emitter: &mut Emitter<'_>) -> Result<()> {
         let threads = task.context.settings().threads;
-        let pass = Pass { input, task, plan: &self.plan, scan: &task.scan, threads, context: Some(&task.context) };
+        let (mut scan, mut restarts) = (task.scan.clone(), self.has_restarts.then(Restarts::default));
+        if self.has_restarts {
+            scan.filters.clear();
+            scan.columns.iter_mut().for_each(|columns| columns.extend(restarts::COLUMNS.map(String::from)));
+        }
+        let pass = Pass { input, task, plan: &self.plan, scan: &scan, threads, context: Some(&task.context) };
         self.plan.notices.iter().for_each(|notice| task.context.report(notice.clone().in_file(input.path())));
         let mut names = Names::default();
         // Held back until a good row shows that they are not the whole story.
@@ -118,7 +142,7 @@ impl EventsTable {
             if has_rows {
                 drops.drain(..).for_each(|notice| task.context.report(notice.in_file(input.path())));
             }
-            emitter.send(&converted.events)
+            emitter.send_runs(&restarts.iter_mut().try_fold(converted.events, |events, it| it.number(events))?)
         })?;
         match drops.into_iter().find(|notice| notice.kind == NoticeKind::Dropped) {
             Some(Notice { place, reason, .. }) => {

@@ -163,7 +163,7 @@ impl Plan {
 }
 
 /// The number in `rank3.csv` or `rank_3/steps.csv`. Other numbers in names are as often process ids.
-fn rank_in_name(path: &Path) -> Option<i64> {
+pub(crate) fn rank_in_name(path: &Path) -> Option<i64> {
     path.iter().rev().take(2).find_map(|part| {
         let spelled = snake_case(part.to_str()?);
         let mut words: Vec<&str> = spelled.split('_').collect();

@@ -29,7 +29,7 @@ use crate::ordered::Put;
 /// A file up to this size is checked whole when it is opened, unless that means fetching more of it.
 const CHECKED_WHOLE_BYTES: u64 = 1 << 20;
 
-pub(super) fn is_parquet(head: &[u8]) -> bool {
+pub(crate) fn is_parquet(head: &[u8]) -> bool {
     // The first page's header follows, which is no text.
     head.starts_with(b"PAR1") && head.get(4).is_none_or(|byte| !byte.is_ascii_graphic())
 }

@@ -53,6 +53,17 @@ fn a_log_may_show_only_after_a_long_preamble_and_a_restart_is_a_new_job() {
 }
 
 #[test]
+fn a_table_whose_steps_go_back_is_a_new_job() {
+    let folder = Folder::new();
+    let path = folder.write("steps.csv", format!("{HEADER}{}", table(0..10)));
+    let mut live = Live::new(folder.path());
+    live.expect_steps(0..10);
+    append(&path, table(4..12));
+    assert_eq!(live.until_rows(18).rows(), read(&path).rows());
+    assert_eq!(live.output.distinct("job").len(), 2);
+}
+
+#[test]
 fn a_trace_is_read_once_when_it_is_complete_and_later_ranks_join_its_job() {
     let (folder, text) = (Folder::new(), Recording::of(0).text());
     let path = folder.write("0.json", &text[..200]);

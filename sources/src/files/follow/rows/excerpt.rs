@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::compute::{max, min};
-use lagline_core::jobs::{self, JobId, Segment};
+use lagline_core::jobs::{self, FIRST_RUN, JobId, Segment};
 use lagline_core::{Capture, Context, Error, Message, Result, Settings, columns, events};
 
 use super::Settle;
@@ -14,6 +14,7 @@ use crate::files::emitter::{Emitter, Outlet};
 use crate::files::follow::output::Part;
 use crate::files::follow::steps::joined;
 use crate::files::format::{Format, Input, Survey, Task};
+use crate::table::events::restarts::Restarts;
 
 /// It begins what stands in a row for a job that has no name yet.
 const UNNAMED: &str = "\0";
@@ -50,6 +51,7 @@ pub(super) struct Table {
     counts_steps: Option<bool>,
     /// How many steps each rank has had.
     counts: HashMap<Option<i64>, i64>,
+    restarts: Restarts,
 }
 
 impl Table {
@@ -82,6 +84,8 @@ impl Table {
             batches = batches.iter().map(|batch| self.count_on(batch, &before)).collect::<Result<_>>()?;
         }
 
+        batches = batches.into_iter().map(|batch| self.restarts.number(batch)).collect::<Result<_>>()?;
+
         let mut jobs = BTreeSet::new();
         for batch in &batches {
             jobs.extend(jobs::segments(batch)?.iter().map(Segment::job));
@@ -91,10 +95,11 @@ impl Table {
             [capture.ranks, capture.steps, capture.time_ns] =
                 ["rank", "step", "start_ns"].map(|name| range(name, &batches));
             capture.world_size = range("world_size", &batches).map(|(_, most)| most);
+            let run = job.run.abs_diff(FIRST_RUN) as usize;
             if job.name != UNNAMED {
                 capture.set_id(job);
             }
-            parts.push(Part { capture, run: 0, batches });
+            parts.push(Part { capture, run, batches });
         }
         outcome
     }
