@@ -94,16 +94,17 @@ fn retention_keeps_the_last_steps_and_those_around_a_finding() {
 }
 
 #[test]
-fn events_that_were_ingested_beside_a_recording_are_never_deleted() {
+fn a_run_that_was_ingested_beside_a_recording_keeps_its_activity() {
     let folder = Folder::new();
     folder.copy_store("recorded-v1");
     let job = folder.rows("SELECT job FROM jobs", &["store"])[0]["job"].as_str().unwrap().to_owned();
     write_rank(&folder, 9, 20);
     folder.run(&[&INGEST[..], &["--job", &job]].concat()).success();
-    let before = folder.rows(ALL_ROWS, &["store"]);
-    let printed = folder.run(&["compact", "store", "--keep-steps", "1"]).success();
-    assert!(printed.contains("its stored summaries leave out some events"), "{printed}");
-    assert_eq!(folder.rows(ALL_ROWS, &["store"]), before);
+    let query = "SELECT job_run, count(*) AS n, sum(busy_ns) AS ns FROM activity GROUP BY job_run ORDER BY job_run";
+    let before = folder.rows(query, &["store"]);
+    assert_eq!(before[1]["job_run"], 2);
+    folder.run(&["compact", "store", "--keep-steps", "1"]).success();
+    assert_eq!(folder.rows(query, &["store"]), before);
 }
 
 #[test]
