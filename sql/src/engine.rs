@@ -12,7 +12,7 @@ use lagline_core::{Registry, Settings};
 use crate::aggregates::{ExactSums, NumberTextKeys, quantile_function};
 use crate::arithmetic::CheckOverflow;
 use crate::call::CallPlanner;
-use crate::memory::{WeighTextKeys, WeighWindows};
+use crate::memory::{WeighTextKeys, WeighWindows, pool};
 use crate::short_name::short_name_function;
 
 pub(crate) const CATALOG: &str = "lagline";
@@ -32,7 +32,7 @@ pub(crate) fn engine(registry: &Arc<Registry>, settings: &Settings, is_confined:
     config.options_mut().sql_parser.map_string_types_to_utf8view = false;
     let mut runtime = RuntimeEnvBuilder::new();
     if let Some(limit) = settings.memory_limit {
-        runtime = runtime.with_memory_limit(limit, 1.0).with_max_spill_merge_fan_in(MERGED_FILES);
+        runtime = runtime.with_memory_pool(pool(limit)).with_max_spill_merge_fan_in(MERGED_FILES);
         let batch_rows = (limit / LIMIT_BYTES_PER_BATCH_ROW).clamp(1, config.batch_size());
         config = config.with_batch_size(batch_rows);
         let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;

@@ -131,6 +131,7 @@ pub fn run_hosted(
 
 fn run_as(program: Program, registry: Registry, Arguments { command, resources }: Arguments) -> ExitCode {
     program::return_memory_soon();
+    program::spare_address_space();
     let console = Console::default();
     let app = App::new(program, registry, &resources, console.clone());
     let outcome = block_on(app.settings.threads, command.run(&app));

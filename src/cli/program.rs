@@ -62,3 +62,20 @@ pub(super) fn return_memory_soon() {
     // SAFETY: it only stores a number, before the command starts its threads.
     unsafe { libmimalloc_sys::mi_option_set_default(PURGE_DELAY_MS, 50) }
 }
+
+/// glibc reserves 64 MB of addresses for each thread that calls `malloc`, which soon exhausts a `ulimit -v`.
+#[allow(unsafe_code)]
+pub(super) fn spare_address_space() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        use nix::libc;
+
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: one call fills `limit`, and the other only stores a number.
+        unsafe {
+            if libc::getrlimit(libc::RLIMIT_AS, &mut limit) == 0 && limit.rlim_cur != libc::RLIM_INFINITY {
+                libc::mallopt(libc::M_ARENA_MAX, 1);
+            }
+        }
+    }
+}

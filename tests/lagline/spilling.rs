@@ -23,7 +23,9 @@ fn sorts_and_groups_spill_and_give_the_same_rows() {
     ] {
         let expected = folder.rows(query, &["store"]);
         assert_ne!(expected, json!([]));
-        assert!(folder.rows(query, &LIMIT) == expected, "{query}");
+        for limit in ["6MB", "8MB", "11MB"] {
+            assert!(folder.rows(query, &["store", "--memory-limit", limit]) == expected, "{query} in {limit}");
+        }
 
         // That shows that the disk was needed.
         let mut without_disk = folder.command(&[&["sql", query], &LIMIT[..]].concat());

@@ -1,6 +1,7 @@
 //! Keeps a query within the memory that there is.
 
 mod available;
+mod pool;
 mod sorting;
 mod windows;
 
@@ -9,6 +10,7 @@ use lagline_core::arrow::array::RecordBatch;
 use lagline_core::{Error, Result};
 
 use self::available::available;
+pub(crate) use self::pool::pool;
 pub(crate) use self::sorting::WeighTextKeys;
 pub(crate) use self::windows::WeighWindows;
 use crate::Rows;
