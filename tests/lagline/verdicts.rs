@@ -85,3 +85,35 @@ fn calls_that_are_only_counted_are_no_steps() {
     let report = diagnose(&folder, &["calls.csv"]);
     assert_eq!((&report["verdict"], &report["jobs"][0]["step_ms"]), (&json!("inconclusive"), &Value::Null));
 }
+
+/// A folder with a table of steady steps for each of the ranks 0 to 2, and this file.
+fn beside_three_ranks(name: &str, content: &[u8]) -> Folder {
+    let folder = Folder::new();
+    (0..3).for_each(|rank| folder.write(&format!("job/rank{rank}.csv"), steady_steps(rank, 60)));
+    folder.write(&format!("job/{name}"), content);
+    folder
+}
+
+fn steady_steps(rank: usize, steps: usize) -> String {
+    let rows = (0..steps).map(|step| format!("{rank},{step},100.{}\n", (rank + 3 * step) % 10));
+    format!("rank,step,duration_ms\n{}", String::from_iter(rows))
+}
+
+#[test]
+fn a_job_that_may_have_lost_a_rank_with_a_file_is_not_healthy() {
+    for (name, content, verdict) in [
+        ("rank3.csv", steady_steps(3, 60).as_bytes(), "healthy"),
+        ("notes.txt.xz", b"\xfd7zXZ\0\0", "healthy"),
+        ("rank3.csv.xz", b"\xfd7zXZ\0\0", "inconclusive"),
+        ("rank3.csv", b"", "inconclusive"),
+        ("rank3.csv", steady_steps(3, 30).as_bytes(), "inconclusive"),
+    ] {
+        let folder = beside_three_ranks(name, content);
+        folder.run(&["ingest", "job", "--store", "store"]);
+        for input in ["job", "store"] {
+            let report: Value =
+                serde_json::from_str(&folder.run(&["diagnose", input, "--format", "json"]).stdout).unwrap();
+            assert_eq!(report["verdict"], verdict, "{name} of {} bytes in {input}", content.len());
+        }
+    }
+}

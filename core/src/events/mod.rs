@@ -17,6 +17,9 @@ use crate::columns::text_type;
 /// The name of the events table in SQL and in a store.
 pub const TABLE: &str = "events";
 
+/// The name of a `member` event that says that a file of its job could not be read. The attribute `file` names it.
+pub const UNREAD_FILE: &str = "unread file";
+
 /// The columns of an event. Only `kind` and `name` are never null.
 pub fn schema() -> SchemaRef {
     static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {

@@ -8,6 +8,8 @@ use crate::report::Split;
 use crate::stats;
 
 const MIN_STEPS: usize = 3;
+/// Recorders stop unevenly: a rank may lack so many of the last steps, or a tenth of all.
+const MAX_MISSING_STEPS: usize = 5;
 /// A missing rank can only be a straggler if the others spend at least this share of a step blocked.
 const ROOM_FOR_A_STRAGGLER: f64 = 0.03;
 /// A straggler can hide in this share of the time, if nothing says what it went on.
@@ -24,7 +26,23 @@ pub(super) fn doubt(job: &Job, examination: &Examination, split: Option<Split>) 
     let suspect = examination.signals.iter().any(|weighed| weighed.is_suspect);
     let suspect =
         suspect.then(|| format!("{} Do not drain a node on this evidence alone.", lack.as_deref().unwrap_or(PROFILE)));
-    suspect.or(lack).or_else(|| unexplained_time(job, split?))
+    suspect.or(lack).or_else(|| lost_input(job)).or_else(|| unexplained_time(job, split?))
+}
+
+/// A straggler may be in what was lost.
+fn lost_input(job: &Job) -> Option<String> {
+    if job.has_unread_file() {
+        return Some("Replace the file of this job that could not be read: a straggler may be in it.".into());
+    }
+    // Where collectives are recorded, the others' waiting shows a straggler that is not.
+    let steps = if job.ops.is_empty() { job.steps.len() } else { 0 };
+    let ends_early = |rank: &usize| {
+        let missing = (0..steps).rev().take_while(|step| job.cell(*rank, *step).is_none()).count();
+        missing > MAX_MISSING_STEPS.max(steps / 10)
+    };
+    let short = job.rank_numbers(&Vec::from_iter((0..job.ranks.len()).filter(ends_early)));
+    let ranks = numbered("rank", &short);
+    (!short.is_empty()).then(|| format!("Record {ranks} to the end: the last steps of the others have no match there."))
 }
 
 fn ranks_not_told_apart(job: &Job) -> Option<String> {

@@ -203,6 +203,12 @@ impl Job<'_> {
         self.labels.iter().any(|label| &**self.names.text(*label) == SEVERAL_RANKS)
     }
 
+    /// Whether a file that may hold one of its ranks could not be read.
+    pub(crate) fn has_unread_file(&self) -> bool {
+        let is_whole = self.world_size.is_some() && !self.lacks_ranks() && self.depth.sees_work();
+        !is_whole && self.labels.iter().any(|label| &**self.names.text(*label) == lagline_core::events::UNREAD_FILE)
+    }
+
     /// Whether its steps are only windows of time. They can show that ranks differ, never that moments do.
     pub(crate) fn is_cut_into_windows(&self) -> bool {
         self.marking == Marking::Windows && (self.is_timed || self.depth == Depth::Steps)

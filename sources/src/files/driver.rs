@@ -1,6 +1,7 @@
 //! The course of one run: identify the files, survey them, give them jobs, and read them.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use lagline_core::store::ALREADY_STORED;
 use lagline_core::{Capture, Error, InputRecord, Message, Notice, NoticeKind, Result};
@@ -10,6 +11,7 @@ use super::emitter::{Emitter, Outlet};
 use super::format::{Survey, Task};
 use super::identity::Resume;
 use super::sift::{self, Sifted, Verdict};
+use super::unread::{self, Unread};
 use super::{jobs, order};
 use crate::store::{Catalog, Selection};
 
@@ -23,18 +25,22 @@ struct Entry {
 }
 
 pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &Outlet) -> Result<()> {
-    let Found { files, stores } = found;
+    let Found { files, stores, unread } = found;
     let destination = resume.map(Resume::destination).transpose()?;
     let catalog = stores.catalog(destination.as_ref(), task)?;
     let Sifted { verdicts, given, selection } = sift::sift(&files, &catalog, destination.as_ref(), task)?;
-    let mut run =
-        Run { resume, task, outlet, next_steps: HashMap::new(), has_usable: !stores.is_empty(), first_failure: None };
+    let (next_steps, has_usable) = (HashMap::new(), !stores.is_empty());
+    let mut run = Run { resume, task, outlet, next_steps, has_usable, first_failure: None, unread };
     let entries = run.leave_out_known(files, verdicts)?;
     let (entries, mut surveys) = run.survey(entries)?;
     let unnamed: Vec<Option<usize>> =
         surveys.iter().map(|survey| survey.captures.iter().position(|capture| capture.job.is_empty())).collect();
-    let stored = Vec::from_iter(run.stored(&entries, &selection).flat_map(|input| input.captures.iter().cloned()));
-    run.name_jobs(&entries, &mut surveys, &catalog, &selection, &given);
+    let (mut stored, mut companions) = (Vec::new(), Vec::new());
+    for InputRecord { hash, captures, .. } in run.stored(&entries, &selection) {
+        if given.contains(hash) { &mut companions } else { &mut stored }.extend(captures.iter().cloned());
+    }
+    run.name_jobs(&entries, &mut surveys, &catalog, &stored, &companions);
+    stored.extend(companions);
     if resume.is_none() {
         check_joinable(&entries, &surveys, &selection)?;
     }
@@ -51,10 +57,14 @@ pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &O
 
     let captures: Vec<&[Capture]> = surveys.iter().map(|survey| &survey.captures[..]).collect();
     let turns = order::turns(&captures, &stored);
+    let unread = std::mem::take(&mut run.unread);
+    let read = Vec::from_iter(entries.iter().map(|entry| entry.file.input.path()).zip(captures));
+    let lacking = unread::lacking_jobs(&unread, &read);
     let mut surveys: Vec<Option<Survey>> = surveys.into_iter().map(Some).collect();
     for turn in turns {
         if let Some(survey) = surveys[turn.file].take() {
-            run.read(&entries[turn.file], survey, unnamed[turn.file].unwrap_or(0), turn.job_start_ns)?;
+            let (capture, lacks) = (unnamed[turn.file].unwrap_or(0), lacking.get(&turn.file).copied());
+            run.read(&entries[turn.file], survey, capture, turn.job_start_ns, lacks)?;
         }
         turn.watermarks.into_iter().try_for_each(|watermark| outlet.send(Message::Watermark(watermark)))?;
     }
@@ -84,6 +94,7 @@ struct Run<'a> {
     next_steps: HashMap<Option<(String, Ranks)>, i64>,
     has_usable: bool,
     first_failure: Option<Error>,
+    unread: Vec<Unread>,
 }
 
 impl Run<'_> {
@@ -92,9 +103,10 @@ impl Run<'_> {
         for (file, verdict) in files.into_iter().zip(verdicts) {
             match verdict {
                 Ok(Verdict::Read(record)) => entries.push(Entry { file, record }),
-                Ok(Verdict::Skip(reason)) => {
-                    self.has_usable |= reason == ALREADY_STORED;
-                    self.skip(&file, reason);
+                Ok(Verdict::Skip(reason)) => self.skip(&file, reason),
+                Ok(Verdict::Stored) => {
+                    self.has_usable = true;
+                    self.skip(&file, ALREADY_STORED);
                 }
                 Err(error) => self.fail(&file, error)?,
             }
@@ -130,8 +142,8 @@ impl Run<'_> {
         entries: &[Entry],
         surveys: &mut [Survey],
         catalog: &Catalog,
-        selection: &Selection,
-        given: &HashSet<String>,
+        stored: &[Capture],
+        companions: &[Capture],
     ) {
         for (entry, survey) in entries.iter().zip(&mut *surveys) {
             let find = |hash| self.resume.and_then(|resume| resume.find(hash)).or_else(|| catalog.find(hash));
@@ -148,18 +160,22 @@ impl Run<'_> {
                     earlier.and_then(|earlier| earlier.captures.iter().find(is_same)).map(|old| old.id().run);
             }
         }
-        let (mut stored, mut companions) = (Vec::new(), Vec::new());
-        for InputRecord { hash, captures, .. } in self.stored(entries, selection) {
-            if given.contains(hash) { &mut companions } else { &mut stored }.extend(captures.iter().cloned());
-        }
         let captures = surveys.iter_mut().flat_map(|survey| &mut survey.captures).collect();
         let written = self.resume.iter().flat_map(|resume| resume.recorded.iter().cloned());
         let recorded = Vec::from_iter(written.chain(catalog.live_jobs()));
-        let known = jobs::Known { stored: &stored, companions: &companions, recorded: &recorded };
+        let known = jobs::Known { stored, companions, recorded: &recorded };
         jobs::assign(captures, known, self.task.options.job.is_some());
     }
 
-    fn read(&mut self, entry: &Entry, survey: Survey, capture: usize, job_start_ns: Option<i64>) -> Result<()> {
+    /// `lacks` is a file of the same job that could not be read.
+    fn read(
+        &mut self,
+        entry: &Entry,
+        survey: Survey,
+        capture: usize,
+        job_start_ns: Option<i64>,
+        lacks: Option<&Path>,
+    ) -> Result<()> {
         let Survey { captures, read } = survey;
         let (input, overrides_job) = (&entry.file.input, self.task.options.job.is_some());
         if self.resume.is_some()
@@ -183,6 +199,12 @@ impl Run<'_> {
         };
         let outcome = if is_wanted { read(input, self.task, &mut emitter) } else { Ok(()) };
         let has_read = outcome.is_ok() || emitter.rows > 0;
+        let lacks = if outcome.is_err() { Some(input.path()) } else { lacks };
+        // A store takes rows only with the record of their input.
+        let takes_rows = is_wanted && (has_read || self.resume.is_none()) && !self.task.options.follow;
+        if let Some(path) = lacks.filter(|_| takes_rows) {
+            emitter.send_unread(path)?;
+        }
         match outcome {
             // A store must not take an input for whole that a second try could read further.
             Err(error @ Error::Io { .. }) if has_read && self.resume.is_some() => return Err(error),
@@ -218,6 +240,7 @@ impl Run<'_> {
         }
         self.task.context.report(notice_of(NoticeKind::Dropped, file.input.path(), &error));
         self.task.advance(&file.input, file.input.size());
+        self.unread.push(Unread { path: file.input.path().into(), is_damaged: true });
         self.first_failure.get_or_insert(error);
         Ok(())
     }

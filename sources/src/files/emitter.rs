@@ -1,6 +1,7 @@
 //! Where a format puts its rows.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -8,6 +9,7 @@ use arrow::array::{
 };
 use arrow::array::{StringDictionaryBuilder, new_null_array};
 use arrow::datatypes::{Int32Type, SchemaRef};
+use lagline_core::events::{self, Event, EventBuilder, Kind};
 use lagline_core::jobs::{self, FIRST_RUN, Segment};
 use lagline_core::{Capture, Message, Result, columns};
 
@@ -73,6 +75,17 @@ impl Emitter<'_> {
             self.send(&batch.slice(start, end - start))?;
         }
         Ok(())
+    }
+
+    /// Records that a file of the first capture's job could not be read, so that a store of the job says so too.
+    pub(super) fn send_unread(&mut self, path: &Path) -> Result<()> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let (mut event, attrs) = (Event::new(Kind::Member, events::UNREAD_FILE), [("file", &*name)]);
+        (self.capture, event.attrs) = (0, &attrs);
+        event.rank = self.captures.first().and_then(|capture| capture.ranks).map(|(lowest, _)| lowest);
+        let mut builder = EventBuilder::new();
+        builder.push(&event)?;
+        self.send(&builder.finish()?)
     }
 
     /// Rows that name their job may be of any of the file's captures.

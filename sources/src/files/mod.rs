@@ -15,6 +15,7 @@ mod order;
 mod shelf;
 mod sift;
 mod source;
+mod unread;
 
 use std::path::{Path, PathBuf};
 

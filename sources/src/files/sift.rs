@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use lagline_core::store::ALREADY_STORED;
 use lagline_core::{Context, InputRecord, Message, Result, Scan, Settings, events};
 
 use super::cores::lock;
@@ -26,6 +25,8 @@ pub(super) enum Verdict {
     Read(Option<InputRecord>),
     /// With the reason.
     Skip(&'static str),
+    /// The store that is written has it.
+    Stored,
 }
 
 /// What is read of each file, and of the stores.
@@ -82,7 +83,7 @@ pub(super) fn sift(
         let held = destination.map(|it| it.holder(&record, &|| rows_of(file, task), &task.context)).transpose()?;
         verdicts.push(Ok(match destination.zip(held.flatten()) {
             _ if selection.holds(&record.hash) => Verdict::Skip("read from a store that holds it"),
-            Some((destination, _)) if destination.skips(&record.hash) => Verdict::Skip(ALREADY_STORED),
+            Some((destination, _)) if destination.skips(&record.hash) => Verdict::Stored,
             _ if outgrown.contains(&record.hash) => Verdict::Skip(EARLIER_VERSION),
             _ if !hashes.insert(record.hash.clone()) => Verdict::Skip("a copy of another file"),
             // Others want its rows. The store knows this record, and so leaves them out.

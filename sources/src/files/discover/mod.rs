@@ -16,6 +16,7 @@ use super::Files;
 use super::format::{FORMATS, Format, Input};
 use super::growth::Form;
 use super::hashes::Hashes;
+use super::unread::Unread;
 use crate::store::Stores;
 
 /// A file of a known format.
@@ -47,6 +48,7 @@ impl Candidate {
 pub(super) struct Found {
     pub(super) files: Vec<Candidate>,
     pub(super) stores: Stores,
+    pub(super) unread: Vec<Unread>,
 }
 
 /// Fails if one of the paths leads to nothing that can be read.
@@ -61,9 +63,9 @@ pub(super) fn discover(options: &Files, context: &Context) -> Result<Found> {
             return Err(nothing_usable(path, &search.refusals));
         }
     }
-    let Found { mut files, stores } = search.found;
-    files.retain(|file| !stores.have_file(file.input.path()));
-    Ok(Found { files, stores })
+    let mut found = search.found;
+    found.files.retain(|file| !found.stores.have_file(file.input.path()));
+    Ok(found)
 }
 
 struct Search<'a> {
@@ -165,6 +167,7 @@ impl Search<'_> {
             return;
         }
         self.context.report(notice_of(kind, path, &error));
+        self.found.unread.push(Unread { path: path.into(), is_damaged: kind == NoticeKind::Dropped });
         self.refusals.push(error);
     }
 
