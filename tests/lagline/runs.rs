@@ -338,3 +338,16 @@ fn an_input_does_not_vanish_in_a_recorded_job_of_its_name() {
     ingest(&folder, "store", &table, &[]);
     assert_eq!(jobs(&folder, &["store"]), expected);
 }
+
+#[test]
+fn a_log_with_a_restart_is_two_runs_of_the_name_that_it_is_given() {
+    let run =
+        |ms: usize| (0..50).map(move |step| format!("iter {step}: loss 2.1, time {ms}.{}0ms, mfu 30%\n", step % 7));
+    let folder = Folder::new();
+    folder.write("train.log", String::from_iter(run(100).chain(run(400))));
+    let query = "SELECT job, job_run, max(duration_ns) / 1000000 AS ms FROM events GROUP BY 1, 2 ORDER BY 2";
+    assert_eq!(
+        folder.rows(query, &["train.log", "--job", "train"]),
+        json!([{"job": "train", "job_run": 1, "ms": 100}, {"job": "train", "job_run": 2, "ms": 400}])
+    );
+}

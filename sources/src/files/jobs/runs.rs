@@ -124,7 +124,7 @@ pub(super) fn number(captures: &mut [&mut Capture], known: &Known<'_>, is_one_ru
     for (name, members) in by_name {
         let mut free = known.remove(name).unwrap_or_default();
         let mut last = free.keys().next_back().copied().unwrap_or(FIRST_RUN - 1);
-        for group in if is_one_run { vec![members] } else { split(members) } {
+        for group in if is_one_run { split_at_restarts(members) } else { split(members) } {
             let best = || Run::best(free.iter().map(|(number, run)| (*number, run)), group.iter().map(|(_, it)| *it));
             let joined = group.iter().find_map(|(_, capture)| capture.job_run).or_else(best);
             let own = group[0].1.recorded_run.filter(|_| !is_one_run).unwrap_or(FIRST_RUN);
@@ -151,6 +151,24 @@ fn split(mut captures: Vec<(usize, &Capture)>) -> Vec<Vec<(usize, &Capture)>> {
             }
         }
         run.add_companion(capture);
+    }
+    groups
+}
+
+/// Like [`split`], where only this begins a run: another process does the steps of the same ranks again.
+fn split_at_restarts(mut captures: Vec<(usize, &Capture)>) -> Vec<Vec<(usize, &Capture)>> {
+    captures.sort_by_key(|(_, capture)| dates(capture));
+    let (mut groups, mut latest) = (Vec::<Vec<_>>::new(), HashMap::<Range, (usize, &Capture)>::new());
+    for (index, capture) in captures {
+        let ranks = known_ranks(capture);
+        let run = latest.get(&ranks).filter(|_| ranks.is_some()).map_or(0, |&(run, earlier)| {
+            let goes_back = steps_between(earlier, capture).is_some_and(|steps| steps < 0);
+            let are_simultaneous = gap(dates(earlier), dates(capture)).is_some_and(|gap| gap < 0);
+            run + usize::from(goes_back && !are_simultaneous && differ(&earlier.pid, &capture.pid))
+        });
+        latest.insert(ranks, (run, capture));
+        groups.resize_with(groups.len().max(run + 1), Vec::new);
+        groups[run].push((index, capture));
     }
     groups
 }
