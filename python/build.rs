@@ -29,7 +29,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// Cargo cannot depend on a cdylib, so a second one builds it. The first holds the lock on the usual target folder.
 fn build_probe(folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
-    for input in ["probe", "cuda", "wire", "Cargo.toml", "Cargo.lock"] {
+    for input in ["probe", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed=../{input}");
     }
     let (target, profile) = (env::var("TARGET")?, env::var("PROFILE")?);

@@ -7,7 +7,8 @@ use lagline_fuzz::{Bench, TARGETS, Target};
 
 static CHOSEN: LazyLock<(&Target, Bench)> = LazyLock::new(|| {
     let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
-    let target = TARGETS.iter().find(|target| target.name == name).expect("FUZZ_TARGET names a folder in fuzz/seeds");
+    let target =
+        TARGETS.iter().find(|target| target.name == name).expect("FUZZ_TARGET names a folder in tests/fuzz/seeds");
     (target, Bench::new().expect("a temporary folder"))
 });
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 fn main() {
-    let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared");
+    let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
     let marker = shared.join("data/README.md");
     println!("cargo::rustc-check-cfg=cfg(has_shared)");
     // While the file is missing, cargo runs this on every build, so its arrival is noticed.

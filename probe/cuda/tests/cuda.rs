@@ -1,4 +1,4 @@
-//! The timer, against the stand-in driver of `testing/stand-ins`.
+//! The timer, against the stand-in driver of `tests/testing/stand-ins`.
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, clippy::undocumented_unsafe_blocks, unsafe_code)]
 

@@ -9,7 +9,7 @@ use std::process::Command;
 
 /// A path inside the repository.
 pub fn repository(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(relative)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(relative)
 }
 
 /// A path inside `../shared`, such as `data/traces/dlrm-one-step`. Use it only inside [`needs_shared!`].
