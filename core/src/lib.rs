@@ -15,6 +15,7 @@ pub mod columns;
 mod context;
 mod error;
 pub mod events;
+mod extensions;
 mod graph;
 #[doc(hidden)]
 pub mod jobs;
@@ -45,6 +46,7 @@ pub use checkpoint::Capture;
 pub use checkpoint::InputRecord;
 pub use context::Context;
 pub use error::{Error, Result};
+pub use extensions::Extensions;
 pub use graph::{Monitor, Node, Pipeline, Running, Stopper};
 pub use operator::{Operator, OperatorFactory, OperatorPlan, Output};
 pub use options::Options;

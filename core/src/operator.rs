@@ -82,6 +82,15 @@ pub trait OperatorFactory {
     /// The options that name a file, a folder or an address. A query that a server answers may set none of them.
     const FILE_OPTIONS: &'static [&'static str] = &[];
 
+    /// Takes the plugins that it can use, before it is planned. By default it uses none.
+    #[must_use]
+    fn with_extensions(self, _extensions: &crate::Extensions) -> Self
+    where
+        Self: Sized,
+    {
+        self
+    }
+
     /// Checks the options against the input's columns, before any data is read.
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan>;
 }

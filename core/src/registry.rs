@@ -6,10 +6,12 @@ use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
 
 use crate::options::{self, Options};
-use crate::{Context, Error, OperatorFactory, OperatorPlan, Result, Sink, SinkFactory, Source, SourceFactory};
+use crate::{
+    Context, Error, Extensions, OperatorFactory, OperatorPlan, Result, Sink, SinkFactory, Source, SourceFactory,
+};
 
-type BuildSource = dyn Fn(&Options, &Context) -> Result<Box<dyn Source>> + Send + Sync;
-type PlanOperator = dyn Fn(&Options, &SchemaRef) -> Result<OperatorPlan> + Send + Sync;
+type BuildSource = dyn Fn(&Options, &Context, &Extensions) -> Result<Box<dyn Source>> + Send + Sync;
+type PlanOperator = dyn Fn(&Options, &SchemaRef, &Extensions) -> Result<OperatorPlan> + Send + Sync;
 type BuildSink = dyn Fn(&Options, &SchemaRef, &Context) -> Result<Box<dyn Sink>> + Send + Sync;
 
 /// The kinds of source, operator and sink that pipeline files and SQL can name.
@@ -17,10 +19,11 @@ type BuildSink = dyn Fn(&Options, &SchemaRef, &Context) -> Result<Box<dyn Sink>>
 /// Built-in parts and plugins register through the same calls.
 #[derive(Clone, Debug, Default)]
 pub struct Registry {
-    sources: Shelf<BuildSource>,
-    operators: Shelf<PlanOperator>,
-    sinks: Shelf<BuildSink>,
+    sources: Factories<BuildSource>,
+    operators: Factories<PlanOperator>,
+    sinks: Factories<BuildSink>,
     tables: Vec<DerivedTable>,
+    extensions: Extensions,
 }
 
 /// What the registry knows of one kind of part.
@@ -88,7 +91,9 @@ impl Registry {
         self.sources.add(
             "source type",
             info,
-            Arc::new(|options, context| options::parse::<F>(options)?.build(context)),
+            Arc::new(|options, context, extensions| {
+                options::parse::<F>(options)?.with_extensions(extensions).build(context)
+            }),
         )?;
         Ok(self)
     }
@@ -100,7 +105,9 @@ impl Registry {
         self.operators.add(
             "operator type",
             info,
-            Arc::new(|options, input| options::parse::<F>(options)?.plan(input)),
+            Arc::new(|options, input, extensions| {
+                options::parse::<F>(options)?.with_extensions(extensions).plan(input)
+            }),
         )?;
         Ok(self)
     }
@@ -121,7 +128,11 @@ impl Registry {
         about: &'static str,
         build: impl Fn(&Options, &Context) -> Result<Box<dyn Source>> + Send + Sync + 'static,
     ) -> Result<&mut Self> {
-        self.sources.add("source type", PartInfo::of::<Options>(name, about, false), Arc::new(build))?;
+        self.sources.add(
+            "source type",
+            PartInfo::of::<Options>(name, about, false),
+            Arc::new(move |options, context, _| build(options, context)),
+        )?;
         Ok(self)
     }
 
@@ -133,7 +144,11 @@ impl Registry {
         about: &'static str,
         plan: impl Fn(&Options, &SchemaRef) -> Result<OperatorPlan> + Send + Sync + 'static,
     ) -> Result<&mut Self> {
-        self.operators.add("operator type", PartInfo::of::<Options>(name, about, true), Arc::new(plan))?;
+        self.operators.add(
+            "operator type",
+            PartInfo::of::<Options>(name, about, true),
+            Arc::new(move |options, input, _| plan(options, input)),
+        )?;
         Ok(self)
     }
 
@@ -148,6 +163,16 @@ impl Registry {
         }
         self.tables.push(table);
         Ok(self)
+    }
+
+    /// The plugins of other kinds, such as file formats and detectors.
+    pub fn extensions(&self) -> &Extensions {
+        &self.extensions
+    }
+
+    /// The same, for the crates that define those kinds to add to.
+    pub fn extensions_mut(&mut self) -> &mut Extensions {
+        &mut self.extensions
     }
 
     /// The kinds of source, by name.
@@ -178,12 +203,12 @@ impl Registry {
 
     /// Makes a source of the registered `kind`.
     pub fn build_source(&self, kind: &str, options: &Options, context: &Context) -> Result<Box<dyn Source>> {
-        self.sources.get("source type", kind)?(options, context)
+        self.sources.get("source type", kind)?(options, context, &self.extensions)
     }
 
     /// Checks an operator of the registered `kind` against its input.
     pub fn plan_operator(&self, kind: &str, options: &Options, input: &SchemaRef) -> Result<OperatorPlan> {
-        self.operators.get("operator type", kind)?(options, input)
+        self.operators.get("operator type", kind)?(options, input, &self.extensions)
     }
 
     /// Makes a sink of the registered `kind`.
@@ -198,27 +223,27 @@ impl Registry {
     }
 }
 
-struct Shelf<F: ?Sized>(BTreeMap<&'static str, (PartInfo, Arc<F>)>);
+struct Factories<F: ?Sized>(BTreeMap<&'static str, (PartInfo, Arc<F>)>);
 
-impl<F: ?Sized> Default for Shelf<F> {
+impl<F: ?Sized> Default for Factories<F> {
     fn default() -> Self {
         Self(BTreeMap::new())
     }
 }
 
-impl<F: ?Sized> Clone for Shelf<F> {
+impl<F: ?Sized> Clone for Factories<F> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<F: ?Sized> fmt::Debug for Shelf<F> {
+impl<F: ?Sized> fmt::Debug for Factories<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.0.keys()).finish()
     }
 }
 
-impl<F: ?Sized> Shelf<F> {
+impl<F: ?Sized> Factories<F> {
     fn add(&mut self, what: &str, info: PartInfo, build: Arc<F>) -> Result<()> {
         if self.0.contains_key(info.name) {
             return Err(Error::config(format!("the {what} `{}` is already registered", info.name)));

@@ -3,7 +3,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Notice;
+use crate::{Extensions, Notice};
 
 type WarningHandler = Arc<dyn Fn(&Notice) + Send + Sync>;
 type ProgressHandler = Arc<dyn Fn(u64, u64) + Send + Sync>;
@@ -32,6 +32,8 @@ pub struct Settings {
     pub memory_limit: Option<usize>,
     /// How often the sinks after a live source commit.
     pub commit_interval: Duration,
+    /// The plugins for sources and operators that are added from Rust. Take them from a registry.
+    pub extensions: Extensions,
     pub(crate) warning_handler: Option<WarningHandler>,
     pub(crate) progress_handler: Option<ProgressHandler>,
 }
@@ -49,6 +51,7 @@ impl Default for Settings {
             snapshot_bytes: 8 << 20,
             memory_limit: None,
             commit_interval: Duration::from_secs(1),
+            extensions: Extensions::default(),
             warning_handler: None,
             progress_handler: None,
         }

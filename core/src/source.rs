@@ -111,6 +111,15 @@ pub trait SourceFactory {
     /// Whether SQL may call it as a table function. Only for sources that compute their rows and read nothing.
     const IN_SQL: bool = false;
 
+    /// Takes the plugins that it can use, before it is built. By default it uses none.
+    #[must_use]
+    fn with_extensions(self, _extensions: &crate::Extensions) -> Self
+    where
+        Self: Sized,
+    {
+        self
+    }
+
     /// Checks the options and makes the source.
     fn build(self, context: &Context) -> Result<Box<dyn Source>>;
 }

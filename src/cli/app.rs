@@ -49,6 +49,7 @@ impl App {
         settings.batch_rows = resources.batch_rows.map_or(settings.batch_rows, NonZero::get);
         settings.memory_limit = resources.memory_limit;
         settings.snapshot_bytes = 0;
+        settings.extensions = registry.extensions().clone();
         Self { program, registry, settings, console, interrupt: Interrupt::default() }
     }
 

@@ -77,6 +77,7 @@ impl Pipeline {
 
     /// Adds a source, from its options.
     pub fn source<F: SourceFactory>(&mut self, name: &str, factory: F) -> Result<Node> {
+        let factory = factory.with_extensions(&self.settings.extensions);
         self.add(name, F::NAME, &[], |_, context| factory.build(context).map(Part::source))
     }
 
@@ -118,6 +119,7 @@ impl Pipeline {
 
     /// Adds an operator, from its options. Several inputs must have the same columns.
     pub fn operator<F: OperatorFactory>(&mut self, name: &str, inputs: &[Node], factory: F) -> Result<Node> {
+        let factory = factory.with_extensions(&self.settings.extensions);
         self.add_operator(name, F::NAME, inputs, |input| factory.plan(input))
     }
 
