@@ -12,12 +12,12 @@
 //! job that is still running.
 
 mod activity;
+mod assessment;
 pub mod compare;
 mod describe;
 mod detect;
 mod diagnose;
 mod diagnosing;
-mod examination;
 mod export;
 mod hang;
 mod hosts;

@@ -1,4 +1,4 @@
-//! How long the host needs to launch a step. No remedy on another rank can make the step shorter than that.
+//! How long the host needs to launch a step. No what-if on another rank can make the step shorter than that.
 
 use lagline_core::events::Kind;
 

@@ -11,9 +11,9 @@ const RECORD_MORE: &str =
 
 impl Subject<'_> {
     pub(super) fn advice(&self) -> String {
-        let has_culprit = !self.signal.ranks.is_empty();
+        let has_culprit = !self.candidate.ranks.is_empty();
         let machine = self.machine();
-        match self.signal.fault {
+        match self.candidate.fault {
             Fault::SlowWork if !has_culprit && !self.clears_the_machines() => format!(
                 "These times may include waiting for other ranks, so one slow rank would look the same. {RECORD_MORE} Do not \
                  drain a node on this evidence alone, and do not rule one out."
@@ -75,21 +75,21 @@ impl Subject<'_> {
     fn clears_the_machines(&self) -> bool {
         let job = self.job;
         let tells_waits_apart = job.records_waits() || job.depth == Depth::Kernels;
-        let is_a_chore = self.signal.names.iter().any(|(name, _)| job.names.meaning(*name).chore.is_some());
+        let is_a_chore = self.candidate.names.iter().any(|(name, _)| job.names.meaning(*name).chore.is_some());
         job.ranks.len() > 1 && !job.may_lack_ranks() && (tells_waits_apart || is_a_chore)
     }
 
     fn machine(&self) -> String {
-        match self.job.hosts_of(&self.signal.ranks) {
+        match self.job.hosts_of(&self.candidate.ranks) {
             hosts if (1..=4).contains(&hosts.len()) => listed(hosts),
-            _ if self.signal.ranks.len() == 1 => "its machine".into(),
+            _ if self.candidate.ranks.len() == 1 => "its machine".into(),
             _ => "their machines".into(),
         }
     }
 
     fn host_advice(&self, machine: &str) -> String {
-        let names = self.signal.names.iter().take(2).map(|(name, _)| *name);
-        let is_local = !self.signal.ranks.is_empty() && self.signal.is_against_peers;
+        let names = self.candidate.names.iter().take(2).map(|(name, _)| *name);
+        let is_local = !self.candidate.ranks.is_empty() && self.candidate.is_against_peers;
         let remedy = match names.clone().find_map(|name| self.job.names.meaning(name).chore) {
             Some(Chore::Loading) if is_local => {
                 format!(
@@ -121,7 +121,7 @@ impl Subject<'_> {
         let draining = match is_local {
             true => "Draining the node helps only if its CPU or storage is at fault.".into(),
             false if self.job.is_seen_as_a_whole() => self.job.how_to_name_the_rank(),
-            false if self.signal.ranks.is_empty() && self.clears_the_machines() => {
+            false if self.candidate.ranks.is_empty() && self.clears_the_machines() => {
                 "Draining a node will not help.".into()
             }
             false => return remedy,

@@ -28,43 +28,43 @@ impl Subject<'_> {
     }
 
     pub(super) fn carriers(&self) -> Option<String> {
-        let signal = self.signal;
+        let candidate = self.candidate;
         let named = |sign: &str| {
             listed(
-                signal
+                candidate
                     .names
                     .iter()
                     .take(3)
                     .map(|(name, ns)| format!("{} ({sign}{})", self.job.short_name(*name), duration(*ns))),
             )
         };
-        let at_peak = if signal.drift.is_some() && !signal.names.is_empty() { "at its peak, " } else { "" };
-        let line = match signal.fault {
-            Fault::Unexplained if signal.is_against_earlier_run => return None,
-            Fault::Unexplained if !signal.names.is_empty() => {
+        let at_peak = if candidate.drift.is_some() && !candidate.names.is_empty() { "at its peak, " } else { "" };
+        let line = match candidate.fault {
+            Fault::Unexplained if candidate.is_against_earlier_run => return None,
+            Fault::Unexplained if !candidate.names.is_empty() => {
                 format!("the extra time is in {}, which may be work or waiting", named("+"))
             }
             Fault::Unexplained if self.job.depth == Depth::Steps => {
                 "only step times were recorded, and they do not show why".into()
             }
-            Fault::Unexplained if self.job.depth == Depth::Collectives && !signal.ranks.is_empty() => {
+            Fault::Unexplained if self.job.depth == Depth::Collectives && !candidate.ranks.is_empty() => {
                 "it comes last to the collectives; what it does before them was not recorded".into()
             }
             Fault::Unexplained => "none of the recorded parts of the step accounts for it".into(),
             Fault::LateDevice => {
                 "the GPU sat idle after the launches and not before them, so the host was not late".into()
             }
-            Fault::LateHost if signal.names.is_empty() => {
+            Fault::LateHost if candidate.names.is_empty() => {
                 "the work itself took no longer; no recorded host function covers the time".into()
             }
-            Fault::UnevenData if signal.names.is_empty() => {
+            Fault::UnevenData if candidate.names.is_empty() => {
                 "the slowest rank or microbatch changes from step to step".into()
             }
             Fault::UnevenData => {
                 format!("the slowest rank or microbatch changes from step to step; what varies most is {}", named("±"))
             }
-            _ if signal.names.is_empty() => {
-                format!("the recorded work takes {} longer a step", duration(signal.excess))
+            _ if candidate.names.is_empty() => {
+                format!("the recorded work takes {} longer a step", duration(candidate.excess))
             }
             Fault::LateHost => format!("the host was in {}", named("+")),
             Fault::SlowTransfer => format!("the time is lost after all members have arrived, in {}", named("+")),
@@ -77,11 +77,11 @@ impl Subject<'_> {
 
     /// The kernels on either side of a stall show where in the step it is.
     fn gap(&self) -> Option<String> {
-        let is_relevant = self.signal.fault == Fault::LateHost && self.job.depth == Depth::Kernels;
-        let rank = self.signal.ranks.first().copied().unwrap_or(0);
-        let gaps = self.signal.steps.iter().filter_map(|&step| self.job.cell(rank, step)?.longest_gap);
+        let is_relevant = self.candidate.fault == Fault::LateHost && self.job.depth == Depth::Kernels;
+        let rank = self.candidate.ranks.first().copied().unwrap_or(0);
+        let gaps = self.candidate.steps.iter().filter_map(|&step| self.job.cell(rank, step)?.longest_gap);
         let gap = gaps
-            .filter(|gap| is_relevant && gap.length >= 0.5 * self.signal.excess)
+            .filter(|gap| is_relevant && gap.length >= 0.5 * self.candidate.excess)
             .rev()
             .find(|gap| gap.after.and(gap.before).is_some())?;
         Some(format!(
@@ -98,7 +98,7 @@ impl Subject<'_> {
 
     /// The time of its steps, and that of the others near them, if those are faster.
     pub(super) fn step_levels(&self) -> Option<(f64, f64)> {
-        let (steps, times) = (&self.signal.steps, self.job.step_times());
+        let (steps, times) = (&self.candidate.steps, self.job.step_times());
         let first = *steps.first()?;
         let others = (0..times.len()).filter(|step| steps.binary_search(step).is_err());
         let is_near =
@@ -109,27 +109,27 @@ impl Subject<'_> {
     }
 
     fn period(&self) -> Option<String> {
-        let period = self.signal.period(self.job)?;
+        let period = self.candidate.period(self.job)?;
         Some(format!("it comes every {period} steps, so look for something that the job does on a schedule"))
     }
 
     fn mean_over_steps(&self, rank: usize, figure: impl Fn(&Cell) -> f64) -> f64 {
-        stats::mean(self.signal.steps.iter().filter_map(|&step| self.job.cell(rank, step)).map(figure))
+        stats::mean(self.candidate.steps.iter().filter_map(|&step| self.job.cell(rank, step)).map(figure))
     }
 
     fn others(&self) -> impl Iterator<Item = usize> {
-        (0..self.job.ranks.len()).filter(|rank| self.signal.ranks.binary_search(rank).is_err())
+        (0..self.job.ranks.len()).filter(|rank| self.candidate.ranks.binary_search(rank).is_err())
     }
 
     pub(super) fn waiting(&self) -> Option<String> {
-        let (job, signal) = (self.job, self.signal);
-        let own = stats::mean(signal.ranks.iter().map(|&rank| self.mean_over_steps(rank, Cell::wait)));
+        let (job, candidate) = (self.job, self.candidate);
+        let own = stats::mean(candidate.ranks.iter().map(|&rank| self.mean_over_steps(rank, Cell::wait)));
         let extra_wait = |rank: usize| self.mean_over_steps(rank, Cell::wait) - own;
-        let victims: Vec<usize> = self.others().filter(|&rank| extra_wait(rank) >= 0.2 * signal.excess).collect();
+        let victims: Vec<usize> = self.others().filter(|&rank| extra_wait(rank) >= 0.2 * candidate.excess).collect();
         let mut waits: OrderedMap<_, f64> = OrderedMap::default();
         for op in job.ops[job.ranks[*victims.first()?].ops.clone()]
             .iter()
-            .filter(|op| signal.steps.binary_search(&op.step).is_ok())
+            .filter(|op| candidate.steps.binary_search(&op.step).is_ok())
         {
             *waits.entry(op.name).or_default() +=
                 op.matched.map_or(0.0, |matched| op.duration - job.matches[matched].transfer);
@@ -142,26 +142,26 @@ impl Subject<'_> {
             "{} spent {} a step waiting for {}{place}",
             numbered("rank", &job.rank_numbers(&victims)),
             duration(stats::median(victims.iter().map(|&rank| extra_wait(rank)))),
-            if signal.ranks.len() == 1 { "it" } else { "them" },
+            if candidate.ranks.len() == 1 { "it" } else { "them" },
         ))
     }
 
     pub(super) fn arrivals(&self) -> Option<String> {
-        let signal = self.signal;
-        let arrivals = Arrivals::of(self.job, &signal.ranks, &signal.steps);
-        let who = if signal.ranks.len() == 1 { "it" } else { "one of them" };
-        (signal.fault != Fault::SlowTransfer && arrivals.last as f64 > arrivals.by_chance && arrivals.last > 1)
+        let candidate = self.candidate;
+        let arrivals = Arrivals::of(self.job, &candidate.ranks, &candidate.steps);
+        let who = if candidate.ranks.len() == 1 { "it" } else { "one of them" };
+        (candidate.fault != Fault::SlowTransfer && arrivals.last as f64 > arrivals.by_chance && arrivals.last > 1)
             .then(|| format!("{who} came last to {} of {} collectives", arrivals.last, arrivals.total))
     }
 
     fn masking(&self) -> Option<String> {
-        let later = self.weighed.cost_when_last;
-        (later >= self.weighed.cost + 0.02)
+        let later = self.costed.cost_when_last;
+        (later >= self.costed.cost + 0.02)
             .then(|| format!("another fault hides part of it: once that is fixed, this one costs {}", percent(later)))
     }
 
     fn busy_hosts(&self) -> Option<String> {
-        let (cost, more) = (self.weighed.cost, self.weighed.lost_to_hosts);
+        let (cost, more) = (self.costed.cost, self.costed.lost_to_hosts);
         (more >= 0.02).then(|| {
             let whole = percent((cost + more).min(1.0));
             format!(
@@ -171,32 +171,32 @@ impl Subject<'_> {
     }
 
     pub(super) fn ruled_out(&self) -> Vec<String> {
-        let (job, signal) = (self.job, self.signal);
-        let Some(&first) = signal.ranks.first().filter(|_| job.depth.sees_work()) else { return Vec::new() };
+        let (job, candidate) = (self.job, self.candidate);
+        let Some(&first) = candidate.ranks.first().filter(|_| job.depth.sees_work()) else { return Vec::new() };
         let peers: Vec<usize> = self.others().filter(|&rank| job.ranks[rank].stage == job.ranks[first].stage).collect();
         let difference = |figure: fn(&Cell) -> f64| {
             let level = |ranks: &[usize]| stats::median(ranks.iter().map(|&rank| self.mean_over_steps(rank, figure)));
-            (level(&signal.ranks) - level(&peers), level(&peers))
+            (level(&candidate.ranks) - level(&peers), level(&peers))
         };
         let mut lines = Vec::new();
         let (more_work, work) = difference(|cell| stats::sum(cell.work.iter().map(|share| share.time)));
-        if matches!(signal.fault, Fault::LateHost | Fault::SlowTransfer) && more_work.abs() <= 0.1 * work {
+        if matches!(candidate.fault, Fault::LateHost | Fault::SlowTransfer) && more_work.abs() <= 0.1 * work {
             let (part, within) =
                 (if self.has_device() { "GPU" } else { "model" }, (100.0 * more_work.abs() / work).ceil().max(1.0));
             lines.push(format!("{} {part}: compute time is within {within}% of the others", self.its()));
         }
-        if signal.fault == Fault::SlowWork {
+        if candidate.fault == Fault::SlowWork {
             let (more_calls, calls) = difference(Cell::calls);
             lines.extend(
                 (more_calls.abs() <= 0.02 * calls)
                     .then(|| "more work: the number of calls is the same as on the other ranks".into()),
             );
         }
-        let is_in_work = matches!(signal.fault, Fault::SlowWork | Fault::MoreWork | Fault::HotExperts);
+        let is_in_work = matches!(candidate.fault, Fault::SlowWork | Fault::MoreWork | Fault::HotExperts);
         if is_in_work
             && self.has_device()
             && !job.ops.is_empty()
-            && difference(|cell| cell.idle).0 <= 0.1 * signal.excess
+            && difference(|cell| cell.idle).0 <= 0.1 * candidate.excess
         {
             lines.push("the CPU side: idle time is no higher than on the other ranks".into());
         }

@@ -1,43 +1,43 @@
-//! One signal as a finding, and the sentence that sums it up.
+//! One candidate as a finding, and the sentence that sums it up.
 
 use super::words::{duration, numbered, when};
 use crate::activity::row::Depth;
-use crate::detect::{Fault, Signal};
-use crate::examination::Weighed;
+use crate::assessment::Costed;
+use crate::detect::{Candidate, Fault};
 use crate::job::Job;
 use crate::report::{Finding, Pattern, Suspect};
 
-/// A signal that is being put into words.
+/// A candidate that is being put into words.
 pub(super) struct Subject<'a> {
     pub(super) job: &'a Job<'a>,
-    pub(super) signal: &'a Signal,
-    pub(super) weighed: &'a Weighed,
+    pub(super) candidate: &'a Candidate,
+    pub(super) costed: &'a Costed,
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn new(job: &'a Job<'a>, weighed: &'a Weighed) -> Self {
-        Self { job, signal: &weighed.signal, weighed }
+    pub(super) fn new(job: &'a Job<'a>, costed: &'a Costed) -> Self {
+        Self { job, candidate: &costed.candidate, costed }
     }
 
     pub(super) fn finding(&self) -> Finding {
-        let (job, signal) = (self.job, self.signal);
-        let steps = job.step_numbers(&signal.steps);
+        let (job, candidate) = (self.job, self.candidate);
+        let steps = job.step_numbers(&candidate.steps);
         Finding {
             job: job.id.name.clone(),
             job_run: job.id.run,
-            cause: signal.fault.cause(),
-            ranks: job.rank_numbers(&signal.ranks),
-            hosts: job.hosts_of(&signal.ranks),
-            devices: job.devices_of(&signal.ranks),
+            cause: candidate.fault.cause(),
+            ranks: job.rank_numbers(&candidate.ranks),
+            hosts: job.hosts_of(&candidate.ranks),
+            devices: job.devices_of(&candidate.ranks),
             first_step: self.first_step(),
             last_step: steps.last().copied(),
-            steps: if signal.pattern == Pattern::Intermittent { steps } else { Vec::new() },
-            pattern: signal.pattern,
-            rate_ms_per_step: signal.drift.as_ref().map(|drift| drift.curve.rate / 1e6),
-            names: signal.names.iter().map(|(name, _)| job.names.text(*name).to_string()).collect(),
-            ratio: if signal.ratio.is_finite() { signal.ratio } else { 1.0 },
-            cost: self.weighed.cost,
-            active_cost: self.weighed.active_cost,
+            steps: if candidate.pattern == Pattern::Intermittent { steps } else { Vec::new() },
+            pattern: candidate.pattern,
+            rate_ms_per_step: candidate.drift.as_ref().map(|drift| drift.curve.rate / 1e6),
+            names: candidate.names.iter().map(|(name, _)| job.names.text(*name).to_string()).collect(),
+            ratio: if candidate.ratio.is_finite() { candidate.ratio } else { 1.0 },
+            cost: self.costed.cost,
+            active_cost: self.costed.active_cost,
             summary: self.summary(),
             evidence: self.evidence(),
             ruled_out: self.ruled_out(),
@@ -51,8 +51,8 @@ impl<'a> Subject<'a> {
         Suspect {
             job: self.job.id.name.clone(),
             job_run: self.job.id.run,
-            cause: self.signal.fault.cause(),
-            ranks: self.job.rank_numbers(&self.signal.ranks),
+            cause: self.candidate.fault.cause(),
+            ranks: self.job.rank_numbers(&self.candidate.ranks),
             summary: Vec::from_iter(seen.into_iter().flatten()).join("; "),
         }
     }
@@ -61,7 +61,7 @@ impl<'a> Subject<'a> {
         if let Some(summary) = self.drift_summary() {
             return summary;
         }
-        let Signal { fault, ratio, excess, ranks, is_against_peers, .. } = self.signal;
+        let Candidate { fault, ratio, excess, ranks, is_against_peers, .. } = self.candidate;
         let (who, when, lost) = (self.who(), self.when(), duration(excess * self.steps_in_a_line()));
         let (its, than) = (self.its(), if *is_against_peers { "the others" } else { "usual" });
         let as_long = format!("{ratio:.2}x as long as {than}");
@@ -84,7 +84,7 @@ impl<'a> Subject<'a> {
                 format!("the network, for all ranks: transfers take {as_long}, {when}")
             }
             Fault::SlowTransfer => format!("the network of {who}: transfers take {as_long}, {when}"),
-            Fault::Unexplained if self.signal.is_against_earlier_run => {
+            Fault::Unexplained if self.candidate.is_against_earlier_run => {
                 format!("no rank can be named: the job takes {ratio:.2}x as long as before it was resumed, {when}")
             }
             Fault::Unexplained if ranks.is_empty() => format!("no rank can be named: the job takes {as_long}, {when}"),
@@ -94,23 +94,23 @@ impl<'a> Subject<'a> {
 
     /// A drift may have begun before the steps that are held.
     fn first_step(&self) -> Option<i64> {
-        let of_drift = self.signal.drift.as_ref().map(|drift| drift.curve.first_step());
-        of_drift.or_else(|| self.signal.steps.first().map(|&step| self.job.first_number(step)))
+        let of_drift = self.candidate.drift.as_ref().map(|drift| drift.curve.first_step());
+        of_drift.or_else(|| self.candidate.steps.first().map(|&step| self.job.first_number(step)))
     }
 
     pub(super) fn who(&self) -> String {
-        match self.signal.ranks.is_empty() {
+        match self.candidate.ranks.is_empty() {
             true if self.job.ranks.len() > 1 && self.job.depth.sees_work() && !self.job.ops.is_empty() => {
                 "all ranks alike".into()
             }
             true if self.job.is_seen_as_a_whole() => "no rank can be named".into(),
             true => "no rank in particular".into(),
-            false => self.job.ranks_with_places(&self.signal.ranks),
+            false => self.job.ranks_with_places(&self.candidate.ranks),
         }
     }
 
     pub(super) fn its(&self) -> &'static str {
-        match self.signal.ranks.len() {
+        match self.candidate.ranks.len() {
             0 => "the",
             1 => "its",
             _ => "each one's",
@@ -122,17 +122,17 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn when(&self) -> String {
-        let steps = self.job.step_numbers(&self.signal.steps);
+        let steps = self.job.step_numbers(&self.candidate.steps);
         let (Some(first), Some(last)) = (self.first_step(), steps.last()) else { return String::new() };
-        let ranges = self.job.step_ranges(&self.signal.steps);
+        let ranges = self.job.step_ranges(&self.candidate.steps);
         if self.job.steps.len() == 1 {
             return format!("in {ranges}, the only one recorded");
         }
-        when(self.signal.pattern, first, &steps, &ranges, Some(last) == self.job.steps.last())
+        when(self.candidate.pattern, first, &steps, &ranges, Some(last) == self.job.steps.last())
     }
 
     pub(super) fn stage_numbers(&self) -> Vec<i64> {
-        let mut stages: Vec<i64> = self.signal.ranks.iter().filter_map(|&rank| self.job.ranks[rank].stage).collect();
+        let mut stages: Vec<i64> = self.candidate.ranks.iter().filter_map(|&rank| self.job.ranks[rank].stage).collect();
         stages.sort_unstable();
         stages.dedup();
         stages

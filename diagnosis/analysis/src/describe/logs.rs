@@ -77,13 +77,13 @@ impl Job<'_> {
 
 impl Subject<'_> {
     fn earlier_run(&self) -> Option<&Run> {
-        self.job.earlier.as_ref().filter(|_| self.signal.is_against_earlier_run)
+        self.job.earlier.as_ref().filter(|_| self.candidate.is_against_earlier_run)
     }
 
     /// By how much a log's means understate a stall. A lasting fault is told for one step, so it needs no such factor.
     pub(super) fn steps_in_a_line(&self) -> f64 {
-        let counts = self.signal.steps.iter().map(|&step| self.job.mean_of(step));
-        stats::mode(counts).filter(|_| self.signal.pattern == Pattern::Intermittent).unwrap_or(1) as f64
+        let counts = self.candidate.steps.iter().map(|&step| self.job.mean_of(step));
+        stats::mode(counts).filter(|_| self.candidate.pattern == Pattern::Intermittent).unwrap_or(1) as f64
     }
 
     pub(super) fn whole_loss(&self) -> Option<String> {
@@ -94,8 +94,8 @@ impl Subject<'_> {
     }
 
     pub(super) fn time_of_day(&self) -> Option<String> {
-        let is_news = self.signal.pattern != Pattern::Persistent || self.signal.is_against_earlier_run;
-        let moment = self.job.cells_of_step(*self.signal.steps.first()?).find_map(|cell| cell.moment)?;
+        let is_news = self.candidate.pattern != Pattern::Persistent || self.candidate.is_against_earlier_run;
+        let moment = self.job.cells_of_step(*self.candidate.steps.first()?).find_map(|cell| cell.moment)?;
         let began = DateTime::from_timestamp_nanos(moment).naive_utc();
         (is_news && moment >= EARLIEST_DATE_NS)
             .then(|| format!("it began at {}, by the job's own clock", began.trunc_subsecs(0)))
@@ -104,8 +104,8 @@ impl Subject<'_> {
     pub(super) fn resumption(&self) -> Option<String> {
         let run = self.earlier_run()?;
         let (before, (last, _)) = (stats::median(run.last_times()), run.steps.last()?);
-        let (after, before) = (duration(before + self.signal.excess), duration(before));
-        let has_grown = batch_growth(run.batch_size, self.job.batch_size(*self.signal.steps.last()?)) > 1.0;
+        let (after, before) = (duration(before + self.candidate.excess), duration(before));
+        let has_grown = batch_growth(run.batch_size, self.job.batch_size(*self.candidate.steps.last()?)) > 1.0;
         let scaled = if has_grown { " when scaled to the earlier batch size" } else { "" };
         Some(format!("a step takes {after}{scaled}, and took {before} in {}, which ended at step {last}", run.job))
     }

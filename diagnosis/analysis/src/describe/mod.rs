@@ -14,28 +14,28 @@ pub(crate) mod words;
 
 pub(crate) use self::notes::{LEAST_NOTED_COST, MOST_SLIGHT_NOTES, notes};
 pub(crate) use self::summary::summary;
-use crate::examination::{Examination, Weighed};
+use crate::assessment::{Assessment, Costed};
 use crate::job::Job;
 use crate::report::{Finding, Report, Suspect};
 
 pub(crate) const SEEN_AS_A_WHOLE: &str = "times of the whole job, not of each rank";
 
-pub(crate) fn finding(job: &Job, weighed: &Weighed) -> Finding {
-    finding::Subject::new(job, weighed).finding()
+pub(crate) fn finding(job: &Job, costed: &Costed) -> Finding {
+    finding::Subject::new(job, costed).finding()
 }
 
 /// The words with which a finding's summary ends.
-pub(crate) fn when(job: &Job, weighed: &Weighed) -> String {
-    finding::Subject::new(job, weighed).when()
+pub(crate) fn when(job: &Job, costed: &Costed) -> String {
+    finding::Subject::new(job, costed).when()
 }
 
-pub(crate) fn report(job: &Job, examination: &Examination) -> Report {
-    let findings = examination.signals.iter().filter(|weighed| weighed.is_finding);
-    let findings = findings.map(|weighed| finding(job, weighed)).collect();
-    Report::of_job(summary(job, examination), findings, suspects(job, examination), notes(job, examination))
+pub(crate) fn report(job: &Job, assessment: &Assessment) -> Report {
+    let findings = assessment.candidates.iter().filter(|costed| costed.is_finding);
+    let findings = findings.map(|costed| finding(job, costed)).collect();
+    Report::of_job(summary(job, assessment), findings, suspects(job, assessment), notes(job, assessment))
 }
 
-pub(crate) fn suspects(job: &Job, examination: &Examination) -> Vec<Suspect> {
-    let suspects = examination.signals.iter().filter(|weighed| weighed.is_suspect);
-    suspects.map(|weighed| finding::Subject::new(job, weighed).suspect()).collect()
+pub(crate) fn suspects(job: &Job, assessment: &Assessment) -> Vec<Suspect> {
+    let suspects = assessment.candidates.iter().filter(|costed| costed.is_suspect);
+    suspects.map(|costed| finding::Subject::new(job, costed).suspect()).collect()
 }

@@ -23,14 +23,14 @@ impl Subject<'_> {
                 .collect::<Vec<_>>()
                 .join(", ")
         };
-        let (steps, is_against_peers) = (self.steps_condition(), self.signal.is_against_peers);
+        let (steps, is_against_peers) = (self.steps_condition(), self.candidate.is_against_peers);
         let by_rank = |key: &str, first: &str| {
             let columns = ms(&["busy", "idle", "wait"], "avg");
             format!(
                 "SELECT {key}, {columns} FROM step_profiles WHERE {job}{steps} GROUP BY {key} ORDER BY {first}_ms DESC"
             )
         };
-        match self.signal.fault {
+        match self.candidate.fault {
             Fault::LongStage => by_rank("stage", "busy"),
             Fault::UnevenData => format!(
                 "SELECT step, stage, {}, round(max(busy_ns) / 1e6, 3) AS slowest_ms, first_value(rank ORDER BY busy_ns DESC) AS \
@@ -52,9 +52,9 @@ impl Subject<'_> {
     }
 
     fn steps_condition(&self) -> String {
-        let steps = self.job.step_numbers(&self.signal.steps);
+        let steps = self.job.step_numbers(&self.candidate.steps);
         match (steps.first(), steps.last()) {
-            _ if self.signal.pattern == Pattern::Intermittent && steps.len() <= MOST_LISTED_STEPS => among(&steps),
+            _ if self.candidate.pattern == Pattern::Intermittent && steps.len() <= MOST_LISTED_STEPS => among(&steps),
             (Some(first), Some(last)) if steps.len() < self.job.steps.len() => {
                 format!(" AND step BETWEEN {first} AND {last}")
             }
@@ -64,13 +64,13 @@ impl Subject<'_> {
 
     /// The slow steps with some normal ones beside them.
     fn surroundings_condition(&self) -> String {
-        let (starts, reach) = match self.signal.pattern {
+        let (starts, reach) = match self.candidate.pattern {
             Pattern::Persistent | Pattern::Drift => return String::new(),
             Pattern::Onset => (1, 5),
             Pattern::Intermittent => (MOST_LISTED_STEPS / 3, 1),
         };
         let around = |&step: &usize| step.saturating_sub(reach)..self.job.steps.len().min(step + reach + 1);
-        let mut steps: Vec<usize> = self.signal.steps.iter().take(starts).flat_map(around).collect();
+        let mut steps: Vec<usize> = self.candidate.steps.iter().take(starts).flat_map(around).collect();
         steps.sort_unstable();
         steps.dedup();
         among(&self.job.step_numbers(&steps))

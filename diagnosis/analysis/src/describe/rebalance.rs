@@ -14,7 +14,7 @@ const MAX_MISFIT: f64 = 1.1;
 impl Subject<'_> {
     pub(super) fn long_stage_advice(&self) -> String {
         let stages = Stages::measured(self.job);
-        let is_long = |stage: &usize| self.signal.ranks.contains(&self.job.peers[*stage][0]);
+        let is_long = |stage: &usize| self.candidate.ranks.contains(&self.job.peers[*stage][0]);
         let long = stats::mean((0..self.job.peers.len()).filter(is_long).map(|stage| stages.work(stage)));
         let even = stats::mean((0..self.job.peers.len()).map(|stage| stages.work(stage)));
         if !(even.is_finite() && even < long) {
@@ -26,7 +26,7 @@ impl Subject<'_> {
             percent(1.0 - even / long),
             self.stages(),
             duration(step),
-            duration(step * (1.0 - self.weighed.active_cost))
+            duration(step * (1.0 - self.costed.active_cost))
         );
         let schedule = self.job.pipeline.and_then(|pipeline| stages.more_microbatches(pipeline, step));
         Vec::from_iter([Some(moving), schedule, Some(self.draining().into())].into_iter().flatten()).join(" ")
@@ -34,7 +34,7 @@ impl Subject<'_> {
 
     /// Only a stage that is long on several machines rules them out.
     fn draining(&self) -> &'static str {
-        match self.job.hosts_of(&self.signal.ranks).len() > 1 {
+        match self.job.hosts_of(&self.candidate.ranks).len() > 1 {
             true => "Draining a node will not help.",
             false => {
                 "Draining a node will not help a long stage. A slow machine looks the same if it runs the whole stage, \

@@ -3,7 +3,7 @@
 use super::verdict;
 use super::words::{counted, duration, numbered, percent};
 use crate::activity::row::{Depth, Marking};
-use crate::examination::Examination;
+use crate::assessment::Assessment;
 use crate::job::{Job, lost_shares};
 use crate::replay::Doubt;
 use crate::report::{JobSummary, Split, Verdict};
@@ -12,11 +12,11 @@ use crate::stats;
 /// Clock differences from this size are worth a mention.
 const NOTABLE_OFFSET_NS: f64 = 1e6;
 
-pub(crate) fn summary(job: &Job, examination: &Examination) -> JobSummary {
-    let has_findings = examination.signals.iter().any(|weighed| weighed.is_finding);
+pub(crate) fn summary(job: &Job, assessment: &Assessment) -> JobSummary {
+    let has_findings = assessment.candidates.iter().any(|costed| costed.is_finding);
     let split = split(job);
     let unread = job.error.as_ref().map(|error| format!("It cannot be diagnosed: {error}."));
-    let lack = unread.or_else(|| verdict::doubt(job, examination, split));
+    let lack = unread.or_else(|| verdict::doubt(job, assessment, split));
     let verdict = match lack {
         _ if has_findings => Verdict::Problem,
         Some(_) => Verdict::Inconclusive,
@@ -36,9 +36,9 @@ pub(crate) fn summary(job: &Job, examination: &Examination) -> JobSummary {
         first_step: job.steps.first().copied(),
         last_step: job.steps.last().copied(),
         step_ms: Some(step_ns / 1e6).filter(|ms| ms.is_finite() && (job.is_timed || !job.is_cut_into_windows())),
-        slowdown: Some(examination.slowdown).filter(|slowdown| knows_slowdown && slowdown.is_finite()),
+        slowdown: Some(assessment.slowdown).filter(|slowdown| knows_slowdown && slowdown.is_finite()),
         split,
-        trust: if job.error.is_some() { vec!["no steps were compared".into()] } else { trust(job, examination) },
+        trust: if job.error.is_some() { vec!["no steps were compared".into()] } else { trust(job, assessment) },
         error: job.error.clone(),
         advice: lack.or_else(|| (is_shallow && !has_findings).then(|| job.how_to_name_the_rank())),
     }
@@ -49,7 +49,7 @@ pub(super) fn split(job: &Job) -> Option<Split> {
     (job.depth != Depth::Steps && stats::sum(times) > 0.0).then(|| Split::of(times))
 }
 
-fn trust(job: &Job, examination: &Examination) -> Vec<String> {
+fn trust(job: &Job, assessment: &Assessment) -> Vec<String> {
     let (steps, ranks) = (job.steps.len(), job.ranks.len());
     let mut trust = vec![
         match job.marking {
@@ -91,8 +91,8 @@ fn trust(job: &Job, examination: &Examination) -> Vec<String> {
     if ranks > 1 && !job.ops.is_empty() && job.matched_share() < 0.9 {
         trust.push(format!("only {} of the collectives could be matched", percent(job.matched_share())));
     }
-    let findings = examination.signals.iter().filter(|weighed| weighed.is_finding && ranks > 1);
-    trust.extend(findings.filter_map(|weighed| weighed.doubt).min().map(|doubt| {
+    let findings = assessment.candidates.iter().filter(|costed| costed.is_finding && ranks > 1);
+    trust.extend(findings.filter_map(|costed| costed.doubt).min().map(|doubt| {
         let why = match doubt {
             Doubt::NoDependencies => "too little was recorded for a replay",
             Doubt::FailedCheck => "the replay could not explain the waiting",

@@ -2,7 +2,7 @@
 
 use super::words::{numbered, percent};
 use crate::activity::row::{Depth, Marking};
-use crate::examination::Examination;
+use crate::assessment::Assessment;
 use crate::job::{Cell, Job};
 use crate::report::Split;
 use crate::stats;
@@ -18,12 +18,12 @@ const MAX_UNEXPLAINED_SHARE: f64 = 0.2;
 const PROFILE: &str = "Record 20 steps of every rank with the PyTorch profiler.";
 
 /// Why a job with no finding is not healthy, and what to record. With a finding, only what the recording lacks.
-pub(super) fn doubt(job: &Job, examination: &Examination, split: Option<Split>) -> Option<String> {
-    let lack = ranks_not_told_apart(job).or_else(|| too_little(job, examination, split));
-    if examination.signals.iter().any(|weighed| weighed.is_finding) {
+pub(super) fn doubt(job: &Job, assessment: &Assessment, split: Option<Split>) -> Option<String> {
+    let lack = ranks_not_told_apart(job).or_else(|| too_little(job, assessment, split));
+    if assessment.candidates.iter().any(|costed| costed.is_finding) {
         return lack;
     }
-    let suspect = examination.signals.iter().any(|weighed| weighed.is_suspect);
+    let suspect = assessment.candidates.iter().any(|costed| costed.is_suspect);
     let suspect =
         suspect.then(|| format!("{} Do not drain a node on this evidence alone.", lack.as_deref().unwrap_or(PROFILE)));
     suspect.or(lack).or_else(|| lost_input(job)).or_else(|| unexplained_time(job, split?))
@@ -62,7 +62,7 @@ fn ranks_not_told_apart(job: &Job) -> Option<String> {
         .then(|| format!("Record {} in the same way as the others, to compare them.", numbered("rank", &left_out)))
 }
 
-fn too_little(job: &Job, examination: &Examination, split: Option<Split>) -> Option<String> {
+fn too_little(job: &Job, assessment: &Assessment, split: Option<Split>) -> Option<String> {
     let could_hide_one =
         split.is_none_or(|split| job.ops.is_empty() || 1.0 - split.busy - split.idle >= ROOM_FOR_A_STRAGGLER);
     let lacks_ranks = match job.depth {
@@ -79,7 +79,7 @@ fn too_little(job: &Job, examination: &Examination, split: Option<Split>) -> Opt
     let ranks = job.world_size.map_or("every rank".into(), |_| format!("all {} ranks", job.size()));
     let is_comparable =
         |step: usize| job.cells_of_step(step).filter(|cell| cell.length > 0.0).count() >= job.ranks.len().min(2);
-    let steps = (0..job.steps.len()).filter(|&step| examination.excuses[step].is_none() && is_comparable(step));
+    let steps = (0..job.steps.len()).filter(|&step| assessment.exclusions[step].is_none() && is_comparable(step));
     match (lacks_ranks, steps.count() < MIN_STEPS) {
         (true, true) => Some(format!("Record {ranks}, for at least 5 steps after warm-up.")),
         (true, false) => {

@@ -3,7 +3,7 @@
 //! A larger batch lengthens each kernel by its own power: attention most, the optimizer not at all. A slow device
 //! lengthens all kernels alike, or a few. So the steady kernels give a device's pace, and the others then its batch.
 
-use super::{Case, sample};
+use super::{JobView, sample};
 use crate::job::{Cell, Grid, OrderedMap, group_by};
 use crate::names::Name;
 use crate::stats;
@@ -34,22 +34,22 @@ struct Kernel {
 
 impl Batches {
     /// With each rank's `work` as it would be with batches of the usual size; `None` if they are even anyway.
-    pub(super) fn among(case: &Case, peers: &[usize], work: &Grid) -> Option<(Self, Grid)> {
+    pub(super) fn among(view: &JobView, peers: &[usize], work: &Grid) -> Option<(Self, Grid)> {
         let noise = noise_of(work, peers);
-        if !case.job.depth.sees_work() || case.judged.len() < LEAST_STEPS || noise.is_nan() || noise < LEAST_NOISE {
+        if !view.job.depth.sees_work() || view.judged.len() < LEAST_STEPS || noise.is_nan() || noise < LEAST_NOISE {
             return None;
         }
-        let mut batches = Self { kernels: kernels(case, peers)?, sizes: Default::default() };
-        for (rank, step, cell) in cells(case, peers, &case.judged) {
+        let mut batches = Self { kernels: kernels(view, peers)?, sizes: Default::default() };
+        for (rank, step, cell) in cells(view, peers, &view.judged) {
             batches.sizes.insert((rank, step), batches.size_of(cell));
         }
         let usual = stats::median(batches.sizes.values().copied());
         batches.sizes.values_mut().for_each(|size| *size -= usual);
 
         let mut evened = work.clone();
-        for (rank, step, cell) in cells(case, peers, &case.judged) {
+        for (rank, step, cell) in cells(view, peers, &view.judged) {
             let times = cell.work.iter().map(|share| share.time * batches.scale(rank, step, share.name));
-            evened[rank][step] = stats::sum(times) * case.remedy.work_scale[rank][step];
+            evened[rank][step] = stats::sum(times) * view.what_if.work_scale[rank][step];
         }
         (noise_of(&evened, peers) <= MOST_LEFT * noise).then_some((batches, evened))
     }
@@ -74,10 +74,14 @@ impl Batches {
     }
 }
 
-fn cells<'a>(case: &'a Case, ranks: &'a [usize], steps: &'a [usize]) -> impl Iterator<Item = (usize, usize, &'a Cell)> {
+fn cells<'a>(
+    view: &'a JobView,
+    ranks: &'a [usize],
+    steps: &'a [usize],
+) -> impl Iterator<Item = (usize, usize, &'a Cell)> {
     ranks
         .iter()
-        .flat_map(move |&rank| steps.iter().filter_map(move |&step| Some((rank, step, case.job.cell(rank, step)?))))
+        .flat_map(move |&rank| steps.iter().filter_map(move |&step| Some((rank, step, view.job.cell(rank, step)?))))
 }
 
 fn noise_of(work: &Grid, peers: &[usize]) -> f64 {
@@ -85,9 +89,9 @@ fn noise_of(work: &Grid, peers: &[usize]) -> f64 {
     stats::noise(sample(peers, 32).iter().map(series).collect::<Vec<_>>().iter().map(Vec::as_slice))
 }
 
-fn kernels(case: &Case, peers: &[usize]) -> Option<OrderedMap<Name, Kernel>> {
-    let (ranks, steps) = (sample(peers, 16), sample(&case.judged, 64));
-    let cells: Vec<&Cell> = cells(case, &ranks, &steps).map(|(.., cell)| cell).collect();
+fn kernels(view: &JobView, peers: &[usize]) -> Option<OrderedMap<Name, Kernel>> {
+    let (ranks, steps) = (sample(peers, 16), sample(&view.judged, 64));
+    let cells: Vec<&Cell> = cells(view, &ranks, &steps).map(|(.., cell)| cell).collect();
     let timed = cells.iter().flat_map(|cell| cell.work.iter().filter(|share| share.time > 0.0));
     let mut times = group_by(timed.map(|share| (share.name, share.time)));
     let total = stats::sum(cells.iter().map(|cell| cell.busy));

@@ -1,13 +1,13 @@
 //! Why some steps are slower than others: which part grew, and on which ranks.
 
 use super::breakdown::{self, Of, WorkDifference};
+use super::candidate::{Candidate, Fault};
 use super::links::{self, SlowChannel};
-use super::signal::{Fault, Signal};
-use super::{Case, chores, sample};
+use super::{JobView, chores, sample};
 use crate::activity::row::Depth;
 use crate::job::{Grid, Job, Part};
 use crate::names::Name;
-use crate::replay::Fix;
+use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
 
@@ -17,7 +17,7 @@ const MOST_STEPS: usize = 64;
 
 /// The job's figures, without the faults found so far.
 pub(super) struct Blame<'a> {
-    case: &'a Case<'a>,
+    view: &'a JobView<'a>,
     pub(super) times: Vec<f64>,
     /// Where a device timed all the work, time that no part explains went on some host.
     device_covers_the_step: bool,
@@ -64,37 +64,37 @@ impl Growth {
 }
 
 impl<'a> Blame<'a> {
-    pub(super) fn new(case: &'a Case<'a>) -> Self {
+    pub(super) fn new(view: &'a JobView<'a>) -> Self {
         let series =
-            |channel: &super::transfers::Channel| channel.series(case.job.steps.len(), &case.remedy.transfer_scale);
+            |channel: &super::transfers::Channel| channel.series(view.job.steps.len(), &view.what_if.transfer_scale);
         let transfers =
-            case.transfers.families.values().map(|channels| channels.iter().map(series).collect()).collect();
-        let (job, times, work) = (case.job, case.step_times(), case.work());
+            view.transfers.families.values().map(|channels| channels.iter().map(series).collect()).collect();
+        let (job, times, work) = (view.job, view.step_times(), view.work());
         let most_work = stats::max((0..job.ranks.len()).map(|rank| stats::median(work[rank].iter().copied())));
         let device_covers_the_step = matches!(job.depth, Depth::Kernels | Depth::DevicePhases)
             && job.ops.is_empty()
             && !job.lacks_ranks()
             && most_work >= 0.8 * stats::quantile(times.iter().copied(), 0.2);
-        Self { case, times, device_covers_the_step, work, idle: case.idle(), transfers }
+        Self { view, times, device_covers_the_step, work, idle: view.idle(), transfers }
     }
 
     pub(super) fn level(&self, steps: &[usize]) -> f64 {
         stats::median(steps.iter().map(|&step| self.times[step]))
     }
 
-    /// A signal whose `ranks` are all that show the growth, even if that is every rank.
-    pub(super) fn explain(&self, contrast: &Contrast) -> Signal {
-        let job = self.case.job;
+    /// A candidate whose `ranks` are all that show the growth, even if that is every rank.
+    pub(super) fn explain(&self, contrast: &Contrast) -> Candidate {
+        let job = self.view.job;
         let (slow, normal) = (self.level(contrast.slow), self.level(contrast.normal));
         let work = Growth::of(&self.work, job.ranks.len(), contrast);
         let idle = Growth::of(&self.idle, job.ranks.len(), contrast);
         let transfer = self.slow_transfers(contrast);
-        let most = stats::max([work.most, idle.most, transfer.as_ref().map_or(0.0, |signal| signal.excess)]);
+        let most = stats::max([work.most, idle.most, transfer.as_ref().map_or(0.0, |candidate| candidate.excess)]);
 
-        let blank = |fault, ranks| Signal {
+        let blank = |fault, ranks| Candidate {
             ratio: slow / normal,
             excess: slow - normal,
-            ..Signal::new(fault, ranks, contrast.affected.to_vec(), contrast.pattern)
+            ..Candidate::new(fault, ranks, contrast.affected.to_vec(), contrast.pattern)
         };
         let reach = if most == idle.most { most.max(idle.in_series(job)) } else { most };
         let explained = match most {
@@ -103,22 +103,25 @@ impl<'a> Blame<'a> {
             _ if most == idle.most => Some(self.late_host(contrast, &idle, blank(Fault::LateHost, idle.ranks()))),
             _ => transfer,
         };
-        let signal = explained.unwrap_or_else(|| {
-            let cut = |step: usize| Fix::CutStep {
+        let candidate = explained.unwrap_or_else(|| {
+            let cut = |step: usize| Adjustment::CutStep {
                 step,
                 ns: if contrast.slow.len() == 1 { self.times[step] - normal } else { slow - normal },
             };
             let fault = if self.device_covers_the_step { Fault::LateHost } else { Fault::Unexplained };
-            Signal { fixes: contrast.affected.iter().map(|&step| cut(step)).collect(), ..blank(fault, Vec::new()) }
+            Candidate {
+                adjustments: contrast.affected.iter().map(|&step| cut(step)).collect(),
+                ..blank(fault, Vec::new())
+            }
         });
-        Signal { is_against_peers: false, ..signal }
+        Candidate { is_against_peers: false, ..candidate }
     }
 
     /// The same where it is known which part grew, if any, and on which ranks.
-    pub(super) fn explain_as(&self, contrast: &Contrast, part: Option<Part>, ranks: Vec<usize>) -> Signal {
-        let blank = |fault, ranks| Signal::new(fault, ranks, contrast.affected.to_vec(), contrast.pattern);
-        let growth = |grid| Growth::of(grid, self.case.job.ranks.len(), contrast);
-        let signal = match part {
+    pub(super) fn explain_as(&self, contrast: &Contrast, part: Option<Part>, ranks: Vec<usize>) -> Candidate {
+        let blank = |fault, ranks| Candidate::new(fault, ranks, contrast.affected.to_vec(), contrast.pattern);
+        let growth = |grid| Growth::of(grid, self.view.job.ranks.len(), contrast);
+        let candidate = match part {
             Some(Part::Work) => self.slow_work(contrast, &growth(&self.work), blank(Fault::Unexplained, ranks)),
             Some(Part::Idle) => self.late_host(contrast, &growth(&self.idle), blank(Fault::LateHost, ranks)),
             Some(Part::Transfer) => {
@@ -127,65 +130,69 @@ impl<'a> Blame<'a> {
             None if self.device_covers_the_step => blank(Fault::LateHost, ranks),
             None => blank(Fault::Unexplained, ranks),
         };
-        Signal { is_against_peers: false, ..signal }
+        Candidate { is_against_peers: false, ..candidate }
     }
 
-    fn slow_work(&self, contrast: &Contrast, growth: &Growth, mut signal: Signal) -> Signal {
-        for &rank in &signal.ranks {
+    fn slow_work(&self, contrast: &Contrast, growth: &Growth, mut candidate: Candidate) -> Candidate {
+        for &rank in &candidate.ranks {
             // What grew comes off each step, so that a later shift on top of this one stays to be found.
             let by = |step: usize| match self.work[rank][step] {
                 work if work > growth.by_rank[rank] => 1.0 - growth.by_rank[rank] / work,
                 _ => growth.normal[rank] / (growth.normal[rank] + growth.by_rank[rank]),
             };
-            signal.fixes.extend(contrast.affected.iter().map(|&step| Fix::ScaleWork { rank, step, by: by(step) }));
+            candidate.adjustments.extend(contrast.affected.iter().map(|&step| Adjustment::ScaleWork {
+                rank,
+                step,
+                by: by(step),
+            }));
         }
-        if self.case.job.depth.sees_work() {
-            let profile = |steps| breakdown::profile(self.case, &signal.ranks, steps, Of::Work);
+        if self.view.job.depth.sees_work() {
+            let profile = |steps| breakdown::profile(self.view, &candidate.ranks, steps, Of::Work);
             let difference =
-                WorkDifference::between(self.case, &profile(contrast.slow), &profile(contrast.normal), 1.0);
+                WorkDifference::between(self.view, &profile(contrast.slow), &profile(contrast.normal), 1.0);
             // The whole job's timers hold its waiting too, so they show where the time went but not why.
-            signal.fault = if self.case.job.is_seen_as_a_whole() { Fault::Unexplained } else { difference.fault() };
-            if signal.fault != Fault::Unexplained {
-                signal.ratio =
-                    stats::median(signal.ranks.iter().map(|&rank| 1.0 + growth.by_rank[rank] / growth.normal[rank]));
+            candidate.fault = if self.view.job.is_seen_as_a_whole() { Fault::Unexplained } else { difference.fault() };
+            if candidate.fault != Fault::Unexplained {
+                candidate.ratio =
+                    stats::median(candidate.ranks.iter().map(|&rank| 1.0 + growth.by_rank[rank] / growth.normal[rank]));
             }
-            (signal.names, signal.excess) = (difference.names, growth.most);
+            (candidate.names, candidate.excess) = (difference.names, growth.most);
         }
-        signal
+        candidate
     }
 
-    fn late_host(&self, contrast: &Contrast, growth: &Growth, mut signal: Signal) -> Signal {
-        let job = self.case.job;
-        let profile = |steps| breakdown::profile(self.case, &signal.ranks, steps, Of::Stalls);
-        signal.names = breakdown::stalling_functions(self.case, &profile(contrast.slow), &profile(contrast.normal));
-        signal.names.retain(|(_, ns)| *ns >= 0.1 * growth.most);
-        for &rank in &signal.ranks {
-            signal.fixes.extend(contrast.affected.iter().map(|&step| Fix::CutIdle {
+    fn late_host(&self, contrast: &Contrast, growth: &Growth, mut candidate: Candidate) -> Candidate {
+        let job = self.view.job;
+        let profile = |steps| breakdown::profile(self.view, &candidate.ranks, steps, Of::Stalls);
+        candidate.names = breakdown::stalling_functions(self.view, &profile(contrast.slow), &profile(contrast.normal));
+        candidate.names.retain(|(_, ns)| *ns >= 0.1 * growth.most);
+        for &rank in &candidate.ranks {
+            candidate.adjustments.extend(contrast.affected.iter().map(|&step| Adjustment::CutIdle {
                 rank,
                 step,
                 ns: growth.by_rank[rank],
             }));
         }
         let is_everywhere = |&(function, _): &(Name, f64)| {
-            chores::strikes_every_rank(self.case, function, contrast.slow, contrast.normal, growth.most)
+            chores::strikes_every_rank(self.view, function, contrast.slow, contrast.normal, growth.most)
         };
-        if signal.names.first().is_some_and(is_everywhere) {
-            signal.ranks = (0..job.ranks.len()).collect();
+        if candidate.names.first().is_some_and(is_everywhere) {
+            candidate.ranks = (0..job.ranks.len()).collect();
         }
         // What phases on the host leave of a step may be anything; and idling beside missing ranks may be waiting.
-        let is_named = stats::sum(signal.names.iter().map(|(_, ns)| *ns)) >= LEAST_EXPLAINED * growth.most;
+        let is_named = stats::sum(candidate.names.iter().map(|(_, ns)| *ns)) >= LEAST_EXPLAINED * growth.most;
         let may_be_a_wait = !job.records_waits() && (job.depth == Depth::HostPhases || job.lacks_ranks());
         if !is_named && (may_be_a_wait || (job.is_seen_as_a_whole() && job.depth != Depth::DevicePhases)) {
-            signal.fault = Fault::Unexplained;
+            candidate.fault = Fault::Unexplained;
         }
-        Signal { excess: growth.most, ..signal }
+        Candidate { excess: growth.most, ..candidate }
     }
 
-    fn slow_transfers(&self, contrast: &Contrast) -> Option<Signal> {
+    fn slow_transfers(&self, contrast: &Contrast) -> Option<Candidate> {
         let (slow, usual) = (sample(contrast.slow, MOST_STEPS), sample(contrast.normal, MOST_STEPS));
         let mut channels = Vec::new();
-        let mut lost_by_rank = vec![0.0; self.case.job.ranks.len()];
-        for ((family, of_family), series) in std::iter::zip(&self.case.transfers.families, &self.transfers) {
+        let mut lost_by_rank = vec![0.0; self.view.job.ranks.len()];
+        for ((family, of_family), series) in std::iter::zip(&self.view.transfers.families, &self.transfers) {
             for (channel, series) in std::iter::zip(of_family, series) {
                 let median = |steps: &[usize]| stats::median(steps.iter().map(|&step| series[step]));
                 let (during, before) = (median(&slow), median(&usual));
@@ -202,22 +209,23 @@ impl<'a> Blame<'a> {
                 }
             }
         }
-        Some(Signal { excess: stats::max(lost_by_rank), ..links::signal_of(self.case.job, &channels)? })
+        Some(Candidate { excess: stats::max(lost_by_rank), ..links::candidate_of(self.view.job, &channels)? })
     }
 }
 
 /// Culprits that are everyone are no one in particular. The one rank of a job of one is still named.
-pub(super) fn forget_if_all_alike(case: &Case, signal: &mut Signal) {
-    let ranks = case.job.ranks.len();
-    let is_alone = case.job.size() == 1 && case.job.depth.sees_work() && !case.job.is_seen_as_a_whole();
+pub(super) fn forget_if_all_alike(view: &JobView, candidate: &mut Candidate) {
+    let ranks = view.job.ranks.len();
+    let is_alone = view.job.size() == 1 && view.job.depth.sees_work() && !view.job.is_seen_as_a_whole();
     // Between collectives, a stall of all stages shows only on those that were not waiting anyway.
-    let may_be_all = !case.job.depth.sees_work() && case.job.peers.len() > 1 && !signal.is_lasting();
-    if may_be_all && 2 * signal.ranks.len() >= ranks && signal.ranks.len() > 1 {
-        signal.ranks.clear();
+    let may_be_all = !view.job.depth.sees_work() && view.job.peers.len() > 1 && !candidate.is_lasting();
+    if may_be_all && 2 * candidate.ranks.len() >= ranks && candidate.ranks.len() > 1 {
+        candidate.ranks.clear();
     }
     if !is_alone
-        && (signal.ranks.len() == ranks || (signal.fault == Fault::LateHost && 4 * signal.ranks.len() > 3 * ranks))
+        && (candidate.ranks.len() == ranks
+            || (candidate.fault == Fault::LateHost && 4 * candidate.ranks.len() > 3 * ranks))
     {
-        signal.ranks.clear();
+        candidate.ranks.clear();
     }
 }

@@ -1,8 +1,8 @@
 //! Which names carry a difference in work or in idle time.
 
 use super::batches::Batches;
-use super::signal::Fault;
-use super::{Case, experts, sample};
+use super::candidate::Fault;
+use super::{JobView, experts, sample};
 use crate::activity::row::Depth;
 use crate::job::{OrderedMap, Share};
 use crate::names::Name;
@@ -47,23 +47,23 @@ pub(super) enum Of<'a> {
 }
 
 /// The median of each name over these ranks and steps; a step without it counts as zero.
-pub(super) fn profile(case: &Case, ranks: &[usize], steps: &[usize], of: Of) -> Profile {
-    let judged: Vec<usize> = steps.iter().copied().filter(|&step| case.excuses[step].is_none()).collect();
+pub(super) fn profile(view: &JobView, ranks: &[usize], steps: &[usize], of: Of) -> Profile {
+    let judged: Vec<usize> = steps.iter().copied().filter(|&step| view.exclusions[step].is_none()).collect();
     let steps = sample(&judged, MOST_STEPS);
     let mut seen: OrderedMap<Name, Vec<Share>> = OrderedMap::default();
     let (mut cells, mut places) = (0, Vec::new());
     for rank in sample(ranks, MOST_RANKS) {
-        for (step, cell) in steps.iter().filter_map(|&step| Some((step, case.job.cell(rank, step)?))) {
+        for (step, cell) in steps.iter().filter_map(|&step| Some((step, view.job.cell(rank, step)?))) {
             let (shares, scale) = match of {
-                Of::Work | Of::EvenedWork(_) => (&cell.work, case.remedy.work_scale[rank][step]),
+                Of::Work | Of::EvenedWork(_) => (&cell.work, view.what_if.work_scale[rank][step]),
                 Of::Stalls => (&cell.stalls, 1.0),
             };
             for share in shares {
                 let evened = if let Of::EvenedWork(batches) = of { batches.scale(rank, step, share.name) } else { 1.0 };
                 seen.entry(share.name).or_default().push(Share { time: share.time * scale * evened, ..*share });
             }
-            if case.has_all_to_alls && !matches!(of, Of::Stalls) {
-                places.push(Vec::from_iter(experts::work_by_place(case.job, rank, step).iter().map(|ns| ns * scale)));
+            if view.has_all_to_alls && !matches!(of, Of::Stalls) {
+                places.push(Vec::from_iter(experts::work_by_place(view.job, rank, step).iter().map(|ns| ns * scale)));
             }
             cells += 1;
         }
@@ -99,9 +99,9 @@ pub(super) fn carriers(mut excesses: Vec<(Name, f64)>) -> Vec<(Name, f64)> {
 }
 
 /// The host functions that keep the device waiting longer in `slow`. Those that only wait themselves are symptoms.
-pub(super) fn stalling_functions(case: &Case, slow: &Profile, normal: &Profile) -> Vec<(Name, f64)> {
+pub(super) fn stalling_functions(view: &JobView, slow: &Profile, normal: &Profile) -> Vec<(Name, f64)> {
     let mut excesses = excesses(slow, normal);
-    excesses.retain(|(name, _)| !case.job.is_a_wait(*name));
+    excesses.retain(|(name, _)| !view.job.is_a_wait(*name));
     carriers(excesses)
 }
 
@@ -130,7 +130,7 @@ impl WorkDifference {
         }
     }
 
-    pub(super) fn between(case: &Case, slow: &Profile, normal: &Profile, slow_call_ratio: f64) -> Self {
+    pub(super) fn between(view: &JobView, slow: &Profile, normal: &Profile, slow_call_ratio: f64) -> Self {
         let (mut from_calls, mut from_slow_calls) = (0.0, 0.0);
         for (name, own) in &slow.names {
             let usual = normal.names.get(name).copied().unwrap_or_default();
@@ -146,21 +146,21 @@ impl WorkDifference {
         let excess = total - usual_total;
         let names = carriers(excesses(slow, normal));
         let is_stall = |(name, ns): &(Name, f64)| {
-            let meaning = case.job.names.meaning(*name);
+            let meaning = view.job.names.meaning(*name);
             let usual = normal.time_of(*name);
             !meaning.is_operator && !meaning.is_class && *ns >= 0.7 * excess && usual < 0.2 * usual_total.min(*ns)
         };
         // A phase's name says where in the step it is, as a kernel's does not.
         let in_experts = |profile: &Profile| {
-            let phases = profile.names.iter().filter(|(name, _)| case.job.names.meaning(**name).is_expert);
-            stats::sum(phases.filter(|_| case.job.depth.is_phases()).map(|(_, typical)| typical.time))
+            let phases = profile.names.iter().filter(|(name, _)| view.job.names.meaning(**name).is_expert);
+            stats::sum(phases.filter(|_| view.job.depth.is_phases()).map(|(_, typical)| typical.time))
         };
         let by_phase = || {
             let experts = (in_experts(slow), in_experts(normal));
             experts::ratio_of_other_phases(experts, (total - experts.0, usual_total - experts.1))
         };
         Self {
-            is_between_operators: case.job.depth == Depth::Operators && names.first().is_some_and(is_stall),
+            is_between_operators: view.job.depth == Depth::Operators && names.first().is_some_and(is_stall),
             names,
             ratio: total / usual_total,
             from_calls: (from_calls - missing) / excess,

@@ -1,10 +1,10 @@
 //! Stalls that are known by their name, such as garbage collection, where the step's time does not show them.
 
-use super::signal::{Fault, Signal};
-use super::{Case, Excuse, sample};
+use super::candidate::{Candidate, Fault};
+use super::{Exclusion, JobView, sample};
 use crate::job::{Cell, Share};
 use crate::names::Name;
-use crate::replay::Fix;
+use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
 use crate::vocabulary::Chore;
@@ -18,23 +18,30 @@ pub(super) fn time_in(shares: &[Share], function: Name) -> f64 {
 /// Whether every rank spends half of `ns` more in this function during `steps` than otherwise.
 ///
 /// In a pipeline, a stall that every rank has leaves only those stages idle that were not waiting anyway.
-pub(super) fn strikes_every_rank(case: &Case, function: Name, steps: &[usize], otherwise: &[usize], ns: f64) -> bool {
+pub(super) fn strikes_every_rank(
+    view: &JobView,
+    function: Name,
+    steps: &[usize],
+    otherwise: &[usize],
+    ns: f64,
+) -> bool {
     let (steps, otherwise) = (sample(steps, MOST_STEPS), sample(otherwise, MOST_STEPS));
     let typical = |rank: usize, steps: &[usize]| {
-        let cells = steps.iter().filter_map(|&step| case.job.cell(rank, step));
+        let cells = steps.iter().filter_map(|&step| view.job.cell(rank, step));
         stats::median(cells.map(|cell| time_in(&cell.asides, function))).max(0.0)
     };
-    (0..case.job.ranks.len()).all(|rank| typical(rank, &steps) - typical(rank, &otherwise) >= 0.5 * ns)
+    (0..view.job.ranks.len()).all(|rank| typical(rank, &steps) - typical(rank, &otherwise) >= 0.5 * ns)
 }
 
 /// The longest stall of each step with an evaluation or a checkpoint, if it is no part of those.
-pub(super) fn beside_routines(case: &Case) -> Vec<Signal> {
-    let has_routine = |step: &usize| matches!(case.excuses[*step], Some(Excuse::Evaluation | Excuse::Checkpoint));
-    (0..case.job.steps.len()).filter(has_routine).filter_map(|step| beside_routine(case, step)).collect()
+pub(super) fn beside_routines(view: &JobView) -> Vec<Candidate> {
+    let has_routine =
+        |step: &usize| matches!(view.exclusions[*step], Some(Exclusion::Evaluation | Exclusion::Checkpoint));
+    (0..view.job.steps.len()).filter(has_routine).filter_map(|step| beside_routine(view, step)).collect()
 }
 
-fn beside_routine(case: &Case, step: usize) -> Option<Signal> {
-    let (job, usual_steps) = (case.job, sample(&case.judged, MOST_STEPS));
+fn beside_routine(view: &JobView, step: usize) -> Option<Candidate> {
+    let (job, usual_steps) = (view.job, sample(&view.judged, MOST_STEPS));
     // An evaluation loads and allocates by itself.
     let is_foreign = |share: &&Share| {
         matches!(job.names.meaning(share.name).chore, Some(Chore::GarbageCollection | Chore::Compilation))
@@ -55,14 +62,14 @@ fn beside_routine(case: &Case, step: usize) -> Option<Signal> {
     };
     let excesses: Vec<f64> = (0..job.ranks.len()).map(excess_of).collect();
     let most = Some(stats::max(excesses.iter().copied())).filter(|most| *most > 0.0)?;
-    let is_everywhere = strikes_every_rank(case, function, &[step], &usual_steps, most);
+    let is_everywhere = strikes_every_rank(view, function, &[step], &usual_steps, most);
     let ranks: Vec<usize> = (0..excesses.len()).filter(|&rank| is_everywhere || excesses[rank] >= 0.4 * most).collect();
-    Some(Signal {
+    Some(Candidate {
         names: vec![(function, most)],
-        ratio: 1.0 + most / case.step_time,
+        ratio: 1.0 + most / view.step_time,
         excess: most,
         is_against_peers: false,
-        fixes: ranks.iter().map(|&rank| Fix::CutIdle { rank, step, ns: excesses[rank] }).collect(),
-        ..Signal::new(Fault::LateHost, ranks, vec![step], Pattern::Intermittent)
+        adjustments: ranks.iter().map(|&rank| Adjustment::CutIdle { rank, step, ns: excesses[rank] }).collect(),
+        ..Candidate::new(Fault::LateHost, ranks, vec![step], Pattern::Intermittent)
     })
 }

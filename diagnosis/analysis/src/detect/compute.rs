@@ -1,13 +1,13 @@
 //! Ranks whose work takes longer than their peers'.
 
-use super::Case;
+use super::JobView;
 use super::batches::Batches;
 use super::breakdown::{self, Of, Profile, WorkDifference};
+use super::candidate::{self, Candidate, Fault};
 use super::episode::{self, Bar, Episode};
-use super::signal::{self, Fault, Signal};
 use crate::activity::row::Depth;
 use crate::job::{Grid, OrderedMap};
-use crate::replay::{Fix, Shape};
+use crate::replay::{Adjustment, WorkShape};
 use crate::stats;
 
 /// A few slow kernels can matter while adding this little to a rank's work.
@@ -20,23 +20,23 @@ const PLAIN_EXCESS: f64 = 0.2;
 /// With fewer calls than this, one or two steps cannot show that a rank is slow.
 const CALLS_FOR_A_SHORT_CAPTURE: f64 = 20.0;
 
-pub(super) fn slow_ranks(case: &Case) -> Vec<Signal> {
-    let work = case.work();
-    in_all_stages(case, |peers| among(case, peers, &work, Of::Work))
+pub(super) fn slow_ranks(view: &JobView) -> Vec<Candidate> {
+    let work = view.work();
+    in_all_stages(view, |peers| among(view, peers, &work, Of::Work))
 }
 
 /// Where batches differ, a slow device shows far more plainly once they are taken out.
-pub(super) fn slow_ranks_amid_uneven_data(case: &Case) -> Vec<Signal> {
-    let work = case.work();
-    in_all_stages(case, |peers| match Batches::among(case, peers, &work) {
-        Some((batches, evened)) => among(case, peers, &evened, Of::EvenedWork(&batches)),
+pub(super) fn slow_ranks_amid_uneven_data(view: &JobView) -> Vec<Candidate> {
+    let work = view.work();
+    in_all_stages(view, |peers| match Batches::among(view, peers, &work) {
+        Some((batches, evened)) => among(view, peers, &evened, Of::EvenedWork(&batches)),
         None => Vec::new(),
     })
 }
 
-fn in_all_stages(case: &Case, among: impl Fn(&[usize]) -> Vec<Signal>) -> Vec<Signal> {
-    let stages = case.job.peers.iter().filter(|peers| peers.len() > 1);
-    signal::merged(stages.flat_map(|peers| among(peers)).collect(), signal::are_alike)
+fn in_all_stages(view: &JobView, among: impl Fn(&[usize]) -> Vec<Candidate>) -> Vec<Candidate> {
+    let stages = view.job.peers.iter().filter(|peers| peers.len() > 1);
+    candidate::merged(stages.flat_map(|peers| among(peers)).collect(), candidate::are_alike)
 }
 
 /// Each peer's work against what is normal among them, step by step.
@@ -51,10 +51,10 @@ struct Comparison {
 }
 
 impl Comparison {
-    fn new(case: &Case, peers: &[usize], work: &Grid) -> Self {
-        let steps = 0..case.job.steps.len();
+    fn new(view: &JobView, peers: &[usize], work: &Grid) -> Self {
+        let steps = 0..view.job.steps.len();
         let unit_of = |step: usize, work: f64| {
-            if case.job.depth.sees_work() { work } else { case.replay.observed[step].min(case.step_time) }
+            if view.job.depth.sees_work() { work } else { view.replay.observed[step].min(view.step_time) }
         };
         let normal: Vec<f64> = steps
             .clone()
@@ -82,21 +82,21 @@ impl Comparison {
     }
 }
 
-fn among(case: &Case, peers: &[usize], work: &Grid, of: Of) -> Vec<Signal> {
-    let comparison = Comparison::new(case, peers, work);
+fn among(view: &JobView, peers: &[usize], work: &Grid, of: Of) -> Vec<Candidate> {
+    let comparison = Comparison::new(view, peers, work);
     let noise = stats::noise(comparison.excess.iter().map(Vec::as_slice));
     // The slowest of many healthy ranks is further out than the slowest of few.
     let outlier = comparison.spread * (1.0 + (2.0 * (peers.len() as f64).ln()).sqrt());
-    let floor = match case.job.depth {
+    let floor = match view.job.depth {
         Depth::Steps => 0.1_f64.max(outlier),
-        Depth::Collectives if case.job.cells().all(|cell| cell.recorded.is_none()) && !case.job.is_timed => 0.25,
+        Depth::Collectives if view.job.cells().all(|cell| cell.recorded.is_none()) && !view.job.is_timed => 0.25,
         Depth::Collectives => 0.06_f64.max(outlier),
         depth if depth.is_on_host() => LEAST_EXCESS.max(1.5 * noise).min(0.25),
         _ => LEAST_EXCESS,
     };
     let plain = Bar { noise, floor: floor.max(PLAIN_EXCESS) };
     let find = |series: &Vec<f64>| {
-        let just_begun = || episode::just_begun(series, plain).filter(|_| case.job.is_running);
+        let just_begun = || episode::just_begun(series, plain).filter(|_| view.job.is_running);
         episode::find(series, Bar { noise, floor }).or_else(just_begun)
     };
     let episodes: Vec<Option<Episode>> = comparison.excess.iter().map(find).collect();
@@ -104,7 +104,7 @@ fn among(case: &Case, peers: &[usize], work: &Grid, of: Of) -> Vec<Signal> {
         std::iter::zip(peers, &episodes).filter(|(_, episode)| episode.is_none()).map(|(rank, _)| *rank).collect();
     let mut normal_profiles: OrderedMap<Vec<usize>, Profile> = OrderedMap::default();
 
-    let mut signals = Vec::new();
+    let mut candidates = Vec::new();
     for ((&rank, series), episode) in std::iter::zip(peers, &comparison.excess).zip(episodes) {
         let Some(Episode { steps, mut level, pattern }) = episode else { continue };
         // A few long batches in a row pass by themselves.
@@ -117,31 +117,31 @@ fn among(case: &Case, peers: &[usize], work: &Grid, of: Of) -> Vec<Signal> {
         if is_partial {
             level = stats::median(first_stage.iter().map(|&step| series[step]));
         }
-        let mut signal = Signal::new(Fault::Unexplained, vec![rank], steps.clone(), pattern);
-        if case.job.depth.sees_work() {
-            let profile = |ranks: &[usize]| breakdown::profile(case, ranks, first_stage, of);
+        let mut candidate = Candidate::new(Fault::Unexplained, vec![rank], steps.clone(), pattern);
+        if view.job.depth.sees_work() {
+            let profile = |ranks: &[usize]| breakdown::profile(view, ranks, first_stage, of);
             let (normal, own) =
                 (normal_profiles.entry(first_stage.to_vec()).or_insert_with(|| profile(&healthy)), profile(&[rank]));
             // What an earlier fault did to the mix of its calls says nothing about this one.
-            let before: Vec<usize> = (0..steps[0]).filter(|&step| case.remedy.work_scale[rank][step] != 1.0).collect();
-            let before = (before.len() >= 3).then(|| breakdown::profile(case, &[rank], &before, of));
+            let before: Vec<usize> = (0..steps[0]).filter(|&step| view.what_if.work_scale[rank][step] != 1.0).collect();
+            let before = (before.len() >= 3).then(|| breakdown::profile(view, &[rank], &before, of));
             let normal = before.as_ref().filter(|before| !before.names.is_empty()).unwrap_or(normal);
-            let difference = WorkDifference::between(case, &own, normal, LEAST_CALL_RATIO.max(1.0 + outlier));
+            let difference = WorkDifference::between(view, &own, normal, LEAST_CALL_RATIO.max(1.0 + outlier));
             let calls = stats::sum(own.names.values().map(|typical| typical.count));
-            let Some(fault) = fault_of(case, &difference, calls).filter(|_| !healthy.is_empty()) else { continue };
-            (signal.fault, signal.names) = (fault, difference.names);
+            let Some(fault) = fault_of(view, &difference, calls).filter(|_| !healthy.is_empty()) else { continue };
+            (candidate.fault, candidate.names) = (fault, difference.names);
             // Likewise hot experts on a device that is slow in all else too.
             if let Some(ratio) = difference.ratio_beside_experts.filter(|ratio| *ratio >= LEAST_EXTRA_WORK)
                 && fault == Fault::HotExperts
             {
-                (signal.fault, level, is_partial) = (Fault::SlowWork, ratio - 1.0, true);
+                (candidate.fault, level, is_partial) = (Fault::SlowWork, ratio - 1.0, true);
             }
-        } else if case.judged.len() < 3 {
+        } else if view.judged.len() < 3 {
             continue;
         }
-        signal.ratio = 1.0 + level;
-        signal.excess = level * stats::median(steps.iter().map(|&step| comparison.unit[step]));
-        signal.fixes.extend(steps.iter().map(|&step| {
+        candidate.ratio = 1.0 + level;
+        candidate.excess = level * stats::median(steps.iter().map(|&step| comparison.unit[step]));
+        candidate.adjustments.extend(steps.iter().map(|&step| {
             // As much of a step's excess as noise can explain is not the fault's: uneven batches, say.
             let leeway = 3.0 * noise.max(0.0) * (1.0 + level);
             let share = match series[step] {
@@ -149,15 +149,19 @@ fn among(case: &Case, peers: &[usize], work: &Grid, of: Of) -> Vec<Signal> {
                 own => level.clamp(own - leeway, own + leeway).max(0.0),
             };
             let by = comparison.normal[step] / (comparison.normal[step] + share * comparison.unit[step]);
-            Fix::ScaleWork { rank, step, by: if by.is_finite() { by } else { 1.0 / (1.0 + level) } }
+            Adjustment::ScaleWork { rank, step, by: if by.is_finite() { by } else { 1.0 / (1.0 + level) } }
         }));
         // The usual shape would take the unevenness of its batches away too.
         if !is_partial && matches!(of, Of::Work) {
-            signal.fixes.extend(steps.iter().map(|&step| Fix::Reshape { rank, step, shape: Shape::Usual }));
+            candidate.adjustments.extend(steps.iter().map(|&step| Adjustment::Reshape {
+                rank,
+                step,
+                shape: WorkShape::Usual,
+            }));
         }
-        signals.push(signal);
+        candidates.push(candidate);
     }
-    signals
+    candidates
 }
 
 /// The steps before the excess jumps to a clearly higher level; all of them if it never does.
@@ -171,11 +175,11 @@ fn first_stage<'a>(steps: &'a [usize], excess: &[f64], noise: f64) -> &'a [usize
 }
 
 /// The fault, if the difference is clear enough to be one.
-fn fault_of(case: &Case, difference: &WorkDifference, calls: f64) -> Option<Fault> {
-    let (fault, is_short) = (difference.fault(), case.judged.len() < 3);
+fn fault_of(view: &JobView, difference: &WorkDifference, calls: f64) -> Option<Fault> {
+    let (fault, is_short) = (difference.fault(), view.judged.len() < 3);
     let is_clear = match fault {
         Fault::MoreWork | Fault::LateHost => {
-            difference.ratio >= LEAST_EXTRA_WORK && !is_short && !case.sees_too_few_ranks()
+            difference.ratio >= LEAST_EXTRA_WORK && !is_short && !view.sees_too_few_ranks()
         }
         _ if difference.ratio <= 1.0 || difference.from_slow_calls < 0.6 => false,
         _ if is_short => {

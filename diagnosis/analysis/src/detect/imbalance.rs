@@ -3,12 +3,12 @@
 use std::f64::consts::SQRT_2;
 
 use super::breakdown::{self, Of};
-use super::signal::{Fault, Signal};
-use super::{Case, Excuse, sample};
+use super::candidate::{Candidate, Fault};
+use super::{Exclusion, JobView, sample};
 use crate::activity::row::Depth;
 use crate::job::{Cell, Grid, OrderedMap, group_by};
 use crate::names::Name;
-use crate::replay::{Fix, Remedy, Shape};
+use crate::replay::{Adjustment, WhatIf, WorkShape};
 use crate::report::Pattern;
 use crate::stats;
 
@@ -21,80 +21,87 @@ const LEAST_SHARED_VARIATION: f64 = 0.015;
 const LEAST_STEPS: usize = 4;
 
 /// Work that is shared out badly does not go away when that is mended: all ranks get an equal part of it.
-pub(super) fn hand_over(case: &Case, signal: &mut Signal) {
-    let job = case.job;
+pub(super) fn hand_over(view: &JobView, candidate: &mut Candidate) {
+    let job = view.job;
     // On a CPU, warming up counts as work. It is no part of a fault, and must not be moved about with it.
-    let warms_up = |step: usize| job.depth == Depth::Operators && case.excuses[step] == Some(Excuse::WarmUp);
-    signal.fixes.retain(|fix| {
-        !matches!(*fix, Fix::ScaleWork { step, .. } | Fix::Reshape { step, .. } | Fix::Trim { step, .. } if warms_up(step))
+    let warms_up = |step: usize| job.depth == Depth::Operators && view.exclusions[step] == Some(Exclusion::WarmUp);
+    candidate.adjustments.retain(|adjustment| {
+        !matches!(*adjustment, Adjustment::ScaleWork { step, .. } | Adjustment::Reshape { step, .. } | Adjustment::Trim { step, .. } if warms_up(step))
     });
     let stage_of = |rank: &usize| job.ranks[*rank].stage;
-    let takers: Vec<usize> = match signal.fault {
+    let takers: Vec<usize> = match candidate.fault {
         Fault::LongStage => (0..job.ranks.len()).collect(),
-        _ if signal.moves_work() => {
-            (0..job.ranks.len()).filter(|rank| stage_of(rank) == stage_of(&signal.ranks[0])).collect()
+        _ if candidate.moves_work() => {
+            (0..job.ranks.len()).filter(|rank| stage_of(rank) == stage_of(&candidate.ranks[0])).collect()
         }
         _ => return,
     };
-    let remedy = Remedy::new(job, &signal.fixes);
+    let what_if = WhatIf::new(job, &candidate.adjustments);
     // On a CPU, a stage with time to spare loses some of it in calls that nothing timed. The long one shows what is needed.
     let unnamed_idle = |rank, step| job.cell(rank, step).map_or(f64::NAN, |it| it.idle - it.explained_idle(job.names));
-    let needed_idle = stats::median(case.judged.iter().map(|&step| unnamed_idle(signal.ranks[0], step)));
-    for &step in signal.steps.iter().filter(|&&step| !warms_up(step)) {
+    let needed_idle = stats::median(view.judged.iter().map(|&step| unnamed_idle(candidate.ranks[0], step)));
+    for &step in candidate.steps.iter().filter(|&&step| !warms_up(step)) {
         let cells = || takers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?.busy)));
-        let part = stats::mean(cells().map(|(rank, busy)| busy * (1.0 - remedy.work_scale[rank][step])));
-        signal.handovers.extend(cells().map(|(rank, _)| Fix::AddWork { rank, step, ns: part }));
-        if signal.fault != Fault::LongStage {
-            signal.handovers.extend(cells().map(|(rank, _)| Fix::Reshape { rank, step, shape: Shape::Usual }));
+        let part = stats::mean(cells().map(|(rank, busy)| busy * (1.0 - what_if.work_scale[rank][step])));
+        candidate.handovers.extend(cells().map(|(rank, _)| Adjustment::AddWork { rank, step, ns: part }));
+        if candidate.fault != Fault::LongStage {
+            candidate.handovers.extend(cells().map(|(rank, _)| Adjustment::Reshape {
+                rank,
+                step,
+                shape: WorkShape::Usual,
+            }));
         } else if job.runs_on_cpus() {
-            let cut = |(rank, _)| Fix::CutIdle { rank, step, ns: unnamed_idle(rank, step) - needed_idle };
-            signal.handovers.extend(cells().filter(|(rank, _)| signal.ranks.binary_search(rank).is_err()).map(cut));
+            let cut = |(rank, _)| Adjustment::CutIdle { rank, step, ns: unnamed_idle(rank, step) - needed_idle };
+            candidate
+                .handovers
+                .extend(cells().filter(|(rank, _)| candidate.ranks.binary_search(rank).is_err()).map(cut));
         }
     }
 }
 
 /// Work that differs from batch to batch, so that a different rank or microbatch is the slowest each time.
-pub(super) fn uneven_data(case: &Case) -> Vec<Signal> {
-    let (job, work) = (case.job, case.work());
-    if case.judged.len() < LEAST_STEPS || job.depth == Depth::Steps || case.sees_too_few_ranks() {
+pub(super) fn uneven_data(view: &JobView) -> Vec<Candidate> {
+    let (job, work) = (view.job, view.work());
+    if view.judged.len() < LEAST_STEPS || job.depth == Depth::Steps || view.sees_too_few_ranks() {
         return Vec::new();
     }
     let between_ranks =
-        job.peers.iter().filter(|peers| peers.len() > 1).filter_map(|peers| unevenness(case, peers, &work));
+        job.peers.iter().filter(|peers| peers.len() > 1).filter_map(|peers| unevenness(view, peers, &work));
     let Some((ratio, names)) = between_ranks
         .max_by(|a, b| a.0.total_cmp(&b.0))
-        .or_else(|| between_microbatches(case))
-        .or_else(|| between_pipelines(case, &work))
+        .or_else(|| between_microbatches(view))
+        .or_else(|| between_pipelines(view, &work))
     else {
         return Vec::new();
     };
-    let mut signal = Signal::new(Fault::UnevenData, Vec::new(), (0..job.steps.len()).collect(), Pattern::Persistent);
+    let mut candidate =
+        Candidate::new(Fault::UnevenData, Vec::new(), (0..job.steps.len()).collect(), Pattern::Persistent);
     let mut excesses = Vec::new();
     for peers in &job.peers {
         let means: Vec<f64> = (0..job.steps.len()).map(|step| stats::mean(work.across(peers, step))).collect();
         let (usual, noise) = (stats::mean(means.iter().copied()), stats::noise([means.as_slice()]));
-        for (position, &step) in case.judged.iter().enumerate() {
+        for (position, &step) in view.judged.iter().enumerate() {
             excesses.push(stats::max(work.across(peers, step)) - means[step]);
             // A level that shifts for all ranks alike is another fault, and has to stay for its own detector.
-            let around = case.judged[position.saturating_sub(4)..].iter().take(9);
+            let around = view.judged[position.saturating_sub(4)..].iter().take(9);
             let level = stats::median(around.map(|&other| means[other]));
             let even = if (level - usual).abs() < 2.0 * noise { usual } else { level };
             for &rank in peers {
-                signal.fixes.push(Fix::ScaleWork { rank, step, by: even / work[rank][step] });
-                signal.fixes.push(Fix::Reshape { rank, step, shape: Shape::Even });
+                candidate.adjustments.push(Adjustment::ScaleWork { rank, step, by: even / work[rank][step] });
+                candidate.adjustments.push(Adjustment::Reshape { rank, step, shape: WorkShape::Even });
             }
         }
     }
-    vec![Signal { ratio, names, excess: stats::mean(excesses), ..signal }]
+    vec![Candidate { ratio, names, excess: stats::mean(excesses), ..candidate }]
 }
 
 /// The slowest peer's work over the mean, and the names that vary, if the data is to blame.
-fn unevenness(case: &Case, peers: &[usize], work: &Grid) -> Option<(f64, Vec<(Name, f64)>)> {
+fn unevenness(view: &JobView, peers: &[usize], work: &Grid) -> Option<(f64, Vec<(Name, f64)>)> {
     let mut deviations = Vec::new();
     let (mut leads, mut uneven_steps) = (vec![0; peers.len()], 0);
     let (mut slowest, mut outliers) = (Vec::new(), Vec::new());
-    let standing: Vec<f64> = peers.iter().map(|&rank| stats::median(work.along(rank, &case.judged))).collect();
-    for &step in &case.judged {
+    let standing: Vec<f64> = peers.iter().map(|&rank| stats::median(work.along(rank, &view.judged))).collect();
+    for &step in &view.judged {
         let relative: Vec<f64> =
             std::iter::zip(work.across(peers, step), &standing).map(|(work, standing)| work / standing).collect();
         let (mean, most, least) =
@@ -113,18 +120,18 @@ fn unevenness(case: &Case, peers: &[usize], work: &Grid) -> Option<(f64, Vec<(Na
     let variation =
         (stats::mean(deviations.iter().map(|deviation| deviation * deviation)) * count / (count - 1.0)).sqrt();
     let is_uneven =
-        (variation >= LEAST_VARIATION && 5 * uneven_steps >= 2 * case.judged.len()) || stats::mean(outliers) >= 0.5;
+        (variation >= LEAST_VARIATION && 5 * uneven_steps >= 2 * view.judged.len()) || stats::mean(outliers) >= 0.5;
     // One rank that is slow on and off is a bad rank.
     let slowest_changes = leads.iter().all(|&leads| 100 * leads <= 85 * uneven_steps);
     if !is_uneven || !slowest_changes {
         return None;
     }
-    let varying = Varying::among(case, &sample(peers, 32));
-    let is_from_data = match case.job.depth {
+    let varying = Varying::among(view, &sample(peers, 32));
+    let is_from_data = match view.job.depth {
         // Between overlapped collectives only a sliver of the work shows, and that varies by chance.
         depth if !depth.sees_work() => {
-            let seen = stats::median(standing.iter().copied()) / case.step_time;
-            case.job.is_timed && variation >= CLEAR_VARIATION && seen >= 0.3 && !case.job.runs_on_cpus()
+            let seen = stats::median(standing.iter().copied()) / view.step_time;
+            view.job.is_timed && variation >= CLEAR_VARIATION && seen >= 0.3 && !view.job.runs_on_cpus()
         }
         depth if depth.is_on_host() => {
             varying.correlation >= if variation >= 1.5 * CLEAR_VARIATION || varying.is_confined { 0.7 } else { 0.85 }
@@ -145,15 +152,15 @@ struct Varying {
 }
 
 impl Varying {
-    fn among(case: &Case, ranks: &[usize]) -> Self {
-        let usual = breakdown::profile(case, ranks, &case.judged, Of::Work).names;
+    fn among(view: &JobView, ranks: &[usize]) -> Self {
+        let usual = breakdown::profile(view, ranks, &view.judged, Of::Work).names;
         let mut deviations: OrderedMap<Name, Vec<f64>> =
             usual.iter().filter(|(_, typical)| typical.time > 0.0).map(|(name, _)| (*name, Vec::new())).collect();
         // From one step to the next, which leaves out what a slow device adds to some of its kernels for good.
-        let steps = sample(&case.judged, 100);
+        let steps = sample(&view.judged, 100);
         for (&rank, pair) in ranks.iter().flat_map(|rank| steps.windows(2).map(move |pair| (rank, pair))) {
             let times = |step: usize| {
-                let (shares, scale) = (&case.job.cell(rank, step)?.work, case.remedy.work_scale[rank][step]);
+                let (shares, scale) = (&view.job.cell(rank, step)?.work, view.what_if.work_scale[rank][step]);
                 Some(shares.iter().map(|share| (share.name, share.time * scale)).collect::<OrderedMap<_, _>>())
             };
             let Some((before, after)) = times(pair[0]).zip(times(pair[1])) else { continue };
@@ -177,8 +184,8 @@ impl Varying {
 }
 
 /// With one pipeline there are no peers, but a long microbatch is long on every stage.
-fn between_microbatches(case: &Case) -> Option<(f64, Vec<(Name, f64)>)> {
-    let [first, second, ..] = &case.job.peers[..] else { return None };
+fn between_microbatches(view: &JobView) -> Option<(f64, Vec<(Name, f64)>)> {
+    let [first, second, ..] = &view.job.peers[..] else { return None };
     let relative = |cell: &Cell| {
         let mut totals: OrderedMap<i32, f64> = OrderedMap::default();
         cell.pieces
@@ -191,7 +198,7 @@ fn between_microbatches(case: &Case) -> Option<(f64, Vec<(Name, f64)>)> {
     };
     let (mut shares, mut longest) = (Vec::new(), Vec::new());
     for (a, b) in
-        case.judged.iter().filter_map(|&step| case.job.cell(first[0], step).zip(case.job.cell(second[0], step)))
+        view.judged.iter().filter_map(|&step| view.job.cell(first[0], step).zip(view.job.cell(second[0], step)))
     {
         let (a, b) = (relative(a), relative(b));
         shares.extend(a.iter().filter_map(|(microbatch, own)| Some((*microbatch, (*own, *b.get(microbatch)?)))));
@@ -205,21 +212,21 @@ fn between_microbatches(case: &Case) -> Option<(f64, Vec<(Name, f64)>)> {
     let pairs: Vec<(f64, f64)> = group_by(shares).into_values().flat_map(from_usual).collect();
     let variation = stats::mean(pairs.iter().map(|(own, _)| own.powi(2))).sqrt();
     let is_from_data = pairs.len() >= 12 && variation >= LEAST_VARIATION && stats::correlation(&pairs) >= 0.8;
-    is_from_data.then(|| (stats::mean(longest), Varying::among(case, &first[..1]).names))
+    is_from_data.then(|| (stats::mean(longest), Varying::among(view, &first[..1]).names))
 }
 
 /// Many microbatches nearly average out over a step, but what is left is the same on all stages of a pipeline.
-fn between_pipelines(case: &Case, work: &Grid) -> Option<(f64, Vec<(Name, f64)>)> {
-    let [first, second, ..] = &case.job.peers[..] else { return None };
+fn between_pipelines(view: &JobView, work: &Grid) -> Option<(f64, Vec<(Name, f64)>)> {
+    let [first, second, ..] = &view.job.peers[..] else { return None };
     let deviations = |peers: &[usize]| {
-        let standing: Vec<f64> = peers.iter().map(|&rank| stats::median(work.along(rank, &case.judged))).collect();
+        let standing: Vec<f64> = peers.iter().map(|&rank| stats::median(work.along(rank, &view.judged))).collect();
         let in_step = |&step: &usize| {
             let relative =
                 || std::iter::zip(work.across(peers, step), &standing).map(|(work, standing)| work / standing);
             let mean = stats::mean(relative());
             relative().map(|work| work / mean - 1.0).collect::<Vec<f64>>()
         };
-        case.judged.iter().map(in_step).collect::<Vec<_>>()
+        view.judged.iter().map(in_step).collect::<Vec<_>>()
     };
     let (own, next) = (deviations(first), deviations(second));
     let pairs: Vec<(f64, f64)> = std::iter::zip(own.concat(), next.concat()).collect();
@@ -229,11 +236,11 @@ fn between_pipelines(case: &Case, work: &Grid) -> Option<(f64, Vec<(Name, f64)>)
             .iter()
             .map(Vec::as_slice),
     );
-    let is_from_data = case.job.depth.sees_work()
-        && case.judged.len() >= 3 * LEAST_STEPS
+    let is_from_data = view.job.depth.sees_work()
+        && view.judged.len() >= 3 * LEAST_STEPS
         && first.len() == second.len()
         && variation >= LEAST_SHARED_VARIATION
         && stats::correlation(&pairs) >= 0.8;
     let slowest = own.iter().map(|step| 1.0 + stats::max(step.iter().copied()));
-    is_from_data.then(|| (stats::mean(slowest), Varying::among(case, &sample(first, 32)).names))
+    is_from_data.then(|| (stats::mean(slowest), Varying::among(view, &sample(first, 32)).names))
 }

@@ -1,13 +1,13 @@
 //! Groups whose transfers take longer than those of groups like them.
 
+use super::candidate::{Candidate, Fault};
 use super::episode::{self, Bar};
-use super::signal::{Fault, Signal};
 use super::suspects::{SlowGroup, suspects};
 use super::transfers::{Channel, Family};
-use super::{Case, breakdown};
+use super::{JobView, breakdown};
 use crate::job::{Basis, Job, OrderedMap, group_by};
 use crate::names::Name;
-use crate::replay::Fix;
+use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
 
@@ -33,38 +33,38 @@ impl SlowChannel {
     }
 }
 
-pub(super) fn slow_groups(case: &Case) -> Vec<Signal> {
-    if case.judged.len() < 3 || case.sees_too_few_ranks() {
+pub(super) fn slow_groups(view: &JobView) -> Vec<Candidate> {
+    if view.judged.len() < 3 || view.sees_too_few_ranks() {
         return Vec::new();
     }
     let mut slow = Vec::new();
-    for (family, channels) in &case.transfers.families {
+    for (family, channels) in &view.transfers.families {
         let channels: Vec<&Channel> =
-            channels.iter().chain(case.transfers.partial.get(family).into_iter().flatten()).collect();
-        let stage = |channel: &Channel| case.job.ranks[channel.rank].stage;
+            channels.iter().chain(view.transfers.partial.get(family).into_iter().flatten()).collect();
+        let stage = |channel: &Channel| view.job.ranks[channel.rank].stage;
         let is_p2p = channels[0]
             .samples
             .first()
-            .is_some_and(|sample| case.job.ops[case.job.matches[sample.matched].ops[0]].is_p2p);
+            .is_some_and(|sample| view.job.ops[view.job.matches[sample.matched].ops[0]].is_p2p);
         if family.size_class.is_some() || is_p2p {
-            slow.extend(among(case, family, &channels, LEAST_EXCESS));
+            slow.extend(among(view, family, &channels, LEAST_EXCESS));
             continue;
         }
         let stages = group_by(channels.iter().map(|&channel| (stage(channel), channel)));
         let within: Vec<SlowChannel> =
-            stages.values().flat_map(|stage| among(case, family, stage, LEAST_EXCESS)).collect();
+            stages.values().flat_map(|stage| among(view, family, stage, LEAST_EXCESS)).collect();
         // A barrier of all stages can be taken for one group in each, and then the wait for the last stage looks like a transfer.
         let is_brief =
             |channel: &&Channel| stats::median(channel.samples.iter().map(|sample| sample.time)) < BARRIER_NS;
         let may_be_a_barrier = family.is_inferred() && channels.iter().any(is_brief);
-        if within.is_empty() && stages.len() > 1 && !may_be_a_barrier && case.job.records_waits() {
-            slow.extend(among(case, family, &channels, LEAST_EXCESS_ACROSS_STAGES));
+        if within.is_empty() && stages.len() > 1 && !may_be_a_barrier && view.job.records_waits() {
+            slow.extend(among(view, family, &channels, LEAST_EXCESS_ACROSS_STAGES));
         }
         slow.extend(within);
     }
-    let mut faults: Vec<(Signal, Vec<SlowChannel>)> = Vec::new();
+    let mut faults: Vec<(Candidate, Vec<SlowChannel>)> = Vec::new();
     for channel in slow {
-        let span = Signal::new(Fault::SlowTransfer, Vec::new(), channel.steps.clone(), channel.pattern);
+        let span = Candidate::new(Fault::SlowTransfer, Vec::new(), channel.steps.clone(), channel.pattern);
         match faults.iter_mut().find(|(first, _)| first.coincides_with(&span)) {
             Some((_, channels)) => channels.push(channel),
             None => faults.push((span, vec![channel])),
@@ -72,16 +72,16 @@ pub(super) fn slow_groups(case: &Case) -> Vec<Signal> {
     }
     faults
         .iter()
-        .filter_map(|(_, channels)| signal_of(case.job, channels))
-        .filter(|signal| !signal.ranks.is_empty())
+        .filter_map(|(_, channels)| candidate_of(view.job, channels))
+        .filter(|candidate| !candidate.ranks.is_empty())
         .collect()
 }
 
-fn among(case: &Case, family: &Family, channels: &[&Channel], floor: f64) -> Vec<SlowChannel> {
-    let steps = case.job.steps.len();
+fn among(view: &JobView, family: &Family, channels: &[&Channel], floor: f64) -> Vec<SlowChannel> {
+    let steps = view.job.steps.len();
     let series: Vec<Vec<f64>> =
-        channels.iter().map(|channel| channel.series(steps, &case.remedy.transfer_scale)).collect();
-    let normal = |step: usize| match case.excuses[step] {
+        channels.iter().map(|channel| channel.series(steps, &view.what_if.transfer_scale)).collect();
+    let normal = |step: usize| match view.exclusions[step] {
         None => stats::normal(series.iter().map(|series| series[step]), |time| 0.1 * time),
         Some(_) => f64::NAN,
     };
@@ -103,7 +103,7 @@ fn among(case: &Case, family: &Family, channels: &[&Channel], floor: f64) -> Vec
 }
 
 /// One fault for these channels, in the smallest set of ranks that must hold it.
-pub(super) fn signal_of(job: &Job, channels: &[SlowChannel]) -> Option<Signal> {
+pub(super) fn candidate_of(job: &Job, channels: &[SlowChannel]) -> Option<Candidate> {
     let mut ratios: OrderedMap<usize, (Name, f64)> = OrderedMap::default();
     for channel in channels {
         ratios.extend(channel.matches.iter().map(|&matched| (matched, (channel.name, channel.ratio))));
@@ -128,11 +128,14 @@ pub(super) fn signal_of(job: &Job, channels: &[SlowChannel]) -> Option<Signal> {
         *lost.entry(*name).or_default() += lost_in(matched) / (longest.steps.len() * groups.len()) as f64;
     }
     lost.sort_by(|_, a, _, b| b.total_cmp(a));
-    Some(Signal {
+    Some(Candidate {
         ratio: stats::median(channels.iter().map(|channel| channel.ratio)),
         excess: stats::sum(lost.values().copied()),
         names: breakdown::carriers(lost.into_iter().collect()),
-        fixes: ratios.iter().map(|(&matched, (_, ratio))| Fix::ScaleTransfer { matched, by: 1.0 / ratio }).collect(),
-        ..Signal::new(Fault::SlowTransfer, suspects(job, groups), longest.steps.clone(), longest.pattern)
+        adjustments: ratios
+            .iter()
+            .map(|(&matched, (_, ratio))| Adjustment::ScaleTransfer { matched, by: 1.0 / ratio })
+            .collect(),
+        ..Candidate::new(Fault::SlowTransfer, suspects(job, groups), longest.steps.clone(), longest.pattern)
     })
 }

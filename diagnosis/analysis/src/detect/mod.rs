@@ -3,6 +3,7 @@
 mod batches;
 mod blame;
 mod breakdown;
+mod candidate;
 mod chores;
 mod compute;
 mod drift;
@@ -16,66 +17,65 @@ mod outliers;
 mod resumed;
 mod routine;
 mod shifts;
-mod signal;
 mod spikes;
 mod stages;
 mod starvation;
 mod suspects;
 mod transfers;
 
+pub(crate) use candidate::{Candidate, Fault, Severity};
 pub(crate) use drift::with_drifts;
 pub(crate) use outliers::{MIN_FINDING_SHARE, MIN_SUSPECT_SHARE};
-pub(crate) use routine::{Excuse, usual_times};
-pub(crate) use signal::{Fault, Signal, Weight};
+pub(crate) use routine::{Exclusion, usual_times};
 
 use crate::activity::row::Marking;
 use crate::job::{Grid, Job};
-use crate::replay::{Remedy, Replay};
+use crate::replay::{Replay, WhatIf};
 use crate::stats;
 
 /// All that the detectors saw, whatever it costs.
 pub(crate) struct Detected {
-    pub(crate) signals: Vec<Signal>,
+    pub(crate) candidates: Vec<Candidate>,
     /// For each step, why it is slow on purpose, if it is.
-    pub(crate) excuses: Vec<Option<Excuse>>,
+    pub(crate) exclusions: Vec<Option<Exclusion>>,
     /// Steps that were slow, but too little or too seldom to be told from noise.
     pub(crate) blips: Vec<usize>,
 }
 
 pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
-    let mut case = Case::new(job, replay);
-    let mut signals: Vec<Signal> = Vec::new();
-    let mut keep = |case: &mut Case, mut found: Vec<Signal>| {
-        found.retain(|signal| !job.is_cut_into_windows() || !signal.compares_moments());
-        for signal in &found {
-            signal.fixes.iter().for_each(|fix| case.remedy.add(fix));
-            if !signal.moves_work() {
-                signal.fixes.iter().for_each(|fix| case.remedy_of_stages.add(fix));
+    let mut view = JobView::new(job, replay);
+    let mut candidates: Vec<Candidate> = Vec::new();
+    let mut keep = |view: &mut JobView, mut found: Vec<Candidate>| {
+        found.retain(|candidate| !job.is_cut_into_windows() || !candidate.compares_moments());
+        for candidate in &found {
+            candidate.adjustments.iter().for_each(|adjustment| view.what_if.add(adjustment));
+            if !candidate.moves_work() {
+                candidate.adjustments.iter().for_each(|adjustment| view.what_if_of_stages.add(adjustment));
             }
         }
-        let earlier = signals.len();
-        for signal in found {
-            match signals[..earlier].iter_mut().find(|known: &&mut Signal| known.explains(&signal)) {
+        let earlier = candidates.len();
+        for candidate in found {
+            match candidates[..earlier].iter_mut().find(|known: &&mut Candidate| known.explains(&candidate)) {
                 // All that a drift costs has been measured.
                 Some(known) if known.drift.is_some() => {}
-                Some(known) => known.fixes.extend(signal.fixes),
-                None => signals.push(signal),
+                Some(known) => known.adjustments.extend(candidate.adjustments),
+                None => candidates.push(candidate),
             }
         }
     };
-    let drifts = drift::drifts(&case);
-    keep(&mut case, drifts);
+    let drifts = drift::drifts(&view);
+    keep(&mut view, drifts);
     // First what sets ranks apart from their peers, then what sets steps apart from the steps around them.
-    let amid_uneven_data = compute::slow_ranks_amid_uneven_data(&case);
-    keep(&mut case, amid_uneven_data);
-    let slow_ranks = compute::slow_ranks(&case);
+    let amid_uneven_data = compute::slow_ranks_amid_uneven_data(&view);
+    keep(&mut view, amid_uneven_data);
+    let slow_ranks = compute::slow_ranks(&view);
     if !slow_ranks.is_empty() {
-        keep(&mut case, slow_ranks);
+        keep(&mut view, slow_ranks);
         // A rank can have a second fault on top of the first.
-        let on_top = compute::slow_ranks(&case);
-        keep(&mut case, on_top);
+        let on_top = compute::slow_ranks(&view);
+        keep(&mut view, on_top);
     }
-    let detectors: [fn(&Case) -> Vec<Signal>; 8] = [
+    let detectors: [fn(&JobView) -> Vec<Candidate>; 8] = [
         host::late_ranks,
         links::slow_groups,
         stages::slowing_stages,
@@ -86,37 +86,41 @@ pub(crate) fn detect(job: &Job, replay: &Replay) -> Detected {
         resumed::slower_than_before,
     ];
     for detector in detectors {
-        let found = detector(&case);
-        keep(&mut case, found);
+        let found = detector(&view);
+        keep(&mut view, found);
     }
-    let (found, blips) = spikes::spikes(&mut case);
-    keep(&mut case, found);
-    let found = outliers::outliers(&case);
-    let is_known = |new: &Signal| {
-        signals.iter().any(|known| known.is_lasting() && (known.fault, &known.ranks) == (new.fault, &new.ranks))
+    let (found, blips) = spikes::spikes(&mut view);
+    keep(&mut view, found);
+    let found = outliers::outliers(&view);
+    let is_known = |new: &Candidate| {
+        candidates.iter().any(|known| known.is_lasting() && (known.fault, &known.ranks) == (new.fault, &new.ranks))
     };
     let found = Vec::from_iter(found.into_iter().filter(|new| !is_known(new)));
-    signals.extend(found);
-    for signal in &mut signals {
-        host::blame_the_device(&case, signal);
-        if case.rests_on_guessed_steps(signal) || case.has_one_odd_step() {
-            signal.weight = Weight::Slight;
+    candidates.extend(found);
+    for candidate in &mut candidates {
+        host::blame_the_device(&view, candidate);
+        if view.rests_on_guessed_steps(candidate) || view.has_one_odd_step() {
+            candidate.severity = Severity::Low;
         }
     }
-    let signals = signal::merged(signals, |a, b| a.fault == Fault::HotExperts && a.coincides_with(b));
-    let signals = signal::merged(signals, Signal::goes_on_in);
-    let mut signals = signal::without_symptoms(signals);
-    signals.iter_mut().for_each(|signal| imbalance::hand_over(&case, signal));
-    growth::measure(&case, &mut signals);
-    Detected { signals, excuses: case.excuses, blips: if job.is_cut_into_windows() { Vec::new() } else { blips } }
+    let candidates = candidate::merged(candidates, |a, b| a.fault == Fault::HotExperts && a.coincides_with(b));
+    let candidates = candidate::merged(candidates, Candidate::goes_on_in);
+    let mut candidates = candidate::without_symptoms(candidates);
+    candidates.iter_mut().for_each(|candidate| imbalance::hand_over(&view, candidate));
+    growth::measure(&view, &mut candidates);
+    Detected {
+        candidates,
+        exclusions: view.exclusions,
+        blips: if job.is_cut_into_windows() { Vec::new() } else { blips },
+    }
 }
 
-/// A job under examination.
-struct Case<'a> {
+/// A job under assessment.
+struct JobView<'a> {
     job: &'a Job<'a>,
     replay: &'a Replay<'a>,
-    excuses: Vec<Option<Excuse>>,
-    /// The steps without an excuse.
+    exclusions: Vec<Option<Exclusion>>,
+    /// The steps without an exclusion.
     judged: Vec<usize>,
     /// The median time of those.
     step_time: f64,
@@ -124,70 +128,70 @@ struct Case<'a> {
     batch_sizes: Vec<Option<i64>>,
     transfers: transfers::Transfers,
     has_all_to_alls: bool,
-    /// The fixes of all signals so far.
-    remedy: Remedy,
+    /// The adjustments of all candidates so far.
+    what_if: WhatIf,
     /// Without those that only move work between the ranks of a stage, which has as much of it afterwards.
-    remedy_of_stages: Remedy,
+    what_if_of_stages: WhatIf,
 }
 
-impl<'a> Case<'a> {
+impl<'a> JobView<'a> {
     fn new(job: &'a Job<'a>, replay: &'a Replay<'a>) -> Self {
-        let excuses = routine::excuses(job, &replay.observed);
-        let judged: Vec<usize> = (0..job.steps.len()).filter(|&step| excuses[step].is_none()).collect();
+        let exclusions = routine::exclusions(job, &replay.observed);
+        let judged: Vec<usize> = (0..job.steps.len()).filter(|&step| exclusions[step].is_none()).collect();
         let step_time = stats::median(judged.iter().map(|&step| replay.observed[step]));
         Self {
             job,
             replay,
-            excuses,
+            exclusions,
             judged,
             step_time,
             batch_sizes: job.batch_sizes(),
             transfers: transfers::Transfers::new(job),
             has_all_to_alls: job.is_timed && job.ops.iter().any(|op| experts::is_all_to_all(job, op)),
-            remedy: Remedy::new(job, []),
-            remedy_of_stages: Remedy::new(job, []),
+            what_if: WhatIf::new(job, []),
+            what_if_of_stages: WhatIf::new(job, []),
         }
     }
 
     fn judged_grid(&self, mut figure: impl FnMut(usize, usize) -> f64) -> Grid {
         let in_judged_step =
-            |rank, step: usize| if self.excuses[step].is_none() { figure(rank, step) } else { f64::NAN };
+            |rank, step: usize| if self.exclusions[step].is_none() { figure(rank, step) } else { f64::NAN };
         Grid::from_fn(self.job.ranks.len(), self.job.steps.len(), in_judged_step)
     }
 
     /// The work of each rank in each judged step, without the faults found so far.
     fn work(&self) -> Grid {
-        self.work_after(&self.remedy)
+        self.work_after(&self.what_if)
     }
 
-    fn work_after(&self, remedy: &Remedy) -> Grid {
+    fn work_after(&self, what_if: &WhatIf) -> Grid {
         let total = match self.job.depth.sees_work() {
             true => self.job.grid(|cell| {
                 Some(stats::sum(cell.work.iter().map(|share| share.time))).filter(|ns| *ns > 0.0).unwrap_or(f64::NAN)
             }),
             false => self.job.grid(|cell| cell.busy),
         };
-        self.judged_grid(|rank, step| total[rank][step] * remedy.work_scale[rank][step])
+        self.judged_grid(|rank, step| total[rank][step] * what_if.work_scale[rank][step])
     }
 
     /// Likewise the idle time.
     fn idle(&self) -> Grid {
         let idle = self.job.grid(|cell| cell.idle);
-        self.judged_grid(|rank, step| idle[rank][step] - self.remedy.idle_cut[rank][step].min(idle[rank][step]))
+        self.judged_grid(|rank, step| idle[rank][step] - self.what_if.idle_cut[rank][step].min(idle[rank][step]))
     }
 
     /// Likewise the job's step times.
     fn step_times(&self) -> Vec<f64> {
-        let times = self.replay.step_times(&self.remedy);
-        std::iter::zip(times, &self.excuses)
-            .map(|(time, excuse)| if excuse.is_none() { time } else { f64::NAN })
+        let times = self.replay.step_times(&self.what_if);
+        std::iter::zip(times, &self.exclusions)
+            .map(|(time, exclusion)| if exclusion.is_none() { time } else { f64::NAN })
             .collect()
     }
 
     /// Whether it has no culprit, and is held against so few inferred steps that those may be the odd ones.
-    fn rests_on_guessed_steps(&self, signal: &Signal) -> bool {
-        let others = self.judged.iter().filter(|step| signal.steps.binary_search(step).is_err());
-        let is_vague = signal.compares_moments() && !signal.is_against_peers && signal.ranks.is_empty();
+    fn rests_on_guessed_steps(&self, candidate: &Candidate) -> bool {
+        let others = self.judged.iter().filter(|step| candidate.steps.binary_search(step).is_err());
+        let is_vague = candidate.compares_moments() && !candidate.is_against_peers && candidate.ranks.is_empty();
         self.job.marking == Marking::Repeats && is_vague && others.count() < 3
     }
 

@@ -1,9 +1,9 @@
 //! A run that is slower from its first step than the one that it resumes.
 
-use super::Case;
-use super::signal::{Fault, Signal, Weight};
+use super::JobView;
+use super::candidate::{Candidate, Fault, Severity};
 use crate::job::batch_growth;
-use crate::replay::Fix;
+use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
 
@@ -13,12 +13,12 @@ const FIRST_STEPS: usize = 100;
 const LEAST_RATIO: f64 = 1.04;
 const LEAST_RATIO_OF_A_FINDING: f64 = 1.1;
 
-pub(super) fn slower_than_before(case: &Case) -> Vec<Signal> {
-    let Some(earlier) = &case.job.earlier else { return Vec::new() };
+pub(super) fn slower_than_before(view: &JobView) -> Vec<Candidate> {
+    let Some(earlier) = &view.job.earlier else { return Vec::new() };
     let at_earlier_batch = |(time, size): (f64, &Option<i64>)| time / batch_growth(earlier.batch_size, *size);
-    let times: Vec<f64> = case.step_times().into_iter().zip(&case.batch_sizes).map(at_earlier_batch).collect();
+    let times: Vec<f64> = view.step_times().into_iter().zip(&view.batch_sizes).map(at_earlier_batch).collect();
     let before = earlier.last_times();
-    let after: Vec<f64> = case.judged.iter().take(FIRST_STEPS).map(|&step| times[step]).collect();
+    let after: Vec<f64> = view.judged.iter().take(FIRST_STEPS).map(|&step| times[step]).collect();
     if before.len().min(after.len()) < LEAST_STEPS {
         return Vec::new();
     }
@@ -29,12 +29,14 @@ pub(super) fn slower_than_before(case: &Case) -> Vec<Signal> {
         return Vec::new();
     }
     let has_recovered = |steps: &&[usize]| steps.iter().all(|&step| times[step] < level(&before) + excess / 2.0);
-    let end = case.judged.windows(10).find(has_recovered).map_or(times.len(), |steps| steps[0]);
-    let mut signal = Signal::new(Fault::Unexplained, Vec::new(), (0..end).collect(), Pattern::Persistent);
-    let cut =
-        |&step: &usize| Fix::CutStep { step, ns: excess * batch_growth(earlier.batch_size, case.batch_sizes[step]) };
-    signal.fixes = signal.steps.iter().map(cut).collect();
-    signal.weight = if ratio < LEAST_RATIO_OF_A_FINDING { Weight::Slight } else { Weight::ByCost };
-    let signal = Signal { ratio, excess, is_against_peers: false, is_against_earlier_run: true, ..signal };
-    (end > 0).then_some(signal).into_iter().collect()
+    let end = view.judged.windows(10).find(has_recovered).map_or(times.len(), |steps| steps[0]);
+    let mut candidate = Candidate::new(Fault::Unexplained, Vec::new(), (0..end).collect(), Pattern::Persistent);
+    let cut = |&step: &usize| Adjustment::CutStep {
+        step,
+        ns: excess * batch_growth(earlier.batch_size, view.batch_sizes[step]),
+    };
+    candidate.adjustments = candidate.steps.iter().map(cut).collect();
+    candidate.severity = if ratio < LEAST_RATIO_OF_A_FINDING { Severity::Low } else { Severity::Medium };
+    let candidate = Candidate { ratio, excess, is_against_peers: false, is_against_earlier_run: true, ..candidate };
+    (end > 0).then_some(candidate).into_iter().collect()
 }

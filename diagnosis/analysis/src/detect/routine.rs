@@ -14,7 +14,7 @@ const MOST_LOST: f64 = 0.1;
 const LAG_OF_MAXTEXT: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Excuse {
+pub(crate) enum Exclusion {
     WarmUp,
     Evaluation,
     Checkpoint,
@@ -24,13 +24,13 @@ pub(crate) enum Excuse {
     CutShort,
 }
 
-pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
-    let mut excuses = vec![None; times.len()];
+pub(super) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
+    let mut exclusions = vec![None; times.len()];
     let (usual_times, lag) = (usual_times(job, times), if job.is_from("MaxText") { LAG_OF_MAXTEXT } else { 0 });
-    for (routine, excuse) in [
-        (Routine::WarmUp, Excuse::WarmUp),
-        (Routine::Evaluation, Excuse::Evaluation),
-        (Routine::Checkpoint, Excuse::Checkpoint),
+    for (routine, exclusion) in [
+        (Routine::WarmUp, Exclusion::WarmUp),
+        (Routine::Evaluation, Exclusion::Evaluation),
+        (Routine::Checkpoint, Exclusion::Checkpoint),
     ] {
         let in_cell = |cell: &Cell| {
             let shares = cell.asides.iter().filter(|share| job.names.meaning(share.name).routine == Some(routine));
@@ -41,7 +41,7 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
             |cell: &Cell| cell.asides.iter().any(|share| job.names.meaning(share.name).routine == Some(routine));
         let is_mentioned: Vec<bool> = (0..times.len()).map(|step| job.cells_of_step(step).any(mentions)).collect();
         let is_rare = 4 * is_mentioned.iter().filter(|is_mentioned| **is_mentioned).count() < 3 * times.len();
-        // What comes in every step, such as activation checkpointing, excuses nothing.
+        // What comes in every step, such as activation checkpointing, exclusions nothing.
         let usual = stats::quantile(spent.iter().copied(), 0.25);
         for (step, spent) in spent.iter().map(|spent| spent - usual).enumerate() {
             let (usual_time, is_mentioned) =
@@ -51,12 +51,12 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
             if spent < (0.01 * usual_time).max(usual) || times[step] - spent >= 3.0 * usual_time.max(spent) {
                 continue;
             }
-            excuses[step] = Some(excuse);
+            exclusions[step] = Some(exclusion);
             // The others may wait for it at the start of their next step.
             if times.get(step + 1).is_some_and(|next| (0.5 * spent..1.5 * spent).contains(&(next - usual_time)))
                 && !job.is_timed
             {
-                excuses[step + 1] = Some(excuse);
+                exclusions[step + 1] = Some(exclusion);
             }
         }
     }
@@ -65,16 +65,16 @@ pub(super) fn excuses(job: &Job, times: &[f64]) -> Vec<Option<Excuse>> {
     let after_the_first = if is_cut_short { warm_up_steps(&times[1..]) } else { 0 };
     let warm_up = if after_the_first > 0 { after_the_first + 1 } else { warm_up_steps(times) };
     let warm_up = if job.is_cut_into_windows() || is_one_ranks_fault(job, times, warm_up) { 0 } else { warm_up };
-    excuses[..warm_up].iter_mut().for_each(|excuse| *excuse = excuse.or(Some(Excuse::WarmUp)));
+    exclusions[..warm_up].iter_mut().for_each(|exclusion| *exclusion = exclusion.or(Some(Exclusion::WarmUp)));
     if is_cut_short {
-        excuses[0] = excuses[0].or(Some(Excuse::CutShort));
+        exclusions[0] = exclusions[0].or(Some(Exclusion::CutShort));
     }
     let lossy = (0..times.len()).filter(|&step| job.cells_of_step(step).any(|cell| cell.has_lost_events));
     damaged_steps(job)
         .into_iter()
         .chain(lossy)
-        .for_each(|step| excuses[step] = excuses[step].or(Some(Excuse::CutShort)));
-    excuses
+        .for_each(|step| exclusions[step] = exclusions[step].or(Some(Exclusion::CutShort)));
+    exclusions
 }
 
 /// For each step, the median time of the steps with its batch size.

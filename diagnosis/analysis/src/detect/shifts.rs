@@ -6,9 +6,9 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
 use lagline_core::{Message, OperatorFactory, Output, Result, columns};
 use lagline_operators::ChangePoint;
 
-use super::Case;
+use super::JobView;
 use super::blame::{self, Blame, Contrast};
-use super::signal::{self, Fault, Signal, Weight};
+use super::candidate::{self, Candidate, Fault, Severity};
 use crate::job::batch_growth;
 use crate::report::Pattern;
 use crate::stats;
@@ -22,28 +22,28 @@ const MIN_FALLS_OF_WANDERING: usize = 4;
 /// In standard deviations.
 const WANDERING_REACH: f64 = 5.0;
 
-pub(super) fn shifts(case: &Case) -> Vec<Signal> {
-    let blame = Blame::new(case);
+pub(super) fn shifts(view: &JobView) -> Vec<Candidate> {
+    let blame = Blame::new(view);
     let mut levels: Vec<&[usize]> = Vec::new();
-    for steps in case.judged.chunk_by(|&a, &b| case.batch_sizes[a] == case.batch_sizes[b]) {
+    for steps in view.judged.chunk_by(|&a, &b| view.batch_sizes[a] == view.batch_sizes[b]) {
         // The operator fails only on a wrong schema, which `onsets` does not build.
         let onsets = onsets(steps, &blame.times).unwrap_or_default();
         levels.extend(steps.chunk_by(|_, next| !onsets.contains(next)));
     }
-    let noise = stats::noise([blame.times.as_slice()]) / case.step_time;
+    let noise = stats::noise([blame.times.as_slice()]) / view.step_time;
 
     // Step times that go up and down all the time are the job's usual noise. The faster steps show how far that reaches.
-    let time = |share: f64| stats::quantile(case.judged.iter().map(|&step| blame.times[step]), share);
+    let time = |share: f64| stats::quantile(view.judged.iter().map(|&step| blame.times[step]), share);
     let falls = levels.windows(2).filter(|pair| blame.level(pair[1]) < blame.level(pair[0])).count();
-    let is_one_size = case.batch_sizes.windows(2).all(|pair| pair[0] == pair[1]);
+    let is_one_size = view.batch_sizes.windows(2).all(|pair| pair[0] == pair[1]);
     let wanders = falls >= MIN_FALLS_OF_WANDERING && is_one_size;
     let (usual, reach) = (time(0.4), if wanders { 1.0 + WANDERING_REACH * (1.0 - time(0.1) / time(0.4)) } else { 0.0 });
     let top_of_wandering = |before: f64| reach * if before > reach * usual { before } else { usual };
 
-    let mut signals = Vec::new();
+    let mut candidates = Vec::new();
     for (index, pair) in levels.windows(2).enumerate() {
         let at_same_batch = |level: &[usize]| {
-            blame.level(level) / batch_growth(case.batch_sizes[pair[0][0]], case.batch_sizes[level[0]])
+            blame.level(level) / batch_growth(view.batch_sizes[pair[0][0]], view.batch_sizes[level[0]])
         };
         let (before, after) = (blame.level(pair[0]), at_same_batch(pair[1]));
         let standard_error = noise * (1.0 / pair[0].len() as f64 + 1.0 / pair[1].len() as f64).sqrt();
@@ -51,38 +51,42 @@ pub(super) fn shifts(case: &Case) -> Vec<Signal> {
             continue;
         }
         let recovery = levels[index + 1..].iter().find(|level| at_same_batch(level) < before.midpoint(after));
-        let affected: Vec<usize> = (pair[1][0]..recovery.map_or(case.job.steps.len(), |level| level[0])).collect();
-        let mut signal =
+        let affected: Vec<usize> = (pair[1][0]..recovery.map_or(view.job.steps.len(), |level| level[0])).collect();
+        let mut candidate =
             blame.explain(&Contrast { slow: pair[1], normal: pair[0], affected: &affected, pattern: Pattern::Onset });
-        blame::forget_if_all_alike(case, &mut signal);
-        let has_culprit =
-            signal.fault != Fault::Unexplained && (!signal.ranks.is_empty() || signal.fault != Fault::SlowWork);
-        let is_plain = names_a_chore(case, &signal) || (signal.fault == Fault::SlowTransfer && signal.ratio >= 2.5);
+        blame::forget_if_all_alike(view, &mut candidate);
+        let has_culprit = candidate.fault != Fault::Unexplained
+            && (!candidate.ranks.is_empty() || candidate.fault != Fault::SlowWork);
+        let is_plain =
+            names_a_chore(view, &candidate) || (candidate.fault == Fault::SlowTransfer && candidate.ratio >= 2.5);
         let least = match has_culprit {
-            _ if case.job.depth.is_on_host() && noise > 0.02 && !is_plain => LEAST_RATIO_ON_A_NOISY_HOST,
-            true if case.job.depth.is_on_host() => LEAST_RATIO_WITHOUT_CULPRIT.min(1.0 + 3.0 * noise).max(LEAST_RATIO),
-            true if signal.fault == Fault::SlowWork && signal.ratio < 1.075 => f64::INFINITY,
+            _ if view.job.depth.is_on_host() && noise > 0.02 && !is_plain => LEAST_RATIO_ON_A_NOISY_HOST,
+            true if view.job.depth.is_on_host() => LEAST_RATIO_WITHOUT_CULPRIT.min(1.0 + 3.0 * noise).max(LEAST_RATIO),
+            true if candidate.fault == Fault::SlowWork && candidate.ratio < 1.075 => f64::INFINITY,
             true => LEAST_RATIO,
             false => LEAST_RATIO_WITHOUT_CULPRIT,
         };
         if after / before < least || (!has_culprit && after < top_of_wandering(before)) {
-            signal.weight = Weight::Slight;
+            candidate.severity = Severity::Low;
         }
-        signals.push(signal);
+        candidates.push(candidate);
     }
     // A slowdown that ends and comes back is one fault. One on top of another is a second.
-    let comes_back =
-        |a: &Signal, b: &Signal| a.ranks == b.ranks && a.weight == b.weight && a.steps.last() < b.steps.first();
-    let mut signals = signal::merged(signals, comes_back);
-    for signal in signals.iter_mut().filter(|signal| signal.steps.windows(2).any(|pair| pair[1] > pair[0] + 1)) {
-        signal.pattern = Pattern::Intermittent;
+    let comes_back = |a: &Candidate, b: &Candidate| {
+        a.ranks == b.ranks && a.severity == b.severity && a.steps.last() < b.steps.first()
+    };
+    let mut candidates = candidate::merged(candidates, comes_back);
+    for candidate in
+        candidates.iter_mut().filter(|candidate| candidate.steps.windows(2).any(|pair| pair[1] > pair[0] + 1))
+    {
+        candidate.pattern = Pattern::Intermittent;
     }
-    signals
+    candidates
 }
 
-pub(super) fn names_a_chore(case: &Case, signal: &Signal) -> bool {
-    signal.fault == Fault::LateHost
-        && signal.names.iter().take(2).any(|(name, _)| case.job.names.meaning(*name).chore.is_some())
+pub(super) fn names_a_chore(view: &JobView, candidate: &Candidate) -> bool {
+    candidate.fault == Fault::LateHost
+        && candidate.names.iter().take(2).any(|(name, _)| view.job.names.meaning(*name).chore.is_some())
 }
 
 /// The steps at which the time moves to another level.

@@ -1,11 +1,11 @@
 //! Pipeline stages against each other. They run different kernels, so only their totals can be compared.
 
 use super::breakdown::{self, Of, Profile, WorkDifference};
+use super::candidate::{self, Candidate, Fault, Severity};
 use super::episode::{self, Bar, Episode, at_first};
-use super::signal::{self, Fault, Signal, Weight};
-use super::{Case, compute};
+use super::{JobView, compute};
 use crate::activity::row::Depth;
-use crate::replay::{Fix, Trim};
+use crate::replay::{Adjustment, Trim};
 use crate::report::Pattern;
 use crate::stats;
 
@@ -14,8 +14,8 @@ const LEAST_EXCESS: f64 = 0.13;
 const LEAST_ROUGH_RATIO: f64 = 1.3;
 
 /// Each stage's mean work in each step; nothing if the job is no pipeline, or its work cannot be known.
-fn work_of_stages(case: &Case) -> Vec<Vec<f64>> {
-    let (job, work) = (case.job, case.work_after(&case.remedy_of_stages));
+fn work_of_stages(view: &JobView) -> Vec<Vec<f64>> {
+    let (job, work) = (view.job, view.work_after(&view.what_if_of_stages));
     let is_pipeline = job.peers.len() > 1 && job.ranks.iter().all(|rank| rank.stage.is_some());
     // Without times, sends that overlap cannot be told from the work that they leave.
     let knows_work = job.depth.sees_work() || (job.depth == Depth::Collectives && job.is_timed);
@@ -33,18 +33,18 @@ fn compared(stages: &[Vec<f64>], tolerance: f64) -> (Vec<f64>, Vec<Vec<f64>>) {
     (normal, excess)
 }
 
-fn scaled_down(ranks: &[usize], steps: &[usize], level: f64) -> Vec<Fix> {
+fn scaled_down(ranks: &[usize], steps: &[usize], level: f64) -> Vec<Adjustment> {
     ranks
         .iter()
-        .flat_map(|&rank| steps.iter().map(move |&step| Fix::ScaleWork { rank, step, by: 1.0 / (1.0 + level) }))
+        .flat_map(|&rank| steps.iter().map(move |&step| Adjustment::ScaleWork { rank, step, by: 1.0 / (1.0 + level) }))
         .collect()
 }
 
 /// A stage that grows long from some step on has not been given more layers: its devices have slowed.
 /// All stages get the same batches, so this shows even where those differ from step to step.
-pub(super) fn slowing_stages(case: &Case) -> Vec<Signal> {
+pub(super) fn slowing_stages(view: &JobView) -> Vec<Candidate> {
     let relative = |stage: Vec<f64>| stage.iter().map(|work| work / at_first(&stage)).collect();
-    let stages: Vec<Vec<f64>> = work_of_stages(case).into_iter().map(relative).collect();
+    let stages: Vec<Vec<f64>> = work_of_stages(view).into_iter().map(relative).collect();
     let (_, excess) = compared(&stages, 0.04);
     let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: compute::LEAST_CALL_RATIO - 1.0 };
     let slowing = |((peers, stage), excess): ((&Vec<usize>, &Vec<f64>), &Vec<f64>)| {
@@ -52,73 +52,74 @@ pub(super) fn slowing_stages(case: &Case) -> Vec<Signal> {
             episode::find(excess, bar).filter(|episode| episode.pattern == Pattern::Onset)?;
         let before: Vec<usize> = (0..steps[0]).collect();
         let mean = |steps: &[usize]| stats::mean(steps.iter().map(|&step| stage[step]));
-        let profile = |steps: &[usize]| breakdown::profile(case, peers, steps, Of::Work);
+        let profile = |steps: &[usize]| breakdown::profile(view, peers, steps, Of::Work);
         let (slow, normal) = (profile(&steps), profile(&before));
-        let difference = WorkDifference::between(case, &slow, &normal, 1.0);
+        let difference = WorkDifference::between(view, &slow, &normal, 1.0);
         // It also stands out if the others have become faster.
-        (case.job.depth.sees_work() && mean(&steps) >= (1.0 + level / 3.0) * mean(&before)).then(|| Signal {
+        (view.job.depth.sees_work() && mean(&steps) >= (1.0 + level / 3.0) * mean(&before)).then(|| Candidate {
             ratio: 1.0 + level,
             excess: level * normal.time(),
-            fixes: scaled_down(peers, &steps, level),
+            adjustments: scaled_down(peers, &steps, level),
             is_against_peers: false,
             names: difference.names.clone(),
-            ..Signal::new(difference.fault(), peers.clone(), steps, pattern)
+            ..Candidate::new(difference.fault(), peers.clone(), steps, pattern)
         })
     };
-    signal::merged(
-        std::iter::zip(&case.job.peers, &stages).zip(&excess).filter_map(slowing).collect(),
-        signal::are_alike,
+    candidate::merged(
+        std::iter::zip(&view.job.peers, &stages).zip(&excess).filter_map(slowing).collect(),
+        candidate::are_alike,
     )
 }
 
 /// Stages with more work than the others, from the first step on.
-pub(super) fn long_stages(case: &Case) -> Vec<Signal> {
-    let (normal, excess) = compared(&work_of_stages(case), 0.1);
+pub(super) fn long_stages(view: &JobView) -> Vec<Candidate> {
+    let (normal, excess) = compared(&work_of_stages(view), 0.1);
     let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: LEAST_EXCESS };
-    let steps: Vec<usize> = (0..case.job.steps.len()).collect();
-    let mut signal = Signal::new(Fault::LongStage, Vec::new(), steps, Pattern::Persistent);
+    let steps: Vec<usize> = (0..view.job.steps.len()).collect();
+    let mut candidate = Candidate::new(Fault::LongStage, Vec::new(), steps, Pattern::Persistent);
     let (mut others, mut long) = (Vec::new(), Vec::new());
-    for (peers, excess) in std::iter::zip(&case.job.peers, &excess) {
+    for (peers, excess) in std::iter::zip(&view.job.peers, &excess) {
         match episode::find(excess, bar).filter(|_| at_first(excess) >= LEAST_EXCESS) {
             Some(Episode { level, .. }) => long.push((peers, level)),
             None => others.extend(peers),
         }
     }
-    let profile = |ranks: &[usize]| breakdown::profile(case, ranks, &case.judged, Of::Work);
+    let profile = |ranks: &[usize]| breakdown::profile(view, ranks, &view.judged, Of::Work);
     let (usual, work, unmended) =
-        (profile(&others), case.work_after(&case.remedy_of_stages), case.job.grid(|cell| cell.busy));
+        (profile(&others), view.work_after(&view.what_if_of_stages), view.job.grid(|cell| cell.busy));
     // More layers in one chunk of a stage lengthen all its kernels, but only some of its passes.
-    let is_interleaved = case.job.pipeline.is_some_and(|pipeline| pipeline.chunks > Some(1));
+    let is_interleaved = view.job.pipeline.is_some_and(|pipeline| pipeline.chunks > Some(1));
     for (peers, level) in long {
-        signal.ranks.extend(peers);
-        signal.ratio = signal.ratio.max(1.0 + level);
+        candidate.ranks.extend(peers);
+        candidate.ratio = candidate.ratio.max(1.0 + level);
         // A stage in the middle has neither the embedding nor the loss.
         let is_even = !is_interleaved && is_longer_throughout(&profile(peers), &usual, level);
         let model = others.get(others.len() / 2).filter(|_| !is_even);
         let Some(&model) = model else {
-            signal.fixes.extend(scaled_down(peers, &signal.steps, level));
+            candidate.adjustments.extend(scaled_down(peers, &candidate.steps, level));
             continue;
         };
-        let usual_work = stats::mean(peers.iter().flat_map(|&rank| work.along(rank, &case.judged)));
+        let usual_work = stats::mean(peers.iter().flat_map(|&rank| work.along(rank, &view.judged)));
         for &rank in peers {
             // What else slows a rank need not slow the extra work too, which is then less of its time.
-            let slowness = stats::mean(unmended.along(rank, &case.judged)) / usual_work;
+            let slowness = stats::mean(unmended.along(rank, &view.judged)) / usual_work;
             let by = 1.0 - level / (1.0 + level) / if slowness >= 1.0 + LEAST_EXCESS { slowness } else { 1.0 };
             let trim = Trim { model, kept: 1.0 / (1.0 + level) };
-            let fixes = |&step: &usize| [Fix::ScaleWork { rank, step, by }, Fix::Trim { rank, step, trim }];
-            signal.fixes.extend(signal.steps.iter().flat_map(fixes));
+            let adjustments =
+                |&step: &usize| [Adjustment::ScaleWork { rank, step, by }, Adjustment::Trim { rank, step, trim }];
+            candidate.adjustments.extend(candidate.steps.iter().flat_map(adjustments));
         }
     }
-    if signal.ranks.is_empty() {
+    if candidate.ranks.is_empty() {
         return Vec::new();
     }
-    signal.ranks.sort_unstable();
-    if (!case.job.depth.sees_work() || case.judged.len() < 2) && signal.ratio < LEAST_ROUGH_RATIO {
-        signal.weight = Weight::Slight;
+    candidate.ranks.sort_unstable();
+    if (!view.job.depth.sees_work() || view.judged.len() < 2) && candidate.ratio < LEAST_ROUGH_RATIO {
+        candidate.severity = Severity::Low;
     }
-    signal.names = breakdown::carriers(breakdown::excesses(&profile(&signal.ranks), &usual));
-    signal.excess = (signal.ratio - 1.0) * stats::median(normal);
-    vec![signal]
+    candidate.names = breakdown::carriers(breakdown::excesses(&profile(&candidate.ranks), &usual));
+    candidate.excess = (candidate.ratio - 1.0) * stats::median(normal);
+    vec![candidate]
 }
 
 /// Whether nearly all of the work that both have is longer by most of `level`, as it is with more layers.

@@ -1,13 +1,13 @@
 //! A loader that is too slow for every rank alike, which no comparison between ranks can show.
 
-use super::Case;
+use super::JobView;
 use super::breakdown::{self, Of, Profile};
+use super::candidate::{Candidate, Fault};
 use super::episode::{self, Bar, Episode};
-use super::signal::{Fault, Signal};
 use crate::activity::row::Depth;
 use crate::job::{Cell, Grid};
 use crate::names::Name;
-use crate::replay::Fix;
+use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
 use crate::vocabulary::Chore;
@@ -19,9 +19,9 @@ const OWN_LOADING_SHARE: f64 = 0.2;
 /// Likewise one unnamed gap.
 const LONG_GAP_SHARE: f64 = 0.25;
 
-pub(super) fn starved_ranks(case: &Case) -> Vec<Signal> {
-    let job = case.job;
-    let idle = case.idle();
+pub(super) fn starved_ranks(view: &JobView) -> Vec<Candidate> {
+    let job = view.job;
+    let idle = view.idle();
     let is_loading = |name: Name| job.names.meaning(name).chore == Some(Chore::Loading);
     let loading = job.grid(|cell| {
         stats::max(cell.stalls.iter().filter(|share| is_loading(share.name)).map(|share| share.time).chain([0.0]))
@@ -42,11 +42,11 @@ pub(super) fn starved_ranks(case: &Case) -> Vec<Signal> {
         job.depth == Depth::Kernels && !job.is_cut_into_windows() && (job.ranks.len() == 1 || job.records_waits());
     let views = [Some((loading, named_share)), gaps_tell.then_some((longest_gap, LONG_GAP_SHARE))];
 
-    let times = case.step_times();
+    let times = view.step_times();
     let step_time = stats::median(times.iter().copied());
     let starved = |(lost, least_share): (Grid, f64)| {
         let lost =
-            case.judged_grid(
+            view.judged_grid(
                 |rank, step| if idle[rank][step].is_nan() { f64::NAN } else { lost[rank][step].min(idle[rank][step]) },
             );
         // In a pipeline only some stages load data.
@@ -67,22 +67,25 @@ pub(super) fn starved_ranks(case: &Case) -> Vec<Signal> {
         let Episode { steps, level, pattern } = onset.or((always.level >= least_share * step_time).then_some(always))?;
 
         let fair = if pattern == Pattern::Onset { at_first } else { 0.0 };
-        let cut =
-            |rank: usize, step: usize| Fix::CutIdle { rank, step, ns: (lost[rank][step] - fair).min(2.0 * level) };
+        let cut = |rank: usize, step: usize| Adjustment::CutIdle {
+            rank,
+            step,
+            ns: (lost[rank][step] - fair).min(2.0 * level),
+        };
         let during = stats::median(steps.iter().map(|&step| times[step]));
-        let own = breakdown::profile(case, &ranks, &steps, Of::Stalls);
-        Some(Signal {
+        let own = breakdown::profile(view, &ranks, &steps, Of::Stalls);
+        Some(Candidate {
             ratio: during / (during - level).max(0.01 * during),
             excess: level,
-            names: breakdown::stalling_functions(case, &own, &Profile::default()),
+            names: breakdown::stalling_functions(view, &own, &Profile::default()),
             is_against_peers: false,
-            fixes: ranks
+            adjustments: ranks
                 .iter()
                 .flat_map(|&rank| steps.iter().map(move |&step| (rank, step)))
                 .map(|(rank, step)| cut(rank, step))
                 .collect(),
-            ..Signal::new(Fault::LateHost, Vec::new(), steps, pattern)
+            ..Candidate::new(Fault::LateHost, Vec::new(), steps, pattern)
         })
     };
-    views.into_iter().flatten().filter(|_| case.judged.len() >= 3).find_map(starved).into_iter().collect()
+    views.into_iter().flatten().filter(|_| view.judged.len() >= 3).find_map(starved).into_iter().collect()
 }

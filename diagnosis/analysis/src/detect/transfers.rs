@@ -137,7 +137,7 @@ fn other_end(job: &Job, op: &Op, ops: &[usize]) -> Option<usize> {
 }
 
 impl Channel {
-    /// The mean time of one transfer in each step, with the fixes so far.
+    /// The mean time of one transfer in each step, with the adjustments so far.
     pub(super) fn series(&self, steps: usize, scales: &[f64]) -> Vec<f64> {
         let mut sums = vec![(0.0, 0.0); steps];
         for sample in &self.samples {

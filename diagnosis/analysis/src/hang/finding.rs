@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Case;
+use super::JobView;
 use super::root::{self, Reason};
 use super::scene::Op;
 use super::waits::Wait;
@@ -16,7 +16,7 @@ pub(super) fn subject(ranks: &[i64], one: &str, many: &str) -> String {
     format!("{} {}", numbered("rank", ranks), if ranks.len() == 1 { one } else { many })
 }
 
-impl Case<'_> {
+impl JobView<'_> {
     /// The ranks that the finding names.
     pub(super) fn culprits(&self) -> &[i64] {
         if self.root.is_hang && self.root.reason != Reason::Unknown { &self.root.ranks } else { &[] }

@@ -27,14 +27,14 @@ use crate::job::Job;
 use crate::report::{Finding, Report};
 
 /// A job's unfinished operations, and what they come to.
-struct Case<'a> {
+struct JobView<'a> {
     job: &'a Job<'a>,
     scene: &'a Scene,
     waits: Waits<'a>,
     root: Root,
 }
 
-impl<'a> Case<'a> {
+impl<'a> JobView<'a> {
     /// Nothing, unless the job's events say who is in which group or what is unfinished.
     fn new(job: &'a Job<'a>, scene: &'a Scene) -> Option<Self> {
         scene.shows_progress().then(|| {
@@ -46,7 +46,7 @@ impl<'a> Case<'a> {
 
 /// Adds what `scene` shows to the report on the same job.
 pub(crate) fn amend(mut report: Report, job: &Job, scene: &Scene) -> Report {
-    let Some(case) = Case::new(job, scene) else { return report };
+    let Some(case) = JobView::new(job, scene) else { return report };
     let finding = case.finding();
     for summary in &mut report.jobs {
         case.amend(summary, finding.is_some());
@@ -65,7 +65,7 @@ pub(crate) struct Standstill {
 }
 
 pub(crate) fn standstill(job: &Job, scene: &Scene) -> Option<Standstill> {
-    let case = Case::new(job, scene)?;
+    let case = JobView::new(job, scene)?;
     let is_guess = matches!(case.root.reason, Reason::Unrecorded | Reason::Unknown);
     // A rank that is not in the labels of any group may be the one that all wait for.
     let lacks_ranks = case.root.reason != Reason::Absent && scene.ranks.len() < job.size();
@@ -74,5 +74,5 @@ pub(crate) fn standstill(job: &Job, scene: &Scene) -> Option<Standstill> {
 
 /// The `waits` table.
 pub(crate) fn rows(job: &Job, scene: &Scene) -> Vec<WaitRow> {
-    Case::new(job, scene).map_or(Vec::new(), |case| case.rows())
+    JobView::new(job, scene).map_or(Vec::new(), |case| case.rows())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Case;
+use super::JobView;
 use super::finding::subject;
 use super::root::Reason;
 use crate::describe::SEEN_AS_A_WHOLE;
@@ -13,7 +13,7 @@ const TIMING: &str = "To learn whether a rank is slow, dump again with `TORCH_NC
                       steps with the PyTorch profiler on every rank.";
 const AGAIN: &str = "Dump again a minute later: if the numbers are the same, the job hangs.";
 
-impl Case<'_> {
+impl JobView<'_> {
     pub(super) fn amend(&self, summary: &mut JobSummary, has_finding: bool) {
         let unrecorded = self.scene.unrecorded();
         let (empty, missing): (Vec<i64>, Vec<i64>) =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Case;
+use super::JobView;
 use super::waits::Wait;
 use crate::table::{Text, table};
 
@@ -25,7 +25,7 @@ table! {
     }
 }
 
-impl Case<'_> {
+impl JobView<'_> {
     pub(super) fn rows(&self) -> Vec<WaitRow> {
         let mut missed = BTreeMap::<i64, &Wait<'_>>::new();
         for wait in &self.waits.all {

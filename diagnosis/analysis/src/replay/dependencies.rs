@@ -12,7 +12,7 @@ pub(crate) struct Dependencies {
 }
 
 /// [`Dependencies`] in an order that can be played in one pass, as often as needed.
-pub(crate) struct Playbook {
+pub(crate) struct TaskGraph {
     order: Vec<Task>,
     awaited: Lists,
 }
@@ -52,7 +52,7 @@ impl Dependencies {
     }
 
     /// A wrong match can make tasks wait for each other in a circle. The one that `moment` puts first then stops waiting.
-    pub(crate) fn into_playbook(mut self, moment: impl Fn(Task) -> f64) -> Playbook {
+    pub(crate) fn into_graph(mut self, moment: impl Fn(Task) -> f64) -> TaskGraph {
         let waiters = Lists::new(self.tasks, self.edges.iter().map(|&(task, awaited)| (awaited, task)));
         let mut blockers = vec![0u32; self.tasks as usize];
         self.edges.iter().for_each(|&(task, _)| blockers[task as usize] += 1);
@@ -80,11 +80,11 @@ impl Dependencies {
         let mut position = vec![0; order.len()];
         order.iter().enumerate().for_each(|(index, &task)| position[task as usize] = index);
         self.edges.retain(|&(task, awaited)| position[awaited as usize] < position[task as usize]);
-        Playbook { awaited: Lists::new(self.tasks, self.edges.iter().copied()), order }
+        TaskGraph { awaited: Lists::new(self.tasks, self.edges.iter().copied()), order }
     }
 }
 
-impl Playbook {
+impl TaskGraph {
     /// When `task` can start, given when all tasks finish.
     pub(crate) fn start(&self, task: Task, finishes: &[f64]) -> f64 {
         self.awaited.of(task).iter().map(|&awaited| finishes[awaited as usize]).reduce(f64::max).unwrap_or(0.0)
@@ -110,6 +110,6 @@ mod tests {
         let [a, b, c] = [(); 3].map(|()| dependencies.add_task());
         [(b, a), (c, b), (a, c)].into_iter().for_each(|(task, awaited)| dependencies.wait(task, awaited));
         let moments = [2.0, 0.0, 1.0];
-        assert_eq!(dependencies.into_playbook(|task| moments[task as usize]).play(&[1.0; 3]), [3.0, 1.0, 2.0]);
+        assert_eq!(dependencies.into_graph(|task| moments[task as usize]).play(&[1.0; 3]), [3.0, 1.0, 2.0]);
     }
 }

@@ -1,6 +1,6 @@
-//! The direct estimate of what a remedy saves: the excess of the slowest ranks, as far as the others waited for it.
+//! The direct estimate of what a what-if saves: the excess of the slowest ranks, as far as the others waited for it.
 
-use super::Remedy;
+use super::WhatIf;
 use crate::job::{Cell, Job, Op, group_by};
 use crate::schedule::Order;
 use crate::stats;
@@ -17,13 +17,13 @@ pub(super) struct Saved {
     pub(super) waited_for: Vec<f64>,
 }
 
-pub(super) fn saved(job: &Job, remedy: &Remedy) -> Saved {
-    let (in_transfers, records_waits) = (saved_in_transfers(job, remedy), job.records_waits());
+pub(super) fn saved(job: &Job, what_if: &WhatIf) -> Saved {
+    let (in_transfers, records_waits) = (saved_in_transfers(job, what_if), job.records_waits());
     let in_step = |(step, (in_transfers, waited_for)): (usize, (f64, f64))| {
-        let limit = if records_waits { most_saved(job, remedy, step) } else { f64::INFINITY };
-        let own = saved_in_own_time(job, remedy, step);
+        let limit = if records_waits { most_saved(job, what_if, step) } else { f64::INFINITY };
+        let own = saved_in_own_time(job, what_if, step);
         // Ranks that are late at different exchanges hold the step up one after the other.
-        let of_one_rank = stats::max((0..job.ranks.len()).filter_map(|rank| own_gain(job, remedy, rank, step)));
+        let of_one_rank = stats::max((0..job.ranks.len()).filter_map(|rank| own_gain(job, what_if, rank, step)));
         (own.max(of_one_rank) + in_transfers, own.min(limit) + waited_for)
     };
     let (excess, waited_for) = in_transfers.into_iter().enumerate().map(in_step).unzip();
@@ -31,11 +31,11 @@ pub(super) fn saved(job: &Job, remedy: &Remedy) -> Saved {
 }
 
 /// The most that each step can shrink before the hosts set its pace. A device that waits hides how busy its host is.
-pub(super) fn left_by_the_hosts(job: &Job, remedy: &Remedy) -> Vec<f64> {
+pub(super) fn left_by_the_hosts(job: &Job, what_if: &WhatIf) -> Vec<f64> {
     let left = |rank: usize, step: usize| {
         let cell = job.cell(rank, step).filter(|cell| cell.launching > 0.0)?;
         // A host whose queue is full launches at the pace of its device.
-        let own_gain = remedy.idle_cut[rank][step] + (cell.busy - remedy.work(rank, step, cell)).max(0.0);
+        let own_gain = what_if.idle_cut[rank][step] + (cell.busy - what_if.work(rank, step, cell)).max(0.0);
         let hidden_waits = stats::sum(cell.pieces.iter().map(|piece| piece.hidden_wait));
         Some((cell.length - cell.launching).max(0.0) + hidden_waits + own_gain)
     };
@@ -44,21 +44,21 @@ pub(super) fn left_by_the_hosts(job: &Job, remedy: &Remedy) -> Vec<f64> {
 }
 
 /// A rank's step can shrink by what it loses of its own time, and by its waiting. All ranks' steps shrink alike.
-fn most_saved(job: &Job, remedy: &Remedy, step: usize) -> f64 {
-    let room = |rank: usize| Some(job.cell(rank, step)?.slack() + own_gain(job, remedy, rank, step)?);
+fn most_saved(job: &Job, what_if: &WhatIf, step: usize) -> f64 {
+    let room = |rank: usize| Some(job.cell(rank, step)?.slack() + own_gain(job, what_if, rank, step)?);
     stats::median((0..job.ranks.len()).filter_map(room))
 }
 
 /// By how much a rank's work and idle time shrink.
-fn own_gain(job: &Job, remedy: &Remedy, rank: usize, step: usize) -> Option<f64> {
+fn own_gain(job: &Job, what_if: &WhatIf, rank: usize, step: usize) -> Option<f64> {
     let cell = job.cell(rank, step)?;
-    Some(cell.busy - remedy.work(rank, step, cell) + remedy.idle_cut[rank][step].min(cell.idle))
+    Some(cell.busy - what_if.work(rank, step, cell) + what_if.idle_cut[rank][step].min(cell.idle))
 }
 
 /// What each step gains in its slowest ranks' transfers: in all, and less what they then wait for others anyway.
-fn saved_in_transfers(job: &Job, remedy: &Remedy) -> Vec<(f64, f64)> {
+fn saved_in_transfers(job: &Job, what_if: &WhatIf) -> Vec<(f64, f64)> {
     let gain =
-        |op: &Op| op.matched.map_or(0.0, |it| op.exposed.min(job.transfer(op) * (1.0 - remedy.transfer_scale[it])));
+        |op: &Op| op.matched.map_or(0.0, |it| op.exposed.min(job.transfer(op) * (1.0 - what_if.transfer_scale[it])));
     let mut saved = vec![(0.0_f64, 0.0_f64); job.steps.len()];
     for ops in job.ranks.iter().map(|rank| &job.ops[rank.ops.clone()]) {
         let gains = ops.iter().enumerate().map(|(place, op)| (op.step, (place, gain(op)))).filter(|it| it.1.1 > 0.0);
@@ -73,10 +73,10 @@ fn saved_in_transfers(job: &Job, remedy: &Remedy) -> Vec<(f64, f64)> {
 }
 
 /// What a step gains in its slowest ranks' work and idle time.
-fn saved_in_own_time(job: &Job, remedy: &Remedy, step: usize) -> f64 {
+fn saved_in_own_time(job: &Job, what_if: &WhatIf, step: usize) -> f64 {
     let before = stages(job, step, |_, cell| (cell.busy, cell.idle));
     let after = stages(job, step, |rank, cell| {
-        (remedy.work(rank, step, cell), (cell.idle - remedy.idle_cut[rank][step]).max(0.0))
+        (what_if.work(rank, step, cell), (cell.idle - what_if.idle_cut[rank][step]).max(0.0))
     });
     let known = job.pipeline.filter(|pipeline| job.is_timed || pipeline.order.is_some());
     if let Some((pipeline, passes)) = known.and_then(|pipeline| Some((pipeline, pipeline.passes()?))) {

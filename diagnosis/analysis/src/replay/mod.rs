@@ -7,15 +7,15 @@ mod absent;
 pub(crate) mod dependencies;
 mod direct;
 mod recorded;
-mod remedy;
+mod segments;
 mod sends;
 mod shapes;
-mod stretches;
 mod trim;
+mod what_if;
 
-pub(crate) use remedy::{Fix, Remedy};
-pub(crate) use shapes::Shape;
+pub(crate) use shapes::WorkShape;
 pub(crate) use trim::Trim;
+pub(crate) use what_if::{Adjustment, WhatIf};
 
 use self::recorded::Recorded;
 use crate::job::Job;
@@ -43,12 +43,12 @@ pub(crate) struct Replay<'a> {
     job: &'a Job<'a>,
     /// The dependencies where they are known, with the step times that they give unchanged.
     recorded: Option<(Recorded, Vec<f64>)>,
-    /// What speaks against the replay of any remedy.
+    /// What speaks against the replay of any what-if.
     doubt: Option<Doubt>,
     pub(crate) observed: Vec<f64>,
 }
 
-/// What a remedy saves in each step, by both estimates.
+/// What a what-if saves in each step, by both estimates.
 #[derive(Clone)]
 pub(crate) struct Savings {
     pub(crate) direct: Vec<f64>,
@@ -76,7 +76,7 @@ impl<'a> Replay<'a> {
         let is_linked = job.records_waits() || job.follows_microbatches();
         let recorded = (job.is_timed && is_matched && is_seen && is_linked).then(|| {
             let recorded = Recorded::new(job);
-            let unchanged = recorded.step_times(job, &Remedy::new(job, []));
+            let unchanged = recorded.step_times(job, &WhatIf::new(job, []));
             (recorded, unchanged)
         });
         let doubt = recorded.is_none().then_some(Doubt::NoDependencies);
@@ -90,36 +90,36 @@ impl<'a> Replay<'a> {
     /// With all peers made equal, their waiting for each other has to go away, unless slow transfers hold them up anyway.
     fn passes_its_check(&self, recorded: &Recorded, unchanged: &[f64]) -> bool {
         let (job, total) = (self.job, |times: &[f64]| stats::sum(times.iter().copied()));
-        let equal = Remedy::of_equal_peers(job);
+        let equal = WhatIf::of_equal_peers(job);
         let direct = total(&direct::saved(job, &equal).waited_for);
-        let explains = |before: &[f64], remedy: &Remedy| {
-            MAX_DISAGREEMENT * (total(before) - total(&recorded.step_times(job, remedy))) >= direct
+        let explains = |before: &[f64], what_if: &WhatIf| {
+            MAX_DISAGREEMENT * (total(before) - total(&recorded.step_times(job, what_if))) >= direct
         };
-        let without_transfers = |mut remedy: Remedy| {
-            remedy.transfer_scale.fill(0.0);
-            remedy
+        let without_transfers = |mut what_if: WhatIf| {
+            what_if.transfer_scale.fill(0.0);
+            what_if
         };
         direct < MIN_COMPARED_SHARE * total(&self.observed)
             || explains(unchanged, &equal)
-            || explains(&recorded.step_times(job, &without_transfers(Remedy::new(job, []))), &without_transfers(equal))
+            || explains(&recorded.step_times(job, &without_transfers(WhatIf::new(job, []))), &without_transfers(equal))
     }
 
     pub(crate) fn knows_dependencies(&self) -> bool {
         self.doubt.is_none()
     }
 
-    pub(crate) fn savings(&self, remedy: &Remedy) -> Savings {
-        let limits = direct::left_by_the_hosts(self.job, remedy);
+    pub(crate) fn savings(&self, what_if: &WhatIf) -> Savings {
+        let limits = direct::left_by_the_hosts(self.job, what_if);
         let with_cuts = |saved: Vec<f64>| {
             let saved_in = |step: usize| stats::sum([saved[step]]).min(limits[step]);
-            let total = |step: usize| (saved_in(step) + remedy.step_cut[step]).min(0.999 * self.observed[step]);
+            let total = |step: usize| (saved_in(step) + what_if.step_cut[step]).min(0.999 * self.observed[step]);
             (0..saved.len()).map(total).collect::<Vec<f64>>()
         };
-        let direct::Saved { excess, waited_for } = direct::saved(self.job, remedy);
+        let direct::Saved { excess, waited_for } = direct::saved(self.job, what_if);
         let lost_to_hosts = stats::sum(std::iter::zip(&waited_for, &limits).map(|(ns, limit)| (ns - limit).max(0.0)));
         let (excess, direct) = (with_cuts(excess), with_cuts(waited_for));
         let replayed = self.recorded.as_ref().map(|(recorded, unchanged)| {
-            let changed = recorded.step_times(self.job, remedy);
+            let changed = recorded.step_times(self.job, what_if);
             with_cuts(std::iter::zip(unchanged, changed).map(|(before, after)| before - after).collect())
         });
         let disagrees = |replayed: &Vec<f64>| {
@@ -128,15 +128,15 @@ impl<'a> Replay<'a> {
             let [excess, direct, replayed] =
                 [&excess, &direct, replayed].map(|saved| stats::sum(saved.iter().copied()));
             // Totals for a step do not show what uneven microbatches cost inside it.
-            let is_more = replayed > MAX_DISAGREEMENT * excess.max(direct) && !remedy.evens_microbatches();
+            let is_more = replayed > MAX_DISAGREEMENT * excess.max(direct) && !what_if.evens_microbatches();
             direct.max(replayed) >= MIN_COMPARED_SHARE * time && (is_more || direct > MAX_DISAGREEMENT * replayed)
         };
         let doubt = self.doubt.or(replayed.as_ref().is_some_and(disagrees).then_some(Doubt::Disagrees));
         Savings { direct, replayed, doubt, lost_to_hosts }
     }
 
-    /// The observed step times, less what the remedy saves.
-    pub(crate) fn step_times(&self, remedy: &Remedy) -> Vec<f64> {
-        std::iter::zip(&self.observed, self.savings(remedy).best()).map(|(time, saved)| time - saved).collect()
+    /// The observed step times, less what the what-if saves.
+    pub(crate) fn step_times(&self, what_if: &WhatIf) -> Vec<f64> {
+        std::iter::zip(&self.observed, self.savings(what_if).best()).map(|(time, saved)| time - saved).collect()
     }
 }

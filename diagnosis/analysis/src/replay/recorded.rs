@@ -3,10 +3,10 @@
 //! Each task takes as long as it was seen to take after the last thing it waited for, so playing
 //! them unchanged gives the recording again.
 
-use super::dependencies::{Dependencies, Playbook, Task};
+use super::dependencies::{Dependencies, Task, TaskGraph};
 use super::sends::Sends;
-use super::shapes::Shapes;
-use super::{Remedy, absent};
+use super::shapes::WorkShapes;
+use super::{WhatIf, absent};
 use crate::job::{CLOCK_SLACK_NS, Grid, Job, Op, group_by};
 use crate::stats;
 
@@ -19,9 +19,9 @@ const SAME_MOMENT_NS: f64 = 1.0;
 const ROUNDING_SHARE: f64 = 0.001;
 
 pub(super) struct Recorded {
-    playbook: Playbook,
+    graph: TaskGraph,
     durations: Vec<f64>,
-    shapes: Shapes,
+    shapes: WorkShapes,
     tasks: Tasks,
 }
 
@@ -78,23 +78,23 @@ impl Recorded {
         }
 
         let Builder { dependencies, moments, tasks } = builder;
-        let playbook = dependencies.into_playbook(|task| moments[task as usize]);
+        let graph = dependencies.into_graph(|task| moments[task as usize]);
         let mut durations: Vec<f64> =
-            (0..).zip(&moments).map(|(task, moment)| moment - playbook.start(task, &moments)).collect();
+            (0..).zip(&moments).map(|(task, moment)| moment - graph.start(task, &moments)).collect();
         // A host's thread notes the end of an exchange late, the more so the longer it has slept or worked meanwhile.
         let on_hosts = (0..job.ops.len()).filter(|_| job.runs_on_cpus());
         for (op, transfer) in on_hosts.map(|op| (op, job.transfer(&job.ops[op]))).chain(absent::transfers(job)) {
             let duration = &mut durations[tasks.ops[op].1 as usize];
             *duration = duration.min(transfer);
         }
-        Self { playbook, durations, shapes: Shapes::new(job), tasks }
+        Self { graph, durations, shapes: WorkShapes::new(job), tasks }
     }
 
-    pub(super) fn step_times(&self, job: &Job, remedy: &Remedy) -> Vec<f64> {
+    pub(super) fn step_times(&self, job: &Job, what_if: &WhatIf) -> Vec<f64> {
         let mut durations = self.durations.clone();
         for tasks in &self.tasks.cells {
             let Some(cell) = job.cell(tasks.rank, tasks.step) else { continue };
-            for ((&task, piece), length) in tasks.pieces.iter().zip(&cell.pieces).zip(remedy.piece_lengths(
+            for ((&task, piece), length) in tasks.pieces.iter().zip(&cell.pieces).zip(what_if.piece_lengths(
                 tasks.rank,
                 tasks.step,
                 cell,
@@ -103,12 +103,12 @@ impl Recorded {
                 durations[task as usize] += length - (piece.end() - piece.start);
             }
         }
-        for (matched, scale) in job.matches.iter().zip(&remedy.transfer_scale).filter(|(_, scale)| **scale != 1.0) {
+        for (matched, scale) in job.matches.iter().zip(&what_if.transfer_scale).filter(|(_, scale)| **scale != 1.0) {
             for &op in &matched.ops {
                 durations[self.tasks.ops[op].1 as usize] -= matched.transfer * (1.0 - scale);
             }
         }
-        let finishes = self.playbook.play(&durations);
+        let finishes = self.graph.play(&durations);
         let mut bounds = Grid::from_fn(job.steps.len(), 2, |_, _| f64::NAN);
         for cell in &self.tasks.cells {
             for (latest, task) in bounds[cell.step].iter_mut().zip([cell.start, cell.end]) {

@@ -6,30 +6,30 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::stretches::{Stretch, Stretches};
+use super::segments::{Segment, Segments};
 use super::trim::{self, Trim};
 use crate::job::{Cell, Job, OrderedMap, group_by};
 use crate::stats;
 
 const MOST_CELLS: usize = 256;
-/// The share of the usual work whose stretches a step has to have, to be given another shape.
+/// The share of the usual work whose segments a step has to have, to be given another shape.
 const LEAST_RECOGNISED: f64 = 0.9;
 
-/// Stretches whose usual shares are this close to the next are the same pass of different microbatches.
+/// Segments whose usual shares are this close to the next are the same pass of different microbatches.
 const ALIKE_WITHIN: f64 = 1.2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Shape {
+pub(crate) enum WorkShape {
     /// As on the peers.
     Usual,
     /// And with equal microbatches, which a few uneven steps do not average out to.
     Even,
 }
 
-/// The stretches of a stage's steps, and the share of the work in each.
+/// The segments of a stage's steps, and the share of the work in each.
 #[derive(Default)]
 struct Shares {
-    stretches: OrderedMap<Stretch, ()>,
+    segments: OrderedMap<Segment, ()>,
     usual: Vec<f64>,
     even: Vec<f64>,
     /// What is kept of each if the stage is a long one. It is trimmed in one way only.
@@ -39,7 +39,7 @@ struct Shares {
 impl Shares {
     /// Each phase is cut down to the model's on its own.
     fn kept_by(&self, trim: Trim, model: &Shares) -> Vec<f64> {
-        let by_phase = |shares: &Shares| group_by(shares.stretches.keys().map(|stretch| stretch.phase).zip(0..));
+        let by_phase = |shares: &Shares| group_by(shares.segments.keys().map(|segment| segment.phase).zip(0..));
         let (mut kept, theirs) = (vec![trim.kept; self.usual.len()], by_phase(model));
         for (phase, places) in by_phase(self) {
             let own: Vec<f64> = places.iter().map(|&place| self.usual[place]).collect();
@@ -50,42 +50,42 @@ impl Shares {
     }
 }
 
-pub(super) struct Shapes {
+pub(super) struct WorkShapes {
     /// By rank.
     shares: Vec<Rc<Shares>>,
-    stretches: Stretches,
+    segments: Segments,
 }
 
-impl Shapes {
+impl WorkShapes {
     pub(super) fn new(job: &Job) -> Self {
-        let stretches = Stretches::new(job);
+        let segments = Segments::new(job);
         let mut shapes = vec![Rc::default(); job.ranks.len()];
         for peers in &job.peers {
-            let samples = samples_among(job, &stretches, peers);
+            let samples = samples_among(job, &segments, peers);
             let each = |middle: fn(Vec<f64>) -> f64| samples.values().cloned().map(middle).collect::<Vec<f64>>();
             let (usual, even) = (each(stats::median), evened(each(stats::mean)));
-            let stretches = samples.keys().map(|stretch| (*stretch, ())).collect();
-            let shares = Rc::new(Shares { stretches, usual, even, kept: OnceCell::new() });
+            let segments = samples.keys().map(|segment| (*segment, ())).collect();
+            let shares = Rc::new(Shares { segments, usual, even, kept: OnceCell::new() });
             peers.iter().for_each(|&rank| shapes[rank] = shares.clone());
         }
-        Self { shares: shapes, stretches }
+        Self { shares: shapes, segments }
     }
 
     /// The work of each piece, with the same total: in that `shape`, and with less of it where `trim` takes the excess off.
-    pub(super) fn work(&self, rank: usize, cell: &Cell, shape: Option<Shape>, trim: Option<Trim>) -> Vec<f64> {
+    pub(super) fn work(&self, rank: usize, cell: &Cell, shape: Option<WorkShape>, trim: Option<Trim>) -> Vec<f64> {
         let mut work: Vec<f64> = cell.pieces.iter().map(|piece| piece.busy).collect();
         if shape.is_none() && trim.is_none() {
             return work;
         }
-        let (own, (stretches, totals)) = (&self.shares[rank], self.stretches.of(rank, cell));
-        // A step that lacks much of the usual work has its stretches in other places.
-        let seen = totals.keys().filter_map(|stretch| own.stretches.get_index_of(stretch));
+        let (own, (segments, totals)) = (&self.shares[rank], self.segments.of(rank, cell));
+        // A step that lacks much of the usual work has its segments in other places.
+        let seen = totals.keys().filter_map(|segment| own.segments.get_index_of(segment));
         if stats::sum(seen.map(|place| own.usual[place])) < LEAST_RECOGNISED * stats::sum(own.usual.iter().copied()) {
             return work;
         }
-        let places: Vec<Option<usize>> = stretches.iter().map(|stretch| own.stretches.get_index_of(stretch)).collect();
-        if let Some(shares) = shape.map(|shape| if shape == Shape::Even { &own.even } else { &own.usual }) {
-            rescale(&mut work, |piece| Some(shares[places[piece]?] / totals[&stretches[piece]].max(1.0)));
+        let places: Vec<Option<usize>> = segments.iter().map(|segment| own.segments.get_index_of(segment)).collect();
+        if let Some(shares) = shape.map(|shape| if shape == WorkShape::Even { &own.even } else { &own.usual }) {
+            rescale(&mut work, |piece| Some(shares[places[piece]?] / totals[&segments[piece]].max(1.0)));
         }
         if let Some(trim) = trim {
             let kept = own.kept.get_or_init(|| own.kept_by(trim, &self.shares[trim.model]));
@@ -110,13 +110,13 @@ fn evened(mut shares: Vec<f64>) -> Vec<f64> {
     by_size.sort_by(|a, b| a.0.total_cmp(&b.0));
     for alike in by_size.chunk_by(|a, b| b.0 <= ALIKE_WITHIN * a.0) {
         let mean = stats::mean(alike.iter().map(|(share, _)| *share));
-        alike.iter().for_each(|&(_, stretch)| shares[stretch] = mean);
+        alike.iter().for_each(|&(_, segment)| shares[segment] = mean);
     }
     shares
 }
 
-/// The shares of the stretches that most steps have. From the lighter half of the steps, as the faults are in the other.
-fn samples_among(job: &Job, stretches: &Stretches, peers: &[usize]) -> OrderedMap<Stretch, Vec<f64>> {
+/// The shares of the segments that most steps have. From the lighter half of the steps, as the faults are in the other.
+fn samples_among(job: &Job, segments: &Segments, peers: &[usize]) -> OrderedMap<Segment, Vec<f64>> {
     let of_rank = |&rank: &usize| job.ranks[rank].cells.iter().flatten().map(move |cell| (rank, cell.as_ref()));
     let mut cells: Vec<(usize, &Cell)> = peers.iter().flat_map(of_rank).collect();
     let middle = stats::median(cells.iter().map(|(_, cell)| cell.busy));
@@ -124,7 +124,7 @@ fn samples_among(job: &Job, stretches: &Stretches, peers: &[usize]) -> OrderedMa
     let samples = cells.iter().step_by(cells.len().div_ceil(MOST_CELLS).max(1));
     let count = samples.len();
     let shares = samples.flat_map(|&(rank, cell)| {
-        stretches.of(rank, cell).1.into_iter().map(|(stretch, work)| (stretch, work / cell.busy.max(1.0)))
+        segments.of(rank, cell).1.into_iter().map(|(segment, work)| (segment, work / cell.busy.max(1.0)))
     });
     group_by(shares).into_iter().filter(|(_, shares)| 2 * shares.len() > count).collect()
 }

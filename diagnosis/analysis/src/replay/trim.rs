@@ -2,12 +2,12 @@
 
 use crate::stats;
 
-/// Stretches of two stages that are this close in length do the same work.
+/// Segments of two stages that are this close in length do the same work.
 const SAME_WITHIN: f64 = 1.08;
 /// The paces that are tried.
 const PACE_STEP: f64 = 1.02;
 const MOST_PACE: f64 = 16.0;
-/// Stretches that hold less than this share of the work say nothing about their stage.
+/// Segments that hold less than this share of the work say nothing about their stage.
 const LEAST_SHARE: f64 = 0.03;
 
 /// How a long stage is cut down to size.
@@ -19,9 +19,9 @@ pub(crate) struct Trim {
     pub(crate) kept: f64,
 }
 
-/// What to multiply each of a long stage's stretches by, to have as much work as the `model`'s stretches.
+/// What to multiply each of a long stage's segments by, to have as much work as the `model`'s segments.
 ///
-/// The stages block at different places, so only the lengths of their stretches can be compared. At some pace most
+/// The stages block at different places, so only the lengths of their segments can be compared. At some pace most
 /// of them are the model's over again, and the others make up the difference. Else all are alike too long.
 pub(super) fn factors(lengths: &[f64], model: impl Iterator<Item = f64>) -> Vec<f64> {
     let model = stats::sorted(model);
@@ -45,21 +45,21 @@ pub(super) fn factors(lengths: &[f64], model: impl Iterator<Item = f64>) -> Vec<
 }
 
 struct Fit {
-    /// For each stretch, the length of the model's that it is paired with.
+    /// For each segment, the length of the model's that it is paired with.
     counterparts: Vec<Option<f64>>,
-    /// The model's work that was paired, each stretch counting for less the more it is off.
+    /// The model's work that was paired, each segment counting for less the more it is off.
     closeness: f64,
 }
 
-/// Pairs stretches, one to one, with those of the sorted `model` that they are `pace` times as long as.
+/// Pairs segments, one to one, with those of the sorted `model` that they are `pace` times as long as.
 fn pair(lengths: &[f64], by_length: &[usize], model: &[f64], pace: f64) -> Fit {
     let mut fit = Fit { counterparts: vec![None; lengths.len()], closeness: 0.0 };
     let mut model = model.iter().copied().peekable();
-    for &stretch in by_length {
-        let length = lengths[stretch] / pace;
+    for &segment in by_length {
+        let length = lengths[segment] / pace;
         while model.next_if(|theirs| theirs * SAME_WITHIN < length).is_some() {}
         if let Some(theirs) = model.next_if(|theirs| *theirs <= length * SAME_WITHIN && *theirs > 0.0) {
-            fit.counterparts[stretch] = Some(theirs);
+            fit.counterparts[segment] = Some(theirs);
             fit.closeness += theirs * (1.0 - 0.5 * (length / theirs).ln().abs() / SAME_WITHIN.ln());
         }
     }

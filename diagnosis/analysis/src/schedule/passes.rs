@@ -44,14 +44,14 @@ impl Shape {
             turns.windows(2).for_each(|pair| dependencies.wait(task(stage, pair[1]), task(stage, pair[0])));
         }
 
-        let playbook = dependencies.into_playbook(f64::from);
-        let finishes = playbook.play(&durations);
+        let graph = dependencies.into_graph(f64::from);
+        let finishes = graph.play(&durations);
         let mut passes = Vec::with_capacity(finishes.len());
         for (stage, turns) in turns.into_iter().enumerate() {
             let mut free_since = 0.0;
             for (direction, microbatch) in turns {
                 let task = task(stage, (direction, microbatch));
-                let (start, finish) = (playbook.start(task, &finishes), finishes[task as usize]);
+                let (start, finish) = (graph.start(task, &finishes), finishes[task as usize]);
                 passes.push(Pass { stage, microbatch, direction, start, finish, bubble_before: start - free_since });
                 free_since = finish;
             }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use crate::assessment::Costed;
 use crate::describe::{self, words};
-use crate::detect::{Fault, Weight};
-use crate::examination::Weighed;
+use crate::detect::{Fault, Severity};
 use crate::job::{Job, StepList};
 use crate::report::{Finding, Pattern};
 use crate::stats;
@@ -30,42 +30,43 @@ pub(super) struct Sighting {
     steps: Vec<i64>,
     is_from_start: bool,
     has_lasted: bool,
-    pub(super) is_grave: bool,
+    pub(super) is_severe: bool,
     /// Whether any stretch took it for a finding.
     pub(super) is_sure: bool,
 }
 
 impl Sighting {
     /// `None` unless it has some of the stretch's `own` steps. `times` are those of all that are loaded.
-    pub(super) fn new(job: &Job, weighed: &Weighed, own: &Range<usize>, times: &[f64]) -> Option<Self> {
-        let signal = &weighed.signal;
-        let steps = Vec::from_iter(signal.steps.iter().filter(|step| own.contains(step)).map(|&step| job.steps[step]));
+    pub(super) fn new(job: &Job, costed: &Costed, own: &Range<usize>, times: &[f64]) -> Option<Self> {
+        let candidate = &costed.candidate;
+        let steps =
+            Vec::from_iter(candidate.steps.iter().filter(|step| own.contains(step)).map(|&step| job.steps[step]));
         if steps.is_empty() {
             return None;
         }
-        let (mut finding, when) = (describe::finding(job, weighed), describe::when(job, weighed));
+        let (mut finding, when) = (describe::finding(job, costed), describe::when(job, costed));
         let says_when = finding.summary.ends_with(&when);
         finding.summary.truncate(finding.summary.len() - if says_when { when.len() } else { 0 });
         let (first, last) = (job.steps[own.start], job.steps[own.end - 1]);
         let source = format!("these figures are from steps {first} to {last}, and those around them");
-        finding.evidence.extend(signal.drift.is_none().then_some(source));
-        let weight = |step: &i64| signal.drift.as_ref().map_or(1.0, |drift| drift.curve.at(*step));
-        let of_all = stats::sum(job.step_numbers(&signal.steps).iter().map(weight));
+        finding.evidence.extend(candidate.drift.is_none().then_some(source));
+        let weight = |step: &i64| candidate.drift.as_ref().map_or(1.0, |drift| drift.curve.at(*step));
+        let of_all = stats::sum(job.step_numbers(&candidate.steps).iter().map(weight));
         let own_share = if of_all > 0.0 { stats::sum(steps.iter().map(weight)) / of_all } else { 0.0 };
-        let lost_ns = weighed.cost * stats::sum(times.iter().copied()) * own_share;
-        let active_ns = stats::sum(signal.steps.iter().filter(|step| own.contains(step)).map(|&step| times[step]));
+        let lost_ns = costed.cost * stats::sum(times.iter().copied()) * own_share;
+        let active_ns = stats::sum(candidate.steps.iter().filter(|step| own.contains(step)).map(|&step| times[step]));
         Some(Self {
-            fault: signal.fault,
+            fault: candidate.fault,
             finding,
             says_when,
             worded_ns: lost_ns,
             lost_ns,
             active_ns,
             steps,
-            is_from_start: signal.pattern == Pattern::Persistent && own.start == 0,
-            has_lasted: signal.pattern != Pattern::Intermittent,
-            is_grave: signal.weight == Weight::Grave,
-            is_sure: weighed.is_finding,
+            is_from_start: candidate.pattern == Pattern::Persistent && own.start == 0,
+            has_lasted: candidate.pattern != Pattern::Intermittent,
+            is_severe: candidate.severity == Severity::High,
+            is_sure: costed.is_finding,
         })
     }
 
@@ -107,7 +108,7 @@ impl Sighting {
         self.active_ns += later.active_ns;
         self.steps.extend(&later.steps);
         self.has_lasted |= later.has_lasted;
-        self.is_grave |= later.is_grave;
+        self.is_severe |= later.is_severe;
         self.is_sure |= later.is_sure;
     }
 

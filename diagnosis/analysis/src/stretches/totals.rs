@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::Stretch;
 use super::faults::{Faults, Sighting};
+use crate::assessment::{Assessment, assess};
 use crate::describe::words::{counted, percent};
 use crate::describe::{self, LEAST_NOTED_COST, MOST_SLIGHT_NOTES};
-use crate::examination::{Examination, examine};
 use crate::job::{Cell, Job, StepList};
 use crate::report::{Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};
 use crate::stats;
@@ -32,20 +32,20 @@ pub(crate) struct Totals {
 
 impl Totals {
     /// Returns what it found, unless the stretch has no step of its own.
-    pub(crate) fn add(&mut self, job: &Job, stretch: &Stretch, least_cost: f64) -> Option<Examination> {
+    pub(crate) fn add(&mut self, job: &Job, stretch: &Stretch, least_cost: f64) -> Option<Assessment> {
         let own = stretch.places(job);
         if own.is_empty() {
             return None;
         }
-        let mut examination = examine(job, least_cost);
+        let mut assessment = assess(job, least_cost);
         self.steps.add(job.steps[own.clone()].iter().copied());
         for parts in own.clone().flat_map(|step| job.cells_of_step(step)).map(Cell::parts) {
             std::iter::zip(&mut self.split_ns, parts).for_each(|(sum, part)| *sum += part);
         }
-        self.add_faults(job, &examination, &own);
-        examination.signals.retain(|weighed| weighed.is_finding || weighed.signal.drift.is_none());
-        let summary = describe::summary(job, &examination);
-        for mut suspect in describe::suspects(job, &examination) {
+        self.add_faults(job, &assessment, &own);
+        assessment.candidates.retain(|costed| costed.is_finding || costed.candidate.drift.is_none());
+        let summary = describe::summary(job, &assessment);
+        for mut suspect in describe::suspects(job, &assessment) {
             if self.suspects.iter().all(|(known, _)| (known.cause, &known.ranks) != (suspect.cause, &suspect.ranks)) {
                 suspect.summary =
                     format!("in steps {} to {}, {}", stretch.own.start(), stretch.own.end(), suspect.summary);
@@ -53,20 +53,21 @@ impl Totals {
             }
         }
         self.summaries.push(summary);
-        describe::notes(job, &examination).into_iter().for_each(|note| self.add_note(note, stretch));
-        Some(examination)
+        describe::notes(job, &assessment).into_iter().for_each(|note| self.add_note(note, stretch));
+        Some(assessment)
     }
 
-    fn add_faults(&mut self, job: &Job, examination: &Examination, own: &Range<usize>) {
-        let times = &examination.step_times;
+    fn add_faults(&mut self, job: &Job, assessment: &Assessment, own: &Range<usize>) {
+        let times = &assessment.step_times;
         let own_ns = stats::sum(times[own.clone()].iter().copied());
-        let findings = || examination.signals.iter().filter(|weighed| weighed.is_finding);
+        let findings = || assessment.candidates.iter().filter(|costed| costed.is_finding);
         // A drift is slight before it is a finding.
-        let joined = examination.signals.iter().filter(|weighed| weighed.is_finding || weighed.signal.drift.is_some());
-        let sightings = Vec::from_iter(joined.filter_map(|weighed| Sighting::new(job, weighed, own, times)));
+        let joined =
+            assessment.candidates.iter().filter(|costed| costed.is_finding || costed.candidate.drift.is_some());
+        let sightings = Vec::from_iter(joined.filter_map(|costed| Sighting::new(job, costed, own, times)));
         // Faults that hide each other cost more together than one by one.
-        let one_by_one = stats::sum(findings().map(|weighed| weighed.cost));
-        let together = if one_by_one > 0.0 { (1.0 - 1.0 / examination.slowdown) / one_by_one } else { 0.0 };
+        let one_by_one = stats::sum(findings().map(|costed| costed.cost));
+        let together = if one_by_one > 0.0 { (1.0 - 1.0 / assessment.slowdown) / one_by_one } else { 0.0 };
         self.total_ns += own_ns;
         self.faultless_ns += (own_ns - together * stats::sum(sightings.iter().map(|seen| seen.lost_ns))).max(0.0);
         sightings.into_iter().for_each(|sighting| self.faults.add(sighting));
@@ -77,12 +78,12 @@ impl Totals {
         note.steps.retain(|step| stretch.own.contains(step));
         match self.notes.iter_mut().find(|(known, _)| known.kind == note.kind) {
             _ if had_steps && note.steps.is_empty() => {}
-            Some((known, _)) if had_steps && !known.steps.is_empty() && !is_on_a_signal(known) => {
+            Some((known, _)) if had_steps && !known.steps.is_empty() && !is_on_a_candidate(known) => {
                 known.steps.extend(note.steps)
             }
             Some(_) => {}
             None => {
-                if is_on_a_signal(&note) {
+                if is_on_a_candidate(&note) {
                     note.text = format!("in steps {} to {}, {}", stretch.own.start(), stretch.own.end(), note.text);
                 }
                 let count = note.steps.len();
@@ -95,10 +96,10 @@ impl Totals {
     pub(crate) fn report(mut self, least_cost: f64) -> Option<Report> {
         let (mut findings, mut slight) = (Vec::new(), Vec::new());
         for sighting in std::mem::take(&mut self.faults).into_sightings() {
-            let (is_grave, is_sure) = (sighting.is_grave, sighting.is_sure);
+            let (is_severe, is_sure) = (sighting.is_severe, sighting.is_sure);
             let finding = sighting.finding(&self.steps, self.total_ns.max(1.0));
             let cost = if finding.pattern == Pattern::Intermittent { finding.cost } else { finding.active_cost };
-            if is_grave || (is_sure && cost >= least_cost) { &mut findings } else { &mut slight }.push(finding);
+            if is_severe || (is_sure && cost >= least_cost) { &mut findings } else { &mut slight }.push(finding);
         }
         [&mut findings, &mut slight].into_iter().for_each(|list| list.sort_by(|a, b| b.cost.total_cmp(&a.cost)));
         let is_found = |suspect: &Suspect| findings.iter().any(|finding| finding.ranks == suspect.ranks);
@@ -145,6 +146,6 @@ impl Totals {
 }
 
 /// Its figures are those of one stretch.
-fn is_on_a_signal(note: &Note) -> bool {
+fn is_on_a_candidate(note: &Note) -> bool {
     ["slight", "unclear"].contains(&note.kind.as_str())
 }

@@ -11,8 +11,8 @@ use self::rows::{
     CollectiveRow, FindingRow, JobRow, NoteRow, ProfileRow, RankRow, ReportRow, SignalRow, SuspectRow, collectives,
     profiles, ranks, signals,
 };
+use crate::assessment::assess;
 use crate::describe;
-use crate::examination::examine;
 use crate::hang::{self, Scene, WaitRow};
 use crate::job::Job;
 use crate::page::{Charts, PageRow};
@@ -79,7 +79,7 @@ impl Table {
             Self::Signals => batches(signals(job, least_cost)),
             Self::Waits => batches(hang::rows(job, scene).into_iter()),
             _ => {
-                let (report, mut charts) = (describe::report(job, &examine(job, least_cost)), Charts::default());
+                let (report, mut charts) = (describe::report(job, &assess(job, least_cost)), Charts::default());
                 if self == Self::Pages {
                     charts.add(job, 0..job.steps.len(), &report.findings)?;
                 }

@@ -1,6 +1,6 @@
 //! The rows of each table.
 
-use crate::examination::examine;
+use crate::assessment::assess;
 use crate::job::{Basis, Job};
 use crate::report::{Finding, JobSummary, Note, Suspect};
 use crate::table::{Text, table};
@@ -150,22 +150,22 @@ table! {
 }
 
 pub(super) fn signals(job: &Job, least_cost: f64) -> impl Iterator<Item = SignalRow> {
-    examine(job, least_cost).signals.into_iter().map(|weighed| SignalRow {
+    assess(job, least_cost).candidates.into_iter().map(|costed| SignalRow {
         job: job.id.name.clone(),
         job_run: job.id.run,
-        cause: weighed.signal.fault.cause().as_str(),
-        against: if weighed.signal.is_against_peers { "peers" } else { "other steps" },
-        ranks: job.rank_numbers(&weighed.signal.ranks),
-        steps: job.step_numbers(&weighed.signal.steps),
-        ratio: weighed.signal.ratio,
-        excess_ns: whole(weighed.signal.excess),
-        cost: weighed.cost,
-        cost_when_last: weighed.cost_when_last,
-        is_finding: weighed.is_finding,
-        active_cost: weighed.active_cost,
-        direct_cost: weighed.direct_cost,
-        replayed_cost: weighed.replayed_cost,
-        is_suspect: weighed.is_suspect,
+        cause: costed.candidate.fault.cause().as_str(),
+        against: if costed.candidate.is_against_peers { "peers" } else { "other steps" },
+        ranks: job.rank_numbers(&costed.candidate.ranks),
+        steps: job.step_numbers(&costed.candidate.steps),
+        ratio: costed.candidate.ratio,
+        excess_ns: whole(costed.candidate.excess),
+        cost: costed.cost,
+        cost_when_last: costed.cost_when_last,
+        is_finding: costed.is_finding,
+        active_cost: costed.active_cost,
+        direct_cost: costed.direct_cost,
+        replayed_cost: costed.replayed_cost,
+        is_suspect: costed.is_suspect,
     })
 }
 

@@ -1,4 +1,4 @@
-//! Cuts a step's work into stretches that are the same from step to step: where it blocks, sends, or turns to another pass.
+//! Cuts a step's work into segments that are the same from step to step: where it blocks, sends, or turns to another pass.
 
 use crate::job::{Cell, Job, Op, OrderedMap, Piece, group_by};
 use crate::names::Name;
@@ -11,9 +11,9 @@ const LEAST_WORK_NS: f64 = 50e3;
 /// The others start when their stream is free, wherever the work has got to.
 const LEAST_SHARE: f64 = 0.9;
 
-/// Says which stretch it is, in any step of any peer.
+/// Says which segment it is, in any step of any peer.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Stretch {
+pub(super) struct Segment {
     /// How many landmarks lie before it, and how many turns to another pass since the last of them.
     landmarks: usize,
     turns: usize,
@@ -22,9 +22,9 @@ pub(super) struct Stretch {
 }
 
 /// For each rank, when its landmarks start, in order.
-pub(super) struct Stretches(Vec<Vec<f64>>);
+pub(super) struct Segments(Vec<Vec<f64>>);
 
-impl Stretches {
+impl Segments {
     pub(super) fn new(job: &Job) -> Self {
         let mut starts = vec![Vec::new(); job.ranks.len()];
         for peers in &job.peers {
@@ -39,23 +39,23 @@ impl Stretches {
         Self(starts)
     }
 
-    /// The stretch of each piece, and the work of each stretch.
-    pub(super) fn of(&self, rank: usize, cell: &Cell) -> (Vec<Stretch>, OrderedMap<Stretch, f64>) {
+    /// The segment of each piece, and the work of each segment.
+    pub(super) fn of(&self, rank: usize, cell: &Cell) -> (Vec<Segment>, OrderedMap<Segment, f64>) {
         let starts = &self.0[rank][self.0[rank].partition_point(|start| *start < cell.start)..];
-        let (mut stretch, mut pass, mut work) = (Stretch::default(), None, OrderedMap::default());
-        let stretch_of = |piece: &Piece| {
-            while starts.get(stretch.landmarks).is_some_and(|start| *start <= piece.start + 1.0) {
-                (stretch, pass) = (Stretch { landmarks: stretch.landmarks + 1, ..Stretch::default() }, None);
+        let (mut segment, mut pass, mut work) = (Segment::default(), None, OrderedMap::default());
+        let segment_of = |piece: &Piece| {
+            while starts.get(segment.landmarks).is_some_and(|start| *start <= piece.start + 1.0) {
+                (segment, pass) = (Segment { landmarks: segment.landmarks + 1, ..Segment::default() }, None);
             }
             if piece.busy >= LEAST_WORK_NS {
                 let own = (piece.microbatch, piece.name);
-                stretch.turns += usize::from(pass.replace(own).is_some_and(|before| before != own));
-                stretch.phase = piece.name;
+                segment.turns += usize::from(pass.replace(own).is_some_and(|before| before != own));
+                segment.phase = piece.name;
             }
-            *work.entry(stretch).or_default() += piece.busy;
-            stretch
+            *work.entry(segment).or_default() += piece.busy;
+            segment
         };
-        (cell.pieces.iter().map(stretch_of).collect(), work)
+        (cell.pieces.iter().map(segment_of).collect(), work)
     }
 }
 

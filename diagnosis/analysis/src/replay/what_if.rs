@@ -1,13 +1,13 @@
 //! What the job would have been like without a fault.
 
 use super::Trim;
-use super::shapes::{Shape, Shapes};
+use super::shapes::{WorkShape, WorkShapes};
 use crate::job::{Cell, Grid, Job, Piece};
 use crate::stats;
 
 /// One change to what was recorded.
 #[derive(Clone, Copy)]
-pub(crate) enum Fix {
+pub(crate) enum Adjustment {
     ScaleWork {
         rank: usize,
         step: usize,
@@ -36,7 +36,7 @@ pub(crate) enum Fix {
     Reshape {
         rank: usize,
         step: usize,
-        shape: Shape,
+        shape: WorkShape,
     },
     /// Says where in its steps a long stage has the work that it loses.
     Trim {
@@ -46,22 +46,22 @@ pub(crate) enum Fix {
     },
 }
 
-/// Fixes, added up.
+/// Adjustments, added up.
 #[derive(Clone)]
-pub(crate) struct Remedy {
+pub(crate) struct WhatIf {
     pub(crate) work_scale: Grid,
     work_added: Grid,
     pub(crate) idle_cut: Grid,
     pub(crate) transfer_scale: Vec<f64>,
     pub(super) step_cut: Vec<f64>,
-    shapes: foldhash::HashMap<(usize, usize), Shape>,
+    shapes: foldhash::HashMap<(usize, usize), WorkShape>,
     trims: foldhash::HashMap<(usize, usize), Trim>,
 }
 
-impl Remedy {
-    pub(crate) fn new<'a>(job: &Job, fixes: impl IntoIterator<Item = &'a Fix>) -> Self {
+impl WhatIf {
+    pub(crate) fn new<'a>(job: &Job, adjustments: impl IntoIterator<Item = &'a Adjustment>) -> Self {
         let filled = |value| Grid::from_fn(job.ranks.len(), job.steps.len(), |_, _| value);
-        let mut remedy = Self {
+        let mut what_if = Self {
             work_scale: filled(1.0),
             work_added: filled(0.0),
             idle_cut: filled(0.0),
@@ -70,41 +70,41 @@ impl Remedy {
             shapes: Default::default(),
             trims: Default::default(),
         };
-        fixes.into_iter().for_each(|fix| remedy.add(fix));
-        remedy
+        adjustments.into_iter().for_each(|adjustment| what_if.add(adjustment));
+        what_if
     }
 
     /// Gives each rank the work and the idle time of the quickest among its peers.
     pub(super) fn of_equal_peers(job: &Job) -> Self {
-        let mut remedy = Self::new(job, []);
+        let mut what_if = Self::new(job, []);
         for (peers, step) in job.peers.iter().flat_map(|peers| (0..job.steps.len()).map(move |step| (peers, step))) {
             let cells = || peers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?)));
             let least = |part: fn(&Cell) -> f64| stats::min(cells().map(|(_, cell)| part(cell)));
             let (busy, idle) = (least(|cell| cell.busy), least(|cell| cell.idle));
             for (rank, cell) in cells() {
-                remedy.add(&Fix::ScaleWork { rank, step, by: busy / cell.busy });
-                remedy.add(&Fix::CutIdle { rank, step, ns: cell.idle - idle });
+                what_if.add(&Adjustment::ScaleWork { rank, step, by: busy / cell.busy });
+                what_if.add(&Adjustment::CutIdle { rank, step, ns: cell.idle - idle });
             }
         }
-        remedy
+        what_if
     }
 
     pub(super) fn evens_microbatches(&self) -> bool {
-        self.shapes.values().any(|shape| *shape == Shape::Even)
+        self.shapes.values().any(|shape| *shape == WorkShape::Even)
     }
 
-    /// A fix whose figure is missing changes nothing.
-    pub(crate) fn add(&mut self, fix: &Fix) {
-        match *fix {
-            Fix::ScaleWork { rank, step, by } if by.is_finite() => self.work_scale[rank][step] *= by.max(0.0),
-            Fix::AddWork { rank, step, ns } if ns > 0.0 => self.work_added[rank][step] += ns,
-            Fix::CutIdle { rank, step, ns } if ns > 0.0 => self.idle_cut[rank][step] += ns,
-            Fix::ScaleTransfer { matched, by } if by.is_finite() => self.transfer_scale[matched] *= by.max(0.0),
-            Fix::CutStep { step, ns } if ns > 0.0 => self.step_cut[step] += ns,
-            Fix::Reshape { rank, step, shape } if self.shapes.get(&(rank, step)) != Some(&Shape::Even) => {
+    /// An adjustment whose figure is missing changes nothing.
+    pub(crate) fn add(&mut self, adjustment: &Adjustment) {
+        match *adjustment {
+            Adjustment::ScaleWork { rank, step, by } if by.is_finite() => self.work_scale[rank][step] *= by.max(0.0),
+            Adjustment::AddWork { rank, step, ns } if ns > 0.0 => self.work_added[rank][step] += ns,
+            Adjustment::CutIdle { rank, step, ns } if ns > 0.0 => self.idle_cut[rank][step] += ns,
+            Adjustment::ScaleTransfer { matched, by } if by.is_finite() => self.transfer_scale[matched] *= by.max(0.0),
+            Adjustment::CutStep { step, ns } if ns > 0.0 => self.step_cut[step] += ns,
+            Adjustment::Reshape { rank, step, shape } if self.shapes.get(&(rank, step)) != Some(&WorkShape::Even) => {
                 self.shapes.extend([((rank, step), shape)])
             }
-            Fix::Trim { rank, step, trim } if trim.kept > 0.0 && trim.kept < 1.0 => {
+            Adjustment::Trim { rank, step, trim } if trim.kept > 0.0 && trim.kept < 1.0 => {
                 self.trims.extend([((rank, step), trim)])
             }
             _ => {}
@@ -116,7 +116,7 @@ impl Remedy {
     }
 
     /// How long each piece of a cell takes. Hidden waits are left out: the replay finds out who waits.
-    pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell, shapes: &Shapes) -> Vec<f64> {
+    pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell, shapes: &WorkShapes) -> Vec<f64> {
         let (shape, trim) = (self.shapes.get(&(rank, step)), self.trims.get(&(rank, step)));
         let work = shapes.work(rank, cell, shape.copied(), trim.copied());
         let scale = self.work(rank, step, cell) / cell.busy.max(1.0);

@@ -1,9 +1,9 @@
 use crate::job::{Drift, Job};
 use crate::names::Name;
-use crate::replay::Fix;
+use crate::replay::Adjustment;
 use crate::report::{Cause, Pattern};
 
-/// Signals whose excess differs by less than this factor may be one fault.
+/// Candidates whose excess differs by less than this factor may be one fault.
 const ALIKE_WITHIN: f64 = 1.6;
 
 /// What a detector believes is wrong. Several of these share one [`Cause`], but call for different advice.
@@ -40,7 +40,7 @@ impl Fault {
 }
 
 /// A possible fault, before its cost is known.
-pub(crate) struct Signal {
+pub(crate) struct Candidate {
     pub(crate) fault: Fault,
     /// The culprits; none where all ranks are alike, or where it cannot be known.
     pub(crate) ranks: Vec<usize>,
@@ -60,25 +60,25 @@ pub(crate) struct Signal {
     pub(crate) is_against_peers: bool,
     /// Whether those steps are of the run that the job resumes.
     pub(crate) is_against_earlier_run: bool,
-    pub(crate) weight: Weight,
+    pub(crate) severity: Severity,
     /// What takes the fault out.
-    pub(crate) fixes: Vec<Fix>,
+    pub(crate) adjustments: Vec<Adjustment>,
     /// What hands its work to the other ranks, where that cannot just go away. Only its cost counts these.
-    pub(crate) handovers: Vec<Fix>,
+    pub(crate) handovers: Vec<Adjustment>,
 }
 
-/// What it takes for a signal to become a finding.
+/// What it takes for a candidate to become a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Weight {
+pub(crate) enum Severity {
     /// It is not sure, and so at most a suspect, or a note if it has no culprit.
-    Slight,
+    Low,
     /// It has to cost enough.
-    ByCost,
+    Medium,
     /// It is a finding whatever it costs.
-    Grave,
+    High,
 }
 
-impl Signal {
+impl Candidate {
     pub(super) fn new(fault: Fault, ranks: Vec<usize>, steps: Vec<usize>, pattern: Pattern) -> Self {
         Self {
             fault,
@@ -92,34 +92,34 @@ impl Signal {
             drift: None,
             is_against_peers: true,
             is_against_earlier_run: false,
-            weight: Weight::ByCost,
-            fixes: Vec::new(),
+            severity: Severity::Medium,
+            adjustments: Vec::new(),
             handovers: Vec::new(),
         }
     }
 
-    /// Symptoms of one fault as one signal.
-    pub(super) fn joined(signals: impl IntoIterator<Item = Signal>) -> Option<Signal> {
-        let mut signal = signals.into_iter().reduce(|mut sum, other| {
+    /// Symptoms of one fault as one candidate.
+    pub(super) fn joined(candidates: impl IntoIterator<Item = Candidate>) -> Option<Candidate> {
+        let mut candidate = candidates.into_iter().reduce(|mut sum, other| {
             sum.absorb(other);
             sum
         })?;
-        for list in [&mut signal.ranks, &mut signal.steps] {
+        for list in [&mut candidate.ranks, &mut candidate.steps] {
             list.sort_unstable();
             list.dedup();
         }
-        Some(signal)
+        Some(candidate)
     }
 
-    fn absorb(&mut self, other: Signal) {
-        let share = other.fixes.len() as f64 / (self.fixes.len() + other.fixes.len()).max(1) as f64;
+    fn absorb(&mut self, other: Candidate) {
+        let share = other.adjustments.len() as f64 / (self.adjustments.len() + other.adjustments.len()).max(1) as f64;
         self.ratio += (other.ratio - self.ratio) * share;
         self.excess += (other.excess - self.excess) * share;
-        self.weight = self.weight.max(other.weight);
+        self.severity = self.severity.max(other.severity);
         if other.pattern == Pattern::Persistent && other.steps.last() < self.steps.first() {
             self.pattern = Pattern::Persistent;
         }
-        self.fixes.extend(other.fixes);
+        self.adjustments.extend(other.adjustments);
         self.handovers.extend(other.handovers);
         self.ranks.extend(other.ranks);
         self.steps.extend(other.steps);
@@ -130,7 +130,7 @@ impl Signal {
         }
     }
 
-    /// Whether it is weighed over its own steps. A rare stall is weighed over the whole job.
+    /// Whether it is costed over its own steps. A rare stall is costed over the whole job.
     pub(crate) fn is_lasting(&self) -> bool {
         self.pattern != Pattern::Intermittent
     }
@@ -159,8 +159,8 @@ impl Signal {
         matches!(self.fault, Fault::MoreWork | Fault::HotExperts) && !self.ranks.is_empty()
     }
 
-    /// Whether `later` is only what the remedy for this signal has left of the same fault.
-    pub(super) fn explains(&self, later: &Signal) -> bool {
+    /// Whether `later` is only what the what-if for this candidate has left of the same fault.
+    pub(super) fn explains(&self, later: &Candidate) -> bool {
         if let Some(drift) = &self.drift {
             return super::drift::is_leftover(self, drift, later);
         }
@@ -182,20 +182,20 @@ impl Signal {
             && !is_elsewhere
             && is_within(&later.steps, &self.steps)
             && (is_smaller || later.pattern != Pattern::Intermittent);
-        self.weight != Weight::Slight && (is_more_of_it || (begins_with_it && (is_vague || is_wider)))
+        self.severity != Severity::Low && (is_more_of_it || (begins_with_it && (is_vague || is_wider)))
     }
 
     /// Whether `later` takes over where this one ends, on the same ranks and about as strongly: noise has cut it in two.
-    pub(super) fn goes_on_in(&self, later: &Signal) -> bool {
-        let meet = |a: &Signal, b: &Signal| a.steps.last().map(|last| last + 1) == b.steps.first().copied();
-        let lasts = |signal: &Signal| matches!(signal.pattern, Pattern::Persistent | Pattern::Onset);
+    pub(super) fn goes_on_in(&self, later: &Candidate) -> bool {
+        let meet = |a: &Candidate, b: &Candidate| a.steps.last().map(|last| last + 1) == b.steps.first().copied();
+        let lasts = |candidate: &Candidate| matches!(candidate.pattern, Pattern::Persistent | Pattern::Onset);
         (self.ranks == later.ranks && lasts(self) && lasts(later))
             && (meet(self, later) || meet(later, self))
             && self.excess.max(later.excess) <= ALIKE_WITHIN * self.excess.min(later.excess)
     }
 
     /// Whether both begin and end at about the same steps.
-    pub(super) fn coincides_with(&self, other: &Signal) -> bool {
+    pub(super) fn coincides_with(&self, other: &Candidate) -> bool {
         let near = |a: Option<&usize>, b: Option<&usize>| {
             a.zip(b).is_some_and(|(a, b)| a.abs_diff(*b) <= 2.max(self.steps.len() / 10))
         };
@@ -203,34 +203,38 @@ impl Signal {
     }
 }
 
-/// Joins the signals that `is_same_fault` pairs.
-pub(super) fn merged(signals: Vec<Signal>, is_same_fault: impl Fn(&Signal, &Signal) -> bool) -> Vec<Signal> {
-    let mut faults: Vec<Vec<Signal>> = Vec::new();
-    for signal in signals {
-        match faults.iter_mut().find(|fault| fault[0].fault == signal.fault && is_same_fault(&fault[0], &signal)) {
-            Some(fault) => fault.push(signal),
-            None => faults.push(vec![signal]),
+/// Joins the candidates that `is_same_fault` pairs.
+pub(super) fn merged(
+    candidates: Vec<Candidate>,
+    is_same_fault: impl Fn(&Candidate, &Candidate) -> bool,
+) -> Vec<Candidate> {
+    let mut faults: Vec<Vec<Candidate>> = Vec::new();
+    for candidate in candidates {
+        match faults.iter_mut().find(|fault| fault[0].fault == candidate.fault && is_same_fault(&fault[0], &candidate))
+        {
+            Some(fault) => fault.push(candidate),
+            None => faults.push(vec![candidate]),
         }
     }
-    faults.into_iter().filter_map(Signal::joined).collect()
+    faults.into_iter().filter_map(Candidate::joined).collect()
 }
 
 /// Ranks that are late for no known reason from the step on at which a link slows down are only its victims.
-pub(super) fn without_symptoms(signals: Vec<Signal>) -> Vec<Signal> {
-    let (vague, mut known): (Vec<Signal>, Vec<Signal>) =
-        signals.into_iter().partition(|signal| signal.fault == Fault::Unexplained);
-    let is_bad_link = |signal: &Signal| signal.fault == Fault::SlowTransfer && signal.ratio >= 2.0;
-    for signal in vague {
-        match known.iter_mut().find(|known| is_bad_link(known) && known.explains(&signal)) {
-            Some(cause) => cause.fixes.extend(signal.fixes),
-            None => known.push(signal),
+pub(super) fn without_symptoms(candidates: Vec<Candidate>) -> Vec<Candidate> {
+    let (vague, mut known): (Vec<Candidate>, Vec<Candidate>) =
+        candidates.into_iter().partition(|candidate| candidate.fault == Fault::Unexplained);
+    let is_bad_link = |candidate: &Candidate| candidate.fault == Fault::SlowTransfer && candidate.ratio >= 2.0;
+    for candidate in vague {
+        match known.iter_mut().find(|known| is_bad_link(known) && known.explains(&candidate)) {
+            Some(cause) => cause.adjustments.extend(candidate.adjustments),
+            None => known.push(candidate),
         }
     }
     known
 }
 
 /// Ranks that are slow over the same steps, and by about as much, have one fault: a node's, say.
-pub(super) fn are_alike(a: &Signal, b: &Signal) -> bool {
+pub(super) fn are_alike(a: &Candidate, b: &Candidate) -> bool {
     let are_close = |a: f64, b: f64| a.max(b) <= ALIKE_WITHIN * a.min(b);
     // Stages of different lengths lose different times to one slowness, and hot experts are hot to different degrees.
     let are_as_slow = a.fault == Fault::SlowWork && are_close(a.ratio - 1.0, b.ratio - 1.0);
