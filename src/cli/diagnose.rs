@@ -7,6 +7,7 @@ use super::app::App;
 use super::destination::Destination;
 use super::inputs::Inputs;
 use super::page::PageFile;
+use super::tuning::Tuning;
 use crate::diagnosis::{self, PendingPage, PendingReport, Verdict};
 use crate::{Error, Result};
 
@@ -34,6 +35,8 @@ pub(super) struct Diagnose {
     /// The share of the time that a fault has to cost to be a finding; for a lasting one, of its own steps [default: 0.02]
     #[arg(long, value_name = "SHARE")]
     min_cost: Option<f64>,
+    #[command(flatten)]
+    tuning: Tuning,
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -59,7 +62,7 @@ enum Pending {
 
 impl Diagnose {
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
-        let options = self.hosts.iter().fold(diagnosis::Diagnose::default(), diagnosis::Diagnose::hosts);
+        let options = self.hosts.iter().fold(self.tuning.diagnose()?, diagnosis::Diagnose::hosts);
         let options = self.min_cost.into_iter().fold(options, diagnosis::Diagnose::min_cost);
         let mut pipeline = app.pipeline();
         let files = self.inputs.files();

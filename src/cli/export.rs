@@ -9,6 +9,7 @@ use super::app::App;
 use super::console::stdout_error;
 use super::destination::Destination;
 use super::inputs::Inputs;
+use super::tuning::Tuning;
 use crate::diagnosis::{self, Diagnose};
 use crate::{Error, Result};
 
@@ -38,12 +39,14 @@ pub(super) struct Export {
     /// Where each rank ran: lines of `RANK HOST [DEVICE]`, or a launcher's `HOST [slots=N]`
     #[arg(long, value_name = "FILE")]
     hosts: Option<PathBuf>,
+    #[command(flatten)]
+    tuning: Tuning,
 }
 
 impl Export {
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
         let options =
-            diagnosis::Export::default().diagnose(self.hosts.iter().fold(Diagnose::default(), Diagnose::hosts));
+            diagnosis::Export::default().diagnose(self.hosts.iter().fold(self.tuning.diagnose()?, Diagnose::hosts));
         let options = self.ranks.into_iter().fold(options, diagnosis::Export::ranks);
         let options = self.steps.into_iter().fold(options, diagnosis::Export::steps);
         let (mut pipeline, files) = (app.pipeline(), self.inputs.files());

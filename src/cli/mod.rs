@@ -33,6 +33,7 @@ mod simulate;
 mod sql;
 mod statements;
 mod table;
+mod tuning;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -70,6 +71,7 @@ enum Command {
     Sql(sql::Sql),
     Shell(shell::Shell),
     Functions(functions::Functions),
+    Thresholds(tuning::Thresholds),
     Ingest(ingest::Ingest),
     Compact(compact::Compact),
     Remove(remove::Remove),
@@ -93,6 +95,7 @@ impl Command {
             Self::Sql(command) => command.run(app).await,
             Self::Shell(command) => command.run(app).await,
             Self::Functions(command) => command.run(app),
+            Self::Thresholds(command) => command.run(app),
             Self::Ingest(command) => command.run(app).await,
             Self::Compact(command) => command.run(app).await,
             Self::Remove(command) => command.run(app).await,

@@ -11,6 +11,7 @@ use super::console::{Console, counted};
 use super::keep::KeepOption;
 use super::remote::ServerOptions;
 use super::served::QueryOptions;
+use super::tuning::Tuning;
 use crate::collector::access::Access;
 use crate::collector::serve::{Listening, Server};
 use crate::diagnosis::{Alert, Watch};
@@ -33,6 +34,8 @@ pub(super) struct Serve {
     /// The share of a job's time that a fault has to cost to be a finding [default: 0.02]
     #[arg(long, value_name = "SHARE")]
     min_cost: Option<f64>,
+    #[command(flatten)]
+    tuning: Tuning,
     /// Which raw events to store, of those that clients send unreduced
     #[arg(long, value_enum, default_value_t)]
     keep: KeepOption,
@@ -49,7 +52,7 @@ impl Serve {
         let server = Server::new(&self.store)
             .listen(self.listen)
             .access(access.clone())
-            .watch(self.min_cost.into_iter().fold(Watch::default(), Watch::min_cost))
+            .watch(self.min_cost.into_iter().fold(self.tuning.watch()?, Watch::min_cost))
             .keep(self.keep.into())
             .settings(app.settings.clone())
             .queries(self.queries.queries(&self.store, app)?);

@@ -15,8 +15,11 @@ use crate::page::PendingPage;
 use crate::report::Report;
 use crate::table::strings;
 use crate::tables::Table;
+use crate::thresholds::Thresholds;
 
 pub(crate) const DEFAULT_MIN_COST: f64 = 0.02;
+pub(crate) const THRESHOLDS_DOC: &str =
+    "Thresholds to change, as `'NAME=VALUE, ...'`; `lagline thresholds` lists them.";
 const DEFAULT_STRETCH_ROWS: usize = 500_000;
 
 pub(crate) fn check_min_cost(share: f64) -> Result<()> {
@@ -50,6 +53,7 @@ pub(crate) fn check_min_cost(share: f64) -> Result<()> {
 #[serde(default)]
 pub struct Diagnose {
     min_cost: f64,
+    thresholds: Arc<Thresholds>,
     hosts: Option<PathBuf>,
     stretch_rows: Option<usize>,
     table: Table,
@@ -59,7 +63,14 @@ pub struct Diagnose {
 
 impl Default for Diagnose {
     fn default() -> Self {
-        Self { min_cost: DEFAULT_MIN_COST, hosts: None, stretch_rows: None, table: Table::default(), observer: None }
+        Self {
+            min_cost: DEFAULT_MIN_COST,
+            thresholds: Arc::default(),
+            hosts: None,
+            stretch_rows: None,
+            table: Table::default(),
+            observer: None,
+        }
     }
 }
 
@@ -68,6 +79,13 @@ impl Diagnose {
     #[must_use]
     pub fn min_cost(mut self, share: f64) -> Self {
         self.min_cost = share;
+        self
+    }
+
+    /// The numbers that decide a finding or a verdict.
+    #[must_use]
+    pub fn thresholds(mut self, thresholds: Thresholds) -> Self {
+        self.thresholds = Arc::new(thresholds);
         self
     }
 
@@ -128,6 +146,7 @@ impl OperatorFactory for Diagnose {
             "min_cost",
             "The share that a fault has to cost to be a finding, of its own steps if it lasts; by default 0.02.",
         ),
+        ("thresholds", THRESHOLDS_DOC),
         ("hosts", "A file that says where each rank ran; by default the input says."),
         ("stretch_rows", "About how many rows of `activity` to judge at once; by default 500,000."),
         ("table", "Which table of the diagnosis to return, such as `'step_profiles'`; by default `'findings'`."),
@@ -136,14 +155,15 @@ impl OperatorFactory for Diagnose {
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_min_cost(self.min_cost)?;
+        self.thresholds.check()?;
         let hosts = Arc::new(self.hosts.as_deref().map(Hosts::from_file).transpose()?.unwrap_or_default());
         if self.stretch_rows == Some(0) {
             return Err(Error::config("option `stretch_rows` has to be above 0"));
         }
         let activity = input.column_with_name("part").is_none().then(|| self.activity().plan(input)).transpose()?;
-        let Self { min_cost, table, stretch_rows, observer, .. } = self;
+        let Self { min_cost, thresholds, table, stretch_rows, observer, .. } = self;
         let stretch_rows = stretch_rows.unwrap_or(DEFAULT_STRETCH_ROWS);
-        let judge = Judge { table, min_cost, stretch_rows, hosts, observer };
+        let judge = Judge { table, min_cost, thresholds, stretch_rows, hosts, observer };
         // One instance takes the jobs in order, so that the rows come in one order on any number of threads.
         let plan = |activity: Option<OperatorPlan>| {
             let judge = judge.clone();

@@ -14,6 +14,7 @@ use crate::hosts::Hosts;
 use crate::job::{Backlog, History, Job, Loader};
 use crate::stretches::Stretches;
 use crate::tables::{Gathered, Table};
+use crate::thresholds::Thresholds;
 
 /// About what a packed row takes.
 const ROW_BYTES: usize = 40;
@@ -22,6 +23,7 @@ const ROW_BYTES: usize = 40;
 pub(crate) struct Judge {
     pub(crate) table: Table,
     pub(crate) min_cost: f64,
+    pub(crate) thresholds: Arc<Thresholds>,
     pub(crate) stretch_rows: usize,
     pub(crate) hosts: Arc<Hosts>,
     pub(crate) observer: Option<Observer>,
@@ -69,7 +71,14 @@ struct LongJob {
 impl Diagnosing {
     pub(crate) fn new(activity: Option<Box<dyn Operator>>, judge: Judge) -> Self {
         let most_packed = judge.stretch_rows.saturating_mul(ROW_BYTES);
-        Self { activity, loader: Loader::default(), scenes: Scenes::default(), judge, most_packed, paused: None }
+        Self {
+            activity,
+            loader: Loader::new(judge.thresholds.clone()),
+            scenes: Scenes::default(),
+            judge,
+            most_packed,
+            paused: None,
+        }
     }
 
     fn through_activity(&mut self, mut call: impl FnMut(&mut dyn Operator, &mut Output) -> Result<()>) -> Result<()> {

@@ -34,6 +34,7 @@ mod stats;
 mod stretches;
 mod table;
 mod tables;
+pub mod thresholds;
 mod vocabulary;
 mod watch;
 
@@ -46,6 +47,7 @@ pub use export::{Export, PendingTimeline, Timeline};
 pub use page::Live;
 pub use page::{Page, PendingPage};
 pub use report::{Cause, Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};
+pub use thresholds::Thresholds;
 pub use watch::{Alert, Change, Watch};
 
 use crate::tables::Table;

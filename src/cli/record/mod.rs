@@ -21,6 +21,7 @@ use super::app::App;
 use super::console::counted;
 use super::keep::KeepOption;
 use super::remote::ClientOptions;
+use super::tuning::Tuning;
 use crate::collector::Recorder;
 use crate::diagnosis::Watch;
 use crate::sources::Probe;
@@ -46,6 +47,8 @@ pub(super) struct Record {
     /// The share of the job's time that a fault has to cost to be a finding [default: 0.02]
     #[arg(long, value_name = "SHARE")]
     min_cost: Option<f64>,
+    #[command(flatten)]
+    tuning: Tuning,
     /// Time every kernel by CUPTI. No other profiler can then run in the job
     #[arg(long)]
     kernels: bool,
@@ -150,7 +153,7 @@ impl Record {
     }
 
     fn recorder(&self, app: &App, probe: Probe) -> Result<Recorder> {
-        let watch = self.min_cost.into_iter().fold(Watch::default(), Watch::min_cost);
+        let watch = self.min_cost.into_iter().fold(self.tuning.watch()?, Watch::min_cost);
         let (recorder, console) = (Recorder::new(probe).keep(self.keep.into()).watch(watch), app.console.clone());
         Ok(match &self.to {
             Some(address) => recorder.send_to(&self.client.address(address, &console)?, move |text| console.warn(text)),

@@ -5,12 +5,8 @@ use crate::stats;
 
 /// How closely the ends may agree, from a simulation's to those of a collective on a busy host.
 const WIDTHS_NS: [f64; 4] = [20e3, 200e3, 2e6, 10e6];
-/// Synchronised clocks differ by less than this.
-const MAX_DOUBTFUL_NS: f64 = 5e6;
 const MOST_SAMPLES: usize = 256;
 const MOST_PARTNERS: usize = 12;
-/// Fewer steps cannot show how steady the distance between two ends is.
-const LEAST_STEPS: usize = 6;
 
 /// One pair of ends that would coincide at this offset.
 #[derive(Clone, Copy)]
@@ -47,7 +43,8 @@ pub(super) fn align(job: &mut Job) {
                 && job.ranks[rank].host.is_none()
                 && stats::mode(ops.iter().map(|op| op.is_p2p)) == Some(true)
         };
-        let offset = if offset.abs() > MAX_DOUBTFUL_NS && is_doubtful() { 0.0 } else { offset };
+        let offset =
+            if offset.abs() > job.thresholds.clocks.max_doubtful_offset_ns && is_doubtful() { 0.0 } else { offset };
         offset_of_host.extend(job.ranks[rank].host.map(|host| (host, offset)));
 
         let rank = &mut job.ranks[rank];
@@ -117,7 +114,14 @@ fn possible_pairs(job: &Job, rank: usize, partner: usize) -> Vec<Pair> {
     }
     let pair = |votes: Vec<Vote>| {
         let quantile = |share| stats::quantile(votes.iter().map(|vote| vote.offset), share);
-        Pair { wobble: if votes.len() < LEAST_STEPS { f64::NAN } else { quantile(0.85) - quantile(0.15) }, votes }
+        Pair {
+            wobble: if votes.len() < job.thresholds.clocks.min_steps {
+                f64::NAN
+            } else {
+                quantile(0.85) - quantile(0.15)
+            },
+            votes,
+        }
     };
     group_by(votes).into_values().map(pair).collect()
 }

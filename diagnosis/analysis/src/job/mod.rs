@@ -48,12 +48,14 @@ pub(crate) use step_list::StepList;
 use crate::activity::row::{Depth, Marking, SEVERAL_RANKS};
 use crate::names::{Name, Names};
 use crate::stats;
+use crate::thresholds::Thresholds;
 
 pub(crate) struct Job<'a> {
     pub(crate) id: JobId,
     /// Why its steps could not be laid side by side. It then has none.
     pub(crate) error: Option<String>,
     pub(crate) names: &'a Names,
+    pub(crate) thresholds: &'a Thresholds,
     pub(crate) world_size: Option<i64>,
     pub(crate) depth: Depth,
     pub(crate) marking: Marking,

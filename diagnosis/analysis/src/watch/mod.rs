@@ -12,6 +12,7 @@ mod sighting;
 mod steps;
 mod track;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
@@ -25,10 +26,11 @@ use serde::Deserialize;
 pub use self::alert::{Alert, Change};
 use self::running::Running;
 use crate::activity::row::ActivityRow;
-use crate::diagnose::{DEFAULT_MIN_COST, check_min_cost};
+use crate::diagnose::{DEFAULT_MIN_COST, THRESHOLDS_DOC, check_min_cost};
 use crate::job::OrderedMap;
 use crate::names::UNNAMED_JOB;
 use crate::table::Row;
+use crate::thresholds::Thresholds;
 
 /// Further jobs are not watched. To forget one that still runs would tell its findings again and again.
 const MAX_JOBS: usize = 65_536;
@@ -64,11 +66,12 @@ const MOST_ENDED_JOBS: usize = 4096;
 #[serde(default)]
 pub struct Watch {
     min_cost: f64,
+    thresholds: Arc<Thresholds>,
 }
 
 impl Default for Watch {
     fn default() -> Self {
-        Self { min_cost: DEFAULT_MIN_COST }
+        Self { min_cost: DEFAULT_MIN_COST, thresholds: Arc::default() }
     }
 }
 
@@ -79,22 +82,33 @@ impl Watch {
         self.min_cost = share;
         self
     }
+
+    /// The numbers that decide a finding or a verdict.
+    #[must_use]
+    pub fn thresholds(mut self, thresholds: Thresholds) -> Self {
+        self.thresholds = Arc::new(thresholds);
+        self
+    }
 }
 
 impl OperatorFactory for Watch {
     const NAME: &str = "watch";
     const ABOUT: &str = "The findings of a running job, as they open and close.";
-    const OPTION_DOCS: &[(&str, &str)] =
-        &[("min_cost", "The share of the job's time that a fault has to cost since its onset; by default 0.02.")];
+    const OPTION_DOCS: &[(&str, &str)] = &[
+        ("min_cost", "The share of the job's time that a fault has to cost since its onset; by default 0.02."),
+        ("thresholds", THRESHOLDS_DOC),
+    ];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_min_cost(self.min_cost)?;
+        self.thresholds.check()?;
         if input.column_with_name("part").is_none() {
             return Err(Error::config("`watch` reads the `activity` table; put the operator `activity` before it"));
         }
         let schema = ActivityRow::schema();
         let columns = schema.fields().iter().map(|field| field.name());
-        let watching = move || Watching { min_cost: self.min_cost, ..Watching::default() };
+        let watching =
+            move || Watching { min_cost: self.min_cost, thresholds: self.thresholds.clone(), ..Watching::default() };
         Ok(OperatorPlan::new(Alert::schema(), watching)
             .ticks_every(TICK)
             .reads(columns.filter(|name| input.column_with_name(name).is_some())))
@@ -104,6 +118,7 @@ impl OperatorFactory for Watch {
 #[derive(Default)]
 struct Watching {
     min_cost: f64,
+    thresholds: Arc<Thresholds>,
     jobs: OrderedMap<JobId, Running>,
     ended: OrderedMap<JobId, Option<i64>>,
     alerts: Vec<Alert>,
@@ -135,10 +150,9 @@ impl Operator for Watching {
                 out.report(Notice::new(NoticeKind::Dropped, reason).times(rows.len() as u64));
                 continue;
             }
-            let job = self
-                .jobs
-                .entry(id.clone())
-                .or_insert_with(|| Running::new(id.clone(), self.min_cost, self.ended.get(&id).copied()));
+            let job = self.jobs.entry(id.clone()).or_insert_with(|| {
+                Running::new(id.clone(), self.min_cost, self.thresholds.clone(), self.ended.get(&id).copied())
+            });
             job.push(&batch.slice(rows.start, rows.len()))?;
             heard_of.insert(id, ());
         }

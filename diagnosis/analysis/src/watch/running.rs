@@ -1,6 +1,7 @@
 //! One job under watch: its rows, and the looks at them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
@@ -15,6 +16,7 @@ use crate::activity::row::Marking;
 use crate::detect;
 use crate::hang::{self, Scenes};
 use crate::job::{Cell, Front, History, Job, Loader};
+use crate::thresholds::Thresholds;
 
 pub(super) struct Running {
     id: JobId,
@@ -35,13 +37,13 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub(super) fn new(id: JobId, min_cost: f64, ended_at: Option<Option<i64>>) -> Self {
-        let (loader, scenes, steps, history, standing) = Default::default();
+    pub(super) fn new(id: JobId, min_cost: f64, thresholds: Arc<Thresholds>, ended_at: Option<Option<i64>>) -> Self {
+        let (scenes, steps, history, standing) = Default::default();
         let faults = Faults::new(min_cost);
         let [is_streamed, has_stood_twice, has_new_standing] = [false; 3];
         Self {
             id,
-            loader,
+            loader: Loader::new(thresholds),
             scenes,
             faults,
             steps,

@@ -7,12 +7,19 @@ use crate::activity::row::{Depth, Marking};
 use crate::job::{Cell, Job, Op, Rank};
 use crate::names::Names;
 use crate::stats;
+use crate::thresholds::Thresholds;
 
 /// A job is held as a full grid of ranks by steps, so a large one must not be nearly empty.
 const MOST_EMPTY_CELLS: usize = 1_000_000;
 const MOST_EMPTY_PER_RECORDED: usize = 20;
 
-pub(super) fn assemble<'a>(id: &JobId, mut rows: JobRows, world_size: Option<i64>, names: &'a Names) -> Job<'a> {
+pub(super) fn assemble<'a>(
+    id: &JobId,
+    mut rows: JobRows,
+    world_size: Option<i64>,
+    names: &'a Names,
+    thresholds: &'a Thresholds,
+) -> Job<'a> {
     let depth = stats::mode(rows.values().filter_map(|rank| rank.depth)).unwrap_or(Depth::Steps);
     let marking = stats::mode(rows.values().filter_map(|rank| rank.marking)).unwrap_or(Marking::Recorded);
     let is_timed = rows.values().all(|rank| rank.origin.is_some() || rank.cells.is_empty());
@@ -62,6 +69,7 @@ pub(super) fn assemble<'a>(id: &JobId, mut rows: JobRows, world_size: Option<i64
         id: id.clone(),
         error,
         names,
+        thresholds,
         world_size,
         depth,
         marking,

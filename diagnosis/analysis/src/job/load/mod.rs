@@ -9,6 +9,7 @@ mod streamed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
@@ -24,6 +25,7 @@ use crate::activity::row::{Depth, Marking};
 use crate::hosts::Hosts;
 use crate::names::{Name, Names};
 use crate::spill::Spill;
+use crate::thresholds::Thresholds;
 
 /// A run is held against another by this many steps at each of its ends.
 const STEPS_AT_AN_END: usize = 256;
@@ -56,6 +58,7 @@ type JobRows = BTreeMap<Option<i64>, RankRows>;
 #[derive(Default)]
 pub(crate) struct Loader {
     names: Names,
+    thresholds: Arc<Thresholds>,
     jobs: BTreeMap<JobId, JobRows>,
     rows: usize,
     /// The jobs that are held packed, until they are loaded.
@@ -69,6 +72,10 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
+    pub(crate) fn new(thresholds: Arc<Thresholds>) -> Self {
+        Self { thresholds, ..Self::default() }
+    }
+
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows();
         fact::read(batch, &mut self.names, |job, rank, facts, names| {
@@ -198,7 +205,7 @@ impl Loader {
                 (rank.host, rank.device) = (Some(self.names.intern(host)), rank.device.or(device));
             }
         }
-        Job { hosts: all_hosts, labels, ..assemble(id, rows, world_size, &self.names) }
+        Job { hosts: all_hosts, labels, ..assemble(id, rows, world_size, &self.names, &self.thresholds) }
     }
 
     /// What it holds, or will have to in order to load a job, so that a job too large for the limit is refused in time.

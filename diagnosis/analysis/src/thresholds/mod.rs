@@ -1,0 +1,109 @@
+//! The numbers that decide a finding or a verdict: [`Thresholds`], and its sections.
+
+mod declare;
+pub mod model;
+
+use std::fmt;
+
+use lagline_core::{Error, Result, options};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+declare::thresholds! {
+    /// The numbers that decide a finding or a verdict, in sections. Its `Display` lists them all, with their meanings.
+    ///
+    /// As an option it is a text of `NAME=VALUE` settings separated by commas, a list of such texts, or a table.
+    ///
+    /// ```
+    /// use lagline_diagnosis::{Diagnose, Thresholds};
+    ///
+    /// let mut thresholds = Thresholds::default();
+    /// thresholds.clocks.min_steps = 8;
+    /// thresholds.set("clocks.max_doubtful_offset_ns=1e6")?;
+    /// let diagnose = Diagnose::default().thresholds(thresholds);
+    /// # Ok::<(), lagline_core::Error>(())
+    /// ```
+    pub struct Thresholds {
+        // The model of a job.
+        clocks: model::Clocks,
+
+        // The detectors.
+
+        // What-if estimates.
+
+        // Faults over time, and the verdict.
+
+        // Comparing two jobs.
+    }
+}
+
+impl Thresholds {
+    /// Applies settings such as `clocks.min_steps=8`, separated by commas.
+    pub fn set(&mut self, settings: &str) -> Result<()> {
+        for setting in settings.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
+            let malformed = || Error::config(format!("write a threshold as NAME=VALUE, not `{setting}`"));
+            let (name, text) = setting.split_once('=').ok_or_else(malformed)?;
+            let (name, text, mut fields) = (name.trim(), text.trim(), self.fields());
+            let index = fields.iter().position(|(known, _)| known == name);
+            let (_, field) = fields.swap_remove(index.ok_or_else(|| unknown(name))?);
+            let value = field.unit.check(text.parse().unwrap_or(f64::NAN));
+            (field.set)(value.map_err(|expected| out_of_range(name, expected, text))?);
+        }
+        Ok(())
+    }
+
+    /// Refuses a value outside its range, which assigning to a field can give.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.clone().fields().into_iter().try_for_each(|(name, field)| {
+            field.unit.check(field.value).map(drop).map_err(|expected| out_of_range(&name, expected, field.value))
+        })
+    }
+
+    /// `path` names the tables that hold `option`.
+    fn set_option(&mut self, path: &str, option: &Value) -> Result<()> {
+        match (path.strip_prefix('.'), option) {
+            (_, Value::Object(table)) => {
+                table.iter().try_for_each(|(key, value)| self.set_option(&format!("{path}.{key}"), value))
+            }
+            (Some(name), value) => self.set(&format!("{name}={value}")),
+            (None, Value::Array(list)) => list.iter().try_for_each(|settings| self.set_option("", settings)),
+            (None, Value::String(settings)) => self.set(settings),
+            (None, other) => self.set(&other.to_string()),
+        }
+    }
+}
+
+/// Lists the thresholds of the named section, or else the sections.
+fn unknown(name: &str) -> Error {
+    let names = Vec::from_iter(Thresholds::default().fields().into_iter().map(|(name, _)| name));
+    let section_of = |name: &'_ str| name.split('.').next().unwrap_or_default().to_owned();
+    let (section, mut sections) = (section_of(name), Vec::from_iter(names.iter().map(|name| section_of(name))));
+    sections.dedup();
+    match sections.contains(&section) {
+        true => {
+            options::unknown("threshold", name, names.iter().map(String::as_str).filter(|it| section_of(it) == section))
+        }
+        false => options::unknown("threshold section", &section, sections.iter().map(String::as_str)),
+    }
+}
+
+fn out_of_range(name: &str, expected: &str, value: impl fmt::Display) -> Error {
+    Error::config(format!("threshold `{name}` is {expected}, not `{value}`"))
+}
+
+/// As TOML, with each threshold's meaning in a comment.
+impl fmt::Display for Thresholds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line =
+            |(name, field): (String, declare::Field<'_>)| writeln!(f, "#{}\n{name} = {}", field.doc, field.value);
+        self.clone().fields().into_iter().try_for_each(line)
+    }
+}
+
+impl<'de> Deserialize<'de> for Thresholds {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut thresholds = Self::default();
+        thresholds.set_option("", &Value::deserialize(deserializer)?).map_err(de::Error::custom)?;
+        Ok(thresholds)
+    }
+}
