@@ -30,12 +30,12 @@
 
 #[cfg(feature = "cli")]
 pub mod cli;
+pub mod diagnosis;
 pub mod upkeep;
 
 #[cfg(feature = "collector")]
 pub use lagline_collector as collector;
 pub use lagline_core::*;
-pub use lagline_diagnosis as diagnosis;
 pub use lagline_operators as operators;
 pub use lagline_sinks as sinks;
 pub use lagline_sources as sources;

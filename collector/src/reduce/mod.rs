@@ -4,7 +4,7 @@
 //! use lagline_collector::Alerts;
 //! use lagline_collector::reduce::{self, Keep};
 //! use lagline_core::Pipeline;
-//! use lagline_diagnosis::simulate::Simulate;
+//! use lagline_simulator::simulate::Simulate;
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let folder = tempfile::tempdir()?;

@@ -92,8 +92,8 @@ fn is_one_fault(old: &Finding, new: &Finding) -> bool {
 #[cfg(test)]
 mod tests {
     use lagline_core::Pipeline;
-    use lagline_diagnosis::simulate::{Fault, FaultKind, Simulate};
     use lagline_diagnosis::{Activity, Watch};
+    use lagline_simulator::simulate::{Fault, FaultKind, Simulate};
 
     use super::*;
 

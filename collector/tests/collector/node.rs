@@ -13,7 +13,7 @@ use lagline_core::arrow::array::{BooleanArray, RecordBatch};
 use lagline_core::arrow::compute::{concat_batches, filter_record_batch};
 use lagline_core::store::Snapshot;
 use lagline_core::{Monitor, Pipeline, Running, Watermark, columns, events};
-use lagline_diagnosis::simulate::{Fault, FaultKind, Simulate};
+use lagline_simulator::simulate::{Fault, FaultKind, Simulate};
 use lagline_sources::{Feed, FeedSender};
 
 pub(crate) const TABLES: [&str; 3] = ["activity", "summaries", "events"];

@@ -27,12 +27,11 @@ mod page;
 mod replay;
 mod report;
 pub mod schedule;
-pub mod simulate;
 mod spelled;
 mod spill;
 mod stats;
 mod stretches;
-mod table;
+pub mod table;
 mod tables;
 pub mod thresholds;
 mod vocabulary;
@@ -54,7 +53,6 @@ use crate::tables::Table;
 
 /// Adds the diagnosis to `registry`: its operators, and a table for each of its steps.
 pub fn register(registry: &mut Registry) -> Result<()> {
-    registry.add_source::<schedule::Schedule>()?.add_source::<simulate::Simulate>()?;
     registry.add_operator::<Activity>()?.add_operator::<Diagnose>()?.add_operator::<Watch>()?;
     registry.add_table(DerivedTable::new(Activity::NAME, Activity::NAME, events::TABLE).option("whole_ranks", true))?;
     registry.add_table(DerivedTable::new(Alert::TABLE, Watch::NAME, Activity::NAME))?;

@@ -10,10 +10,11 @@ use arrow::datatypes::{Field, Int32Type, Schema, SchemaRef};
 use lagline_core::Result;
 
 /// A string that many rows share. It becomes a dictionary column.
-pub(crate) type Text = Arc<str>;
+pub type Text = Arc<str>;
 
 /// A type that a table's column can have.
-pub(crate) trait Column: Sized + 'static {
+pub trait Column: Sized + 'static {
+    /// The values as an array.
     fn array<'a>(values: impl Iterator<Item = &'a Self>) -> ArrayRef;
 }
 
@@ -64,21 +65,25 @@ fn dictionary<'a>(values: impl Iterator<Item = Option<&'a str>>) -> DictionaryAr
 }
 
 /// A struct whose fields are the columns of a table. Made by [`table!`].
-pub(crate) trait Row: Sized {
+pub trait Row: Sized {
+    /// Each column, with its name.
     fn arrays(rows: &[Self]) -> Vec<(&'static str, ArrayRef)>;
 
+    /// The table's columns.
     fn schema() -> SchemaRef {
         let field = |(name, array): (&str, ArrayRef)| Field::new(name, array.data_type().clone(), true);
         Arc::new(Schema::new(Self::arrays(&[]).into_iter().map(field).collect::<Vec<_>>()))
     }
 
+    /// The rows as a batch.
     fn batch(rows: &[Self]) -> Result<RecordBatch> {
         Ok(RecordBatch::try_new(Self::schema(), Self::arrays(rows).into_iter().map(|(_, array)| array).collect())?)
     }
 }
 
 /// Declares a struct and makes it a [`Row`].
-macro_rules! table {
+#[macro_export]
+macro_rules! declare_table {
     ($(#[$attribute:meta])* struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$attribute])*
         pub(crate) struct $name {
@@ -92,7 +97,7 @@ macro_rules! table {
         }
     };
 }
-pub(crate) use table;
+pub use declare_table as table;
 
 /// The strings of a column that [`Column`] made from `String`s.
 pub(crate) fn strings<'a>(batch: &'a RecordBatch, name: &str) -> Result<impl Iterator<Item = &'a str>> {

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use lagline_core::events::{self, Event, EventBuilder, Kind};
 use lagline_core::futures::stream::{self, StreamExt};
 use lagline_core::{BatchSource, Message, Node, Pipeline, Settings};
-use lagline_diagnosis::simulate::Simulate;
 use lagline_diagnosis::{Diagnose, Export};
+use lagline_simulator::simulate::Simulate;
 
 static HELD: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);

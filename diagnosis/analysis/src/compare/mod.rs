@@ -6,7 +6,7 @@
 //! ```
 //! use lagline_core::Pipeline;
 //! use lagline_diagnosis::compare::{Compare, Outcome, Profile};
-//! use lagline_diagnosis::simulate::{Fault, FaultKind, Part, Simulate};
+//! use lagline_simulator::simulate::{Fault, FaultKind, Part, Simulate};
 //!
 //! async fn profile(job: Simulate) -> lagline_core::Result<Profile> {
 //!     let mut pipeline = Pipeline::new();

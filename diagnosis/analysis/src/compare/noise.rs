@@ -7,7 +7,7 @@ use super::durations::Point;
 use crate::stats;
 
 /// Calls depend on each other, so more than this many say no more.
-const MOST_CALLS_BELIEVED: f64 = 200.0;
+const MAX_CALLS_BELIEVED: f64 = 200.0;
 /// Fewer blocks than this cannot show a trend.
 const BLOCKS_FOR_TRENDS: usize = 8;
 /// With fewer blocks than this, the t-test misses much.
@@ -44,7 +44,7 @@ impl Estimate {
         }
         let mean = stats::sum(points.iter().map(|(ns, weight)| ns * weight)) / count;
         let squares = stats::sum(points.iter().map(|(ns, weight)| (ns - mean).powi(2) * weight));
-        let believed = count.min(MOST_CALLS_BELIEVED);
+        let believed = count.min(MAX_CALLS_BELIEVED);
         let variance = if count < 3.0 { f64::NAN } else { calls * calls * squares / (count - 1.0) / believed };
         Self { value: calls * mean, variance, count: believed }
     }

@@ -12,7 +12,7 @@ use super::{StepChange, StepTimes};
 use crate::stats;
 
 pub(super) const CHANCE: f64 = 0.005;
-pub(super) const LEAST_CHANGE: f64 = 0.02;
+pub(super) const MIN_CHANGE: f64 = 0.02;
 
 pub(super) fn are_on_one_clock([before, after]: &[Side<'_>; 2]) -> bool {
     before.step_clock.zip(after.step_clock).is_none_or(|(before, after)| before == after)
@@ -32,7 +32,7 @@ pub(super) fn change(sides: &[Side<'_>; 2], marker: Option<&Key>) -> Result<Opti
         median_ns: stats::median(times.iter().copied()),
         mean_ns: stats::mean(times.iter().copied()),
     });
-    let bar = Bar { chance: CHANCE / 2.0, least_ns: LEAST_CHANGE * before.median_ns };
+    let bar = Bar { chance: CHANCE / 2.0, least_ns: MIN_CHANGE * before.median_ns };
     let test = |summary: fn(&[f64]) -> f64| {
         bar.change(&times.each_ref().map(|times| {
             let blocks = times.chunks(times.len().div_ceil(MAX_BLOCKS));

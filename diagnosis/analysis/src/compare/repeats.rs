@@ -10,7 +10,7 @@ use super::side::Side;
 use crate::stats;
 
 /// A name has to be called this often on each rank to count as recurring.
-const LEAST_CALLS: f64 = 3.0;
+const MIN_CALLS: f64 = 3.0;
 /// The share of the time that a name needs to mark the repeats.
 const MARKER_SHARE: f64 = 0.01;
 
@@ -35,7 +35,7 @@ pub(super) fn align<'a>(sides: &mut [Side<'a>; 2]) -> (Unit, Option<&'a Key>) {
     };
     let mut names: Vec<Common> = shared().filter(|key| Some(key.section()) == finest).map(common).collect();
     let time = stats::sum(names.iter().map(|name| name.time));
-    let least = sides.each_ref().map(|side| if side.is_stepped { 0.5 } else { LEAST_CALLS - 0.01 });
+    let least = sides.each_ref().map(|side| if side.is_stepped { 0.5 } else { MIN_CALLS - 0.01 });
     names.retain(|name| name.calls[0] >= least[0] && name.calls[1] >= least[1]);
     let recurs = !names.is_empty() && stats::sum(names.iter().map(|name| name.time)) >= 0.5 * time;
 

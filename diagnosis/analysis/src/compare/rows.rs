@@ -66,9 +66,9 @@ pub(super) fn compare(sides: &[Side<'_>; 2], step: Option<&StepChange>) -> Resul
 
 /// The least change that counts, in a name that took `ns` of a step of `step_ns`.
 fn least_change(key: &Key, ns: f64, step_ns: f64) -> f64 {
-    let own = ns * if key.group() == Group::Host { 0.05 } else { pace::LEAST_CHANGE };
+    let own = ns * if key.group() == Group::Host { 0.05 } else { pace::MIN_CHANGE };
     // The wait for the slowest rank moves with that rank's whole step. And small names are the least steady.
-    own.max(if key.waits() { pace::LEAST_CHANGE * step_ns } else { (0.002 * step_ns).min(0.25 * ns) })
+    own.max(if key.waits() { pace::MIN_CHANGE * step_ns } else { (0.002 * step_ns).min(0.25 * ns) })
 }
 
 fn change(sides: &[Side<'_>; 2], key: &Key, chance: f64, step_ns: f64) -> Result<Change> {

@@ -11,7 +11,7 @@ use crate::stats;
 
 /// Sorted durations that are this far apart are of two sizes.
 const GAP: f64 = 1.15;
-const LEAST_CALLS: f64 = 3.0;
+const MIN_CALLS: f64 = 3.0;
 
 struct Shape {
     range: (f64, f64),
@@ -52,6 +52,6 @@ fn shapes(mut points: Vec<Point>) -> Option<Vec<Shape>> {
         time: time(run),
     };
     let runs = points.chunk_by(|a, b| b.0 <= GAP * a.0).map(shape);
-    let shapes: Vec<Shape> = runs.filter(|shape| shape.calls >= LEAST_CALLS).collect();
+    let shapes: Vec<Shape> = runs.filter(|shape| shape.calls >= MIN_CALLS).collect();
     (shapes.len() > 1 && stats::sum(shapes.iter().map(|shape| shape.time)) >= 0.9 * time(&points)).then_some(shapes)
 }

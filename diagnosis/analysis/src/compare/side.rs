@@ -14,7 +14,7 @@ use super::steps::{Steps, Unfit};
 use crate::describe::words::listed;
 use crate::stats;
 
-const MOST_JOBS_NAMED: usize = 10;
+const MAX_JOBS_NAMED: usize = 10;
 
 pub(super) struct Side<'a> {
     pub(super) label: &'static str,
@@ -176,6 +176,6 @@ fn choose_job<'a>(
 }
 
 pub(super) fn some_jobs(names: &[String]) -> String {
-    let more = (names.len() > MOST_JOBS_NAMED).then(|| format!("{} more", names.len() - MOST_JOBS_NAMED));
-    listed(names.iter().take(MOST_JOBS_NAMED).map(|name| format!("`{name}`")).chain(more))
+    let more = (names.len() > MAX_JOBS_NAMED).then(|| format!("{} more", names.len() - MAX_JOBS_NAMED));
+    listed(names.iter().take(MAX_JOBS_NAMED).map(|name| format!("`{name}`")).chain(more))
 }

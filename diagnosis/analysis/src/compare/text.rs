@@ -9,8 +9,8 @@ use crate::report::text::field;
 
 /// A section shows this many of its largest changes, whatever their verdict.
 const LARGEST_ROWS: usize = 3;
-const MOST_ROWS: usize = 10;
-const MOST_ONE_SIDED_ROWS: usize = 5;
+const MAX_ROWS: usize = 10;
+const MAX_ONE_SIDED_ROWS: usize = 5;
 
 impl Display for Comparison {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -104,7 +104,7 @@ impl Comparison {
 fn write_section(f: &mut Formatter<'_>, section: &[Change], is_one_sided: bool) -> fmt::Result {
     let is_wanted =
         |(place, row): &(usize, &Change)| *place < LARGEST_ROWS || is_one_sided || row.verdict.is_beyond_noise();
-    let most = if is_one_sided { MOST_ONE_SIDED_ROWS } else { MOST_ROWS };
+    let most = if is_one_sided { MAX_ONE_SIDED_ROWS } else { MAX_ROWS };
     let shown: Vec<&Change> = section.iter().enumerate().filter(is_wanted).map(|(_, row)| row).take(most).collect();
     table::write(f, &shown, is_one_sided)?;
     let is_beyond = |row: &&Change| row.verdict.is_beyond_noise();

@@ -3,13 +3,15 @@
 use super::finding::Subject;
 use super::words::{duration, percent};
 use crate::job::{Cell, Job, Pipeline, Share};
-use crate::schedule::{Order, Schedule};
+use crate::schedule::{Order, Workload};
 use crate::stats;
 
 /// Where the passes have no names, a backward pass is taken to last twice as long as a forward pass.
 const USUAL_FORWARD_SHARE: f64 = 1.0 / 3.0;
 /// A schedule that takes longer than this, over the measured step, is not the one that the job runs.
 const MAX_MISFIT: f64 = 1.1;
+/// Stages times microbatches. A larger schedule would take long to play.
+const MAX_PASSES: usize = 1 << 18;
 
 impl Subject<'_> {
     pub(super) fn long_stage_advice(&self) -> String {
@@ -61,8 +63,11 @@ impl Stages {
     }
 
     fn elapsed(&self, order: Order, microbatches: usize) -> Option<f64> {
-        let schedule = Schedule::new(self.forward.clone()).backward(self.backward.clone()).total(true);
-        Some(schedule.order(order).sweep([microbatches]).plan().ok()?.outcome.elapsed)
+        let (forward, backward) = (self.forward.clone(), self.backward.clone());
+        let is_playable = forward.iter().chain(&backward).all(|ns| *ns > 0.0)
+            && (1..=MAX_PASSES).contains(&forward.len().saturating_mul(microbatches));
+        let passes = is_playable.then(|| Workload { order, forward, backward, overhead: 0.0 }.play(microbatches))?;
+        Some(stats::max(passes.iter().map(|pass| pass.finish)))
     }
 
     /// What the schedule saves is taken off the measured step, which also holds the optimizer and the transfers.

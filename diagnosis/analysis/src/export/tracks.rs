@@ -12,7 +12,7 @@ use super::kept::Label;
 /// So many of a lane's tracks are searched for a slice to nest in. The others hold one slice at a time.
 const NESTING_TRACKS: usize = 8;
 /// Some viewers count depth in one byte.
-const MOST_DEPTH: usize = 250;
+const MAX_DEPTH: usize = 250;
 
 /// Events that belong together, in the order in which they are shown. A lane has one track, unless they overlap.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,7 +84,7 @@ impl Nester {
             self.stacks.resize(self.stacks.len().max(track + 1), Vec::new());
             let open = &mut self.stacks[track];
             while open.pop_if(|(end, _)| *end <= slice.start).is_some() {}
-            if open.len() < MOST_DEPTH && open.last().is_none_or(|(end, may_hold)| *may_hold && slice.end <= *end) {
+            if open.len() < MAX_DEPTH && open.last().is_none_or(|(end, may_hold)| *may_hold && slice.end <= *end) {
                 open.push((slice.end, may_hold));
                 return track;
             }

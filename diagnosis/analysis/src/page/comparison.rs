@@ -12,7 +12,7 @@ use crate::stats;
 
 /// A section shows this many of its largest changes, whatever their verdict.
 const LARGEST_ROWS: usize = 8;
-const MOST_ROWS: usize = 40;
+const MAX_ROWS: usize = 40;
 
 impl Comparison {
     /// One HTML document, which needs no network.
@@ -49,7 +49,7 @@ impl Comparison {
     fn section(&self, title: &str, rows: &[Change]) -> Value {
         let (group, clock, is_one_sided) = (rows[0].group, rows[0].clock, !title.is_empty());
         let is_shown = |(place, row): &(usize, &Change)| *place < LARGEST_ROWS || row.verdict.is_beyond_noise();
-        let shown = Vec::from_iter(rows.iter().enumerate().filter(is_shown).map(|(_, row)| row).take(MOST_ROWS));
+        let shown = Vec::from_iter(rows.iter().enumerate().filter(is_shown).map(|(_, row)| row).take(MAX_ROWS));
         // Noise must not fill the chart.
         let noise = 0.05 * stats::max(rows.iter().map(|row| row.before.ns_per_step));
         let largest = stats::max(shown.iter().map(|row| row.change_ns.abs())).max(noise).max(1.0);

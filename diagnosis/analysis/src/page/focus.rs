@@ -15,11 +15,11 @@ use crate::names::Name;
 use crate::report::{Cause, Finding};
 use crate::stats;
 
-const MOST_CULPRITS: usize = 8;
-const MOST_RANKS: usize = 24;
-const MOST_STEPS: usize = 64;
-const MOST_NAMES: usize = 4;
-const MOST_DOTS: usize = 150;
+const MAX_CULPRITS: usize = 8;
+const MAX_RANKS: usize = 24;
+const MAX_STEPS: usize = 64;
+const MAX_NAMES: usize = 4;
+const MAX_DOTS: usize = 150;
 
 #[derive(Serialize)]
 pub(super) struct Focus {
@@ -59,8 +59,8 @@ impl Focus {
         let numbers = finding.iter().flat_map(|finding| &finding.ranks);
         let culprits = Vec::from_iter(numbers.filter_map(|&number| job.rank_numbered(number)));
         let peers = peers_of(job, &culprits);
-        let (culprits, steps) = (spread(&culprits, MOST_CULPRITS), spread(&faulty_steps, MOST_STEPS));
-        let peers = spread(&peers, MOST_RANKS - culprits.len());
+        let (culprits, steps) = (spread(&culprits, MAX_CULPRITS), spread(&faulty_steps, MAX_STEPS));
+        let peers = spread(&peers, MAX_RANKS - culprits.len());
 
         let sample =
             |ranks: &[usize], steps: &[usize]| Vec::from_iter(ranks.iter().map(|&rank| times(job, rank, steps)));
@@ -73,7 +73,7 @@ impl Focus {
             ("loads", &by_load[0][..], &by_load[1][..])
         } else {
             let (ranks, own) = if peers.is_empty() { (&culprits, &of_culprits) } else { (&peers, &of_peers) };
-            of_other_steps = sample(ranks, &spread(&other_steps, MOST_STEPS));
+            of_other_steps = sample(ranks, &spread(&other_steps, MAX_STEPS));
             if other_steps.is_empty() { ("none", &[][..], &own[..]) } else { ("steps", &own[..], &of_other_steps[..]) }
         };
         let names = names(job, if faulty.is_empty() { normal } else { faulty }, finding);
@@ -81,7 +81,7 @@ impl Focus {
             let text = printable(name.map_or("step", |name| job.names.text(name)));
             let dots = |ranks: &[Vec<Times>]| {
                 let sorted = stats::sorted(ranks.iter().flatten().map(|times| time_of(times, name)));
-                spread(&sorted, MOST_DOTS).into_iter().map(rounded).collect()
+                spread(&sorted, MAX_DOTS).into_iter().map(rounded).collect()
             };
             Distribution {
                 short: short_name(&text).into(),
@@ -170,7 +170,7 @@ fn names(job: &Job, ranks: &[Vec<Times>], finding: Option<&Finding>) -> Vec<Opti
         named.unwrap_or(usize::MAX)
     };
     totals.sort_by(|a, a_ns, b, b_ns| place(a).cmp(&place(b)).then(b_ns.total_cmp(a_ns)));
-    let names = Vec::from_iter(totals.into_keys().take(MOST_NAMES).map(Some));
+    let names = Vec::from_iter(totals.into_keys().take(MAX_NAMES).map(Some));
     if names.is_empty() { vec![None] } else { names }
 }
 

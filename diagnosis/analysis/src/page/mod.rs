@@ -24,13 +24,14 @@ use crate::report::{Cause, Finding, JobSummary, Report};
 use crate::table::{strings, table};
 
 /// Further findings of a job are shown with its general charts.
-const MOST_FOCUSED: usize = 16;
+const MAX_FOCUSED: usize = 16;
 
 /// A [`Report`], with the figures for its charts.
 ///
 /// ```
 /// use lagline_core::Pipeline;
-/// use lagline_diagnosis::{Diagnose, simulate::Simulate};
+/// use lagline_diagnosis::Diagnose;
+/// use lagline_simulator::simulate::Simulate;
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
 /// let mut pipeline = Pipeline::new();
@@ -150,7 +151,7 @@ impl Charts {
         }
         let is_known = |finding: &Finding| self.like(finding).any(|(it, _)| it.names.first() == finding.names.first());
         let is_new = |finding: &&Finding| finding.cause != Cause::Hang && !is_known(finding);
-        let new = Vec::from_iter(findings.iter().filter(is_new).take(MOST_FOCUSED - self.focused.len()));
+        let new = Vec::from_iter(findings.iter().filter(is_new).take(MAX_FOCUSED - self.focused.len()));
         for finding in new {
             self.focused.push((finding.clone(), Focus::new(job, 0..job.steps.len(), Some(finding))?));
         }

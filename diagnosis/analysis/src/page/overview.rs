@@ -10,11 +10,11 @@ use crate::activity::row::Depth;
 use crate::job::{Cell, Job};
 use crate::stats;
 
-const MOST_POINTS: usize = 4000;
+const MAX_POINTS: usize = 4000;
 /// Beyond this many, the step times are thinned as they come.
-const MOST_HELD_POINTS: usize = 1 << 17;
-const MOST_ROWS: usize = 128;
-const MOST_COLUMNS: usize = 240;
+const MAX_HELD_POINTS: usize = 1 << 17;
+const MAX_ROWS: usize = 128;
+const MAX_COLUMNS: usize = 240;
 const LAYERS: [&str; 4] = ["excess", "busy", "wait", "transfer"];
 
 #[derive(Default)]
@@ -87,13 +87,13 @@ impl Overview {
     fn add_step_times(&mut self, points: &[(i64, f64)]) {
         self.medians.push(stats::median(points.iter().map(|(_, ns)| *ns)));
         self.step_times.extend(extremes(points, 2 << self.thinnings));
-        while self.step_times.len() > MOST_HELD_POINTS {
+        while self.step_times.len() > MAX_HELD_POINTS {
             (self.step_times, self.thinnings) = (extremes(&self.step_times, 4).collect(), self.thinnings + 1);
         }
     }
 
     fn ranks_per_row(&self) -> usize {
-        self.ranks.len().div_ceil(MOST_ROWS).max(1)
+        self.ranks.len().div_ceil(MAX_ROWS).max(1)
     }
 
     /// A row of several ranks has their largest, so that one slow rank shows.
@@ -117,7 +117,7 @@ impl Overview {
 
     fn add_column(&mut self, column: Column) {
         let is_open = |last: &Column, halvings: u32| last.steps < 1 << halvings;
-        if self.columns.len() == MOST_COLUMNS && !self.columns.last().is_some_and(|last| is_open(last, self.halvings)) {
+        if self.columns.len() == MAX_COLUMNS && !self.columns.last().is_some_and(|last| is_open(last, self.halvings)) {
             let mut narrow = std::mem::take(&mut self.columns).into_iter();
             while let Some(mut first) = narrow.next() {
                 narrow.next().inspect(|second| first.join(second));
@@ -133,7 +133,7 @@ impl Overview {
 
     /// Of very many steps, each stretch keeps its shortest and its longest, so that no stall is lost.
     pub(super) fn step_times(&self) -> Value {
-        let size = self.step_times.len().div_ceil(MOST_POINTS / 2).max(1);
+        let size = self.step_times.len().div_ceil(MAX_POINTS / 2).max(1);
         let points = extremes(&self.step_times, size);
         let (steps, ns): (Vec<i64>, Vec<i64>) = points.map(|(step, ns)| (step, rounded(ns))).unzip();
         json!({ "step": steps, "ns": ns, "isThinned": size > 2 })

@@ -10,9 +10,9 @@ use crate::job::{Cell, Job};
 use crate::names::Name;
 use crate::stats;
 
-const MOST_STAGES: usize = 32;
-const MOST_CULPRITS: usize = 3;
-const MOST_RANKS: usize = 8;
+const MAX_STAGES: usize = 32;
+const MAX_CULPRITS: usize = 3;
+const MAX_RANKS: usize = 8;
 /// Finer than a screen, so that nothing is lost that could be seen.
 const SLOTS: usize = 1500;
 
@@ -87,11 +87,11 @@ fn ranks(job: &Job, culprits: &[usize], peers: &[usize]) -> Vec<(usize, Option<u
         let place = job.peers.iter().find_map(place_in).unwrap_or(0);
         let of_stage = |(stage, ranks): (usize, &Vec<usize>)| Some((*ranks.get(place).or(ranks.first())?, Some(stage)));
         let all = Vec::from_iter(job.peers.iter().enumerate().filter_map(of_stage));
-        let shown = spread(&all, MOST_STAGES);
+        let shown = spread(&all, MAX_STAGES);
         return all.into_iter().filter(|lane| shown.contains(lane) || Some(&lane.0) == culprits.first()).collect();
     }
-    let mut ranks = spread(culprits, MOST_CULPRITS);
-    ranks.extend(spread(peers, MOST_RANKS - ranks.len()));
+    let mut ranks = spread(culprits, MAX_CULPRITS);
+    ranks.extend(spread(peers, MAX_RANKS - ranks.len()));
     ranks.sort_unstable();
     ranks.into_iter().map(|rank| (rank, None)).collect()
 }

@@ -48,7 +48,7 @@ const MOST_ENDED_JOBS: usize = 4096;
 ///
 /// ```
 /// use lagline_core::Pipeline;
-/// use lagline_diagnosis::simulate::{Fault, FaultKind, Simulate};
+/// use lagline_simulator::simulate::{Fault, FaultKind, Simulate};
 /// use lagline_diagnosis::{Activity, Alert, Change, Watch};
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {

@@ -10,6 +10,7 @@ use crate::support::{faults, job};
 async fn simulated(options: &[Value]) -> Profile {
     let mut registry = Registry::new();
     lagline_diagnosis::register(&mut registry).unwrap();
+    lagline_simulator::register(&mut registry).unwrap();
     let mut pipeline = Pipeline::new();
     let events = pipeline.registered_source("events", &registry, "simulate", &job(options), &Scan::default()).unwrap();
     Profile::read(pipeline, events).await.unwrap()

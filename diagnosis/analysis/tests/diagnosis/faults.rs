@@ -173,7 +173,7 @@ async fn the_report_is_the_same_for_any_batch_size_and_thread_count() {
 async fn look_alikes_are_not_taken_for_stages_steps_or_uneven_data() {
     // Ranks that begin late as if they were a stage; a checkpoint's barrier for a step; microbatches that always differ.
     for seed in [1761, 2943, 2591] {
-        let drawn = serde_json::to_value(lagline_diagnosis::simulate::Simulate::random(seed)).unwrap();
+        let drawn = serde_json::to_value(lagline_simulator::simulate::Simulate::random(seed)).unwrap();
         assert_finds_the_truth(&[drawn]).await;
     }
 }

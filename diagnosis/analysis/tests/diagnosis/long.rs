@@ -18,6 +18,7 @@ fn long_job(options: &[Value]) -> Options {
 fn simulated(job: &Options) -> (Pipeline, lagline_core::Node, Registry) {
     let (mut registry, mut pipeline) = (Registry::new(), Pipeline::new());
     lagline_diagnosis::register(&mut registry).unwrap();
+    lagline_simulator::register(&mut registry).unwrap();
     let events = pipeline.registered_source("events", &registry, "simulate", job, &Scan::default()).unwrap();
     (pipeline, events, registry)
 }

@@ -8,7 +8,5 @@ mod faults;
 mod hang;
 mod logs;
 mod long;
-mod schedule;
-mod simulate;
 mod support;
 mod watch;

@@ -4,8 +4,8 @@
 
 use std::time::Instant;
 
-use lagline_diagnosis::simulate::{Simulate, Truth};
 use lagline_diagnosis::{Alert, Change};
+use lagline_simulator::simulate::{Simulate, Truth};
 use serde_json::{Value, json};
 
 use super::timers::Timers;

@@ -10,8 +10,8 @@ mod timers;
 
 use lagline_core::arrow::array::RecordBatch;
 use lagline_core::{BatchSource, Context, Message, Operator, OperatorFactory, Output, Pipeline, SourceFactory, events};
-use lagline_diagnosis::simulate::Simulate;
 use lagline_diagnosis::{Activity, Alert, Cause, Change, Diagnose, Report, Watch};
+use lagline_simulator::simulate::Simulate;
 use serde_json::Value;
 
 /// Drives an operator by hand, and returns its batches. It finishes only if `finishes`.

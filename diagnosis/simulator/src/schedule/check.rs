@@ -4,21 +4,21 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use lagline_core::{Error, Result};
+use lagline_diagnosis::schedule::Workload;
 
 use super::Schedule;
-use super::passes::Shape;
 
-const MOST_STAGES: usize = 1024;
+const MAX_STAGES: usize = 1024;
 /// Stages times microbatches: for one number of microbatches, and for the whole sweep.
-const MOST_SLOTS: usize = 1 << 18;
-const MOST_SWEPT_SLOTS: usize = 1 << 21;
+const MAX_SLOTS: usize = 1 << 18;
+const MAX_SWEPT_SLOTS: usize = 1 << 21;
 /// Within these, no sum overflows and no share of a time rounds to 0.
 const TIMES: RangeInclusive<f64> = 1e-12..=1e18;
 const DEFAULT_SWEEP: [usize; 8] = [1, 2, 4, 8, 16, 32, 64, 128];
 
 impl Schedule {
-    /// The pipeline's shape, and the numbers of microbatches to play it with, in order.
-    pub(super) fn check(&self) -> Result<(Shape, Vec<usize>)> {
+    /// The pipeline's work, and the numbers of microbatches to play it with, in order.
+    pub(super) fn check(&self) -> Result<(Workload, Vec<usize>)> {
         let stages = self.stage_count()?;
         let counts = self.counts(stages)?;
         if !(0.0..=*TIMES.end()).contains(&self.overhead) {
@@ -31,7 +31,7 @@ impl Schedule {
         };
         let forward = step_work("forward", &self.forward, stages, times_a_step)?;
         let backward = step_work("backward", &self.backward, stages, times_a_step)?;
-        Ok((Shape { order: self.order, forward, backward, overhead: self.overhead }, counts))
+        Ok((Workload { order: self.order, forward, backward, overhead: self.overhead }, counts))
     }
 
     fn stage_count(&self) -> Result<usize> {
@@ -44,14 +44,14 @@ impl Schedule {
             None => ("forward", self.forward.len()),
         };
         match stages {
-            1..=MOST_STAGES => Ok(stages),
-            _ => Err(wrong(option, format!("a pipeline has 1 to {MOST_STAGES} stages, not {stages}"))),
+            1..=MAX_STAGES => Ok(stages),
+            _ => Err(wrong(option, format!("a pipeline has 1 to {MAX_STAGES} stages, not {stages}"))),
         }
     }
 
     fn counts(&self, stages: usize) -> Result<Vec<usize>> {
         let sweep = if self.sweep.is_empty() { &DEFAULT_SWEEP[..] } else { &self.sweep };
-        let most = MOST_SLOTS / stages;
+        let most = MAX_SLOTS / stages;
         for (option, counts) in [("microbatches", self.microbatches.as_slice()), ("sweep", sweep)] {
             if let Some(count) = counts.iter().find(|count| !(1..=most).contains(count)) {
                 return Err(wrong(option, format!("this pipeline can have 1 to {most} microbatches, not {count}")));
@@ -60,7 +60,7 @@ impl Schedule {
         let mut counts = [sweep, self.microbatches.as_slice()].concat();
         counts.sort_unstable();
         counts.dedup();
-        let most = MOST_SWEPT_SLOTS / stages;
+        let most = MAX_SWEPT_SLOTS / stages;
         if counts.iter().fold(0, |sum: usize, &count| sum.saturating_add(count)) > most {
             return Err(wrong("sweep", format!("its numbers can add up to {most} at most for this pipeline")));
         }

@@ -4,11 +4,9 @@ use std::fmt::{self, Formatter};
 
 use super::plan::by_stage;
 use super::{Direction, Pass, Plan};
-use crate::describe::words::counted;
-use crate::stats;
 
-const MOST_COLUMNS: f64 = 72.0;
-const MOST_COLUMNS_A_PASS: f64 = 4.0;
+const MAX_COLUMNS: f64 = 72.0;
+const MAX_COLUMNS_A_PASS: f64 = 4.0;
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -20,7 +18,7 @@ impl fmt::Display for Plan {
 
 impl Plan {
     fn write_summary(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (outcome, stages) = (&self.outcome, counted(self.stages.len(), "stage"));
+        let (outcome, stages) = (&self.outcome, counted(self.stages.len(), "stage", "stages"));
         writeln!(f, "Plan   {}, {stages}, {}", self.order, microbatches(outcome.microbatches))?;
         writeln!(f, "Step   {}", time(outcome.elapsed))?;
         let [busy, work, bubbles] = [outcome.utilization, outcome.compute_utilization, outcome.bubble_share].map(share);
@@ -46,9 +44,9 @@ impl Plan {
 
     /// The shortest pass gets a whole number of columns where they fit, so that equal passes look equal.
     fn columns(&self) -> usize {
-        let shortest = stats::min(self.timeline.iter().map(|pass| pass.finish - pass.start));
+        let shortest = self.timeline.iter().map(|pass| pass.finish - pass.start).fold(f64::INFINITY, f64::min);
         let needed = (self.outcome.elapsed / shortest).round();
-        (needed * (MOST_COLUMNS / needed).floor().clamp(1.0, MOST_COLUMNS_A_PASS)).min(MOST_COLUMNS) as usize
+        (needed * (MAX_COLUMNS / needed).floor().clamp(1.0, MAX_COLUMNS_A_PASS)).min(MAX_COLUMNS) as usize
     }
 
     fn write_sweep(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -73,7 +71,11 @@ fn mark(passes: &[Pass], moment: f64) -> char {
 }
 
 fn microbatches(count: usize) -> String {
-    format!("{count} microbatch{}", if count == 1 { "" } else { "es" })
+    counted(count, "microbatch", "microbatches")
+}
+
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 /// Five significant digits, without trailing zeros.

@@ -1,6 +1,6 @@
 //! The schedule from Rust: the published results, the shape of 1F1B, and what is refused.
 
-use lagline_diagnosis::schedule::{Direction, Order, Plan, Schedule};
+use lagline_simulator::schedule::{Direction, Order, Plan, Schedule};
 use lagline_testing::{needs_shared, shared};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};

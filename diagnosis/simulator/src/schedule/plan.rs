@@ -1,10 +1,7 @@
 //! What playing a schedule shows.
 
+use lagline_diagnosis::schedule::{Direction, Order, Pass, Workload};
 use serde::Serialize;
-
-use super::Order;
-use super::passes::Shape;
-use crate::stats;
 
 /// Step times closer than this share differ only by rounding.
 const TIE: f64 = 1e-9;
@@ -62,47 +59,19 @@ pub struct StageLoad {
     pub most_in_flight: usize,
 }
 
-/// One microbatch on one stage, in one direction.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Pass {
-    /// The stage, from 0.
-    pub stage: usize,
-    /// The microbatch, from 0.
-    pub microbatch: usize,
-    /// Forward or backward.
-    pub direction: Direction,
-    /// When it starts, counted from the start of the step.
-    pub start: f64,
-    /// When it ends.
-    pub finish: f64,
-    /// How long the stage waited for it.
-    pub bubble_before: f64,
-}
-
-/// The way a pass goes through the model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Direction {
-    /// From the first stage to the last.
-    Forward,
-    /// From the last stage to the first.
-    Backward,
-}
-
 impl Plan {
     /// `counts` is in order and not empty. Without `chosen`, the timeline is that of the best of them.
-    pub(super) fn new(shape: &Shape, counts: &[usize], chosen: Option<usize>) -> Self {
-        let sweep: Vec<Outcome> = counts.iter().map(|&count| Outcome::new(shape, count, &shape.play(count))).collect();
-        let shortest = stats::min(sweep.iter().map(|outcome| outcome.elapsed));
+    pub(super) fn new(workload: &Workload, counts: &[usize], chosen: Option<usize>) -> Self {
+        let sweep: Vec<Outcome> =
+            counts.iter().map(|&count| Outcome::new(workload, count, &workload.play(count))).collect();
+        let shortest = sweep.iter().map(|outcome| outcome.elapsed).fold(f64::INFINITY, f64::min);
         let best = sweep.iter().position(|outcome| outcome.elapsed <= shortest * (1.0 + TIE));
         let best_microbatches = counts[best.unwrap_or(0)];
         let microbatches = chosen.unwrap_or(best_microbatches);
-        let timeline = shape.play(microbatches);
-        let outcome = Outcome::new(shape, microbatches, &timeline);
+        let timeline = workload.play(microbatches);
+        let outcome = Outcome::new(workload, microbatches, &timeline);
         let stages = by_stage(&timeline).map(|passes| StageLoad::new(passes, outcome.elapsed)).collect();
-        Self { order: shape.order, outcome, best_microbatches, stages, sweep, timeline }
+        Self { order: workload.order, outcome, best_microbatches, stages, sweep, timeline }
     }
 }
 
@@ -111,17 +80,18 @@ pub(super) fn by_stage(timeline: &[Pass]) -> impl Iterator<Item = &[Pass]> {
 }
 
 impl Outcome {
-    fn new(shape: &Shape, microbatches: usize, passes: &[Pass]) -> Self {
-        let elapsed = stats::max(passes.iter().map(|pass| pass.finish));
-        let (busy, available) = (shape.work() + shape.overhead * passes.len() as f64, elapsed * shape.stages() as f64);
+    fn new(workload: &Workload, microbatches: usize, passes: &[Pass]) -> Self {
+        let elapsed = passes.iter().map(|pass| pass.finish).fold(0.0, f64::max);
+        let (busy, available) =
+            (workload.work() + workload.overhead * passes.len() as f64, elapsed * workload.stages() as f64);
         let utilization = (busy / available).min(1.0);
         Self {
             microbatches,
-            overhead: shape.overhead,
+            overhead: workload.overhead,
             duration_per_operation: busy / passes.len() as f64,
             elapsed,
             utilization,
-            compute_utilization: (shape.work() / available).min(1.0),
+            compute_utilization: (workload.work() / available).min(1.0),
             bubble_share: 1.0 - utilization,
         }
     }
@@ -130,7 +100,7 @@ impl Outcome {
 impl StageLoad {
     fn new(passes: &[Pass], elapsed: f64) -> Self {
         let last = passes[passes.len() - 1];
-        let bubble = stats::sum(passes.iter().map(|pass| pass.bubble_before)) + (elapsed - last.finish);
+        let bubble = passes.iter().fold(0.0, |sum, pass| sum + pass.bubble_before) + (elapsed - last.finish);
         let (mut in_flight, mut most_in_flight) = (0, 0);
         for pass in passes {
             match pass.direction {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lagline_core::arrow::array::RecordBatch;
 use lagline_core::{Context, Message, Registry, Settings, SourceFactory, columns};
 use lagline_diagnosis::Cause;
-use lagline_diagnosis::simulate::{Backend, Depth, Label, Order, Sharding, Simulate};
+use lagline_simulator::simulate::{Backend, Depth, Label, Order, Sharding, Simulate};
 use serde_json::json;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -319,6 +319,7 @@ fn random_jobs_record_their_culprits_and_all_of_a_slow_group() {
 fn bad_options_are_refused_by_name() {
     let mut registry = Registry::new();
     lagline_diagnosis::register(&mut registry).unwrap();
+    lagline_simulator::register(&mut registry).unwrap();
     let cases = [
         (json!({"tensr": 2}), "did you mean `tensor`"),
         (json!({"steps": 0}), "option `steps`"),

@@ -1,21 +1,18 @@
-//! What the shape of a pipeline costs: its timeline, its bubbles, and the best number of microbatches.
+//! What the workload of a pipeline costs: its timeline, its bubbles, and the best number of microbatches.
 //!
 //! A [`Schedule`] describes the pipeline, and gives a [`Plan`]. The passes are played by the engine that
 //! replays recorded jobs, so stages need not be alike.
 
 mod check;
-mod passes;
 mod plan;
 mod source;
 mod text;
 
-use std::fmt;
-use std::str::FromStr;
+use lagline_core::Result;
+pub use lagline_diagnosis::schedule::{Direction, Order, Pass};
+use serde::{Deserialize, Deserializer};
 
-use lagline_core::{Error, Result, options};
-use serde::{Deserialize, Deserializer, Serialize};
-
-pub use plan::{Direction, Outcome, Pass, Plan, StageLoad};
+pub use plan::{Outcome, Plan, StageLoad};
 pub use source::Table;
 
 /// A pipeline to plan. Times are in any one unit, and the results are in that unit too.
@@ -23,7 +20,7 @@ pub use source::Table;
 /// As a source, and as the SQL function `schedule`, it yields one [`Table`] of its plan.
 ///
 /// ```
-/// use lagline_diagnosis::schedule::Schedule;
+/// use lagline_simulator::schedule::Schedule;
 ///
 /// let plan = Schedule::new([1.0, 1.0, 2.0, 1.0]).microbatches(4).plan()?;
 /// assert_eq!(plan.outcome.elapsed, 11.0);
@@ -47,20 +44,6 @@ pub struct Schedule {
     order: Order,
     sweep: Vec<usize>,
     table: Table,
-}
-
-/// The order in which each stage runs its passes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-#[non_exhaustive]
-pub enum Order {
-    /// All forward passes, then all backward passes.
-    #[default]
-    #[serde(rename = "gpipe")]
-    GPipe,
-    /// One forward pass for each later stage, then one forward and one backward pass in turn.
-    #[serde(rename = "1f1b")]
-    OneForwardOneBackward,
 }
 
 impl Schedule {
@@ -111,8 +94,8 @@ impl Schedule {
 
     /// Plays the pipeline for each number of microbatches. An error names the option that is wrong.
     pub fn plan(&self) -> Result<Plan> {
-        let (shape, counts) = self.check()?;
-        Ok(Plan::new(&shape, &counts, self.microbatches))
+        let (workload, counts) = self.check()?;
+        Ok(Plan::new(&workload, &counts, self.microbatches))
     }
 }
 
@@ -127,33 +110,4 @@ fn times<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<f64>, D::Erro
         Times::One(time) => vec![time],
         Times::Many(times) => times,
     })
-}
-
-impl FromStr for Order {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name.to_lowercase().as_str() {
-            "gpipe" => Ok(Self::GPipe),
-            "1f1b" => Ok(Self::OneForwardOneBackward),
-            _ => Err(options::unknown("order", name, ["gpipe", "1f1b"])),
-        }
-    }
-}
-
-impl TryFrom<String> for Order {
-    type Error = Error;
-
-    fn try_from(name: String) -> Result<Self> {
-        name.parse()
-    }
-}
-
-impl fmt::Display for Order {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::GPipe => "GPipe",
-            Self::OneForwardOneBackward => "1F1B",
-        })
-    }
 }

@@ -1,6 +1,7 @@
 //! The right answer for a simulated job. Costs come from running it again, with the same noise.
 
 use lagline_core::Result;
+use lagline_diagnosis::Cause;
 use serde::Serialize;
 
 use super::effects::Effects;
@@ -8,7 +9,6 @@ use super::engine::Engine;
 use super::fault::sorted;
 use super::layout::Group;
 use super::{Depth, Fault, FaultKind, Simulate};
-use crate::Cause;
 
 /// What a diagnosis of a simulated job should find.
 #[derive(Clone, Debug, Serialize)]

@@ -4,7 +4,7 @@
 //!
 //! ```
 //! use lagline_core::Pipeline;
-//! use lagline_diagnosis::simulate::{Fault, FaultKind, Simulate};
+//! use lagline_simulator::simulate::{Fault, FaultKind, Simulate};
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
 //! let slow_gpu = Fault::new(FaultKind::Compute).ranks([2]).factor(1.5).from_step(5);

@@ -2,10 +2,10 @@
 
 use arrow::array::RecordBatch;
 use lagline_core::{BatchSource, Context, Result, Source, SourceFactory};
+use lagline_diagnosis::table::{Row, table};
 use serde::Deserialize;
 
 use super::{Direction, Outcome, Pass, Plan, Schedule, StageLoad};
-use crate::table::{Row, table};
 
 /// The part of its plan that a [`Schedule`] yields as a source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -95,7 +95,7 @@ impl Plan {
     }
 }
 
-fn pass_row(&Pass { stage, microbatch, direction, start, finish, bubble_before }: &Pass) -> PassRow {
+fn pass_row(&Pass { stage, microbatch, direction, start, finish, bubble_before, .. }: &Pass) -> PassRow {
     let direction = match direction {
         Direction::Forward => "forward",
         Direction::Backward => "backward",

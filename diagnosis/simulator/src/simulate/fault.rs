@@ -92,7 +92,7 @@ words! {
 /// A fault to inject. [`FaultKind`] says which settings each kind takes.
 ///
 /// ```
-/// use lagline_diagnosis::simulate::{Fault, FaultKind};
+/// use lagline_simulator::simulate::{Fault, FaultKind};
 ///
 /// let fault = Fault::new(FaultKind::Compute).ranks(4..8).factor(1.5).from_step(15);
 /// assert_eq!(fault, "compute:ranks=4-7,factor=1.5,from=15".parse()?);
