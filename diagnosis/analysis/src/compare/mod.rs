@@ -26,9 +26,10 @@
 //! # Ok(()) }
 //! ```
 
+mod blocks;
 mod durations;
 mod key;
-mod ledger;
+mod modes;
 mod noise;
 mod notes;
 mod pace;
@@ -39,7 +40,6 @@ mod repeats;
 mod result;
 mod rows;
 mod series;
-mod shapes;
 mod side;
 mod steps;
 pub(crate) mod table;

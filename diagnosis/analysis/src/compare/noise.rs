@@ -1,4 +1,4 @@
-//! Whether a change is beyond noise: Welch's t-test between blocks of steps, and a least size.
+//! Whether a change is beyond noise: Welch's t-test between blocks of steps, and a minimum size.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -6,7 +6,7 @@ use super::Outcome;
 use super::durations::Point;
 use crate::stats;
 
-/// Calls depend on each other, so more than this many say no more.
+/// Calls depend on each other, so at most this many count as samples.
 const MAX_CALLS_BELIEVED: f64 = 200.0;
 /// Fewer blocks than this cannot show a trend.
 const BLOCKS_FOR_TRENDS: usize = 8;
@@ -25,7 +25,7 @@ pub(super) struct Estimate {
 impl Estimate {
     const NOTHING: Self = Self { value: 0.0, variance: 0.0, count: 1e6 };
 
-    /// From each sample's distance to `value`, in order. Neighbours that stray together count as fewer.
+    /// From each sample's distance to `value`, in order. Autocorrelated samples count as fewer.
     fn new(value: f64, residuals: &[f64], count: usize) -> Self {
         let squares = stats::sum(residuals.iter().map(|residual| residual * residual));
         let together = stats::sum(residuals.windows(2).map(|pair| pair[0] * pair[1])) / squares;
@@ -49,7 +49,7 @@ impl Estimate {
         Self { value: calls * mean, variance, count: believed }
     }
 
-    /// Of a sum whose parts may all stray together.
+    /// Of a sum whose parts may be fully correlated.
     pub(super) fn of_sum(parts: &[Self]) -> Self {
         let known = || parts.iter().filter(|part| part.variance.is_finite() && part.count < Self::NOTHING.count);
         let error = stats::sum(known().map(|part| part.variance.sqrt()));
@@ -64,7 +64,7 @@ impl Estimate {
     }
 }
 
-/// What the blocks of one side say.
+/// The statistics of the blocks of one side.
 pub(super) struct Sample {
     pub(super) mean: Estimate,
     /// Without the highest and the lowest fifth of the blocks, so that a stall does not hide a change.
@@ -105,16 +105,16 @@ impl Sample {
     }
 }
 
-/// What a change has to clear.
+/// What a change has to exceed to be beyond noise.
 #[derive(Clone, Copy)]
-pub(super) struct Bar {
+pub(super) struct Threshold {
     /// The chance of a false alarm that it may have.
     pub(super) chance: f64,
     /// Two runs differ by this much in ways that no step of either shows, such as their hardware.
     pub(super) least_ns: f64,
 }
 
-impl Bar {
+impl Threshold {
     /// The change from one sample to the other, if it is beyond noise.
     pub(super) fn change(self, [before, after]: &[Sample; 2]) -> Option<f64> {
         let half = Self { chance: self.chance / 2.0, ..self };

@@ -2,10 +2,10 @@
 
 use lagline_core::Result;
 
+use super::blocks::MAX_BLOCKS;
 use super::durations::{self, Point};
 use super::key::Key;
-use super::ledger::MAX_BLOCKS;
-use super::noise::{Bar, Sample};
+use super::noise::{Sample, Threshold};
 use super::series::Series;
 use super::side::Side;
 use super::{StepChange, StepTimes};
@@ -32,7 +32,7 @@ pub(super) fn change(sides: &[Side<'_>; 2], marker: Option<&Key>) -> Result<Opti
         median_ns: stats::median(times.iter().copied()),
         mean_ns: stats::mean(times.iter().copied()),
     });
-    let bar = Bar { chance: CHANCE / 2.0, least_ns: MIN_CHANGE * before.median_ns };
+    let bar = Threshold { chance: CHANCE / 2.0, least_ns: MIN_CHANGE * before.median_ns };
     let test = |summary: fn(&[f64]) -> f64| {
         bar.change(&times.each_ref().map(|times| {
             let blocks = times.chunks(times.len().div_ceil(MAX_BLOCKS));
@@ -41,7 +41,7 @@ pub(super) fn change(sides: &[Side<'_>; 2], marker: Option<&Key>) -> Result<Opti
     };
     let found = test(|block| stats::median(block.to_vec())).or_else(|| test(|block| stats::mean(block.to_vec())));
 
-    // The median speaks for the steps, unless they are too uneven, or it misses a change that is in some of them.
+    // Compare the medians, unless the steps are too uneven for that, or only some of them changed.
     let of_median = after.median_ns - before.median_ns;
     let is_uneven = |times: &Vec<f64>| {
         let quartile = |share| stats::quantile(times.iter().copied(), share);

@@ -10,8 +10,8 @@ use indexmap::IndexSet;
 use lagline_core::events::{Clock, Kind};
 use lagline_core::{Error, Node, Operator, OperatorPlan, Output, Pipeline, Result, columns};
 
+use super::blocks::{BlockSums, Rank};
 use super::key::Key;
-use super::ledger::{Ledger, Rank};
 use super::recorded;
 use super::steps::Steps;
 use crate::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
@@ -32,13 +32,13 @@ pub struct Profile {
     untimed: HashSet<Name>,
 }
 
-/// An event goes to the first ledger in which it has a place.
+/// An event goes to the first of these in which it has a place.
 #[derive(Default)]
 pub(super) struct Job {
-    pub(super) by_step: Ledger,
-    pub(super) by_time: Ledger,
+    pub(super) by_step: BlockSums,
+    pub(super) by_time: BlockSums,
     /// The n-th calls of each name and rank are neighbours.
-    pub(super) by_order: Ledger,
+    pub(super) by_order: BlockSums,
     pub(super) numbered: Steps,
     /// Steps that have no number but their place in the input.
     pub(super) unnumbered: Steps,
@@ -139,8 +139,8 @@ impl Job {
     }
 
     fn bytes(&self) -> usize {
-        let ledgers = self.by_step.bytes + self.by_time.bytes + self.by_order.bytes;
-        size_of::<Self>() + ledgers + self.numbered.bytes() + self.unnumbered.bytes()
+        let all_sums = self.by_step.bytes + self.by_time.bytes + self.by_order.bytes;
+        size_of::<Self>() + all_sums + self.numbered.bytes() + self.unnumbered.bytes()
     }
 }
 

@@ -9,8 +9,8 @@ use foldhash::{HashMap, HashSet};
 use lagline_core::events::{Clock, Kind};
 use lagline_core::{Node, Operator, OperatorFactory, OperatorPlan, Output, Pipeline, Result};
 
+use super::blocks::{Rank, Tally};
 use super::key::Key;
-use super::ledger::{Rank, Tally};
 use super::profile::{Profile, SharedProfile};
 use crate::activity::Activity;
 use crate::activity::row::{ActivityRow, Depth, Part};

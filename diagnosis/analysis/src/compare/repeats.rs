@@ -39,7 +39,7 @@ pub(super) fn align<'a>(sides: &mut [Side<'a>; 2]) -> (Unit, Option<&'a Key>) {
     names.retain(|name| name.calls[0] >= least[0] && name.calls[1] >= least[1]);
     let recurs = !names.is_empty() && stats::sum(names.iter().map(|name| name.time)) >= 0.5 * time;
 
-    // Of two middle ratios, the one that claims less.
+    // Of two middle ratios, take the one nearer to 1.
     let ratios = stats::sorted(names.iter().map(|name| name.calls[1] / name.calls[0]));
     let middle = ratios.iter().skip(ratios.len().saturating_sub(1) / 2).take(2 - ratios.len() % 2);
     let ratio = middle.copied().min_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs())).filter(|_| recurs);

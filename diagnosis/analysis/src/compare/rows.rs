@@ -7,7 +7,7 @@ use lagline_core::events::Clock;
 
 use super::durations::{self, Point};
 use super::key::{Key, Section};
-use super::noise::{Bar, FEW_BLOCKS};
+use super::noise::{FEW_BLOCKS, Threshold};
 use super::series::Pair;
 use super::side::Side;
 use super::totals::Sum;
@@ -48,7 +48,7 @@ pub(super) fn compare(sides: &[Side<'_>; 2], step: Option<&StepChange>) -> Resul
         let all = stats::sum(names.iter().map(|(_, time)| *time)).max(f64::MIN_POSITIVE);
         let mut changes = Vec::new();
         for &(key, time) in names {
-            // Half is shared out by time, so that a thousand small names do not raise the bar for a large one.
+            // Half of the false-alarm rate is divided by time, so that many small names do not hide a change in a large one.
             let share = (time / all + 1.0 / names.len() as f64) / 2.0;
             changes.push((key, change(sides, key, CHANCE * share / sections.len() as f64, step_ns)?));
         }
@@ -67,7 +67,7 @@ pub(super) fn compare(sides: &[Side<'_>; 2], step: Option<&StepChange>) -> Resul
 /// The least change that counts, in a name that took `ns` of a step of `step_ns`.
 fn least_change(key: &Key, ns: f64, step_ns: f64) -> f64 {
     let own = ns * if key.group() == Group::Host { 0.05 } else { pace::MIN_CHANGE };
-    // The wait for the slowest rank moves with that rank's whole step. And small names are the least steady.
+    // Waiting varies with the slowest rank's whole step, and names with little time vary the most.
     own.max(if key.waits() { pace::MIN_CHANGE * step_ns } else { (0.002 * step_ns).min(0.25 * ns) })
 }
 
@@ -79,23 +79,23 @@ fn change(sides: &[Side<'_>; 2], key: &Key, chance: f64, step_ns: f64) -> Result
         .map(|side| side.cells(key).flat_map(|(_, cell)| cell.durations.points(cell.all.time)).collect());
     let points = [points[0].as_slice(), points[1].as_slice()];
 
-    let bar = Bar { chance, least_ns: least_change(key, times[0], step_ns) };
+    let bar = Threshold { chance, least_ns: least_change(key, times[0], step_ns) };
     let blocks = pair.samples[0].blocks.min(pair.samples[1].blocks);
     let mut found = pair.beyond_noise(bar);
     if found.is_none() && blocks < FEW_BLOCKS {
         let is_steady = key.clock == Clock::Device && !key.waits();
         let least_ns = bar.least_ns.max(times[0].min(times[1]) * if is_steady { 0.1 } else { 0.5 });
-        found = pair.beyond_noise_of_calls(points, Bar { least_ns, ..bar });
+        found = pair.beyond_noise_of_calls(points, Threshold { least_ns, ..bar });
     }
 
-    // One slow rank of many is lost in the mean. Who waits, though, says little about who changed.
+    // The mean hides one slow rank among many, so test ranks too, but not on waiting, which others cause.
     let mut ranks = if key.waits() { Vec::new() } else { ranks::standing_out(sides, key) };
     let mut ranks_change_ns = None;
     if !ranks.is_empty() {
         let theirs = Pair::new(sides, key, Some(&ranks));
         let [before, after] = theirs.times();
         let chance = if found.is_some() { CHANCE } else { chance / sides[0].rank_steps.len() as f64 };
-        let on_ranks = theirs.beyond_noise(Bar { chance, least_ns: 2.0 * least_change(key, before, step_ns) });
+        let on_ranks = theirs.beyond_noise(Threshold { chance, least_ns: 2.0 * least_change(key, before, step_ns) });
         match on_ranks.filter(|change| found.is_none_or(|found| found * change > 0.0)) {
             Some(_) => (found, ranks_change_ns) = (on_ranks, Some(after - before)),
             None => ranks.clear(),

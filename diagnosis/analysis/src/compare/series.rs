@@ -1,13 +1,13 @@
-//! One name on one side, block by block, and what two of them say about each other.
+//! One name on one side, block by block, and the comparison of two such series.
 
 use std::iter::zip;
 
+use super::blocks::Tally;
 use super::durations::Point;
 use super::key::Key;
-use super::ledger::Tally;
-use super::noise::{Bar, Estimate, Sample};
+use super::noise::{Estimate, Sample, Threshold};
 use super::side::Side;
-use super::{Group, shapes};
+use super::{Group, modes};
 use crate::stats;
 
 pub(super) struct Series {
@@ -61,7 +61,7 @@ impl Series {
 pub(super) struct Pair {
     pub(super) series: [Series; 2],
     pub(super) calls: [f64; 2],
-    /// The calls as far as the test may believe them.
+    /// The numbers of calls that the test uses.
     tested_calls: [f64; 2],
     pub(super) samples: [Sample; 2],
 }
@@ -86,7 +86,7 @@ impl Pair {
         let is_chance = gap * units < 3.0 * (1.0 + (calls[0].min(calls[1]) * units).sqrt());
         let tested_calls = if is_chance { [calls[0].min(calls[1]); 2] } else { calls };
         let has_shapes = ranks.is_none() && key.group() == Group::Work;
-        let by_shape = has_shapes.then(|| shapes::samples(sides, key, tested_calls)).flatten();
+        let by_shape = has_shapes.then(|| modes::samples(sides, key, tested_calls)).flatten();
         let plain = |side: usize| match series[side].mean() {
             Some(_) => Sample::new(series[side].blocks.iter().map(|it| (tested_calls[side] * it.time, it.calls))),
             None => Sample::nothing(),
@@ -100,13 +100,13 @@ impl Pair {
     }
 
     /// The change, if it is beyond noise in the direction in which the time went.
-    pub(super) fn beyond_noise(&self, bar: Bar) -> Option<f64> {
+    pub(super) fn beyond_noise(&self, bar: Threshold) -> Option<f64> {
         let [before, after] = self.times();
         bar.change(&self.samples).filter(|change| change * (after - before) > 0.0)
     }
 
-    /// The same, from the spread of single calls. They are not independent, so the bar has to be a high one.
-    pub(super) fn beyond_noise_of_calls(&self, points: [&[Point]; 2], bar: Bar) -> Option<f64> {
+    /// The same, from the spread of single calls. They are not independent, so the test is stricter.
+    pub(super) fn beyond_noise_of_calls(&self, points: [&[Point]; 2], bar: Threshold) -> Option<f64> {
         let estimates = [0, 1].map(|side| Estimate::of_calls(points[side], self.tested_calls[side]));
         let between_blocks = stats::sum(self.samples.iter().map(|sample| sample.mean.variance)).sqrt();
         bar.difference(estimates).filter(|change| change.abs() > 4.0 * between_blocks)

@@ -1,4 +1,4 @@
-//! The part of a profile that is compared: one job, without its unfit steps.
+//! The part of a profile that is compared: one job, without its warm-up and partial steps.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,10 +7,10 @@ use lagline_core::jobs::{FIRST_RUN, JobId};
 use lagline_core::{Error, Result};
 
 use super::Input;
+use super::blocks::{BlockSums, Cell, Entry, Rank};
 use super::key::Key;
-use super::ledger::{Cell, Entry, Ledger, Rank};
 use super::profile::{Job, Profile};
-use super::steps::{Steps, Unfit};
+use super::steps::{Excluded, Steps};
 use crate::describe::words::listed;
 use crate::stats;
 
@@ -31,13 +31,13 @@ pub(super) struct Side<'a> {
     pub(super) is_stepped: bool,
     /// Without steps, how many units of work the capture holds.
     pub(super) repeats: f64,
-    /// The times of the steps that are fit.
+    /// The times of the steps that are not excluded.
     pub(super) step_times: Vec<f64>,
     pub(super) step_clock: Option<Clock>,
     /// Whether its `step` events are really several things that share a step.
     has_named_steps: bool,
     steps: &'a Steps,
-    unfit: Unfit,
+    excluded: Excluded,
     events_left_out: f64,
 }
 
@@ -46,37 +46,37 @@ impl<'a> Side<'a> {
         let (name, job, other_jobs) = choose_job(profile, wanted, label)?;
         let is_unnumbered = job.numbered.clock().is_none() && job.unnumbered.clock().is_some();
         let steps = if is_unnumbered { &job.unnumbered } else { &job.numbered };
-        let (unfit, step_clock) = (steps.unfit(), steps.clock());
+        let (excluded, step_clock) = (steps.excluded(), steps.clock());
 
-        let calls = |ledger: &Ledger, are_steps: bool| {
-            let entries = ledger.entries.iter().filter(|(id, _)| (profile.keys[**id].kind == Kind::Step) == are_steps);
+        let calls = |sums: &BlockSums, are_steps: bool| {
+            let entries = sums.entries.iter().filter(|(id, _)| (profile.keys[**id].kind == Kind::Step) == are_steps);
             stats::sum(entries.flat_map(|(_, entry)| &entry.cells).map(|cell| cell.all.calls))
         };
-        let ledgers = [&job.by_step, &job.by_time, &job.by_order];
-        let contents = ledgers.map(|ledger| calls(ledger, false));
+        let all_sums = [&job.by_step, &job.by_time, &job.by_order];
+        let contents = all_sums.map(|sums| calls(sums, false));
         let chosen = match contents {
             [0.0, 0.0, 0.0] if is_unnumbered => 2,
             [0.0, timed, untimed] if timed + untimed > 0.0 => 1 + usize::from(untimed > timed),
             _ => 0,
         };
-        let (ledger, is_stepped) = (ledgers[chosen], chosen == 0);
-        let entries: BTreeMap<_, _> = ledger.entries.iter().map(|(id, entry)| (&profile.keys[*id], entry)).collect();
+        let (sums, is_stepped) = (all_sums[chosen], chosen == 0);
+        let entries: BTreeMap<_, _> = sums.entries.iter().map(|(id, entry)| (&profile.keys[*id], entry)).collect();
 
         let step_names = entries.keys().filter(|key| key.kind == Kind::Step && Some(key.clock) == step_clock).count();
         let copies = stats::median(steps.steps.values().map(|step| step.copies(step_clock)));
         let has_named_steps = step_names > 1 && copies > 1.0;
 
-        let mut blocks: Vec<i64> = ledger.blocks.iter().copied().collect();
+        let mut blocks: Vec<i64> = sums.blocks.iter().copied().collect();
         let mut rank_steps = BTreeMap::new();
         if is_stepped {
-            let unfit = job.numbered.unfit();
-            let spoilt: BTreeSet<i64> =
-                unfit.warm_up.iter().chain(&unfit.partial).map(|&step| ledger.block_of(step)).collect();
-            if spoilt.len() < blocks.len() {
-                blocks.retain(|block| !spoilt.contains(block));
+            let excluded = job.numbered.excluded();
+            let with_excluded: BTreeSet<i64> =
+                excluded.warm_up.iter().chain(&excluded.partial).map(|&step| sums.block_of(step)).collect();
+            if with_excluded.len() < blocks.len() {
+                blocks.retain(|block| !with_excluded.contains(block));
             }
             for (rank, number) in job.numbered.presence() {
-                if let Ok(place) = blocks.binary_search(&ledger.block_of(number)) {
+                if let Ok(place) = blocks.binary_search(&sums.block_of(number)) {
                     let copies = job.numbered.steps[&number].copies(step_clock.filter(|_| !has_named_steps));
                     rank_steps.entry(rank).or_insert_with(|| vec![0.0; blocks.len()])[place] += copies;
                 }
@@ -91,7 +91,7 @@ impl<'a> Side<'a> {
             (0..blocks.len()).map(|place| stats::sum(ranks().map(|(_, steps)| steps[place]))).collect()
         });
 
-        let fit_times = steps.times().into_iter().filter(|(number, _)| !unfit.holds(*number));
+        let kept_times = steps.times().into_iter().filter(|(number, _)| !excluded.holds(*number));
         Ok(Self {
             label,
             job: name,
@@ -102,11 +102,11 @@ impl<'a> Side<'a> {
             all_steps,
             is_stepped,
             repeats: 1.0,
-            step_times: fit_times.map(|(_, time)| time).collect(),
+            step_times: kept_times.map(|(_, time)| time).collect(),
             step_clock,
             has_named_steps,
             steps,
-            unfit,
+            excluded,
             events_left_out: stats::sum(contents) - contents[chosen],
         })
     }
@@ -125,8 +125,8 @@ impl<'a> Side<'a> {
             ranks: self.rank_steps.keys().flatten().count().max(1),
             has_ranks: self.rank_steps.keys().any(Option::is_some),
             steps: self.steps.steps.len(),
-            warm_up_steps: self.unfit.warm_up.clone(),
-            partial_steps: self.unfit.partial.clone(),
+            warm_up_steps: self.excluded.warm_up.clone(),
+            partial_steps: self.excluded.partial.clone(),
             repeats: (!self.is_stepped && !self.entries.is_empty()).then_some(self.repeats),
             events_left_out: self.events_left_out as u64,
         }

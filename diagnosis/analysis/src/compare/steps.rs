@@ -1,11 +1,11 @@
-//! A job's steps: how long each took, which ranks recorded it, and which are unfit to compare.
+//! A job's steps: how long each took, which ranks recorded it, and which are left out of a comparison.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use lagline_core::events::Clock;
 
-use super::ledger::{Rank, Tally};
+use super::blocks::{Rank, Tally};
 use crate::stats;
 
 #[derive(Default)]
@@ -38,12 +38,12 @@ pub(super) struct Steps {
 
 /// The steps that are left out.
 #[derive(Default)]
-pub(super) struct Unfit {
+pub(super) struct Excluded {
     pub(super) warm_up: Vec<i64>,
     pub(super) partial: Vec<i64>,
 }
 
-impl Unfit {
+impl Excluded {
     pub(super) fn holds(&self, step: i64) -> bool {
         self.warm_up.binary_search(&step).is_ok() || self.partial.contains(&step)
     }
@@ -93,7 +93,7 @@ impl Steps {
         if 2 * times.len() >= self.steps.len() { times } else { BTreeMap::new() }
     }
 
-    pub(super) fn unfit(&self) -> Unfit {
+    pub(super) fn excluded(&self) -> Excluded {
         let (times, clock) = (self.times(), self.clock());
         let size = |(&number, step): (&i64, &Step)| {
             let shares = step.ranks * step.copies(clock);
@@ -110,7 +110,7 @@ impl Steps {
             partial.insert(0, first.number);
             whole = others;
         }
-        Unfit { warm_up: warm_up(whole), partial }
+        Excluded { warm_up: warm_up(whole), partial }
     }
 }
 
@@ -122,7 +122,7 @@ struct Size {
 }
 
 impl Size {
-    /// Whether the capture began or ended inside it. The others may hold warm-up, so it has to be less than most.
+    /// Whether the capture began or ended inside it. Other steps may be long from warm-up, so it has to be shorter than most.
     fn is_part_of(&self, others: &[Self]) -> bool {
         let usual = |measure: fn(&Self) -> f64| stats::quantile(others.iter().map(measure), 0.25);
         match others {

@@ -1,7 +1,7 @@
 //! The sum of a section whose rows add up.
 
 use super::key::Section;
-use super::noise::{Bar, Estimate, Sample};
+use super::noise::{Estimate, Sample, Threshold};
 use super::series::Pair;
 use super::side::Side;
 use super::{Group, Total, pace};
@@ -31,7 +31,7 @@ impl Sum {
             return None;
         }
         let scale = if group == Group::Work { before_ns } else { before_ns.max(step_ns) };
-        let bar = Bar { chance: pace::CHANCE, least_ns: pace::MIN_CHANGE * scale };
+        let bar = Threshold { chance: pace::CHANCE, least_ns: pace::MIN_CHANGE * scale };
         let (found, blocks) = if sides.iter().all(|side| side.is_stepped) {
             let samples = self.by_block.each_ref().map(|sums| Sample::new(sums.iter().map(|&sum| (sum, 1.0))));
             (bar.change(&samples), samples[0].blocks.min(samples[1].blocks))

@@ -128,7 +128,7 @@ fn lock<T>(shared: &Shared<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A stretch of time in nanoseconds.
+/// An interval in nanoseconds.
 #[derive(Clone, Copy)]
 struct Extent {
     start: i64,

@@ -35,11 +35,11 @@ pub(super) struct Observations {
 pub(super) struct ObservedJob {
     pub(super) ranks: BTreeMap<Option<i64>, ObservedRank>,
     /// For each match, the rank that came last.
-    pub(super) latecomers: Vec<Option<i64>>,
+    pub(super) last_arrivals: Vec<Option<i64>>,
     /// Whether the diagnosis cut the steps itself. It then goes by when work ran, and not by when it was launched.
     pub(super) infers_steps: bool,
-    /// How many chosen steps the stretch had that gave the offsets.
-    best_stretch: usize,
+    /// How many chosen steps the chunk had that gave the offsets.
+    best_chunk: usize,
 }
 
 #[derive(Default)]
@@ -64,7 +64,7 @@ pub(super) struct Identity {
 }
 
 impl Observations {
-    /// Takes a job, or a stretch of it whose `own` steps no other stretch has.
+    /// Takes a job, or a chunk of it whose `own` steps no other chunk has.
     pub(super) fn add(&mut self, job: &Job, own: Range<usize>, selection: &Selection) {
         if self.failure.is_none() && selection.has_job(&job.id) {
             self.failure = self.try_add(job, own, selection).err();
@@ -75,8 +75,8 @@ impl Observations {
         let observed = self.jobs.entry(job.id.clone()).or_default();
         let is_chosen = |step: usize| own.contains(&step) && selection.steps.has(job.steps[step]);
         let steps = Vec::from_iter((0..job.steps.len()).filter(|step| job.is_timed && is_chosen(*step)));
-        let is_best = steps.len() > observed.best_stretch;
-        observed.best_stretch = observed.best_stretch.max(steps.len());
+        let is_best = steps.len() > observed.best_chunk;
+        observed.best_chunk = observed.best_chunk.max(steps.len());
         observed.infers_steps |= job.marking != Marking::Recorded;
         let own_clock =
             |rank: usize, time: f64| job.origin.saturating_add((time + job.ranks[rank].clock_offset).round() as i64);
@@ -105,8 +105,8 @@ impl Observations {
             if ops.clone().next().is_none_or(|op| !own.contains(&op.step)) || !ops.clone().any(|op| is_shown(&op)) {
                 continue;
             }
-            shown.extend(ops.filter(is_shown).map(|op| (op, observed.latecomers.len())));
-            observed.latecomers.push(job.ranks[job.latecomer(matched)].number);
+            shown.extend(ops.filter(is_shown).map(|op| (op, observed.last_arrivals.len())));
+            observed.last_arrivals.push(job.ranks[job.latecomer(matched)].number);
         }
         shown.sort_by_key(|(op, _)| op.rank);
         for of_rank in shown.chunk_by(|a, b| a.0.rank == b.0.rank) {

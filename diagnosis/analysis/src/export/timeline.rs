@@ -24,7 +24,7 @@ pub struct Timeline {
     pub(super) dictionary: Dictionary,
     pub(super) ranks: Vec<Rank>,
     /// For each match, the rank that came last.
-    pub(super) latecomers: Vec<Option<i64>>,
+    pub(super) last_arrivals: Vec<Option<i64>>,
     pub(super) findings: Vec<Finding>,
     /// From the first slice to the last, on the common clock.
     pub(super) extent: Extent,
@@ -98,7 +98,7 @@ impl Timeline {
         let mut jobs = Vec::from_iter(jobs.into_iter().map(|(key, job)| (dictionary.names.job(key), job)));
         jobs.sort_by(|a, b| a.0.cmp(&b.0));
         let (job, kept) = jobs.remove(choose(&jobs, &report, selection)?);
-        let ObservedJob { ranks: mut observed, latecomers, infers_steps, .. } =
+        let ObservedJob { ranks: mut observed, last_arrivals, infers_steps, .. } =
             observed_jobs.remove(&job).unwrap_or_default();
 
         let KeptJob { world_size, ranks, untimed, all_ranks, .. } = kept;
@@ -109,7 +109,7 @@ impl Timeline {
             world_size,
             dictionary,
             ranks: ranks.into_iter().map(rank).collect(),
-            latecomers,
+            last_arrivals,
             extent: Extent { start: i64::MAX, end: i64::MIN },
             steps: BTreeMap::new(),
             first_unfinished: None,

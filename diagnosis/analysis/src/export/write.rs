@@ -28,7 +28,7 @@ impl Timeline {
         let base = self.steps.values().map(|step| step.start).fold(self.extent.start, i64::min);
         let mut records = Records::begin(out, &self.header(base), base, FIRST_RANK_PID + self.ranks.len())?;
         self.write_findings(&mut records)?;
-        let mut matches = vec![Vec::new(); self.latecomers.len()];
+        let mut matches = vec![Vec::new(); self.last_arrivals.len()];
         for (pid, rank) in (FIRST_RANK_PID..).zip(&self.ranks) {
             records.process(pid, &self.title(rank))?;
             for member in &rank.kept.members {
@@ -179,7 +179,7 @@ impl Timeline {
                 args.put("has_start", event.start.get().is_none().then_some(false));
                 args.put("has_duration", event.duration.get().is_none().then_some(false));
                 if let Some(matched) = matched {
-                    args.put("match", Some(matched)).put("came_last", self.latecomers[matched]);
+                    args.put("match", Some(matched)).put("came_last", self.last_arrivals[matched]);
                     matches[matched].push(Member { track: tracks[track], extent });
                 }
                 records.slice(tracks[track], label.kind.as_str(), &title, extent, &args)?;

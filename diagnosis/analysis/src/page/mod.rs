@@ -131,12 +131,12 @@ table! {
     }
 }
 
-/// A job's figures, gathered from its stretches.
+/// A job's figures, gathered from its chunks.
 #[derive(Default)]
 pub(crate) struct Charts {
     overview: Overview,
     general: Option<Focus>,
-    /// Each from the first stretch that showed its fault.
+    /// Each from the first chunk that showed its fault.
     focused: Vec<(Finding, Focus)>,
 }
 

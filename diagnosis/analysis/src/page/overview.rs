@@ -22,7 +22,7 @@ pub(super) struct Overview {
     step_times: Vec<(i64, f64)>,
     /// How many times half of them have been left out.
     thinnings: u32,
-    /// The median step time of each stretch.
+    /// The median step time of each chunk.
     medians: Vec<f64>,
     ranks: Vec<RankTotals>,
     columns: Vec<Column>,
@@ -131,7 +131,7 @@ impl Overview {
         }
     }
 
-    /// Of very many steps, each stretch keeps its shortest and its longest, so that no stall is lost.
+    /// Of very many steps, each run of them keeps its shortest and its longest, so that no stall is lost.
     pub(super) fn step_times(&self) -> Value {
         let size = self.step_times.len().div_ceil(MAX_POINTS / 2).max(1);
         let points = extremes(&self.step_times, size);

@@ -1,4 +1,4 @@
-//! Refuses a job that cannot be, by the name of the option at fault.
+//! Refuses an impossible job, and names the option at fault.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;

@@ -1,17 +1,17 @@
 //! What the faults do to kernels, transfers and hosts.
 
-use super::dice::{Dice, Purpose};
 use super::layout::{Group, Layout};
 use super::model::{self, Role};
 use super::program::Work;
+use super::rng::{Purpose, Random};
 use super::span::Comm;
 use super::{Fault, FaultKind, Parallelism, Part, Simulate};
 
-/// A fault in a run. A mended imbalance still has its work, but spread evenly.
+/// A fault in a run. A removed imbalance still has its work, but spread evenly.
 struct Injected {
     fault: Fault,
     factor: f64,
-    is_mended: bool,
+    is_removed: bool,
 }
 
 pub(super) struct Effects {
@@ -28,11 +28,11 @@ pub(super) struct Effects {
 }
 
 impl Effects {
-    /// `is_mended` takes a fault's index.
-    pub(super) fn new(job: &Simulate, is_mended: impl Fn(usize) -> bool) -> Self {
+    /// `is_removed` takes a fault's index.
+    pub(super) fn new(job: &Simulate, is_removed: impl Fn(usize) -> bool) -> Self {
         let inject = |(index, fault): (usize, &Fault)| {
             let fault = job.as_it_appears(fault);
-            Injected { factor: fault.factor.unwrap_or(1.0), fault, is_mended: is_mended(index) }
+            Injected { factor: fault.factor.unwrap_or(1.0), fault, is_removed: is_removed(index) }
         };
         let faults = job.faults.iter().enumerate().map(inject).collect();
         let (layout, microbatches) = (job.layout(), job.microbatch_count());
@@ -48,8 +48,8 @@ impl Effects {
             *factor = 1.0 + (fault.factor.unwrap_or(1.0) - 1.0) * fault.strength(step);
         }
         // Most sequences are short.
-        let mut dice = Dice::new(self.seed, Purpose::Length, &[step]);
-        self.lengths.fill_with(|| dice.between(0.0, 1.0).powi(2));
+        let mut rng = Random::new(self.seed, Purpose::Length, &[step]);
+        self.lengths.fill_with(|| rng.between(0.0, 1.0).powi(2));
         self.mean_length = self.lengths.iter().sum::<f64>() / self.lengths.len().max(1) as f64;
     }
 
@@ -58,21 +58,21 @@ impl Effects {
     }
 
     fn unmended(&self) -> impl Iterator<Item = &Injected> {
-        self.active().filter(|injected| !injected.is_mended)
+        self.active().filter(|injected| !injected.is_removed)
     }
 
     pub(super) fn kernel_factor(&self, rank: usize, work: Work, microbatch: Option<usize>) -> f64 {
         let factor = |injected: &Injected| {
-            let Injected { fault, factor, is_mended } = injected;
+            let Injected { fault, factor, is_removed } = injected;
             match (fault.kind, microbatch) {
                 (FaultKind::Stage, Some(_)) => self.stage_factor(injected, rank, work),
                 _ if !is_in(fault.part, work) => 1.0,
-                (FaultKind::Compute, _) if !is_mended && fault.strikes(rank) => *factor,
-                (FaultKind::Sequences, Some(_)) if *is_mended => 1.0 + (factor - 1.0) * self.mean_length,
+                (FaultKind::Compute, _) if !is_removed && fault.strikes(rank) => *factor,
+                (FaultKind::Sequences, Some(_)) if *is_removed => 1.0 + (factor - 1.0) * self.mean_length,
                 (FaultKind::Sequences, Some(microbatch)) => {
                     1.0 + (factor - 1.0) * self.lengths[self.layout.replica_of(rank) * self.microbatches + microbatch]
                 }
-                (FaultKind::Experts, _) if !is_mended && work.kernel.role == Role::Expert => {
+                (FaultKind::Experts, _) if !is_removed && work.kernel.role == Role::Expert => {
                     self.token_share(injected, rank)
                 }
                 _ => 1.0,
@@ -85,7 +85,7 @@ impl Effects {
         let (part, extra) = (injected.fault.part, injected.factor - 1.0);
         let is_long = injected.fault.stage == Some(self.layout.stage_of(rank));
         let is_loss = work.kernel.role == Role::Loss;
-        match (part == Some(Part::Loss), injected.is_mended) {
+        match (part == Some(Part::Loss), injected.is_removed) {
             // The loss kernel alone takes what the other stages lack: `extra` times their layers' work.
             (true, false) if is_loss => {
                 1.0 + extra * self.layers as f64 * if work.is_backward { 2.0 } else { 1.0 } / work.share
@@ -97,7 +97,7 @@ impl Effects {
         }
     }
 
-    /// A group has as many tokens as ever, so what a hot expert gets, the others lack.
+    /// A group's tokens stay the same in total, so the other experts get as much less as a hot one gets more.
     fn token_share(&self, injected: &Injected, rank: usize) -> f64 {
         let weight = |rank| if injected.fault.strikes(rank) { injected.factor } else { 1.0 };
         let group = self.layout.group(Parallelism::Expert, rank);
@@ -127,7 +127,7 @@ impl Effects {
             let (name, place) = match injected.fault.kind {
                 FaultKind::Compile => (model::COMPILER, 0),
                 FaultKind::Gc => {
-                    (model::COLLECTOR, Dice::new(self.seed, Purpose::Stall, &[self.step]).below(self.passes))
+                    (model::COLLECTOR, Random::new(self.seed, Purpose::Stall, &[self.step]).below(self.passes))
                 }
                 _ => return None,
             };

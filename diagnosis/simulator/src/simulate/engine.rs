@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use lagline_core::events::Kind;
 
-use super::dice::{Dice, Purpose};
 use super::effects::Effects;
 use super::exchange::Arrival;
 use super::layout::Layout;
 use super::program::{self, Action, Instruction, Work};
+use super::rng::{Purpose, Random};
 use super::span::{Span, Stream, What};
 use super::{Parallelism, Simulate, model};
 
@@ -18,7 +18,7 @@ const INTERPRETER_NS: f64 = 3_000.0;
 /// From a launch to the earliest start, and from one kernel to the next.
 const LAUNCH_LATENCY_NS: f64 = 5_000.0;
 const KERNEL_GAP_NS: f64 = 1_000.0;
-/// Healthy devices differ by up to this share, for good.
+/// Healthy devices differ by up to this share, throughout the job.
 const SPEED_SPREAD: f64 = 0.01;
 /// These are shares of a nominal step. Each warm-up step loses a quarter of what the one before did.
 const LOADER_SHARE: f64 = 0.002;
@@ -33,7 +33,7 @@ pub(super) struct Rank {
     /// The operations so far on each stream.
     pub(super) issued: [u64; Stream::COUNT],
     standing_pace: f64,
-    /// The standing pace, with this step's drift.
+    /// The rank's own speed, with this step's drift.
     pace: f64,
     step_start: f64,
     /// On the host and on the device.
@@ -51,7 +51,7 @@ pub(super) struct Engine {
     pub(super) layout: Layout,
     pub(super) effects: Effects,
     /// Drawn from in the same order whatever the faults are.
-    pub(super) noise: Dice,
+    pub(super) noise: Random,
     pub(super) ranks: Vec<Rank>,
     /// For each channel, the sends that no receive has met yet, each with all its senders.
     pub(super) posted: Vec<VecDeque<Vec<Arrival>>>,
@@ -64,13 +64,13 @@ pub(super) struct Engine {
 
 impl Engine {
     pub(super) fn new(job: &Simulate, effects: Effects) -> Self {
-        let mut hardware = Dice::new(job.seed, Purpose::Hardware, &[]);
+        let mut hardware = Random::new(job.seed, Purpose::Hardware, &[]);
         let rank = |_| Rank { standing_pace: 1.0 + hardware.between(0.0, SPEED_SPREAD), ..Rank::default() };
         Self {
             job: job.clone(),
             layout: job.layout(),
             effects,
-            noise: Dice::new(job.seed, Purpose::Noise, &[]),
+            noise: Random::new(job.seed, Purpose::Noise, &[]),
             ranks: (0..job.layout().ranks()).map(rank).collect(),
             posted: vec![VecDeque::new(); 2 * job.pipeline],
             step: 0,

@@ -1,4 +1,4 @@
-//! Collectives and sends. None moves a byte before its last member has come.
+//! Collectives and sends. A transfer begins once its last member has arrived.
 
 use super::Parallelism;
 use super::engine::Engine;

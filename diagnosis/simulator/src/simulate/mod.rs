@@ -18,7 +18,6 @@
 //! ```
 
 mod check;
-mod dice;
 mod effects;
 mod engine;
 mod exchange;
@@ -30,6 +29,7 @@ mod passes;
 mod program;
 mod random;
 mod recorder;
+mod rng;
 mod span;
 mod truth;
 

@@ -3,9 +3,9 @@
 //! All ranks of a stage run the same code, so one instruction serves them all. The stages' instructions are merged
 //! so that each comes after all that it can wait for. Playing them in that order then needs no queue of events.
 
-use super::dice::{Dice, Purpose};
 use super::model::{self, Kernel, Piece, Transfer};
 use super::passes::{self, Pass};
+use super::rng::{Purpose, Random};
 use super::{Parallelism, Sharding, Simulate};
 
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ impl Channel {
 
 /// The instructions of a step, which ends with an evaluation or a checkpoint if asked.
 pub(super) fn of_step(job: &Simulate, evaluates: bool, saves: bool) -> Vec<Instruction> {
-    let loss_size = Dice::new(job.seed, Purpose::Model, &[]).between(0.3, 1.0);
+    let loss_size = Random::new(job.seed, Purpose::Model, &[]).between(0.3, 1.0);
     let mut writer = Writer { job, loss_size, stage: 0, microbatch: None, instructions: Vec::new() };
     writer.on_each_stage(|writer| writer.push(Action::Load));
     writer.passes(true);

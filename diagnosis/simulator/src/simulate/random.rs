@@ -1,7 +1,7 @@
 //! Draws a whole job from a seed. Each fault that it draws can be known, in principle, from what is recorded.
 
-use super::dice::{Dice, Purpose};
 use super::fault::sorted;
+use super::rng::{Purpose, Random};
 use super::truth::cause_of;
 use super::{Backend, Depth, Fault, FaultKind, Label, Order, Parallelism, Part, Sharding, Simulate};
 
@@ -17,12 +17,12 @@ impl Simulate {
     ///
     /// A later release may draw another job from the same seed.
     pub fn random(seed: u64) -> Self {
-        let mut draw = Draw { job: Self::new(seed), dice: Dice::new(seed, Purpose::Job, &[]) };
+        let mut draw = Draw { job: Self::new(seed), rng: Random::new(seed, Purpose::Job, &[]) };
         draw.depth();
         draw.layout();
         draw.nuisance();
         draw.labels();
-        if !draw.dice.chance(HEALTHY_SHARE) {
+        if !draw.rng.chance(HEALTHY_SHARE) {
             draw.faults();
         }
         draw.missing_ranks();
@@ -32,66 +32,66 @@ impl Simulate {
 
 struct Draw {
     job: Simulate,
-    dice: Dice,
+    rng: Random,
 }
 
 impl Draw {
     fn depth(&mut self) {
-        let shallow = self.dice.pick(&[Depth::Phases, Depth::Collectives, Depth::Steps]);
-        self.job.depth = if self.dice.chance(0.7) { Depth::Kernels } else { shallow };
-        self.job.backend = if self.dice.chance(0.8) { Backend::Gpu } else { Backend::Gloo };
+        let shallow = self.rng.pick(&[Depth::Phases, Depth::Collectives, Depth::Steps]);
+        self.job.depth = if self.rng.chance(0.7) { Depth::Kernels } else { shallow };
+        self.job.backend = if self.rng.chance(0.8) { Backend::Gpu } else { Backend::Gloo };
     }
 
     fn layout(&mut self) {
-        let Self { job, dice } = self;
+        let Self { job, rng } = self;
         // A collective inside a phase makes the phase as long on every member, which hides the culprit.
         let may_meet_in_phases = job.depth != Depth::Phases;
         loop {
-            job.tensor = if may_meet_in_phases { dice.pick(&[1, 1, 1, 2, 2, 4, 8]) } else { 1 };
-            job.data = dice.pick(&[1, 2, 2, 4, 4, 8, 8, 16, 32]);
-            job.pipeline = dice.pick(&[1, 1, 1, 2, 2, 4, 4, 8]);
-            job.layers = dice.pick(&[2, 2, 4]);
-            job.microbatches = Some(job.pipeline * dice.pick(&[1, 1, 2]));
+            job.tensor = if may_meet_in_phases { rng.pick(&[1, 1, 1, 2, 2, 4, 8]) } else { 1 };
+            job.data = rng.pick(&[1, 2, 2, 4, 4, 8, 8, 16, 32]);
+            job.pipeline = rng.pick(&[1, 1, 1, 2, 2, 4, 4, 8]);
+            job.layers = rng.pick(&[2, 2, 4]);
+            job.microbatches = Some(job.pipeline * rng.pick(&[1, 1, 2]));
             let ranks = job.layout().ranks();
             if (2..=MAX_RANKS).contains(&ranks) && ranks * job.layers * job.microbatch_count() <= MAX_STEP_SIZE {
                 break;
             }
         }
-        if may_meet_in_phases && dice.chance(0.3) {
-            job.expert = dice.pick(&[2, 4, 8]).min(job.data);
+        if may_meet_in_phases && rng.chance(0.3) {
+            job.expert = rng.pick(&[2, 4, 8]).min(job.data);
         }
-        if may_meet_in_phases && job.data > 1 && dice.chance(0.35) {
+        if may_meet_in_phases && job.data > 1 && rng.chance(0.35) {
             job.sharding = Sharding::Fsdp;
         }
         job.schedule =
-            dice.pick(&[Order::GPipe, Order::OneForwardOneBackward, Order::OneForwardOneBackward, Order::Interleaved]);
-        job.overlap = dice.chance(0.7);
-        job.ranks_per_host = dice.pick(&[2, 4, 8, 8]).max(job.tensor);
-        job.steps = 24 + dice.below(17);
-        job.layer_ms = dice.scale(4.0, 40.0);
-        job.traffic = dice.scale(0.5, 2.0);
+            rng.pick(&[Order::GPipe, Order::OneForwardOneBackward, Order::OneForwardOneBackward, Order::Interleaved]);
+        job.overlap = rng.chance(0.7);
+        job.ranks_per_host = rng.pick(&[2, 4, 8, 8]).max(job.tensor);
+        job.steps = 24 + rng.below(17);
+        job.layer_ms = rng.scale(4.0, 40.0);
+        job.traffic = rng.scale(0.5, 2.0);
     }
 
     fn nuisance(&mut self) {
-        let Self { job, dice } = self;
+        let Self { job, rng } = self;
         let (noise, jitter) = if job.is_on_gpu() { (0.015, 4.0) } else { (0.06, 100.0) };
-        job.noise = Some(dice.scale(noise / 2.0, noise * 1.5));
-        job.end_jitter_us = Some(dice.scale(jitter / 4.0, jitter * 4.0));
-        job.skew_ms = if dice.chance(0.5) { dice.scale(0.1, 20.0) } else { 0.0 };
-        job.warmup = dice.pick(&[0, 0, 1, 2]);
+        job.noise = Some(rng.scale(noise / 2.0, noise * 1.5));
+        job.end_jitter_us = Some(rng.scale(jitter / 4.0, jitter * 4.0));
+        job.skew_ms = if rng.chance(0.5) { rng.scale(0.1, 20.0) } else { 0.0 };
+        job.warmup = rng.pick(&[0, 0, 1, 2]);
         // Where phases have no names, these look like stalls.
         if matches!(job.depth, Depth::Kernels | Depth::Phases) {
-            job.eval_every = if dice.chance(0.2) { 8 + dice.below(8) } else { 0 };
-            job.checkpoint_every = if dice.chance(0.2) { 10 + dice.below(10) } else { 0 };
+            job.eval_every = if rng.chance(0.2) { 8 + rng.below(8) } else { 0 };
+            job.checkpoint_every = if rng.chance(0.2) { 10 + rng.below(10) } else { 0 };
         }
     }
 
     fn labels(&mut self) {
-        let Self { job, dice } = self;
+        let Self { job, rng } = self;
         for (label, probability) in
             [(Label::Groups, 0.3), (Label::Sequence, 0.2), (Label::Stages, 0.5), (Label::Hosts, 0.3)]
         {
-            if dice.chance(probability) {
+            if rng.chance(probability) {
                 job.omit.push(label);
             }
         }
@@ -102,18 +102,18 @@ impl Draw {
             Depth::Phases if !job.records(Label::Stages) && job.pipeline > 1 => return,
             _ => (Label::Starts, 0.5),
         };
-        if dice.chance(probability) {
+        if rng.chance(probability) {
             job.omit.push(label);
         }
     }
 
     fn faults(&mut self) {
-        let count = if self.job.depth == Depth::Kernels { self.dice.pick(&[1, 1, 1, 1, 1, 1, 2, 2, 2, 3]) } else { 1 };
+        let count = if self.job.depth == Depth::Kernels { self.rng.pick(&[1, 1, 1, 1, 1, 1, 2, 2, 2, 3]) } else { 1 };
         for _ in 0..count {
-            // Two faults of one cause could as well be called one.
+            // Two faults of one cause cannot be told from a single one.
             let is_new = |kind: &FaultKind| self.job.faults.iter().all(|fault| cause_of(fault.kind) != cause_of(*kind));
             let kinds: Vec<FaultKind> = self.knowable_kinds().filter(is_new).collect();
-            let kind = self.dice.pick(&kinds);
+            let kind = self.rng.pick(&kinds);
             let fault = self.fault(kind);
             self.job.faults.push(fault);
         }
@@ -143,7 +143,7 @@ impl Draw {
 
     fn fault(&mut self, kind: FaultKind) -> Fault {
         let layout = self.job.layout();
-        let rank = self.dice.below(layout.ranks());
+        let rank = self.rng.below(layout.ranks());
         let fault = Fault::new(kind);
         match kind {
             FaultKind::Compute => self.slow_kernels(fault, rank),
@@ -158,26 +158,26 @@ impl Draw {
             FaultKind::Gc | FaultKind::Compile => {
                 let first = self.job.warmup + 3;
                 let steps: Vec<usize> =
-                    (0..=self.dice.below(3)).map(|_| first + self.dice.below(self.job.steps - first)).collect();
+                    (0..=self.rng.below(3)).map(|_| first + self.rng.below(self.job.steps - first)).collect();
                 self.on_one_or_all(fault, rank).ms(self.steps_in_ms(1.0, 8.0)).steps(steps)
             }
             FaultKind::Stage => {
-                let fault = fault.stage(layout.stage_of(rank)).factor(self.dice.scale(1.15, 2.2));
-                match self.dice.below(4) {
+                let fault = fault.stage(layout.stage_of(rank)).factor(self.rng.scale(1.15, 2.2));
+                match self.rng.below(4) {
                     0 => fault.part(Part::Backward),
                     1 => fault.part(Part::Loss).stage(layout.stages - 1),
                     _ => fault,
                 }
             }
-            FaultKind::Sequences if self.dice.chance(0.5) => {
-                fault.part(Part::Attention).factor(self.dice.scale(2.0, 8.0))
+            FaultKind::Sequences if self.rng.chance(0.5) => {
+                fault.part(Part::Attention).factor(self.rng.scale(2.0, 8.0))
             }
-            FaultKind::Sequences => fault.factor(self.dice.scale(1.3, 3.0)),
+            FaultKind::Sequences => fault.factor(self.rng.scale(1.3, 3.0)),
             FaultKind::Experts => {
                 // Every copy of the expert is hot, and so is every shard of a copy.
                 let place = |rank| layout.replica_of(rank) % self.job.expert;
                 let copies = layout.stage(layout.stage_of(rank)).filter(|&other| place(other) == place(rank));
-                let fault = fault.ranks(copies).factor(self.dice.scale(1.4, 4.0));
+                let fault = fault.ranks(copies).factor(self.rng.scale(1.4, 4.0));
                 self.with_onset(fault, false)
             }
         }
@@ -186,12 +186,12 @@ impl Draw {
     fn slow_kernels(&mut self, fault: Fault, rank: usize) -> Fault {
         let layout = self.job.layout();
         let half = layout.ranks() / 2;
-        let size = self.dice.pick(&[1, 1, 1, layout.ranks_per_host.min(half), half]);
+        let size = self.rng.pick(&[1, 1, 1, layout.ranks_per_host.min(half), half]);
         let first = rank - rank % size;
         let fault = fault.ranks(first..first + size);
-        let fault = match self.dice.pick(&[None, None, None, Some(Part::Gemm), Some(Part::Attention)]) {
-            Some(part) => fault.part(part).factor(self.dice.scale(1.3, 4.0)),
-            None => fault.factor(self.dice.scale(1.1, 2.5)),
+        let fault = match self.rng.pick(&[None, None, None, Some(Part::Gemm), Some(Part::Attention)]) {
+            Some(part) => fault.part(part).factor(self.rng.scale(1.3, 4.0)),
+            None => fault.factor(self.rng.scale(1.1, 2.5)),
         };
         // Whole stages that were always slow look like stages with more work.
         self.with_onset(fault, size >= layout.stage_size())
@@ -200,9 +200,9 @@ impl Draw {
     fn slow_transfers(&mut self, fault: Fault, rank: usize) -> Fault {
         let layout = self.job.layout();
         let mut parallelisms: Vec<Parallelism> = layout.parallelisms().collect();
-        let mut fault = fault.ranks([rank]).factor(self.dice.scale(2.0, 12.0));
+        let mut fault = fault.ranks([rank]).factor(self.rng.scale(2.0, 12.0));
         if fault.kind == FaultKind::Group {
-            parallelisms = vec![self.dice.pick(&parallelisms)];
+            parallelisms = vec![self.rng.pick(&parallelisms)];
             fault = fault.of(parallelisms[0]);
         }
         // A group that was always slow shows only beside another of its kind.
@@ -211,26 +211,26 @@ impl Draw {
     }
 
     fn on_one_or_all(&mut self, fault: Fault, rank: usize) -> Fault {
-        if self.dice.chance(0.7) { fault.ranks([rank]) } else { fault }
+        if self.rng.chance(0.7) { fault.ranks([rank]) } else { fault }
     }
 
     fn steps_in_ms(&mut self, low: f64, high: f64) -> f64 {
-        (self.dice.scale(low, high) * self.job.nominal_step_ns() / 1e6).ceil()
+        (self.rng.scale(low, high) * self.job.nominal_step_ns() / 1e6).ceil()
     }
 
     /// Gives it an onset by chance, or because nothing else would show it.
     fn with_onset(&mut self, fault: Fault, is_needed: bool) -> Fault {
-        if is_needed || self.job.depth == Depth::Steps || self.dice.chance(0.5) {
-            return fault.from_step(ONSET_MARGIN + self.dice.below(self.job.steps - 2 * ONSET_MARGIN));
+        if is_needed || self.job.depth == Depth::Steps || self.rng.chance(0.5) {
+            return fault.from_step(ONSET_MARGIN + self.rng.below(self.job.steps - 2 * ONSET_MARGIN));
         }
         fault
     }
 
     fn missing_ranks(&mut self) {
-        let Self { job, dice } = self;
+        let Self { job, rng } = self;
         let layout = job.layout();
-        if layout.stage_size() >= 8 && dice.chance(0.2) {
-            let lost = (0..=dice.below(layout.stage_size() / 8)).map(|_| dice.below(layout.ranks()));
+        if layout.stage_size() >= 8 && rng.chance(0.2) {
+            let lost = (0..=rng.below(layout.stage_size() / 8)).map(|_| rng.below(layout.ranks()));
             job.missing = sorted(lost.filter(|&rank| !job.faults.iter().any(|fault| is_witness(job, fault, rank))));
         }
     }

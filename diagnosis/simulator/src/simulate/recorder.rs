@@ -5,11 +5,11 @@ use async_trait::async_trait;
 use lagline_core::events::{self, Event, EventBuilder, Kind};
 use lagline_core::{Message, Result, Source, Watermark};
 
-use super::dice::{Dice, Purpose};
 use super::effects::Effects;
 use super::engine::Engine;
 use super::layout::Layout;
 use super::model::SEND_RECV_KERNEL;
+use super::rng::{Purpose, Random};
 use super::span::{Comm, Exchange, Span, Stream, What};
 use super::{Depth, Label, Simulate};
 
@@ -105,7 +105,7 @@ struct Rows {
 impl Rows {
     fn new(job: Simulate) -> Self {
         let layout = job.layout();
-        let mut clocks = Dice::new(job.seed, Purpose::Clock, &[]);
+        let mut clocks = Random::new(job.seed, Purpose::Clock, &[]);
         let host = |host| (format!("node{host}"), EPOCH_NS + (1e6 * job.skew_ms * clocks.between(-1.0, 1.0)) as i64);
         let hosts = (0..=layout.host_of(layout.ranks() - 1)).map(host).collect();
         let mut is_missing = vec![false; layout.ranks()];

@@ -32,19 +32,19 @@ pub struct TrueFault {
     pub cause: Cause,
     /// The culprits. Empty if they cannot be known, or all ranks are alike.
     pub ranks: Vec<usize>,
-    /// The first step that it strikes.
+    /// The first step that it affects.
     pub first_step: usize,
     /// The steps of a rare fault.
     pub steps: Vec<usize>,
-    /// The share of the job's time that mending this fault alone saves.
+    /// The share of the job's time that removing this fault alone saves.
     pub cost: f64,
-    /// Its cost if the other faults were mended first.
+    /// Its cost if the other faults were removed first.
     pub cost_alone: f64,
-    /// How many times as long the steps that it strikes take, against the job with it mended.
+    /// How many times as long the steps that it affects take, against the job with it removed.
     pub step_ratio: f64,
 }
 
-/// How long a run took: in all, and in the steps that one fault strikes.
+/// How long a run took: in all, and in the steps that one fault affects.
 #[derive(Default)]
 struct Times {
     total: f64,
@@ -62,8 +62,8 @@ impl Simulate {
     fn true_fault(&self, index: usize) -> TrueFault {
         let fault = self.as_it_appears(&self.faults[index]);
         let saving = |with: &Times, without: &Times| (1.0 - without.total / with.total).max(0.0);
-        let (actual, mended) = (self.run(&fault, |_| false), self.run(&fault, |other| other == index));
-        let cost = saving(&actual, &mended);
+        let (actual, removed) = (self.run(&fault, |_| false), self.run(&fault, |other| other == index));
+        let cost = saving(&actual, &removed);
         let cost_alone = match self.faults.len() {
             1 => cost,
             _ => saving(&self.run(&fault, |other| other != index), &self.run(&fault, |_| true)),
@@ -73,13 +73,13 @@ impl Simulate {
             (Depth::Collectives, cause) if cause != Cause::Communication => (Cause::Slowdown, self.culprits(&fault)),
             (_, cause) => (cause, self.culprits(&fault)),
         };
-        let (first_step, step_ratio) = (fault.first_step(), actual.struck / mended.struck);
+        let (first_step, step_ratio) = (fault.first_step(), actual.struck / removed.struck);
         let (steps, fault) = (fault.steps, self.faults[index].clone());
         TrueFault { fault, cause, ranks, first_step, steps, cost, cost_alone, step_ratio }
     }
 
-    fn run(&self, watched: &Fault, is_mended: impl Fn(usize) -> bool) -> Times {
-        let mut engine = Engine::new(self, Effects::new(self, is_mended));
+    fn run(&self, watched: &Fault, is_removed: impl Fn(usize) -> bool) -> Times {
+        let mut engine = Engine::new(self, Effects::new(self, is_removed));
         let mut times = Times::default();
         for step in 0..self.steps {
             while !engine.advance() {}

@@ -1,4 +1,4 @@
-//! Seeded chance. Each purpose has its own numbers, so that taking a fault away changes no other draw.
+//! Seeded random numbers. Each purpose has its own numbers, so that taking a fault away changes no other draw.
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -15,9 +15,9 @@ pub(super) enum Purpose {
     Clock,
 }
 
-pub(super) struct Dice(Xoshiro256PlusPlus);
+pub(super) struct Random(Xoshiro256PlusPlus);
 
-impl Dice {
+impl Random {
     pub(super) fn new(seed: u64, purpose: Purpose, keys: &[usize]) -> Self {
         let seeded = Xoshiro256PlusPlus::seed_from_u64;
         let keys = keys.iter().map(|&key| key as u64).chain([purpose as u64]);

@@ -13,7 +13,7 @@ use crate::stats;
 const GAP: f64 = 1.15;
 const MIN_CALLS: f64 = 3.0;
 
-struct Shape {
+struct Mode {
     range: (f64, f64),
     calls: f64,
     time: f64,
@@ -23,17 +23,17 @@ struct Shape {
 pub(super) fn samples(sides: &[Side<'_>; 2], key: &Key, calls: [f64; 2]) -> Option<[Sample; 2]> {
     let blocks: [Vec<Vec<Point>>; 2] =
         sides.each_ref().map(|side| side.cells(key).map(|(_, cell)| cell.durations.points(cell.all.time)).collect());
-    let shapes = [shapes(blocks[0].concat())?, shapes(blocks[1].concat())?];
-    let counts = shapes.each_ref().map(|shapes| stats::sum(shapes.iter().map(|shape| shape.calls)));
-    let are_alike = |(a, b): (&Shape, &Shape)| (a.calls / counts[0] / (b.calls / counts[1])).ln().abs() < 0.25;
-    if shapes[0].len() != shapes[1].len() || !zip(&shapes[0], &shapes[1]).all(are_alike) {
+    let modes = [modes(blocks[0].concat())?, modes(blocks[1].concat())?];
+    let counts = modes.each_ref().map(|modes| stats::sum(modes.iter().map(|mode| mode.calls)));
+    let are_alike = |(a, b): (&Mode, &Mode)| (a.calls / counts[0] / (b.calls / counts[1])).ln().abs() < 0.25;
+    if modes[0].len() != modes[1].len() || !zip(&modes[0], &modes[1]).all(are_alike) {
         return None;
     }
-    let mean = stats::sum(shapes[0].iter().map(|shape| shape.time)) / counts[0];
+    let mean = stats::sum(modes[0].iter().map(|mode| mode.time)) / counts[0];
     Some([0, 1].map(|side| {
         let weighed = |&(ns, count): &Point| {
-            let place = shapes[side].iter().position(|shape| (shape.range.0..=shape.range.1).contains(&ns))?;
-            let usual = shapes[0][place].time / shapes[0][place].calls;
+            let place = modes[side].iter().position(|mode| (mode.range.0..=mode.range.1).contains(&ns))?;
+            let usual = modes[0][place].time / modes[0][place].calls;
             Some((calls[side] * mean * ns * count, usual * count))
         };
         let sum =
@@ -42,16 +42,16 @@ pub(super) fn samples(sides: &[Side<'_>; 2], key: &Key, calls: [f64; 2]) -> Opti
     }))
 }
 
-/// `None` if there is only one size, or if strays hold much of the time.
-fn shapes(mut points: Vec<Point>) -> Option<Vec<Shape>> {
+/// `None` if there is only one size, or if outliers hold much of the time.
+fn modes(mut points: Vec<Point>) -> Option<Vec<Mode>> {
     points.sort_by(|a, b| a.0.total_cmp(&b.0));
     let time = |points: &[Point]| stats::sum(points.iter().map(|(ns, count)| ns * count));
-    let shape = |run: &[Point]| Shape {
+    let mode = |run: &[Point]| Mode {
         range: (run[0].0, run[run.len() - 1].0),
         calls: stats::sum(run.iter().map(|point| point.1)),
         time: time(run),
     };
-    let runs = points.chunk_by(|a, b| b.0 <= GAP * a.0).map(shape);
-    let shapes: Vec<Shape> = runs.filter(|shape| shape.calls >= MIN_CALLS).collect();
-    (shapes.len() > 1 && stats::sum(shapes.iter().map(|shape| shape.time)) >= 0.9 * time(&points)).then_some(shapes)
+    let runs = points.chunk_by(|a, b| b.0 <= GAP * a.0).map(mode);
+    let modes: Vec<Mode> = runs.filter(|mode| mode.calls >= MIN_CALLS).collect();
+    (modes.len() > 1 && stats::sum(modes.iter().map(|mode| mode.time)) >= 0.9 * time(&points)).then_some(modes)
 }

@@ -62,7 +62,7 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct BlockSums {
     /// By the number of the key.
     pub(super) entries: HashMap<usize, Entry>,
     pub(super) blocks: BTreeSet<i64>,
@@ -71,7 +71,7 @@ pub(super) struct Ledger {
     pub(super) bytes: usize,
 }
 
-impl Ledger {
+impl BlockSums {
     pub(super) fn block_of(&self, position: i64) -> i64 {
         position >> self.shift
     }
