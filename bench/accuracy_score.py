@@ -64,7 +64,7 @@ def culprits(ranks: list[int], world_size: int | None) -> frozenset[int]:
 
 
 def score(faults: list[Fault], findings: list[Claim]) -> Score:
-    """A finding is right if its cause and its set of ranks are exactly a fault's. A fault excuses only one finding."""
+    """A finding is right if its cause and its set of ranks are exactly a fault's. A fault matches only one finding."""
     result = Score(false_alarms=list(findings))
     for fault in faults:
         truth = fault.claim

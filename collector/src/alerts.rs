@@ -1,4 +1,4 @@
-//! Tells each alert to all who listen. It goes round the graph, whose edges lead only one way.
+//! Broadcasts alerts outside the graph, so that nodes upstream of the diagnosis can subscribe too.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -50,7 +50,7 @@ impl Alerts {
         let _ = board.sender.send(alert);
     }
 
-    /// Counts a finding as open that was told of before a restart, and tells nobody again.
+    /// Marks a finding from before a restart as open, without publishing it again.
     pub(crate) fn restore(&self, alert: Alert) {
         self.board().open.insert((alert.finding.job_id(), alert.id.clone()), Arc::new(alert));
     }

@@ -30,7 +30,7 @@ int32_t lagline_begin_collective(uint32_t name, uint32_t comm, int64_t seq, int6
 int32_t lagline_begin_p2p(uint32_t name, uint32_t comm, int64_t seq, int64_t bytes, int32_t peer);
 void lagline_end(int32_t range);
 
-/* The host has just spent this long on a chore, such as garbage collection. */
+/* The host has just spent this long on overhead, such as garbage collection. */
 void lagline_pause(uint32_t name, int64_t duration_ns);
 /* This process is in `comm`, and last enqueued `seq`. The label lists the members, as in "world [0-7]". */
 void lagline_member(uint32_t label, uint32_t comm, int64_t seq);

@@ -11,7 +11,7 @@ use crate::outbox::Outbox;
 use crate::process::Probe;
 
 /// Of a longer run of incomplete steps, the earliest are not marked one by one.
-const MOST_LOST_STEPS: i64 = 100_000;
+const MAX_LOST_STEPS: i64 = 100_000;
 
 pub(crate) struct Connection {
     outbox: Outbox,
@@ -75,7 +75,7 @@ impl Connection {
         probe.losses.take_counts().for_each(|(loss, count)| self.outbox.add_loss(loss, count));
         if let Some(steps) = probe.losses.take_steps() {
             let mark = Record::new(Kind::Member, self.lost_events);
-            let steps = (*steps.start()).max(steps.end().saturating_sub(MOST_LOST_STEPS))..=*steps.end();
+            let steps = (*steps.start()).max(steps.end().saturating_sub(MAX_LOST_STEPS))..=*steps.end();
             let mut marks = steps.map(|step| Record { step, ..mark });
             while self.outbox.add_events(&mut marks) {}
         }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU64};
 
 use lagline_wire::NONE;
 
-const MOST_REASONS: usize = 64;
+const MAX_REASONS: usize = 64;
 
 /// One reason for which events get dropped. Keep it in a `static`.
 pub(crate) struct Loss {
@@ -24,7 +24,7 @@ impl Loss {
 
 /// The counts are kept here and not with the reasons, so that a forked child begins with none.
 pub(crate) struct Losses {
-    counts: [(AtomicPtr<Loss>, AtomicU64); MOST_REASONS],
+    counts: [(AtomicPtr<Loss>, AtomicU64); MAX_REASONS],
     first_step: AtomicI64,
     last_step: AtomicI64,
 }

@@ -10,7 +10,7 @@ use crate::names;
 use crate::process::BACKLOG;
 
 /// Past this, records stay in the queue.
-const MOST_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 const RECORDS_PER_FRAME: usize = 1024;
 
 pub(crate) struct Outbox {
@@ -29,7 +29,7 @@ impl Outbox {
     }
 
     pub(crate) fn has_room(&self) -> bool {
-        self.bytes < MOST_BYTES
+        self.bytes < MAX_BYTES
     }
 
     pub(crate) fn is_empty(&self) -> bool {

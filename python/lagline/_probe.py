@@ -10,7 +10,7 @@ from ctypes import c_char_p, c_int32, c_int64, c_uint32, c_void_p
 from typing import Any, Callable
 
 UNKNOWN = -1
-_MOST_NAMES = 1 << 16
+_MAX_NAMES = 1 << 16
 
 # The others take only 32-bit numbers, which ctypes passes four times as fast if they are not declared.
 _ARGUMENTS: dict[str, list[Any]] = {
@@ -95,7 +95,7 @@ def name(text: str) -> int:
     number = _names.get(text)
     if number is None:
         number = library.lagline_name(text.encode(errors="replace").replace(b"\0", b" "))
-        if len(_names) < _MOST_NAMES:
+        if len(_names) < _MAX_NAMES:
             _names[text] = number
     return number
 

@@ -74,7 +74,7 @@ fn swap(expr: Expr, input: &DFSchema) -> Result<Transformed<Expr>> {
     Ok(Transformed::yes(operation.function().call(operands)))
 }
 
-/// The functions that stand in for the operators.
+/// The functions that replace the operators.
 pub(crate) fn checked_functions() -> [ScalarUDF; 4] {
     [Operation::Add, Operation::Subtract, Operation::Multiply, Operation::Negate].map(Operation::function)
 }

@@ -27,7 +27,7 @@ impl Destination {
                 folder_of(path).display()
             )));
         }
-        // With a pattern such as `traces/*` after the option, the first trace would be lost.
+        // With a glob such as `traces/*` after the option, the first trace would be overwritten.
         let mut head = Vec::new();
         let _ = File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
         if !head.is_empty() && !String::from_utf8_lossy(&head).to_lowercase().contains(mark) {

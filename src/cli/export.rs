@@ -53,7 +53,7 @@ impl Export {
         let follows = files.follow;
         let events = pipeline.source("inputs", files).map_err(Error::without_node)?;
         let file = Some(&self.perfetto).filter(|path| *path != Path::new("-"));
-        // An export can be read too, and a part of it would take its place.
+        // An export is a valid input too, and must not be overwritten with a part of itself.
         let existing = file.and_then(|path| path.canonicalize().ok());
         if existing.is_some() && self.inputs.paths.iter().any(|path| path.canonicalize().ok() == existing) {
             return Err(Error::input(&self.perfetto, "--perfetto would overwrite this input; name another file"));

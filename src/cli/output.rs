@@ -84,7 +84,7 @@ impl Writer {
     }
 }
 
-/// CSV has no escapes of its own for what steers a terminal. Each write has to hold whole characters.
+/// CSV has no escapes of its own for terminal control characters. Each write has to hold whole characters.
 struct Escaping<W>(W);
 
 impl<W: Write> Write for Escaping<W> {

@@ -1,4 +1,4 @@
-"""The timers on the stand-in CUDA driver."""
+"""The timers on the stub CUDA driver."""
 
 import subprocess
 
@@ -13,13 +13,13 @@ JOB = """
     lagline._probe.current_stream = lambda: 0
     for step in range(3):
         with lagline.step(), lagline.phase("forward"):
-            cuda.stand_in_work(None, ctypes.c_int64(1000 + step))
+            cuda.stub_work(None, ctypes.c_int64(1000 + step))
 """
 
 
 def test_a_phase_is_timed_on_the_device_too():
-    stand_ins = subprocess.check_output([ROOT / "scripts/stand-ins"], text=True).strip()
-    _, [process] = record_code(JOB, LD_LIBRARY_PATH=stand_ins)
+    stubs = subprocess.check_output([ROOT / "scripts/stubs"], text=True).strip()
+    _, [process] = record_code(JOB, LD_LIBRARY_PATH=stubs)
     on_device = [event for event in process.of_kind("phase") if event.clock == "device"]
     times = sorted((event.step, event.name, event.device, event.duration_ns) for event in on_device)
     assert times == [(step, "forward", 1, 1000 + step) for step in range(3)]

@@ -35,7 +35,7 @@ const POLL: Duration = Duration::from_millis(25);
 const EXECUTOR_CHECK: Duration = Duration::from_secs(1);
 /// For one answer of the scheduler, or one batch from an executor.
 const ANSWER_TIME: Duration = Duration::from_secs(60);
-const FAREWELL: Duration = Duration::from_secs(2);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 /// A query is run anew when rows are lost with an executor.
 const ATTEMPTS: usize = 4;
 
@@ -92,7 +92,7 @@ impl Cluster {
     /// Cancels the job that is running, if there is one and the scheduler can still be told.
     pub(super) async fn leave(&self) {
         if let Some((mut scheduler, job_id)) = self.set_running(None) {
-            let _ = timeout(FAREWELL, scheduler.cancel_job(CancelJobParams { job_id })).await;
+            let _ = timeout(SHUTDOWN_GRACE, scheduler.cancel_job(CancelJobParams { job_id })).await;
         }
     }
 

@@ -22,7 +22,7 @@ pub(crate) const HEARTBEAT_SECONDS: u64 = 2;
 const MAX_FAILURES: u32 = 5;
 const ANSWER_TIME: Duration = Duration::from_secs(20);
 /// Enough to tell the scheduler, which then gives the running tasks to others.
-const FAREWELL: Duration = Duration::from_secs(1);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Membership {
     address: Address,
@@ -72,7 +72,7 @@ impl Membership {
 
     pub(super) async fn leave(&self) {
         let stopped = ExecutorStoppedParams { executor_id: self.runner.metadata.id.clone(), reason: "a signal".into() };
-        let _ = timeout(FAREWELL, self.scheduler.clone().executor_stopped(stopped)).await;
+        let _ = timeout(SHUTDOWN_GRACE, self.scheduler.clone().executor_stopped(stopped)).await;
     }
 
     pub(super) fn lost(&self) -> Error {

@@ -9,7 +9,7 @@ use crate::step::{RankRange, Ranks, Share};
 /// A file is cut only at multiples of this, as a row group is decoded whole.
 const GROUP_ROWS: u64 = 128 << 10;
 /// If shares by ranks would decode the rows more often than this, it is cheaper to read them once and exchange them.
-const MOST_READS: f64 = 4.0;
+const MAX_READS: f64 = 4.0;
 
 /// A job and a rank.
 type Key<'a> = (Option<&'a str>, i64);
@@ -62,7 +62,7 @@ pub(super) fn by_ranks(files: &[&DataFile], count: usize) -> Option<Vec<Share>> 
         let files = files.into_values().map(|file| (file.clone(), 0..file.rows)).collect();
         Share { files, ranks: Ranks::Within(ranges.collect()) }
     };
-    (rows_read <= rows * MOST_READS).then(|| shares.into_iter().map(share).collect())
+    (rows_read <= rows * MAX_READS).then(|| shares.into_iter().map(share).collect())
 }
 
 /// The first key of each share but the first, on the guess that a file's rows lie evenly over its ranks.

@@ -53,7 +53,7 @@ fn users(near: SocketAddr, far: SocketAddr) -> io::Result<Option<(u32, u32)>> {
                 _ => continue,
             }
             if let Some(users) = own.zip(other) {
-                return Ok(Some(users).filter(|(own, _)| !stands_for_many(*own)));
+                return Ok(Some(users).filter(|(own, _)| !is_overflow_user(*own)));
             }
         }
     }
@@ -83,7 +83,7 @@ fn canonical(address: SocketAddr) -> SocketAddr {
 }
 
 /// A user namespace, as in a container, shows all the users that it lacks under one number.
-fn stands_for_many(user: u32) -> bool {
+fn is_overflow_user(user: u32) -> bool {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
     user == read("/proc/sys/kernel/overflowuid").trim().parse().unwrap_or(65534)
         && read("/proc/self/uid_map").split_whitespace().nth(2).is_some_and(|count| count.parse() != Ok(u32::MAX))

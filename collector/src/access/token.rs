@@ -13,7 +13,7 @@ use lagline_core::{Error, Result};
 use subtle::ConstantTimeEq;
 use tonic::metadata::AsciiMetadataValue;
 
-const LONGEST: usize = 4096;
+const MAX_BYTES: usize = 4096;
 
 /// The secret that a server and its clients share. No message and no `Debug` output shows it.
 #[derive(Clone)]
@@ -24,7 +24,7 @@ impl Token {
     pub fn new(text: &str) -> Result<Self> {
         match text.trim() {
             "" => Err(Error::config("the token is empty")),
-            text if text.len() > LONGEST => Err(Error::config(format!("the token is longer than {LONGEST} bytes"))),
+            text if text.len() > MAX_BYTES => Err(Error::config(format!("the token is longer than {MAX_BYTES} bytes"))),
             text if text.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Self(text.into())),
             _ => Err(Error::config("a token is one word of printable ASCII characters")),
         }
@@ -33,7 +33,7 @@ impl Token {
     /// The token that a file holds.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let read = File::open(path).and_then(|file| file.take(2 * LONGEST as u64).read_to_end(&mut bytes));
+        let read = File::open(path).and_then(|file| file.take(2 * MAX_BYTES as u64).read_to_end(&mut bytes));
         read.map_err(|error| Error::io(path, error))?;
         Self::new(&String::from_utf8_lossy(&bytes)).map_err(|error| Error::input(path, error))
     }
@@ -67,7 +67,7 @@ impl Token {
         header
     }
 
-    /// The time that this takes tells nothing of how much is alike.
+    /// Compares in constant time.
     pub(crate) fn matches(&self, other: &Self) -> bool {
         self.0.as_bytes().ct_eq(other.0.as_bytes()).into()
     }

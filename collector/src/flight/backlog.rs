@@ -16,10 +16,10 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
-    /// Returns whether there was room. A batch larger than `most_bytes` may wait alone.
-    pub(super) fn push(&mut self, batch: RecordBatch, most_bytes: usize) -> bool {
+    /// Returns whether there was room. A batch larger than `max_bytes` may wait alone.
+    pub(super) fn push(&mut self, batch: RecordBatch, max_bytes: usize) -> bool {
         let (first_row, bytes) = (self.end, self.bytes + batch.get_array_memory_size());
-        if bytes > most_bytes && !self.batches.is_empty() {
+        if bytes > max_bytes && !self.batches.is_empty() {
             return false;
         }
         (self.end, self.bytes) = (first_row + batch.num_rows() as u64, bytes);

@@ -21,8 +21,8 @@ use crate::Alerts;
 use crate::access::Address;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// A stream that has lasted this long has ended the outage before it.
+const MAX_PAUSE: Duration = Duration::from_secs(2);
+/// An outage counts as over once a stream has lasted this long.
 const STEADY: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -44,7 +44,7 @@ struct Failure {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Trouble {
     Outage,
-    /// The server is there, and will not have the token or the rows.
+    /// The server answered, and rejected the token or the rows.
     Refusal,
 }
 
@@ -67,7 +67,7 @@ impl Link {
             if timeout(pause, news.wait_for(|backlog| backlog.is_closed && !was_closed)).await.is_ok() {
                 pause = FIRST_PAUSE;
             }
-            pause = LONGEST_PAUSE.min(pause * 2);
+            pause = MAX_PAUSE.min(pause * 2);
         }
     }
 
@@ -130,7 +130,7 @@ impl Link {
     }
 }
 
-/// The links of one node share it, so that what they all meet is said once.
+/// Shared by the links of one node, so that a failure of all of them gives one warning.
 pub(super) struct Warnings {
     handler: Box<dyn Fn(&str) + Send + Sync>,
     told: Mutex<HashSet<Trouble>>,

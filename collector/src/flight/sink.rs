@@ -63,7 +63,7 @@ impl Sink for ForwardSink {
 
     async fn close(&mut self) -> Result<()> {
         self.backlog.send_modify(|backlog| backlog.is_closed = true);
-        // However the link ends, the backlog tells what it has left undone.
+        // However the link ends, the rows that it did not send are still in the backlog.
         let _ = timeout(self.options.last_wait, self.task.join_next()).await;
         self.task.shutdown().await;
         let left = self.backlog.borrow().rows();

@@ -30,7 +30,7 @@ use crate::access::{Access, Token};
 const PREPARE: &str = "CreatePreparedStatement";
 const CLOSE: &str = "ClosePreparedStatement";
 /// An error travels in a header, where a byte may take three, and clients drop a call whose headers pass 8 KB.
-const LONGEST_ERROR: usize = 2000;
+const MAX_ERROR_BYTES: usize = 2000;
 
 type Reply<T> = Result<Response<T>, Status>;
 type Many<T> = BoxStream<'static, Result<T, Status>>;
@@ -198,7 +198,7 @@ fn malformed(cause: impl fmt::Display) -> Status {
 
 fn status(error: Error) -> Status {
     let mut message = error.to_string();
-    message.truncate(message.floor_char_boundary(LONGEST_ERROR));
+    message.truncate(message.floor_char_boundary(MAX_ERROR_BYTES));
     match error {
         Error::Config(_) => Status::invalid_argument(message),
         _ => Status::unknown(message),

@@ -9,9 +9,9 @@ use lagline_core::{Result, Sink, async_trait, columns, jobs};
 use lagline_wire::LOST_EVENTS;
 
 use super::Metrics;
-use super::page::{Labels, job_labels};
+use super::labels::{Labels, job_labels};
 
-/// One more takes the place of the job whose last step is the oldest.
+/// Beyond this, the job whose last step is the oldest is evicted.
 const MAX_JOBS: usize = 256;
 
 #[derive(Clone, Copy, Debug)]

@@ -16,7 +16,7 @@ use prometheus_client::registry::Registry;
 use super::Facts;
 use super::jobs::Jobs;
 
-const LONGEST_LABEL: usize = 200;
+const MAX_LABEL_BYTES: usize = 200;
 /// The costliest are listed. `open_findings` counts all.
 const MAX_FINDING_SERIES: usize = 1024;
 /// So that a slow stage of a large job leaves room for other findings.
@@ -54,7 +54,7 @@ pub(super) fn sources(monitor: &Monitor) -> Result<Vec<String>> {
 /// A name as a label's value, of bounded length. prometheus-client writes it as it is, so it is escaped here.
 fn label(text: &str) -> String {
     let mut value = String::new();
-    for character in text[..text.floor_char_boundary(LONGEST_LABEL)].chars() {
+    for character in text[..text.floor_char_boundary(MAX_LABEL_BYTES)].chars() {
         match character {
             '\\' | '"' => value.extend(['\\', character]),
             '\n' => value.push_str("\\n"),

@@ -88,14 +88,14 @@ impl Interest {
         }
     }
 
-    /// Takes an interest in where a finding began and opened. Returns whether that is news.
+    /// Keeps the steps around where a finding began and opened. Returns whether any are new.
     pub(super) fn hear(&mut self, alert: &Alert) -> bool {
         let is_opened = alert.change == Change::Opened;
         (alert.change != Change::Closed && self.steps.want(alert.finding.first_step, NEAR_STEPS))
             | (is_opened && self.steps.want(alert.at_step, NEAR_STEPS) | self.time.want(alert.time_ns, NEAR_NS))
     }
 
-    /// Takes an interest in where the job is now. Returns whether that is news.
+    /// Keeps the steps around where the job is now. Returns whether any are new.
     pub(super) fn stand_still(&mut self) -> bool {
         self.steps.want(self.steps.latest, NEAR_STEPS) | self.time.want(self.time.latest, NEAR_NS)
     }

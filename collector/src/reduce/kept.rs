@@ -119,30 +119,30 @@ struct Keeper {
 }
 
 impl Keeper {
-    /// Takes the alerts that have come, and releases what they or other news made wanted.
-    fn listen(&mut self, mut has_news: bool, out: &mut Output) -> Result<()> {
+    /// Takes the alerts that have come, and emits the held rows that are wanted now.
+    fn listen(&mut self, mut wants_more: bool, out: &mut Output) -> Result<()> {
         loop {
             match self.alerts.try_recv() {
                 Ok(alert) => {
-                    // A node that sends to a server does not learn which run that has made of its job.
+                    // Only names are compared: a node does not know which run the server has assigned to its job.
                     for (_, job) in self.jobs.iter_mut().filter(|(id, _)| id.name == alert.finding.job) {
-                        has_news |= job.interest.hear(&alert);
+                        wants_more |= job.interest.hear(&alert);
                     }
                 }
                 Err(TryRecvError::Lagged(_)) => {}
                 Err(_) => break,
             }
         }
-        if has_news {
+        if wants_more {
             self.held.iter_mut().try_for_each(|held| held.release(&self.jobs, None, out))?;
             self.jobs.values_mut().for_each(|job| job.interest.forget_passed());
         }
         Ok(())
     }
 
-    /// Learns how far each job has come. Returns whether one has newly come to stand still.
+    /// Learns how far each job has come. Returns whether one has newly stalled.
     fn observe(&mut self, held: &Held, standing: &BooleanBuffer) -> bool {
-        let mut has_news = false;
+        let mut wants_more = false;
         for (name, rows) in &held.runs {
             let job = self.jobs.entry(name.clone()).or_default();
             job.last_seen = Some(Instant::now());
@@ -152,17 +152,17 @@ impl Keeper {
                 moving.clone().find(|row| held.starts.is_valid(*row)).map(|row| Place::Time(held.starts.value(row)));
             time.into_iter().chain(moving.filter_map(|row| held.place(row))).for_each(|place| job.interest.see(place));
             // The alert about a hang comes after the job's last event, when nothing would call this operator again.
-            has_news |= standing.slice(rows.start, rows.len()).count_set_bits() > 0 && job.interest.stand_still();
+            wants_more |= standing.slice(rows.start, rows.len()).count_set_bits() > 0 && job.interest.stand_still();
         }
         if self.jobs.len() > KNOWN_JOBS {
             let oldest = self.jobs.values().map(|job| job.last_seen).min();
             self.jobs.retain(|_, job| Some(job.last_seen) != oldest);
         }
-        has_news
+        wants_more
     }
 
-    fn let_go(&mut self, most_bytes: usize, out: &mut Output) {
-        while self.held.front().is_some_and(|oldest| self.held_bytes > most_bytes || oldest.is_stale(&self.jobs)) {
+    fn evict(&mut self, max_bytes: usize, out: &mut Output) {
+        while self.held.front().is_some_and(|oldest| self.held_bytes > max_bytes || oldest.is_stale(&self.jobs)) {
             let Some(Held { bytes, waiting, .. }) = self.held.pop_front() else { break };
             self.held_bytes -= bytes;
             let reason = "raw events that no finding wanted; `activity` and `summaries` count them";
@@ -193,14 +193,14 @@ impl Operator for Keeper {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
         let (always, standing) = landmarks(&batch)?;
         let mut held = Held::new(batch)?;
-        let has_news = self.observe(&held, &standing);
-        self.listen(has_news, out)?;
+        let wants_more = self.observe(&held, &standing);
+        self.listen(wants_more, out)?;
         held.release(&self.jobs, Some(&always), out)?;
         if held.waiting.count_set_bits() > 0 {
             self.held_bytes += held.bytes;
             self.held.push_back(held);
         }
-        self.let_go(HELD_BYTES, out);
+        self.evict(HELD_BYTES, out);
         Ok(())
     }
 
@@ -210,7 +210,7 @@ impl Operator for Keeper {
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
         self.listen(false, out)?;
-        self.let_go(0, out);
+        self.evict(0, out);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Commits each alert before it is published, so that a restart knows all that has been told.
+//! Commits each alert before it is published, so that a restarted server knows every published alert.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;

@@ -12,9 +12,9 @@ use lagline_sources::{Feed, FeedSender};
 use super::Server;
 use super::announce::Announce;
 use super::history::History;
-use super::ledger::{Ledger, LedgerInlet};
 use super::raw::RawInlet;
 use super::resume::Resume;
+use super::writer::{TableWriter, WriterInlet};
 use crate::alerts::Publisher;
 use crate::flight::Table;
 use crate::runs::Runs;
@@ -24,22 +24,22 @@ const TICK: Duration = Duration::from_millis(250);
 
 pub(super) struct Graph {
     pub(super) pipeline: Pipeline,
-    pub(super) ledgers: Vec<Ledger>,
+    pub(super) writers: Vec<TableWriter>,
     pub(super) inlets: Arc<Inlets>,
 }
 
-/// The graph and the ledgers end when this has been dropped.
+/// The graph and the writers end when this has been dropped.
 pub(super) struct Inlets {
     pub(super) raw: RawInlet,
     pub(super) runs: Runs,
     /// In the order of [`Table::ALL`].
-    ledgers: Vec<LedgerInlet>,
+    writers: Vec<WriterInlet>,
     node_feeds: Vec<FeedSender>,
 }
 
 impl Inlets {
-    pub(super) fn ledger(&self, table: Table) -> &LedgerInlet {
-        &self.ledgers[table as usize]
+    pub(super) fn writer(&self, table: Table) -> &WriterInlet {
+        &self.writers[table as usize]
     }
 
     /// Tells the graph how time passes, until the graph has ended.
@@ -49,7 +49,7 @@ impl Inlets {
             tokio::time::sleep(TICK).await;
             self.raw.pass(TICK).await?;
             activity.watermark(Watermark::before("tick", tick)).await?;
-            // Neither input of the diagnosis makes the other's watermarks, so each has to let those through.
+            // The diagnosis has two inputs. Marking this one idle lets the other's watermarks through.
             activity.idle().await?;
         }
         Ok(())
@@ -76,14 +76,14 @@ impl Graph {
         let (history, runs) = super::unblock(read).await?;
         let raw = RawInlet::new(raw_feed, context, runs.clone());
 
-        let mut inlets = Inlets { raw, runs, ledgers: Vec::new(), node_feeds: Vec::new() };
-        let (mut ledgers, mut from_nodes) = (Vec::new(), Vec::new());
+        let mut inlets = Inlets { raw, runs, writers: Vec::new(), node_feeds: Vec::new() };
+        let (mut writers, mut from_nodes) = (Vec::new(), Vec::new());
         for (table, schema, store) in stores {
             let (feed, sender) = Feed::new(schema.clone());
             from_nodes.push(pipeline.source(&format!("node_{}", table.name()), feed)?);
-            let (ledger, inlet) = Ledger::new(schema, store, history.senders(table), sender.clone());
-            ledgers.push(ledger);
-            inlets.ledgers.push(inlet);
+            let (writer, inlet) = TableWriter::new(schema, store, history.senders(table), sender.clone());
+            writers.push(writer);
+            inlets.writers.push(inlet);
             inlets.node_feeds.push(sender);
         }
 
@@ -94,7 +94,7 @@ impl Graph {
             (Store::new(&server.store).table(Alert::TABLE).derived(true), Publisher(alerts.clone()));
         pipeline.sink("announce", &[found], Announce { store, publisher })?;
         metrics.attach(&mut pipeline, &activity, &[reduced.kept, from_nodes[Table::Kept as usize]])?;
-        Ok(Self { pipeline, ledgers, inlets: Arc::new(inlets) })
+        Ok(Self { pipeline, writers, inlets: Arc::new(inlets) })
     }
 }
 

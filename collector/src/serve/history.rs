@@ -10,7 +10,7 @@ use lagline_core::{Error, Result, columns};
 use lagline_diagnosis::Alert;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
-use super::ledger::Positions;
+use super::writer::Positions;
 use crate::flight::Table;
 
 /// How many of a job's last steps the diagnosis sees again.
@@ -59,7 +59,7 @@ pub(super) fn replay(snapshot: &Snapshot, job: &JobId, mut put: impl FnMut(Recor
     })
 }
 
-/// That of its last row. The highest may be a window of time, from before the job began its steps.
+/// The step of its last row. The highest step may be a window of time, from before the job began its steps.
 fn last_step(snapshot: &Snapshot, job: &JobId) -> Result<Option<i64>> {
     let mut last = None;
     if let Some((file, _)) = files_of(snapshot, job).rfind(|(_, last_step)| last_step.is_some()) {

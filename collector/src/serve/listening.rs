@@ -23,7 +23,7 @@ use crate::flight_sql::{FlightSql, Queries};
 use crate::{Alerts, Metrics};
 
 /// How long the last replies have to leave, once all is committed.
-const FAREWELL: Duration = Duration::from_secs(1);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 /// A [`Server`] whose ports and store are open.
 pub struct Listening {
@@ -99,14 +99,14 @@ impl Listening {
         }
         drop(has_drained);
         // A query or a client that does not listen may keep its connection open for ever.
-        let _ = tokio::time::timeout(FAREWELL, flight).await;
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, flight).await;
         Ok(())
     }
 }
 
-/// Runs the graph and the ledgers, which end when `stop` has ended the streams.
+/// Runs the graph and the writers, which end when `stop` has ended the streams.
 async fn drain(
-    Graph { pipeline, ledgers, inlets }: Graph,
+    Graph { pipeline, writers, inlets }: Graph,
     commit_interval: Duration,
     stop: impl Future<Output = ()>,
     stopper: watch::Sender<bool>,
@@ -121,8 +121,8 @@ async fn drain(
         drop(inlets);
         Ok(())
     };
-    let ledgers = try_join_all(ledgers.into_iter().map(|ledger| ledger.run(commit_interval)));
-    tokio::try_join!(pipeline.run(), ledgers, take_rows).map(drop)
+    let writers = try_join_all(writers.into_iter().map(|writer| writer.run(commit_interval)));
+    tokio::try_join!(pipeline.run(), writers, take_rows).map(drop)
 }
 
 async fn listen(access: &Access, address: &str) -> Result<(TcpListener, SocketAddr)> {

@@ -1,21 +1,21 @@
 //! The collector for many nodes. `docs/serve.md` describes it.
 
-mod abreast;
+mod alignment;
 mod announce;
 mod decode;
 mod graph;
 mod history;
-mod ledger;
 mod listening;
 mod page;
 mod put;
 mod ranks;
 mod raw;
+mod recovery;
 mod replies;
 mod restarts;
 mod resume;
-mod sequel;
 mod service;
+mod writer;
 
 use std::fmt;
 use std::path::PathBuf;

@@ -21,8 +21,8 @@ use crate::flight_sql::Queries;
 const JOBS: &str = "SELECT job, job_run, min(step) AS first, max(step) AS last, count(*) AS size FROM activity
     WHERE job IS NOT NULL GROUP BY job, job_run ORDER BY max(start_ns) DESC NULLS LAST, job DESC, job_run DESC LIMIT 200";
 /// The page covers a job's latest steps, as many as have about this many rows of `activity`.
-const MOST_ROWS: f64 = 1e6;
-const LEAST_STEPS: f64 = 16.0;
+const MAX_ROWS: f64 = 1e6;
+const MIN_STEPS: f64 = 16.0;
 /// A page is kept for this many times as long as it took to make, so that readers take little of the machine.
 const KEPT_FOR: u32 = 4;
 
@@ -102,7 +102,7 @@ impl Pages {
 /// `None` if the whole job fits.
 fn first_shown(steps: Option<(i64, i64)>, rows: i64) -> Option<i64> {
     let (first, last) = steps?;
-    let shown = ((last.abs_diff(first) as f64 + 1.0) * MOST_ROWS / rows as f64).max(LEAST_STEPS);
+    let shown = ((last.abs_diff(first) as f64 + 1.0) * MAX_ROWS / rows as f64).max(MIN_STEPS);
     Some(last.saturating_sub(shown as i64 - 1)).filter(|from| *from > first)
 }
 

@@ -1,4 +1,4 @@
-//! The rows of one `DoPut`, from the connection to the graph or to a ledger.
+//! The rows of one `DoPut`, from the connection to the graph or to a writer.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::flight::Origin;
 /// A stream hears the alerts of its first jobs, up to this many.
 const MAX_JOBS: usize = 10_000;
 /// An error travels in a header, where a space takes three bytes, and clients drop headers that pass 8 KB.
-const LONGEST_ERROR: usize = 2000;
+const MAX_ERROR_BYTES: usize = 2000;
 
 /// What a stream has brought so far.
 #[derive(Default)]
@@ -65,13 +65,13 @@ impl Put {
                 Some(Err(status)) => return Err(status),
                 None => {
                     if let Some(origin) = &self.origin {
-                        self.inlets.ledger(origin.table).hurry().await;
+                        self.inlets.writer(origin.table).commit_soon().await;
                     }
                     return Ok(());
                 }
             }
         };
-        refusal.truncate(refusal.floor_char_boundary(LONGEST_ERROR));
+        refusal.truncate(refusal.floor_char_boundary(MAX_ERROR_BYTES));
         let table = self.origin.map_or("raw events", |origin| origin.table.name());
         let notice = Notice::new(NoticeKind::Dropped, format!("the rest of a Flight stream of {table}"));
         self.inlets.raw.context.report(notice.at(&refusal));
@@ -87,7 +87,7 @@ impl Put {
                 let batch = super::unblock(move || runs.number(&recorder, batch)).await?;
                 note_jobs(&self.taken, &batch);
                 let first_row = first_row + self.taken.borrow().rows;
-                self.inlets.ledger(*table).send(sender, first_row, &batch).await?;
+                self.inlets.writer(*table).send(sender, first_row, &batch).await?;
                 self.taken.send_modify(|taken| taken.rows += batch.num_rows() as u64);
                 Ok(())
             }

@@ -89,7 +89,7 @@ impl RawInlet {
         restarts.number(events)
     }
 
-    /// Makes the watermarks that this much more silence allows.
+    /// Adds `time` to each rank's silence, and sends the watermarks that follow.
     pub(super) async fn pass(&self, time: Duration) -> Result<()> {
         // It queues with the senders, so that waiting for a graph that is behind is not taken for silence.
         self.feed.send(RecordBatch::new_empty(events::schema())).await?;

@@ -12,8 +12,8 @@ use tokio::sync::{broadcast, mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;
 
-use super::ledger::Positions;
 use super::put::{Taken, stopped};
+use super::writer::Positions;
 use crate::Alerts;
 use crate::flight::{Origin, Reply, Table};
 

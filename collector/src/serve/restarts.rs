@@ -15,9 +15,9 @@ use crate::runs::Runs;
 
 /// A rank's rows may be this many steps behind its newest.
 const DISORDER_STEPS: i64 = 1;
-/// So many of the stretches of steps that a rank has passed over are known to be still to come.
+/// How many ranges of skipped steps are remembered for a rank. A row in one is late, and means no restart.
 const MAX_GAPS: usize = 16;
-/// By then the store has all that is known of a job.
+/// A job that is silent for this long is dropped from memory, and read from the store if it returns.
 const FORGET_AFTER: Duration = Duration::from_secs(600);
 
 /// Rows that count steps each at their own pace.

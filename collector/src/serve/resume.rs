@@ -1,4 +1,4 @@
-//! The server's diagnosis: [`Watch`], which takes up each job where the store has it.
+//! The server's diagnosis: [`Watch`], which resumes each job from its last steps in the store.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use lagline_core::{
 };
 use lagline_diagnosis::{Alert, Change, Watch};
 
-use super::abreast::Abreast;
+use super::alignment::RankAlignment;
 use super::history::History;
-use super::sequel::Sequel;
+use super::recovery::AlertRecovery;
 use crate::Alerts;
 
 pub(super) struct Resume {
@@ -34,10 +34,10 @@ impl OperatorFactory for Resume {
         let period = watch.tick_period();
         let plan = OperatorPlan::new(Alert::schema(), move || Resumed {
             watch: watch.instance(),
-            abreast: Abreast::default(),
+            alignment: RankAlignment::default(),
             history: history.clone(),
             alerts: alerts.clone(),
-            sequels: HashMap::new(),
+            recoveries: HashMap::new(),
         });
         Ok(period.into_iter().fold(plan, OperatorPlan::ticks_every))
     }
@@ -45,59 +45,59 @@ impl OperatorFactory for Resume {
 
 struct Resumed {
     watch: Box<dyn Operator>,
-    abreast: Abreast,
+    alignment: RankAlignment,
     history: Arc<History>,
     alerts: Alerts,
     /// By job.
-    sequels: HashMap<JobId, Sequel>,
+    recoveries: HashMap<JobId, AlertRecovery>,
 }
 
 impl Resumed {
     /// Replays a job only when it sends again: most jobs of a store have long ended.
     fn recall(&mut self, job: &JobId, out: &mut Output) {
         let history = self.history.clone();
-        let Some(past) = history.jobs.get(job).filter(|_| !self.sequels.contains_key(job)) else { return };
+        let Some(past) = history.jobs.get(job).filter(|_| !self.recoveries.contains_key(job)) else { return };
         let open = past.iter().filter(|alert| alert.change != Change::Closed);
         open.for_each(|alert| self.alerts.restore(alert.clone()));
-        self.sequels.insert(job.clone(), Sequel::new(past.clone()));
+        self.recoveries.insert(job.clone(), AlertRecovery::new(past.clone()));
         if let Err(error) = super::history::replay(&history.snapshot, job, |batch| self.take(&batch, out)) {
             out.report(Notice::new(NoticeKind::Dropped, "a job's steps from before the restart").at(error));
         }
-        self.sequels.get_mut(job).into_iter().for_each(Sequel::end_replay);
+        self.recoveries.get_mut(job).into_iter().for_each(AlertRecovery::end_replay);
     }
 
     fn take(&mut self, batch: &RecordBatch, out: &mut Output) -> Result<()> {
-        self.abreast.push(batch, Instant::now())?;
+        self.alignment.push(batch, Instant::now())?;
         self.release(out)
     }
 
     fn release(&mut self, out: &mut Output) -> Result<()> {
-        self.abreast.release(Instant::now())?.into_iter().try_for_each(|batch| self.diagnose(batch, out))
+        self.alignment.release(Instant::now())?.into_iter().try_for_each(|batch| self.diagnose(batch, out))
     }
 
     /// The rows are those of one job.
     fn diagnose(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
         let (job, steps) = (jobs::segments(&batch.slice(0, 1))?[0].job(), columns::integers(&batch, "step")?);
         let mut found = Output::default();
-        // One sender's senseless rows must not end the diagnosis of all jobs.
+        // One sender's invalid rows must not end the diagnosis of all jobs.
         if let Err(error) = self.watch.push(batch, &mut found) {
             out.report(Notice::new(NoticeKind::Dropped, "a batch of activity that cannot be diagnosed").at(error));
         }
-        let mut alerts = self.retell(found, out)?;
-        if let Some((sequel, step)) = self.sequels.get_mut(&job).zip(min(&steps)) {
-            alerts.extend(sequel.reach(step));
+        let mut alerts = self.reconcile(found, out)?;
+        if let Some((recovery, step)) = self.recoveries.get_mut(&job).zip(min(&steps)) {
+            alerts.extend(recovery.reach(step));
         }
         emit(&alerts, out)
     }
 
-    fn retell(&mut self, mut found: Output, out: &mut Output) -> Result<Vec<Alert>> {
+    fn reconcile(&mut self, mut found: Output, out: &mut Output) -> Result<Vec<Alert>> {
         found.notices().iter().for_each(|notice| out.report(notice.clone()));
         let mut alerts = Vec::new();
         for message in found.take_messages() {
             let Message::Batch(batch) = message else { continue };
             alerts.extend(Alert::from_batch(&batch)?.into_iter().filter_map(|alert| {
-                match self.sequels.get_mut(&alert.finding.job_id()) {
-                    Some(sequel) => sequel.retell(alert),
+                match self.recoveries.get_mut(&alert.finding.job_id()) {
+                    Some(recovery) => recovery.reconcile(alert),
                     None => Some(alert),
                 }
             }));
@@ -129,15 +129,15 @@ impl Operator for Resumed {
     fn tick(&mut self, out: &mut Output) -> Result<()> {
         let mut found = Output::default();
         self.watch.tick(&mut found)?;
-        emit(&self.retell(found, out)?, out)
+        emit(&self.reconcile(found, out)?, out)
     }
 
-    /// It is the server that ends, and not the jobs: their findings stay open for the next one.
+    /// The jobs go on when the server stops, so their findings stay open for the next server.
     fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.abreast.release_all()?.into_iter().try_for_each(|batch| self.diagnose(batch, out))?;
+        self.alignment.release_all()?.into_iter().try_for_each(|batch| self.diagnose(batch, out))?;
         let mut found = Output::default();
         self.watch.finish(&mut found)?;
-        let mut alerts = self.retell(found, out)?;
+        let mut alerts = self.reconcile(found, out)?;
         alerts.retain(|alert| alert.change != Change::Closed);
         emit(&alerts, out)
     }

@@ -66,7 +66,7 @@ impl FlightService for Service {
         let (origin, inlets) = (origin(&first)?, self.inlets.upgrade().ok_or_else(stopped)?);
         let ((replier, replies), (taker, taken)) = (mpsc::channel(QUEUED_REPLIES), watch::channel(Taken::default()));
         let mut news = News::new(origin.as_ref(), &self.alerts, &replier);
-        let node = origin.clone().map(|origin| (inlets.ledger(origin.table).committed.clone(), origin));
+        let node = origin.clone().map(|origin| (inlets.writer(origin.table).committed.clone(), origin));
         let put = Put::new(origin, inlets, taker).run(stream::iter([Ok(first)]).chain(messages), self.stopping.clone());
         // A node has three streams, and counts once.
         let connection = news.is_some().then(|| self.metrics.connection());

@@ -8,8 +8,8 @@ use crate::Error;
 use crate::driver::{Driver, Event, RawContext, Stream};
 
 /// Two for each range that is open or unread.
-const MOST_EVENTS: usize = 8192;
-const MOST_CONTEXTS: usize = 64;
+const MAX_EVENTS: usize = 8192;
+const MAX_CONTEXTS: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -36,7 +36,7 @@ impl Context {
     pub(crate) fn take_event(&self, driver: &Driver) -> Result<Event, Error> {
         match self.free.pop() {
             Some(event) => Ok(event),
-            None if lock(&self.made).events.len() >= MOST_EVENTS => Err(Error::NoFreeEvent),
+            None if lock(&self.made).events.len() >= MAX_EVENTS => Err(Error::NoFreeEvent),
             None => self.new_event(driver),
         }
     }
@@ -75,7 +75,7 @@ pub(crate) struct Contexts {
 
 impl Contexts {
     pub(crate) fn new(driver: Driver) -> Self {
-        Self { driver, slots: std::iter::repeat_with(OnceLock::new).take(MOST_CONTEXTS).collect() }
+        Self { driver, slots: std::iter::repeat_with(OnceLock::new).take(MAX_CONTEXTS).collect() }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Context> {
@@ -119,7 +119,7 @@ impl Contexts {
             return Ok(context);
         }
         let device = self.driver.current_device()?;
-        let new = || Context { handle, id, device, free: ArrayQueue::new(MOST_EVENTS), made: Mutex::default() };
+        let new = || Context { handle, id, device, free: ArrayQueue::new(MAX_EVENTS), made: Mutex::default() };
         let mut contexts = self.slots.iter().map(|slot| slot.get_or_init(new));
         contexts.find(|context| context.id == id).ok_or(Error::TooManyContexts)
     }

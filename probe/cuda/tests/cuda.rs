@@ -1,4 +1,4 @@
-//! The timer, against the stand-in driver of `tests/testing/stand-ins`.
+//! The timer, against the stub driver of `tests/testing/stubs`.
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, clippy::undocumented_unsafe_blocks, unsafe_code)]
 
@@ -10,24 +10,24 @@ use std::time::{Duration, Instant};
 use lagline_cuda::cudarc::driver::sys::{self, CUstream};
 use lagline_cuda::cudarc::driver::{CudaContext, CudaStream, result};
 use lagline_cuda::{Error, Reader, Span, Timer, now_ns};
-use lagline_testing::{stand_ins, with_libraries};
+use lagline_testing::{stubs, with_libraries};
 
 const MS: i64 = 1_000_000;
 
-/// Calls one of the stand-in's own functions.
-macro_rules! stand_in {
+/// Calls one of the stub's own functions.
+macro_rules! stub {
     ($name:ident($($value:expr => $type:ty),*)) => {{
-        let name = concat!("stand_in_", stringify!($name)).as_bytes();
+        let name = concat!("stub_", stringify!($name)).as_bytes();
         unsafe { sys::culib().get::<unsafe extern "C" fn($($type),*) -> i32>(name).unwrap()($($value),*) }
     }};
 }
 
 fn fail(function: &CStr, status: i32) {
-    stand_in!(fail(function.as_ptr() => *const c_char, status => i32));
+    stub!(fail(function.as_ptr() => *const c_char, status => i32));
 }
 
 fn stall(stream: CUstream, is_stalled: bool) {
-    stand_in!(stall(stream => CUstream, is_stalled.into() => i32));
+    stub!(stall(stream => CUstream, is_stalled.into() => i32));
 }
 
 struct Rig {
@@ -37,7 +37,7 @@ struct Rig {
 }
 
 fn on_device_1(test: impl FnOnce(Rig)) {
-    with_libraries(stand_ins, || {
+    with_libraries(stubs, || {
         let (timer, reader) = Timer::new().unwrap();
         test(Rig { timer, reader, context: CudaContext::new(1).unwrap() });
     });
@@ -47,7 +47,7 @@ impl Rig {
     /// Times `ns` of work, which is also the range's tag.
     fn time(&self, stream: CUstream, ns: i64) -> Result<bool, Error> {
         let Some(begun) = unsafe { self.timer.begin(stream) }? else { return Ok(false) };
-        stand_in!(work(stream => CUstream, ns => i64));
+        stub!(work(stream => CUstream, ns => i64));
         unsafe { self.timer.end(begun, stream, ns) }
     }
 
@@ -81,7 +81,7 @@ fn ranges_have_the_devices_times_on_the_hosts_clock() {
         let [first, second] = [reports[0].1.unwrap(), reports[1].1.unwrap()];
         assert_eq!((first.device, first.duration_ns, second.duration_ns), (1, 3 * MS, 250_000));
         assert!(before <= first.start_ns && first.start_ns <= second.start_ns && second.start_ns <= now_ns());
-        assert_eq!(stand_in!(contexts_made()), 1);
+        assert_eq!(stub!(contexts_made()), 1);
     });
 }
 
@@ -106,7 +106,7 @@ fn the_anchor_follows_a_clock_that_has_drifted() {
             rig.wait_for(1)[0].1.unwrap().start_ns - now_ns()
         };
         lead();
-        stand_in!(slip(3_600_000 * MS => i64));
+        stub!(slip(3_600_000 * MS => i64));
         let began = Instant::now();
         while lead() > 0 {
             assert!(began.elapsed() < Duration::from_secs(60), "spans still lie in the future");
@@ -122,11 +122,11 @@ fn events_are_bounded_used_again_and_destroyed() {
         assert_eq!((timed, rig.time(null_mut(), 1)), (4096, Err(Error::NoFreeEvent)));
         stall(null_mut(), false);
         assert!(rig.wait_for(timed).iter().all(|(_, span)| span.is_ok()));
-        let events = stand_in!(live_events());
+        let events = stub!(live_events());
         assert!((0..timed).all(|_| rig.time(null_mut(), 1) == Ok(true)));
-        assert_eq!(stand_in!(live_events()), events);
+        assert_eq!(stub!(live_events()), events);
         drop((rig.timer, rig.reader));
-        assert_eq!(stand_in!(live_events()), 0);
+        assert_eq!(stub!(live_events()), 0);
     });
 }
 
@@ -184,18 +184,18 @@ fn a_thread_with_no_context_times_its_stream_and_is_left_as_it_was() {
         unsafe { result::ctx::set_current(null_mut()) }.unwrap();
         assert_eq!((rig.time(stream, 1), rig.time(null_mut(), 2)), (Ok(true), Ok(true)));
         assert!(rig.wait_for(2).iter().all(|(_, span)| span.unwrap().device == 1));
-        assert_eq!((result::ctx::get_current(), stand_in!(contexts_made())), (Ok(None), 1));
+        assert_eq!((result::ctx::get_current(), stub!(contexts_made())), (Ok(None), 1));
     });
 }
 
 #[test]
 fn a_guest_starts_nothing_and_a_missing_gpu_is_named() {
-    with_libraries(stand_ins, || {
+    with_libraries(stubs, || {
         assert_eq!(Timer::<()>::attach().err(), Some(Error::NoDriver));
-        assert_eq!(stand_in!(is_started()), 0);
+        assert_eq!(stub!(is_started()), 0);
         let (guest, _) = Timer::<()>::attach().unwrap();
         assert_eq!(unsafe { guest.begin(null_mut()) }.err(), Some(Error::NoContext));
-        assert_eq!(stand_in!(is_started()), 0);
+        assert_eq!(stub!(is_started()), 0);
         for (status, error) in [(34, Error::StubDriver), (100, Error::NoDevice)] {
             fail(c"cuInit", status);
             assert_eq!(Timer::<()>::new().err(), Some(error));
@@ -207,7 +207,7 @@ fn a_guest_starts_nothing_and_a_missing_gpu_is_named() {
 fn a_library_without_the_functions_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     let misnamed = || {
-        std::fs::copy(stand_ins().join("libcupti.so.12"), folder.path().join("libcuda.so")).unwrap();
+        std::fs::copy(stubs().join("libcupti.so.12"), folder.path().join("libcuda.so")).unwrap();
         folder.path().into()
     };
     with_libraries(misnamed, || assert_eq!(Timer::<()>::new().err(), Some(Error::OldDriver("cuInit"))));

@@ -15,7 +15,7 @@ use crate::process::Probe;
 
 /// About 300 kernels. While the host runs ahead of the device, a buffer comes back only when it is full.
 const BUFFER_BYTES: usize = 64 << 10;
-const MOST_UNREAD: usize = 1 << 17;
+const MAX_UNREAD: usize = 1 << 17;
 
 #[derive(Default)]
 pub(super) struct Buffers {
@@ -49,7 +49,7 @@ impl Buffers {
         let keep = |record: &[u8]| activities.extend(unsafe { Activity::read(record, &mut names, probe) });
         let is_whole = bytes.is_empty() || library.walk(bytes, keep);
         let mut unread = lock(&self.unread);
-        if unread.len() < MOST_UNREAD {
+        if unread.len() < MAX_UNREAD {
             unread.append(&mut activities);
         }
         self.dropped.fetch_add(activities.len() as u64 + u64::from(!is_whole), SeqCst);
@@ -57,11 +57,11 @@ impl Buffers {
 }
 
 /// It never declines, which could crash CUPTI.
-pub(super) unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
+pub(super) unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
     // SAFETY: CUPTI passes three places to write to. `calloc` aligns to more than the 8 bytes that records need.
     let new = unsafe {
         let new = libc::calloc(BUFFER_BYTES, 1).cast::<u8>();
-        (*buffer, *size, *most_records) = (new, if new.is_null() { 0 } else { BUFFER_BYTES }, 0);
+        (*buffer, *size, *max_records) = (new, if new.is_null() { 0 } else { BUFFER_BYTES }, 0);
         new
     };
     if !new.is_null() {

@@ -17,7 +17,7 @@ use crate::process::Probe;
 const DRIVER: u32 = 1;
 const RUNTIME: u32 = 2;
 /// CUDA 13.0 numbers about 800 functions of the driver.
-const MOST_FUNCTIONS: u32 = 2048;
+const MAX_FUNCTIONS: u32 = 2048;
 const QUEUED_LAUNCHES: usize = 1 << 16;
 const ENTER: u32 = 0;
 
@@ -78,7 +78,7 @@ impl Default for Calls {
 impl Calls {
     /// Asks to be called for each function that has a role. It is enough that some can be watched.
     pub(super) fn watch(&self, library: &Library, subscriber: Subscriber) -> Result<(), String> {
-        let roles_in = |domain| (0..MOST_FUNCTIONS).map(|id| Role::of(library.function_name(domain, id)?)).collect();
+        let roles_in = |domain| (0..MAX_FUNCTIONS).map(|id| Role::of(library.function_name(domain, id)?)).collect();
         let mut outcome = Err("CUPTI names no function that launches a kernel".into());
         for (domain, roles) in (DRIVER..).zip(self.roles.get_or_init(|| [DRIVER, RUNTIME].map(roles_in))) {
             for (function, _) in (0..).zip(roles).filter(|(_, role)| role.is_some()) {

@@ -14,7 +14,7 @@ const QUIET_NS: i64 = 500_000_000;
 const PATIENCE_NS: i64 = 5_000_000_000;
 /// A job that has made this many more launches is not waiting for the device, whatever CUPTI holds back.
 const FAR_AHEAD: usize = 16_384;
-const MOST_LAUNCHES: usize = 1 << 19;
+const MAX_LAUNCHES: usize = 1 << 19;
 /// CUPTI estimates the host's time from the device's, so a kernel can seem to start before its launch.
 const SKEW_NS: i64 = 10_000_000;
 
@@ -116,7 +116,7 @@ impl Launches {
                 let is_old = now_ns - entry.launch.time_ns >= PATIENCE_NS;
                 let is_silent = is_old && now_ns - self.last_record_ns >= PATIENCE_NS;
                 let is_hopeless = if is_held { is_old && self.entries.len() >= FAR_AHEAD } else { is_silent };
-                if !is_hopeless && self.entries.len() < MOST_LAUNCHES {
+                if !is_hopeless && self.entries.len() < MAX_LAUNCHES {
                     return;
                 }
                 self.abandoned_ns = (now_ns - QUIET_NS).max(entry.launch.time_ns);

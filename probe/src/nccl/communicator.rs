@@ -8,7 +8,7 @@ use lagline_wire::{Kind, NONE, Record};
 use crate::process::Probe;
 
 /// Sends to the peers beyond these have no number.
-const MOST_COUNTED_PEERS: i32 = 1 << 17;
+const MAX_COUNTED_PEERS: i32 = 1 << 17;
 
 pub(super) struct Communicator {
     /// The name of its identifier, which is the same on all ranks.
@@ -31,7 +31,7 @@ impl Communicator {
             size,
             rank,
             collectives: 0.into(),
-            transfers: (0..size.min(MOST_COUNTED_PEERS)).map(|_| Default::default()).collect(),
+            transfers: (0..size.min(MAX_COUNTED_PEERS)).map(|_| Default::default()).collect(),
             is_closed: false.into(),
         }
     }

@@ -58,7 +58,7 @@ struct Slot {
     first_start: AtomicU64,
     last_stop: AtomicU64,
     longest: AtomicU64,
-    least_lag: AtomicI64,
+    min_lag: AtomicI64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -96,7 +96,7 @@ impl Slots {
         let index = self.free.pop()?;
         let slot = &self.slots[usize::from(index)];
         [&slot.first_start, &slot.last_stop, &slot.longest].iter().for_each(|time| time.store(0, Relaxed));
-        slot.least_lag.store(i64::MAX, Relaxed);
+        slot.min_lag.store(i64::MAX, Relaxed);
         let generation = slot.state.load(Acquire) >> GENERATION_SHIFT;
         Some(Ticket((generation << INDEX_BITS | u64::from(index)) << TAG_BITS | OPERATION))
     }
@@ -152,13 +152,13 @@ impl Slots {
         Some(Timing {
             stop_ns: Some(slot.last_stop.load(Relaxed) as i64).filter(|stop| *stop != 0)?,
             duration_ns: slot.longest.load(Relaxed).try_into().ok()?,
-            lag_ns: slot.least_lag.load(Relaxed),
+            lag_ns: slot.min_lag.load(Relaxed),
         })
     }
 }
 
 impl Slot {
     fn note_lag(&self, stamp_ns: u64) {
-        self.least_lag.fetch_min(now_ns().wrapping_sub(stamp_ns as i64), Relaxed);
+        self.min_lag.fetch_min(now_ns().wrapping_sub(stamp_ns as i64), Relaxed);
     }
 }

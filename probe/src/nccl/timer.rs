@@ -6,11 +6,11 @@
 use super::slots::Timing;
 
 /// The most by which a kernel is taken to begin before NCCL says that it has launched it.
-pub(super) const MOST_LEAD_NS: i64 = 100_000_000;
+pub(super) const MAX_LEAD_NS: i64 = 100_000_000;
 /// The clocks may drift apart by one part in this many.
 const DRIFT: u64 = 10_000;
 /// An older guess may be from before the host's clock was set.
-const MOST_AGE_NS: u64 = 10_000_000_000;
+const MAX_AGE_NS: u64 = 10_000_000_000;
 
 #[derive(Default)]
 pub(super) struct Timer {
@@ -21,9 +21,9 @@ impl Timer {
     /// The operation's start. It is counted back from the last channel's stop, since the ranks' ends are compared.
     pub(super) fn start_on_host(&mut self, timing: Timing, launch_ns: i64) -> i64 {
         let start = |lag: i64| timing.stop_ns.wrapping_sub(timing.duration_ns).wrapping_add(lag);
-        let earliest = launch_ns - MOST_LEAD_NS;
+        let earliest = launch_ns - MAX_LEAD_NS;
         let better = self.best.and_then(|best| {
-            let age = Some(timing.stop_ns.abs_diff(best.stop_ns)).filter(|age| *age < MOST_AGE_NS)?;
+            let age = Some(timing.stop_ns.abs_diff(best.stop_ns)).filter(|age| *age < MAX_AGE_NS)?;
             let lag = best.lag_ns.saturating_add_unsigned(age / DRIFT);
             (lag < timing.lag_ns && start(lag) >= earliest).then_some(lag)
         });

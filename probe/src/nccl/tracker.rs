@@ -11,7 +11,7 @@ use super::Nccl;
 use super::communicator::Communicator;
 use super::flight::{Flight, MOVES, Moment};
 use super::operation::{Function, Operation};
-use super::timer::{MOST_LEAD_NS, Timer};
+use super::timer::{MAX_LEAD_NS, Timer};
 use crate::boundary::lock;
 use crate::clock::now_ns;
 use crate::losses::Loss;
@@ -19,9 +19,9 @@ use crate::process::Probe;
 use crate::sender::{Pending, Poller};
 
 /// A hang shows in the oldest operations.
-const MOST_STANDING: usize = 4096;
+const MAX_STANDING: usize = 4096;
 /// How many communicators are remembered after their end, in a job that does not move.
-const MOST_CLOSED: usize = 1024;
+const MAX_CLOSED: usize = 1024;
 
 static UNTIMED: Loss = Loss::new("NCCL gave no valid time for an operation");
 static UNFINISHED: Loss = Loss::new("an NCCL operation was not seen to finish");
@@ -118,7 +118,7 @@ impl Tracker {
         let mut all = lock(&nccl.communicators);
         let mut closed = all.iter().filter(|communicator| communicator.is_closed()).count();
         all.retain(|communicator| {
-            let is_stale = self.is_long_closed(communicator) || (communicator.is_closed() && closed > MOST_CLOSED);
+            let is_stale = self.is_long_closed(communicator) || (communicator.is_closed() && closed > MAX_CLOSED);
             let is_forgotten = is_stale && Arc::strong_count(communicator) == 1;
             if is_forgotten {
                 closed = closed.saturating_sub(1);
@@ -139,14 +139,14 @@ impl Poller for Tracker {
         self.advance(probe, false);
         let awaited = self.flights.iter().filter(|flight| !flight.is_written_off);
         let moments = awaited.map(|flight| (flight.operation.step, flight.operation.launch_ns)).chain([self.floor]);
-        moments.fold(Pending::NOTHING, |pending, (step, time_ns)| pending.and(step, time_ns - MOST_LEAD_NS))
+        moments.fold(Pending::NOTHING, |pending, (step, time_ns)| pending.and(step, time_ns - MAX_LEAD_NS))
     }
 
     fn standing(&mut self, probe: &'static Probe, records: &mut Vec<Record>) {
         let place = probe.place();
         let communicators = self.communicators(Nccl::of(probe));
         records.extend(communicators.iter().map(|communicator| communicator.member(probe, place.1)));
-        records.extend(self.flights.iter().take(MOST_STANDING).map(|flight| {
+        records.extend(self.flights.iter().take(MAX_STANDING).map(|flight| {
             let state = if flight.channels.started > 0 { State::Started } else { State::Scheduled };
             Record { state, ..describe(&mut self.names, probe, &flight.operation, place) }
         }));

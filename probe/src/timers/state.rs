@@ -11,8 +11,8 @@ use crate::process::Probe;
 use crate::sender::Pending;
 
 pub(super) const NO_RANGE: i32 = 0;
-const MOST_OPEN: usize = 1024;
-const MOST_HELD: usize = 4096;
+const MAX_OPEN: usize = 1024;
+const MAX_HELD: usize = 4096;
 
 static TOO_MANY_OPEN: Loss = Loss::new("too many ranges were open at once");
 
@@ -78,7 +78,7 @@ impl Timers {
     }
 
     pub(super) fn begin(&mut self, record: Record, stream: Option<usize>) -> i32 {
-        if self.open.len() >= MOST_OPEN {
+        if self.open.len() >= MAX_OPEN {
             // The oldest is the likeliest to have been forgotten.
             self.open.remove(0);
             self.probe.lose(&TOO_MANY_OPEN, NONE, 1);
@@ -118,7 +118,7 @@ impl Timers {
     fn send(&mut self, record: Record) {
         let Some(held) = &mut self.held else { return self.probe.record(record) };
         held.push(record);
-        if held.len() >= MOST_HELD {
+        if held.len() >= MAX_HELD {
             self.release();
         }
     }

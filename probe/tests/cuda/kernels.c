@@ -1,4 +1,4 @@
-// A job that launches kernels through the stand-in CUPTI. It plays the driver too, by calling the injection.
+// A job that launches kernels through the stub CUPTI. It plays the driver too, by calling the injection.
 #include <dlfcn.h>
 #include <lagline.h>
 #include <stdio.h>
@@ -11,7 +11,7 @@ extern struct { const char *name; int (*init)(void **, uint64_t, int *, const ch
 
 // The probe may be the one to load CUPTI, so the job is not linked with it.
 static void *cupti;
-#define CUPTI(name, ...) ((int (*)(__VA_ARGS__))dlsym(cupti, "stand_in_" #name))
+#define CUPTI(name, ...) ((int (*)(__VA_ARGS__))dlsym(cupti, "stub_" #name))
 #define KERNEL CUPTI(kernel, const char *, uint64_t)
 
 static void wait_for_delivery(void) {

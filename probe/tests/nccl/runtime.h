@@ -20,7 +20,7 @@ static int fill(void *memory, int byte, size_t bytes) { return memset(memory, by
 static int give_no_capture(void *stream, int *status) { return *status = cudaStreamCaptureStatusNone, 0; }
 
 static int give_properties(struct cudaDeviceProp *properties) {
-    *properties = (struct cudaDeviceProp){.name = "stand-in", .major = 8, .multiProcessorCount = 108};
+    *properties = (struct cudaDeviceProp){.name = "stub", .major = 8, .multiProcessorCount = 108};
     return 0;
 }
 
@@ -33,14 +33,14 @@ static int launch(const CUlaunchConfig *config, CUfunction kernel, void **parame
     return play_kernel(extra[1]), 0;
 }
 
-static void *stand_in(const char *name);
+static void *stub(const char *name);
 
 static int give_entry(const char *name, void **entry, unsigned long long flags, int *status) {
     if (status) *status = cudaDriverEntryPointSuccess;
-    return *entry = stand_in(name), 0;
+    return *entry = stub(name), 0;
 }
 
-static void *stand_in(const char *name) {
+static void *stub(const char *name) {
     static const struct { const char *name; void *function; } all[] = {
         {"cudaGetDevice", give_zero},
         {"cudaDriverGetVersion", give_version},
@@ -73,7 +73,7 @@ static void replace_runtime(char *base, FILE *symbols) {
     unsigned long offset;
     while (fgets(line, sizeof line, symbols)) {
         if (sscanf(line, "%lx t %255s", &offset, name) != 2 || strncmp(name, "cuda", 4)) continue;
-        void *target = stand_in(name), *page = (void *)((uintptr_t)(base + offset) & ~4095ul);
+        void *target = stub(name), *page = (void *)((uintptr_t)(base + offset) & ~4095ul);
         if (mprotect(page, 8192, PROT_READ | PROT_WRITE | PROT_EXEC)) perror("mprotect"), exit(1);
         // jmp *0(%rip), and the address.
         memcpy(base + offset, "\xff\x25\0\0\0\0", 6);

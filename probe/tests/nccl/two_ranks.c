@@ -1,4 +1,4 @@
-// Two processes run the real libnccl on loopback, with a stand-in for the GPU. Rank 0 ends in two collectives to
+// Two processes run the real libnccl on loopback, with a stub for the GPU. Rank 0 ends in two collectives to
 // which rank 1 never comes. Both abort when the input closes.
 // Usage: two_ranks LIBNCCL SYMBOLS
 #define _GNU_SOURCE

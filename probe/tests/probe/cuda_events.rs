@@ -1,9 +1,9 @@
-//! The timers' ranges on the stand-in driver.
+//! The timers' ranges on the stub driver.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use lagline_testing::{nvidia, repository, stand_ins};
+use lagline_testing::{nvidia, repository, stubs};
 use lagline_wire::{Clock, Kind, LOST_EVENTS, Record};
 
 use crate::support::{Sent, compile, library, record};
@@ -23,8 +23,8 @@ pub(crate) fn lost_steps(sent: &Sent) -> Vec<i64> {
 /// What was sent, and the ranges on the host and on the device.
 fn run(scene: &str) -> (Sent, Vec<Record>, Vec<Record>) {
     let folder = tempfile::tempdir().unwrap();
-    let mut job = job("ranges.c", folder.path(), &[stand_ins().join("libcuda.so.1")]);
-    let sent = record(job.arg(scene).env("LD_LIBRARY_PATH", stand_ins())).1.remove(0);
+    let mut job = job("ranges.c", folder.path(), &[stubs().join("libcuda.so.1")]);
+    let sent = record(job.arg(scene).env("LD_LIBRARY_PATH", stubs())).1.remove(0);
     sent.assert_progress_is_true();
     let (host, device) = sent.of_kind(Kind::Phase).into_iter().partition(|range| range.clock == Clock::Host);
     (sent, host, device)

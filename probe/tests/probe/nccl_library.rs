@@ -1,4 +1,4 @@
-//! NVIDIA's libnccl loads the plugin and drives it. The stand-in for CUDA writes x86-64 jumps.
+//! NVIDIA's libnccl loads the plugin and drives it. The stub for CUDA writes x86-64 jumps.
 #![cfg(target_arch = "x86_64")]
 
 use std::io::BufRead;

@@ -41,9 +41,9 @@ def _follow_job(torch: Any) -> None:
 
 
 def _wrap_all(torch: Any) -> None:
-    from . import chores, exchanges, passes
+    from . import exchanges, overhead, passes
 
     loop = passes.Loop(torch)
-    chores.wrap_all(torch, loop)
+    overhead.wrap_all(torch, loop)
     if torch.distributed.is_available():
         exchanges.Exchanges(torch, loop)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 # A forward pass without gradients that comes in this many steps in a row is part of the training.
 _REGULAR_STEPS = 3
-_MOST_KNOWN = 4096
+_MAX_KNOWN = 4096
 
 
 class Evaluations:
@@ -24,7 +24,7 @@ class Evaluations:
         """
         if module is None:
             return self._is_under_way
-        if len(self._without_gradients) >= _MOST_KNOWN:
+        if len(self._without_gradients) >= _MAX_KNOWN:
             self._without_gradients.clear()
         last, first = self._without_gradients.get(module, (-2, 0))
         first = first if last >= step - 1 else step
@@ -41,14 +41,14 @@ class Evaluations:
 
     def after_fetch(self, data: int, *, has_batch: bool) -> None:
         """Notes where the batch for the next pass came from."""
-        if has_batch and len(self._fetched_from) < _MOST_KNOWN:
+        if has_batch and len(self._fetched_from) < _MAX_KNOWN:
             self._fetched_from.add(data)
         else:
             self._fetched_from.discard(data)
 
     def before_backward(self) -> None:
         """The job is training."""
-        if len(self._trained_on) >= _MOST_KNOWN:
+        if len(self._trained_on) >= _MAX_KNOWN:
             self._trained_on.clear()
         self._trained_on |= self._fetched_from
         self._fetched_from.clear()

@@ -15,7 +15,7 @@ from .updates import Updates
 
 
 class Loop:
-    """Times the outermost pass or chore of the thread that trains."""
+    """Times the outermost pass or host overhead of the thread that trains."""
 
     def __init__(self, torch: Any) -> None:
         self._torch = torch
@@ -34,7 +34,7 @@ class Loop:
     def _reset(self) -> None:
         self.steps, self._evaluations = Steps(), Evaluations()
         self._updates = Updates(self._torch)
-        # Whether a pass or a chore is open, so that whatever runs now is part of it.
+        # Whether a pass or host overhead is open, so that whatever runs now is part of it.
         self.is_busy = False
         self.has_begun = False
         self._trains = False
@@ -113,7 +113,7 @@ class Loop:
         if self._is_blind and not self.is_busy and not self._lingering:
             self._lingering = _probe.begin("forward", self.steps.backwards)
 
-    def chore(self, name: str) -> End | None:
+    def overhead(self, name: str) -> End | None:
         """Begins something that only the host does."""
         if self.is_busy or not self._is_ours():
             return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import _probe, _timers
 
-_MOST_MODULES = 4096
+_MAX_MODULES = 4096
 
 
 class Steps:
@@ -59,7 +59,7 @@ class Steps:
 
     def microbatch(self, module: int) -> int:
         """Counts a forward pass. In a pipeline, several come before the first backward pass."""
-        if len(self._forwards) >= _MOST_MODULES:
+        if len(self._forwards) >= _MAX_MODULES:
             self._forwards.clear()
         number = max(self._forwards.get(module, 0), self.backwards)
         self._forwards[module] = number + 1

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 from weakref import WeakValueDictionary
 
-_MOST_MODULES = _MOST_WEIGHTS = 16
+_MAX_MODULES = _MAX_WEIGHTS = 16
 
 
 class Updates:
@@ -24,7 +24,7 @@ class Updates:
 
     def watch(self, module: Any) -> None:
         """Takes note of a module that runs with gradients."""
-        if len(self._modules) < _MOST_MODULES:
+        if len(self._modules) < _MAX_MODULES:
             self._modules[id(module)] = module
 
     def after_backward(self) -> None:
@@ -42,7 +42,7 @@ class Updates:
 
     def _versions(self) -> dict[int, list[int]]:
         try:
-            return {key: list(islice(self._trained(module), _MOST_WEIGHTS)) for key, module in self._modules.items()}
+            return {key: list(islice(self._trained(module), _MAX_WEIGHTS)) for key, module in self._modules.items()}
         except (RuntimeError, ValueError):
             # Lazy weights and those made in inference mode have no count.
             return {}

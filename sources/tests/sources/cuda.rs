@@ -1,5 +1,5 @@
-//! The source of CUDA events, against the stand-in driver.
-#![expect(unsafe_code, reason = "the stand-in is steered through C functions")]
+//! The source of CUDA events, against the stub driver.
+#![expect(unsafe_code, reason = "the stub is steered through C functions")]
 
 use arrow::array::AsArray;
 use arrow::compute::cast;
@@ -7,10 +7,10 @@ use arrow::datatypes::{DataType, Int64Type};
 use lagline_core::{Context, Message, Settings, Source, SourceFactory, Watermark};
 use lagline_sources::cudarc::driver::{CudaContext, CudaStream, sys};
 use lagline_sources::{CudaEvents, CudaTimer};
-use lagline_testing::{stand_ins, with_libraries};
+use lagline_testing::{stubs, with_libraries};
 
 fn steer<T>(function: &str, stream: &CudaStream, value: T) {
-    // SAFETY: the stand-in's functions for a stream take it and one number.
+    // SAFETY: the stub's functions for a stream take it and one number.
     unsafe {
         sys::culib().get::<unsafe extern "C" fn(sys::CUstream, T)>(function.as_bytes()).unwrap()(
             stream.cu_stream(),
@@ -20,7 +20,7 @@ fn steer<T>(function: &str, stream: &CudaStream, value: T) {
 }
 
 fn with_source(test: impl AsyncFnOnce(&mut Box<dyn Source>, CudaTimer, &CudaStream, &Context)) {
-    with_libraries(stand_ins, || {
+    with_libraries(stubs, || {
         let ((events, timer), context) = (CudaEvents::new().unwrap(), Context::new(Settings::default()));
         let source = &mut events.job("demo").rank(2, 4).build(&context).unwrap();
         let stream = CudaContext::new(1).unwrap().default_stream();
@@ -56,21 +56,21 @@ fn a_step_has_both_clocks_and_is_whole_only_when_the_device_has_finished() {
         let step = |ns: i64| {
             let _step = timer.step(stream);
             let _forward = timer.phase("forward", stream);
-            steer("stand_in_work", stream, ns);
+            steer("stub_work", stream, ns);
         };
         step(1000);
         let rows = rows_until(source, Watermark::before("step", 1)).await;
         assert_eq!((rows.len(), &*rows[0], &*rows[1]), (4, "0 forward device 1 1000", "0 forward host 1"));
         assert!(rows[2].starts_with("0 step device 1") && rows[3] == "0 step host 1", "{rows:?}");
 
-        steer("stand_in_stall", stream, 1);
+        steer("stub_stall", stream, 1);
         step(2000);
         drop(timer.phase(String::from("between"), stream));
         drop(timer);
         assert!(matches!(source.next().await, Ok(Some(Message::Batch(batch))) if batch.num_rows() == 3));
         assert!(tokio::time::timeout(std::time::Duration::from_millis(100), source.next()).await.is_err());
 
-        steer("stand_in_stall", stream, 0);
+        steer("stub_stall", stream, 0);
         let rows = rows_until(source, Watermark::complete()).await;
         assert!(rows[0].starts_with("- between device 1") && rows[1] == "1 forward device 1 2000", "{rows:?}");
         assert!(source.next().await.unwrap().is_none() && context.notices().is_empty());
@@ -94,7 +94,7 @@ fn ranges_that_find_no_event_are_counted_and_their_step_is_marked() {
 
 #[test]
 fn a_rank_outside_the_job_is_refused() {
-    with_libraries(stand_ins, || {
+    with_libraries(stubs, || {
         let error = CudaEvents::new().unwrap().0.rank(4, 4).build(&Context::new(Settings::default())).err().unwrap();
         assert!(error.to_string().contains("a job of 4 ranks has no rank 4"), "{error}");
     });

@@ -32,7 +32,7 @@ fn available_under(root: &Path) -> Option<u64> {
     let (limits, status) = (proc("self/limits"), proc("self/status"));
     let resources = [("Max address space", "VmSize:"), ("Max data size", "VmData:")].map(|(limit, used)| {
         let (limit, used) = (number(&limits, limit)?, number(&status, used).unwrap_or(0) << 10);
-        // The allocator reserves address space far ahead, and that counts as used although it is there to be had.
+        // The allocator reserves address space far ahead, which counts as used although it is still available.
         let left = limit.saturating_sub(used).max(limit / 4);
         // Threads, and the gaps between allocations, take about as much address space as the data does.
         Some(left / 2)

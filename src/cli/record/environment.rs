@@ -11,7 +11,7 @@ use crate::{Error, Result};
 
 const INJECTION: &str = "CUDA_INJECTION64_PATH";
 /// A socket's path may have 107 bytes.
-const LONGEST_PARENT: usize = 70;
+const MAX_PARENT_BYTES: usize = 70;
 
 /// The Python package, as paths and texts, so that a job is instrumented where that is not installed.
 const PACKAGE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python_package.rs"));
@@ -23,7 +23,7 @@ pub(super) struct Environment(TempDir);
 
 impl Environment {
     pub(super) fn new() -> Result<Self> {
-        let parent = Some(std::env::temp_dir()).filter(|parent| parent.as_os_str().len() <= LONGEST_PARENT);
+        let parent = Some(std::env::temp_dir()).filter(|parent| parent.as_os_str().len() <= MAX_PARENT_BYTES);
         let parent = parent.unwrap_or_else(|| "/tmp".into());
         let mut folder = tempfile::Builder::new();
         let folder = folder.prefix("lagline-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));

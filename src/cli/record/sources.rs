@@ -18,14 +18,14 @@ const TIMERS: &str = "timers";
 const NO_TIMERS: &str = "no Python process has run a step of PyTorch, or used `lagline.step()`. If the launch script \
     sets PYTHONPATH, have it keep the old value, or install the package `lagline`";
 /// A large job takes some minutes to reach its first step.
-const TIMERS_PATIENCE: Duration = Duration::from_secs(600);
+const TIMERS_TIMEOUT: Duration = Duration::from_secs(600);
 pub(super) const NCCL: &str = "NCCL";
 pub(super) const CUPTI: &str = "CUPTI";
 
 /// A source and its obstacle.
 type State = (String, Option<String>);
 
-/// Each thing is said once, however many ranks say it.
+/// Each status is printed once, however many ranks send it.
 #[derive(Clone)]
 pub(super) struct Sources {
     console: Console,
@@ -53,9 +53,9 @@ impl Sources {
         }
     }
 
-    /// Speaks up if the timers stay silent, which the end of a long job would be too late for.
+    /// Warns while the job runs if the timers send nothing: at the end of a long job it would be too late.
     pub(super) async fn await_timers(self) {
-        tokio::time::sleep(TIMERS_PATIENCE).await;
+        tokio::time::sleep(TIMERS_TIMEOUT).await;
         if self.said.lock().unwrap_or_else(PoisonError::into_inner).iter().all(|(source, _)| source != TIMERS) {
             self.off(TIMERS, &format!("so far, {NO_TIMERS}"));
         }

@@ -28,7 +28,7 @@ impl Helper {
         }
         let operators = session.registry().operators();
         names.extend(operators.iter().flat_map(|operator| operator.options).map(|option| option.to_string()));
-        // Other names would need quotes, and could steer the terminal.
+        // Other names would need quotes, and could hold terminal control characters.
         names.retain(|name| name.chars().all(is_in_word));
         Ok(Self { names })
     }

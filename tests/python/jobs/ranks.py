@@ -94,7 +94,7 @@ def calls():
 
 @scene
 def other_backend():
-    """PyTorch's stand-in for a backend whose operations the host does not wait for."""
+    """PyTorch's fake for a backend whose operations the host does not wait for."""
     from torch.testing._internal.distributed.fake_pg import FakeStore
 
     dist.init_process_group("fake", store=FakeStore(), rank=1, world_size=4)

@@ -22,9 +22,9 @@ pub fn nvidia(relative: &str) -> PathBuf {
     PathBuf::from(output_of(&mut Command::new(repository("scripts/nvidia-libraries"))).trim()).join(relative)
 }
 
-/// The folder with stand-ins for `libcuda.so.1` and `libcupti.so.12`. The first call compiles them.
-pub fn stand_ins() -> PathBuf {
-    output_of(&mut Command::new(repository("scripts/stand-ins"))).trim().into()
+/// The folder with stubs for `libcuda.so.1` and `libcupti.so.12`. The first call compiles them.
+pub fn stubs() -> PathBuf {
+    output_of(&mut Command::new(repository("scripts/stubs"))).trim().into()
 }
 
 /// Runs the calling test in a process of its own, which finds libraries in `folder`. A driver loads once in a process.

@@ -27,7 +27,7 @@ use tokio::time::timeout;
 use super::{Answer, Queries, client};
 use frames::{Question, Reply};
 
-const LONGEST_QUERY: usize = 256 << 10;
+const MAX_QUERY_BYTES: usize = 256 << 10;
 
 /// What served queries may use.
 #[derive(Clone, Copy, Debug)]
@@ -111,7 +111,7 @@ impl Isolated {
 
 /// Asks the process, and passes its messages on.
 async fn relay(child: &mut Child, question: &Question, sender: &mpsc::Sender<FlightData>) -> Result<()> {
-    // Its input stays open, as the sign that the server lives.
+    // Its input stays open: the worker exits when that closes.
     let (mut input, mut output) = child.stdin.take().zip(child.stdout.take()).expect("both were asked for");
     if input.write_all(&frames::encode(question)).await.is_ok() {
         while let Some(reply) = frames::read_reply(&mut output).await {
@@ -135,8 +135,8 @@ async fn relay(child: &mut Child, question: &Question, sender: &mpsc::Sender<Fli
 #[async_trait]
 impl Queries for Isolated {
     async fn query(&self, sql: &str) -> Result<Answer> {
-        if sql.len() > LONGEST_QUERY {
-            return Err(Error::config(format!("the query is longer than the limit of {} KiB", LONGEST_QUERY >> 10)));
+        if sql.len() > MAX_QUERY_BYTES {
+            return Err(Error::config(format!("the query is longer than the limit of {} KiB", MAX_QUERY_BYTES >> 10)));
         }
         self.ask(client::statement(sql)).await
     }

@@ -68,7 +68,7 @@ fn memory_in_use() -> Option<u64> {
         let line = status.lines().find_map(|line| line.strip_prefix(name))?;
         Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
     };
-    // Sandboxes that stand in for Linux give only the total.
+    // Sandboxes that emulate Linux give only the total.
     Some(bytes("RssAnon:").or_else(|| bytes("VmRSS:"))? + bytes("VmSwap:").unwrap_or(0))
 }
 

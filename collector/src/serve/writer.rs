@@ -1,4 +1,4 @@
-//! Stores the rows that nodes send of one table, each once: a commit also says how far it has each sender's rows.
+//! Writes the rows that nodes send of one table, exactly once: each commit records every sender's offset.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -11,24 +11,24 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 
 /// How soon a commit follows the end of a stream. The streams of one job end together, and share it.
-const HURRIED_COMMIT: Duration = Duration::from_millis(20);
+const EARLY_COMMIT_DELAY: Duration = Duration::from_millis(20);
 
 /// How many rows of each sender.
 pub(super) type Positions = BTreeMap<String, u64>;
 
 enum Entry {
     Rows { sender: String, first_row: u64, batch: RecordBatch },
-    Hurry,
+    CommitSoon,
 }
 
-/// Hands rows to a [`Ledger`], which ends when this is dropped.
-pub(super) struct LedgerInlet {
+/// Hands rows to a [`TableWriter`], which ends when this is dropped.
+pub(super) struct WriterInlet {
     schema: SchemaRef,
     entries: mpsc::Sender<Entry>,
     pub(super) committed: watch::Receiver<Positions>,
 }
 
-impl LedgerInlet {
+impl WriterInlet {
     /// Waits while the store or the diagnosis is behind. Other columns than the table's are refused.
     pub(super) async fn send(&self, sender: &str, first_row: u64, batch: &RecordBatch) -> Result<()> {
         let (given, wanted) = (describe(batch.schema_ref()), describe(&self.schema));
@@ -41,10 +41,9 @@ impl LedgerInlet {
         sent.map_err(|_| Error::other("the store has failed"))
     }
 
-    /// Asks for an early commit.
-    pub(super) async fn hurry(&self) {
-        // A ledger that has ended commits nothing more.
-        let _ = self.entries.send(Entry::Hurry).await;
+    pub(super) async fn commit_soon(&self) {
+        // A writer that has ended commits nothing more.
+        let _ = self.entries.send(Entry::CommitSoon).await;
     }
 }
 
@@ -53,9 +52,9 @@ fn describe(schema: &SchemaRef) -> String {
     Vec::from_iter(columns).join(", ")
 }
 
-pub(super) struct Ledger {
+pub(super) struct TableWriter {
     entries: mpsc::Receiver<Entry>,
-    /// It is open.
+    /// Already opened.
     store: Box<dyn Sink>,
     /// Takes the new rows to the diagnosis and the metrics.
     graph: FeedSender,
@@ -64,16 +63,16 @@ pub(super) struct Ledger {
     committed: watch::Sender<Positions>,
 }
 
-impl Ledger {
+impl TableWriter {
     pub(super) fn new(
         schema: SchemaRef,
         store: Box<dyn Sink>,
         stored: Positions,
         graph: FeedSender,
-    ) -> (Self, LedgerInlet) {
+    ) -> (Self, WriterInlet) {
         let ((sender, entries), (committed, receiver)) = (mpsc::channel(2), watch::channel(stored.clone()));
-        let ledger = Self { entries, store, graph, written: stored, uncommitted: BTreeSet::new(), committed };
-        (ledger, LedgerInlet { schema, entries: sender, committed: receiver })
+        let writer = Self { entries, store, graph, written: stored, uncommitted: BTreeSet::new(), committed };
+        (writer, WriterInlet { schema, entries: sender, committed: receiver })
     }
 
     pub(super) async fn run(mut self, commit_interval: Duration) -> Result<()> {
@@ -86,16 +85,16 @@ impl Ledger {
                 Some(due) => timeout_at(due, self.entries.recv()).await,
                 None => Ok(self.entries.recv().await),
             };
-            let patience = match entry {
+            let delay = match entry {
                 Ok(Some(Entry::Rows { sender, first_row, batch })) => {
                     self.write(sender, first_row, &batch).await?;
                     commit_interval
                 }
-                Ok(Some(Entry::Hurry)) => HURRIED_COMMIT,
+                Ok(Some(Entry::CommitSoon)) => EARLY_COMMIT_DELAY,
                 Ok(None) => break,
                 Err(_) => continue,
             };
-            due = due.into_iter().chain([Instant::now() + patience]).min();
+            due = due.into_iter().chain([Instant::now() + delay]).min();
         }
         self.commit().await?;
         self.store.close().await

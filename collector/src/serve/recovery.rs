@@ -1,49 +1,50 @@
-//! Fits the alerts of a diagnosis that has begun anew to those that were told before the restart.
+//! After a server restart, matches the new diagnosis's alerts with the stored ones, so that findings keep their ids.
 
 use std::collections::{HashMap, HashSet};
 
 use lagline_diagnosis::{Alert, Cause, Change, Finding};
 
-/// An open finding that the diagnosis has not found again this many steps after the restart is over.
+/// An open finding is closed if the diagnosis has not found it again this many steps after the restart.
 const STEPS_TO_FIND_AGAIN: i64 = 50;
 
 /// The findings of one job that has rows from before the restart.
-pub(super) struct Sequel {
+pub(super) struct AlertRecovery {
     /// The last alerts of the old findings that the new diagnosis has not found.
     unclaimed: Vec<Alert>,
-    /// The last alert that was told, by the id that the new diagnosis has for its finding.
-    told: HashMap<String, Alert>,
+    /// The last alert that was published, by the id that the new diagnosis has for its finding.
+    published: HashMap<String, Alert>,
     ids: HashSet<String>,
     is_replaying: bool,
     give_up_at: Option<i64>,
 }
 
-impl Sequel {
+impl AlertRecovery {
     pub(super) fn new(past: Vec<Alert>) -> Self {
         let ids = past.iter().map(|alert| alert.id.clone()).collect();
-        Self { unclaimed: past, told: HashMap::new(), ids, is_replaying: true, give_up_at: None }
+        Self { unclaimed: past, published: HashMap::new(), ids, is_replaying: true, give_up_at: None }
     }
 
-    /// The alert under the id that its finding is known by, unless it is old news.
-    pub(super) fn retell(&mut self, mut alert: Alert) -> Option<Alert> {
+    /// The alert under its finding's published id. `None` if it was published before the restart.
+    pub(super) fn reconcile(&mut self, mut alert: Alert) -> Option<Alert> {
         let own_id = alert.id.clone();
-        let Some(told) = self.told.remove(&own_id).or_else(|| self.claim(&alert)) else {
+        let Some(published) = self.published.remove(&own_id).or_else(|| self.claim(&alert)) else {
             alert.id = self.unused_id(alert.id);
-            self.told.insert(own_id, alert.clone());
+            self.published.insert(own_id, alert.clone());
             return Some(alert);
         };
-        let is_same = (told.finding.cause, &told.finding.ranks) == (alert.finding.cause, &alert.finding.ranks);
-        let is_old = told.change == Change::Closed || alert.at_step < told.at_step;
+        let is_same =
+            (published.finding.cause, &published.finding.ranks) == (alert.finding.cause, &alert.finding.ranks);
+        let is_old = published.change == Change::Closed || alert.at_step < published.at_step;
         match alert.change {
-            Change::Closed if is_old => self.unclaimed.push(told),
+            Change::Closed if is_old => self.unclaimed.push(published),
             Change::Closed => {
-                alert.id = told.id;
+                alert.id = published.id;
                 return Some(alert);
             }
-            _ if is_old || is_same => drop(self.told.insert(own_id, told)),
+            _ if is_old || is_same => drop(self.published.insert(own_id, published)),
             _ => {
-                (alert.id, alert.change) = (told.id, Change::Updated);
-                self.told.insert(own_id, alert.clone());
+                (alert.id, alert.change) = (published.id, Change::Updated);
+                self.published.insert(own_id, alert.clone());
                 return Some(alert);
             }
         }
@@ -55,7 +56,7 @@ impl Sequel {
         self.is_replaying = false;
     }
 
-    /// Closes the old findings that the job has left behind by `step`.
+    /// Closes the old findings that have not been found again by `step`.
     pub(super) fn reach(&mut self, step: i64) -> Vec<Alert> {
         if self.is_replaying || step < *self.give_up_at.get_or_insert(step.saturating_add(STEPS_TO_FIND_AGAIN)) {
             return Vec::new();
@@ -113,19 +114,19 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn old_news_is_not_told_again_and_a_new_fault_gets_a_new_id() {
+    async fn an_alert_is_not_published_twice_and_a_new_fault_gets_a_new_id() {
         use Change::{Closed, Opened};
         let alert = maker().await;
-        let mut sequel =
-            Sequel::new(vec![alert(Closed, "1", 5, 40), alert(Opened, "2", 6, 50), alert(Opened, "3", 7, 9)]);
+        let mut recovery =
+            AlertRecovery::new(vec![alert(Closed, "1", 5, 40), alert(Opened, "2", 6, 50), alert(Opened, "3", 7, 9)]);
         for old in [alert(Opened, "1", 5, 30), alert(Closed, "1", 5, 40), alert(Opened, "7", 6, 50)] {
-            assert_eq!(sequel.retell(old), None);
+            assert_eq!(recovery.reconcile(old), None);
         }
-        sequel.end_replay();
-        assert_eq!(sequel.reach(60), []);
-        assert_eq!(sequel.retell(alert(Closed, "7", 6, 70)), Some(alert(Closed, "2", 6, 70)));
-        assert_eq!(sequel.retell(alert(Opened, "3", 5, 80)), Some(alert(Opened, "3-2", 5, 80)));
-        let never_found = sequel.reach(60 + STEPS_TO_FIND_AGAIN);
+        recovery.end_replay();
+        assert_eq!(recovery.reach(60), []);
+        assert_eq!(recovery.reconcile(alert(Closed, "7", 6, 70)), Some(alert(Closed, "2", 6, 70)));
+        assert_eq!(recovery.reconcile(alert(Opened, "3", 5, 80)), Some(alert(Opened, "3-2", 5, 80)));
+        let never_found = recovery.reach(60 + STEPS_TO_FIND_AGAIN);
         assert_eq!(Vec::from_iter(never_found.iter().map(|it| (it.change, &*it.id))), [(Closed, "3")]);
     }
 }

@@ -1,5 +1,5 @@
-// A CUPTI that reports the work which a test makes up through the `stand_in_` functions.
-// With STAND_IN_REAL_CUPTI, the library of that path names the functions and walks the records. Otherwise the
+// A CUPTI that reports the work which a test makes up through the `stub_` functions.
+// With STUB_REAL_CUPTI, the library of that path names the functions and walks the records. Otherwise the
 // kernels' records are longer than the header's, as a later release's would be, and have unknown ones between them.
 #include <cupti.h>
 #include <dlfcn.h>
@@ -11,9 +11,9 @@
 
 #define UNKNOWN_KIND 9999
 #define UNKNOWN_BYTES 40
-#define MOST_BUFFERS 4096
+#define MAX_BUFFERS 4096
 
-static struct buffer { uint8_t *start; size_t size, used; int is_unfinished; } buffers[MOST_BUFFERS];
+static struct buffer { uint8_t *start; size_t size, used; int is_unfinished; } buffers[MAX_BUFFERS];
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static CUpti_CallbackFunc callback;
 static CUpti_BuffersCallbackRequestFunc request;
@@ -30,7 +30,7 @@ static void unlock(int *unused) { pthread_mutex_unlock(&mutex); }
 #define REAL(function) ((__typeof__(&function))real(#function))
 
 static void *real(const char *function) {
-    const char *path = getenv("STAND_IN_REAL_CUPTI");
+    const char *path = getenv("STUB_REAL_CUPTI");
     void *library = path ? dlopen(path, RTLD_LAZY) : NULL;
     if (path && !library) FORBID(dlerror());
     return library ? dlsym(library, function) : NULL;
@@ -41,7 +41,7 @@ static int setting(const char *name, int otherwise) { return getenv(name) ? atoi
 static size_t size_of(uint32_t kind) {
     switch (kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-        return setting("STAND_IN_KERNEL_BYTES", sizeof(CUpti_ActivityKernel9) + (getenv("STAND_IN_REAL_CUPTI") ? 0 : 24));
+        return setting("STUB_KERNEL_BYTES", sizeof(CUpti_ActivityKernel9) + (getenv("STUB_REAL_CUPTI") ? 0 : 24));
     case CUPTI_ACTIVITY_KIND_MEMCPY: return sizeof(CUpti_ActivityMemcpy6);
     case CUPTI_ACTIVITY_KIND_MEMSET: return sizeof(CUpti_ActivityMemset4);
     default: return UNKNOWN_BYTES;
@@ -53,11 +53,11 @@ static void append(const void *record, size_t bytes) {
     uint32_t kind = *(const uint32_t *)record;
     if (kind != UNKNOWN_KIND && !is_enabled[kind]) return;
     if (kind != UNKNOWN_KIND && to_drop) { to_drop--, dropped++; return; }
-    size_t size = size_of(kind), most_records;
+    size_t size = size_of(kind), max_records;
     if (!buffer_count || buffers[buffer_count - 1].used + size > buffers[buffer_count - 1].size) {
-        if (buffer_count == MOST_BUFFERS) FORBID("nobody flushes");
+        if (buffer_count == MAX_BUFFERS) FORBID("nobody flushes");
         struct buffer *new = memset(&buffers[buffer_count++], 0, sizeof *new);
-        request(&new->start, &new->size, &most_records);
+        request(&new->start, &new->size, &max_records);
         if (!new->start || (uintptr_t)new->start % 8) FORBID("the buffer is missing or not aligned");
     }
     struct buffer *last = &buffers[buffer_count - 1];
@@ -90,48 +90,48 @@ static void add_kernel(const char *name, uint64_t start, uint64_t ns) {
     CUpti_ActivityKernel9 record = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, WHERE, .name = name};
     if (ns) record.start = start, record.end = start + ns;
     append(&record, sizeof record);
-    if (!getenv("STAND_IN_REAL_CUPTI")) append(&(uint32_t){UNKNOWN_KIND}, 4);
+    if (!getenv("STUB_REAL_CUPTI")) append(&(uint32_t){UNKNOWN_KIND}, 4);
 }
 
 // A kernel of no time has lost its stamps.
-void stand_in_kernel(const char *name, uint64_t ns) { add_kernel(name, CALL(cudaLaunchKernel_v7000, cuLaunchKernel), ns); }
-void stand_in_graph(const char *name, uint64_t ns, int kernels) {
+void stub_kernel(const char *name, uint64_t ns) { add_kernel(name, CALL(cudaLaunchKernel_v7000, cuLaunchKernel), ns); }
+void stub_graph(const char *name, uint64_t ns, int kernels) {
     uint64_t start = CALL(cudaGraphLaunch_v10000, cuGraphLaunch);
     for (int index = 0; index < kernels; index++) add_kernel(name, start + index * ns, ns);
 }
 // Captures a kernel, which gives no record.
-void stand_in_capture(void) {
+void stub_capture(void) {
     CALL(cudaStreamBeginCapture_v10000, cuStreamBeginCapture_v2);
     CALL(cudaLaunchKernel_v7000, cuLaunchKernel);
     CALL(cudaStreamEndCapture_v10000, cuStreamEndCapture);
 }
-void stand_in_copy(uint64_t bytes, uint64_t ns) {
+void stub_copy(uint64_t bytes, uint64_t ns) {
     uint64_t start = CALL(cudaMemcpyAsync_v3020, cuMemcpyHtoDAsync_v2);
     CUpti_ActivityMemcpy6 record = {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, WHERE, .bytes = bytes, .start = start, .end = start + ns};
     append(&record, sizeof record);
 }
-void stand_in_fill(uint64_t bytes, uint64_t ns) {
+void stub_fill(uint64_t bytes, uint64_t ns) {
     uint64_t start = CALL(cudaMemsetAsync_v3020, cuMemsetD8Async);
     CUpti_ActivityMemset4 record = {CUPTI_ACTIVITY_KIND_MEMSET, WHERE, .bytes = bytes, .start = start, .end = start + ns};
     append(&record, sizeof record);
 }
 // What is launched meanwhile stays unfinished, and holds its buffer back.
-void stand_in_stall_kernels(int stalled) { LOCK; is_stalled = stalled; }
-void stand_in_drop(int records) { LOCK; to_drop = records; }
+void stub_stall_kernels(int stalled) { LOCK; is_stalled = stalled; }
+void stub_drop(int records) { LOCK; to_drop = records; }
 // What PyTorch's profiler does when it stops. It also leaves a buffer of its own.
-void stand_in_take_over(void) {
+void stub_take_over(void) {
     static uint64_t foreign[32] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL};
     complete(NULL, 0, (uint8_t *)foreign, sizeof foreign, sizeof foreign);
     LOCK;
     is_enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] = 0;
 }
-int stand_in_buffers(void) { LOCK; return buffer_count; }
-int stand_in_is_in_use(void) { return callback || is_enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]; }
+int stub_buffers(void) { LOCK; return buffer_count; }
+int stub_is_in_use(void) { return callback || is_enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]; }
 
-CUptiResult cuptiGetVersion(uint32_t *out) { *out = setting("STAND_IN_VERSION", CUPTI_API_VERSION); return 0; }
+CUptiResult cuptiGetVersion(uint32_t *out) { *out = setting("STUB_VERSION", CUPTI_API_VERSION); return 0; }
 CUptiResult cuptiGetResultString(CUptiResult status, const char **out) { return CUPTI_ERROR_INVALID_PARAMETER; }
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *out, CUpti_CallbackFunc function, void *data) {
-    if (setting("STAND_IN_SUBSCRIBE", 0)) return setting("STAND_IN_SUBSCRIBE", 0);
+    if (setting("STUB_SUBSCRIBE", 0)) return setting("STUB_SUBSCRIBE", 0);
     *out = (void *)&callback, callback = function;
     return 0;
 }
@@ -158,7 +158,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc firs
 }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     if (kind == CUPTI_ACTIVITY_KIND_KERNEL) FORBID("it makes kernels run one at a time");
-    if (setting("STAND_IN_ENABLE", 0)) return setting("STAND_IN_ENABLE", 0);
+    if (setting("STUB_ENABLE", 0)) return setting("STUB_ENABLE", 0);
     is_enabled[kind] = 1;
     return 0;
 }

@@ -1,4 +1,4 @@
-// A CUDA driver with two devices that only keep time. A test steers it through the `stand_in_` functions.
+// A CUDA driver with two devices that only keep time. A test steers it through the `stub_` functions.
 // It aborts on a call that would wait for the device, or that a real driver might crash on.
 #include <cuda.h>
 #include <pthread.h>
@@ -62,21 +62,21 @@ static CUstream resolve(CUstream stream) {
 }
 
 // Queues work. It follows the stream's last event at once, so that a range's time does not depend on the host's speed.
-CUresult stand_in_work(CUstream stream, int64_t ns) {
+CUresult stub_work(CUstream stream, int64_t ns) {
     ENTER_STREAM;
     stream->busy_until += ns;
     stream->has_new_work = 1;
     return 0;
 }
 // What is recorded on a stalled stream does not happen until it is released.
-CUresult stand_in_stall(CUstream stream, int is_stalled) { ENTER_STREAM; stream->is_stalled = is_stalled; return 0; }
+CUresult stub_stall(CUstream stream, int is_stalled) { ENTER_STREAM; stream->is_stalled = is_stalled; return 0; }
 // Makes one function fail, or all for "". Status 0 mends it.
-void stand_in_fail(const char *function, int status) { LOCK; snprintf(failing, sizeof failing, "%s", function); failure = status; }
+void stub_fail(const char *function, int status) { LOCK; snprintf(failing, sizeof failing, "%s", function); failure = status; }
 // Moves the device's clock forward against the host's.
-void stand_in_slip(int64_t ns) { LOCK; slip += ns; }
-int stand_in_live_events(void) { LOCK; return live_events; }
-int stand_in_contexts_made(void) { LOCK; return contexts_made; }
-int stand_in_is_started(void) { LOCK; return is_started; }
+void stub_slip(int64_t ns) { LOCK; slip += ns; }
+int stub_live_events(void) { LOCK; return live_events; }
+int stub_contexts_made(void) { LOCK; return contexts_made; }
+int stub_is_started(void) { LOCK; return is_started; }
 
 CUresult cuEventSynchronize(CUevent event) { return FORBID("it waits for the device"); }
 CUresult cuStreamSynchronize(CUstream stream) { return FORBID("it waits for the device"); }

@@ -13,7 +13,7 @@ from .._wrapping import End
 from .passes import Loop
 
 # The youngest objects are collected hundreds of times a second, in microseconds.
-_SHORTEST_COLLECTION_NS = 200_000
+_MIN_COLLECTION_NS = 200_000
 _SAVERS = {"torch.distributed.checkpoint": ["save", "async_save"], "safetensors.torch": ["save_file"]}
 
 
@@ -30,7 +30,7 @@ def wrap_all(torch: Any, loop: Loop) -> None:
 def _wrap_savers(torch: Any, loop: Loop) -> None:
     def begin(*args: object, **_: object) -> End | None:
         # Pickling a tensor saves it to memory.
-        return None if any(isinstance(arg, io.BytesIO) for arg in args) else loop.chore("checkpoint")
+        return None if any(isinstance(arg, io.BytesIO) for arg in args) else loop.overhead("checkpoint")
 
     def wrap_module(module: Any) -> None:
         for name in _SAVERS[module.__name__]:
@@ -65,7 +65,7 @@ def _follow_collections(loop: Loop) -> None:
         nonlocal began_ns
         if moment == "start":
             began_ns = clock()
-        elif began_ns and loop.has_begun and (duration_ns := clock() - began_ns) >= _SHORTEST_COLLECTION_NS:
+        elif began_ns and loop.has_begun and (duration_ns := clock() - began_ns) >= _MIN_COLLECTION_NS:
             _probe.library.lagline_pause(_probe.name("garbage collection"), duration_ns)
 
     _wrapping.keep_eager(on_collection)

@@ -1,5 +1,7 @@
-//! Keeps the ranks of a job abreast. After an outage each node sends many steps at once, and the diagnosis, which has
-//! no clock, would take the nodes that come a moment later for silent.
+//! Buffers the rows of ranks that are ahead, so that a job's ranks reach the diagnosis at the same step.
+//!
+//! After an outage each node sends many steps at once. The diagnosis has no clock, and would report the nodes that
+//! reconnect a moment later as silent.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -9,18 +11,18 @@ use arrow::compute::concat_batches;
 use lagline_core::jobs::{self, JobId};
 use lagline_core::{Result, columns};
 
-/// How many steps a rank may be ahead. The diagnosis waits for that many itself.
+/// How many steps a rank may be ahead. The diagnosis tolerates that many itself.
 const SLACK_STEPS: i64 = 2;
 /// How long rows wait for ranks that do not move. It is more than a node's longest pause between connections.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// With more rows of one job waiting, the last ranks are left behind.
-const MOST_HELD_ROWS: usize = 1 << 21;
+const MAX_WAIT: Duration = Duration::from_secs(5);
+/// If a job has more rows buffered, it stops waiting for its slowest ranks.
+const MAX_HELD_ROWS: usize = 1 << 21;
 const FORGET_AFTER: Duration = Duration::from_secs(600);
-/// A fall by this much is from windows of time, which count from the epoch, to the job's own steps.
-const NEW_COUNT: i64 = 1 << 24;
+/// A step that falls by this much marks the change from time windows, numbered from the epoch, to the job's own steps.
+const RENUMBERING_DROP: i64 = 1 << 24;
 
 #[derive(Default)]
-pub(super) struct Abreast {
+pub(super) struct RankAlignment {
     jobs: HashMap<JobId, Job>,
 }
 
@@ -44,7 +46,7 @@ struct Rank {
     is_awaited: bool,
 }
 
-impl Abreast {
+impl RankAlignment {
     /// Takes rows of the `activity` table.
     pub(super) fn push(&mut self, batch: &RecordBatch, now: Instant) -> Result<()> {
         let [ranks, steps, sizes] = ["rank", "step", "world_size"].map(|name| columns::integers(batch, name));
@@ -84,7 +86,7 @@ impl Job {
 
     fn hold(&mut self, rank: Option<i64>, step: Option<i64>, rows: RecordBatch, now: Instant) {
         let known = self.ranks.get(&rank).map(|rank| rank.step);
-        let counts_anew = known.zip(step).is_some_and(|(known, step)| known.saturating_sub(step) > NEW_COUNT);
+        let counts_anew = known.zip(step).is_some_and(|(known, step)| known.saturating_sub(step) > RENUMBERING_DROP);
         if counts_anew {
             self.held = BTreeMap::from([(i64::MIN, std::mem::take(&mut self.held).into_values().flatten().collect())]);
         }
@@ -110,8 +112,8 @@ impl Job {
         if self.last_step.replace(last_step) != Some(last_step) {
             self.waiting_since = now;
         }
-        let is_full = self.held_rows > MOST_HELD_ROWS;
-        if is_full || now - self.waiting_since >= PATIENCE {
+        let is_full = self.held_rows > MAX_HELD_ROWS;
+        if is_full || now - self.waiting_since >= MAX_WAIT {
             self.awaits_newcomers = false;
             for rank in self.ranks.values_mut() {
                 rank.is_awaited &= rank.step > last_step && rank.moved > self.waiting_since;
@@ -136,7 +138,7 @@ mod tests {
     use super::*;
 
     /// Pushes steps of one of two ranks, and returns the steps that are released.
-    fn send(abreast: &mut Abreast, rank: i64, steps: &[Option<i64>], now: Instant) -> Vec<Option<i64>> {
+    fn send(alignment: &mut RankAlignment, rank: i64, steps: &[Option<i64>], now: Instant) -> Vec<Option<i64>> {
         let columns: [(_, ArrayRef); 4] = [
             ("job", Arc::new(StringArray::from(vec!["job"; steps.len()]))),
             ("rank", Arc::new(Int64Array::from_value(rank, steps.len()))),
@@ -144,28 +146,28 @@ mod tests {
             ("world_size", Arc::new(Int64Array::from_value(2, steps.len()))),
         ];
         let columns = columns.map(|(name, column)| (name, column, true));
-        abreast.push(&RecordBatch::try_from_iter_with_nullable(columns).unwrap(), now).unwrap();
-        let released = abreast.release(now).unwrap();
+        alignment.push(&RecordBatch::try_from_iter_with_nullable(columns).unwrap(), now).unwrap();
+        let released = alignment.release(now).unwrap();
         released.iter().flat_map(|batch| Vec::from_iter(&columns::integers(batch, "step").unwrap())).collect()
     }
 
     #[test]
     fn a_rank_waits_for_one_that_moves_and_not_long_for_one_that_does_not() {
-        let (abreast, began) = (&mut Abreast::default(), Instant::now());
+        let (alignment, began) = (&mut RankAlignment::default(), Instant::now());
         let after = |seconds| began + Duration::from_secs(seconds);
-        assert_eq!(send(abreast, 0, &[Some(1), Some(5), Some(9), None], began), []);
-        assert_eq!(send(abreast, 1, &[Some(1)], after(4)), [Some(1), Some(1)]);
-        assert_eq!(send(abreast, 1, &[Some(3)], after(8)), [Some(3), Some(5)]);
-        assert_eq!(send(abreast, 1, &[], after(12)), []);
-        assert_eq!(send(abreast, 1, &[], after(13)), [Some(9), None]);
-        assert_eq!(send(abreast, 0, &[Some(20)], after(14)), [Some(20)]);
+        assert_eq!(send(alignment, 0, &[Some(1), Some(5), Some(9), None], began), []);
+        assert_eq!(send(alignment, 1, &[Some(1)], after(4)), [Some(1), Some(1)]);
+        assert_eq!(send(alignment, 1, &[Some(3)], after(8)), [Some(3), Some(5)]);
+        assert_eq!(send(alignment, 1, &[], after(12)), []);
+        assert_eq!(send(alignment, 1, &[], after(13)), [Some(9), None]);
+        assert_eq!(send(alignment, 0, &[Some(20)], after(14)), [Some(20)]);
     }
 
     #[test]
     fn windows_of_time_do_not_wait_for_the_steps_that_follow_them() {
-        let (abreast, now, window) = (&mut Abreast::default(), Instant::now(), Some(800_000_000));
-        assert_eq!(send(abreast, 0, &[window], now), []);
-        assert_eq!(send(abreast, 0, &[Some(0)], now), [window]);
-        assert_eq!(send(abreast, 1, &[window, Some(0)], now), [Some(0), window, Some(0)]);
+        let (alignment, now, window) = (&mut RankAlignment::default(), Instant::now(), Some(800_000_000));
+        assert_eq!(send(alignment, 0, &[window], now), []);
+        assert_eq!(send(alignment, 0, &[Some(0)], now), [window]);
+        assert_eq!(send(alignment, 1, &[window, Some(0)], now), [Some(0), window, Some(0)]);
     }
 }
