@@ -1,4 +1,6 @@
-//! What `lagline-cluster` needs in order to run a session's plans on other machines. This interface is not promised.
+//! For a program that runs a session's plans on other machines, as `lagline-cluster` does.
+//!
+//! It exposes DataFusion's types, so it changes with DataFusion's major version.
 
 use std::sync::Arc;
 
@@ -56,7 +58,7 @@ pub fn work_of(step: &dyn ExecutionPlan) -> Option<&Work> {
     step.downcast_ref::<LaglineExec>().map(|step| &step.work)
 }
 
-/// The aggregates that stand in for DataFusion's, under the same names.
+/// The aggregates that replace DataFusion's, under the same names.
 pub fn aggregates() -> Vec<Arc<AggregateUDF>> {
     sum_functions().into_iter().chain([Arc::new(quantile_function())]).collect()
 }

@@ -7,7 +7,6 @@
 mod aggregates;
 mod arithmetic;
 mod call;
-#[doc(hidden)]
 pub mod cluster;
 mod confinement;
 mod engine;

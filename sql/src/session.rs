@@ -150,7 +150,6 @@ impl Session {
     }
 
     /// The names of all scalar, aggregate, window and table functions, sorted.
-    #[doc(hidden)]
     pub fn function_names(&self) -> Vec<String> {
         let state = self.engine.state();
         let built_in = state

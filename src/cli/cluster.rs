@@ -1,4 +1,4 @@
-//! What `lagline-cluster` shares with this command line, so that both print alike. This interface is not promised.
+//! Parts of this command line for another, such as `lagline-cluster`, so that both read options and print alike.
 
 use std::fmt::Display;
 use std::path::PathBuf;

@@ -1,7 +1,6 @@
 //! The command line. A command is one module, with its arguments and a `run`, and a line in `Command`.
 
 mod app;
-#[doc(hidden)]
 pub mod cluster;
 mod colour;
 mod compact;
@@ -118,8 +117,9 @@ pub fn run(registry: Registry) -> ExitCode {
     run_as(Program::Binary, registry, Arguments::parse())
 }
 
-/// The same inside an interpreter. `relaunch` starts this command again, and `package_folder` holds the probe.
-#[doc(hidden)]
+/// Runs the command on `arguments` inside another program, such as Python, and returns the exit status.
+///
+/// `relaunch` is the program and leading arguments that start this command again. `package_folder` holds the probe.
 pub fn run_hosted(
     registry: Registry,
     arguments: Vec<OsString>,

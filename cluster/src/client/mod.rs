@@ -16,10 +16,8 @@ use lagline::sources::Files;
 use lagline::sql::Session;
 use lagline::{Error, Registry, Result, Settings, SourceFactory, cloud};
 
-pub(crate) use remote::RemoteExec;
-
 use self::job::Cluster;
-use self::remote::RemotePlanner;
+use self::remote::{RemotePlanner, remote_plan};
 use crate::address::ContactOptions;
 use crate::plan::{Spread, Tables};
 use crate::{MESSAGE_BYTES, server};
@@ -89,7 +87,7 @@ fn for_cluster(state: SessionState, tables: Tables, cluster: Arc<Cluster>) -> Se
         .set_u64(BALLISTA_CLIENT_IO_RETRY_WAIT_TIME_MS, 300);
     // The same kind of join as on one machine takes the same types of key.
     config.options_mut().optimizer.prefer_hash_join = true;
-    let spread: Arc<dyn PhysicalOptimizerRule + Send + Sync> = Arc::new(Spread(tables));
+    let spread: Arc<dyn PhysicalOptimizerRule + Send + Sync> = Arc::new(Spread { tables, remote_plan });
     let physical_rules = [&[spread], state.physical_optimizers()].concat();
     let logical_rules = with_ballista_optimizer_rules(state.optimizers());
     SessionStateBuilder::new_from_existing(state)

@@ -55,16 +55,14 @@ impl QueryPlanner for RemotePlanner {
 
 /// The rows of a plan that the cluster runs.
 #[derive(Debug)]
-pub(crate) struct RemoteExec {
+struct RemoteExec {
     plan: Plan,
     cluster: Arc<Cluster>,
     properties: Arc<PlanProperties>,
 }
 
-impl RemoteExec {
-    pub(crate) fn plan(&self) -> &Plan {
-        &self.plan
-    }
+pub(super) fn remote_plan(node: &Plan) -> Option<Plan> {
+    node.downcast_ref::<RemoteExec>().map(|remote| remote.plan.clone())
 }
 
 /// Puts their rows in the place of the tables that only the client has, such as `nodes` and `information_schema`.

@@ -8,7 +8,6 @@ mod tls;
 mod token;
 
 pub use address::Address;
-#[doc(hidden)]
 pub use peer::Peer;
 pub use server::Access;
 pub use token::Token;

@@ -52,7 +52,6 @@ impl Access {
     }
 
     /// Whether clients have to use `grpc+tls://`.
-    #[doc(hidden)]
     pub fn uses_tls(&self) -> bool {
         self.tls.is_some()
     }
@@ -73,7 +72,6 @@ impl Access {
     }
 
     /// Serves `routes` over gRPC and HTTP to those who are let in, until `stop` completes and their calls have ended.
-    #[doc(hidden)]
     pub async fn serve(&self, listener: TcpListener, routes: Router, stop: impl Future<Output = ()>) -> Result<()> {
         self.check_listener(&listener)?;
         // The connections of other users go to a server of their own, which only says why they are refused.

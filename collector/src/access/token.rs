@@ -60,7 +60,6 @@ impl Token {
     }
 
     /// The value of an `authorization` header.
-    #[doc(hidden)]
     pub fn header(&self) -> AsciiMetadataValue {
         let mut header: AsciiMetadataValue = format!("Bearer {}", self.0).parse().expect("a token is printable ASCII");
         header.set_sensitive(true);

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow_flight::encode::FlightDataEncoderBuilder;
 use arrow_flight::sql::Command;
+use futures::stream;
 use lagline_core::{Error, Result};
 
-use super::service::as_sent;
 use super::{Queries, info};
 
 /// A query may name a table in full, as `lagline.public.events`.
@@ -49,6 +50,11 @@ pub(super) async fn describe(command: Command, queries: &dyn Queries) -> Result<
         _ => return Ok(None),
     };
     batch.map(Some).map_err(Error::other)
+}
+
+/// The columns as they travel: with dictionaries spelled out, which not every client can read.
+pub(super) fn as_sent(schema: SchemaRef) -> SchemaRef {
+    FlightDataEncoderBuilder::new().with_schema(schema.clone()).build(stream::empty()).known_schema().unwrap_or(schema)
 }
 
 /// No table has keys, but a database browser asks for them, and wants the columns that the protocol names.

@@ -17,7 +17,6 @@ use lagline_core::{Result, async_trait};
 
 pub use client::Client;
 pub use isolated::{Isolated, Limits};
-#[doc(hidden)]
 pub use service::FlightSql;
 
 /// What answers SQL. Behind a server, it has to keep each query from files, and within limits.

@@ -174,13 +174,8 @@ pub(super) fn messages(Answer { schema, batches }: Answer) -> Many<FlightData> {
     data.map_err(Status::from).boxed()
 }
 
-/// The columns as they travel: with dictionaries spelled out, which not every client can read.
-pub(super) fn as_sent(schema: SchemaRef) -> SchemaRef {
-    FlightDataEncoderBuilder::new().with_schema(schema.clone()).build(stream::empty()).known_schema().unwrap_or(schema)
-}
-
 fn encoded(schema: SchemaRef) -> Result<SchemaResult, Status> {
-    let encoded = SchemaAsIpc::new(&as_sent(schema), &IpcWriteOptions::default()).try_into();
+    let encoded = SchemaAsIpc::new(&catalog::as_sent(schema), &IpcWriteOptions::default()).try_into();
     encoded.map_err(|error: ArrowError| status(error.into()))
 }
 

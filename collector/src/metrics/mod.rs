@@ -1,6 +1,7 @@
 //! Prometheus metrics. They are gathered anew for each scrape, so a series goes when its job or finding does.
 
 mod jobs;
+mod labels;
 mod page;
 mod queries;
 
@@ -65,14 +66,12 @@ impl Metrics {
 
     /// Counts a sender as connected, until the value is dropped.
     #[must_use = "the connection is counted only while this lives"]
-    #[doc(hidden)]
     pub fn connection(&self) -> impl Send + Sync + use<> {
         self.facts().connections += 1;
         Connection(self.clone())
     }
 
-    /// The same answers, counted.
-    #[doc(hidden)]
+    /// Wraps `queries`, so that these metrics count them while they run and when they end.
     pub fn counting<Q: Queries>(&self, queries: Q) -> impl Queries + use<Q> {
         Counted { queries, metrics: self.clone() }
     }

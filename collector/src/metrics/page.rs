@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::UNIX_EPOCH;
 
-use lagline_core::jobs::{self, FIRST_RUN, JobId};
 use lagline_core::{Monitor, NoticeKind, Result, columns};
 use lagline_diagnosis::Alert;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -15,14 +14,12 @@ use prometheus_client::registry::Registry;
 
 use super::Facts;
 use super::jobs::Jobs;
+use super::labels::{Labels, job_labels, one};
 
-const MAX_LABEL_BYTES: usize = 200;
 /// The costliest are listed. `open_findings` counts all.
 const MAX_FINDING_SERIES: usize = 1024;
 /// So that a slow stage of a large job leaves room for other findings.
 const MAX_RANKS_OF_A_FINDING: usize = 64;
-
-pub(super) type Labels = Vec<(&'static str, String)>;
 
 pub(super) fn gather(open: &[Arc<Alert>], facts: &Facts) -> Registry {
     let mut page = Page(Registry::with_prefix("lagline"));
@@ -49,30 +46,6 @@ pub(super) fn sources(monitor: &Monitor) -> Result<Vec<String>> {
         sources.extend(rows.filter_map(|row| names.get(row)).map(String::from));
     }
     Ok(sources)
-}
-
-/// A name as a label's value, of bounded length. prometheus-client writes it as it is, so it is escaped here.
-fn label(text: &str) -> String {
-    let mut value = String::new();
-    for character in text[..text.floor_char_boundary(MAX_LABEL_BYTES)].chars() {
-        match character {
-            '\\' | '"' => value.extend(['\\', character]),
-            '\n' => value.push_str("\\n"),
-            _ if character.is_control() => value.push(char::REPLACEMENT_CHARACTER),
-            _ => value.push(character),
-        }
-    }
-    value
-}
-
-fn one(name: &'static str, value: &str) -> Labels {
-    vec![(name, label(value))]
-}
-
-/// A first run has no `job_run`, so a name that is used once gives the plainest series.
-pub(super) fn job_labels(job: &JobId) -> Labels {
-    let run = (job.run != FIRST_RUN).then(|| (jobs::RUN, job.run.to_string()));
-    one(jobs::NAME, &job.name).into_iter().chain(run).collect()
 }
 
 fn costs(open: &[Arc<Alert>]) -> BTreeMap<Labels, f64> {
