@@ -1,6 +1,6 @@
 """Scores lagline's diagnosis, and plain statistical rules, on jobs whose faults are known.
 
-Needs a release build of lagline, and `pip install duckdb numpy`. docs/accuracy.md states the method.
+Needs a release build of lagline, and `pip install duckdb numpy`. docs/benchmarks.md states the method.
 """
 
 import argparse

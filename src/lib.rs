@@ -59,6 +59,5 @@ struct Readme;
 /// And those of the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/pipelines.md")]
-#[doc = include_str!("../docs/schedule.md")]
-#[doc = include_str!("../docs/sql.md")]
+#[doc = include_str!("../docs/simulate.md")]
 struct Manual;

@@ -1,4 +1,4 @@
-//! Runs lagline's SQL on many machines, on Apache DataFusion Ballista. `docs/cluster.md` is the manual.
+//! Runs lagline's SQL on many machines, on Apache DataFusion Ballista. `docs/store.md` is the manual.
 //!
 //! The client plans a query against one commit of a store. The plan names the files that each task reads, so a task
 //! that is run again gives the same rows. The scheduler cuts the plan into stages, and the executors run them.

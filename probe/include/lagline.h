@@ -1,4 +1,4 @@
-/* The timers of liblagline_probe.so. See docs/timers.md.
+/* The timers of liblagline_probe.so. See docs/probe.md.
  *
  * Any thread may call any function. None but lagline_finish waits for the collector or the device, and without
  * LAGLINE_SOCKET none does anything. A negative number stands for one that is unknown.

@@ -20,7 +20,7 @@ const INTRODUCTION: &str = "\
 # SQL reference
 
 `lagline functions` prints this page from the definitions of the functions, and `lagline functions NAME` one entry.
-[SQL](sql.md) shows how to call them, and [Operators](operators.md) has the statistics behind them.
+[Query with SQL](sql.md#functions) shows how to call them, and explains the statistics behind them.
 ";
 
 /// Describe the SQL table functions and the tables, in Markdown

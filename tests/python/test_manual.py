@@ -19,47 +19,42 @@ LAGLINE = Path(os.environ["LAGLINE"]).resolve()
 MANUAL = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 OTHER_PAGES = ["examples/gloo-job/README.md", "bench/recordings/README.md"]
 TOKEN = "a-long-random-word"
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 
 # The page, a text in the command or block, and why it is left out. Everything else has to run.
 CANNOT_RUN = [
     ("README.md", "scripts/test", "it runs this test"),
     ("README.md", "lagline record", "test_live.py runs this job"),
-    ("docs/accuracy.md", "cargo build", "a build"),
-    ("docs/accuracy.md", "pip install", "an install"),
-    ("docs/accuracy.md", "bench/accuracy.py", "a benchmark"),
+    ("docs/benchmarks.md", "bench/accuracy.py", "a benchmark"),
+    ("docs/benchmarks.md", "cargo", "a benchmark"),
     ("docs/benchmarks.md", "scripts/bench", "a benchmark"),
-    ("docs/cluster.md", "cargo install", "an install"),
-    ("docs/cluster.md", "lagline-cluster", "a cluster; cluster/tests starts one"),
-    ("docs/compare.md", "cargo test", "a benchmark"),
-    ("docs/cuda.md", "CudaEvents::new", "a GPU"),
     ("docs/development.md", "cargo run", "it writes to the repository"),
-    ("docs/following.md", "--store store/ --follow", "it runs until Ctrl-C"),
+    ("docs/formats.md", "diagnose inspector", "what NCCL's Inspector wrote"),
+    ("docs/formats.md", "horovodrun", "Horovod"),
+    ("docs/formats.md", "rank*.", "what Nsight Systems wrote"),
+    ("docs/formats.md", "srun", "Slurm and GPUs"),
     ("docs/hangs.md", "/shared/dumps", "a real hang's dumps, which are not in the repository"),
+    ("docs/live.md", "#SBATCH", "Slurm"),
+    ("docs/live.md", "--store store/ --follow", "it runs until Ctrl-C"),
     ("docs/live.md", "examples/live/train.py", "test_live.py runs this job"),
     ("docs/live.md", "head:7447", "a cluster"),
-    ("docs/live.md", "#SBATCH", "Slurm"),
-    ("docs/nccl-inspector.md", "srun", "Slurm and GPUs"),
-    ("docs/nccl-inspector.md", "diagnose inspector", "what those GPUs wrote"),
-    ("docs/nsight.md", "nsys", "Nsight Systems and GPUs"),
-    ("docs/nsight.md", "rank*.sqlite", "what Nsight Systems wrote"),
-    ("docs/object-storage.md", "s3://", "a bucket; tests/lagline/bucket.rs starts one"),
     ("docs/plugins.md", "[dependencies]", "a Cargo manifest"),
-    ("docs/serve-queries.md", "--tls-cert", "a server on all addresses"),
-    ("docs/serve-queries.md", "collector:7447", "that server"),
+    ("docs/probe.md", "CudaEvents::new", "a GPU"),
+    ("docs/serve.md", "--tls-cert", "a server on all addresses"),
+    ("docs/serve.md", "collector:7447", "that server"),
     ("docs/serve.md", "findings.jsonl &", "a server on a fixed port; the page gets one on a free port"),
     ("docs/serve.md", "torchrun", "test_live.py runs such a job"),
-    ("docs/serve.md", "--example load", "a benchmark"),
+    ("docs/store.md", "cargo install", "an install"),
     ("docs/store.md", "duckdb -c", "DuckDB's own command; test_store.py reads a store with its library"),
-    ("docs/traces.md", "horovodrun", "Horovod"),
-    ("docs/watch.md", "cargo test", "a benchmark"),
+    ("docs/store.md", "lagline-cluster", "a cluster; cluster/tests starts one"),
+    ("docs/store.md", "s3://", "a bucket; tests/lagline/bucket.rs starts one"),
 ]
 # These blocks are data or output, or need a cluster (yaml) or a GPU (c).
 NOT_RUN = {"text", "csv", "json", "yaml", "c"}
 # Only when these are on the list, so that a new block never builds, installs, or reaches beyond the page's own server.
 NEVER_RUN = re.compile(r"\b(cargo|pip|srun|torchrun|serve)\b|://|--(server|to|listen|scheduler)\b")
 OWN_SERVER = re.compile(r"(--server |grpc://|http://)(localhost|127\.0\.0\.1):7447")
-STAND_INS = {
+SUBSTITUTES = {
     "cargo run --release --": "lagline",
     "cargo run -q --": "example-plugin",
     "follow = true": "follow = false",
@@ -148,13 +143,13 @@ class Reader:
 
     def run(self, *command, statuses=(0,)):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        done = subprocess.run(command, cwd=self.folder, env=self.environment, timeout=PATIENCE_SECONDS, **options)
+        done = subprocess.run(command, cwd=self.folder, env=self.environment, timeout=TIMEOUT_SECONDS, **options)
         assert done.returncode in statuses, f"{command[-1]}\nexited with {done.returncode}:\n{done.stdout}"
         return done.stdout
 
     def follow(self, language, text, shown):
-        for written, stand_in in STAND_INS.items():
-            text = text.replace(written, stand_in)
+        for written, substitute in SUBSTITUTES.items():
+            text = text.replace(written, substitute)
         assert not NEVER_RUN.search(OWN_SERVER.sub("", text)), f"put this on CANNOT_RUN:\n{text}"
         text = OWN_SERVER.sub(lambda found: found[1] + self.request.getfixturevalue("server"), text)
         if language == "sh":
@@ -248,7 +243,12 @@ def test_the_links_lead_somewhere():
     assert not broken, "\n".join(broken)
 
 
-def test_each_page_is_at_most_two_links_from_the_readme():
-    near = {file for file, _ in links("README.md")}
-    reached = near | {file for page in MANUAL if ROOT / page in near for file, _ in links(page)}
-    assert not [page for page in MANUAL[1:] if ROOT / page not in reached]
+def test_the_readme_links_to_each_page():
+    linked = {file for file, _ in links("README.md")}
+    assert not [page for page in MANUAL[1:] if ROOT / page not in linked]
+
+
+def test_the_pages_that_the_code_names_exist():
+    sources = [file for folder in ["src", "*/src", "*/*/src"] for file in ROOT.glob(f"{folder}/**/*.rs")]
+    named = [(file, page) for file in sources for page in re.findall(r"docs/[a-z-]+\.md", file.read_text())]
+    assert named and not [(file, page) for file, page in named if page not in MANUAL]

@@ -1,4 +1,4 @@
-//! Sends a steady load to one collector, and prints what it took. It needs Linux. `docs/serve.md` explains the figures.
+//! Sends a steady load to one collector, and prints what it took. It needs Linux. `docs/benchmarks.md` has its figures.
 //!
 //! `cargo run --release -p lagline-collector --example load -- [EVENTS_A_SECOND [SECONDS [CONNECTIONS]]]`
 

@@ -23,7 +23,7 @@ use queries::{Counted, QueryCounts};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// The metrics of a collector. Clones share them. `docs/serve-queries.md` lists them.
+/// The metrics of a collector. Clones share them. `docs/serve.md` lists them.
 ///
 /// ```
 /// use lagline_collector::{Alerts, Metrics};

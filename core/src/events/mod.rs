@@ -1,6 +1,6 @@
 //! The schema of timing events, and a builder for batches of them.
 //!
-//! `docs/events.md` gives the meaning of each column.
+//! `docs/sql.md` gives the meaning of each column.
 
 mod builder;
 #[doc(hidden)]

@@ -1,4 +1,4 @@
-//! A store under a prefix in object storage. `docs/object-storage.md` says how it does without moves and locks.
+//! A store under a prefix in object storage. `docs/store.md` says how it does without moves and locks.
 
 use std::collections::HashMap;
 use std::fs::File;

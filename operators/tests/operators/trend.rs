@@ -80,7 +80,7 @@ fn noise_is_seldom_a_trend() {
 }
 
 #[test]
-#[ignore = "prints the table of docs/operators.md"]
+#[ignore = "prints the table of docs/benchmarks.md"]
 fn measure_false_alarms() {
     for count in [30, 300, 3000] {
         println!("{count} points: {:?} of 5000", [0.0, 0.5, 0.9, 1.0].map(|carry| false_alarms(5000, count, carry)));

@@ -1,4 +1,4 @@
-//! NCCL's profiler plugin: see `docs/nccl-plugin.md`.
+//! NCCL's profiler plugin: see `docs/probe.md`.
 //!
 //! The thread that enqueues an operation takes a slot for it, and queues its description. NCCL's proxy thread writes
 //! the device's times into the slot. The [`Tracker`], on the probe's thread, joins the two and frees the slot.

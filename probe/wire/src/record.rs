@@ -9,7 +9,7 @@ pub const NO_NAME: u32 = 0;
 
 /// The `kind` column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "docs/events.md has them")]
+#[expect(missing_docs, reason = "docs/sql.md has them")]
 pub enum Kind {
     Step = 0,
     Phase = 1,
@@ -51,7 +51,7 @@ pub enum State {
 
 /// One event. Each field is the column of the same name, and times count from the Unix epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "docs/events.md has them")]
+#[expect(missing_docs, reason = "docs/sql.md has them")]
 pub struct Record {
     pub kind: Kind,
     pub clock: Clock,

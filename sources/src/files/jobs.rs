@@ -1,4 +1,4 @@
-//! Decides which captures belong to one job. `docs/events.md` gives the rules.
+//! Decides which captures belong to one job. `docs/formats.md` gives the rules.
 
 pub(crate) mod numbering;
 pub(crate) mod runs;

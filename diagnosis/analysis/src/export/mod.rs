@@ -1,7 +1,8 @@
 //! All ranks of a job on one timeline, as the Chrome trace JSON that Perfetto opens.
 //!
 //! One pass feeds `kept`, which holds the chosen events, and the diagnosis, from which `observed` takes the clocks and
-//! matches. `timeline` joins the two, `tracks` nests the slices, and `write` spells them. `docs/export.md` has the format.
+//! matches. `timeline` joins the two, `tracks` nests the slices, and `write` spells them.
+//! `docs/formats.md` has the format.
 
 mod buffer;
 mod findings;

@@ -1,4 +1,4 @@
-//! The report as a page with charts. `docs/report.md` describes it.
+//! The report as a page with charts. `docs/guide.md` describes it.
 //!
 //! `overview`, `focus` and `timeline` reduce a job to figures whose size does not grow with it. `html` writes the text,
 //! and the script in `assets/` draws the figures.

@@ -223,7 +223,7 @@ async fn extreme_numbers_give_finite_results() {
     }
 }
 
-/// The figures in `docs/compare.md`.
+/// The figures in `docs/benchmarks.md`.
 #[tokio::test]
 #[ignore = "a measurement, which takes minutes"]
 #[allow(clippy::print_stdout, reason = "it reports figures")]

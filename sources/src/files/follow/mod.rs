@@ -1,4 +1,4 @@
-//! Following files as they grow. `docs/following.md` gives the rules.
+//! Following files as they grow. `docs/live.md` gives the rules.
 //!
 //! One thread works in rounds. It [lists](listing) the paths and [watches](watch) each file. A [`tail`] or a [`pipe`]
 //! hands new bytes to a [`stream`], which makes rows of their whole lines. Other formats are read [whole].

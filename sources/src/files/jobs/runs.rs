@@ -1,4 +1,4 @@
-//! Tells apart the runs that share a name. `docs/events.md` gives the rules.
+//! Tells apart the runs that share a name. `docs/formats.md` gives the rules.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};

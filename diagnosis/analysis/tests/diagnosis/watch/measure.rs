@@ -1,4 +1,4 @@
-//! The figures in `docs/watch.md`, which has the command.
+//! The figures in `docs/benchmarks.md`, which has the command.
 
 #![expect(clippy::print_stdout, reason = "the figures are what a measurement is run for")]
 
