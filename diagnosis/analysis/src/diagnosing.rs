@@ -9,7 +9,7 @@ use lagline_core::jobs::JobId;
 use lagline_core::{Message, Notice, NoticeKind, Operator, Output, Result, Scalar, Watermark};
 
 use crate::detect;
-use crate::hang::{Scene, Scenes};
+use crate::hang::{CommState, CommStates};
 use crate::hosts::Hosts;
 use crate::job::{Backlog, History, Job, Loader};
 use crate::stretches::Stretches;
@@ -51,7 +51,7 @@ pub(crate) struct Diagnosing {
     /// Present where the input is events.
     activity: Option<Box<dyn Operator>>,
     loader: Loader,
-    scenes: Scenes,
+    scenes: CommStates,
     judge: Judge,
     /// The most bytes of rows to keep packed in memory.
     most_packed: usize,
@@ -62,7 +62,7 @@ pub(crate) struct Diagnosing {
 struct LongJob {
     id: JobId,
     backlog: Backlog,
-    scene: Scene,
+    scene: CommState,
     stretches: Stretches,
     history: History,
     gathered: Gathered,
@@ -74,7 +74,7 @@ impl Diagnosing {
         Self {
             activity,
             loader: Loader::new(judge.thresholds.clone()),
-            scenes: Scenes::default(),
+            scenes: CommStates::default(),
             judge,
             most_packed,
             paused: None,
@@ -144,7 +144,7 @@ impl Diagnosing {
 
 fn emit_whole(
     job: &Job,
-    scene: &Scene,
+    scene: &CommState,
     Judge { table, min_cost, observer, .. }: &Judge,
     out: &mut Output,
 ) -> Result<()> {

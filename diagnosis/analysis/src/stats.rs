@@ -47,7 +47,7 @@ pub(crate) fn min(values: impl IntoIterator<Item = f64>) -> f64 {
 }
 
 /// The standard deviation, as the bulk of the values shows it.
-pub(crate) fn spread(values: impl IntoIterator<Item = f64>) -> f64 {
+pub(crate) fn robust_sigma(values: impl IntoIterator<Item = f64>) -> f64 {
     let values = sorted(values);
     let middle = quantile_of_sorted(&values, 0.5);
     median(values.iter().map(|value| (value - middle).abs())) / MAD_PER_SIGMA
@@ -70,7 +70,7 @@ pub(crate) fn noise<'a>(series: impl IntoIterator<Item = &'a [f64]>) -> f64 {
 /// What is normal among peers of which up to half may be slow.
 ///
 /// It starts from the faster half and takes in the others for as long as they are within noise, or within `tolerance`.
-pub(crate) fn normal(values: impl IntoIterator<Item = f64>, tolerance: impl Fn(f64) -> f64) -> f64 {
+pub(crate) fn baseline(values: impl IntoIterator<Item = f64>, tolerance: impl Fn(f64) -> f64) -> f64 {
     let values = sorted(values);
     let mut count = values.len().div_ceil(2);
     loop {
@@ -103,12 +103,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn normal_ignores_a_slow_half_but_not_noise() {
+    fn a_baseline_ignores_a_slow_half_but_not_noise() {
         let within_4_percent = |middle: f64| 0.04 * middle;
-        assert_eq!(normal([100.0, 150.0], within_4_percent), 100.0);
-        assert_eq!(normal([99.0, 101.0, 150.0, 151.0], within_4_percent), 100.0);
-        assert_eq!(normal([98.0, 99.0, 100.0, 101.0, 102.0, f64::NAN], within_4_percent), 100.0);
-        assert!(normal([], within_4_percent).is_nan());
+        assert_eq!(baseline([100.0, 150.0], within_4_percent), 100.0);
+        assert_eq!(baseline([99.0, 101.0, 150.0, 151.0], within_4_percent), 100.0);
+        assert_eq!(baseline([98.0, 99.0, 100.0, 101.0, 102.0, f64::NAN], within_4_percent), 100.0);
+        assert!(baseline([], within_4_percent).is_nan());
     }
 
     #[test]

@@ -4,7 +4,7 @@
 
 /// Host work that keeps a device waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Chore {
+pub(crate) enum Overhead {
     Loading,
     GarbageCollection,
     Compilation,
@@ -28,7 +28,7 @@ pub(crate) enum Direction {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Meaning {
-    pub(crate) chore: Option<Chore>,
+    pub(crate) overhead: Option<Overhead>,
     pub(crate) routine: Option<Routine>,
     pub(crate) direction: Option<Direction>,
     /// It may wait for a device or for other ranks.
@@ -51,17 +51,20 @@ pub(crate) struct Meaning {
     pub(crate) is_expert: bool,
 }
 
-const CHORES: &[(Chore, &[&str])] = &[
+const CHORES: &[(Overhead, &[&str])] = &[
     (
-        Chore::Loading,
+        Overhead::Loading,
         &["dataload", "dataiter", "datafetch", "datawait", "datatime", "waitfordata", "loaddata", "loadbatch"],
     ),
-    (Chore::Loading, &["getbatch", "nextbatch", "fetchbatch", "batchgenerator", "inputpipeline", "dataset", "collate"]),
-    (Chore::Loading, &["=loader", "=data", "=input", "=load", "=loading", "=fetch"]),
-    (Chore::GarbageCollection, &["=gc", "garbage", "builtinfunctioncollect"]),
-    (Chore::Compilation, &["=compile", "=recompile", "compilation", "=jit", "autotun"]),
-    (Chore::Allocation, &["malloc", "cudafree", "hipfree", "emptycache"]),
-    (Chore::Other, &["=sleep", "=logging", "=log", "=io"]),
+    (
+        Overhead::Loading,
+        &["getbatch", "nextbatch", "fetchbatch", "batchgenerator", "inputpipeline", "dataset", "collate"],
+    ),
+    (Overhead::Loading, &["=loader", "=data", "=input", "=load", "=loading", "=fetch"]),
+    (Overhead::GarbageCollection, &["=gc", "garbage", "builtinfunctioncollect"]),
+    (Overhead::Compilation, &["=compile", "=recompile", "compilation", "=jit", "autotun"]),
+    (Overhead::Allocation, &["malloc", "cudafree", "hipfree", "emptycache"]),
+    (Overhead::Other, &["=sleep", "=logging", "=log", "=io"]),
 ];
 
 const ROUTINES: &[(Routine, &[&str])] = &[
@@ -107,8 +110,8 @@ const EXCHANGES: &[&str] = &[
 
 impl Meaning {
     /// Whether it is a chore or a routine, so that nothing inside it is the step's work.
-    pub(crate) fn is_aside(self) -> bool {
-        self.chore.is_some() || self.routine.is_some()
+    pub(crate) fn is_auxiliary(self) -> bool {
+        self.overhead.is_some() || self.routine.is_some()
     }
 
     pub(crate) fn of(name: &str) -> Self {
@@ -121,7 +124,7 @@ impl Meaning {
         let only_waits =
             receives || words.any(&["synchroniz", "=sync", "=wait", "=waiting", "barrier", "=idle", "=bubble"]);
         Self {
-            chore: words.first_of(CHORES).filter(|_| is_plain && !is_pass && !communicates),
+            overhead: words.first_of(CHORES).filter(|_| is_plain && !is_pass && !communicates),
             routine: words.first_of(ROUTINES).filter(|_| is_plain),
             direction: (sends != receives).then_some(if sends { Direction::Send } else { Direction::Receive }),
             waits: communicates || only_waits,
@@ -189,10 +192,10 @@ mod tests {
     #[test]
     fn chores_are_known_in_any_spelling() {
         for name in ["enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", "batch-generator", "data_loading"] {
-            assert_eq!(Meaning::of(name).chore, Some(Chore::Loading), "{name}");
+            assert_eq!(Meaning::of(name).overhead, Some(Overhead::Loading), "{name}");
         }
-        assert_eq!(Meaning::of("Python GC").chore, Some(Chore::GarbageCollection));
-        assert_eq!(Meaning::of("cudaMalloc").chore, Some(Chore::Allocation));
+        assert_eq!(Meaning::of("Python GC").overhead, Some(Overhead::GarbageCollection));
+        assert_eq!(Meaning::of("cudaMalloc").overhead, Some(Overhead::Allocation));
     }
 
     #[test]
@@ -205,7 +208,7 @@ mod tests {
         ];
         for name in names {
             let meaning = Meaning::of(name);
-            assert_eq!((meaning.chore, meaning.routine), (None, None), "{name}");
+            assert_eq!((meaning.overhead, meaning.routine), (None, None), "{name}");
         }
     }
 

@@ -27,11 +27,11 @@ pub(super) struct Total {
 pub(super) struct Totals(pub(super) foldhash::HashMap<Name, Total>);
 
 impl Totals {
-    pub(super) fn add(&mut self, name: Name, count: i64, time: i64, is_marked: bool) {
+    pub(super) fn add(&mut self, name: Name, count: i64, time: i64, is_caller: bool) {
         let total = self.0.entry(name).or_default();
         total.count += count;
         total.time = total.time.saturating_add(time);
-        total.marked_time = total.marked_time.saturating_add(if is_marked { time } else { 0 });
+        total.marked_time = total.marked_time.saturating_add(if is_caller { time } else { 0 });
     }
 
     pub(super) fn time(&self) -> i64 {
@@ -63,7 +63,7 @@ pub(super) struct Account {
     pub(super) launching: i64,
     pub(super) work: Totals,
     pub(super) stalls: Totals,
-    pub(super) asides: Totals,
+    pub(super) auxiliary: Totals,
     pub(super) pieces: Vec<Piece>,
     pub(super) longest_gap: Option<Interval<[Option<Name>; 2]>>,
     /// Each with its time that no work hid.
@@ -98,7 +98,7 @@ impl Account {
         rows.extend(times.into_iter().filter(|(_, ns)| *ns > 0).map(|(part, ns)| row(part, None, NONE, ns)));
 
         let mark = Text::from(OUTER);
-        for (part, totals) in [(Part::Work, &self.work), (Part::Stall, &self.stalls), (Part::Aside, &self.asides)] {
+        for (part, totals) in [(Part::Work, &self.work), (Part::Stall, &self.stalls), (Part::Aside, &self.auxiliary)] {
             let kept = if part == Part::Stall { STALLS_KEPT } else { usize::MAX };
             rows.extend(totals.longest_first(names).into_iter().take(kept).map(|(name, total)| ActivityRow {
                 count: (total.count > 0).then_some(total.count),

@@ -50,7 +50,7 @@ pub(super) fn digest(
         None => depth != Depth::Steps && prepare::keep_timed(events),
     };
     prepare::sort(events, names, is_timed);
-    let (steps, marking) = match stretch {
+    let (steps, step_source) = match stretch {
         Some(stretch) => steps::assign_in(stretch, events, is_timed),
         None => steps::assign(events, names, depth, is_timed),
     };
@@ -69,7 +69,7 @@ pub(super) fn digest(
         ledger.add_up()
     }
 
-    let (name, detail) = (Some(depth.as_str().into()), Some(marking.as_str().into()));
+    let (name, detail) = (Some(depth.as_str().into()), Some(step_source.as_str().into()));
     rows.push(ActivityRow { name, detail: detail.clone(), ..rank_row(events, identity, names) });
     let has_lost_events = |step: &Step| {
         events.spoiled.contains(&if stretch.is_some_and(|stretch| stretch.is_windows) { NONE } else { step.number })
@@ -132,14 +132,14 @@ impl Ledger<'_> {
 
     fn add_asides(&mut self) {
         let (events, names) = (self.events, self.names);
-        let is_aside = |span: &&Span| {
+        let is_auxiliary = |span: &&Span| {
             !matches!(span.kind, Kind::Kernel | Kind::Memory)
-                && names.meaning(span.name).is_aside()
+                && names.meaning(span.name).is_auxiliary()
                 && !events.has_host_twin(span)
         };
-        for span in events.spans.iter().chain(&events.steps).filter(is_aside) {
+        for span in events.spans.iter().chain(&events.steps).filter(is_auxiliary) {
             if let Some(account) = self.account(span) {
-                account.asides.add(span.name, 1, span.duration, false);
+                account.auxiliary.add(span.name, 1, span.duration, false);
             }
         }
     }
@@ -151,7 +151,7 @@ impl Ledger<'_> {
             let Some(account) = self.account(span) else { continue };
             if work::is_work(span, depth, names) {
                 account.work.add(span.name, 1, span.duration, false);
-            } else if span.kind == Kind::Host || names.meaning(span.name).is_aside() {
+            } else if span.kind == Kind::Host || names.meaning(span.name).is_auxiliary() {
                 account.stalls.add(span.name, 1, span.duration, false);
             }
         }
@@ -168,7 +168,7 @@ impl Ledger<'_> {
             nesting::own_times(&mut work, &exchanges.chain(account.stalls.times(names)).collect::<Vec<_>>(), names);
             // A routine's timer may lie beside the step's, not in it.
             let chores =
-                account.stalls.times(names).into_iter().filter(|(name, _)| names.meaning(*name).chore.is_some());
+                account.stalls.times(names).into_iter().filter(|(name, _)| names.meaning(*name).overhead.is_some());
             let chores = chores.map(|(_, time)| time).max().unwrap_or(0).min(account.length);
             if account.length > 0 {
                 nesting::fit(&mut work, chores, account.length - chores, names);

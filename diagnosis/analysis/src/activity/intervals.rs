@@ -109,7 +109,7 @@ pub(super) fn self_time<'a>(
             // Rounding can make neighbours overlap a little, which is not nesting.
             while open.pop_if(|top| top.inner.end() < span.start + span.duration / 2).is_some() {}
             let (meaning, around) = (names.meaning(span.name), open.last());
-            let aside = around.and_then(|top| top.aside).or(meaning.is_aside().then_some(span));
+            let aside = around.and_then(|top| top.aside).or(meaning.is_auxiliary().then_some(span));
             let is_custom_operator = meaning.is_class && span.kind == Kind::Host;
             open.push(Stack {
                 inner: span,

@@ -49,7 +49,7 @@ pub(super) fn settle_depth(events: &mut RankEvents, names: &Names, least: Depth)
         let on_host = depth != Depth::DevicePhases;
         let is_exchange = |span: &mut Span| {
             let meaning = names.meaning(span.name);
-            span.kind == Kind::Phase && meaning.waits && meaning.chore.is_none() && (on_host || !span.is_on_host())
+            span.kind == Kind::Phase && meaning.waits && meaning.overhead.is_none() && (on_host || !span.is_on_host())
         };
         events.exchanges.extend(events.spans.extract_if(.., is_exchange).map(|span| {
             let kind = if names.meaning(span.name).direction.is_some() { Kind::P2p } else { Kind::Collective };
@@ -71,7 +71,7 @@ fn depth_of(events: &RankEvents, names: &Names) -> Depth {
         let meaning = names.meaning(span.name);
         match span.kind {
             Kind::Kernel => Depth::Kernels,
-            _ if meaning.is_aside() || meaning.waits => Depth::Steps,
+            _ if meaning.is_auxiliary() || meaning.waits => Depth::Steps,
             Kind::Host if meaning.is_operator => Depth::Operators,
             Kind::Host if meaning.is_pass => Depth::HostPhases,
             Kind::Phase if span.is_on_host() => Depth::HostPhases,

@@ -2,7 +2,7 @@
 
 use lagline_core::events::Kind;
 
-use super::row::Marking;
+use super::row::StepSource;
 use super::span::{RankEvents, Span};
 use crate::job::group_by;
 use crate::names::{Name, Names};
@@ -13,7 +13,7 @@ const WINDOWS: i64 = 12;
 
 /// The moments at which steps begin, and last the end of the last one; with the first step's number.
 pub(super) struct Boundaries {
-    pub(super) marking: Marking,
+    pub(super) step_source: StepSource,
     pub(super) first_number: i64,
     pub(super) moments: Vec<i64>,
 }
@@ -41,13 +41,13 @@ pub(super) fn boundaries(events: &RankEvents, names: &Names, is_telling: impl Fn
         }
         moments.push(end);
         let moments = moments.iter().copied().step_by(period(&moments)).collect();
-        return Some(Boundaries { marking: Marking::Repeats, first_number: 0, moments });
+        return Some(Boundaries { step_source: StepSource::Repeats, first_number: 0, moments });
     }
     // Windows lie on a grid of absolute time, so that all ranks get the same ones.
     let width = 1 << ((end - start) / WINDOWS).max(1).ilog2();
     let (first_number, last) = (start.div_euclid(width) + 1, end.div_euclid(width));
     Some(Boundaries {
-        marking: Marking::Windows,
+        step_source: StepSource::Windows,
         first_number,
         moments: (first_number..=last).map(|n| n * width).collect(),
     })
@@ -78,7 +78,7 @@ fn marker(spans: &[&Span], names: &Names, length: i64, routine_counts: &[usize])
             && !routine_counts.contains(&count)
             && covered >= 0.7 * length as f64
             && 5 * regular >= 3 * (count - 1)
-            && !names.meaning(**name).is_aside()
+            && !names.meaning(**name).is_auxiliary()
     };
     let mut regular: Vec<(&Name, &Vec<usize>)> = places.iter().filter(is_regular).collect();
     regular.sort_by_key(|(_, places)| (places.len(), places[0]));

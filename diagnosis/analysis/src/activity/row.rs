@@ -6,11 +6,11 @@ use crate::table::{Text, table};
 spelled! {
     /// What a row describes. A rank's first row is its `Rank`, and each step's first row its `Step`.
     pub(crate) enum Part {
-        /// Where the rank ran. `name` is its [`Depth`], and `detail` its [`Marking`].
+        /// Where the rank ran. `name` is its [`Depth`], and `detail` its [`StepSource`].
         Rank = "rank",
         /// One step: `duration_ns` from the end of the one before, `busy_ns` and `idle_ns` of it, and `recorded_ns`.
         /// `detail` is [`LOST_EVENTS`] if it lacks some. In a stream, `count` is how many rows the step has, and `name`
-        /// its [`Marking`].
+        /// its [`StepSource`].
         Step = "step",
         /// All calls of one kernel, operator or phase.
         Work = "work",
@@ -56,7 +56,7 @@ spelled! {
 
 spelled! {
     /// Where the steps come from.
-    pub(crate) enum Marking {
+    pub(crate) enum StepSource {
         Recorded = "recorded",
         Repeats = "repeats",
         Windows = "windows",

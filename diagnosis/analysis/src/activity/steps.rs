@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lagline_core::events::Kind;
 
 use super::repeats;
-use super::row::{Depth, Marking};
+use super::row::{Depth, StepSource};
 use super::span::{NONE, RankEvents, Span, present};
 use super::stream::{Stretch, WINDOW_NS};
 use crate::names::Names;
@@ -35,48 +35,49 @@ impl Step {
 }
 
 /// Gives every event its step where one can be known, and returns the steps in order.
-pub(super) fn assign(events: &mut RankEvents, names: &Names, depth: Depth, is_timed: bool) -> (Vec<Step>, Marking) {
+pub(super) fn assign(events: &mut RankEvents, names: &Names, depth: Depth, is_timed: bool) -> (Vec<Step>, StepSource) {
     number_unnumbered(&mut events.steps);
     if !is_timed {
         let unmarked = events.steps.is_empty() && events.contents().all(|span| span.step == NONE);
         if unmarked {
             number_unnumbered_contents(events);
         }
-        return (untimed(events), if unmarked { Marking::Windows } else { Marking::Recorded });
+        return (untimed(events), if unmarked { StepSource::Windows } else { StepSource::Recorded });
     }
-    let mut marking = Marking::Recorded;
+    let mut step_source = StepSource::Recorded;
     let mut steps = marked(events);
     if steps.is_empty() {
         let is_telling = |span: &Span| match depth {
             Depth::Kernels => matches!(span.kind, Kind::Kernel | Kind::Collective | Kind::P2p),
             Depth::DevicePhases => !span.is_on_host(),
-            _ => !names.meaning(span.name).is_aside(),
+            _ => !names.meaning(span.name).is_auxiliary(),
         };
-        let Some(found) = repeats::boundaries(events, names, is_telling) else { return (steps, marking) };
+        let Some(found) = repeats::boundaries(events, names, is_telling) else { return (steps, step_source) };
         let step = |(number, pair): (i64, &[i64])| Step::new(number, pair[0], pair[1]);
-        (steps, marking) = ((found.first_number..).zip(found.moments.windows(2)).map(step).collect(), found.marking);
+        (steps, step_source) =
+            ((found.first_number..).zip(found.moments.windows(2)).map(step).collect(), found.step_source);
     }
     let are_captures = depth.sees_work() && are_captures(&steps, events);
     close_gaps(&mut steps, are_captures);
     // Steps that were found among the device's work hold what ran in them, and not what was launched in them.
-    number_by_time(&steps, events, if marking == Marking::Recorded { Span::issued } else { |span| span.start });
-    if marking == Marking::Recorded {
+    number_by_time(&steps, events, if step_source == StepSource::Recorded { Span::issued } else { |span| span.start });
+    if step_source == StepSource::Recorded {
         begin_after_leftovers(&mut steps, events);
     }
-    if marking != Marking::Windows {
+    if step_source != StepSource::Windows {
         follow_the_device(&mut steps, events);
     }
-    (steps, marking)
+    (steps, step_source)
 }
 
 /// The same for one stretch of a stream.
-pub(super) fn assign_in(stretch: &Stretch, events: &mut RankEvents, is_timed: bool) -> (Vec<Step>, Marking) {
+pub(super) fn assign_in(stretch: &Stretch, events: &mut RankEvents, is_timed: bool) -> (Vec<Step>, StepSource) {
     if stretch.is_windows {
         let starts = events.contents().filter(|_| is_timed).map(|span| span.start.div_euclid(WINDOW_NS));
         let numbers = BTreeSet::from_iter(starts.filter(|number| stretch.numbers.contains(number)));
         let steps = Vec::from_iter(numbers.into_iter().map(|n| Step::new(n, n * WINDOW_NS, (n + 1) * WINDOW_NS)));
         number_by_time(&steps, events, |span| span.start);
-        return (steps, Marking::Windows);
+        return (steps, StepSource::Windows);
     }
     let mut steps = if is_timed { marked(events) } else { untimed(events) };
     steps.retain(|step| stretch.numbers.contains(&step.number));
@@ -92,7 +93,7 @@ pub(super) fn assign_in(stretch: &Stretch, events: &mut RankEvents, is_timed: bo
         follow_the_device(&mut steps, events);
         steps.drain(..usize::from(earlier.is_some()));
     }
-    (steps, Marking::Recorded)
+    (steps, StepSource::Recorded)
 }
 
 fn number_by_time(steps: &[Step], events: &mut RankEvents, moment: fn(&Span) -> i64) {

@@ -23,7 +23,7 @@ pub(super) fn is_work(span: &Span, depth: Depth, names: &Names) -> bool {
         Depth::HostPhases => span.kind == Kind::Phase || meaning.is_pass,
         _ => false,
     };
-    is_candidate && !meaning.waits && !meaning.is_aside()
+    is_candidate && !meaning.waits && !meaning.is_auxiliary()
 }
 
 /// Visits the self time of phases and host functions, on each thread that can hold the work up.
@@ -47,7 +47,7 @@ pub(super) fn visit_threads<'a>(
         // A background thread spends its life waiting; only its garbage collection and the like hold the others up.
         let counts = is_driver || !drivers.contains(&true);
         let holds_up = |span: &&Span| {
-            counts || names.meaning(span.name).chore == Some(crate::vocabulary::Chore::GarbageCollection)
+            counts || names.meaning(span.name).overhead == Some(crate::vocabulary::Overhead::GarbageCollection)
         };
         intervals::self_time(spans.iter().copied().filter(holds_up), names, &mut visit);
     }

@@ -16,7 +16,7 @@ use crate::activity::Activity;
 use crate::activity::row::{ActivityRow, Depth, Part};
 use crate::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
 use crate::table::Row;
-use crate::vocabulary::Chore;
+use crate::vocabulary::Overhead;
 
 const TEXTS: [&str; 2] = ["part", "name"];
 const INTEGERS: [&str; 7] = ["rank", "step", "count", "start_ns", "duration_ns", "recorded_ns", "place"];
@@ -55,7 +55,7 @@ fn key(part: Part, name: Name, depth: Option<Depth>, is_streamed: bool, names: &
         Part::Work => (Kind::Kernel, None),
         Part::Collective => (Kind::Collective, clock),
         Part::P2p => (Kind::P2p, clock),
-        Part::Aside if names.meaning(name).chore == Some(Chore::GarbageCollection) => (Kind::Host, None),
+        Part::Aside if names.meaning(name).overhead == Some(Overhead::GarbageCollection) => (Kind::Host, None),
         _ => return None,
     };
     Some(Key::new(kind, clock, text))

@@ -137,7 +137,7 @@ impl Size {
 fn warm_up(steps: &[Size]) -> Vec<i64> {
     let later = || steps[steps.len() / 2..].iter().map(|step| step.time);
     let usual = stats::median(later());
-    let margin = (4.0 * stats::spread(later())).max(usual * if steps.len() < 6 { 0.2 } else { 0.05 });
+    let margin = (4.0 * stats::robust_sigma(later())).max(usual * if steps.len() < 6 { 0.2 } else { 0.05 });
     let most = (steps.len() / 2).min((steps.len() / 10).max(5));
     steps[..most].iter().take_while(|step| step.time > usual + margin).map(|step| step.number).collect()
 }

@@ -4,7 +4,7 @@ use super::finding::Subject;
 use super::words::listed;
 use crate::activity::row::Depth;
 use crate::detect::Fault;
-use crate::vocabulary::Chore;
+use crate::vocabulary::Overhead;
 
 const RECORD_MORE: &str =
     "Record a few of these steps with the PyTorch profiler on every rank, and diagnose those traces.";
@@ -36,7 +36,7 @@ impl Subject<'_> {
                  several ranks were put on it."
             ),
             Fault::MoreWork => {
-                "Share the work out evenly: look at how batches, layers or embedding tables are assigned. \
+                "NamedTime the work out evenly: look at how batches, layers or embedding tables are assigned. \
                 Draining a node will not help."
                     .into()
             }
@@ -75,7 +75,7 @@ impl Subject<'_> {
     fn clears_the_machines(&self) -> bool {
         let job = self.job;
         let tells_waits_apart = job.records_waits() || job.depth == Depth::Kernels;
-        let is_a_chore = self.candidate.names.iter().any(|(name, _)| job.names.meaning(*name).chore.is_some());
+        let is_a_chore = self.candidate.names.iter().any(|(name, _)| job.names.meaning(*name).overhead.is_some());
         job.ranks.len() > 1 && !job.may_lack_ranks() && (tells_waits_apart || is_a_chore)
     }
 
@@ -90,22 +90,22 @@ impl Subject<'_> {
     fn host_advice(&self, machine: &str) -> String {
         let names = self.candidate.names.iter().take(2).map(|(name, _)| *name);
         let is_local = !self.candidate.ranks.is_empty() && self.candidate.is_against_peers;
-        let remedy = match names.clone().find_map(|name| self.job.names.meaning(name).chore) {
-            Some(Chore::Loading) if is_local => {
+        let remedy = match names.clone().find_map(|name| self.job.names.meaning(name).overhead) {
+            Some(Overhead::Loading) if is_local => {
                 format!(
                     "Check the storage, the data shard and the CPU load on {machine}. More loader workers and prefetching can hide it."
                 )
             }
-            Some(Chore::Loading) => {
+            Some(Overhead::Loading) => {
                 "Speed up the input: more loader workers, more prefetching, or faster storage.".into()
             }
-            Some(Chore::GarbageCollection) => {
+            Some(Overhead::GarbageCollection) => {
                 "Turn automatic garbage collection off, and collect on all ranks in the same step.".into()
             }
-            Some(Chore::Compilation) => {
+            Some(Overhead::Compilation) => {
                 "Find what recompiles (TORCH_LOGS=recompiles), and fix or pad the shapes that change.".into()
             }
-            Some(Chore::Allocation) => {
+            Some(Overhead::Allocation) => {
                 "The allocator is returning memory to the driver and asking for it again. Lower the peak, or \
                 set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
                     .into()

@@ -3,7 +3,7 @@
 use super::finding::Subject;
 use super::words::{counted, duration};
 use crate::detect::Fault;
-use crate::job::Part;
+use crate::job::StepPart;
 
 /// The query gives about this many rows.
 const QUERY_ROWS: u64 = 30;
@@ -13,7 +13,7 @@ impl Subject<'_> {
     fn growing(&self) -> Option<String> {
         let drift = self.candidate.drift.as_ref()?;
         Some(match drift.part.filter(|_| drift.part_base.is_some() && self.job.depth.sees_work()) {
-            Some(Part::Work) => format!("{} work", self.its()),
+            Some(StepPart::Work) => format!("{} work", self.its()),
             _ if drift.part_base.is_some() => format!("{} own time", self.its()),
             _ => "the step time".into(),
         })

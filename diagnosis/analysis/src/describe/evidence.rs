@@ -4,7 +4,7 @@ use super::finding::Subject;
 use super::words::{duration, listed, numbered, percent};
 use crate::activity::row::Depth;
 use crate::detect::Fault;
-use crate::job::{Arrivals, Cell, OrderedMap};
+use crate::job::{Arrivals, OrderedMap, RankStep};
 use crate::stats;
 
 impl Subject<'_> {
@@ -79,7 +79,7 @@ impl Subject<'_> {
     fn gap(&self) -> Option<String> {
         let is_relevant = self.candidate.fault == Fault::LateHost && self.job.depth == Depth::Kernels;
         let rank = self.candidate.ranks.first().copied().unwrap_or(0);
-        let gaps = self.candidate.steps.iter().filter_map(|&step| self.job.cell(rank, step)?.longest_gap);
+        let gaps = self.candidate.steps.iter().filter_map(|&step| self.job.rank_step(rank, step)?.longest_gap);
         let gap = gaps
             .filter(|gap| is_relevant && gap.length >= 0.5 * self.candidate.excess)
             .rev()
@@ -113,8 +113,8 @@ impl Subject<'_> {
         Some(format!("it comes every {period} steps, so look for something that the job does on a schedule"))
     }
 
-    fn mean_over_steps(&self, rank: usize, figure: impl Fn(&Cell) -> f64) -> f64 {
-        stats::mean(self.candidate.steps.iter().filter_map(|&step| self.job.cell(rank, step)).map(figure))
+    fn mean_over_steps(&self, rank: usize, figure: impl Fn(&RankStep) -> f64) -> f64 {
+        stats::mean(self.candidate.steps.iter().filter_map(|&step| self.job.rank_step(rank, step)).map(figure))
     }
 
     fn others(&self) -> impl Iterator<Item = usize> {
@@ -123,8 +123,8 @@ impl Subject<'_> {
 
     pub(super) fn waiting(&self) -> Option<String> {
         let (job, candidate) = (self.job, self.candidate);
-        let own = stats::mean(candidate.ranks.iter().map(|&rank| self.mean_over_steps(rank, Cell::wait)));
-        let extra_wait = |rank: usize| self.mean_over_steps(rank, Cell::wait) - own;
+        let own = stats::mean(candidate.ranks.iter().map(|&rank| self.mean_over_steps(rank, RankStep::wait)));
+        let extra_wait = |rank: usize| self.mean_over_steps(rank, RankStep::wait) - own;
         let victims: Vec<usize> = self.others().filter(|&rank| extra_wait(rank) >= 0.2 * candidate.excess).collect();
         let mut waits: OrderedMap<_, f64> = OrderedMap::default();
         for op in job.ops[job.ranks[*victims.first()?].ops.clone()]
@@ -174,7 +174,7 @@ impl Subject<'_> {
         let (job, candidate) = (self.job, self.candidate);
         let Some(&first) = candidate.ranks.first().filter(|_| job.depth.sees_work()) else { return Vec::new() };
         let peers: Vec<usize> = self.others().filter(|&rank| job.ranks[rank].stage == job.ranks[first].stage).collect();
-        let difference = |figure: fn(&Cell) -> f64| {
+        let difference = |figure: fn(&RankStep) -> f64| {
             let level = |ranks: &[usize]| stats::median(ranks.iter().map(|&rank| self.mean_over_steps(rank, figure)));
             (level(&candidate.ranks) - level(&peers), level(&peers))
         };
@@ -186,7 +186,7 @@ impl Subject<'_> {
             lines.push(format!("{} {part}: compute time is within {within}% of the others", self.its()));
         }
         if candidate.fault == Fault::SlowWork {
-            let (more_calls, calls) = difference(Cell::calls);
+            let (more_calls, calls) = difference(RankStep::calls);
             lines.extend(
                 (more_calls.abs() <= 0.02 * calls)
                     .then(|| "more work: the number of calls is the same as on the other ranks".into()),

@@ -95,7 +95,7 @@ impl Subject<'_> {
 
     pub(super) fn time_of_day(&self) -> Option<String> {
         let is_news = self.candidate.pattern != Pattern::Persistent || self.candidate.is_against_earlier_run;
-        let moment = self.job.cells_of_step(*self.candidate.steps.first()?).find_map(|cell| cell.moment)?;
+        let moment = self.job.ranks_in_step(*self.candidate.steps.first()?).find_map(|cell| cell.moment)?;
         let began = DateTime::from_timestamp_nanos(moment).naive_utc();
         (is_news && moment >= EARLIEST_DATE_NS)
             .then(|| format!("it began at {}, by the job's own clock", began.trunc_subsecs(0)))

@@ -2,7 +2,7 @@
 
 use super::finding::Subject;
 use super::words::{duration, percent};
-use crate::job::{Cell, Job, Pipeline, Share};
+use crate::job::{Job, NamedTime, Pipeline, RankStep};
 use crate::schedule::{Order, Workload};
 use crate::stats;
 
@@ -102,13 +102,13 @@ impl Stages {
     }
 }
 
-fn cells<'a>(job: &'a Job, ranks: &'a [usize]) -> impl Iterator<Item = &'a Cell> {
-    ranks.iter().flat_map(|&rank| job.ranks[rank].cells.iter().flatten()).map(Box::as_ref)
+fn cells<'a>(job: &'a Job, ranks: &'a [usize]) -> impl Iterator<Item = &'a RankStep> {
+    ranks.iter().flat_map(|&rank| job.ranks[rank].steps.iter().flatten()).map(Box::as_ref)
 }
 
 /// The phases with this word in their name.
-fn phases<'a>(job: &'a Job, cell: &'a Cell, word: &'a str) -> impl Iterator<Item = &'a Share> {
-    let is_named = move |share: &&Share| job.names.text(share.name).to_lowercase().contains(word);
+fn phases<'a>(job: &'a Job, cell: &'a RankStep, word: &'a str) -> impl Iterator<Item = &'a NamedTime> {
+    let is_named = move |share: &&NamedTime| job.names.text(share.name).to_lowercase().contains(word);
     cell.work.iter().filter(|_| job.depth.is_phases()).filter(is_named)
 }
 

@@ -2,7 +2,7 @@
 
 use super::verdict;
 use super::words::{counted, duration, numbered, percent};
-use crate::activity::row::{Depth, Marking};
+use crate::activity::row::{Depth, StepSource};
 use crate::assessment::Assessment;
 use crate::job::{Job, lost_shares};
 use crate::replay::Doubt;
@@ -22,7 +22,7 @@ pub(crate) fn summary(job: &Job, assessment: &Assessment) -> JobSummary {
         Some(_) => Verdict::Inconclusive,
         None => Verdict::Healthy,
     };
-    let recorded = stats::median(job.cells().filter_map(|cell| cell.recorded));
+    let recorded = stats::median(job.rank_steps().filter_map(|cell| cell.recorded));
     let step_ns = if recorded > 0.0 { recorded } else { stats::median(job.step_times()) };
     let knows_slowdown = job.depth != Depth::Steps && verdict != Verdict::Inconclusive;
     let is_shallow = job.depth == Depth::Steps || job.is_seen_as_a_whole();
@@ -45,17 +45,17 @@ pub(crate) fn summary(job: &Job, assessment: &Assessment) -> JobSummary {
 }
 
 pub(super) fn split(job: &Job) -> Option<Split> {
-    let times: [f64; 5] = std::array::from_fn(|part| stats::sum(job.cells().map(|cell| cell.parts()[part])));
+    let times: [f64; 5] = std::array::from_fn(|part| stats::sum(job.rank_steps().map(|cell| cell.parts()[part])));
     (job.depth != Depth::Steps && stats::sum(times) > 0.0).then(|| Split::of(times))
 }
 
 fn trust(job: &Job, assessment: &Assessment) -> Vec<String> {
     let (steps, ranks) = (job.steps.len(), job.ranks.len());
     let mut trust = vec![
-        match job.marking {
-            Marking::Recorded => counted(steps, "step"),
-            Marking::Repeats => format!("{}, inferred from what repeats", counted(steps, "step")),
-            Marking::Windows => format!("no steps were marked, so {} stand in for them", counted(steps, "window")),
+        match job.step_source {
+            StepSource::Recorded => counted(steps, "step"),
+            StepSource::Repeats => format!("{}, inferred from what repeats", counted(steps, "step")),
+            StepSource::Windows => format!("no steps were marked, so {} stand in for them", counted(steps, "window")),
         },
         match job.world_size {
             _ if job.lacks_ranks() => format!("only {ranks} of {} ranks present", job.size()),
@@ -74,7 +74,7 @@ fn trust(job: &Job, assessment: &Assessment) -> Vec<String> {
     let incomplete = job
         .ranks
         .iter()
-        .filter(|rank| 10 * rank.cells.iter().flatten().count() < 9 * steps || rank.depth != job.depth)
+        .filter(|rank| 10 * rank.steps.iter().flatten().count() < 9 * steps || rank.depth != job.depth)
         .count();
     trust.extend((incomplete > 0).then(|| format!("{} recorded only in part", counted(incomplete, "rank"))));
     trust.extend(lost_operations(job));

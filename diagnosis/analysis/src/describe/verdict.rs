@@ -1,9 +1,9 @@
 //! `healthy` is earned: no rank stands out, all of them were seen and told apart, and their waiting is accounted for.
 
 use super::words::{numbered, percent};
-use crate::activity::row::{Depth, Marking};
+use crate::activity::row::{Depth, StepSource};
 use crate::assessment::Assessment;
-use crate::job::{Cell, Job};
+use crate::job::{Job, RankStep};
 use crate::report::Split;
 use crate::stats;
 
@@ -37,7 +37,7 @@ fn lost_input(job: &Job) -> Option<String> {
     // Where collectives are recorded, the others' waiting shows a straggler that is not.
     let steps = if job.ops.is_empty() { job.steps.len() } else { 0 };
     let ends_early = |rank: &usize| {
-        let missing = (0..steps).rev().take_while(|step| job.cell(*rank, *step).is_none()).count();
+        let missing = (0..steps).rev().take_while(|step| job.rank_step(*rank, *step).is_none()).count();
         missing > MAX_MISSING_STEPS.max(steps / 10)
     };
     let short = job.rank_numbers(&Vec::from_iter((0..job.ranks.len()).filter(ends_early)));
@@ -56,7 +56,7 @@ fn ranks_not_told_apart(job: &Job) -> Option<String> {
         return Some("Record the same phases on every rank: no two of these have one in common.".into());
     }
     let is_left_out =
-        |rank: &usize| job.ranks[*rank].depth < job.depth || job.ranks[*rank].cells.iter().all(Option::is_none);
+        |rank: &usize| job.ranks[*rank].depth < job.depth || job.ranks[*rank].steps.iter().all(Option::is_none);
     let left_out = job.rank_numbers(&Vec::from_iter((0..job.ranks.len()).filter(is_left_out)));
     (!left_out.is_empty() && !job.steps.is_empty())
         .then(|| format!("Record {} in the same way as the others, to compare them.", numbered("rank", &left_out)))
@@ -73,12 +73,12 @@ fn too_little(job: &Job, assessment: &Assessment, split: Option<Split>) -> Optio
         _ => {
             job.ranks.len() == 1
                 && job.world_size.is_none()
-                && (!job.ops.is_empty() || job.marking != Marking::Recorded)
+                && (!job.ops.is_empty() || job.step_source != StepSource::Recorded)
         }
     };
     let ranks = job.world_size.map_or("every rank".into(), |_| format!("all {} ranks", job.size()));
     let is_comparable =
-        |step: usize| job.cells_of_step(step).filter(|cell| cell.length > 0.0).count() >= job.ranks.len().min(2);
+        |step: usize| job.ranks_in_step(step).filter(|cell| cell.length > 0.0).count() >= job.ranks.len().min(2);
     let steps = (0..job.steps.len()).filter(|&step| assessment.exclusions[step].is_none() && is_comparable(step));
     match (lacks_ranks, steps.count() < MIN_STEPS) {
         (true, true) => Some(format!("Record {ranks}, for at least 5 steps after warm-up.")),
@@ -133,7 +133,7 @@ fn bubble(job: &Job) -> f64 {
 
 /// The share of a step that equal ranks wait for whichever of them is slowest by chance.
 fn noise(job: &Job) -> f64 {
-    let own = job.grid(|cell: &Cell| (cell.busy + cell.idle) / cell.length);
+    let own = job.grid(|cell: &RankStep| (cell.busy + cell.idle) / cell.length);
     let noise = stats::noise((0..job.ranks.len()).take(256).map(|rank| &own[rank]));
     noise.max(0.0) * (2.0 * (job.ranks.len() as f64).ln()).sqrt()
 }

@@ -4,7 +4,7 @@
 //! lengthens all kernels alike, or a few. So the steady kernels give a device's pace, and the others then its batch.
 
 use super::{JobView, sample};
-use crate::job::{Cell, Grid, OrderedMap, group_by};
+use crate::job::{Grid, OrderedMap, RankStep, group_by};
 use crate::names::Name;
 use crate::stats;
 
@@ -62,7 +62,7 @@ impl Batches {
     }
 
     /// Faults only lengthen kernels, so the least lengthened ones are believed.
-    fn size_of(&self, cell: &Cell) -> f64 {
+    fn size_of(&self, cell: &RankStep) -> f64 {
         let growths = || {
             let known = cell.work.iter().filter_map(|share| Some((share.time, self.kernels.get(&share.name)?)));
             known.map(|(time, kernel)| (time.ln() - kernel.base, kernel.power))
@@ -78,10 +78,10 @@ fn cells<'a>(
     view: &'a JobView,
     ranks: &'a [usize],
     steps: &'a [usize],
-) -> impl Iterator<Item = (usize, usize, &'a Cell)> {
-    ranks
-        .iter()
-        .flat_map(move |&rank| steps.iter().filter_map(move |&step| Some((rank, step, view.job.cell(rank, step)?))))
+) -> impl Iterator<Item = (usize, usize, &'a RankStep)> {
+    ranks.iter().flat_map(move |&rank| {
+        steps.iter().filter_map(move |&step| Some((rank, step, view.job.rank_step(rank, step)?)))
+    })
 }
 
 fn noise_of(work: &Grid, peers: &[usize]) -> f64 {
@@ -91,7 +91,7 @@ fn noise_of(work: &Grid, peers: &[usize]) -> f64 {
 
 fn kernels(view: &JobView, peers: &[usize]) -> Option<OrderedMap<Name, Kernel>> {
     let (ranks, steps) = (sample(peers, 16), sample(&view.judged, 64));
-    let cells: Vec<&Cell> = cells(view, &ranks, &steps).map(|(.., cell)| cell).collect();
+    let cells: Vec<&RankStep> = cells(view, &ranks, &steps).map(|(.., cell)| cell).collect();
     let timed = cells.iter().flat_map(|cell| cell.work.iter().filter(|share| share.time > 0.0));
     let mut times = group_by(timed.map(|share| (share.name, share.time)));
     let total = stats::sum(cells.iter().map(|cell| cell.busy));
@@ -99,7 +99,7 @@ fn kernels(view: &JobView, peers: &[usize]) -> Option<OrderedMap<Name, Kernel>> 
 
     // Changes from one step to the next leave out what a fault adds for good.
     let changes = |times: &[f64]| times.windows(2).map(|pair| (pair[1] / pair[0]).ln()).collect::<Vec<f64>>();
-    let sway = |times: &Vec<f64>| stats::spread(changes(times)) * stats::median(times.iter().copied());
+    let sway = |times: &Vec<f64>| stats::robust_sigma(changes(times)) * stats::median(times.iter().copied());
     let lead = changes(times.values().max_by(|a, b| sway(a).total_cmp(&sway(b)))?);
     let usual = stats::median(lead.iter().map(|change| change.abs()));
     let large: Vec<usize> = (0..lead.len()).filter(|&place| lead[place].abs() >= usual).collect();

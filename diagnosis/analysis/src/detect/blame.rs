@@ -5,7 +5,7 @@ use super::candidate::{Candidate, Fault};
 use super::links::{self, SlowChannel};
 use super::{JobView, chores, sample};
 use crate::activity::row::Depth;
-use crate::job::{Grid, Job, Part};
+use crate::job::{Grid, Job, StepPart};
 use crate::names::Name;
 use crate::replay::Adjustment;
 use crate::report::Pattern;
@@ -118,13 +118,13 @@ impl<'a> Blame<'a> {
     }
 
     /// The same where it is known which part grew, if any, and on which ranks.
-    pub(super) fn explain_as(&self, contrast: &Contrast, part: Option<Part>, ranks: Vec<usize>) -> Candidate {
+    pub(super) fn explain_as(&self, contrast: &Contrast, part: Option<StepPart>, ranks: Vec<usize>) -> Candidate {
         let blank = |fault, ranks| Candidate::new(fault, ranks, contrast.affected.to_vec(), contrast.pattern);
         let growth = |grid| Growth::of(grid, self.view.job.ranks.len(), contrast);
         let candidate = match part {
-            Some(Part::Work) => self.slow_work(contrast, &growth(&self.work), blank(Fault::Unexplained, ranks)),
-            Some(Part::Idle) => self.late_host(contrast, &growth(&self.idle), blank(Fault::LateHost, ranks)),
-            Some(Part::Transfer) => {
+            Some(StepPart::Work) => self.slow_work(contrast, &growth(&self.work), blank(Fault::Unexplained, ranks)),
+            Some(StepPart::Idle) => self.late_host(contrast, &growth(&self.idle), blank(Fault::LateHost, ranks)),
+            Some(StepPart::Transfer) => {
                 self.slow_transfers(contrast).unwrap_or_else(|| blank(Fault::SlowTransfer, Vec::new()))
             }
             None if self.device_covers_the_step => blank(Fault::LateHost, ranks),

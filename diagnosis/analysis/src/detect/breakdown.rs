@@ -4,7 +4,7 @@ use super::batches::Batches;
 use super::candidate::Fault;
 use super::{JobView, experts, sample};
 use crate::activity::row::Depth;
-use crate::job::{OrderedMap, Share};
+use crate::job::{NamedTime, OrderedMap};
 use crate::names::Name;
 use crate::stats;
 
@@ -50,17 +50,17 @@ pub(super) enum Of<'a> {
 pub(super) fn profile(view: &JobView, ranks: &[usize], steps: &[usize], of: Of) -> Profile {
     let judged: Vec<usize> = steps.iter().copied().filter(|&step| view.exclusions[step].is_none()).collect();
     let steps = sample(&judged, MOST_STEPS);
-    let mut seen: OrderedMap<Name, Vec<Share>> = OrderedMap::default();
+    let mut seen: OrderedMap<Name, Vec<NamedTime>> = OrderedMap::default();
     let (mut cells, mut places) = (0, Vec::new());
     for rank in sample(ranks, MOST_RANKS) {
-        for (step, cell) in steps.iter().filter_map(|&step| Some((step, view.job.cell(rank, step)?))) {
+        for (step, cell) in steps.iter().filter_map(|&step| Some((step, view.job.rank_step(rank, step)?))) {
             let (shares, scale) = match of {
                 Of::Work | Of::EvenedWork(_) => (&cell.work, view.what_if.work_scale[rank][step]),
                 Of::Stalls => (&cell.stalls, 1.0),
             };
             for share in shares {
                 let evened = if let Of::EvenedWork(batches) = of { batches.scale(rank, step, share.name) } else { 1.0 };
-                seen.entry(share.name).or_default().push(Share { time: share.time * scale * evened, ..*share });
+                seen.entry(share.name).or_default().push(NamedTime { time: share.time * scale * evened, ..*share });
             }
             if view.has_all_to_alls && !matches!(of, Of::Stalls) {
                 places.push(Vec::from_iter(experts::work_by_place(view.job, rank, step).iter().map(|ns| ns * scale)));
@@ -68,8 +68,8 @@ pub(super) fn profile(view: &JobView, ranks: &[usize], steps: &[usize], of: Of) 
             cells += 1;
         }
     }
-    let typical = |shares: Vec<Share>| {
-        let median = |figure: fn(&Share) -> f64| {
+    let typical = |shares: Vec<NamedTime>| {
+        let median = |figure: fn(&NamedTime) -> f64| {
             stats::median(shares.iter().map(figure).chain(std::iter::repeat(0.0)).take(cells))
         };
         Typical { count: median(|share| share.count), time: median(|share| share.time) }

@@ -2,16 +2,16 @@
 
 use super::candidate::{Candidate, Fault};
 use super::{Exclusion, JobView, sample};
-use crate::job::{Cell, Share};
+use crate::job::{NamedTime, RankStep};
 use crate::names::Name;
 use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
-use crate::vocabulary::Chore;
+use crate::vocabulary::Overhead;
 
 const MOST_STEPS: usize = 64;
 
-pub(super) fn time_in(shares: &[Share], function: Name) -> f64 {
+pub(super) fn time_in(shares: &[NamedTime], function: Name) -> f64 {
     shares.iter().find(|share| share.name == function).map_or(0.0, |share| share.time)
 }
 
@@ -27,8 +27,8 @@ pub(super) fn strikes_every_rank(
 ) -> bool {
     let (steps, otherwise) = (sample(steps, MOST_STEPS), sample(otherwise, MOST_STEPS));
     let typical = |rank: usize, steps: &[usize]| {
-        let cells = steps.iter().filter_map(|&step| view.job.cell(rank, step));
-        stats::median(cells.map(|cell| time_in(&cell.asides, function))).max(0.0)
+        let cells = steps.iter().filter_map(|&step| view.job.rank_step(rank, step));
+        stats::median(cells.map(|cell| time_in(&cell.auxiliary, function))).max(0.0)
     };
     (0..view.job.ranks.len()).all(|rank| typical(rank, &steps) - typical(rank, &otherwise) >= 0.5 * ns)
 }
@@ -43,18 +43,18 @@ pub(super) fn beside_routines(view: &JobView) -> Vec<Candidate> {
 fn beside_routine(view: &JobView, step: usize) -> Option<Candidate> {
     let (job, usual_steps) = (view.job, sample(&view.judged, MOST_STEPS));
     // An evaluation loads and allocates by itself.
-    let is_foreign = |share: &&Share| {
-        matches!(job.names.meaning(share.name).chore, Some(Chore::GarbageCollection | Chore::Compilation))
+    let is_foreign = |share: &&NamedTime| {
+        matches!(job.names.meaning(share.name).overhead, Some(Overhead::GarbageCollection | Overhead::Compilation))
     };
-    let longest = job.cells_of_step(step).flat_map(|cell| &cell.stalls).filter(is_foreign);
+    let longest = job.ranks_in_step(step).flat_map(|cell| &cell.stalls).filter(is_foreign);
     let function = longest.max_by(|a, b| a.time.total_cmp(&b.time))?.name;
-    let in_routine = |cell: &Cell| {
+    let in_routine = |cell: &RankStep| {
         let routines = cell.stalls.iter().filter(|share| job.names.meaning(share.name).routine.is_some());
         stats::max(routines.map(|share| share.time).chain([0.0]))
     };
     let excess_of = |rank: usize| {
-        let usual = usual_steps.iter().filter_map(|&step| Some(time_in(&job.cell(rank, step)?.stalls, function)));
-        let Some(cell) = job.cell(rank, step) else { return 0.0 };
+        let usual = usual_steps.iter().filter_map(|&step| Some(time_in(&job.rank_step(rank, step)?.stalls, function)));
+        let Some(cell) = job.rank_step(rank, step) else { return 0.0 };
         let own = time_in(&cell.stalls, function) - stats::median(usual);
         // A routine's idle time includes that of all it calls.
         let may_be_inside = in_routine(cell) >= own && cell.idle < in_routine(cell) + 0.9 * own;

@@ -58,7 +58,7 @@ impl Comparison {
         };
         let normal: Vec<f64> = steps
             .clone()
-            .map(|step| stats::normal(work.across(peers, step), |work| 0.04 * unit_of(step, work)))
+            .map(|step| stats::baseline(work.across(peers, step), |work| 0.04 * unit_of(step, work)))
             .collect();
         let unit: Vec<f64> = steps.clone().map(|step| unit_of(step, normal[step])).collect();
         let series = |&rank: &usize| {
@@ -69,7 +69,7 @@ impl Comparison {
         // In noisy steps the faster half lies below the middle, which would make every rank look slow.
         let levels: Vec<f64> =
             excess.iter().map(|series| stats::mean(series.iter().map(|excess| excess.min(1.0)))).collect();
-        let bias = stats::normal(levels.iter().copied(), |_| 0.04)
+        let bias = stats::baseline(levels.iter().copied(), |_| 0.04)
             .max(0.0)
             .min(stats::noise(excess.iter().map(Vec::as_slice)).max(0.0));
         excess.iter_mut().flatten().for_each(|excess| *excess -= bias);
@@ -89,7 +89,7 @@ fn among(view: &JobView, peers: &[usize], work: &Grid, of: Of) -> Vec<Candidate>
     let outlier = comparison.spread * (1.0 + (2.0 * (peers.len() as f64).ln()).sqrt());
     let floor = match view.job.depth {
         Depth::Steps => 0.1_f64.max(outlier),
-        Depth::Collectives if view.job.cells().all(|cell| cell.recorded.is_none()) && !view.job.is_timed => 0.25,
+        Depth::Collectives if view.job.rank_steps().all(|cell| cell.recorded.is_none()) && !view.job.is_timed => 0.25,
         Depth::Collectives => 0.06_f64.max(outlier),
         depth if depth.is_on_host() => LEAST_EXCESS.max(1.5 * noise).min(0.25),
         _ => LEAST_EXCESS,

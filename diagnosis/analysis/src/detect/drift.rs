@@ -3,7 +3,7 @@
 use super::blame::{self, Blame, Contrast};
 use super::candidate::{Candidate, Fault, Severity};
 use super::{JobView, compute, routine};
-use crate::job::{Curve, Drift, History, Job, Part};
+use crate::job::{Curve, Drift, History, Job, StepPart};
 use crate::replay::{Adjustment, WhatIf};
 use crate::report::Pattern;
 use crate::stats;
@@ -48,7 +48,7 @@ fn candidate(view: &JobView, drift: Drift) -> Option<Candidate> {
     candidate.names.iter_mut().for_each(|(_, ns)| *ns *= to_peak);
 
     candidate.adjustments = match drift.part {
-        Some(Part::Transfer) => transfer_adjustments(job, &candidate, &excess, [level(&normal), level(&slow)]),
+        Some(StepPart::Transfer) => transfer_adjustments(job, &candidate, &excess, [level(&normal), level(&slow)]),
         Some(part) => own_time_adjustments(view, part, &shares, &affected, &excess),
         None => Vec::new(),
     };
@@ -86,14 +86,14 @@ fn lowest_and_highest(view: &JobView, curve: &Curve, excess: &[f64]) -> Option<(
 
 fn own_time_adjustments(
     view: &JobView,
-    part: Part,
+    part: StepPart,
     shares: &[(usize, f64)],
     steps: &[usize],
     excess: &[f64],
 ) -> Vec<Adjustment> {
     let work = view.work();
     let adjustment = |rank: usize, step: usize, ns: f64| match part {
-        Part::Work => Adjustment::ScaleWork { rank, step, by: 1.0 - ns / work[rank][step] },
+        StepPart::Work => Adjustment::ScaleWork { rank, step, by: 1.0 - ns / work[rank][step] },
         _ => Adjustment::CutIdle { rank, step, ns },
     };
     let cells = shares.iter().flat_map(|&(rank, share)| steps.iter().map(move |&step| (rank, step, share)));

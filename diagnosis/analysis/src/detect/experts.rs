@@ -24,7 +24,7 @@ pub(super) fn is_all_to_all(job: &Job, op: &Op) -> bool {
 
 /// The work before a step's first all-to-all, between each two, and after the last.
 pub(super) fn work_by_place(job: &Job, rank: usize, step: usize) -> Vec<f64> {
-    let Some(cell) = job.cell(rank, step) else { return Vec::new() };
+    let Some(cell) = job.rank_step(rank, step) else { return Vec::new() };
     let ops = &job.ops[job.ranks[rank].ops.clone()];
     let ops = ops[ops.partition_point(|op| op.start < cell.start)..].iter().take_while(|op| op.start < cell.end());
     let cuts = Vec::from_iter(ops.filter(|op| is_all_to_all(job, op)).map(|op| op.start));

@@ -70,7 +70,7 @@ fn at_onset(view: &JobView, candidate: &Candidate, others: Vec<&Candidate>) -> O
             .filter(|times| times.len() >= LEAST_STEPS)
     };
     let (before, during) = (times(0..first)?, times(first..last + 1)?);
-    let variance_of_mean = |times: &[f64]| stats::spread(times.iter().copied()).powi(2) / times.len() as f64;
+    let variance_of_mean = |times: &[f64]| stats::robust_sigma(times.iter().copied()).powi(2) / times.len() as f64;
     let standard_error = (variance_of_mean(&before) + variance_of_mean(&during)).sqrt();
     let level = stats::mean(during);
     (standard_error <= MOST_STANDARD_ERROR * level || !view.replay.knows_dependencies())

@@ -4,7 +4,7 @@ use super::breakdown::{self, Of, Profile};
 use super::candidate::{self, Candidate, Fault, Severity};
 use super::episode::{self, Bar, Episode};
 use super::{JobView, chores, sample};
-use crate::job::{Grid, Share};
+use crate::job::{Grid, NamedTime};
 use crate::replay::Adjustment;
 use crate::stats;
 
@@ -59,7 +59,7 @@ pub(super) fn blame_the_device(view: &JobView, candidate: &mut Candidate) {
     let everyone = Vec::from_iter(0..view.job.ranks.len());
     let queued = |ranks: &[usize], steps: &[usize]| {
         let (ranks, steps) = (sample(ranks, 16), sample(steps, 64));
-        let cells = ranks.iter().flat_map(|&rank| steps.iter().filter_map(move |&step| view.job.cell(rank, step)));
+        let cells = ranks.iter().flat_map(|&rank| steps.iter().filter_map(move |&step| view.job.rank_step(rank, step)));
         stats::median(cells.map(|cell| cell.queued))
     };
     let without =
@@ -75,7 +75,7 @@ pub(super) fn blame_the_device(view: &JobView, candidate: &mut Candidate) {
 }
 
 fn normals(view: &JobView, grid: &Grid, peers: &[usize]) -> Vec<f64> {
-    (0..view.job.steps.len()).map(|step| stats::normal(grid.across(peers, step), |_| 0.01 * view.step_time)).collect()
+    (0..view.job.steps.len()).map(|step| stats::baseline(grid.across(peers, step), |_| 0.01 * view.step_time)).collect()
 }
 
 fn calmer_half(idle: &Grid, peers: &[usize]) -> Vec<usize> {
@@ -122,17 +122,19 @@ impl Suspect<'_> {
         // One function may have shown it, while a host that is slow in all it does loses time in many.
         let steady_excess = stats::quantile(steps.iter().map(|&step| self.excess[step]), 0.25);
         let level = level.max(idle_excess.min(named)).max(steady_excess);
-        let idle = stats::median(steps.iter().filter_map(|&step| Some(view.job.cell(self.rank, step)?.idle)));
+        let idle = stats::median(steps.iter().filter_map(|&step| Some(view.job.rank_step(self.rank, step)?.idle)));
         let is_a_chore =
-            names.iter().any(|(name, ns)| view.job.names.meaning(*name).chore.is_some() && *ns >= level / 2.0);
+            names.iter().any(|(name, ns)| view.job.names.meaning(*name).overhead.is_some() && *ns >= level / 2.0);
         let is_usual_spread =
             steps.first() == Some(&0) && !is_a_chore && idle_excess < HOSTS_DIFFER_BY * (idle - idle_excess);
         // A stall on top of it is another fault, and is left for the detector of those.
         let has_a_stall = |step: usize| {
-            let is_foreign = |share: &&Share| {
-                view.job.names.meaning(share.name).chore.is_some() && names.iter().all(|(name, _)| *name != share.name)
+            let is_foreign = |share: &&NamedTime| {
+                view.job.names.meaning(share.name).overhead.is_some()
+                    && names.iter().all(|(name, _)| *name != share.name)
             };
-            let stalls = view.job.cell(self.rank, step).into_iter().flat_map(|cell| &cell.stalls).filter(is_foreign);
+            let stalls =
+                view.job.rank_step(self.rank, step).into_iter().flat_map(|cell| &cell.stalls).filter(is_foreign);
             stats::max(stalls.map(|share| share.time)) >= 0.5 * (self.excess[step] - level).max(level)
         };
         let is_unclear = |step: usize| noise > level / 4.0 || !self.excess[step].is_finite() || has_a_stall(step);
@@ -161,7 +163,7 @@ impl Suspect<'_> {
         breakdown::stalling_functions(view, &own, self.usual).into_iter().find_map(|(function, _)| {
             let series = |rank: usize| -> Vec<f64> {
                 let time = |step: usize| {
-                    job.cell(rank, step)
+                    job.rank_step(rank, step)
                         .filter(|_| view.exclusions[step].is_none())
                         .map(|cell| chores::time_in(&cell.stalls, function))
                 };
@@ -170,7 +172,7 @@ impl Suspect<'_> {
             let (own, theirs): (Vec<f64>, Vec<Vec<f64>>) =
                 (series(self.rank), peers.iter().map(|&peer| series(peer)).collect());
             let normal =
-                |step: usize| stats::normal(theirs.iter().map(|series| series[step]), |_| 0.01 * view.step_time);
+                |step: usize| stats::baseline(theirs.iter().map(|series| series[step]), |_| 0.01 * view.step_time);
             let excess: Vec<f64> = (0..own.len()).map(|step| own[step] - normal(step)).collect();
             let noise = stats::noise(theirs.iter().map(Vec::as_slice));
             let episode = episode::find(&excess, Bar { noise, floor: floor.max(2.0 * noise) })?;

@@ -6,7 +6,7 @@ use super::breakdown::{self, Of};
 use super::candidate::{Candidate, Fault};
 use super::{Exclusion, JobView, sample};
 use crate::activity::row::Depth;
-use crate::job::{Cell, Grid, OrderedMap, group_by};
+use crate::job::{Grid, OrderedMap, RankStep, group_by};
 use crate::names::Name;
 use crate::replay::{Adjustment, WhatIf, WorkShape};
 use crate::report::Pattern;
@@ -38,10 +38,11 @@ pub(super) fn hand_over(view: &JobView, candidate: &mut Candidate) {
     };
     let what_if = WhatIf::new(job, &candidate.adjustments);
     // On a CPU, a stage with time to spare loses some of it in calls that nothing timed. The long one shows what is needed.
-    let unnamed_idle = |rank, step| job.cell(rank, step).map_or(f64::NAN, |it| it.idle - it.explained_idle(job.names));
+    let unnamed_idle =
+        |rank, step| job.rank_step(rank, step).map_or(f64::NAN, |it| it.idle - it.explained_idle(job.names));
     let needed_idle = stats::median(view.judged.iter().map(|&step| unnamed_idle(candidate.ranks[0], step)));
     for &step in candidate.steps.iter().filter(|&&step| !warms_up(step)) {
-        let cells = || takers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?.busy)));
+        let cells = || takers.iter().filter_map(|&rank| Some((rank, job.rank_step(rank, step)?.busy)));
         let part = stats::mean(cells().map(|(rank, busy)| busy * (1.0 - what_if.work_scale[rank][step])));
         candidate.handovers.extend(cells().map(|(rank, _)| Adjustment::AddWork { rank, step, ns: part }));
         if candidate.fault != Fault::LongStage {
@@ -109,7 +110,7 @@ fn unevenness(view: &JobView, peers: &[usize], work: &Grid) -> Option<(f64, Vec<
         deviations.extend(relative.iter().map(|work| (work / mean - 1.0).clamp(-0.5, 0.5)));
         slowest.push(most / mean);
         let lead = most / stats::median(relative.clone()) - 1.0;
-        outliers.push(f64::from(lead >= CLEAR_VARIATION.max(6.0 * stats::spread(relative.clone()))));
+        outliers.push(f64::from(lead >= CLEAR_VARIATION.max(6.0 * stats::robust_sigma(relative.clone()))));
         if (most - least) / mean >= 1.5 * LEAST_VARIATION {
             uneven_steps += 1;
             std::iter::zip(&mut leads, &relative)
@@ -160,7 +161,7 @@ impl Varying {
         let steps = sample(&view.judged, 100);
         for (&rank, pair) in ranks.iter().flat_map(|rank| steps.windows(2).map(move |pair| (rank, pair))) {
             let times = |step: usize| {
-                let (shares, scale) = (&view.job.cell(rank, step)?.work, view.what_if.work_scale[rank][step]);
+                let (shares, scale) = (&view.job.rank_step(rank, step)?.work, view.what_if.work_scale[rank][step]);
                 Some(shares.iter().map(|share| (share.name, share.time * scale)).collect::<OrderedMap<_, _>>())
             };
             let Some((before, after)) = times(pair[0]).zip(times(pair[1])) else { continue };
@@ -186,7 +187,7 @@ impl Varying {
 /// With one pipeline there are no peers, but a long microbatch is long on every stage.
 fn between_microbatches(view: &JobView) -> Option<(f64, Vec<(Name, f64)>)> {
     let [first, second, ..] = &view.job.peers[..] else { return None };
-    let relative = |cell: &Cell| {
+    let relative = |cell: &RankStep| {
         let mut totals: OrderedMap<i32, f64> = OrderedMap::default();
         cell.pieces
             .iter()
@@ -197,8 +198,10 @@ fn between_microbatches(view: &JobView) -> Option<(f64, Vec<(Name, f64)>)> {
         totals
     };
     let (mut shares, mut longest) = (Vec::new(), Vec::new());
-    for (a, b) in
-        view.judged.iter().filter_map(|&step| view.job.cell(first[0], step).zip(view.job.cell(second[0], step)))
+    for (a, b) in view
+        .judged
+        .iter()
+        .filter_map(|&step| view.job.rank_step(first[0], step).zip(view.job.rank_step(second[0], step)))
     {
         let (a, b) = (relative(a), relative(b));
         shares.extend(a.iter().filter_map(|(microbatch, own)| Some((*microbatch, (*own, *b.get(microbatch)?)))));

@@ -82,7 +82,7 @@ fn among(view: &JobView, family: &Family, channels: &[&Channel], floor: f64) -> 
     let series: Vec<Vec<f64>> =
         channels.iter().map(|channel| channel.series(steps, &view.what_if.transfer_scale)).collect();
     let normal = |step: usize| match view.exclusions[step] {
-        None => stats::normal(series.iter().map(|series| series[step]), |time| 0.1 * time),
+        None => stats::baseline(series.iter().map(|series| series[step]), |time| 0.1 * time),
         Some(_) => f64::NAN,
     };
     let normal: Vec<f64> = (0..steps).map(normal).collect();

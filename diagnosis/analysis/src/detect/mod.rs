@@ -28,7 +28,7 @@ pub(crate) use drift::with_drifts;
 pub(crate) use outliers::{MIN_FINDING_SHARE, MIN_SUSPECT_SHARE};
 pub(crate) use routine::{Exclusion, usual_times};
 
-use crate::activity::row::Marking;
+use crate::activity::row::StepSource;
 use crate::job::{Grid, Job};
 use crate::replay::{Replay, WhatIf};
 use crate::stats;
@@ -192,12 +192,13 @@ impl<'a> JobView<'a> {
     fn rests_on_guessed_steps(&self, candidate: &Candidate) -> bool {
         let others = self.judged.iter().filter(|step| candidate.steps.binary_search(step).is_err());
         let is_vague = candidate.compares_moments() && !candidate.is_against_peers && candidate.ranks.is_empty();
-        self.job.marking == Marking::Repeats && is_vague && others.count() < 3
+        self.job.step_source == StepSource::Repeats && is_vague && others.count() < 3
     }
 
     /// Whether all it has is one step, in which a rank may have warmed up, or been held up by its scheduler.
     fn has_one_odd_step(&self) -> bool {
-        let is_the_jobs_first = self.job.steps == [0] && self.job.marking == Marking::Recorded && self.job.is_timed;
+        let is_the_jobs_first =
+            self.job.steps == [0] && self.job.step_source == StepSource::Recorded && self.job.is_timed;
         is_the_jobs_first || (self.job.steps.len() == 1 && self.job.runs_on_cpus())
     }
 

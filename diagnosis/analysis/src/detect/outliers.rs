@@ -63,7 +63,7 @@ fn among(view: &JobView, peers: &[usize], work: &Grid, idle: &Grid) -> Vec<Candi
     let (job, steps) = (view.job, &view.judged);
     let normal = |figure: &dyn Fn(usize, usize) -> f64| {
         let in_step =
-            |&step: &usize| stats::normal(peers.iter().map(|&rank| figure(rank, step)), |_| 0.02 * view.step_time);
+            |&step: &usize| stats::baseline(peers.iter().map(|&rank| figure(rank, step)), |_| 0.02 * view.step_time);
         Vec::from_iter(steps.iter().map(in_step))
     };
     let own = |rank: usize, step: usize| work[rank][step] + idle[rank][step];
@@ -71,8 +71,8 @@ fn among(view: &JobView, peers: &[usize], work: &Grid, idle: &Grid) -> Vec<Candi
     let excess = |rank: usize| std::iter::zip(steps, &normal_own).map(move |(&step, normal)| own(rank, step) - normal);
     let levels = Vec::from_iter(peers.iter().map(|&rank| stats::median(excess(rank))));
     // In noisy steps the faster half lies below the middle, and the slowest of many is further out than that of few.
-    let usual = stats::normal(levels.iter().copied(), |_| 0.02 * view.step_time);
-    let spread = if peers.len() >= 8 { stats::spread(levels.iter().copied()) } else { 0.0 };
+    let usual = stats::baseline(levels.iter().copied(), |_| 0.02 * view.step_time);
+    let spread = if peers.len() >= 8 { stats::robust_sigma(levels.iter().copied()) } else { 0.0 };
     let fastest = fastest_few(&levels, view.step_time).filter(|level| steps.len() >= 3 && *level < usual);
     let (usual, spread) = fastest.map_or((usual, spread), |level| (level, 0.0));
     let share = if job.runs_on_cpus() && steps.len() < 3 { MIN_SHARE_OF_A_HICCUP } else { MIN_SUSPECT_SHARE };

@@ -23,7 +23,7 @@ pub(super) fn slower_than_before(view: &JobView) -> Vec<Candidate> {
         return Vec::new();
     }
     let level = |times: &[f64]| stats::median(times.iter().copied());
-    let variance = |times: &[f64]| stats::spread(times.iter().copied()).powi(2) / times.len() as f64;
+    let variance = |times: &[f64]| stats::robust_sigma(times.iter().copied()).powi(2) / times.len() as f64;
     let (ratio, excess) = (level(&after) / level(&before), level(&after) - level(&before));
     if !ratio.is_finite() || ratio < LEAST_RATIO || excess < 5.0 * (variance(&before) + variance(&after)).sqrt() {
         return Vec::new();

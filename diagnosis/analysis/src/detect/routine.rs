@@ -1,7 +1,7 @@
 //! Steps that are slow on purpose: warm-up, evaluation and checkpoints.
 
-use crate::activity::row::{Depth, Marking};
-use crate::job::{Cell, Grid, Job, Op, OrderedMap, group_by};
+use crate::activity::row::{Depth, StepSource};
+use crate::job::{Grid, Job, Op, OrderedMap, RankStep, group_by};
 use crate::stats;
 use crate::vocabulary::Routine;
 
@@ -32,14 +32,14 @@ pub(super) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
         (Routine::Evaluation, Exclusion::Evaluation),
         (Routine::Checkpoint, Exclusion::Checkpoint),
     ] {
-        let in_cell = |cell: &Cell| {
-            let shares = cell.asides.iter().filter(|share| job.names.meaning(share.name).routine == Some(routine));
+        let in_cell = |cell: &RankStep| {
+            let shares = cell.auxiliary.iter().filter(|share| job.names.meaning(share.name).routine == Some(routine));
             stats::max(shares.map(|share| share.time).chain([0.0]))
         };
-        let spent: Vec<f64> = (0..times.len()).map(|step| stats::max(job.cells_of_step(step).map(in_cell))).collect();
+        let spent: Vec<f64> = (0..times.len()).map(|step| stats::max(job.ranks_in_step(step).map(in_cell))).collect();
         let mentions =
-            |cell: &Cell| cell.asides.iter().any(|share| job.names.meaning(share.name).routine == Some(routine));
-        let is_mentioned: Vec<bool> = (0..times.len()).map(|step| job.cells_of_step(step).any(mentions)).collect();
+            |cell: &RankStep| cell.auxiliary.iter().any(|share| job.names.meaning(share.name).routine == Some(routine));
+        let is_mentioned: Vec<bool> = (0..times.len()).map(|step| job.ranks_in_step(step).any(mentions)).collect();
         let is_rare = 4 * is_mentioned.iter().filter(|is_mentioned| **is_mentioned).count() < 3 * times.len();
         // What comes in every step, such as activation checkpointing, exclusions nothing.
         let usual = stats::quantile(spent.iter().copied(), 0.25);
@@ -60,7 +60,7 @@ pub(super) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
             }
         }
     }
-    let is_cut_short = job.is_timed && times.len() > 4 && job.cells_of_step(0).all(|cell| cell.recorded.is_none());
+    let is_cut_short = job.is_timed && times.len() > 4 && job.ranks_in_step(0).all(|cell| cell.recorded.is_none());
     // A first step that lacks its start may have been slow without looking so.
     let after_the_first = if is_cut_short { warm_up_steps(&times[1..]) } else { 0 };
     let warm_up = if after_the_first > 0 { after_the_first + 1 } else { warm_up_steps(times) };
@@ -69,7 +69,7 @@ pub(super) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
     if is_cut_short {
         exclusions[0] = exclusions[0].or(Some(Exclusion::CutShort));
     }
-    let lossy = (0..times.len()).filter(|&step| job.cells_of_step(step).any(|cell| cell.has_lost_events));
+    let lossy = (0..times.len()).filter(|&step| job.ranks_in_step(step).any(|cell| cell.has_lost_events));
     damaged_steps(job)
         .into_iter()
         .chain(lossy)
@@ -95,7 +95,7 @@ fn damaged_steps(job: &Job) -> Vec<usize> {
         sizes.iter().filter(|size| Some(*size) < whole).count()
     };
     let has_losses = by_group.values().map(lacking).sum::<usize>() as f64 > MOST_LOST * job.ops.len() as f64;
-    if job.depth != Depth::Collectives || job.marking == Marking::Recorded || !has_losses {
+    if job.depth != Depth::Collectives || job.step_source == StepSource::Recorded || !has_losses {
         return Vec::new();
     }
     let mut counts = Grid::from_fn(job.ranks.len(), job.steps.len(), |_, _| 0.0);

@@ -86,7 +86,7 @@ pub(super) fn shifts(view: &JobView) -> Vec<Candidate> {
 
 pub(super) fn names_a_chore(view: &JobView, candidate: &Candidate) -> bool {
     candidate.fault == Fault::LateHost
-        && candidate.names.iter().take(2).any(|(name, _)| view.job.names.meaning(*name).chore.is_some())
+        && candidate.names.iter().take(2).any(|(name, _)| view.job.names.meaning(*name).overhead.is_some())
 }
 
 /// The steps at which the time moves to another level.

@@ -43,7 +43,7 @@ pub(super) fn spikes(view: &mut JobView) -> (Vec<Candidate>, Vec<usize>) {
             .names
             .iter()
             .take(2)
-            .find(|(name, _)| view.job.names.meaning(*name).chore.is_some())
+            .find(|(name, _)| view.job.names.meaning(*name).overhead.is_some())
             .or(candidate.names.first());
         match candidate.fault {
             Fault::LateHost => (candidate.fault, function.map(|(name, _)| *name), Vec::new()),

@@ -27,7 +27,7 @@ fn work_of_stages(view: &JobView) -> Vec<Vec<f64>> {
 fn compared(stages: &[Vec<f64>], tolerance: f64) -> (Vec<f64>, Vec<Vec<f64>>) {
     let steps = 0..stages.first().map_or(0, Vec::len);
     let normal: Vec<f64> =
-        steps.map(|step| stats::normal(stages.iter().map(|stage| stage[step]), |work| tolerance * work)).collect();
+        steps.map(|step| stats::baseline(stages.iter().map(|stage| stage[step]), |work| tolerance * work)).collect();
     let excess = |stage: &Vec<f64>| std::iter::zip(stage, &normal).map(|(work, normal)| work / normal - 1.0).collect();
     let excess = stages.iter().map(excess).collect();
     (normal, excess)

@@ -5,12 +5,12 @@ use super::breakdown::{self, Of, Profile};
 use super::candidate::{Candidate, Fault};
 use super::episode::{self, Bar, Episode};
 use crate::activity::row::Depth;
-use crate::job::{Cell, Grid};
+use crate::job::{Grid, RankStep};
 use crate::names::Name;
 use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
-use crate::vocabulary::Chore;
+use crate::vocabulary::Overhead;
 
 /// A loader that holds every rank up for this share of each step is starving them.
 const STARVING_SHARE: f64 = 0.08;
@@ -22,17 +22,17 @@ const LONG_GAP_SHARE: f64 = 0.25;
 pub(super) fn starved_ranks(view: &JobView) -> Vec<Candidate> {
     let job = view.job;
     let idle = view.idle();
-    let is_loading = |name: Name| job.names.meaning(name).chore == Some(Chore::Loading);
+    let is_loading = |name: Name| job.names.meaning(name).overhead == Some(Overhead::Loading);
     let loading = job.grid(|cell| {
         stats::max(cell.stalls.iter().filter(|share| is_loading(share.name)).map(|share| share.time).chain([0.0]))
     });
     let longest_gap = job.grid(|cell| cell.longest_gap.map_or(0.0, |gap| gap.length.min(cell.idle)));
-    let runs_operators = |cell: &Cell| {
+    let runs_operators = |cell: &RankStep| {
         cell.stalls
             .iter()
             .any(|share| job.names.meaning(share.name).is_operator && !job.names.meaning(share.name).waits)
     };
-    let named_share = if job.depth.is_on_host() && job.cells().take(8).any(runs_operators) {
+    let named_share = if job.depth.is_on_host() && job.rank_steps().take(8).any(runs_operators) {
         OWN_LOADING_SHARE
     } else {
         STARVING_SHARE

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Extent;
 use super::buffer::Buffer;
 use super::selection::Selection;
-use crate::activity::row::Marking;
+use crate::activity::row::StepSource;
 use crate::job::{Job, Op};
 use crate::names::{Name, Names};
 use crate::spill::Spill;
@@ -77,7 +77,7 @@ impl Observations {
         let steps = Vec::from_iter((0..job.steps.len()).filter(|step| job.is_timed && is_chosen(*step)));
         let is_best = steps.len() > observed.best_chunk;
         observed.best_chunk = observed.best_chunk.max(steps.len());
-        observed.infers_steps |= job.marking != Marking::Recorded;
+        observed.infers_steps |= job.step_source != StepSource::Recorded;
         let own_clock =
             |rank: usize, time: f64| job.origin.saturating_add((time + job.ranks[rank].clock_offset).round() as i64);
 
@@ -89,7 +89,7 @@ impl Observations {
                 entry.offset = Some(rank.clock_offset.round() as i64);
             }
             entry.steps.extend(steps.iter().filter_map(|&step| {
-                let cell = job.cell(place, step)?;
+                let cell = job.rank_step(place, step)?;
                 Some((
                     job.steps[step],
                     Extent { start: own_clock(place, cell.start), end: own_clock(place, cell.end()) },

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::scene::{Op, Scene};
+use super::scene::{CommState, Op};
 use super::waits::{Wait, Waits};
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub(super) struct Behind {
     pub(super) is_sure: bool,
 }
 
-pub(super) fn find(scene: &Scene, waits: &Waits<'_>) -> Behind {
+pub(super) fn find(scene: &CommState, waits: &Waits<'_>) -> Behind {
     let mut behind = Behind::default();
     // If a member never enqueued it, the others have not truly finished it, or did not need that member.
     let finished = waits.all.iter().enumerate().filter(|(_, wait)| !wait.finished.is_empty() && wait.absent.is_empty());
@@ -39,7 +39,7 @@ pub(super) fn find(scene: &Scene, waits: &Waits<'_>) -> Behind {
 /// Whether a partner has also finished a later collective of the group, which needed this rank.
 ///
 /// A group runs its collectives in order, so the rank's GPU did get through the first: it waits for no other rank there.
-fn is_passed(scene: &Scene, wait: &Wait<'_>, rank: i64) -> bool {
+fn is_passed(scene: &CommState, wait: &Wait<'_>, rank: i64) -> bool {
     let seat = scene.groups.get(&wait.op().comm).and_then(|group| group.seats.get(&rank));
     let (Some(seat), Some(state), Some(furthest)) = (seat, scene.ranks.get(&rank), wait.furthest) else { return false };
     let later = seat.unfinished.range(..=furthest).filter(|(seq, _)| **seq > wait.op().seq);

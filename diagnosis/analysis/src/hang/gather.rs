@@ -9,7 +9,7 @@ use lagline_core::Result;
 use lagline_core::jobs::JobId;
 
 use super::record::{FINISHED, FINISHED_KEPT, MEMBER, OPEN, STANDING, UNFINISHED, UNFINISHED_P2P};
-use super::scene::{Group, Op, RankState, Scene, listed_ranks};
+use super::scene::{CommState, Group, Op, RankState, listed_ranks};
 use crate::activity::row::Part;
 use crate::names::{IntegerColumn, JobColumn, JobKey, NameColumn, Names, UNNAMED_JOB};
 use crate::table::Text;
@@ -55,7 +55,7 @@ impl Said {
         self.stood_at > self.stepped_at
     }
 
-    fn add_to(&self, scene: &mut Scene, number: i64) {
+    fn add_to(&self, scene: &mut CommState, number: i64) {
         let innermost = self.open.iter().max_by_key(|(_, (start, _))| start).filter(|_| self.stands());
         let unfinished = self.unfinished.iter().map(|op| Op { is_at_standstill: self.stands(), ..op.clone() });
         let rank = RankState {
@@ -83,12 +83,12 @@ impl Said {
 }
 
 #[derive(Default)]
-pub(crate) struct Scenes {
+pub(crate) struct CommStates {
     names: Names,
     jobs: foldhash::HashMap<JobKey, BTreeMap<i64, Said>>,
 }
 
-impl Scenes {
+impl CommStates {
     /// Returns the ranks that have just said where they stand.
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<Vec<i64>> {
         let text = |column| NameColumn::new(batch, column);
@@ -154,15 +154,15 @@ impl Scenes {
         Ok(standings)
     }
 
-    pub(crate) fn take(&mut self, job: &JobId) -> Scene {
+    pub(crate) fn take(&mut self, job: &JobId) -> CommState {
         let scene = self.view(job);
         self.jobs.remove(&(Some(self.names.intern(&job.name)), job.run));
         scene
     }
 
     /// The scene as it is now.
-    pub(crate) fn view(&mut self, job: &JobId) -> Scene {
-        let mut scene = Scene::default();
+    pub(crate) fn view(&mut self, job: &JobId) -> CommState {
+        let mut scene = CommState::default();
         let Some(ranks) = self.jobs.get_mut(&(Some(self.names.intern(&job.name)), job.run)) else { return scene };
         ranks.values_mut().filter(|said| said.stood_at.is_some()).for_each(Said::settle);
         let is_live = ranks.values().any(|said| said.stood_at.is_some());

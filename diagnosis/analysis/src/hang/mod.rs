@@ -16,9 +16,9 @@ mod summary;
 mod table;
 mod waits;
 
-pub(crate) use self::gather::Scenes;
+pub(crate) use self::gather::CommStates;
 pub(crate) use self::record::{Operation, Record};
-pub(crate) use self::scene::Scene;
+pub(crate) use self::scene::CommState;
 pub(crate) use self::table::WaitRow;
 
 use self::root::{Reason, Root};
@@ -29,14 +29,14 @@ use crate::report::{Finding, Report};
 /// A job's unfinished operations, and what they come to.
 struct JobView<'a> {
     job: &'a Job<'a>,
-    scene: &'a Scene,
+    scene: &'a CommState,
     waits: Waits<'a>,
     root: Root,
 }
 
 impl<'a> JobView<'a> {
     /// Nothing, unless the job's events say who is in which group or what is unfinished.
-    fn new(job: &'a Job<'a>, scene: &'a Scene) -> Option<Self> {
+    fn new(job: &'a Job<'a>, scene: &'a CommState) -> Option<Self> {
         scene.shows_progress().then(|| {
             let waits = Waits::new(scene);
             Self { job, scene, root: root::find(scene, &waits), waits }
@@ -45,7 +45,7 @@ impl<'a> JobView<'a> {
 }
 
 /// Adds what `scene` shows to the report on the same job.
-pub(crate) fn amend(mut report: Report, job: &Job, scene: &Scene) -> Report {
+pub(crate) fn amend(mut report: Report, job: &Job, scene: &CommState) -> Report {
     let Some(case) = JobView::new(job, scene) else { return report };
     let finding = case.finding();
     for summary in &mut report.jobs {
@@ -64,7 +64,7 @@ pub(crate) struct Standstill {
     pub(crate) time_ns: Option<i64>,
 }
 
-pub(crate) fn standstill(job: &Job, scene: &Scene) -> Option<Standstill> {
+pub(crate) fn standstill(job: &Job, scene: &CommState) -> Option<Standstill> {
     let case = JobView::new(job, scene)?;
     let is_guess = matches!(case.root.reason, Reason::Unrecorded | Reason::Unknown);
     // A rank that is not in the labels of any group may be the one that all wait for.
@@ -73,6 +73,6 @@ pub(crate) fn standstill(job: &Job, scene: &Scene) -> Option<Standstill> {
 }
 
 /// The `waits` table.
-pub(crate) fn rows(job: &Job, scene: &Scene) -> Vec<WaitRow> {
+pub(crate) fn rows(job: &Job, scene: &CommState) -> Vec<WaitRow> {
     JobView::new(job, scene).map_or(Vec::new(), |case| case.rows())
 }

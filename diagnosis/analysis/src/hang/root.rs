@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::behind::{self, Behind};
-use super::scene::{Op, Scene};
+use super::scene::{CommState, Op};
 use super::waits::{Wait, Waits};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,7 +48,7 @@ fn root(reason: Reason, is_hang: bool, ranks: impl IntoIterator<Item = i64>, wai
     Root { reason, is_hang, ranks: BTreeSet::from_iter(ranks).into_iter().collect(), behind: Vec::new(), waits }
 }
 
-pub(super) fn find(scene: &Scene, waits: &Waits<'_>) -> Root {
+pub(super) fn find(scene: &CommState, waits: &Waits<'_>) -> Root {
     let is_overdue = scene.unfinished().any(Op::is_overdue);
     if let Some(mismatch) = mismatch(waits) {
         return mismatch;
@@ -72,7 +72,7 @@ pub(super) fn find(scene: &Scene, waits: &Waits<'_>) -> Root {
 }
 
 /// Where the waiting ends, if the job stands still.
-fn follow(scene: &Scene, waits: &Waits<'_>, is_overdue: bool) -> Root {
+fn follow(scene: &CommState, waits: &Waits<'_>, is_overdue: bool) -> Root {
     let behind = behind::find(scene, waits);
     let is_behind_sure = !behind.ranks.is_empty() && (behind.is_sure || is_overdue);
     match absent(scene, waits, &behind, is_overdue) {
@@ -123,7 +123,7 @@ fn mismatch(waits: &Waits<'_>) -> Option<Root> {
 }
 
 /// The ranks that had not enqueued a collective which another finished, and could not have finished without them.
-fn overtaken(scene: &Scene) -> Vec<i64> {
+fn overtaken(scene: &CommState) -> Vec<i64> {
     let mut ranks = Vec::new();
     for group in scene.groups.values() {
         let finished = group.seats.values().flat_map(|seat| &seat.finished);
@@ -137,7 +137,7 @@ fn overtaken(scene: &Scene) -> Vec<i64> {
     ranks
 }
 
-fn absent(scene: &Scene, waits: &Waits<'_>, behind: &Behind, is_overdue: bool) -> Option<Root> {
+fn absent(scene: &CommState, waits: &Waits<'_>, behind: &Behind, is_overdue: bool) -> Option<Root> {
     let (mut ranks, mut shown_by, mut is_sure) = (Vec::new(), Vec::new(), is_overdue);
     // A send or receive that a rank which is behind shows as unfinished may have finished too.
     let is_stale = |wait: &Wait<'_>| wait.op().is_p2p && behind.ranks.contains(&wait.waiters[0].0);
@@ -155,7 +155,7 @@ fn absent(scene: &Scene, waits: &Waits<'_>, behind: &Behind, is_overdue: bool) -
 }
 
 /// Looks at the waits that lack no recorded rank.
-fn dead_end(scene: &Scene, waits: &Waits<'_>, behind: Behind, is_overdue: bool) -> Option<Root> {
+fn dead_end(scene: &CommState, waits: &Waits<'_>, behind: Behind, is_overdue: bool) -> Option<Root> {
     let is_end = |index: &usize| !waits.all[*index].blocked.is_empty() && waits.all[*index].lacks().next().is_none();
     let ends: Vec<usize> = (0..waits.all.len()).filter(is_end).collect();
     let pick = |ranks_of: &dyn Fn(&Wait<'_>) -> Vec<i64>| {

@@ -111,7 +111,7 @@ pub(super) fn listed_ranks(label: &str) -> impl Iterator<Item = i64> {
 }
 
 #[derive(Default)]
-pub(crate) struct Scene {
+pub(crate) struct CommState {
     pub(super) ranks: BTreeMap<i64, RankState>,
     pub(super) groups: BTreeMap<Text, Group>,
     pub(super) has_members: bool,
@@ -121,7 +121,7 @@ pub(crate) struct Scene {
     pub(super) stood_at: Option<i64>,
 }
 
-impl Scene {
+impl CommState {
     pub(crate) fn has_moved_on(&self) -> bool {
         self.unfinished().next().is_none()
     }

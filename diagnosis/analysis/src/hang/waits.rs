@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::scene::{Group, Op, Scene};
+use super::scene::{CommState, Group, Op};
 
 /// At how many different collectives of a group the members that finished it are listed. Keeps the work linear.
 const MAX_FRONTS: usize = 8;
@@ -55,7 +55,7 @@ pub(super) struct Waits<'a> {
 }
 
 impl<'a> Waits<'a> {
-    pub(super) fn new(scene: &'a Scene) -> Self {
+    pub(super) fn new(scene: &'a CommState) -> Self {
         let mut all: Vec<Wait<'a>> = scene.groups.values().flat_map(|group| collectives(scene, group)).collect();
         all.extend(sends_and_receives(scene));
         all.sort_by_key(|wait| (wait.op().is_p2p, std::cmp::Reverse(wait.blocked.len()), wait.op().enqueued_ns));
@@ -65,7 +65,7 @@ impl<'a> Waits<'a> {
     }
 }
 
-fn collectives<'a>(scene: &'a Scene, group: &'a Group) -> Vec<Wait<'a>> {
+fn collectives<'a>(scene: &'a CommState, group: &'a Group) -> Vec<Wait<'a>> {
     let mut waits = BTreeMap::<i64, Wait<'a>>::new();
     for (rank, seat) in &group.seats {
         for (seq, place) in &seat.unfinished {
@@ -108,7 +108,7 @@ fn collectives<'a>(scene: &'a Scene, group: &'a Group) -> Vec<Wait<'a>> {
 }
 
 /// The two ends count their sends differently, so a send is met by any unfinished receive from its rank.
-fn sends_and_receives(scene: &Scene) -> Vec<Wait<'_>> {
+fn sends_and_receives(scene: &CommState) -> Vec<Wait<'_>> {
     let mut channels = BTreeMap::<_, (usize, &Op)>::new();
     for (&rank, state) in &scene.ranks {
         for (place, op) in state.unfinished.iter().enumerate().filter(|(_, op)| op.is_p2p) {

@@ -50,7 +50,7 @@ pub(super) fn align(job: &mut Job) {
         let rank = &mut job.ranks[rank];
         rank.clock_offset = offset;
         job.ops[rank.ops.clone()].iter_mut().for_each(|op| op.start -= offset);
-        for cell in rank.cells.iter_mut().flatten() {
+        for cell in rank.steps.iter_mut().flatten() {
             cell.start -= offset;
             cell.pieces.iter_mut().for_each(|piece| piece.start -= offset);
         }

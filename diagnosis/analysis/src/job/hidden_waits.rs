@@ -1,6 +1,6 @@
 //! Waiting that nothing recorded as such. Left alone, it would make the victims look idle or slow.
 
-use super::{Cell, Job, OrderedMap, connected, group_by, unrecorded};
+use super::{Job, OrderedMap, RankStep, connected, group_by, unrecorded};
 use crate::activity::row::Depth;
 use crate::names::Name;
 use crate::stats;
@@ -29,13 +29,13 @@ pub(super) fn uncover(job: &mut Job) {
 fn behind_a_chore(job: &mut Job) {
     let (names, stages, steps) = (job.names, job.peers.clone(), job.steps.len());
     for (peers, step) in stages.iter().flat_map(|peers| (0..steps).map(move |step| (peers, step))) {
-        let cells = || peers.iter().filter_map(|&rank| job.cell(rank, step));
+        let cells = || peers.iter().filter_map(|&rank| job.rank_step(rank, step));
         let chores = || cells().map(|cell| cell.explained_idle(names));
         let (lost, least_work) =
             (stats::max(chores()) - stats::min(chores()), stats::min(cells().map(|cell| cell.busy)));
         let quickest = cells().find(|cell| cell.busy == least_work).map(|cell| cell.work.clone()).unwrap_or_default();
         for &rank in peers.iter().filter(|_| lost >= 0.05 * least_work) {
-            let Some(cell) = &mut job.ranks[rank].cells[step] else { continue };
+            let Some(cell) = &mut job.ranks[rank].steps[step] else { continue };
             if (0.75..1.25).contains(&((cell.busy - least_work) / lost)) {
                 (cell.busy, cell.work) = (least_work, quickest.clone());
             }
@@ -45,7 +45,7 @@ fn behind_a_chore(job: &mut Job) {
 
 /// With the waiting unrecorded, only a named host function tells idling from waiting.
 fn in_idle_time(job: &mut Job) {
-    for cell in job.ranks.iter_mut().flat_map(|rank| rank.cells.iter_mut().flatten()) {
+    for cell in job.ranks.iter_mut().flat_map(|rank| rank.steps.iter_mut().flatten()) {
         cell.idle = cell.explained_idle(job.names);
         // A named stall is most often the loader, which comes first.
         let mut left = cell.idle;
@@ -59,9 +59,9 @@ fn in_idle_time(job: &mut Job) {
 /// With collectives alone, the rank that spent least time in them spent the rest on its own.
 fn in_unknown_step_lengths(job: &mut Job) {
     for step in (0..job.steps.len()).filter(|_| job.depth == Depth::Collectives) {
-        let longest = stats::max(job.cells_of_step(step).map(|cell| cell.length));
+        let longest = stats::max(job.ranks_in_step(step).map(|cell| cell.length));
         for cell in
-            job.ranks.iter_mut().filter_map(|rank| rank.cells[step].as_mut()).filter(|cell| cell.recorded.is_none())
+            job.ranks.iter_mut().filter_map(|rank| rank.steps[step].as_mut()).filter(|cell| cell.recorded.is_none())
         {
             cell.busy += longest - cell.length;
             cell.length = longest;
@@ -74,12 +74,12 @@ fn in_unknown_step_lengths(job: &mut Job) {
 fn between_islands(job: &mut Job) {
     let islands = islands(job);
     let (names, sees_work) = (job.names, job.depth.sees_work());
-    let left_over = |cell: &Cell| if sees_work { cell.idle - cell.explained_idle(names) } else { cell.busy };
+    let left_over = |cell: &RankStep| if sees_work { cell.idle - cell.explained_idle(names) } else { cell.busy };
     for step in (0..job.steps.len()).filter(|_| islands.len() > 1) {
         let least =
-            |ranks: &Vec<usize>| stats::min(ranks.iter().filter_map(|&rank| job.cell(rank, step)).map(left_over));
+            |ranks: &Vec<usize>| stats::min(ranks.iter().filter_map(|&rank| job.rank_step(rank, step)).map(left_over));
         let least: Vec<f64> = islands.iter().map(least).collect();
-        let lengths = job.cells_of_step(step).map(|cell| cell.length);
+        let lengths = job.ranks_in_step(step).map(|cell| cell.length);
         if stats::min(lengths.clone()) < 0.9 * stats::max(lengths) {
             continue;
         }
@@ -87,7 +87,7 @@ fn between_islands(job: &mut Job) {
         for (&rank, wait) in std::iter::zip(&islands, least)
             .flat_map(|(ranks, least)| ranks.iter().map(move |rank| (rank, least - least_of_all)))
         {
-            let Some(cell) = job.ranks[rank].cells[step].as_mut().filter(|_| wait > 0.0) else { continue };
+            let Some(cell) = job.ranks[rank].steps[step].as_mut().filter(|_| wait > 0.0) else { continue };
             if sees_work {
                 cell.idle -= wait;
                 continue;
@@ -117,9 +117,9 @@ fn in_a_phase(job: &mut Job) {
         let Some(phase) = absorbing_phase(job, peers) else { continue };
         for step in 0..job.steps.len() {
             let least =
-                stats::min(peers.iter().filter_map(|&rank| job.cell(rank, step)).map(|cell| cell.time_of(phase)));
+                stats::min(peers.iter().filter_map(|&rank| job.rank_step(rank, step)).map(|cell| cell.time_of(phase)));
             for &rank in peers {
-                let Some(cell) = &mut job.ranks[rank].cells[step] else { continue };
+                let Some(cell) = &mut job.ranks[rank].steps[step] else { continue };
                 for share in cell.work.iter_mut().filter(|share| share.name == phase) {
                     cell.busy -= share.time - least;
                     share.time = least;
@@ -132,9 +132,9 @@ fn in_a_phase(job: &mut Job) {
 fn absorbing_phase(job: &Job, peers: &[usize]) -> Option<Name> {
     let mut deviations: OrderedMap<Name, Vec<(f64, f64)>> = OrderedMap::default();
     for step in 0..job.steps.len() {
-        let cells: Vec<&Cell> = peers.iter().filter_map(|&rank| job.cell(rank, step)).collect();
+        let cells: Vec<&RankStep> = peers.iter().filter_map(|&rank| job.rank_step(rank, step)).collect();
         for phase in cells.iter().take(1).flat_map(|cell| cell.work.iter().take(8)).map(|share| share.name) {
-            let pair = |cell: &&Cell| (cell.time_of(phase), cell.busy + cell.idle - cell.time_of(phase));
+            let pair = |cell: &&RankStep| (cell.time_of(phase), cell.busy + cell.idle - cell.time_of(phase));
             let means = (
                 stats::mean(cells.iter().map(|cell| pair(cell).0)),
                 stats::mean(cells.iter().map(|cell| pair(cell).1)),
@@ -145,7 +145,7 @@ fn absorbing_phase(job: &Job, peers: &[usize]) -> Option<Name> {
     }
     // The slow phase and the one that absorbs it mirror each other. Waiting comes second, and usually in the backward pass.
     let mirrors = deviations.iter().filter(|(_, pairs)| pairs.len() >= 6 && stats::correlation(pairs) < -0.8);
-    let cell = peers.iter().find_map(|&rank| job.ranks[rank].cells.iter().flatten().next())?;
+    let cell = peers.iter().find_map(|&rank| job.ranks[rank].steps.iter().flatten().next())?;
     let lateness = |phase: Name| {
         let position = cell.pieces.iter().rposition(|piece| piece.name == Some(phase));
         let text = job.names.text(phase).to_lowercase();

@@ -3,7 +3,7 @@
 //! There it looks like waiting. The longer the exchanges take, the more of it they hide, and the ranks that it
 //! is not hidden on would seem to be late.
 
-use super::{Cell, Grid, Job};
+use super::{Grid, Job, RankStep};
 use crate::activity::row::Depth;
 use crate::stats;
 
@@ -42,22 +42,22 @@ fn behind_a_slow_group(job: &mut Job, peers: &[usize], step: usize, delay: f64) 
 
 /// A rank with long transfers is taken to work as long as its peers with short ones do.
 fn behind_own_transfers(job: &mut Job, peers: &[usize], step: usize) {
-    let moving = |cell: &Cell| cell.transfer + cell.unknown;
-    let transfer = stats::normal(cells(job, peers, step).map(moving), |time| TOLERANCE * time);
-    let extra = |cell: &Cell| moving(cell) - (1.0 + TOLERANCE) * transfer;
+    let moving = |cell: &RankStep| cell.transfer + cell.unknown;
+    let transfer = stats::baseline(cells(job, peers, step).map(moving), |time| TOLERANCE * time);
+    let extra = |cell: &RankStep| moving(cell) - (1.0 + TOLERANCE) * transfer;
     let others = cells(job, peers, step).filter(|cell| extra(cell) <= 0.0);
-    let busy = stats::normal(others.map(|cell| cell.busy), |busy| 0.04 * busy);
+    let busy = stats::baseline(others.map(|cell| cell.busy), |busy| 0.04 * busy);
     add_work(job, peers, step, |cell| (busy - cell.busy).min(extra(cell)));
 }
 
-fn cells<'a>(job: &'a Job, peers: &'a [usize], step: usize) -> impl Iterator<Item = &'a Cell> {
-    peers.iter().filter_map(move |&rank| job.cell(rank, step))
+fn cells<'a>(job: &'a Job, peers: &'a [usize], step: usize) -> impl Iterator<Item = &'a RankStep> {
+    peers.iter().filter_map(move |&rank| job.rank_step(rank, step))
 }
 
 /// It comes out of the waiting first, and then out of the transfers.
-fn add_work(job: &mut Job, peers: &[usize], step: usize, hidden: impl Fn(&Cell) -> f64) {
+fn add_work(job: &mut Job, peers: &[usize], step: usize, hidden: impl Fn(&RankStep) -> f64) {
     for &rank in peers {
-        let Some(cell) = &mut job.ranks[rank].cells[step] else { continue };
+        let Some(cell) = &mut job.ranks[rank].steps[step] else { continue };
         let blocked = cell.blocked();
         let hidden = hidden(cell).max(0.0).min(blocked);
         (cell.busy, cell.transfer) = (cell.busy + hidden, cell.transfer.min(blocked - hidden));

@@ -3,8 +3,8 @@
 //! A drift can be too slow to show in the steps that are held at once. A history is small enough to outlive them.
 
 use super::curve::{Curve, MIN_RISE};
-use super::{Cell, Job, OrderedMap};
-use crate::activity::row::Marking;
+use super::{Job, OrderedMap, RankStep};
+use crate::activity::row::StepSource;
 use crate::stats;
 
 /// Of the steps that are `age` old, about this many in `age` are kept: some 650 of 30,000 steps, and 1,000 of a million.
@@ -23,7 +23,7 @@ const STEPS_AT_AN_END: usize = 5;
 
 /// A part of a rank's step.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Part {
+pub(crate) enum StepPart {
     Work,
     Idle,
     Transfer,
@@ -33,7 +33,7 @@ pub(crate) enum Part {
 #[derive(Clone)]
 pub(crate) struct Drift {
     /// The part that grows, if one does.
-    pub(crate) part: Option<Part>,
+    pub(crate) part: Option<StepPart>,
     /// The numbers of the ranks on which it grows, each with its growth over that of the curve.
     pub(crate) ranks: Vec<(Option<i64>, f64)>,
     /// Of that part if it grows on some ranks only, and else of the step time.
@@ -47,7 +47,7 @@ pub(crate) struct Drift {
 impl Drift {
     /// What the thing that grows took before: the culprits' work, or else a step.
     pub(crate) fn base(&self) -> f64 {
-        self.part_base.filter(|base| self.part == Some(Part::Work) && *base > 0.0).unwrap_or(self.curve.base)
+        self.part_base.filter(|base| self.part == Some(StepPart::Work) && *base > 0.0).unwrap_or(self.curve.base)
     }
 }
 
@@ -65,12 +65,12 @@ struct Point {
     step: i64,
     batch_size: Option<i64>,
     time: f64,
-    /// For each rank that was known by then, each [`Part`].
+    /// For each rank that was known by then, each [`StepPart`].
     parts: Vec<[f32; 3]>,
 }
 
 impl Point {
-    fn part(&self, part: Part, rank: usize) -> f64 {
+    fn part(&self, part: StepPart, rank: usize) -> f64 {
         self.parts.get(rank).map_or(f64::NAN, |parts| parts[part as usize].into())
     }
 }
@@ -79,7 +79,7 @@ impl History {
     /// Takes those of the job's `judged` steps that are new, and returns the drifts of all steps so far.
     pub(crate) fn follow(&mut self, job: &Job, judged: &[usize]) -> Vec<Drift> {
         // Windows of time cannot show that one moment differs from another.
-        if job.marking == Marking::Windows {
+        if job.step_source == StepSource::Windows {
             return Vec::new();
         }
         self.add(job, judged);
@@ -98,14 +98,14 @@ impl History {
     fn add(&mut self, job: &Job, judged: &[usize]) {
         let places = Vec::from_iter(job.ranks.iter().map(|rank| self.ranks.insert_full(rank.number, ()).0));
         let (times, sizes, last) = (job.step_times(), job.batch_sizes(), self.points.last().map(|point| point.step));
-        let work = |cell: &Cell| match job.depth.sees_work() {
+        let work = |cell: &RankStep| match job.depth.sees_work() {
             true => stats::sum(cell.work.iter().map(|share| share.time)),
             false => cell.busy,
         };
         for &step in judged.iter().filter(|&&step| Some(job.steps[step]) > last && times[step] > 0.0) {
             let mut parts = vec![[f32::NAN; 3]; self.ranks.len()];
             for (rank, &place) in places.iter().enumerate().filter(|(rank, _)| job.ranks[*rank].depth == job.depth) {
-                if let Some(cell) = job.cell(rank, step) {
+                if let Some(cell) = job.rank_step(rank, step) {
                     parts[place] = [work(cell), cell.idle, cell.transfer].map(|ns| ns as f32);
                 }
             }
@@ -147,14 +147,14 @@ impl Figures<'_> {
         for rank in if sees_each_ranks_work { self.most_grown() } else { Vec::new() } {
             let is_known = |rank: usize| {
                 let has_it = |drift: &Drift| drift.ranks.iter().any(|(number, _)| *number == self.number(rank));
-                drifts.iter().any(|drift| drift.part == Some(Part::Work) && has_it(drift))
+                drifts.iter().any(|drift| drift.part == Some(StepPart::Work) && has_it(drift))
             };
             if !is_known(rank)
-                && let Some((curve, _)) = self.curve_of(Part::Work, &[rank])
+                && let Some((curve, _)) = self.curve_of(StepPart::Work, &[rank])
             {
-                let mut growths = self.growths(Part::Work, &curve);
+                let mut growths = self.growths(StepPart::Work, &curve);
                 growths.iter_mut().enumerate().filter(|(rank, _)| is_known(*rank)).for_each(|(_, ns)| *ns = 0.0);
-                drifts.extend(self.of_part(Part::Work, &growths, curve));
+                drifts.extend(self.of_part(StepPart::Work, &growths, curve));
             }
         }
         drifts
@@ -166,10 +166,10 @@ impl Figures<'_> {
 
     /// The drift of the step time, put down to the part that grew.
     fn explained(&self, curve: Curve) -> Drift {
-        let parts = [Part::Work, Part::Idle, Part::Transfer].map(|part| (part, self.growths(part, &curve)));
+        let parts = [StepPart::Work, StepPart::Idle, StepPart::Transfer].map(|part| (part, self.growths(part, &curve)));
         let most = |growths: &[f64]| stats::max(growths.iter().copied());
         let most_of_all = stats::max(parts.iter().map(|(_, growths)| most(growths)));
-        let least = |part: Part| most_of_all * if part == Part::Work { MIN_WORK_SHARE } else { 1.0 };
+        let least = |part: StepPart| most_of_all * if part == StepPart::Work { MIN_WORK_SHARE } else { 1.0 };
         let of_steps = self.growth(&curve, |point| point.time);
         let grown = parts.iter().find(|(part, growths)| most(growths) >= least(*part).max(MIN_EXPLAINED * of_steps));
         let drift = grown.and_then(|(part, growths)| self.of_part(*part, growths, curve.clone()));
@@ -178,7 +178,7 @@ impl Figures<'_> {
     }
 
     /// The drift of the ranks with the greatest `growths`, which are from the clearest rise of `curve`.
-    fn of_part(&self, part: Part, growths: &[f64], curve: Curve) -> Option<Drift> {
+    fn of_part(&self, part: StepPart, growths: &[f64], curve: Curve) -> Option<Drift> {
         let most = Some(stats::max(growths.iter().copied())).filter(|most| *most > 0.0)?;
         let mut ranks = Vec::from_iter((0..growths.len()).filter(|&rank| growths[rank] >= MIN_CULPRIT_SHARE * most));
         // Noise leaves out a few of many that are alike.
@@ -186,7 +186,7 @@ impl Figures<'_> {
             ranks = (0..growths.len()).collect();
         }
         let own =
-            (ranks.len() < growths.len() && part != Part::Transfer).then(|| self.curve_of(part, &ranks)).flatten();
+            (ranks.len() < growths.len() && part != StepPart::Transfer).then(|| self.curve_of(part, &ranks)).flatten();
         let (curve, part_base) = own.map_or((curve, None), |(curve, base)| (curve, Some(base)));
         let of_curve = self.growth(&curve, |point| curve.at(point.step));
         let share = |rank: usize| (self.growth(&curve, |point| point.part(part, rank)) / of_curve).max(0.0);
@@ -195,7 +195,7 @@ impl Figures<'_> {
     }
 
     /// The curve of these ranks' mean, and what that was before. It is lifted to the step time, which sets its scale.
-    fn curve_of(&self, part: Part, ranks: &[usize]) -> Option<(Curve, f64)> {
+    fn curve_of(&self, part: StepPart, ranks: &[usize]) -> Option<(Curve, f64)> {
         let mean = |point: &Point| stats::mean(ranks.iter().map(|&rank| point.part(part, rank)));
         let means = Vec::from_iter(self.points.iter().map(|point| (point, mean(point))).filter(|it| it.1.is_finite()));
         let lift = stats::min(
@@ -209,7 +209,7 @@ impl Figures<'_> {
         Some((curve, base))
     }
 
-    fn growths(&self, part: Part, curve: &Curve) -> Vec<f64> {
+    fn growths(&self, part: StepPart, curve: &Curve) -> Vec<f64> {
         (0..self.history.ranks.len()).map(|rank| self.growth(curve, |point| point.part(part, rank))).collect()
     }
 
@@ -224,7 +224,8 @@ impl Figures<'_> {
     }
 
     fn most_grown(&self) -> Vec<usize> {
-        let level = |points: &[&Point], rank: usize| stats::median(points.iter().map(|it| it.part(Part::Work, rank)));
+        let level =
+            |points: &[&Point], rank: usize| stats::median(points.iter().map(|it| it.part(StepPart::Work, rank)));
         let ends = self.points.first_chunk::<STEPS_AT_AN_END>().zip(self.points.last_chunk::<STEPS_AT_AN_END>());
         let Some((first, last)) = ends else { return Vec::new() };
         let growths = (0..self.history.ranks.len()).map(|rank| (rank, level(last, rank) / level(first, rank) - 1.0));

@@ -10,7 +10,7 @@ impl Job<'_> {
 
     /// How many of the job's own steps this one stands for.
     pub(crate) fn mean_of(&self, step: usize) -> i64 {
-        self.cells_of_step(step).next().and_then(|cell| cell.mean_of).unwrap_or(1).max(1)
+        self.ranks_in_step(step).next().and_then(|cell| cell.mean_of).unwrap_or(1).max(1)
     }
 
     /// The number of the first of those.
@@ -19,7 +19,7 @@ impl Job<'_> {
     }
 
     pub(crate) fn batch_size(&self, step: usize) -> Option<i64> {
-        self.cells_of_step(step).next()?.batch_size
+        self.ranks_in_step(step).next()?.batch_size
     }
 
     /// The batch size of each step. One whose line lacks it has that of the step before.

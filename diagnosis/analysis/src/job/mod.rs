@@ -3,7 +3,6 @@
 //! Times are nanoseconds since the job's first step, on the clock of its first rank.
 
 mod arrivals;
-mod cell;
 mod clocks;
 mod curve;
 mod exchange;
@@ -21,6 +20,7 @@ mod partners;
 mod peers;
 mod pipeline;
 mod prefetched;
+mod rank_step;
 mod runs;
 mod sends;
 mod simultaneous;
@@ -32,20 +32,20 @@ use std::ops::Range;
 use lagline_core::jobs::JobId;
 
 pub(crate) use arrivals::Arrivals;
-pub(crate) use cell::{Cell, Gap, Piece, Share};
 pub(crate) use curve::Curve;
 pub(crate) use exchange::{Basis, Match, Op};
 pub(crate) use grid::Grid;
-pub(crate) use history::{Drift, History, Part};
+pub(crate) use history::{Drift, History, StepPart};
 pub(crate) use load::{Backlog, Front, Loader};
 pub(crate) use logged::batch_growth;
 pub(crate) use losses::lost_shares;
 pub(crate) use pipeline::Pipeline;
+pub(crate) use rank_step::{Gap, NamedTime, Piece, RankStep};
 pub(crate) use runs::Run;
 pub(crate) use simultaneous::CLOCK_SLACK_NS;
 pub(crate) use step_list::StepList;
 
-use crate::activity::row::{Depth, Marking, SEVERAL_RANKS};
+use crate::activity::row::{Depth, SEVERAL_RANKS, StepSource};
 use crate::names::{Name, Names};
 use crate::stats;
 use crate::thresholds::Thresholds;
@@ -58,7 +58,7 @@ pub(crate) struct Job<'a> {
     pub(crate) thresholds: &'a Thresholds,
     pub(crate) world_size: Option<i64>,
     pub(crate) depth: Depth,
-    pub(crate) marking: Marking,
+    pub(crate) step_source: StepSource,
     /// Whether events say when they happened, and not only how long they took.
     pub(crate) is_timed: bool,
     /// The moment that its times count from.
@@ -93,7 +93,7 @@ pub(crate) struct Rank {
     /// How far its clock was ahead of the first rank's.
     pub(crate) clock_offset: f64,
     /// One for each step of the job, if the rank recorded it.
-    pub(crate) cells: Vec<Option<Box<Cell>>>,
+    pub(crate) steps: Vec<Option<Box<RankStep>>>,
     pub(crate) ops: Range<usize>,
 }
 
@@ -119,7 +119,7 @@ impl Job<'_> {
             let op = self.ops[index];
             // The transfer is the end of an exchange, and so is the part that no work hid.
             let (exposed, is_whole) = (op.exposed.min(self.transfer(&op)), self.whole_match(&op).is_some());
-            let Some(cell) = &mut self.ranks[op.rank].cells[op.step] else { continue };
+            let Some(cell) = &mut self.ranks[op.rank].steps[op.step] else { continue };
             let exposed = exposed.min(cell.wait());
             *if is_whole { &mut cell.transfer } else { &mut cell.unknown } += exposed;
         }
@@ -130,7 +130,7 @@ impl Job<'_> {
         hidden_work::uncover(self);
         // Waiting needs a collective.
         let has_exchanges = !self.ops.is_empty();
-        for cell in self.ranks.iter_mut().flat_map(|rank| rank.cells.iter_mut().flatten()) {
+        for cell in self.ranks.iter_mut().flat_map(|rank| rank.steps.iter_mut().flatten()) {
             cell.unknown = if has_exchanges { cell.unknown.min(cell.slack()) } else { cell.slack() };
         }
     }
@@ -151,37 +151,37 @@ impl Job<'_> {
         op.matched.map_or(op.duration, |index| self.matches[index].transfer)
     }
 
-    pub(crate) fn cell(&self, rank: usize, step: usize) -> Option<&Cell> {
-        self.ranks[rank].cells[step].as_deref()
+    pub(crate) fn rank_step(&self, rank: usize, step: usize) -> Option<&RankStep> {
+        self.ranks[rank].steps[step].as_deref()
     }
 
-    pub(crate) fn cells(&self) -> impl Iterator<Item = &Cell> {
-        self.ranks.iter().flat_map(|rank| rank.cells.iter().flatten()).map(Box::as_ref)
+    pub(crate) fn rank_steps(&self) -> impl Iterator<Item = &RankStep> {
+        self.ranks.iter().flat_map(|rank| rank.steps.iter().flatten()).map(Box::as_ref)
     }
 
-    pub(crate) fn cells_of_step(&self, step: usize) -> impl Iterator<Item = &Cell> + Clone {
-        self.ranks.iter().filter_map(move |rank| rank.cells[step].as_deref())
+    pub(crate) fn ranks_in_step(&self, step: usize) -> impl Iterator<Item = &RankStep> + Clone {
+        self.ranks.iter().filter_map(move |rank| rank.steps[step].as_deref())
     }
 
     /// A figure for each rank and step. Ranks recorded at another depth than the job's have none, nor unclear cells.
-    pub(crate) fn grid(&self, figure: impl Fn(&Cell) -> f64) -> Grid {
+    pub(crate) fn grid(&self, figure: impl Fn(&RankStep) -> f64) -> Grid {
         Grid::from_fn(self.ranks.len(), self.steps.len(), |rank, step| {
-            let is_comparable = |cell: &&Cell| self.ranks[rank].depth == self.depth && !cell.is_unclear;
-            self.cell(rank, step).filter(is_comparable).map_or(f64::NAN, &figure)
+            let is_comparable = |cell: &&RankStep| self.ranks[rank].depth == self.depth && !cell.is_unclear;
+            self.rank_step(rank, step).filter(is_comparable).map_or(f64::NAN, &figure)
         })
     }
 
     /// How long the job as a whole took over each step: from the last rank's start to the last rank's end.
     pub(crate) fn step_times(&self) -> Vec<f64> {
-        let latest = |step, moment: fn(&Cell) -> f64| stats::max(self.cells_of_step(step).map(moment));
-        (0..self.steps.len()).map(|step| latest(step, Cell::end) - latest(step, |cell| cell.start)).collect()
+        let latest = |step, moment: fn(&RankStep) -> f64| stats::max(self.ranks_in_step(step).map(moment));
+        (0..self.steps.len()).map(|step| latest(step, RankStep::end) - latest(step, |cell| cell.start)).collect()
     }
 
     /// Whether idle time under this host function is somebody else's doing. A call that starts an exchange
     /// is itself late if the timeline shows that the exchange had not begun.
     pub(crate) fn is_a_wait(&self, function: Name) -> bool {
         let meaning = self.names.meaning(function);
-        meaning.chore.is_none()
+        meaning.overhead.is_none()
             && if self.is_timed && !self.ops.is_empty() { meaning.only_waits } else { meaning.waits }
     }
 
@@ -213,7 +213,7 @@ impl Job<'_> {
 
     /// Whether its steps are only windows of time. They can show that ranks differ, never that moments do.
     pub(crate) fn is_cut_into_windows(&self) -> bool {
-        self.marking == Marking::Windows && (self.is_timed || self.depth == Depth::Steps)
+        self.step_source == StepSource::Windows && (self.is_timed || self.depth == Depth::Steps)
     }
 
     pub(crate) fn lacks_ranks(&self) -> bool {
@@ -240,8 +240,11 @@ impl Job<'_> {
 
     /// Whether a pipeline's unrecorded sends can be told from the numbers of its microbatches.
     pub(crate) fn follows_microbatches(&self) -> bool {
-        let is_numbered = |cell: &Cell| cell.pieces.iter().any(|piece| piece.microbatch.is_some());
-        self.peers.len() > 1 && !self.records_waits() && self.depth.sees_work() && self.cells().take(8).any(is_numbered)
+        let is_numbered = |cell: &RankStep| cell.pieces.iter().any(|piece| piece.microbatch.is_some());
+        self.peers.len() > 1
+            && !self.records_waits()
+            && self.depth.sees_work()
+            && self.rank_steps().take(8).any(is_numbered)
     }
 
     /// Whether some rank may be missing, which gaps in their numbers show even where the job's size is unknown.

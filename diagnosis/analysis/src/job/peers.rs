@@ -1,6 +1,6 @@
 //! Which ranks do the same work: those of one pipeline stage, recorded or inferred.
 
-use super::{Cell, Job, Op, Piece, connected, group_by};
+use super::{Job, Op, Piece, RankStep, connected, group_by};
 use crate::stats;
 
 /// A stage begins at least this share of a step after the one before it.
@@ -32,7 +32,7 @@ fn by_phases(job: &Job) -> Option<Vec<Vec<usize>>> {
     }
     let (mut first_with, mut links) = (foldhash::HashMap::default(), Vec::new());
     for (index, rank) in job.ranks.iter().enumerate() {
-        let phases = rank.cells.iter().flatten().flat_map(|cell| &cell.work).map(|share| share.name);
+        let phases = rank.steps.iter().flatten().flat_map(|cell| &cell.work).map(|share| share.name);
         let phases: foldhash::HashSet<_> = phases.filter(|_| rank.depth == job.depth).collect();
         links.extend(phases.into_iter().map(|phase| (*first_with.entry(phase).or_insert(index), index)));
     }
@@ -103,7 +103,7 @@ fn from_sends(job: &Job) -> Option<Vec<Option<i64>>> {
 fn from_stagger(job: &Job) -> Option<Vec<Option<i64>>> {
     let (ranks, size) = (0..job.ranks.len(), job.size());
     let has_sends = job.ops.iter().any(|op| op.is_p2p);
-    let passes_end = |cell: &Cell| {
+    let passes_end = |cell: &RankStep| {
         let is_pass = |piece: &&Piece| {
             piece.microbatch.is_some() || piece.name.is_some_and(|name| job.names.meaning(name).is_backward)
         };
@@ -153,7 +153,7 @@ fn meet_while_working(job: &Job, stages: &[Option<i64>]) -> bool {
         members.iter().any(|&other| stages[job.ops[other].rank] != stages[op.rank])
     };
     let is_amid_work = |op: &&Op| {
-        job.cell(op.rank, op.step).is_some_and(|cell| {
+        job.rank_step(op.rank, op.step).is_some_and(|cell| {
             let done = stats::sum(cell.pieces.iter().filter(|piece| piece.start < op.start).map(|piece| piece.busy));
             (0.2..0.7).contains(&(done / cell.busy))
         })
@@ -164,15 +164,15 @@ fn meet_while_working(job: &Job, stages: &[Option<i64>]) -> bool {
 
 fn lag_behind(job: &Job, rank: usize, other: usize) -> f64 {
     let lag = |step| {
-        let (own, other) = (job.cell(rank, step)?, job.cell(other, step)?);
+        let (own, other) = (job.rank_step(rank, step)?, job.rank_step(other, step)?);
         Some((work_begins(own)? - work_begins(other)?) / own.length)
     };
     stats::median((0..job.steps.len()).filter_map(lag))
 }
 
 /// When in its step a rank usually reaches some moment, as a share of the step.
-fn typical_moment(job: &Job, rank: usize, moment: impl Fn(&Cell) -> Option<f64>) -> f64 {
-    let cells = job.ranks[rank].cells.iter().flatten().take(64);
+fn typical_moment(job: &Job, rank: usize, moment: impl Fn(&RankStep) -> Option<f64>) -> f64 {
+    let cells = job.ranks[rank].steps.iter().flatten().take(64);
     // A slow loader blurs the moments, so the quick steps are the clear ones.
     let longest = 1.25 * stats::quantile(cells.clone().map(|cell| cell.length), 0.2);
     let cells = cells.filter(|cell| cell.length <= longest);
@@ -180,7 +180,7 @@ fn typical_moment(job: &Job, rank: usize, moment: impl Fn(&Cell) -> Option<f64>)
 }
 
 /// Past the small kernels that every rank runs at the start of a step.
-fn work_begins(cell: &Cell) -> Option<f64> {
+fn work_begins(cell: &RankStep) -> Option<f64> {
     let mut done = 0.0;
     cell.pieces.iter().find_map(|piece| {
         done += piece.busy;

@@ -1,6 +1,6 @@
 //! The schedule that a pipeline ran, as its passes and sends show it.
 
-use super::{Cell, Job, Op};
+use super::{Job, Op, RankStep};
 use crate::schedule::Order;
 use crate::stats;
 use crate::vocabulary::{Direction, Meaning};
@@ -29,8 +29,9 @@ impl Job<'_> {
     pub(super) fn find_pipeline(&self) -> Option<Pipeline> {
         let [_, .., last_stage] = &self.peers[..] else { return None };
         let rank = last_stage[0];
-        let steps = || (0..self.steps.len()).filter_map(|step| Some((step, self.cell(rank, step)?))).take(SAMPLE_STEPS);
-        let usual = |count: &dyn Fn(usize, &Cell) -> usize| {
+        let steps =
+            || (0..self.steps.len()).filter_map(|step| Some((step, self.rank_step(rank, step)?))).take(SAMPLE_STEPS);
+        let usual = |count: &dyn Fn(usize, &RankStep) -> usize| {
             stats::mode(steps().map(|(step, cell)| count(step, cell))).filter(|count| *count > 0)
         };
         let exchanges = usual(&|step, _| self.sends_between_stages(rank, step).count());
@@ -76,7 +77,7 @@ impl Job<'_> {
     }
 
     /// A single phase may well be the sum of all microbatches, and counts as none.
-    fn forward_passes(&self, cell: &Cell) -> usize {
+    fn forward_passes(&self, cell: &RankStep) -> usize {
         let is_forward = |meaning: Meaning| self.depth.is_phases() && meaning.is_forward && !meaning.is_backward;
         let counts =
             cell.work.iter().filter(|share| is_forward(self.names.meaning(share.name))).map(|share| share.count);
@@ -84,7 +85,7 @@ impl Job<'_> {
     }
 
     /// Whether the last stage goes back to a forward pass after its first backward one, as under GPipe it does not.
-    fn alternates(&self, rank: usize, step: usize, cell: &Cell) -> Option<bool> {
+    fn alternates(&self, rank: usize, step: usize, cell: &RankStep) -> Option<bool> {
         let of_phase = |meaning: Meaning| (meaning.is_forward != meaning.is_backward).then_some(meaning.is_forward);
         let phases = cell.pieces.iter().filter_map(|piece| of_phase(self.names.meaning(piece.name?)));
         let mut are_forward = Vec::from_iter(phases.filter(|_| self.depth.is_phases()));

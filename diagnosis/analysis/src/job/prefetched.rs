@@ -3,7 +3,7 @@
 //! Work hides most of such a collective, and even of the wait in it. So a phase is taken to have been held up only
 //! by as much as the collectives were late, and only by as much as it is longer than it can be.
 
-use super::{Cell, Job, Op, OrderedMap, Piece};
+use super::{Job, Op, OrderedMap, Piece, RankStep};
 use crate::names::Name;
 use crate::stats;
 
@@ -42,10 +42,11 @@ struct Usual {
 
 impl Usual {
     fn of(job: &Job, peers: &[usize], endings: &[Vec<Endings>], phase: Name) -> Self {
-        let lowest = |figure: &dyn Fn(&Cell, &[usize]) -> f64| {
+        let lowest = |figure: &dyn Fn(&RankStep, &[usize]) -> f64| {
             let in_step = |step: usize| {
-                let of_rank =
-                    |(&rank, all): (&usize, &Vec<Endings>)| Some(figure(job.cell(rank, step)?, all[step].get(&phase)?));
+                let of_rank = |(&rank, all): (&usize, &Vec<Endings>)| {
+                    Some(figure(job.rank_step(rank, step)?, all[step].get(&phase)?))
+                };
                 stats::median(std::iter::zip(peers, endings).filter_map(of_rank))
             };
             let series: Vec<f64> = (0..job.steps.len()).map(in_step).filter(|ns| ns.is_finite()).collect();
@@ -61,14 +62,14 @@ fn endings(job: &Job, rank: usize) -> Vec<Endings> {
     let mut endings = vec![Endings::default(); job.steps.len()];
     for index in job.ranks[rank].ops.clone().filter(|&index| job.ops[index].may_block) {
         let op = &job.ops[index];
-        if let Some(phase) = job.cell(rank, op.step).and_then(|cell| cell.pieces[piece_at_end(cell, op)?].name) {
+        if let Some(phase) = job.rank_step(rank, op.step).and_then(|cell| cell.pieces[piece_at_end(cell, op)?].name) {
             endings[op.step].entry(phase).or_default().push(index);
         }
     }
     endings
 }
 
-fn piece_at_end(cell: &Cell, op: &Op) -> Option<usize> {
+fn piece_at_end(cell: &RankStep, op: &Op) -> Option<usize> {
     let moment = op.end() - 1.0;
     let index = cell.pieces.partition_point(|piece| piece.start < moment).checked_sub(1)?;
     (cell.pieces[index].end() >= moment).then_some(index)
@@ -84,11 +85,12 @@ fn transfers(job: &Job, ops: &[usize]) -> f64 {
 
 /// For how long each collective of these peers held its phase up.
 fn exposed(job: &Job, step: usize, ranks: &[(usize, &Endings)], usual: &OrderedMap<Name, Usual>) -> Vec<(usize, f64)> {
-    let cells = Vec::from_iter(ranks.iter().filter_map(|(rank, endings)| Some((job.cell(*rank, step)?, *endings))));
+    let cells =
+        Vec::from_iter(ranks.iter().filter_map(|(rank, endings)| Some((job.rank_step(*rank, step)?, *endings))));
     let wait = |op: usize| job.ops[op].duration - transfer(job, op);
     let waits = cells.iter().map(|(cell, endings)| (stats::sum(endings.values().flatten().map(|&op| wait(op))), *cell));
     let Some((_, latecomer)) = waits.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Vec::new() };
-    let undisturbed = |cell: &Cell| {
+    let undisturbed = |cell: &RankStep| {
         let passes = cell.work.iter().filter(|share| job.names.meaning(share.name).is_pass);
         stats::sum(passes.filter(|share| !usual.contains_key(&share.name)).map(|share| share.time))
     };
@@ -115,7 +117,7 @@ fn exposed(job: &Job, step: usize, ranks: &[(usize, &Endings)], usual: &OrderedM
 /// Takes the last `ns` of a collective out of its rank's work.
 fn expose(job: &mut Job, index: usize, ns: f64) {
     let (op, transfer) = (job.ops[index], transfer(job, index));
-    let Some(cell) = job.ranks[op.rank].cells[op.step].as_mut().filter(|_| ns >= 1.0) else { return };
+    let Some(cell) = job.ranks[op.rank].steps[op.step].as_mut().filter(|_| ns >= 1.0) else { return };
     let (from, to) = (op.end() - ns, op.end());
     let first = cell.pieces.partition_point(|piece| piece.end() <= from);
     let last = cell.pieces.partition_point(|piece| piece.start < to).max(first);

@@ -1,7 +1,7 @@
 //! Sends and receives that a host timed. Each ends when its thread gets round to waiting for it, so the two ends of a
 //! transfer need not end together. What holds is that both were under way at some moment, and that sends arrive in order.
 
-use super::{Basis, CLOCK_SLACK_NS, Cell, Job, Match, Op, OrderedMap, Piece, group_by};
+use super::{Basis, CLOCK_SLACK_NS, Job, Match, Op, OrderedMap, Piece, RankStep, group_by};
 use crate::names::Name;
 use crate::stats;
 use crate::vocabulary::{self, Direction};
@@ -17,7 +17,7 @@ fn direction(job: &Job, op: &Op) -> Option<Direction> {
     job.names.meaning(op.name).direction.filter(|_| op.is_p2p)
 }
 
-fn passes(cell: &Cell) -> Vec<&Piece> {
+fn passes(cell: &RankStep) -> Vec<&Piece> {
     let longest = stats::max(cell.pieces.iter().map(|piece| piece.busy));
     cell.pieces.iter().filter(|piece| piece.busy > MIN_PASS_SHARE * longest).collect()
 }
@@ -31,7 +31,7 @@ pub(super) fn by_order(job: &mut Job) {
     let mut series: OrderedMap<_, Vec<usize>> = OrderedMap::default();
     let unmatched = (0..job.ops.len()).filter(|&op| job.ops[op].matched.is_none() && job.ops[op].peer.is_none());
     for ((rank, step), ops) in group_by(unmatched.map(|op| ((job.ops[op].rank, job.ops[op].step), op))) {
-        let passes = job.cell(rank, step).map_or(Vec::new(), passes);
+        let passes = job.rank_step(rank, step).map_or(Vec::new(), passes);
         for (index, op) in ops.into_iter().map(|index| (index, &job.ops[index])) {
             let Some(direction) = direction(job, op) else { continue };
             // A send follows the pass that made its data, and a receive comes before the one that needs it.
@@ -94,7 +94,7 @@ pub(super) fn settle_transfers(job: &mut Job) {
         let &[a, b] = &matched.ops[..] else { return None };
         let (a, b, delay) = (&job.ops[a], &job.ops[b], delay(job, &matched.ops));
         let first = if a.end() < b.end() { a } else { b };
-        let pieces = &job.cell(first.rank, first.step)?.pieces;
+        let pieces = &job.rank_step(first.rank, first.step)?.pieces;
         let work = pieces[..pieces.partition_point(|piece| piece.start < first.end())].iter().rfind(|it| it.busy > 0.0);
         let waited = work.map_or(delay, |work| (first.end() - work.end()).max(0.0));
         let end_together = (a.end() - b.end()).abs() <= CLOCK_SLACK_NS;
@@ -130,7 +130,7 @@ pub(super) fn backdate(job: &mut Job) -> bool {
 
     let mut starts = Vec::new();
     for ((rank, _, step), mut pairs) in group_by(pairs.map(|pair| (channel(pair), pair))) {
-        let Some(cell) = job.cell(rank, step).filter(|_| pairs.iter().any(is_late)) else { continue };
+        let Some(cell) = job.rank_step(rank, step).filter(|_| pairs.iter().any(is_late)) else { continue };
         let passes = passes(cell);
         let passes = passes.chunk_by(|a, b| a.microbatch.is_some() && (a.name, a.microbatch) == (b.name, b.microbatch));
         let mut passes: Vec<&Piece> = passes.filter_map(|pieces| pieces.last().copied()).collect();

@@ -1,6 +1,6 @@
 //! Idle gaps that were the wait in an exchange which nothing recorded. A gap under a named host function is none of them.
 
-use super::{Cell, Job, Op, Piece};
+use super::{Job, Op, Piece, RankStep};
 use crate::stats;
 
 /// Moments are the same within this share of a step.
@@ -28,7 +28,7 @@ pub(super) fn uncover(job: &mut Job) {
     };
     let usual_counts = Vec::from_iter((0..job.ranks.len()).map(usual_count));
     for step in 0..job.steps.len() {
-        let tolerance = SAME_MOMENT * stats::median(job.cells_of_step(step).map(|cell| cell.length));
+        let tolerance = SAME_MOMENT * stats::median(job.ranks_in_step(step).map(|cell| cell.length));
         let gaps = long_gaps(job, step, 5.0 * tolerance);
         let waits = [
             at_barriers(job, step, &gaps, tolerance),
@@ -39,7 +39,7 @@ pub(super) fn uncover(job: &mut Job) {
             doubt_lost_exchanges(job, step, &usual_counts);
         }
         for (gap, wait) in waits.into_iter().flatten() {
-            let Some(cell) = &mut job.ranks[gap.rank].cells[step] else { continue };
+            let Some(cell) = &mut job.ranks[gap.rank].steps[step] else { continue };
             let wait = wait.min(cell.idle - cell.explained_idle(job.names)).min(cell.pieces[gap.piece].idle);
             let piece = &mut cell.pieces[gap.piece];
             (piece.idle, piece.hidden_wait, cell.idle) =
@@ -51,7 +51,7 @@ pub(super) fn uncover(job: &mut Job) {
 /// In the order of their ends.
 fn long_gaps(job: &Job, step: usize, min_length: f64) -> Vec<LongGap> {
     let mut gaps = Vec::new();
-    for (rank, cell) in (0..job.ranks.len()).filter_map(|rank| Some((rank, job.cell(rank, step)?))) {
+    for (rank, cell) in (0..job.ranks.len()).filter_map(|rank| Some((rank, job.rank_step(rank, step)?))) {
         let long = cell.pieces.iter().enumerate().filter(|(_, piece)| piece.busy == 0.0 && piece.idle > min_length);
         gaps.extend(long.map(|(piece, gap)| LongGap { rank, piece, end: gap.end(), length: gap.idle }));
     }
@@ -61,7 +61,7 @@ fn long_gaps(job: &Job, step: usize, min_length: f64) -> Vec<LongGap> {
 
 /// Gaps of different lengths that end at one moment on many ranks were a barrier.
 fn at_barriers(job: &Job, step: usize, gaps: &[LongGap], tolerance: f64) -> Vec<(LongGap, f64)> {
-    let ends = job.cells_of_step(step).map(Cell::end);
+    let ends = job.ranks_in_step(step).map(RankStep::end);
     let (first_end, last_end) = (stats::min(ends.clone()), stats::max(ends));
     let mut waits = Vec::new();
     for together in gaps.chunk_by(|a, b| b.end - a.end <= tolerance) {
@@ -80,13 +80,14 @@ fn at_barriers(job: &Job, step: usize, gaps: &[LongGap], tolerance: f64) -> Vec<
 /// A gap that ends just as the last peer has done as much of its work was the wait for that peer.
 fn behind_a_later_peer(job: &Job, step: usize, gaps: &[LongGap]) -> Vec<(LongGap, f64)> {
     let latest = |peers: &Vec<usize>| {
-        let cells = peers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?)));
+        let cells = peers.iter().filter_map(|&rank| Some((rank, job.rank_step(rank, step)?)));
         cells.map(|(rank, cell)| (reaches(cell, 0.9), rank, cell)).max_by(|a, b| a.0.total_cmp(&b.0))
     };
     let latest = Vec::from_iter(job.peers.iter().filter(|_| !gaps.is_empty()).map(latest));
     let is_a_wait = |gap: &&LongGap| {
         let stage = job.peers.iter().position(|peers| peers.binary_search(&gap.rank).is_ok());
-        let (Some((_, peer, theirs)), Some(own)) = (stage.and_then(|it| latest[it]), job.cell(gap.rank, step)) else {
+        let (Some((_, peer, theirs)), Some(own)) = (stage.and_then(|it| latest[it]), job.rank_step(gap.rank, step))
+        else {
             return false;
         };
         let done = stats::sum(own.pieces[..gap.piece].iter().map(|piece| piece.busy)) / own.busy;
@@ -96,7 +97,7 @@ fn behind_a_later_peer(job: &Job, step: usize, gaps: &[LongGap]) -> Vec<(LongGap
 }
 
 /// When it has done this share of its work; NaN for none.
-fn reaches(cell: &Cell, share: f64) -> f64 {
+fn reaches(cell: &RankStep, share: f64) -> f64 {
     let mut left = share * cell.busy;
     let within = |piece: &Piece| {
         left -= piece.busy;
@@ -125,7 +126,7 @@ fn doubt_lost_exchanges(job: &mut Job, step: usize, usual_counts: &[usize]) {
     let longest = stats::max(ops.filter(|op| !op.is_p2p && job.whole_match(op).is_none()).map(|op| op.duration));
     for (rank, &usual) in usual_counts.iter().enumerate() {
         let lacks_some = ops_in(job, rank, step).len() < usual;
-        let Some(cell) = job.ranks[rank].cells[step].as_mut().filter(|_| lacks_some) else { continue };
+        let Some(cell) = job.ranks[rank].steps[step].as_mut().filter(|_| lacks_some) else { continue };
         cell.is_unclear = longest >= MIN_UNCLEAR_SHARE * cell.length && cell.explained_idle(job.names) < longest / 2.0;
     }
 }

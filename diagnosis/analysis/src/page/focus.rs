@@ -126,7 +126,7 @@ fn peers_of(job: &Job, culprits: &[usize]) -> Vec<usize> {
 /// For each of the `steps` that the rank has. Of an exchange only the transfer counts, as the wait is not its own.
 fn times(job: &Job, rank: usize, steps: &[usize]) -> Vec<Times> {
     let mut by_step: OrderedMap<usize, Times> = OrderedMap::default();
-    for (&step, cell) in steps.iter().filter_map(|step| Some((step, job.cell(rank, *step)?))) {
+    for (&step, cell) in steps.iter().filter_map(|step| Some((step, job.rank_step(rank, *step)?))) {
         let times = by_step.entry(step).or_default();
         times.insert(None, cell.length);
         cell.work
@@ -146,7 +146,7 @@ fn times(job: &Job, rank: usize, steps: &[usize]) -> Vec<Times> {
 fn busiest_and_median(job: &Job, steps: &[usize]) -> [Vec<Vec<Times>>; 2] {
     let (stage, mut sides) = (peers_of(job, &[]), [Vec::new(), Vec::new()]);
     for &step in steps {
-        let mut loads = Vec::from_iter(stage.iter().filter_map(|&rank| Some((job.cell(rank, step)?.busy, rank))));
+        let mut loads = Vec::from_iter(stage.iter().filter_map(|&rank| Some((job.rank_step(rank, step)?.busy, rank))));
         loads.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (side, place) in std::iter::zip(&mut sides, [0, loads.len() / 2]) {
             side.extend(loads.get(place).map(|&(_, rank)| times(job, rank, &[step])));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::rounded;
 use crate::activity::row::Depth;
-use crate::job::{Cell, Job};
+use crate::job::{Job, RankStep};
 use crate::stats;
 
 const MAX_POINTS: usize = 4000;
@@ -35,7 +35,7 @@ struct RankTotals {
     number: Option<i64>,
     host: Option<String>,
     steps: usize,
-    /// As in [`Cell::parts`].
+    /// As in [`RankStep::parts`].
     ns: [f64; 5],
 }
 
@@ -74,7 +74,7 @@ impl Overview {
             own.clone().map(|step| (job.steps[step], times[step])).filter(|(_, ns)| ns.is_finite()),
         ));
         for step in own {
-            let cells = job.ranks.iter().map(|rank| rank.cells[step].as_deref());
+            let cells = job.ranks.iter().map(|rank| rank.steps[step].as_deref());
             for (totals, cell) in std::iter::zip(&mut self.ranks, cells).filter_map(|(rank, cell)| Some((rank, cell?)))
             {
                 totals.steps += 1;
@@ -99,9 +99,9 @@ impl Overview {
     /// A row of several ranks has their largest, so that one slow rank shows.
     fn column(&self, job: &Job, step: usize) -> Column {
         let mut cells = vec![(0.0, [0.0; LAYERS.len()]); self.ranks.len().div_ceil(self.ranks_per_row())];
-        let own_time = |cell: &Cell| if self.has_parts { cell.busy + cell.idle } else { cell.length };
+        let own_time = |cell: &RankStep| if self.has_parts { cell.busy + cell.idle } else { cell.length };
         for peers in &job.peers {
-            let present = || peers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?)));
+            let present = || peers.iter().filter_map(|&rank| Some((rank, job.rank_step(rank, step)?)));
             // With steps alone, all ranks take as long as the slowest, so peers are no measure.
             let normal =
                 if self.has_parts { stats::quantile(present().map(|(_, cell)| own_time(cell)), 0.25) } else { 0.0 };

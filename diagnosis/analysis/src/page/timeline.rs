@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{rounded, spread};
 use crate::activity::row::Depth;
-use crate::job::{Cell, Job};
+use crate::job::{Job, RankStep};
 use crate::names::Name;
 use crate::stats;
 
@@ -60,7 +60,7 @@ impl Timeline {
         steps.sort_by(|&a, &b| times[a].total_cmp(&times[b]));
         let step = *steps.get(steps.len() / 2)?;
         let ranks = ranks(job, culprits, peers).into_iter();
-        let cells = Vec::from_iter(ranks.filter_map(|(rank, stage)| Some((rank, stage, job.cell(rank, step)?))));
+        let cells = Vec::from_iter(ranks.filter_map(|(rank, stage)| Some((rank, stage, job.rank_step(rank, step)?))));
         let start = stats::min(cells.iter().map(|(.., cell)| cell.start));
         let length = Some(stats::max(cells.iter().map(|(.., cell)| cell.end())) - start).filter(|ns| *ns > 0.0)?;
 
@@ -97,7 +97,7 @@ fn ranks(job: &Job, culprits: &[usize], peers: &[usize]) -> Vec<(usize, Option<u
 }
 
 /// What the rank did in each slot. Work is painted last, as it hides what runs beside it.
-fn paint(job: &Job, (rank, step, cell): (usize, usize, &Cell), start: f64, length: f64) -> Vec<Slot> {
+fn paint(job: &Job, (rank, step, cell): (usize, usize, &RankStep), start: f64, length: f64) -> Vec<Slot> {
     let mut slots = vec![None; SLOTS];
     let mut fill = |from: f64, to: f64, part, name, microbatch| {
         let slot = |moment: f64| (moment.min(cell.end()).max(cell.start) - start) / length * SLOTS as f64;

@@ -1,7 +1,7 @@
 //! The direct estimate of what a what-if saves: the excess of the slowest ranks, as far as the others waited for it.
 
 use super::WhatIf;
-use crate::job::{Cell, Job, Op, group_by};
+use crate::job::{Job, Op, RankStep, group_by};
 use crate::schedule::Order;
 use crate::stats;
 
@@ -33,7 +33,7 @@ pub(super) fn saved(job: &Job, what_if: &WhatIf) -> Saved {
 /// The most that each step can shrink before the hosts set its pace. A device that waits hides how busy its host is.
 pub(super) fn left_by_the_hosts(job: &Job, what_if: &WhatIf) -> Vec<f64> {
     let left = |rank: usize, step: usize| {
-        let cell = job.cell(rank, step).filter(|cell| cell.launching > 0.0)?;
+        let cell = job.rank_step(rank, step).filter(|cell| cell.launching > 0.0)?;
         // A host whose queue is full launches at the pace of its device.
         let own_gain = what_if.idle_cut[rank][step] + (cell.busy - what_if.work(rank, step, cell)).max(0.0);
         let hidden_waits = stats::sum(cell.pieces.iter().map(|piece| piece.hidden_wait));
@@ -45,13 +45,13 @@ pub(super) fn left_by_the_hosts(job: &Job, what_if: &WhatIf) -> Vec<f64> {
 
 /// A rank's step can shrink by what it loses of its own time, and by its waiting. All ranks' steps shrink alike.
 fn most_saved(job: &Job, what_if: &WhatIf, step: usize) -> f64 {
-    let room = |rank: usize| Some(job.cell(rank, step)?.slack() + own_gain(job, what_if, rank, step)?);
+    let room = |rank: usize| Some(job.rank_step(rank, step)?.slack() + own_gain(job, what_if, rank, step)?);
     stats::median((0..job.ranks.len()).filter_map(room))
 }
 
 /// By how much a rank's work and idle time shrink.
 fn own_gain(job: &Job, what_if: &WhatIf, rank: usize, step: usize) -> Option<f64> {
-    let cell = job.cell(rank, step)?;
+    let cell = job.rank_step(rank, step)?;
     Some(cell.busy - what_if.work(rank, step, cell) + what_if.idle_cut[rank][step].min(cell.idle))
 }
 
@@ -84,7 +84,7 @@ fn saved_in_own_time(job: &Job, what_if: &WhatIf, step: usize) -> f64 {
         return time(&before) - time(&after);
     }
     // The bubbles show how much of the other stages a step has to wait for.
-    let length = stats::median(job.cells_of_step(step).map(|cell| cell.length - cell.transfer));
+    let length = stats::median(job.ranks_in_step(step).map(|cell| cell.length - cell.transfer));
     let (least, most) = (pipeline_time(&before, 0.0), pipeline_time(&before, 1.0));
     let in_series = if most > least { ((length - least) / (most - least)).clamp(0.0, 1.0) } else { 0.0 };
     pipeline_time(&before, in_series) - pipeline_time(&after, in_series)
@@ -113,9 +113,9 @@ struct Stage {
     delay: f64,
 }
 
-fn stages(job: &Job, step: usize, work_and_idle: impl Fn(usize, &Cell) -> (f64, f64)) -> Vec<Stage> {
+fn stages(job: &Job, step: usize, work_and_idle: impl Fn(usize, &RankStep) -> (f64, f64)) -> Vec<Stage> {
     let stage = |peers: &Vec<usize>| {
-        let times = || peers.iter().filter_map(|&rank| Some(work_and_idle(rank, job.cell(rank, step)?)));
+        let times = || peers.iter().filter_map(|&rank| Some(work_and_idle(rank, job.rank_step(rank, step)?)));
         let work = stats::max(times().map(|(work, _)| work));
         work.is_finite().then(|| Stage { work, delay: stats::max(times().map(|(work, idle)| work + idle)) - work })
     };

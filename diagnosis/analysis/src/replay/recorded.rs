@@ -93,7 +93,7 @@ impl Recorded {
     pub(super) fn step_times(&self, job: &Job, what_if: &WhatIf) -> Vec<f64> {
         let mut durations = self.durations.clone();
         for tasks in &self.tasks.cells {
-            let Some(cell) = job.cell(tasks.rank, tasks.step) else { continue };
+            let Some(cell) = job.rank_step(tasks.rank, tasks.step) else { continue };
             for ((&task, piece), length) in tasks.pieces.iter().zip(&cell.pieces).zip(what_if.piece_lengths(
                 tasks.rank,
                 tasks.step,
@@ -136,7 +136,8 @@ impl Builder {
         let ops = job.ranks[rank].ops.clone();
         let mut progress = Progress { next_op: ops.start, ..Progress::default() };
         let all_ops = &job.ops[..ops.end];
-        let mut cells: Vec<_> = (0..job.steps.len()).filter_map(|step| Some((step, job.cell(rank, step)?))).collect();
+        let mut cells: Vec<_> =
+            (0..job.steps.len()).filter_map(|step| Some((step, job.rank_step(rank, step)?))).collect();
         cells.sort_by(|a, b| a.1.start.total_cmp(&b.1.start));
         for (step, cell) in cells {
             let start = self.resume(all_ops, &mut progress, cell.start);
@@ -229,7 +230,7 @@ impl Builder {
         for tasks in &self.tasks.cells {
             let pipeline = job.ranks[tasks.rank].number.map(|number| number % pipelines);
             for (piece, &task) in
-                job.cell(tasks.rank, tasks.step).iter().flat_map(|cell| &cell.pieces).zip(&tasks.pieces)
+                job.rank_step(tasks.rank, tasks.step).iter().flat_map(|cell| &cell.pieces).zip(&tasks.pieces)
             {
                 // The next stage goes on when the work is done, not when the wait behind it is.
                 let end = piece.start + piece.busy;

@@ -1,6 +1,6 @@
 //! Cuts a step's work into segments that are the same from step to step: where it blocks, sends, or turns to another pass.
 
-use crate::job::{Cell, Job, Op, OrderedMap, Piece, group_by};
+use crate::job::{Job, Op, OrderedMap, Piece, RankStep, group_by};
 use crate::names::Name;
 
 /// Recorded times of an exchange and the work beside it can overlap by this much.
@@ -40,7 +40,7 @@ impl Segments {
     }
 
     /// The segment of each piece, and the work of each segment.
-    pub(super) fn of(&self, rank: usize, cell: &Cell) -> (Vec<Segment>, OrderedMap<Segment, f64>) {
+    pub(super) fn of(&self, rank: usize, cell: &RankStep) -> (Vec<Segment>, OrderedMap<Segment, f64>) {
         let starts = &self.0[rank][self.0[rank].partition_point(|start| *start < cell.start)..];
         let (mut segment, mut pass, mut work) = (Segment::default(), None, OrderedMap::default());
         let segment_of = |piece: &Piece| {
@@ -77,7 +77,7 @@ fn in_turn<'a>(job: &'a Job, rank: usize) -> impl Iterator<Item = (Turn, (&'a Op
 }
 
 fn blocks(job: &Job, op: &Op) -> bool {
-    let pieces = job.cell(op.rank, op.step).map_or(&[][..], |cell| &cell.pieces);
+    let pieces = job.rank_step(op.rank, op.step).map_or(&[][..], |cell| &cell.pieces);
     let beside = pieces[pieces.partition_point(|piece| piece.end() <= op.start + ROUNDING_NS)..].iter();
     beside.take_while(|piece| piece.start < op.end() - ROUNDING_NS).all(|piece| piece.busy == 0.0)
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use super::segments::{Segment, Segments};
 use super::trim::{self, Trim};
-use crate::job::{Cell, Job, OrderedMap, group_by};
+use crate::job::{Job, OrderedMap, RankStep, group_by};
 use crate::stats;
 
 const MOST_CELLS: usize = 256;
@@ -72,7 +72,7 @@ impl WorkShapes {
     }
 
     /// The work of each piece, with the same total: in that `shape`, and with less of it where `trim` takes the excess off.
-    pub(super) fn work(&self, rank: usize, cell: &Cell, shape: Option<WorkShape>, trim: Option<Trim>) -> Vec<f64> {
+    pub(super) fn work(&self, rank: usize, cell: &RankStep, shape: Option<WorkShape>, trim: Option<Trim>) -> Vec<f64> {
         let mut work: Vec<f64> = cell.pieces.iter().map(|piece| piece.busy).collect();
         if shape.is_none() && trim.is_none() {
             return work;
@@ -117,8 +117,8 @@ fn evened(mut shares: Vec<f64>) -> Vec<f64> {
 
 /// The shares of the segments that most steps have. From the lighter half of the steps, as the faults are in the other.
 fn samples_among(job: &Job, segments: &Segments, peers: &[usize]) -> OrderedMap<Segment, Vec<f64>> {
-    let of_rank = |&rank: &usize| job.ranks[rank].cells.iter().flatten().map(move |cell| (rank, cell.as_ref()));
-    let mut cells: Vec<(usize, &Cell)> = peers.iter().flat_map(of_rank).collect();
+    let of_rank = |&rank: &usize| job.ranks[rank].steps.iter().flatten().map(move |cell| (rank, cell.as_ref()));
+    let mut cells: Vec<(usize, &RankStep)> = peers.iter().flat_map(of_rank).collect();
     let middle = stats::median(cells.iter().map(|(_, cell)| cell.busy));
     cells.retain(|(_, cell)| cell.busy <= 1.05 * middle);
     let samples = cells.iter().step_by(cells.len().div_ceil(MOST_CELLS).max(1));

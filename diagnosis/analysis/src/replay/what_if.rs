@@ -2,7 +2,7 @@
 
 use super::Trim;
 use super::shapes::{WorkShape, WorkShapes};
-use crate::job::{Cell, Grid, Job, Piece};
+use crate::job::{Grid, Job, Piece, RankStep};
 use crate::stats;
 
 /// One change to what was recorded.
@@ -78,8 +78,8 @@ impl WhatIf {
     pub(super) fn of_equal_peers(job: &Job) -> Self {
         let mut what_if = Self::new(job, []);
         for (peers, step) in job.peers.iter().flat_map(|peers| (0..job.steps.len()).map(move |step| (peers, step))) {
-            let cells = || peers.iter().filter_map(|&rank| Some((rank, job.cell(rank, step)?)));
-            let least = |part: fn(&Cell) -> f64| stats::min(cells().map(|(_, cell)| part(cell)));
+            let cells = || peers.iter().filter_map(|&rank| Some((rank, job.rank_step(rank, step)?)));
+            let least = |part: fn(&RankStep) -> f64| stats::min(cells().map(|(_, cell)| part(cell)));
             let (busy, idle) = (least(|cell| cell.busy), least(|cell| cell.idle));
             for (rank, cell) in cells() {
                 what_if.add(&Adjustment::ScaleWork { rank, step, by: busy / cell.busy });
@@ -111,12 +111,12 @@ impl WhatIf {
         }
     }
 
-    pub(super) fn work(&self, rank: usize, step: usize, cell: &Cell) -> f64 {
+    pub(super) fn work(&self, rank: usize, step: usize, cell: &RankStep) -> f64 {
         cell.busy * self.work_scale[rank][step] + self.work_added[rank][step]
     }
 
     /// How long each piece of a cell takes. Hidden waits are left out: the replay finds out who waits.
-    pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &Cell, shapes: &WorkShapes) -> Vec<f64> {
+    pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &RankStep, shapes: &WorkShapes) -> Vec<f64> {
         let (shape, trim) = (self.shapes.get(&(rank, step)), self.trims.get(&(rank, step)));
         let work = shapes.work(rank, cell, shape.copied(), trim.copied());
         let scale = self.work(rank, step, cell) / cell.busy.max(1.0);

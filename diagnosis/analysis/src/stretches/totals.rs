@@ -7,7 +7,7 @@ use super::faults::{Faults, Sighting};
 use crate::assessment::{Assessment, assess};
 use crate::describe::words::{counted, percent};
 use crate::describe::{self, LEAST_NOTED_COST, MOST_SLIGHT_NOTES};
-use crate::job::{Cell, Job, StepList};
+use crate::job::{Job, RankStep, StepList};
 use crate::report::{Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};
 use crate::stats;
 
@@ -21,7 +21,7 @@ pub(crate) struct Totals {
     total_ns: f64,
     /// The time without any of the stretches' findings.
     faultless_ns: f64,
-    /// All ranks' time, as in [`Cell::parts`].
+    /// All ranks' time, as in [`RankStep::parts`].
     split_ns: [f64; 5],
     faults: Faults,
     /// The first of each cause and ranks, with what its stretch advises.
@@ -39,7 +39,7 @@ impl Totals {
         }
         let mut assessment = assess(job, least_cost);
         self.steps.add(job.steps[own.clone()].iter().copied());
-        for parts in own.clone().flat_map(|step| job.cells_of_step(step)).map(Cell::parts) {
+        for parts in own.clone().flat_map(|step| job.ranks_in_step(step)).map(RankStep::parts) {
             std::iter::zip(&mut self.split_ns, parts).for_each(|(sum, part)| *sum += part);
         }
         self.add_faults(job, &assessment, &own);

@@ -13,7 +13,7 @@ use self::rows::{
 };
 use crate::assessment::assess;
 use crate::describe;
-use crate::hang::{self, Scene, WaitRow};
+use crate::hang::{self, CommState, WaitRow};
 use crate::job::Job;
 use crate::page::{Charts, PageRow};
 use crate::report::Report;
@@ -71,7 +71,7 @@ impl Table {
         }
     }
 
-    pub(crate) fn batches(self, job: &Job, scene: &Scene, least_cost: f64) -> Result<Vec<RecordBatch>> {
+    pub(crate) fn batches(self, job: &Job, scene: &CommState, least_cost: f64) -> Result<Vec<RecordBatch>> {
         match self {
             Self::Ranks => batches(ranks(job)),
             Self::Collectives => batches(collectives(job)),
@@ -93,13 +93,13 @@ impl Table {
         self,
         (job, stretch): (&Job, &Stretch),
         gathered: &mut Gathered,
-        scene: &Scene,
+        scene: &CommState,
         least_cost: f64,
     ) -> Result<Vec<RecordBatch>> {
         let is_own = |step: &i64| stretch.own.contains(step);
         match self {
             Self::Ranks => {
-                let counts = job.ranks.iter().map(|rank| rank.cells[stretch.places(job)].iter().flatten().count());
+                let counts = job.ranks.iter().map(|rank| rank.steps[stretch.places(job)].iter().flatten().count());
                 let rows = Vec::from_iter(std::iter::zip(ranks(job), counts).map(|(row, count)| {
                     let steps = gathered.steps_of_rank.entry(row.rank).or_default();
                     *steps += count as i64;

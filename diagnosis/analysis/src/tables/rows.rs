@@ -33,7 +33,7 @@ pub(super) fn ranks(job: &Job) -> impl Iterator<Item = RankRow> {
         device: rank.device,
         stage: rank.stage,
         depth: rank.depth.as_str(),
-        steps: rank.cells.iter().flatten().count() as i64,
+        steps: rank.steps.iter().flatten().count() as i64,
         clock_offset_ns: whole(rank.clock_offset),
     })
 }
@@ -109,7 +109,7 @@ pub(super) fn profiles(job: &Job) -> impl Iterator<Item = ProfileRow> {
     let cells = job
         .ranks
         .iter()
-        .flat_map(|rank| std::iter::zip(&job.steps, &rank.cells).map(move |(step, cell)| (rank, *step, cell)));
+        .flat_map(|rank| std::iter::zip(&job.steps, &rank.steps).map(move |(step, cell)| (rank, *step, cell)));
     cells.filter_map(move |(rank, step, cell)| {
         let cell = cell.as_ref()?;
         Some(ProfileRow {

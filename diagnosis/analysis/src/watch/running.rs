@@ -12,16 +12,16 @@ use super::faults::Faults;
 use super::pace;
 use super::sighting::Look;
 use super::steps::Steps;
-use crate::activity::row::Marking;
+use crate::activity::row::StepSource;
 use crate::detect;
-use crate::hang::{self, Scenes};
-use crate::job::{Cell, Front, History, Job, Loader};
+use crate::hang::{self, CommStates};
+use crate::job::{Front, History, Job, Loader, RankStep};
 use crate::thresholds::Thresholds;
 
 pub(super) struct Running {
     id: JobId,
     loader: Loader,
-    scenes: Scenes,
+    scenes: CommStates,
     faults: Faults,
     steps: Steps,
     history: History,
@@ -145,12 +145,12 @@ impl Running {
     fn look(&mut self, is_running: bool, alerts: &mut Vec<Alert>) -> Result<()> {
         let steps = &mut self.steps;
         let mut job = Job { is_running, ..self.loader.view(&self.id, &steps.held()) };
-        if job.marking == Marking::Windows {
+        if job.step_source == StepSource::Windows {
             job.steps.iter_mut().for_each(|step| *step = step.saturating_sub(steps.base()));
         }
         let job = detect::with_drifts(job, &mut self.history);
         self.faults.follow(Look::at(&job, steps.hold_whole_job()), steps.now, alerts);
-        steps.have_been_seen(job.ops.len() + job.cells().map(Cell::rows).sum::<usize>(), self.faults.onsets());
+        steps.have_been_seen(job.ops.len() + job.rank_steps().map(RankStep::rows).sum::<usize>(), self.faults.onsets());
         Ok(())
     }
 

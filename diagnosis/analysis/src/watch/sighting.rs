@@ -3,7 +3,7 @@
 use crate::assessment::{self, Costed};
 use crate::describe;
 use crate::detect::{Fault, Severity};
-use crate::job::{Cell, Job};
+use crate::job::{Job, RankStep};
 use crate::names::Name;
 use crate::report::{Cause, Finding, Pattern};
 use crate::stats;
@@ -69,7 +69,7 @@ impl<'a> Look<'a> {
         };
         let mut sightings: Vec<Sighting> = assessment.candidates.into_iter().map(sight).collect();
         // The wait for a rank whose rows are missing looks like a slow network.
-        let lacks_ranks = judged.last().is_some_and(|&step| job.cells_of_step(step).count() < job.size());
+        let lacks_ranks = judged.last().is_some_and(|&step| job.ranks_in_step(step).count() < job.size());
         let is_a_wait = |it: &Sighting| lacks_ranks && it.cause == Cause::Communication && it.ranks.is_empty();
         sightings.retain(|sighting| !sighting.steps.is_empty() && !is_a_wait(sighting));
         Self { job, sightings, is_whole_job, judged: job.step_numbers(&judged) }
@@ -144,9 +144,9 @@ impl Sighting {
                 true => self.steps[self.steps.len() - self.run..].contains(&job.steps[*step]),
                 false => job.steps[*step] < self.onset(),
             };
-            (0..job.steps.len()).filter(is_taken).filter_map(|step| job.cell(candidate.ranks[0], step))
+            (0..job.steps.len()).filter(is_taken).filter_map(|step| job.rank_step(candidate.ranks[0], step))
         };
-        let excess = |time: &dyn Fn(&Cell) -> f64, typical: f64| {
+        let excess = |time: &dyn Fn(&RankStep) -> f64, typical: f64| {
             let usual = stats::median(cells(false).map(time));
             let excess = stats::sorted(cells(true).map(|cell| time(cell) - usual));
             (excess.len() == self.run && excess[0] >= 0.4 * typical).then_some(excess)
@@ -155,7 +155,7 @@ impl Sighting {
             return Vec::from_iter(excess(&|cell| cell.length - cell.slack(), candidate.excess));
         }
         let of_name = |&(name, typical): &(Name, f64)| {
-            let time = |cell: &Cell| {
+            let time = |cell: &RankStep| {
                 let shares = if candidate.fault == Fault::LateHost { &cell.stalls } else { &cell.work };
                 shares.iter().find(|share| share.name == name).map_or(0.0, |share| share.time)
             };
@@ -183,7 +183,7 @@ impl Sighting {
     }
 
     fn names_a_chore(&self, job: &Job) -> bool {
-        self.costed.candidate.names.iter().take(2).any(|(name, _)| job.names.meaning(*name).chore.is_some())
+        self.costed.candidate.names.iter().take(2).any(|(name, _)| job.names.meaning(*name).overhead.is_some())
     }
 
     /// The finding from step `first` on, at this cost.

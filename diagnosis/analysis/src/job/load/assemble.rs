@@ -3,8 +3,8 @@
 use lagline_core::jobs::JobId;
 
 use super::{JobRows, RankRows};
-use crate::activity::row::{Depth, Marking};
-use crate::job::{Cell, Job, Op, Rank};
+use crate::activity::row::{Depth, StepSource};
+use crate::job::{Job, Op, Rank, RankStep};
 use crate::names::Names;
 use crate::stats;
 use crate::thresholds::Thresholds;
@@ -21,21 +21,23 @@ pub(super) fn assemble<'a>(
     thresholds: &'a Thresholds,
 ) -> Job<'a> {
     let depth = stats::mode(rows.values().filter_map(|rank| rank.depth)).unwrap_or(Depth::Steps);
-    let marking = stats::mode(rows.values().filter_map(|rank| rank.marking)).unwrap_or(Marking::Recorded);
-    let is_timed = rows.values().all(|rank| rank.origin.is_some() || rank.cells.is_empty());
+    let step_source = stats::mode(rows.values().filter_map(|rank| rank.step_source)).unwrap_or(StepSource::Recorded);
+    let is_timed = rows.values().all(|rank| rank.origin.is_some() || rank.steps.is_empty());
     let origin = rows.values().filter_map(|rank| rank.origin).min().unwrap_or(0);
     for rank in rows.values_mut() {
         shift(rank, rank.origin.map_or(0.0, |own| own.wrapping_sub(origin) as f64), is_timed);
     }
     // Steps that one rank counts in another way cannot be laid beside the others'.
-    rows.values_mut().filter(|rank| rank.marking.is_some_and(|own| own != marking)).for_each(|rank| rank.cells.clear());
-    if marking == Marking::Repeats {
+    rows.values_mut()
+        .filter(|rank| rank.step_source.is_some_and(|own| own != step_source))
+        .for_each(|rank| rank.steps.clear());
+    if step_source == StepSource::Repeats {
         renumber_by_time(&mut rows);
     }
-    let mut steps: Vec<i64> = rows.values().flat_map(|rank| rank.cells.keys().copied()).collect();
+    let mut steps: Vec<i64> = rows.values().flat_map(|rank| rank.steps.keys().copied()).collect();
     steps.sort_unstable();
     steps.dedup();
-    let recorded: usize = rows.values().map(|rank| rank.cells.len()).sum();
+    let recorded: usize = rows.values().map(|rank| rank.steps.len()).sum();
     let is_sparse = rows.len().saturating_mul(steps.len()) > MOST_EMPTY_CELLS.max(MOST_EMPTY_PER_RECORDED * recorded);
     let error = is_sparse.then(|| {
         let size = format!("{} ranks and {} steps, but only {recorded} pairs of them", rows.len(), steps.len());
@@ -46,7 +48,7 @@ pub(super) fn assemble<'a>(
     let (mut ranks, mut ops) = (Vec::new(), Vec::with_capacity(rows.values().map(|rank| rank.ops.len()).sum()));
     for (index, (number, mut rank)) in rows.into_iter().enumerate() {
         let first_op = ops.len();
-        rank.ops.retain(|(step, ..)| rank.cells.contains_key(step));
+        rank.ops.retain(|(step, ..)| rank.steps.contains_key(step));
         ops.extend(
             rank.ops
                 .iter()
@@ -60,7 +62,7 @@ pub(super) fn assemble<'a>(
             stage: rank.stage,
             depth: rank.depth.unwrap_or(depth),
             clock_offset: 0.0,
-            cells: steps.iter().map(|step| rank.cells.remove(step)).collect(),
+            steps: steps.iter().map(|step| rank.steps.remove(step)).collect(),
             ops: first_op..ops.len(),
         });
     }
@@ -72,7 +74,7 @@ pub(super) fn assemble<'a>(
         thresholds,
         world_size,
         depth,
-        marking,
+        step_source,
         is_timed,
         origin,
         ranks,
@@ -96,12 +98,12 @@ pub(super) fn drop_partial_steps(rank: &mut RankRows) {
     if rank.origin.is_none() || rank.depth.is_some_and(|depth| !depth.sees_work()) {
         return;
     }
-    let usual_calls = stats::quantile(rank.cells.values().map(|cell| cell.calls()), 0.6);
-    let is_partial = |cell: &Cell| cell.calls() < 0.7 * usual_calls;
-    if let Some(last) = rank.cells.last_entry().filter(|last| is_partial(last.get())) {
+    let usual_calls = stats::quantile(rank.steps.values().map(|cell| cell.calls()), 0.6);
+    let is_partial = |cell: &RankStep| cell.calls() < 0.7 * usual_calls;
+    if let Some(last) = rank.steps.last_entry().filter(|last| is_partial(last.get())) {
         last.remove();
     }
-    if let Some(first) = rank.cells.first_entry().filter(|first| is_partial(first.get())) {
+    if let Some(first) = rank.steps.first_entry().filter(|first| is_partial(first.get())) {
         first.remove();
     }
 }
@@ -109,7 +111,7 @@ pub(super) fn drop_partial_steps(rank: &mut RankRows) {
 pub(super) fn shift(rank: &mut RankRows, by: f64, is_timed: bool) {
     let moved = |start: f64| if is_timed { start + by } else { 0.0 };
     rank.ops.iter_mut().for_each(|(.., op)| op.start = moved(op.start));
-    for cell in rank.cells.values_mut() {
+    for cell in rank.steps.values_mut() {
         cell.start = moved(cell.start);
         cell.pieces.iter_mut().for_each(|piece| piece.start = moved(piece.start));
         cell.pieces.sort_by(|a, b| a.start.total_cmp(&b.start));
@@ -119,15 +121,15 @@ pub(super) fn shift(rank: &mut RankRows, by: f64, is_timed: bool) {
 /// Ranks that count their own repeats may have begun recording in different steps.
 fn renumber_by_time(rows: &mut JobRows) {
     let Some(first) = rows.values().next() else { return };
-    let middle_of = |cell: &Cell| cell.start + cell.length / 2.0;
-    let reference: Vec<(f64, i64)> = first.cells.iter().map(|(step, cell)| (cell.end(), *step)).collect();
+    let middle_of = |cell: &RankStep| cell.start + cell.length / 2.0;
+    let reference: Vec<(f64, i64)> = first.steps.iter().map(|(step, cell)| (cell.end(), *step)).collect();
     for rank in rows.values_mut().skip(1) {
-        let lag = |step: i64, cell: &Cell| {
+        let lag = |step: i64, cell: &RankStep| {
             let (_, theirs) = reference.get(reference.partition_point(|(end, _)| *end <= middle_of(cell)))?;
             Some(theirs - step)
         };
-        let lag = stats::mode(rank.cells.iter().filter_map(|(step, cell)| lag(*step, cell))).unwrap_or(0);
-        rank.cells = std::mem::take(&mut rank.cells).into_iter().map(|(step, cell)| (step + lag, cell)).collect();
+        let lag = stats::mode(rank.steps.iter().filter_map(|(step, cell)| lag(*step, cell))).unwrap_or(0);
+        rank.steps = std::mem::take(&mut rank.steps).into_iter().map(|(step, cell)| (step + lag, cell)).collect();
         rank.ops.iter_mut().for_each(|(step, ..)| *step += lag);
     }
 }

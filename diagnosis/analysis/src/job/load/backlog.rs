@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use lagline_core::Result;
 
 use super::{Fact, JobRows};
-use crate::activity::row::{Marking, Part};
+use crate::activity::row::{Part, StepSource};
 use crate::job::StepList;
 use crate::names::Names;
 use crate::spill::{self, Spill};
@@ -99,8 +99,8 @@ impl Backlog {
     /// Whether a step has the same number on all ranks. Inferred steps get that only once they are all loaded.
     pub(crate) fn has_recorded_steps(&self, names: &Names) -> bool {
         let ranks = self.general.iter().filter_map(|(_, fact)| fact.filter(|fact| fact.part == Part::Rank));
-        let markings = Vec::from_iter(ranks.filter_map(|fact| Marking::parse(names.text(fact.detail?))));
-        markings.contains(&Marking::Recorded) && !markings.contains(&Marking::Repeats)
+        let markings = Vec::from_iter(ranks.filter_map(|fact| StepSource::parse(names.text(fact.detail?))));
+        markings.contains(&StepSource::Recorded) && !markings.contains(&StepSource::Repeats)
     }
 
     /// The rows of these steps. The ranges are in order.

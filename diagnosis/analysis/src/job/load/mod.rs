@@ -20,8 +20,8 @@ pub(crate) use self::backlog::Backlog;
 use self::fact::Fact;
 use self::streamed::Arrival;
 pub(crate) use self::streamed::Front;
-use super::{Cell, Job, Op, Piece, Run};
-use crate::activity::row::{Depth, Marking};
+use super::{Job, Op, Piece, RankStep, Run};
+use crate::activity::row::{Depth, StepSource};
 use crate::hosts::Hosts;
 use crate::names::{Name, Names};
 use crate::spill::Spill;
@@ -40,10 +40,10 @@ struct RankRows {
     device: Option<i64>,
     stage: Option<i64>,
     depth: Option<Depth>,
-    marking: Option<Marking>,
+    step_source: Option<StepSource>,
     /// The first moment it recorded. Its times count from there, since an `f64` cannot hold an epoch time.
     origin: Option<i64>,
-    cells: BTreeMap<i64, Box<Cell>>,
+    steps: BTreeMap<i64, Box<RankStep>>,
     /// For the steps of a stream.
     arrivals: BTreeMap<i64, Arrival>,
     has_ended: bool,
@@ -179,7 +179,7 @@ impl Loader {
             self.rows = 0;
         }
         let mut job = self.join(id, rows, hosts);
-        if job.marking == Marking::Windows {
+        if job.step_source == StepSource::Windows {
             job.steps = (0..).take(job.steps.len()).collect();
         }
         Some(Job { earlier, ..job })

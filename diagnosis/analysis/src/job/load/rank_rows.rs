@@ -1,9 +1,9 @@
 //! Files one fact under its rank and step.
 
 use super::{Fact, RankRows};
-use crate::activity::row::{Depth, Marking, Part};
+use crate::activity::row::{Depth, Part, StepSource};
 use crate::activity::tallies;
-use crate::job::{Gap, Op, Piece, Share};
+use crate::job::{Gap, NamedTime, Op, Piece};
 use crate::names::Names;
 
 impl RankRows {
@@ -18,7 +18,7 @@ impl RankRows {
         match fact.step {
             None => self.describe(fact, names),
             Some(step) if !self.is_new(step, fact, names) => {}
-            Some(step) if fact.part == Part::Moment => self.cells.entry(step).or_default().moment = fact.start,
+            Some(step) if fact.part == Part::Moment => self.steps.entry(step).or_default().moment = fact.start,
             Some(step) => self.add_to_step(step, fact, names),
         }
     }
@@ -29,8 +29,8 @@ impl RankRows {
         (self.host, self.device, self.stage) =
             (self.host.or(fact.host), self.device.or(fact.device), self.stage.or(fact.stage));
         self.depth = self.depth.max(fact.name.and_then(|name| Depth::parse(names.text(name))));
-        let marking = fact.detail.and_then(|detail| Marking::parse(names.text(detail)));
-        self.marking = self.marking.into_iter().chain(marking).min();
+        let step_source = fact.detail.and_then(|detail| StepSource::parse(names.text(detail)));
+        self.step_source = self.step_source.into_iter().chain(step_source).min();
     }
 
     /// Notes the arrival of a stream's row.
@@ -40,7 +40,7 @@ impl RankRows {
         let is_new = arrival.add(place);
         if is_new && fact.part == Part::Step {
             (arrival.expected, arrival.is_timed) = (fact.count, fact.start.is_some());
-            arrival.is_window = fact.name.is_some_and(|name| &**names.text(name) == Marking::Windows.as_str());
+            arrival.is_window = fact.name.is_some_and(|name| &**names.text(name) == StepSource::Windows.as_str());
         }
         is_new
     }
@@ -49,12 +49,12 @@ impl RankRows {
         let Fact { part, name, detail, count, comm, seq, peer, bytes, .. } = *fact;
         let start = fact.start.map_or(0.0, |start| start.wrapping_sub(*self.origin.get_or_insert(start)) as f64);
         let [duration, busy, idle] = [fact.duration, fact.busy, fact.idle].map(|ns| ns as f64);
-        let cell = self.cells.entry(step).or_default();
-        let share = name.map(|name| Share {
+        let cell = self.steps.entry(step).or_default();
+        let share = name.map(|name| NamedTime {
             name,
             count: count.unwrap_or(0) as f64,
             time: duration,
-            is_marked: detail.is_some(),
+            is_caller: detail.is_some(),
         });
         match part {
             Part::Rank | Part::Label | Part::Moment | Part::End => {}
@@ -71,7 +71,7 @@ impl RankRows {
             Part::Launching => cell.launching = duration,
             Part::Work => cell.work.extend(share),
             Part::Stall => cell.stalls.extend(share),
-            Part::Aside => cell.asides.extend(share),
+            Part::Aside => cell.auxiliary.extend(share),
             Part::Gap => cell.longest_gap = Some(Gap { length: duration, after: name, before: detail }),
             Part::Piece => {
                 let microbatch = fact.microbatch.map(|microbatch| microbatch as i32);

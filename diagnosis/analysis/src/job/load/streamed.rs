@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{JobRows, Loader, RankRows};
-use crate::activity::row::Marking;
-use crate::job::Share;
+use crate::activity::row::StepSource;
+use crate::job::NamedTime;
 use crate::names::Names;
 
 /// More rows than any step has. It bounds what a wrong `place` can allocate.
@@ -58,19 +58,20 @@ impl RankRows {
             return;
         }
         // What a job does before its first step has been cut into windows.
-        let is_windows = self.marking == Some(Marking::Windows);
+        let is_windows = self.step_source == Some(StepSource::Windows);
         let is_timed = self.arrivals.values().any(|arrival| arrival.is_timed);
         let fits = |arrival: &Arrival| (arrival.is_window, arrival.is_timed) == (is_windows, is_timed);
-        self.cells.retain(|step, _| self.arrivals.get(step).is_none_or(|arrival| arrival.is_whole() && fits(arrival)));
+        self.steps.retain(|step, _| self.arrivals.get(step).is_none_or(|arrival| arrival.is_whole() && fits(arrival)));
         self.ops.sort_by_key(|(step, place, _)| (*step, *place));
-        let longest_first =
-            |a: &Share, b: &Share| b.time.total_cmp(&a.time).then_with(|| names.text(a.name).cmp(names.text(b.name)));
-        for cell in self.cells.values_mut() {
-            [&mut cell.work, &mut cell.stalls, &mut cell.asides]
+        let longest_first = |a: &NamedTime, b: &NamedTime| {
+            b.time.total_cmp(&a.time).then_with(|| names.text(a.name).cmp(names.text(b.name)))
+        };
+        for cell in self.steps.values_mut() {
+            [&mut cell.work, &mut cell.stalls, &mut cell.auxiliary]
                 .into_iter()
                 .for_each(|list| list.sort_by(longest_first));
         }
-        if let (Some(origin), Some(start)) = (self.origin, self.cells.values().next().map(|cell| cell.start)) {
+        if let (Some(origin), Some(start)) = (self.origin, self.steps.values().next().map(|cell| cell.start)) {
             self.origin = Some(origin.wrapping_add(start as i64));
             super::shift(self, -start, true);
         }
@@ -81,11 +82,11 @@ impl RankRows {
     }
 
     fn front(&self) -> Front {
-        let is_windows = self.marking == Some(Marking::Windows);
+        let is_windows = self.step_source == Some(StepSource::Windows);
         let counts =
             |step: &i64| self.is_whole(*step) && self.arrivals.get(step).is_none_or(|it| it.is_window == is_windows);
         Front {
-            step: self.cells.keys().rev().copied().find(counts),
+            step: self.steps.keys().rev().copied().find(counts),
             is_windows,
             is_streamed: !self.arrivals.is_empty(),
             has_ended: self.has_ended,
@@ -98,7 +99,7 @@ impl RankRows {
             steps.iter().filter_map(|step| Some((*step, all.get(step)?.clone()))).collect()
         }
         Self {
-            cells: pick(&self.cells, steps),
+            steps: pick(&self.steps, steps),
             arrivals: pick(&self.arrivals, steps),
             ops: self.ops.iter().filter(|(step, ..)| steps.binary_search(step).is_ok()).copied().collect(),
             labels: self.labels.clone(),
@@ -120,7 +121,7 @@ impl Loader {
     /// The steps after `last` and up to `bound` that some rank has, in order.
     pub(crate) fn steps_between(&self, last: i64, bound: i64) -> Vec<i64> {
         let range = last.saturating_add(1).min(bound)..=bound;
-        let steps = self.ranks().flat_map(|rank| rank.cells.range(range.clone()).map(|(step, _)| *step));
+        let steps = self.ranks().flat_map(|rank| rank.steps.range(range.clone()).map(|(step, _)| *step));
         let mut steps: Vec<i64> = steps.filter(|step| *step > last).collect();
         steps.sort_unstable();
         steps.dedup();
@@ -132,7 +133,7 @@ impl Loader {
         self.ranks()
             .filter(|rank| rank.is_whole(step))
             .filter_map(|rank| {
-                let cell = rank.cells.get(&step)?;
+                let cell = rank.steps.get(&step)?;
                 let end = rank.origin.map(|origin| origin.wrapping_add(cell.end() as i64));
                 Some((cell.length, end.or(cell.moment.map(|moment| moment.saturating_add(cell.length as i64)))))
             })
@@ -151,10 +152,10 @@ impl Loader {
             let is_of_its_kind = |step: &i64| keeps_windows || rank.arrivals.get(step).is_none_or(|it| !it.is_window);
             // A silent rank's last step shows how far it has come.
             let last = rank.front().step;
-            rank.cells.retain(|step, _| (is_kept(*step) || Some(*step) == last) && is_of_its_kind(step));
-            rank.arrivals.retain(|step, _| rank.cells.contains_key(step));
-            rank.ops.retain(|(step, ..)| rank.cells.contains_key(step));
-            self.rows += rank.ops.len() + rank.cells.values().map(|cell| cell.rows()).sum::<usize>();
+            rank.steps.retain(|step, _| (is_kept(*step) || Some(*step) == last) && is_of_its_kind(step));
+            rank.arrivals.retain(|step, _| rank.steps.contains_key(step));
+            rank.ops.retain(|(step, ..)| rank.steps.contains_key(step));
+            self.rows += rank.ops.len() + rank.steps.values().map(|cell| cell.rows()).sum::<usize>();
         }
     }
 }

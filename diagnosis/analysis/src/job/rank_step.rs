@@ -5,7 +5,7 @@ use crate::stats;
 
 /// One rank in one step.
 #[derive(Clone, Default)]
-pub(crate) struct Cell {
+pub(crate) struct RankStep {
     pub(crate) start: f64,
     pub(crate) length: f64,
     pub(crate) recorded: Option<f64>,
@@ -23,9 +23,9 @@ pub(crate) struct Cell {
     pub(crate) transfer: f64,
     /// Time that is waiting or transfer, where the other side of the exchange is not there to tell which.
     pub(crate) unknown: f64,
-    pub(crate) work: Vec<Share>,
-    pub(crate) stalls: Vec<Share>,
-    pub(crate) asides: Vec<Share>,
+    pub(crate) work: Vec<NamedTime>,
+    pub(crate) stalls: Vec<NamedTime>,
+    pub(crate) auxiliary: Vec<NamedTime>,
     pub(crate) pieces: Vec<Piece>,
     pub(crate) longest_gap: Option<Gap>,
     pub(crate) has_lost_events: bool,
@@ -35,12 +35,12 @@ pub(crate) struct Cell {
 
 /// What one name took of a step.
 #[derive(Clone, Copy)]
-pub(crate) struct Share {
+pub(crate) struct NamedTime {
     pub(crate) name: Name,
     pub(crate) count: f64,
     pub(crate) time: f64,
     /// Of a stall: its time is also counted under what it called.
-    pub(crate) is_marked: bool,
+    pub(crate) is_caller: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +61,7 @@ pub(crate) struct Gap {
     pub(crate) before: Option<Name>,
 }
 
-impl Cell {
+impl RankStep {
     pub(crate) fn end(&self) -> f64 {
         self.start + self.length
     }
@@ -101,7 +101,7 @@ impl Cell {
 
     /// The idle time under host functions that were not themselves waiting.
     pub(crate) fn explained_idle(&self, names: &Names) -> f64 {
-        let explains = |share: &&Share| !share.is_marked && !names.meaning(share.name).waits;
+        let explains = |share: &&NamedTime| !share.is_caller && !names.meaning(share.name).waits;
         stats::sum(self.stalls.iter().filter(explains).map(|share| share.time)).min(self.idle)
     }
 }
