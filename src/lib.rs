@@ -35,12 +35,19 @@ pub mod upkeep;
 
 #[cfg(feature = "collector")]
 pub use lagline_collector as collector;
-pub use lagline_core::*;
+pub use lagline_core::{
+    Attachment, BatchSource, Context, Coverage, DerivedTable, Error, Extensions, Filter, InputRecord, Message, Monitor,
+    Node, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Options, Output, PartInfo, Pipeline, Registry,
+    Result, Running, Scalar, Scan, Settings, Sink, SinkFactory, Source, SourceFactory, Stopper, StoredTable, Watermark,
+    arrow, async_trait, blocking, columns, events, futures, options, printable, serde_json,
+};
+pub use lagline_jobs as jobs;
 pub use lagline_operators as operators;
 pub use lagline_sinks as sinks;
 pub use lagline_sources as sources;
 #[cfg(feature = "sql")]
 pub use lagline_sql as sql;
+pub use lagline_store as store;
 
 /// A registry of all built-in parts, to which a plugin adds its own.
 pub fn registry() -> Registry {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
-use lagline_core::jobs::JobId;
 use lagline_core::{Result, Sink, async_trait};
 use lagline_diagnosis::{Alert, Change};
+use lagline_jobs::JobId;
 use tokio::sync::broadcast;
 
 /// A listener that falls further behind loses the oldest.

@@ -9,10 +9,10 @@ use std::time::SystemTime;
 
 use arrow::array::RecordBatch;
 use arrow::compute::max;
-use lagline_core::jobs::{self, JobId};
-use lagline_core::store::{Members, Roster};
 use lagline_core::{Node, Operator, OperatorPlan, Output, Pipeline, Result, Watermark, columns};
+use lagline_jobs::{self as jobs, JobId};
 use lagline_sources::Probe;
+use lagline_store::{Members, Roster};
 
 /// A name that no other recorder has.
 pub(crate) fn recorder_name() -> String {

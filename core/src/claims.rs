@@ -19,7 +19,8 @@ pub(crate) struct Claims(Arc<Mutex<HashMap<PathBuf, Access>>>);
 
 impl Claims {
     pub(crate) fn add(&self, path: &Path, access: Access) -> Result<()> {
-        if crate::cloud::is_address(path) {
+        let scheme = path.to_str().and_then(|text| Some(text.split_once("://")?.0));
+        if scheme.is_some_and(|scheme| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
             return match access {
                 Access::Read => Ok(()),
                 Access::Write => Err(Error::config("only a store can be written to object storage; name a local file")),

@@ -1,6 +1,10 @@
 //! Finding and reading columns by name, whatever their exact Arrow type.
 
-use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Float64Array, Int64Array, RecordBatch, StringArray};
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, DictionaryArray, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray,
+};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, FieldRef, Float64Type, Int32Type, Int64Type, Schema, TimeUnit};
 
@@ -115,4 +119,10 @@ fn in_nanoseconds(array: &ArrayRef) -> Result<ArrayRef> {
 /// A value that does not fit is an error, never a silent null.
 fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+/// A column of [`text_type`] that has `text` in each of its `rows`.
+pub fn repeated_text(text: &str, rows: usize) -> Result<ArrayRef> {
+    let values = Arc::new(StringArray::from(vec![text]));
+    Ok(Arc::new(DictionaryArray::try_new(Int32Array::from(vec![0; rows]), values)?))
 }

@@ -1,10 +1,9 @@
+use std::collections::HashSet;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use crate::claims::{Access, Claims};
-use crate::stats::NodeStats;
-use crate::store::ALREADY_STORED;
+use crate::stats::{MAX_NOTICES, NodeStats, lock};
 use crate::{Notice, NoticeKind, Result, Settings};
 
 /// A source's or sink's link to the engine. Clones are cheap, and count towards the same node.
@@ -19,7 +18,7 @@ pub struct Context {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Shared {
     claims: Claims,
-    has_skipped_stored: Arc<AtomicBool>,
+    skip_reasons: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Context {
@@ -49,7 +48,12 @@ impl Context {
 
     /// Counts something left out or mended in the `stats` table, and warns of the first of its kind.
     pub fn report(&self, notice: Notice) {
-        self.shared.has_skipped_stored.fetch_or(notice.reason == ALREADY_STORED, Relaxed);
+        if notice.kind == NoticeKind::Skipped {
+            let mut reasons = lock(&self.shared.skip_reasons);
+            if reasons.len() < MAX_NOTICES {
+                reasons.insert(notice.reason.clone());
+            }
+        }
         let is_first = self.stats.record(&notice);
         if let Some(warn) = &self.settings.warning_handler
             && is_first
@@ -59,10 +63,9 @@ impl Context {
         }
     }
 
-    /// Whether any node of the pipeline has left out an input because it is stored already.
-    #[doc(hidden)]
-    pub fn has_skipped_stored(&self) -> bool {
-        self.shared.has_skipped_stored.load(Relaxed)
+    /// Whether any node of the pipeline has reported a [skipped](NoticeKind::Skipped) record with this reason.
+    pub fn has_skipped(&self, reason: &str) -> bool {
+        lock(&self.shared.skip_reasons).contains(reason)
     }
 
     /// Tells how many bytes of the input have been read, out of `total`.

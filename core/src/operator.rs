@@ -105,8 +105,8 @@ pub struct OperatorPlan {
     pub(crate) output_order: Vec<String>,
     pub(crate) reads: Option<Vec<String>>,
     pub(crate) tick_period: Option<Duration>,
-    /// The names of the jobs whose rows it passes over.
-    pub(crate) skipped_jobs: Arc<[String]>,
+    /// A condition that all the rows it uses meet.
+    pub(crate) filter: Option<crate::Filter>,
     pub(crate) stages: Option<Arc<Stages>>,
 }
 
@@ -127,8 +127,8 @@ impl OperatorPlan {
     /// A plan that emits `schema`. Unless it is [keyed](Self::keyed_by), one instance sees all rows.
     pub fn new<O: Operator>(schema: SchemaRef, create: impl Fn() -> O + Send + Sync + 'static) -> Self {
         let create = Arc::new(move || Box::new(create()) as Box<dyn Operator>);
-        let (keys, order, output_order, reads, tick_period, skipped_jobs, stages) = Default::default();
-        Self { schema, create, keys, order, output_order, reads, tick_period, skipped_jobs, stages }
+        let (keys, order, output_order, reads, tick_period, filter, stages) = Default::default();
+        Self { schema, create, keys, order, output_order, reads, tick_period, filter, stages }
     }
 
     /// Runs an instance on each thread. Rows that agree in these columns go to the same one.

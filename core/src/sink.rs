@@ -4,8 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 
-use crate::store::Target;
-use crate::{Context, InputRecord, Result};
+use crate::{Attachment, Context, InputRecord, Result};
 
 /// Where rows go.
 ///
@@ -44,9 +43,10 @@ pub trait Sink: Send + 'static {
         None
     }
 
-    /// Set if it is the events of a store, and takes an [import](crate::store::Import) for a checkpoint.
-    #[doc(hidden)]
-    fn target(&self) -> Option<Target> {
+    /// What it tells a source that feeds it alone, so that the two can copy rows without batches.
+    ///
+    /// Only a sink that keeps [`stored`](Self::stored) inputs is asked. The source gets it in [`crate::Source::set_target`].
+    fn target(&self) -> Option<Attachment> {
         None
     }
 }

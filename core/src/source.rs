@@ -1,10 +1,11 @@
+use std::any::Any;
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 
-use crate::jobs::JobId;
-use crate::store::Target;
-use crate::{Context, InputRecord, Result, Scan, Watermark};
+use crate::{Attachment, Context, Filter, InputRecord, Result, Scan, Watermark};
 
 /// What a source yields.
 #[derive(Clone, Debug)]
@@ -78,26 +79,36 @@ pub trait Source: Send + 'static {
     /// Called at most once, before [`next`](Self::next). Stored inputs may be left out if `skip` is set.
     fn resume(&mut self, _stored: &[InputRecord], _skip: bool) {}
 
-    /// Says, after [`resume`](Self::resume), that those inputs are a store's which can take rows from other stores.
-    #[doc(hidden)]
-    fn feed(&mut self, _target: Target) {}
+    /// Gives it, after [`resume`](Self::resume), the [target](crate::Sink::target) of the sink that holds those inputs.
+    fn set_target(&mut self, _target: Attachment) {}
 
-    /// The rows of a [derived table](crate::DerivedTable) that it holds ready for some jobs, with these columns.
-    #[doc(hidden)]
+    /// The rows of a [derived table](crate::DerivedTable) that it holds ready for some events, with these columns.
     fn stored_table(&self, _table: &str, _schema: &SchemaRef) -> Result<Option<StoredTable>> {
         Ok(None)
     }
 }
 
-/// A derived table as it was computed while jobs ran, from more events than were kept.
-#[doc(hidden)]
+/// Rows of a derived table that were computed earlier, perhaps from more events than the source still has.
 pub struct StoredTable {
-    /// The jobs that it stands for. Their events must not be counted again.
-    pub jobs: Vec<JobId>,
-    /// The names that the source has no other runs of, so that it need not read their events.
-    pub whole_names: Vec<String>,
-    /// Its rows.
+    /// The events that they were computed from. The table is computed anew only from the others.
+    pub coverage: Arc<dyn Coverage>,
+    /// The rows.
     pub rows: Box<dyn Source>,
+}
+
+/// Which events a [`StoredTable`] covers.
+pub trait Coverage: Any + Send + Sync {
+    /// The columns of events that it looks at.
+    fn columns(&self) -> Vec<String>;
+
+    /// If some of `events` are covered, what an error message should call the first of them.
+    fn find(&self, events: &RecordBatch) -> Result<Option<String>>;
+
+    /// `events` without the covered ones.
+    fn remove(&self, events: &RecordBatch) -> Result<RecordBatch>;
+
+    /// A condition that all other events meet, so that the source can skip covered ones.
+    fn filter(&self) -> Option<Filter>;
 }
 
 /// The options of a kind of source. With `Deserialize`, it can be [registered](crate::Registry::add_source).

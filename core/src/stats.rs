@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// Past this many, a node's notices are summed without their file, so that the table stays bounded.
-const MAX_NOTICES: usize = 10_000;
+pub(crate) const MAX_NOTICES: usize = 10_000;
 
 /// What happened to the records that a [`Notice`] counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,16 +1,12 @@
 //! Sinks for lagline: the Parquet store, and single files of JSON, CSV or Parquet.
 
-mod blocking;
+mod folder;
 mod parquet_file;
-mod store;
 mod text;
 
 use lagline_core::{Registry, Result};
-
+pub use lagline_store::write::Store;
 pub use parquet_file::Parquet;
-pub use store::Store;
-#[doc(hidden)]
-pub use store::{Draft, Editor, RowFilter};
 pub use text::{Csv, Json, TextFormat, TextWriter};
 
 /// Adds this crate's sinks to `registry`.

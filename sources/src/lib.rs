@@ -11,26 +11,22 @@ mod inspector;
 mod lines;
 mod log;
 mod nsight;
-mod ordered;
 #[cfg(unix)]
 mod probe;
-mod store;
 mod table;
-mod threaded;
 mod timeline;
 mod trace;
-
-use lagline_core::{Registry, Result};
 
 #[cfg(feature = "cuda")]
 pub use cuda::{CudaEvents, CudaRange, CudaTimer};
 pub use feed::{Feed, FeedSender};
 pub use files::Files;
+use lagline_core::{Registry, Result};
 #[cfg(feature = "cuda")]
 pub use lagline_cuda::cudarc;
+pub use lagline_store::read::{Store, StoreCloser, StoreFollower};
 #[cfg(unix)]
 pub use probe::{Probe, ProbeCloser, ProbeStatus};
-pub use store::{Store, StoreCloser, StoreFollower};
 pub use table::Table;
 pub use table::events::batches::EventBatches;
 

@@ -7,7 +7,7 @@ use datafusion::common::cast::as_string_array;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use lagline_core::arrow::array::StringArray;
 use lagline_core::arrow::datatypes::DataType;
-use lagline_core::short_name;
+use lagline_jobs::short_name;
 
 /// The function, for an engine to register.
 pub(crate) fn short_name_function() -> ScalarUDF {

@@ -9,8 +9,8 @@ use super::{small_files, unblock};
 use crate::arrow::array::RecordBatch;
 use crate::diagnosis::{Diagnose, Finding};
 use crate::jobs::{self, JobId};
-use crate::sinks::Editor;
 use crate::sources::{Files, Store};
+use crate::store::write::Editor;
 use crate::store::{DataFile, Snapshot};
 use crate::{Context, Filter, Message, Pipeline, Result, Scan, Settings, SourceFactory, events};
 

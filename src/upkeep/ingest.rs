@@ -7,11 +7,11 @@ use super::reducer::Reducer;
 use super::unblock;
 use crate::arrow::array::{Array, RecordBatch};
 use crate::jobs::JobId;
-use crate::sinks::Editor;
 use crate::sources::Files;
-use crate::store::Target;
+use crate::store::write::Editor;
+use crate::store::{InputInfo, Target};
 use crate::{
-    Context, Error, InputRecord, Message, Result, Scalar, Scan, Settings, SourceFactory, Watermark, columns, events,
+    Attachment, Context, Error, Message, Result, Scalar, Scan, Settings, SourceFactory, Watermark, columns, events,
     store,
 };
 
@@ -46,8 +46,8 @@ pub async fn ingest_summaries(files: Files, folder: impl Into<PathBuf>, settings
     .await?;
     let snapshot = reducer.editor.snapshot();
     let stored = [snapshot.inputs(events::TABLE), snapshot.summarized_inputs()].concat();
-    source.resume(&stored, true);
-    source.feed(Target { root: snapshot.root().into(), keeps_events: false });
+    source.resume(&Vec::from_iter(stored.iter().cloned().map(InputInfo::into_record)), true);
+    source.set_target(Attachment::new(Target { root: snapshot.root().into(), keeps_events: false }));
     source.narrow(&Scan::new(Some(reducer.columns.clone()), Vec::new()));
 
     let mut ingest = Ingest::new(reducer, stored);
@@ -71,16 +71,16 @@ struct Ingest {
     /// The ranks of each job that the operators hold events of.
     open: HashMap<String, BTreeSet<Option<i64>>>,
     /// The inputs read since the last commit, and their events.
-    inputs: Vec<InputRecord>,
+    inputs: Vec<InputInfo>,
     events: u64,
     is_between_inputs: bool,
     done: Ingested,
 }
 
 impl Ingest {
-    fn new(reducer: Reducer, inputs: Vec<InputRecord>) -> Self {
+    fn new(reducer: Reducer, inputs: Vec<InputInfo>) -> Self {
         let mut stored = HashMap::<_, Vec<_>>::new();
-        for InputRecord { hash, captures, .. } in inputs {
+        for InputInfo { hash, captures, .. } in inputs {
             for capture in captures {
                 stored.entry((capture.id(), capture.ranks)).or_default().push((hash.clone(), capture.steps));
             }
@@ -100,8 +100,11 @@ impl Ingest {
                 self.close_ranks(&watermark);
                 self.reducer.advance(&watermark)?;
             }
-            Message::Checkpoint(InputRecord { import: Some(rows), .. }) => self.reducer.editor.import(&rows)?,
-            Message::Checkpoint(input) => {
+            Message::Checkpoint(ref record) if let Some(rows) = record.attachment.get() => {
+                self.reducer.editor.import(rows)?
+            }
+            Message::Checkpoint(record) => {
+                let input = InputInfo::from(&record);
                 self.check_steps_are_new(&input)?;
                 self.inputs.push(input);
                 self.is_between_inputs = true;
@@ -134,7 +137,7 @@ impl Ingest {
     }
 
     /// What a rank did in a step cannot be put together from two accounts of it.
-    fn check_steps_are_new(&self, input: &InputRecord) -> Result<()> {
+    fn check_steps_are_new(&self, input: &InputInfo) -> Result<()> {
         for capture in &input.captures {
             let mut others = self.stored.get(&(capture.id(), capture.ranks)).into_iter().flatten();
             // A capture can end in a stub of the step with which the next begins.

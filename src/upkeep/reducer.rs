@@ -5,7 +5,7 @@
 use crate::arrow::array::RecordBatch;
 use crate::diagnosis::Activity;
 use crate::operators::Summarize;
-use crate::sinks::{Draft, Editor};
+use crate::store::write::{Draft, Editor};
 use crate::{Context, Error, Message, Operator, OperatorFactory, Output, Result, Watermark, events};
 
 pub(super) struct Reducer {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::unblock;
 use crate::jobs::{self, JobId};
-use crate::sinks::Editor;
 use crate::store::Snapshot;
+use crate::store::write::Editor;
 use crate::{Context, Error, Result, Settings};
 
 /// A job that [`remove_job`] has removed.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::arrow::array::{Array, BooleanArray, RecordBatch};
 use crate::diagnosis::{Cause, Finding};
 use crate::jobs::{self, JobId, Segment};
-use crate::sinks::Editor;
+use crate::store::write::Editor;
 use crate::store::{DataFile, Snapshot};
 use crate::{Result, columns, events};
 

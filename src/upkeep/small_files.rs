@@ -1,7 +1,7 @@
 //! Which files of a table are merged into one.
 
 use crate::events;
-use crate::sinks::Editor;
+use crate::store::write::Editor;
 use crate::store::{DataFile, Snapshot};
 
 /// The groups of small files, each in the order of its rows.

@@ -14,7 +14,8 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use lagline::cli::cluster::Query;
 use lagline::sources::Files;
 use lagline::sql::Session;
-use lagline::{Error, Registry, Result, Settings, SourceFactory, cloud};
+use lagline::store::cloud;
+use lagline::{Error, Registry, Result, Settings, SourceFactory};
 
 use self::job::Cluster;
 use self::remote::{RemotePlanner, remote_plan};

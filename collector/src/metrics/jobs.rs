@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use arrow::array::RecordBatch;
 use lagline_core::events::Kind;
-use lagline_core::{Result, Sink, async_trait, columns, jobs};
+use lagline_core::{Result, Sink, async_trait, columns};
+use lagline_jobs as jobs;
 use lagline_wire::LOST_EVENTS;
 
 use super::Metrics;

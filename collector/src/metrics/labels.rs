@@ -1,6 +1,6 @@
 //! The labels of a series.
 
-use lagline_core::jobs::{self, FIRST_RUN, JobId};
+use lagline_jobs::{self as jobs, FIRST_RUN, JobId};
 
 const MAX_LABEL_BYTES: usize = 200;
 

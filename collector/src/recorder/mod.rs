@@ -5,10 +5,10 @@ mod nodes;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lagline_core::store::Writer;
-use lagline_core::{Context, OperatorFactory, Pipeline, Result, Running, Settings, cloud};
+use lagline_core::{Context, OperatorFactory, Pipeline, Result, Running, Settings};
 use lagline_diagnosis::{Activity, Alert, Watch};
 use lagline_sources::Probe;
+use lagline_store::{Writer, cloud};
 
 use self::nodes::Nodes;
 use crate::access::Address;

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use lagline_core::jobs::{self, JobId};
 use lagline_core::{Node, Operator, OperatorFactory, OperatorPlan, Output, Pipeline, Result, columns};
 use lagline_diagnosis::Activity;
+use lagline_jobs::{self as jobs, JobId};
 use lagline_sources::{StoreCloser, StoreFollower};
 
 /// The jobs that have a rank on this node.

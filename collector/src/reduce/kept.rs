@@ -11,10 +11,11 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
 use foldhash::HashMap;
 use lagline_core::events::Kind;
-use lagline_core::jobs::{self, JobId};
 use lagline_core::{Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Watermark, columns};
 use lagline_diagnosis::Alert;
-use tokio::sync::broadcast::{self, error::TryRecvError};
+use lagline_jobs::{self as jobs, JobId};
+use tokio::sync::broadcast::error::TryRecvError;
+use tokio::sync::broadcast::{self};
 
 use super::interest::{Interest, Place};
 use crate::Alerts;

@@ -27,7 +27,7 @@ use std::path::Path;
 use lagline_core::{Node, OperatorFactory, Pipeline, Result};
 use lagline_diagnosis::{Activity, Alert};
 use lagline_operators::Summarize;
-use lagline_sinks::Store;
+use lagline_store::write::Store;
 
 use crate::Alerts;
 

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use arrow::array::{Array, Int64Array, RecordBatch};
 use arrow::compute::concat_batches;
-use lagline_core::jobs::{self, JobId};
 use lagline_core::{Result, columns};
+use lagline_jobs::{self as jobs, JobId};
 
 /// How many steps a rank may be ahead. The diagnosis tolerates that many itself.
 const SLACK_STEPS: i64 = 2;

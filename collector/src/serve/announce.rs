@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use lagline_core::{Context, Result, Sink, SinkFactory, async_trait};
-use lagline_sinks::Store;
+use lagline_store::write::Store;
 
 use crate::alerts::Publisher;
 

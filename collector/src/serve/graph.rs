@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lagline_core::store::Snapshot;
 use lagline_core::{Context, Node, Pipeline, Result, SinkFactory, Source, SourceFactory, Watermark, events};
 use lagline_diagnosis::Alert;
-use lagline_sinks::Store;
 use lagline_sources::{Feed, FeedSender};
+use lagline_store::Snapshot;
+use lagline_store::write::Store;
 
 use super::Server;
 use super::announce::Announce;

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use lagline_core::jobs::{self, JobId};
-use lagline_core::store::{DataFile, Located, Snapshot};
 use lagline_core::{Error, Result, columns};
 use lagline_diagnosis::Alert;
+use lagline_jobs::{self as jobs, JobId};
+use lagline_store::{DataFile, Located, Snapshot};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::writer::Positions;

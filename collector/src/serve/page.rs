@@ -12,9 +12,9 @@ use axum::response::{Html, IntoResponse};
 use axum::routing::get;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt};
-use lagline_core::jobs::{self, JobId};
 use lagline_core::{Result, columns};
 use lagline_diagnosis::{Live, Page};
+use lagline_jobs::{self as jobs, JobId};
 
 use crate::flight_sql::Queries;
 

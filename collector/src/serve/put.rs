@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow_flight::FlightData;
 use futures::{Stream, StreamExt};
-use lagline_core::jobs::{self, JobId};
 use lagline_core::{Notice, NoticeKind, Result};
+use lagline_jobs::{self as jobs, JobId};
 use tokio::sync::watch;
 use tonic::{Code, Status};
 

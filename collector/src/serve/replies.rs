@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_flight::PutResult;
-use lagline_core::jobs::JobId;
 use lagline_diagnosis::Alert;
+use lagline_jobs::JobId;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::time::{Instant, timeout_at};

@@ -7,8 +7,8 @@ use std::time::Duration;
 use arrow::array::{Array, Int64Array, RecordBatch};
 use foldhash::HashMap;
 use lagline_core::events::{Clock, Kind};
-use lagline_core::jobs::{self, FIRST_RUN, JobId};
 use lagline_core::{Result, columns};
+use lagline_jobs::{self as jobs, FIRST_RUN, JobId};
 
 use super::history;
 use crate::runs::Runs;

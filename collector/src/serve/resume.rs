@@ -7,11 +7,11 @@ use std::time::Instant;
 use arrow::array::RecordBatch;
 use arrow::compute::min;
 use arrow::datatypes::SchemaRef;
-use lagline_core::jobs::{self, JobId};
 use lagline_core::{
     Message, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Watermark, columns,
 };
 use lagline_diagnosis::{Alert, Change, Watch};
+use lagline_jobs::{self as jobs, JobId};
 
 use super::alignment::RankAlignment;
 use super::history::History;

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use lagline_core::{Error, Result, Sink, store};
+use lagline_core::{Error, Result, Sink};
 use lagline_sources::FeedSender;
+use lagline_store as store;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 

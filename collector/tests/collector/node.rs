@@ -11,10 +11,10 @@ use lagline_collector::flight::Forward;
 use lagline_collector::reduce::{self, Keep};
 use lagline_core::arrow::array::{BooleanArray, RecordBatch};
 use lagline_core::arrow::compute::{concat_batches, filter_record_batch};
-use lagline_core::store::Snapshot;
 use lagline_core::{Monitor, Pipeline, Running, Watermark, columns, events};
 use lagline_simulator::simulate::{Fault, FaultKind, Simulate};
 use lagline_sources::{Feed, FeedSender};
+use lagline_store::Snapshot;
 
 pub(crate) const TABLES: [&str; 3] = ["activity", "summaries", "events"];
 pub(crate) const STEPS: i64 = 45;

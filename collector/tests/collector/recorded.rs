@@ -34,7 +34,7 @@ async fn record(job: Simulate, keep: Keep, root: &Path) {
 
 async fn ingest(job: Simulate, root: &Path) {
     let (mut pipeline, events) = reading(job);
-    pipeline.sink("store", &[events], lagline_sinks::Store::new(root)).unwrap();
+    pipeline.sink("store", &[events], lagline_store::write::Store::new(root)).unwrap();
     pipeline.run().await.unwrap();
 }
 

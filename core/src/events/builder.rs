@@ -6,9 +6,8 @@ use arrow::array::{
 };
 use arrow::datatypes::Int32Type;
 
-use super::{Clock, Kind, schema};
+use super::{Clock, FIRST_RUN, Kind, schema};
 use crate::Result;
-use crate::jobs::FIRST_RUN;
 
 /// One event, as a row. Each field is the column of the same name.
 #[derive(Clone, Copy, Debug, Default)]

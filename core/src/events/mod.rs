@@ -9,13 +9,15 @@ pub mod secrets;
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-
 pub use builder::{Event, EventBuilder};
 
 use crate::columns::text_type;
 
 /// The name of the events table in SQL and in a store.
 pub const TABLE: &str = "events";
+
+/// The `job_run` of events that give none.
+pub const FIRST_RUN: i64 = 1;
 
 /// The name of a `member` event that says that a file of its job could not be read. The attribute `file` names it.
 pub const UNREAD_FILE: &str = "unread file";
@@ -48,7 +50,7 @@ pub fn schema() -> SchemaRef {
             text("state"),
             text("clock"),
             Field::new_map("attrs", "entries", key, value, false, true),
-            integer(crate::jobs::RUN),
+            integer("job_run"),
         ]))
     });
     SCHEMA.clone()

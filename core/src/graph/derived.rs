@@ -1,4 +1,4 @@
-//! Derived tables: computed from events, but read as they are for the jobs that a source holds them for.
+//! Derived tables: computed from events, but read as they are where a source holds them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,24 +7,18 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::builder::{Node, Part, Pipeline};
-use crate::jobs::{self, JobId};
 use crate::{
-    DerivedTable, Error, Filter, Operator, OperatorPlan, Output, Registry, Result, Scalar, StoredTable, Watermark,
+    Coverage, DerivedTable, Error, Filter, Operator, OperatorPlan, Output, Registry, Result, StoredTable, Watermark,
     events,
 };
 
-/// The jobs that a source holds a derived table for.
-#[derive(Clone)]
-struct Held {
-    jobs: Arc<BTreeSet<JobId>>,
-    whole_names: Arc<[String]>,
-}
+type Held = Arc<dyn Coverage>;
 
 impl Pipeline {
     /// Adds the operators that compute a [derived table](crate::DerivedTable) from `events`, each named as its table.
     /// Those that the pipeline already has are used again.
     ///
-    /// For the jobs that `events` has stored rows of, those rows are used.
+    /// Where the source `events` [holds](crate::Source::stored_table) rows of the table, those are used.
     pub fn derived_table(&mut self, name: &str, events: Node, registry: &Registry) -> Result<Node> {
         if name == events::TABLE {
             return self.info(events).map(|_| events);
@@ -36,7 +30,7 @@ impl Pipeline {
         let plan = plan_of(table, &self.schema(events)?, registry).map_err(|error| error.in_node(name))?;
         match self.add_stored(name, name, events, plan.schema())? {
             Some((stored, held)) => {
-                let computed = self.without_jobs(name, events, &held, registry)?;
+                let computed = self.uncovered(name, events, &held, registry)?;
                 self.union(name, &[computed, stored])
             }
             None => {
@@ -67,32 +61,30 @@ impl Pipeline {
             let all = self.union(&first, &[computed, stored])?;
             return stages.tail.clone().map_or(Ok(all), |tail| self.add_plan(name, kind, all, tail));
         }
-        let (mut upstream, mut jobs) = (BTreeSet::from_iter(inputs.iter().map(|input| input.index)), BTreeSet::new());
+        let (mut upstream, mut plan) = (BTreeSet::from_iter(inputs.iter().map(|input| input.index)), plan);
         while let Some(index) = upstream.pop_last() {
             upstream.extend(&self.nodes[index].inputs);
-            jobs.extend(self.held_at(index, table, schema)?.into_iter().flat_map(|stored| stored.jobs));
+            if let Some(stored) = self.held_at(index, table, schema)? {
+                plan = guarded(plan, stored.coverage, Some(table));
+            }
         }
-        let plan = if jobs.is_empty() { plan } else { guarded(plan, jobs.into(), Some(table)) };
         self.add(name, kind, inputs, |_, _| Ok(Part::Operator(plan)))
     }
 
-    /// The jobs for which `events` [holds](crate::Source::stored_table) that table.
-    #[doc(hidden)]
-    pub fn stored_jobs(&self, table: &str, events: Node, schema: &SchemaRef) -> Result<Vec<JobId>> {
+    /// Which events the source `events` [holds](crate::Source::stored_table) that table for, if any.
+    pub fn coverage(&self, table: &str, events: Node, schema: &SchemaRef) -> Result<Option<Arc<dyn Coverage>>> {
         self.info(events)?;
-        Ok(self.held_at(events.index, table, schema)?.map(|stored| stored.jobs).unwrap_or_default())
+        Ok(self.held_at(events.index, table, schema)?.map(|stored| stored.coverage))
     }
 
-    /// Adds the source `stored_TABLE`, if `events` [holds](crate::Source::stored_table) that table. Returns its jobs too.
-    #[doc(hidden)]
+    /// Adds the source `stored_TABLE`, if `events` [holds](crate::Source::stored_table) that table.
     pub fn stored_table(
         &mut self,
         table: &str,
         events: Node,
         schema: &SchemaRef,
-    ) -> Result<Option<(Node, Vec<JobId>)>> {
-        let added = self.add_stored(table, table, events, schema)?;
-        Ok(added.map(|(node, held)| (node, held.jobs.iter().cloned().collect())))
+    ) -> Result<Option<(Node, Arc<dyn Coverage>)>> {
+        self.add_stored(table, table, events, schema)
     }
 
     fn held_at(&self, index: usize, table: &str, schema: &SchemaRef) -> Result<Option<StoredTable>> {
@@ -108,14 +100,13 @@ impl Pipeline {
         schema: &SchemaRef,
     ) -> Result<Option<(Node, Held)>> {
         self.info(events)?;
-        let Some(StoredTable { jobs, whole_names, rows }) = self.held_at(events.index, table, schema)? else {
+        let Some(StoredTable { coverage, rows }) = self.held_at(events.index, table, schema)? else {
             return Ok(None);
         };
-        let held = Held { jobs: Arc::new(jobs.into_iter().collect()), whole_names: whole_names.into() };
-        Ok(Some((self.add(&format!("stored_{name}"), "store", &[], |_, _| Ok(Part::source(rows)))?, held)))
+        Ok(Some((self.add(&format!("stored_{name}"), "store", &[], |_, _| Ok(Part::source(rows)))?, coverage)))
     }
 
-    fn without_jobs(&mut self, name: &str, events: Node, held: &Held, registry: &Registry) -> Result<Node> {
+    fn uncovered(&mut self, name: &str, events: Node, held: &Held, registry: &Registry) -> Result<Node> {
         if name == events::TABLE {
             return Ok(events);
         }
@@ -123,7 +114,7 @@ impl Pipeline {
         if let Some(node) = self.node(&name).filter(|node| self.follows(*node, events)) {
             return Ok(node);
         }
-        let input = self.without_jobs(&table.input, events, held, registry)?;
+        let input = self.uncovered(&table.input, events, held, registry)?;
         let plan = plan_of(table, &self.schema(events)?, registry)?;
         self.add_plan(&name, &table.operator, input, skipping(plan, held.clone()))
     }
@@ -156,44 +147,41 @@ fn plan_of(table: &DerivedTable, events: &SchemaRef, registry: &Registry) -> Res
 }
 
 fn skipping(plan: OperatorPlan, held: Held) -> OperatorPlan {
-    let mut plan = guarded(plan, held.jobs, None);
-    plan.reads.iter_mut().for_each(|reads| reads.extend([jobs::NAME, jobs::RUN].map(String::from)));
-    plan.skipped_jobs = held.whole_names;
+    let mut plan = guarded(plan, held.clone(), None);
+    plan.reads.iter_mut().for_each(|reads| reads.extend(held.columns()));
+    plan.filter = held.filter();
     plan
 }
 
-fn guarded(mut plan: OperatorPlan, jobs: Arc<BTreeSet<JobId>>, refused_for: Option<&'static str>) -> OperatorPlan {
+fn guarded(mut plan: OperatorPlan, held: Held, refused_for: Option<&'static str>) -> OperatorPlan {
     let create = plan.create.clone();
-    plan.create = Arc::new(move || Box::new(Guarded { inner: create(), jobs: jobs.clone(), refused_for }));
+    plan.create = Arc::new(move || Box::new(Guarded { inner: create(), held: held.clone(), refused_for }));
     plan
 }
 
-/// What a source need not read, as all its `readers` pass over it.
+/// The filter of a source's `readers`, if they all have the same.
 pub(super) fn common_filter(readers: &[&Part]) -> Option<Filter> {
     let [Part::Operator(first), ..] = readers else { return None };
-    let is_alike = |reader: &&Part| matches!(reader, Part::Operator(plan) if plan.skipped_jobs == first.skipped_jobs);
-    let jobs = first.skipped_jobs.iter().map(|job| Scalar::from(job.as_str()));
-    (!first.skipped_jobs.is_empty() && readers.iter().all(is_alike))
-        .then(|| Filter::NoneOf(jobs::NAME.into(), jobs.collect()))
+    let is_alike = |reader: &&Part| matches!(reader, Part::Operator(plan) if plan.filter == first.filter);
+    first.filter.clone().filter(|_| readers.iter().all(is_alike))
 }
 
-/// An operator that the events of some jobs do not reach.
+/// An operator that covered events do not reach.
 struct Guarded {
     inner: Box<dyn Operator>,
-    jobs: Arc<BTreeSet<JobId>>,
-    /// The table to read in their place, if they are an error.
+    held: Held,
+    /// If covered events are an error, the table to read in their place.
     refused_for: Option<&'static str>,
 }
 
 impl Operator for Guarded {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
-        let listed = jobs::segments(&batch)?.iter().map(|segment| segment.job()).find(|job| self.jobs.contains(job));
-        let batch = match (listed, self.refused_for) {
+        let batch = match (self.held.find(&batch)?, self.refused_for) {
             (None, _) => batch,
-            (Some(_), None) => jobs::filter(&batch, |job| !self.jobs.contains(job))?,
-            (Some(job), Some(table)) => {
+            (Some(_), None) => self.held.remove(&batch)?,
+            (Some(covered), Some(table)) => {
                 return Err(Error::config(format!(
-                    "the store has only some events of job `{job}`; give this node the source alone, or read `{table}`"
+                    "the store has only some events of {covered}; give this node the source alone, or read `{table}`"
                 )));
             }
         };

@@ -11,8 +11,7 @@ use super::operator_task::OperatorTask;
 use super::queue::{self, Edge, Outlet};
 use super::running::joined;
 use super::{derived, sink_task, source_task};
-use crate::store::Target;
-use crate::{InputRecord, Result, Scan};
+use crate::{Attachment, InputRecord, Result, Scan};
 
 impl Pipeline {
     /// Runs all nodes to their end. The first failure ends the others.
@@ -99,7 +98,7 @@ impl Pipeline {
                 source.resume(&stored, reader_count == 1);
             }
             if let Some(target) = target {
-                source.feed(target);
+                source.set_target(target);
             }
             // A snapshot has to hold every column, since any may be queried.
             if let Some(needed) = needed.filter(|_| self.settings.snapshot_bytes == 0 && !*narrowed) {
@@ -108,8 +107,8 @@ impl Pipeline {
         }
     }
 
-    /// The store that reads this source and no other, unless another of its readers takes checkpoints too.
-    fn target_of(&self, source: usize) -> Option<Target> {
+    /// The target of the sink that reads this source and no other, unless another of its readers takes checkpoints too.
+    fn target_of(&self, source: usize) -> Option<Attachment> {
         let readers = std::iter::zip(&self.nodes, &self.parts).filter(|(node, _)| node.inputs.contains(&source));
         let mut keepers = readers.filter_map(|(node, part)| match part {
             Part::Sink(sink) => sink.stored().map(|_| sink.target().filter(|_| node.inputs.len() == 1)),

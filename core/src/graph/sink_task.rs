@@ -41,7 +41,7 @@ pub(super) async fn run(
                 commit_due = commit_due.or(commit_interval.map(|interval| tokio::time::Instant::now() + interval));
             }
             Signal::Message(Message::Checkpoint(input)) if node.inputs.len() == 1 => {
-                input.import.iter().for_each(|import| node.context.stats.input.add(import.unsent_events as usize, 0));
+                node.context.stats.input.add(input.attached_rows as usize, 0);
                 sink.commit(&[input]).await?;
             }
             // Rows of several sources are mixed, so their inputs can only be committed together.

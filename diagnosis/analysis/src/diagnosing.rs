@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use lagline_core::jobs::JobId;
 use lagline_core::{Message, Notice, NoticeKind, Operator, Output, Result, Scalar, Watermark};
+use lagline_jobs::JobId;
 
 use crate::detect;
 use crate::hang::{CommState, CommStates};

@@ -4,7 +4,7 @@ use arrow::array::{Array, Int64Array, RecordBatch};
 use arrow::util::bit_iterator::BitIndexIterator;
 use lagline_core::Result;
 use lagline_core::columns::{self, Texts};
-use lagline_core::jobs::{self, FIRST_RUN, JobId};
+use lagline_jobs::{self as jobs, FIRST_RUN, JobId};
 
 use crate::table::Text;
 use crate::vocabulary::Meaning;

@@ -11,10 +11,10 @@ use std::time::Duration;
 use arrow::array::{Array, Int64Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use foldhash::HashMap;
-use lagline_core::jobs::{self, FIRST_RUN};
 use lagline_core::{
     Error, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark, columns,
 };
+use lagline_jobs::{self as jobs, FIRST_RUN};
 use serde::Deserialize;
 
 use self::durations::Durations;

@@ -104,7 +104,7 @@ impl Rows {
             ("log_hi", &mut self.log_hi),
             ("first_bucket", &mut self.first_bucket),
             ("counts", &mut self.counts),
-            (lagline_core::jobs::RUN, &mut self.job_run),
+            (lagline_jobs::RUN, &mut self.job_run),
         ];
         builders.map(|(name, builder)| (name, builder.finish()))
     }

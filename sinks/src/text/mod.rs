@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use lagline_core::blocking::{self, BlockingSink};
 use lagline_core::{Context, Error, InputRecord, Result, Sink, SinkFactory};
 use serde::Deserialize;
-
 pub use writer::{TextFormat, TextWriter};
 
-use crate::blocking::{self, BlockingSink};
+use crate::folder::create_parent;
 
 /// Writes one JSON object a line. Nulls are written out, and so are numbers that are not finite, as `null`.
 #[derive(Clone, Debug, Deserialize)]
@@ -78,7 +78,7 @@ impl TextFile {
             let (path, out): (_, Box<dyn Write + Send>) = if path == Path::new("-") {
                 ("standard output".into(), Box::new(io::stdout()))
             } else {
-                blocking::create_parent(&path)?;
+                create_parent(&path)?;
                 let file = File::create(&path).map_err(|cause| Error::io(&path, cause))?;
                 (path, Box::new(file))
             };

@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use lagline_core::events::{self, Event, EventBuilder, Kind};
-use lagline_core::store::Snapshot;
 use lagline_core::{Context, InputRecord, Result, Settings, Sink, SinkFactory, columns};
 use lagline_sinks::Store;
+use lagline_store::Snapshot;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 fn steps(steps: Range<i64>) -> RecordBatch {

@@ -3,17 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use lagline_core::store::ALREADY_STORED;
-use lagline_core::{Capture, Error, InputRecord, Message, Notice, NoticeKind, Result};
+use lagline_core::blocking::Request;
+use lagline_core::{Error, Message, Notice, NoticeKind, Result};
+use lagline_jobs::{Capture, assign as jobs};
+use lagline_store::read::{Catalog, Selection};
+use lagline_store::{ALREADY_STORED, InputInfo};
 
 use super::discover::{Candidate, Found, notice_of};
 use super::emitter::{Emitter, Outlet};
 use super::format::{Survey, Task};
 use super::identity::Resume;
+use super::order;
 use super::sift::{self, Sifted, Verdict};
 use super::unread::{self, Unread};
-use super::{jobs, order};
-use crate::store::{Catalog, Selection};
 
 type Ranks = Option<(i64, i64)>;
 
@@ -21,13 +23,13 @@ type Ranks = Option<(i64, i64)>;
 struct Entry {
     file: Candidate,
     /// Its identity, where a store or a likely copy makes that worth knowing.
-    record: Option<InputRecord>,
+    record: Option<InputInfo>,
 }
 
 pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &Outlet) -> Result<()> {
     let Found { files, stores, unread } = found;
     let destination = resume.map(Resume::destination).transpose()?;
-    let catalog = stores.catalog(destination.as_ref(), task)?;
+    let catalog = stores.catalog(destination.as_ref(), task.options.job.as_deref(), &task.context)?;
     let Sifted { verdicts, given, selection } = sift::sift(&files, &catalog, destination.as_ref(), task)?;
     let (next_steps, has_usable) = (HashMap::new(), !stores.is_empty());
     let mut run = Run { resume, task, outlet, next_steps, has_usable, first_failure: None, unread };
@@ -36,7 +38,7 @@ pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &O
     let unnamed: Vec<Option<usize>> =
         surveys.iter().map(|survey| survey.captures.iter().position(|capture| capture.job.is_empty())).collect();
     let (mut stored, mut companions) = (Vec::new(), Vec::new());
-    for InputRecord { hash, captures, .. } in run.stored(&entries, &selection) {
+    for InputInfo { hash, captures, .. } in run.stored(&entries, &selection) {
         if given.contains(hash) { &mut companions } else { &mut stored }.extend(captures.iter().cloned());
     }
     run.name_jobs(&entries, &mut surveys, &catalog, &stored, &companions);
@@ -47,12 +49,13 @@ pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &O
     if let Some(wanted) = task.options.only_job.as_ref().filter(|_| !task.options.follow) {
         let captures = surveys.iter().flat_map(|survey| &survey.captures).chain(&stored);
         let known = captures.map(Capture::id).chain(catalog.jobs()).collect();
-        lagline_core::jobs::choose(known, wanted).map_err(Error::config)?;
+        lagline_jobs::choose(known, wanted).map_err(Error::config)?;
     }
     let put = &mut |message| outlet.send(message);
+    let request = &Request { scan: task.scan.clone(), schema: outlet.schema.clone(), context: task.context.clone() };
     match &destination {
-        Some(destination) => selection.copy(&catalog, destination, task, &outlet.schema, put)?,
-        None => selection.read(task, &outlet.schema, entries.is_empty(), put)?,
+        Some(destination) => selection.copy(&catalog, destination, request, &task.options.choice(), put)?,
+        None => selection.read(request, task.options.job.as_deref(), entries.is_empty(), put)?,
     }
 
     let captures: Vec<&[Capture]> = surveys.iter().map(|survey| &survey.captures[..]).collect();
@@ -130,7 +133,7 @@ impl Run<'_> {
     }
 
     /// The inputs that stay in the stores.
-    fn stored<'b>(&'b self, entries: &'b [Entry], selection: &'b Selection) -> impl Iterator<Item = &'b InputRecord> {
+    fn stored<'b>(&'b self, entries: &'b [Entry], selection: &'b Selection) -> impl Iterator<Item = &'b InputInfo> {
         let replaced: HashSet<_> =
             entries.iter().filter_map(|entry| entry.record.as_ref()?.replaces.as_ref()).collect();
         let stored = self.resume.iter().flat_map(|resume| &resume.stored).chain(selection.inputs());
@@ -180,7 +183,7 @@ impl Run<'_> {
         let (input, overrides_job) = (&entry.file.input, self.task.options.job.is_some());
         if self.resume.is_some()
             && !self.task.options.follow
-            && !self.task.options.stores(input.path(), captures.iter())?
+            && !self.task.options.choice().stores(input.path(), captures.iter())?
         {
             self.has_usable = true;
             self.skip(&entry.file, "of another job");
@@ -215,7 +218,7 @@ impl Run<'_> {
         match entry.record.clone().filter(|_| has_read && self.resume.is_some()) {
             Some(mut record) => {
                 record.captures = captures;
-                self.outlet.send(Message::Checkpoint(record))
+                self.outlet.send(Message::Checkpoint(record.into_checkpoint()))
             }
             None => Ok(()),
         }

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, DictionaryArray, Int32Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray,
+    Array, ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, StringDictionaryBuilder, new_null_array,
 };
-use arrow::array::{StringDictionaryBuilder, new_null_array};
 use arrow::datatypes::{Int32Type, SchemaRef};
+use lagline_core::columns::repeated_text;
 use lagline_core::events::{self, Event, EventBuilder, Kind};
-use lagline_core::jobs::{self, FIRST_RUN, Segment};
-use lagline_core::{Capture, Message, Result, columns};
+use lagline_core::{Message, Result, columns};
+use lagline_jobs::{self as jobs, Capture, FIRST_RUN, Segment};
 
 /// The way from the reading thread to the source.
 #[derive(Clone)]
@@ -119,8 +119,15 @@ impl Emitter<'_> {
     }
 }
 
-/// A text column with one value in all its rows.
-pub(crate) fn repeated_text(text: &str, rows: usize) -> Result<ArrayRef> {
-    let values = Arc::new(StringArray::from(vec![text]));
-    Ok(Arc::new(DictionaryArray::try_new(Int32Array::from(vec![0; rows]), values)?))
+impl<'a> Emitter<'a> {
+    /// The job that one of the file's captures was given.
+    pub(crate) fn job_of(&self, capture: usize) -> Option<&'a str> {
+        self.captures.get(capture).map(|capture| capture.job.as_str())
+    }
+
+    /// The first rank that one of the file's captures was given, and the size of its job.
+    pub(crate) fn numbers_of(&self, capture: usize) -> (i64, Option<i64>) {
+        let capture = self.captures.get(capture);
+        (capture.and_then(|c| c.ranks).map_or(0, |ranks| ranks.0), capture.and_then(|c| c.world_size))
+    }
 }

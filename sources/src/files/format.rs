@@ -4,16 +4,18 @@
 //! holds; files are surveyed in parallel. When all have their jobs, each [`Survey`] is read, one after the other.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use lagline_core::{Capture, Context, Error, Result, Scan};
+pub(crate) use lagline_core::columns::repeated_text;
+use lagline_core::{Context, Error, Result, Scan};
+use lagline_jobs::Capture;
+pub(crate) use lagline_jobs::assign::{EARLIEST_DATE_NS, numbering};
 
 use super::Files;
 use super::cores::Cores;
-pub(crate) use super::emitter::{Emitter, repeated_text};
+pub(crate) use super::emitter::Emitter;
 pub(crate) use super::input::{Content, Input, is_read_failure};
-pub(crate) use super::jobs::runs::Run;
-pub(crate) use super::jobs::{EARLIEST_DATE_NS, numbering};
 pub(crate) use super::shelf::Block;
 use super::shelf::Shelf;
 

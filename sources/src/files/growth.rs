@@ -5,10 +5,10 @@ use std::io::{ErrorKind, Read};
 use arrow::array::RecordBatch;
 use arrow::row::{RowConverter, SortField};
 use lagline_core::{Error, Result, Scan};
+use lagline_store::parquet::{ParquetFile, is_parquet};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::format::{Input, is_read_failure};
-use crate::table::parquet::{ParquetFile, is_parquet};
 
 const BLOCK_BYTES: usize = 256 << 10;
 const BATCH_ROWS: usize = 8192;

@@ -1,6 +1,6 @@
 //! The hashes by which content is known: that of the whole, and short ones of its beginnings.
 
-use lagline_core::InputRecord;
+use lagline_store::InputInfo;
 use xxhash_rust::xxh3::Xxh3;
 
 /// How many beginnings are hashed while the length doubles. The last one lacks less than a ninth of the content.
@@ -47,8 +47,8 @@ impl Hashes {
         self.prefixes
     }
 
-    pub(super) fn into_record(self, name: String) -> InputRecord {
-        let mut record = InputRecord::new(name, self.hash(), self.length);
+    pub(super) fn into_record(self, name: String) -> InputInfo {
+        let mut record = InputInfo::new(name, self.hash(), self.length);
         record.prefixes = self.prefixes;
         record
     }

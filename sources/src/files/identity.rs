@@ -2,25 +2,25 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use lagline_core::jobs::JobId;
-use lagline_core::store::Target;
-use lagline_core::{InputRecord, Result};
+use lagline_core::Result;
+use lagline_jobs::JobId;
+use lagline_store::read::Destination;
+use lagline_store::{InputInfo, Target};
 
 use super::format::{Input, Task};
 use super::growth::Form;
 use super::hashes::Hashes;
-use crate::store::Destination;
 
 /// What a file's content says of it.
 pub(super) struct Identity {
-    pub(super) record: InputRecord,
+    pub(super) record: InputInfo,
     /// The hashes of the known inputs that it begins with and goes beyond, the shortest first.
     pub(super) earlier: Vec<String>,
 }
 
 /// What stores already hold.
 pub(super) struct Resume {
-    pub(super) stored: Vec<InputRecord>,
+    pub(super) stored: Vec<InputInfo>,
     /// The stored inputs from this place on are to be left out.
     skip_from: usize,
     /// Whether nobody but the store reads the source.
@@ -34,7 +34,7 @@ pub(super) struct Resume {
 }
 
 impl Resume {
-    pub(super) fn new(stored: &[InputRecord], skip: bool) -> Self {
+    pub(super) fn new(stored: &[InputInfo], skip: bool) -> Self {
         let by_hash = stored.iter().enumerate().map(|(index, record)| (record.hash.clone(), index)).collect();
         let offsets = stored.iter().map(|record| record.offset).collect();
         let skip_from = if skip { 0 } else { stored.len() };
@@ -56,13 +56,13 @@ impl Resume {
     }
 
     /// With the inputs that have been `read` since, which are always left out, in place of those they `replaced`.
-    pub(super) fn after(&self, read: Vec<InputRecord>, replaced: &HashSet<String>) -> Self {
+    pub(super) fn after(&self, read: Vec<InputInfo>, replaced: &HashSet<String>) -> Self {
         let kept: Vec<_> = self.stored.iter().filter(|record| !replaced.contains(&record.hash)).cloned().collect();
         let skip_from = self.skip_from.min(kept.len());
         Self { skip_from, recorded: self.recorded.clone(), ..Self::new(&[kept, read].concat(), true) }
     }
 
-    pub(super) fn find(&self, hash: &str) -> Option<&InputRecord> {
+    pub(super) fn find(&self, hash: &str) -> Option<&InputInfo> {
         self.by_hash.get(hash).map(|index| &self.stored[*index])
     }
 
@@ -71,7 +71,7 @@ impl Resume {
     }
 
     /// Its record, which `replaces` the longest input that it has grown from, unless it is stored itself.
-    pub(super) fn identify(&self, input: &Input, task: &Task) -> Result<InputRecord> {
+    pub(super) fn identify(&self, input: &Input, task: &Task) -> Result<InputInfo> {
         let Identity { mut record, mut earlier } = self.identify_fully(input, task)?;
         record.replaces = earlier.pop().filter(|_| self.find(&record.hash).is_none());
         Ok(record)

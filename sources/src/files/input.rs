@@ -5,12 +5,13 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use lagline_core::cloud::{self, Object, Place};
-use lagline_core::store::Contents;
 use lagline_core::{Error, Result};
+use lagline_store::Contents;
+use lagline_store::cloud::{self, Object, Place};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) const HEAD_BYTES: u64 = 64 << 10;

@@ -10,17 +10,16 @@ mod growth;
 mod hashes;
 mod identity;
 mod input;
-mod jobs;
 mod order;
 mod shelf;
 mod sift;
 mod source;
 mod unread;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use lagline_core::jobs::JobId;
-use lagline_core::{Capture, Context, Error, Message, Result, Source, SourceFactory, options};
+use lagline_core::{Context, Error, Result, Source, SourceFactory, options};
+use lagline_store::read::JobChoice;
 use serde::{Deserialize, Serialize};
 
 /// Timing events from files, folders, globs or standard input (`-`), plain or packed with gzip or zstd.
@@ -125,19 +124,8 @@ impl Files {
         self
     }
 
-    pub(crate) fn takes(&self, job: &JobId) -> bool {
-        self.only_job.as_ref().is_none_or(|wanted| job.is_called(wanted))
-    }
-
-    /// Whether a store is given the input at `path`, which has these `captures`. It takes an input whole or not at all.
-    pub(crate) fn stores<'a>(&self, path: &Path, captures: impl Iterator<Item = &'a Capture>) -> Result<bool> {
-        let (taken, others): (Vec<_>, Vec<_>) = captures.map(Capture::id).partition(|job| self.takes(job));
-        match taken.first().zip(others.first()) {
-            Some((job, other)) => {
-                Err(Error::input(path, format!("one input holds `{job}` and `{other}`, and is stored only as a whole")))
-            }
-            None => Ok(others.is_empty()),
-        }
+    pub(crate) fn choice(&self) -> JobChoice {
+        JobChoice { job: self.job.clone(), only_job: self.only_job.clone() }
     }
 
     fn check(&self) -> Result<()> {
@@ -157,16 +145,6 @@ impl Files {
             Some((option, _)) => Err(Error::config(format!("option `{option}` cannot be empty"))),
             None => crate::log::check(self),
         }
-    }
-}
-
-/// A message without the rows of other jobs than the `wanted` one.
-pub(crate) fn of_job(message: Message, wanted: Option<&str>) -> Result<Message> {
-    match (message, wanted) {
-        (Message::Batch(batch), Some(wanted)) => {
-            lagline_core::jobs::filter(&batch, |job| job.is_called(wanted)).map(Message::Batch)
-        }
-        (message, _) => Ok(message),
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lagline_core::{Capture, Watermark};
+use lagline_core::Watermark;
+use lagline_jobs::Capture;
 
 /// A file with more ranks than this gets no watermark for each.
 const MAX_RANK_WATERMARKS: i64 = 1024;

@@ -4,7 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use lagline_core::{Context, InputRecord, Message, Result, Scan, Settings, events};
+use lagline_core::{Context, Message, Result, Scan, Settings, events};
+use lagline_jobs::assign as jobs;
+use lagline_store::InputInfo;
+use lagline_store::read::{Catalog, Destination, RowKeys, Selection};
 
 use super::cores::lock;
 use super::discover::Candidate;
@@ -12,17 +15,14 @@ use super::emitter::{Emitter, Outlet};
 use super::format::{Survey, Task};
 use super::hashes::families;
 use super::identity::{Identity, Resume};
-use super::jobs;
-use crate::flight_recorder;
-use crate::store::{Catalog, Destination, RowKeys, Selection};
-use crate::table;
 use crate::trace::xplane;
+use crate::{flight_recorder, table};
 
 pub(super) const EARLIER_VERSION: &str = "the beginning of another input";
 
 pub(super) enum Verdict {
     /// With its identity, where a store or a likely copy makes that worth knowing.
-    Read(Option<InputRecord>),
+    Read(Option<InputInfo>),
     /// With the reason.
     Skip(&'static str),
     /// The store that is written has it.
@@ -105,15 +105,15 @@ fn identify(file: &Candidate, known: &Resume, task: &Task) -> Result<Identity> {
     let mut identity = known.identify_fully(&file.input, task)?;
     if let Some(rank) = flight_recorder::rank_of(file.format, &file.input) {
         // Dumps of different ranks can be alike, and none grows.
-        let InputRecord { name, hash, offset, .. } = identity.record;
-        identity = Identity { record: InputRecord::new(name, format!("{hash}-{rank}"), offset), earlier: Vec::new() };
+        let InputInfo { name, hash, offset, .. } = identity.record;
+        identity = Identity { record: InputInfo::new(name, format!("{hash}-{rank}"), offset), earlier: Vec::new() };
     }
     Ok(identity)
 }
 
 /// Tables that get their rank from their name can be alike without being copies. All but the first get another hash.
 fn tell_ranks_apart(files: &[Candidate], identities: &mut [Result<Option<Identity>>], known: &Resume) {
-    let rank_of = |record: &InputRecord| table::events::rank_in_name(Path::new(&record.name));
+    let rank_of = |record: &InputInfo| table::events::rank_in_name(Path::new(&record.name));
     let mut owners: HashMap<_, _> = known.stored.iter().map(|record| (record.hash.clone(), rank_of(record))).collect();
     for (_, identity) in files.iter().zip(identities).filter(|(file, _)| file.format.name == table::events::FORMAT.name)
     {
@@ -134,8 +134,7 @@ fn tell_ranks_apart(files: &[Candidate], identities: &mut [Result<Option<Identit
 fn outgrown_files(files: &[Candidate], identities: &mut [Result<Option<Identity>>], task: &Task) -> Vec<String> {
     let identified =
         identities.iter().enumerate().filter_map(|(index, it)| Some((index, &it.as_ref().ok()?.as_ref()?.record)));
-    let (places, records): (Vec<usize>, Vec<&InputRecord>) =
-        identified.filter(|(_, it)| !it.prefixes.is_empty()).unzip();
+    let (places, records): (Vec<usize>, Vec<&InputInfo>) = identified.filter(|(_, it)| !it.prefixes.is_empty()).unzip();
     let mut outcomes = Vec::new();
     for mut family in families(&Vec::from_iter(records.iter().map(|record| record.prefixes.as_str()))) {
         let members = Resume::new(&Vec::from_iter(family.iter().map(|member| records[*member].clone())), true);

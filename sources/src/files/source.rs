@@ -1,17 +1,19 @@
 //! The async face of the thread that reads the files.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
-use lagline_core::store::{Snapshot, Target};
 use lagline_core::{
-    Context, Error, Filter, InputRecord, Message, Result, Scalar, Scan, Source, StoredTable, events, jobs,
+    Attachment, Context, Error, Filter, InputRecord, Message, Result, Scalar, Scan, Source, StoredTable, events,
 };
+use lagline_jobs as jobs;
+use lagline_store::read::Recorded;
+use lagline_store::{InputInfo, Snapshot};
 use tokio::sync::mpsc;
 
-use super::Files;
 use super::cores::Cores;
 use super::discover::Found;
 use super::emitter::Outlet;
@@ -19,8 +21,7 @@ use super::format::{Task, stopped};
 use super::identity::Resume;
 use super::shelf::Shelf;
 use super::sift::{self, Sifted, Verdict};
-use super::{driver, follow};
-use crate::store::Recorded;
+use super::{Files, driver, follow};
 
 const QUEUED_MESSAGES: usize = 8;
 
@@ -79,7 +80,7 @@ impl FileSource {
 
     /// Which stored derived rows count. The files can make those of their inputs needless.
     fn find_recorded(&self) -> Result<Recorded> {
-        let catalog = self.found.stores.catalog(None, &self.task())?;
+        let catalog = self.found.stores.catalog(None, self.options.job.as_deref(), &self.context)?;
         let (compared, others) =
             self.found.files.split_at(if catalog.has_summed() { self.found.files.len() } else { 0 });
         let Sifted { verdicts, selection, .. } = sift::sift(compared, &catalog, None, &self.task())?;
@@ -88,12 +89,7 @@ impl FileSource {
             _ => true,
         };
         let has_files = !others.is_empty() || !verdicts.iter().all(is_covered);
-        Ok(Recorded {
-            selection: Arc::new(selection),
-            has_files,
-            job: self.options.job.clone(),
-            only_job: self.options.only_job.clone(),
-        })
+        Ok(Recorded { selection: Arc::new(selection), has_files, choice: self.options.choice() })
     }
 
     fn start(&mut self) -> Result<Receiver> {
@@ -106,10 +102,9 @@ impl FileSource {
         }
         let (sender, receiver) = mpsc::channel(QUEUED_MESSAGES);
         let ending = sender.clone();
-        let only_job = self.options.only_job.clone();
-        let put = Arc::new(move |message| {
-            sender.blocking_send(Ok(Some(super::of_job(message, only_job.as_deref())?))).map_err(|_| stopped())
-        });
+        let choice = self.options.choice();
+        let put =
+            Arc::new(move |message| sender.blocking_send(Ok(Some(choice.filter(message)?))).map_err(|_| stopped()));
         let outlet = Outlet { put, schema: self.schema.clone(), batch_rows: self.context.settings().batch_rows };
         let draining = self.draining.clone();
         let read = move || {
@@ -164,12 +159,12 @@ impl Source for FileSource {
     }
 
     fn resume(&mut self, stored: &[InputRecord], skip: bool) {
-        self.resume = Some(Resume::new(stored, skip));
+        self.resume = Some(Resume::new(&Vec::from_iter(stored.iter().map(InputInfo::from)), skip));
     }
 
-    fn feed(&mut self, target: Target) {
+    fn set_target(&mut self, target: Attachment) {
         if let Some(resume) = &mut self.resume {
-            resume.target = Some(target);
+            resume.target = target.get().cloned();
         }
     }
 

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use lagline_core::Capture;
-use lagline_core::jobs::JobId;
+use lagline_jobs::{Capture, JobId};
 
 use crate::table::events::rank_in_name;
 

@@ -14,7 +14,8 @@ mod tree;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use lagline_core::{Capture, Error, Notice, NoticeKind, Result};
+use lagline_core::{Error, Notice, NoticeKind, Result};
+use lagline_jobs::Capture;
 use memchr::memmem;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -88,7 +89,7 @@ fn is_stub(head: &[u8]) -> bool {
 fn survey(input: &Input, task: &Task) -> Result<Survey> {
     let cause = "a Flight Recorder dump holds no rank, and this name does not end in one; name it like `trace_3` or `rank_3_host`";
     let rank = name::rank(input.path()).ok_or_else(|| Error::input(input.path(), cause))?;
-    let is_address = lagline_core::cloud::is_address(input.path());
+    let is_address = lagline_store::cloud::is_address(input.path());
     let path = if is_address { Some(input.path().into()) } else { std::path::absolute(input.path()).ok() };
     let folder = path.and_then(|path| Some(path.parent()?.to_owned()));
     let folder = (xxh3_64(folder.unwrap_or_default().as_os_str().as_encoded_bytes()) >> 12) as i64;

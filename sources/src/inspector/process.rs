@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lagline_core::Capture;
+use lagline_jobs::Capture;
 
 use crate::files::format::{EARLIEST_DATE_NS, numbering};
 

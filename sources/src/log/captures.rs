@@ -1,7 +1,7 @@
 //! Describes each run of a log, so that it gets a job.
 
-use lagline_core::Capture;
 use lagline_core::events::{Event, Kind};
+use lagline_jobs::Capture;
 
 use crate::files::format::EARLIEST_DATE_NS;
 

@@ -7,8 +7,8 @@ use arrow::array::{
     StringBuilder,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use lagline_core::jobs::FIRST_RUN;
 use lagline_core::{Result, events};
+use lagline_jobs::FIRST_RUN;
 use lagline_wire::{Clock, Kind, MAX_NAME_BYTES, MAX_NAMES, NONE, Record, State};
 
 /// What stands for a name that did not fit in the probe's table.

@@ -3,17 +3,13 @@
 pub(crate) mod events;
 mod infer;
 mod number;
-pub(crate) mod parquet;
 mod plain;
 mod text;
 
 use arrow::array::RecordBatch;
-
-pub use plain::Table;
-
+use lagline_store::parquet::MAX_COLUMNS;
 use number::Mark;
-
-const MAX_COLUMNS: usize = 4096;
+pub use plain::Table;
 
 /// Rows as the file has them.
 struct Chunk {

@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use lagline_core::blocking::{
+    Put, for_each_ordered, {self},
+};
 use lagline_core::{Context, Error, Message, Result, Source, SourceFactory};
+use lagline_store::parquet::{ParquetFile, RowGroup, is_parquet};
 use serde::Deserialize;
 
 use super::Chunk;
 use super::infer::Inferred;
-use super::parquet::{ParquetFile, RowGroup, is_parquet};
 use super::text::{self, Layout, Options};
 use crate::files::format::Input;
-use crate::ordered::{self, Put};
-use crate::threaded::Threaded;
 
 const CHUNK_ROWS: usize = 8192;
 
@@ -67,13 +68,13 @@ impl SourceFactory for Table {
 
 fn parquet_source(file: ParquetFile, context: &Context) -> Box<dyn Source> {
     let schema = Arc::new(Schema::new(file.schema().fields().clone()));
-    Threaded::source(schema.clone(), context, move |request, put| {
+    blocking::source(schema.clone(), context, move |request, put| {
         let columns: Vec<usize> =
             (0..schema.fields().len()).filter(|&at| request.scan.reads(schema.field(at).name())).collect();
         let read = |group: &RowGroup, put: Put<'_, Message>| {
             file.read(*group, &columns, CHUNK_ROWS, &mut |batch| put(Message::Batch(batch)))
         };
-        ordered::for_each(&file.row_groups(&request.scan), request.context.settings().threads, read, put)
+        for_each_ordered(&file.row_groups(&request.scan), request.context.settings().threads, read, put)
     })
 }
 
@@ -103,7 +104,7 @@ impl TextTable {
     }
 
     fn source(self, context: &Context) -> Box<dyn Source> {
-        Threaded::source(self.schema.clone(), context, move |request, put| {
+        blocking::source(self.schema.clone(), context, move |request, put| {
             let options = Options { wants: &|_| true, context: Some(&request.context) };
             self.layout
                 .read(&self.input, &options, &mut |chunk| put(Message::Batch(self.typed(&chunk, &request.schema)?)))

@@ -1,6 +1,7 @@
 //! What an export says of itself before its events.
 
-use lagline_core::{Capture, Error, Result};
+use lagline_core::{Error, Result};
+use lagline_jobs::Capture;
 use serde::Deserialize;
 
 use super::records::{Next, Records};

@@ -28,7 +28,8 @@ mod xla;
 pub(crate) mod xplane;
 
 use foldhash::HashMap;
-use lagline_core::{Capture, Notice, Result};
+use lagline_core::{Notice, Result};
+use lagline_jobs::Capture;
 
 use self::label::{Label, Lane};
 pub(crate) use self::parse::scaled;

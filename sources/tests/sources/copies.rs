@@ -7,8 +7,8 @@ use std::path::Path;
 use arrow::array::{BooleanArray, RecordBatch};
 use lagline_core::events::{self, Event, EventBuilder, Kind};
 use lagline_core::{Context, Message, Pipeline, Settings, Sink, SinkFactory, Source, SourceFactory, columns};
-use lagline_sinks::Editor;
 use lagline_sources::{Files, Store};
+use lagline_store::write::Editor;
 
 const DERIVED: &str = "derived";
 const OTHER: &str = "other";

@@ -2,6 +2,7 @@
 
 use lagline_core::{InputRecord, Message, Watermark};
 use lagline_sources::Files;
+use lagline_store::InputInfo;
 
 use crate::run::{Folder, Output, gzip, read, read_with};
 use crate::sample::{Recording, folder_of};
@@ -10,7 +11,7 @@ use crate::sample::{Recording, folder_of};
 fn jobs(recordings: &[Recording]) -> String {
     let mut records = resume(&folder_of(recordings), &[]).checkpoints();
     records.sort_by(|a, b| a.name.cmp(&b.name));
-    let names: Vec<&String> = records.iter().map(|record| &record.captures[0].job).collect();
+    let names = Vec::from_iter(records.iter().map(job_of));
     let mut known = Vec::new();
     let letter = |name| {
         if !known.contains(&name) {
@@ -18,11 +19,17 @@ fn jobs(recordings: &[Recording]) -> String {
         }
         char::from(b'A' + known.iter().position(|other| *other == name).unwrap() as u8)
     };
-    names.into_iter().map(letter).collect()
+    names.iter().map(letter).collect()
 }
 
+fn job_of(record: &InputRecord) -> String {
+    InputInfo::from(record).captures.remove(0).job
+}
+
+/// Resumes as a sink would that keeps its records as JSON.
 fn resume(folder: &Folder, stored: &[InputRecord]) -> Output {
-    read_with(Files::new([folder.path()]), |source| source.resume(stored, true))
+    let stored: Vec<InputRecord> = serde_json::from_str(&serde_json::to_string(stored).unwrap()).unwrap();
+    read_with(Files::new([folder.path()]), |source| source.resume(&stored, true))
 }
 
 fn at(second: i64, rank: i64) -> Recording {
@@ -109,7 +116,7 @@ fn a_stored_file_is_known_when_packed_and_replaced_when_grown() {
     let output = resume(&folder, &cut);
     let grown = output.checkpoints();
     assert_eq!((output.rows().len(), grown[0].offset), (2, text.len() as u64));
-    assert_eq!((grown[0].replaces.as_ref(), &grown[0].captures[0].job), (Some(&cut[0].hash), &cut[0].captures[0].job));
+    assert_eq!((grown[0].replaces.as_ref(), job_of(&grown[0])), (Some(&cut[0].hash), job_of(&cut[0])));
 
     folder.write("a", gzip(&text));
     assert!(resume(&folder, &grown).messages.is_empty());

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use lagline_core::store::Snapshot;
 use lagline_core::{Context, Message, Settings, Sink, SinkFactory, Source, SourceFactory, columns};
 use lagline_sources::{Store, StoreFollower};
+use lagline_store::Snapshot;
 
 const TABLE: &str = "numbers";
 

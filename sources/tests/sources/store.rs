@@ -4,9 +4,9 @@ use std::path::Path;
 
 use arrow::array::RecordBatch;
 use lagline_core::events::{self, Event, EventBuilder, Kind};
-use lagline_core::store::VERSION_KEY;
 use lagline_core::{BatchSource, Filter, Message, Pipeline, Scan, SourceFactory, columns};
 use lagline_sources::{Files, Store};
+use lagline_store::VERSION_KEY;
 use parquet::arrow::ArrowWriter;
 use parquet::file::metadata::KeyValue;
 use serde_json::json;

@@ -9,8 +9,8 @@ use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, col};
-use lagline_core::jobs::{self, JobId};
 use lagline_core::{Error, Result, Scan};
+use lagline_jobs::{self as jobs, JobId};
 
 use crate::error::from_engine;
 use crate::pushdown;

@@ -10,8 +10,8 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 use lagline_core::arrow::datatypes::SchemaRef;
-use lagline_core::jobs::JobId;
 use lagline_core::{Error, Filter, Node, Options, Pipeline, Registry, Result, Scalar, Scan, Settings, events};
+use lagline_jobs::{JobId, StoredJobs};
 
 use super::{projected, without_node_named};
 use crate::cluster::Work;
@@ -78,7 +78,9 @@ impl SourceTable {
 
     /// The jobs for which it holds the derived `table`, which has these columns.
     pub(crate) fn stored_jobs(&self, table: &str, schema: &SchemaRef) -> Result<Vec<JobId>> {
-        let of = |(pipeline, events): &(Pipeline, Node)| pipeline.stored_jobs(table, *events, schema);
+        let of = |(pipeline, events): &(Pipeline, Node)| {
+            Ok(pipeline.coverage(table, *events, schema)?.map_or_else(Vec::new, |coverage| StoredJobs::of(&*coverage)))
+        };
         let unread = self.origin.unread.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(of);
         unread.unwrap_or_else(|| of(&self.origin.build()?))
     }

@@ -8,6 +8,7 @@ use arrow::datatypes::Schema;
 use foldhash::{HashMap, HashSet};
 use lagline_core::events::{Clock, Kind};
 use lagline_core::{Node, Operator, OperatorFactory, OperatorPlan, Output, Pipeline, Result};
+use lagline_jobs::StoredJobs;
 
 use super::blocks::{Rank, Tally};
 use super::key::Key;
@@ -23,7 +24,7 @@ const INTEGERS: [&str; 7] = ["rank", "step", "count", "start_ns", "duration_ns",
 
 /// Adds the stored activity of `events` to `profile`, if there is any, and returns the jobs that it is of.
 pub(super) fn attach(pipeline: &mut Pipeline, events: Node, profile: &SharedProfile) -> Result<HashSet<JobKey>> {
-    let Some((activity, jobs)) = pipeline.stored_table(Activity::NAME, events, &ActivityRow::schema())? else {
+    let Some((activity, coverage)) = pipeline.stored_table(Activity::NAME, events, &ActivityRow::schema())? else {
         return Ok(HashSet::default());
     };
     let shared = profile.clone();
@@ -31,6 +32,7 @@ pub(super) fn attach(pipeline: &mut Pipeline, events: Node, profile: &SharedProf
     let plan = OperatorPlan::new(Arc::new(Schema::empty()), create)
         .reads(TEXTS.into_iter().chain(INTEGERS).chain(JobColumn::NAMES));
     pipeline.operator_instance("recorded_profile", &[activity], plan)?;
+    let jobs = StoredJobs::of(&*coverage);
     Ok(jobs.iter().map(|job| (Some(profile.lock().names.intern(&job.name)), job.run)).collect())
 }
 

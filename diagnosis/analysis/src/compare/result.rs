@@ -1,6 +1,6 @@
 //! The result of a comparison. `docs/compare.md` describes its JSON.
 
-use lagline_core::jobs::JobId;
+use lagline_jobs::JobId;
 use serde::Serialize;
 
 use crate::spelled::spelled;

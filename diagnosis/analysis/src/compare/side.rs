@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lagline_core::events::{Clock, Kind};
-use lagline_core::jobs::{FIRST_RUN, JobId};
 use lagline_core::{Error, Result};
+use lagline_jobs::{FIRST_RUN, JobId};
 
 use super::Input;
 use super::blocks::{BlockSums, Cell, Entry, Rank};

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Formatter};
 
-use lagline_core::{printable, short_name};
+use lagline_core::printable;
+use lagline_jobs::short_name;
 
 use super::{Change, Driver, Outcome};
 use crate::describe::words::{duration, numbered};

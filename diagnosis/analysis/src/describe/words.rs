@@ -67,7 +67,7 @@ pub(crate) fn when(pattern: Pattern, first: i64, steps: &[i64], ranges: &str, go
 
 /// A kernel's name without its return type, template arguments and parameters.
 pub(crate) fn short_name(name: &str) -> String {
-    let name = lagline_core::demangled(name).replace("(anonymous namespace)::", "").replace('`', "'");
+    let name = lagline_jobs::demangled(name).replace("(anonymous namespace)::", "").replace('`', "'");
     let is_signature = name.starts_with("void ") || (name.ends_with(')') && !name.contains(".py"));
     let name = name.trim_start_matches("void ");
     let stem = name.find(['<', '(']).filter(|&end| is_signature && end > 0).map_or(name, |end| name[..end].trim_end());

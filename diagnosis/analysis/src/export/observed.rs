@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use lagline_core::jobs::JobId;
 use lagline_core::{Error, Result};
+use lagline_jobs::JobId;
 use serde::{Deserialize, Serialize};
 
 use super::Extent;

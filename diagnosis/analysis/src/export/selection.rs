@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use lagline_core::jobs::JobId;
+use lagline_jobs::JobId;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Selection {

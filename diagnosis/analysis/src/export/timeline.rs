@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use lagline_core::events::Kind;
-use lagline_core::jobs::JobId;
 use lagline_core::{Error, Notice, NoticeKind, Result};
+use lagline_jobs::JobId;
 
 use super::Extent;
 use super::kept::{Dictionary, Event, Kept, KeptJob, KeptRank};

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use lagline_core::events::{Clock, Kind};
-use lagline_core::short_name;
+use lagline_jobs::short_name;
 
 use super::Extent;
 use super::json::{Object, Quoted, Records, array};

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
-use lagline_core::jobs::JobId;
+use lagline_jobs::JobId;
 
 use super::record::{FINISHED, FINISHED_KEPT, MEMBER, OPEN, STANDING, UNFINISHED, UNFINISHED_P2P};
 use super::scene::{CommState, Group, Op, RankState, listed_ranks};

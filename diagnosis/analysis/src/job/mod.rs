@@ -29,7 +29,7 @@ mod unrecorded;
 
 use std::ops::Range;
 
-use lagline_core::jobs::JobId;
+use lagline_jobs::JobId;
 
 pub(crate) use arrivals::Arrivals;
 pub(crate) use curve::Curve;

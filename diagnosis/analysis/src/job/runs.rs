@@ -1,6 +1,6 @@
 //! Runs of one training, each resumed from the one before. Each is a job of its own.
 
-use lagline_core::jobs::JobId;
+use lagline_jobs::JobId;
 
 use crate::names::Name;
 use crate::stats;

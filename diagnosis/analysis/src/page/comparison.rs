@@ -1,6 +1,6 @@
 //! A comparison as a page.
 
-use lagline_core::short_name;
+use lagline_jobs::short_name;
 use minijinja::{Value, context};
 
 use super::html::render;

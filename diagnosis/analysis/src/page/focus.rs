@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
-use lagline_core::{Message, OperatorFactory, Output, Result, columns, printable, short_name};
+use lagline_core::{Message, OperatorFactory, Output, Result, columns, printable};
+use lagline_jobs::short_name;
 use lagline_operators::W1Matrix;
 use serde::Serialize;
 

@@ -1,7 +1,8 @@
 //! One step of a few ranks, on one clock: the stages of a pipeline, or a culprit among its peers.
 
 use indexmap::IndexSet;
-use lagline_core::{printable, short_name};
+use lagline_core::printable;
+use lagline_jobs::short_name;
 use serde::Serialize;
 
 use super::{rounded, spread};

@@ -2,7 +2,7 @@
 
 pub(crate) mod text;
 
-use lagline_core::jobs::{JobId, first_run};
+use lagline_jobs::{JobId, first_run};
 use serde::{Deserialize, Serialize};
 
 use crate::spelled::spelled;

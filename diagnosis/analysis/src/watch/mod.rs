@@ -17,10 +17,10 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use lagline_core::jobs::{self, JobId, Segment};
 use lagline_core::{
     Error, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark,
 };
+use lagline_jobs::{self as jobs, JobId, Segment};
 use serde::Deserialize;
 
 pub use self::alert::{Alert, Change};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
-use lagline_core::jobs::JobId;
+use lagline_jobs::JobId;
 
 use super::alert::Alert;
 use super::faults::Faults;

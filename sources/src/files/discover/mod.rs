@@ -8,7 +8,9 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use lagline_core::{Context, Error, Notice, NoticeKind, Result, cloud, store};
+use lagline_core::{Context, Error, Notice, NoticeKind, Result};
+use lagline_store::read::Stores;
+use lagline_store::{self as store, cloud};
 
 use self::archives::Archive;
 pub(super) use self::patterns::expand;
@@ -17,7 +19,6 @@ use super::format::{FORMATS, Format, Input};
 use super::growth::Form;
 use super::hashes::Hashes;
 use super::unread::Unread;
-use crate::store::Stores;
 
 /// A file of a known format.
 pub(super) struct Candidate {

@@ -3,8 +3,9 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use lagline_core::cloud::{Listing, Object, Place, Stat};
-use lagline_core::{Error, NoticeKind, Result, store};
+use lagline_core::{Error, NoticeKind, Result};
+use lagline_store as store;
+use lagline_store::cloud::{Listing, Object, Place, Stat};
 
 use super::{Candidate, Search, as_glob};
 use crate::files::cores::Cores;

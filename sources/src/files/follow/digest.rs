@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lagline_core::InputRecord;
+use lagline_store::InputInfo;
 
 use crate::files::hashes::Hashes;
 
@@ -24,7 +24,7 @@ impl Digest {
 
     /// While events are held back, the record stops one byte short. So a later run sees a file that has grown, and
     /// reads it again, even if nothing was added to it.
-    pub(super) fn record(&self, path: &Path, holds_events: bool) -> InputRecord {
+    pub(super) fn record(&self, path: &Path, holds_events: bool) -> InputInfo {
         let mut hashes = self.hashes.clone();
         hashes.update(self.last.filter(|_| !holds_events).as_slice());
         hashes.into_record(path.display().to_string())

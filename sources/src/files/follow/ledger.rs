@@ -2,22 +2,23 @@
 
 use std::collections::HashSet;
 
-use lagline_core::jobs::{FIRST_RUN, JobId};
-use lagline_core::{Capture, InputRecord, Result};
+use lagline_core::Result;
+use lagline_jobs::assign::{Known, assign};
+use lagline_jobs::{Capture, FIRST_RUN, JobId};
+use lagline_store::InputInfo;
 
 use super::steps::joined;
 use crate::files::format::{Input, Task};
 use crate::files::identity::Resume;
-use crate::files::jobs::{self, Known};
 
 pub(super) struct Ledger {
     pub(super) stored: Resume,
     /// The hashes of the inputs that others have taken the place of.
     replaced: HashSet<String>,
     /// Each file that was followed, as far as it has been read.
-    pub(super) followed: Vec<InputRecord>,
+    pub(super) followed: Vec<InputInfo>,
     /// The files that were read whole.
-    whole: Vec<InputRecord>,
+    whole: Vec<InputInfo>,
     /// The captures of all of these. Those of followed files widen.
     pub(super) captures: Vec<Capture>,
     /// How many of them, at the front, the store had before.
@@ -33,7 +34,7 @@ impl Ledger {
     }
 
     /// The stored input that `input` is, or has grown from, unless another file has taken its place.
-    pub(super) fn stored_start(&self, input: &Input, task: &Task) -> Result<Option<InputRecord>> {
+    pub(super) fn stored_start(&self, input: &Input, task: &Task) -> Result<Option<InputInfo>> {
         if self.stored.stored.is_empty() {
             return Ok(None);
         }
@@ -47,7 +48,7 @@ impl Ledger {
     }
 
     /// Returns whether it has grown from a file that was read whole.
-    pub(super) fn add_whole(&mut self, record: InputRecord) -> bool {
+    pub(super) fn add_whole(&mut self, record: InputInfo) -> bool {
         let before = self.whole.len();
         self.whole.retain(|earlier| record.replaces.as_ref() != Some(&earlier.hash));
         let has_grown = self.whole.len() < before;
@@ -66,7 +67,7 @@ impl Ledger {
     pub(super) fn add_capture(&mut self, mut capture: Capture, earlier: &[usize]) -> usize {
         let is_named = !capture.job.is_empty();
         let (stored, companions) = self.captures.split_at(self.stored_captures);
-        jobs::assign(vec![&mut capture], Known { stored, companions, recorded: &self.stored.recorded }, false);
+        assign(vec![&mut capture], Known { stored, companions, recorded: &self.stored.recorded }, false);
         if !is_named && earlier.iter().any(|place| self.captures[*place].job == capture.job) {
             capture.set_id(JobId::new(self.new_job(&capture), FIRST_RUN));
         }
@@ -93,7 +94,7 @@ impl Ledger {
             sized
         };
         let (mut alone, others) = (sized("", 1), self.captures.iter().map(|other| sized(&other.job, 2)));
-        jobs::assign(vec![&mut alone], Known { stored: &others.collect::<Vec<_>>(), ..Known::default() }, false);
+        assign(vec![&mut alone], Known { stored: &others.collect::<Vec<_>>(), ..Known::default() }, false);
         alone.job
     }
 }

@@ -6,7 +6,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use lagline_core::{Context, Notice, NoticeKind, store};
+use lagline_core::{Context, Notice, NoticeKind};
+use lagline_store as store;
 
 use crate::files::discover::{as_glob, expand, is_hidden};
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use lagline_core::events::{Event, EventBuilder, Kind};
-use lagline_core::{Capture, Context, Notice, NoticeKind, Result, Settings};
+use lagline_core::{Context, Notice, NoticeKind, Result, Settings};
+use lagline_jobs::Capture;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::framing::Units;

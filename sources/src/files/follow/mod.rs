@@ -19,10 +19,12 @@ mod tail;
 mod watch;
 mod whole;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use lagline_core::{Context, Error, Result, Scan, Source, cloud, store};
+use lagline_core::{Context, Error, Result, Scan, Source};
+use lagline_store::{self as store, cloud};
 
 use self::output::Output;
 use self::pipe::Pipe;

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::time::Instant;
 
 use arrow::array::RecordBatch;
-use lagline_core::{Capture, Error, InputRecord, Message, NoticeKind, Result, Watermark};
+use lagline_core::{Error, Message, NoticeKind, Result, Watermark};
+use lagline_jobs::Capture;
+use lagline_store::InputInfo;
 
 use super::Pace;
 use super::ledger::Ledger;
@@ -66,8 +68,8 @@ impl<'a> Output<'a> {
         (self.active, self.has_usable) = (Some(Instant::now()), true);
     }
 
-    pub(super) fn checkpoint(&self, record: InputRecord) -> Result<()> {
-        if self.has_store { self.outlet.send(Message::Checkpoint(record)) } else { Ok(()) }
+    pub(super) fn checkpoint(&self, record: InputInfo) -> Result<()> {
+        if self.has_store { self.outlet.send(Message::Checkpoint(record.into_checkpoint())) } else { Ok(()) }
     }
 
     /// One bad file does not stop the rest.

@@ -2,17 +2,19 @@
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use lagline_core::{Error, Message, Notice, NoticeKind, Result, store};
+use lagline_core::{Error, Message, Notice, NoticeKind, Result};
+use lagline_store as store;
+use lagline_store::InputInfo;
 
-use super::Pace;
 use super::framing::{Units, is_binary};
 use super::listing::Stat;
 use super::output::Output;
-use super::{mark, tail};
+use super::{Pace, mark, tail};
 use crate::files::discover::{Candidate, Found, notice_of};
 use crate::files::driver;
 use crate::files::emitter::Outlet;
@@ -99,13 +101,13 @@ pub(super) fn read(inputs: Vec<Input>, out: &mut Output<'_>) -> Result<()> {
     let put = Arc::new(move |message| match message {
         Message::Batch(_) => {
             if !has_rows.swap(true, Relaxed) && has_store {
-                outlet.send(Message::Checkpoint(store::opening(None)))?;
+                outlet.send(Message::Checkpoint(store::opening(None).into_checkpoint()))?;
             }
             outlet.send(message)
         }
         Message::Checkpoint(record) => {
             has_rows.store(false, Relaxed);
-            records.send(record.clone()).map_err(Error::other)?;
+            records.send(InputInfo::from(&record)).map_err(Error::other)?;
             if has_store { outlet.send(Message::Checkpoint(record)) } else { Ok(()) }
         }
         // No rank and no job is complete while more files can come.

@@ -11,7 +11,8 @@ mod ranks;
 mod record;
 mod steps;
 
-use lagline_core::{Capture, Error, Result};
+use lagline_core::{Error, Result};
+use lagline_jobs::Capture;
 
 use self::database::Database;
 use self::record::Record;

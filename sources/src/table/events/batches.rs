@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use lagline_core::{Error, Notice, NoticeKind, Result, Scan, events, jobs};
+use lagline_core::{Error, Notice, NoticeKind, Result, Scan, events};
+use lagline_jobs as jobs;
 
 use super::convert::{Converted, Converter};
 use super::header::{self, Role};

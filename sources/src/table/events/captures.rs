@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::compute::{max, min};
-use lagline_core::jobs::{self, JobId};
-use lagline_core::{Capture, columns};
+use lagline_core::columns;
+use lagline_jobs::{self as jobs, Capture, JobId};
 
 /// The columns that [`Captures::add`] looks at.
 pub(super) const COLUMNS: [&str; 6] = ["job", jobs::RUN, "world_size", "rank", "step", "start_ns"];

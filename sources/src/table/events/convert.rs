@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow::error::ArrowError;
+use lagline_core::blocking::Put;
 use lagline_core::events::secrets;
 use lagline_core::{Error, Notice, Result, Scan};
 
@@ -13,7 +14,6 @@ use super::conversion::Conversion;
 use super::header::Role;
 use super::plan::Plan;
 use super::wide::{self, Counts};
-use crate::ordered::Put;
 use crate::table::Chunk;
 
 /// The good rows of a chunk, and what was left out.

@@ -19,7 +19,9 @@ mod spelling;
 mod values;
 mod wide;
 
-use lagline_core::{Capture, Error, Notice, NoticeKind, Result, Scan};
+use lagline_core::{Error, Notice, NoticeKind, Result, Scan};
+use lagline_jobs::Capture;
+use lagline_store::parquet::{ParquetFile, is_parquet};
 
 use self::captures::Captures;
 use self::limits::Names;
@@ -27,7 +29,6 @@ use self::pass::{Pass, Storage};
 use self::plan::Plan;
 pub(crate) use self::plan::rank_in_name;
 use self::restarts::Restarts;
-use super::parquet::{ParquetFile, is_parquet};
 use super::text::Layout;
 use crate::files::format::{Emitter, Format, Input, Survey, Task};
 

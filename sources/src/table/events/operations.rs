@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::Schema;
 use lagline_core::events::{Clock, Event, EventBuilder, Kind};
-use lagline_core::{Capture, Error, Result, Scan, columns};
+use lagline_core::{Error, Result, Scan, columns};
+use lagline_jobs::Capture;
+use lagline_store::parquet::ParquetFile;
 
 use super::values::{Faults, Reading};
 use super::{CHUNK_ROWS, open_parquet};
 use crate::files::format::{Emitter, Survey};
-use crate::table::parquet::ParquetFile;
 
 const REQUIRED: [&str; 8] = ["step", "rank", "dp_rank", "stage", "seq_id", "optype", "start_ts", "duration"];
 /// What the tables have for "does not apply".

@@ -2,7 +2,9 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field};
+use lagline_core::blocking::{Put, for_each_ordered};
 use lagline_core::{Context, Error, Result, Scan};
+use lagline_store::parquet::{ParquetFile, RowGroup};
 
 use super::convert::{Converted, Converter};
 use super::header::Role;
@@ -10,8 +12,6 @@ use super::plan::Plan;
 use super::wide::Counts;
 use super::{CHUNK_ROWS, open_parquet};
 use crate::files::format::{Input, Task};
-use crate::ordered::{self, Put};
-use crate::table::parquet::{ParquetFile, RowGroup};
 use crate::table::text::{Layout, Options};
 use crate::table::{Chunk, Places};
 
@@ -97,7 +97,7 @@ impl Pass<'_> {
         }
         let read =
             |group: &RowGroup, put: Put<'_, Converted>| read_group(file, group, &columns, &mut self.converting(put));
-        ordered::for_each(&file.row_groups(self.scan), self.threads, read, put)
+        for_each_ordered(&file.row_groups(self.scan), self.threads, read, put)
     }
 }
 

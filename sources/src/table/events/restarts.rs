@@ -6,8 +6,8 @@ use arrow::array::{Array, Int64Array, RecordBatch};
 use arrow::compute::max;
 use foldhash::HashMap;
 use lagline_core::events::Kind;
-use lagline_core::jobs::{self, FIRST_RUN};
 use lagline_core::{Result, columns};
+use lagline_jobs::{self as jobs, FIRST_RUN};
 
 /// The columns that [`Restarts::number`] looks at.
 pub(super) const COLUMNS: [&str; 7] = [jobs::NAME, jobs::RUN, "rank", "step", "kind", "name", "clock"];

@@ -3,12 +3,14 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
-use arrow::array::{StringDictionaryBuilder, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, StringDictionaryBuilder, UInt32Array,
+};
 use arrow::compute::take;
 use arrow::datatypes::{Int32Type, Int64Type};
 use foldhash::HashMap;
 use lagline_core::Result;
+use lagline_core::blocking::Put;
 use lagline_core::events::Kind;
 use lagline_core::events::secrets::holds_secret;
 
@@ -17,7 +19,6 @@ use super::attrs::strings;
 use super::measure::{Extent, Measure};
 use super::shape::{Naming, Shape};
 use super::spelling::is_in;
-use crate::ordered::Put;
 
 /// Every event of a row repeats its labels and other columns, so they are cut at this length.
 const MAX_TEXT_BYTES: usize = 256;

@@ -6,15 +6,14 @@ mod json;
 mod reader;
 mod rows;
 
-use lagline_core::Result;
-
 pub(super) use json::pairs;
+use lagline_core::Result;
+use lagline_core::blocking::Put;
 pub(super) use rows::{Options, is_quoted};
 
 use self::dialect::Dialect;
 use super::Chunk;
 use crate::files::format::Input;
-use crate::ordered::Put;
 
 /// How a text file holds its table.
 pub(super) enum Layout {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayBuilder, ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder};
 use arrow::datatypes::{DataType, Field, Schema};
+use lagline_core::blocking::Put;
 use lagline_core::{Context, Error, Notice, NoticeKind, Result};
 
 use crate::files::format::{Input, is_read_failure};
-use crate::ordered::Put;
 use crate::table::number::Mark;
 use crate::table::{Chunk, MAX_COLUMNS, Places};
 

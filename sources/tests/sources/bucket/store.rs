@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use futures::executor::block_on;
-use lagline_core::store::{Contents, DataFile, Outcome, Snapshot, Writer};
-use lagline_core::{BatchSource, Context, Filter, InputRecord, Message, Pipeline, Result, Settings, SourceFactory};
+use lagline_core::{BatchSource, Context, Filter, Message, Pipeline, Result, Settings, SourceFactory};
 use lagline_sources::Store;
+use lagline_store::{Contents, DataFile, InputInfo, Outcome, Snapshot, Writer};
 use lagline_testing::needs_s3;
 use lagline_testing::s3::Server;
 
@@ -96,7 +96,7 @@ needs_s3! {
                     *answer = lost.take_if(|_| request.starts_with(COMMIT)).unwrap_or(answer.clone());
                 });
                 let files = staged(&mut writer);
-                writer.commit(&[InputRecord::new(hash, hash, 1)], &files, &[])
+                writer.commit(&[InputInfo::new(hash, hash, 1)], &files, &[])
             };
             // The library repeats the first of these requests, and gives the last up as it does one that timed out.
             let answers = [answer_with("503 Slow Down"), Vec::new(), answer_with("400 Bad Request")];

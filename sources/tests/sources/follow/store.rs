@@ -1,9 +1,9 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use lagline_core::store::Snapshot;
 use lagline_core::{Pipeline, Running};
 use lagline_sources::Files;
+use lagline_store::Snapshot;
 
 use super::{DEADLINE, HEADER, append, log, publish, quick, table};
 use crate::run::{Folder, read};

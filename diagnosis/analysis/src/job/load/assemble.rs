@@ -1,6 +1,6 @@
 //! Lays the ranks' steps side by side.
 
-use lagline_core::jobs::JobId;
+use lagline_jobs::JobId;
 
 use super::{JobRows, RankRows};
 use crate::activity::row::{Depth, StepSource};

@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
-use lagline_core::jobs::JobId;
+use lagline_jobs::JobId;
 use serde::{Deserialize, Serialize};
 
 use crate::activity::row::Part;

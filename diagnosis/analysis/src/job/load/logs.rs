@@ -1,6 +1,6 @@
 //! Jobs as a log gives them: the whole job's steps, beside what it says of single ranks and hosts.
 
-use lagline_core::jobs::JobId;
+use lagline_jobs::JobId;
 
 use super::JobRows;
 use crate::job::{NamedTime, RankStep, Run, group_by};

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use lagline_core::Result;
-use lagline_core::jobs::JobId;
+use lagline_jobs::JobId;
 
 use self::assemble::{assemble, drop_partial_steps, shift};
 pub(crate) use self::backlog::Backlog;

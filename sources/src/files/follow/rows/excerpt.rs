@@ -6,8 +6,8 @@ use std::sync::{Arc, mpsc};
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::compute::{max, min};
-use lagline_core::jobs::{self, FIRST_RUN, JobId, Segment};
-use lagline_core::{Capture, Context, Error, Message, Result, Settings, columns, events};
+use lagline_core::{Context, Error, Message, Result, Settings, columns, events};
+use lagline_jobs::{self as jobs, Capture, FIRST_RUN, JobId, Segment};
 
 use super::Settle;
 use crate::files::emitter::{Emitter, Outlet};

@@ -4,7 +4,8 @@ mod excerpt;
 
 use std::path::Path;
 
-use lagline_core::{Capture, Context, Error, NoticeKind, Settings};
+use lagline_core::{Context, Error, NoticeKind, Settings};
+use lagline_jobs::Capture;
 
 use self::excerpt::Table;
 use super::framing::Units;

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use lagline_core::jobs::JobId;
-use lagline_core::{Capture, InputRecord, Notice, NoticeKind, Result, store};
+use lagline_core::{Notice, NoticeKind, Result};
+use lagline_jobs::{Capture, JobId};
+use lagline_store::{self as store, InputInfo};
 
 use crate::files::follow::digest::Digest;
 use crate::files::follow::output::{Output, Part};
@@ -33,14 +34,14 @@ struct File {
     /// How far that record reaches.
     offset: u64,
     /// What a store held of it from an earlier run. Its first record replaces that.
-    stored: Option<InputRecord>,
+    stored: Option<InputInfo>,
     /// Whether its rows are the stored ones, and nobody else wants them.
     is_muted: bool,
     is_open: bool,
 }
 
 impl Account {
-    pub(super) fn resume(&mut self, stored: InputRecord, is_unchanged: bool, out: &mut Output<'_>) {
+    pub(super) fn resume(&mut self, stored: InputInfo, is_unchanged: bool, out: &mut Output<'_>) {
         self.file.is_muted = is_unchanged && out.ledger.stored.skips(&stored.hash);
         self.file.stored = Some(stored);
     }

@@ -5,7 +5,8 @@ mod account;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use lagline_core::{Error, InputRecord, Notice, NoticeKind, Result};
+use lagline_core::{Error, Notice, NoticeKind, Result};
+use lagline_store::InputInfo;
 
 use self::account::Account;
 use super::digest::Digest;
@@ -52,7 +53,7 @@ impl Stream {
     }
 
     /// Says that the file starts with a `stored` input, and whether it is no more than that.
-    pub(super) fn resume(&mut self, stored: InputRecord, is_unchanged: bool, out: &mut Output<'_>) {
+    pub(super) fn resume(&mut self, stored: InputInfo, is_unchanged: bool, out: &mut Output<'_>) {
         self.account.resume(stored, is_unchanged, out);
     }
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use lagline_core::store::ALREADY_STORED;
 use lagline_core::{Error, Notice, NoticeKind, Result};
+use lagline_store::ALREADY_STORED;
 
 use super::{Other, Watch};
 use crate::files::follow::framing::is_binary;

@@ -1,0 +1,9 @@
+//! Adapters for sources and sinks whose calls block, such as those that read or write files.
+
+mod ordered;
+mod sink;
+mod source;
+
+pub use ordered::{Put, for_each_ordered};
+pub use sink::{BlockingSink, paced_sink, sink, unblock};
+pub use source::{Request, source};

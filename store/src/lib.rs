@@ -1,0 +1,21 @@
+//! lagline's store: Parquet files with a commit log, in a folder or in object storage.
+//!
+//! `docs/store.md` describes the format. A [`Snapshot`] is what a store holds at one moment, and a [`Writer`] commits
+//! files to it. The source in [`read`] and the sink in [`mod@write`] are built on those two.
+
+pub mod cloud;
+mod input;
+mod log;
+pub mod parquet;
+pub mod read;
+pub mod write;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use input::{InputInfo, opening, position};
+pub use log::*;
+
+/// A thread that panics leaves none of this crate's locked values half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
