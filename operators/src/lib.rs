@@ -8,6 +8,7 @@
 //! | [`Zscore`], [`W1`], [`W1Matrix`] | which member differs from its peers? |
 //!
 //! All are a [`Statistic`] run by a [`Grouping`], and a plugin can be one too. [`Summarize`] makes the `summaries` of events.
+//! [`stats`] has the same statistics on plain numbers.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -40,6 +41,7 @@ mod members;
 mod options;
 mod percentiles;
 mod series;
+pub mod stats;
 mod summarize;
 mod trend;
 mod w1;

@@ -8,7 +8,8 @@ use arrow::array::RecordBatch;
 use arrow::compute::min;
 use arrow::datatypes::SchemaRef;
 use lagline_core::{
-    Message, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Watermark, columns,
+    Extensions, Message, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Watermark,
+    columns,
 };
 use lagline_diagnosis::{Alert, Change, Watch};
 use lagline_jobs::{self as jobs, JobId};
@@ -27,6 +28,10 @@ pub(super) struct Resume {
 impl OperatorFactory for Resume {
     const NAME: &str = Watch::NAME;
     const ABOUT: &str = Watch::ABOUT;
+
+    fn with_extensions(self, extensions: &Extensions) -> Self {
+        Self { watch: self.watch.with_extensions(extensions), ..self }
+    }
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         let Self { watch, history, alerts } = self;

@@ -1,6 +1,10 @@
 //! Runs the detectors on a job, and weighs what each candidate costs, and so which are findings and which are suspects.
 
-use crate::detect::{self, Candidate, Detected, Exclusion, Fault, MIN_FINDING_SHARE, MIN_SUSPECT_SHARE, Severity};
+use lagline_core::Result;
+
+use crate::detect::{
+    self, Candidate, Detected, Detectors, Exclusion, Fault, MIN_FINDING_SHARE, MIN_SUSPECT_SHARE, Severity,
+};
 use crate::job::Job;
 use crate::replay::{Adjustment, Doubt, MAX_DISAGREEMENT, Replay, Savings, WhatIf};
 use crate::stats;
@@ -42,12 +46,12 @@ pub(crate) struct Assessment {
     pub(crate) step_times: Vec<f64>,
 }
 
-pub(crate) fn assess(job: &Job, least_cost: f64) -> Assessment {
+pub(crate) fn assess(job: &Job, detectors: &Detectors, least_cost: f64) -> Result<Assessment> {
     let replay = Replay::new(job);
-    let Detected { candidates, exclusions, blips } = detect::detect(job, &replay);
+    let Detected { candidates, exclusions, blips } = detect::detect(job, &replay, detectors)?;
     let uncosted = candidates.len().saturating_sub(MAX_COSTED);
     let (candidates, slowdown) = weigh(job, &replay, candidates, least_cost);
-    Assessment { candidates, slowdown, least_cost, exclusions, blips, uncosted, step_times: replay.observed }
+    Ok(Assessment { candidates, slowdown, least_cost, exclusions, blips, uncosted, step_times: replay.observed })
 }
 
 /// A masked fault saves no time when fixed alone, so require stronger evidence for it.

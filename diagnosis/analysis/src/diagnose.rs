@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use lagline_core::{Error, Node, OperatorFactory, OperatorPlan, Pipeline, Result, Sink, async_trait};
+use lagline_core::{Error, Extensions, Node, OperatorFactory, OperatorPlan, Pipeline, Result, Sink, async_trait};
 use serde::Deserialize;
 
 use crate::activity::Activity;
+use crate::detect::{Detector, Detectors};
 use crate::diagnosing::{Diagnosing, Judge, Observer};
 use crate::hosts::Hosts;
 use crate::page::PendingPage;
@@ -58,6 +59,8 @@ pub struct Diagnose {
     stretch_rows: Option<usize>,
     table: Table,
     #[serde(skip)]
+    detectors: Detectors,
+    #[serde(skip)]
     observer: Option<Observer>,
 }
 
@@ -69,6 +72,7 @@ impl Default for Diagnose {
             hosts: None,
             stretch_rows: None,
             table: Table::default(),
+            detectors: Detectors::default(),
             observer: None,
         }
     }
@@ -79,6 +83,13 @@ impl Diagnose {
     #[must_use]
     pub fn min_cost(mut self, share: f64) -> Self {
         self.min_cost = share;
+        self
+    }
+
+    /// Adds a detector to the built-in ones and to those of the pipeline's registry.
+    #[must_use]
+    pub fn detector(mut self, detector: impl Detector) -> Self {
+        self.detectors.add(detector);
         self
     }
 
@@ -153,6 +164,11 @@ impl OperatorFactory for Diagnose {
     ];
     const FILE_OPTIONS: &[&str] = &["hosts"];
 
+    fn with_extensions(mut self, extensions: &Extensions) -> Self {
+        self.detectors.add_registered(extensions);
+        self
+    }
+
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_min_cost(self.min_cost)?;
         self.thresholds.check()?;
@@ -161,9 +177,9 @@ impl OperatorFactory for Diagnose {
             return Err(Error::config("option `stretch_rows` has to be above 0"));
         }
         let activity = input.column_with_name("part").is_none().then(|| self.activity().plan(input)).transpose()?;
-        let Self { min_cost, thresholds, table, stretch_rows, observer, .. } = self;
+        let Self { min_cost, thresholds, detectors, table, stretch_rows, observer, .. } = self;
         let stretch_rows = stretch_rows.unwrap_or(DEFAULT_STRETCH_ROWS);
-        let judge = Judge { table, min_cost, thresholds, stretch_rows, hosts, observer };
+        let judge = Judge { table, min_cost, thresholds, detectors, stretch_rows, hosts, observer };
         // One instance takes the jobs in order, so that the rows come in one order on any number of threads.
         let plan = |activity: Option<OperatorPlan>| {
             let judge = judge.clone();

@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use lagline_core::{Message, Notice, NoticeKind, Operator, Output, Result, Scalar, Watermark};
 use lagline_jobs::JobId;
 
-use crate::detect;
+use crate::detect::{self, Detectors};
 use crate::hang::{CommState, CommStates};
 use crate::hosts::Hosts;
 use crate::job::{Backlog, History, Job, Loader};
@@ -24,6 +24,7 @@ pub(crate) struct Judge {
     pub(crate) table: Table,
     pub(crate) min_cost: f64,
     pub(crate) thresholds: Arc<Thresholds>,
+    pub(crate) detectors: Detectors,
     pub(crate) stretch_rows: usize,
     pub(crate) hosts: Arc<Hosts>,
     pub(crate) observer: Option<Observer>,
@@ -116,7 +117,7 @@ impl Diagnosing {
 
     /// Goes on with the long job, if there is one. Returns whether it is done.
     fn resume(&mut self, out: &mut Output) -> Result<bool> {
-        let Judge { table, min_cost, hosts, observer, .. } = &self.judge;
+        let Judge { table, min_cost, detectors, hosts, observer, .. } = &self.judge;
         while let Some(LongJob { id, backlog, scene, stretches, history, gathered }) = &mut self.paused {
             if out.pauses() {
                 return Ok(false);
@@ -129,7 +130,7 @@ impl Diagnosing {
             }
             let job = detect::with_drifts(job, history);
             observer.iter().for_each(|observer| observer.0(&job, stretch.places(&job)));
-            let batches = table.batches_of_stretch((&job, &stretch), gathered, scene, *min_cost)?;
+            let batches = table.batches_of_stretch((&job, &stretch), gathered, scene, detectors, *min_cost)?;
             batches.into_iter().for_each(|batch| out.batch(batch));
         }
         self.paused = None;
@@ -145,12 +146,12 @@ impl Diagnosing {
 fn emit_whole(
     job: &Job,
     scene: &CommState,
-    Judge { table, min_cost, observer, .. }: &Judge,
+    Judge { table, min_cost, detectors, observer, .. }: &Judge,
     out: &mut Output,
 ) -> Result<()> {
     job.error.iter().for_each(|error| out.report(Notice::new(NoticeKind::Dropped, format!("a diagnosis, as {error}"))));
     observer.iter().for_each(|observer| observer.0(job, 0..job.steps.len()));
-    table.batches(job, scene, *min_cost)?.into_iter().for_each(|batch| out.batch(batch));
+    table.batches(job, scene, detectors, *min_cost)?.into_iter().for_each(|batch| out.batch(batch));
     Ok(())
 }
 

@@ -15,13 +15,14 @@ mod activity;
 mod assessment;
 pub mod compare;
 mod describe;
-mod detect;
+pub mod detect;
 mod diagnose;
 mod diagnosing;
 mod export;
 mod hang;
 mod hosts;
 mod job;
+pub mod model;
 mod names;
 mod page;
 mod replay;
@@ -29,7 +30,6 @@ mod report;
 pub mod schedule;
 mod spelled;
 mod spill;
-mod stats;
 mod stretches;
 pub mod table;
 mod tables;
@@ -38,8 +38,10 @@ mod vocabulary;
 mod watch;
 
 use lagline_core::{DerivedTable, OperatorFactory, Registry, Result, events};
+use lagline_operators::stats;
 
 pub use activity::Activity;
+pub use detect::{AddDetector, Candidate, Detector, JobView, Severity};
 pub use diagnose::{Diagnose, PendingReport};
 pub use export::{Export, PendingTimeline, Timeline};
 #[doc(hidden)]

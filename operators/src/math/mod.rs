@@ -11,14 +11,22 @@ pub(crate) mod slope;
 pub(crate) mod sum;
 pub(crate) mod wasserstein;
 
-/// The middle value, or the upper of the two. It reorders `values`, which must not be empty.
-fn median(values: &mut [f64]) -> f64 {
+/// The median absolute deviation of a normal distribution, in standard deviations.
+pub(crate) const MAD_PER_SIGMA: f64 = 0.6745;
+
+/// The middle value, or the upper of the two, so that it is one of the `values`. It reorders them. There must be one.
+fn upper_median(values: &mut [f64]) -> f64 {
     *values.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1
 }
 
-/// The standard deviation of the noise, from the steps between neighbours, which shifts hardly touch.
-fn noise(values: &[f64]) -> f64 {
-    const MEDIAN_STEP_OF_UNIT_NOISE: f64 = 0.954;
-    let mut steps: Vec<f64> = values.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
-    if steps.is_empty() { 0.0 } else { median(&mut steps) / MEDIAN_STEP_OF_UNIT_NOISE }
+/// The size of each change between neighbours, scaled to that of the noise in one value. Shifts touch few of them.
+pub(crate) fn changes(series: &[f64]) -> impl Iterator<Item = f64> {
+    let present = series.iter().filter(|value| value.is_finite());
+    present.clone().zip(present.skip(1)).map(|(before, after)| (after - before).abs() / std::f64::consts::SQRT_2)
+}
+
+/// The standard deviation of the noise, from the median change.
+fn noise(series: &[f64]) -> f64 {
+    let mut changes = Vec::from_iter(changes(series));
+    if changes.is_empty() { 0.0 } else { upper_median(&mut changes) / MAD_PER_SIGMA }
 }

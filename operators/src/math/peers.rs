@@ -2,8 +2,8 @@
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::median;
 use super::sum::Moments;
+use super::upper_median;
 
 /// By default, a member matters if its mean is this many times the baseline.
 pub(crate) const DEFAULT_RATIO: f64 = 1.08;
@@ -51,5 +51,5 @@ fn spread(faster: &[Moments], baseline: f64) -> f64 {
     let mut distances: Vec<f64> = faster.iter().map(|member| (member.mean - baseline).abs()).collect();
     // A second zero makes this the lower of two middle values: in a small group the upper one is far too large.
     distances.push(0.0);
-    median(&mut distances) / HALF_NORMAL_MAD
+    upper_median(&mut distances) / HALF_NORMAL_MAD
 }

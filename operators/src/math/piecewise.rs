@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::line::{Line, Sums};
 use super::shifts::{CUT_SIGMAS, SLOPE_SIGMAS};
-use super::{median, noise};
+use super::{MAD_PER_SIGMA, noise, upper_median};
 
 const MIN_POINTS: usize = 3;
 /// It bounds the time that a series without any structure takes.
@@ -16,7 +16,6 @@ const SPIKE_REACH: usize = 4;
 /// Slow noise is measured on at least this many batches, of at most this many points.
 const MIN_BATCHES: usize = 40;
 const MAX_BATCH_POINTS: usize = 32;
-const MEDIAN_OF_UNIT_NOISE: f64 = 0.6745;
 const MAX_REFITS: usize = 3;
 /// Residuals that are more alike than this are a bend that the lines have missed, and not noise.
 const MAX_AUTOCORRELATION: f64 = 0.8;
@@ -58,7 +57,7 @@ impl Segment {
         }
         let calm = Vec::from_iter(places.iter().map(|&place| points[place]));
         // The floor keeps a series without noise from being cut at every wiggle.
-        let floor = 0.05 * tolerance * median(&mut Vec::from_iter(calm.iter().map(|point| point.1)));
+        let floor = 0.05 * tolerance * upper_median(&mut Vec::from_iter(calm.iter().map(|point| point.1)));
         let batch = (calm.len() / MIN_BATCHES).clamp(1, MAX_BATCH_POINTS);
         let noise = long_run_noise(&calm, 1).max(long_run_noise(&calm, batch)).max(floor);
         let mut fitting = Fitting { points: &calm, noise, tolerance };
@@ -99,7 +98,7 @@ fn without_spikes(points: &[(f64, f64)], tolerance: f64) -> Vec<usize> {
     let is_calm = |&place: &usize| {
         around.clear();
         around.extend(&values[place.saturating_sub(SPIKE_REACH)..values.len().min(place + SPIKE_REACH + 1)]);
-        let usual = median(&mut around);
+        let usual = upper_median(&mut around);
         (values[place] - usual).abs() <= limit.max(tolerance * usual)
     };
     (0..points.len()).filter(is_calm).collect()
@@ -150,7 +149,7 @@ impl Fitting<'_> {
         }));
         let carry = Sums::of(residuals.windows(2).map(|pair| (pair[0], pair[1]))).line().slope;
         let carry = carry.clamp(0.0, MAX_AUTOCORRELATION);
-        let deviation = median(&mut Vec::from_iter(residuals.into_iter().map(f64::abs))) / MEDIAN_OF_UNIT_NOISE;
+        let deviation = upper_median(&mut Vec::from_iter(residuals.into_iter().map(f64::abs))) / MAD_PER_SIGMA;
         deviation * ((1.0 + carry) / (1.0 - carry)).sqrt()
     }
 

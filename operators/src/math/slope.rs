@@ -3,7 +3,7 @@
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::line::{Line, Sums};
-use super::median;
+use super::upper_median;
 
 const MIN_POINTS: usize = 5;
 /// The series is cut into at most this many batches. Noise that fades within a batch leaves their means independent.
@@ -46,7 +46,8 @@ impl Slope {
         let batches = (0..count).map(|batch| &points[batch * points.len() / count..(batch + 1) * points.len() / count]);
         let pilot = theil_sen(&Vec::from_iter(batches.clone().map(median_point)))?;
         let residual = |&(x, y): &(f64, f64)| y - pilot.at(x);
-        let limit = CLIP_DEVIATIONS * median(&mut Vec::from_iter(points.iter().map(|point| residual(point).abs())));
+        let limit =
+            CLIP_DEVIATIONS * upper_median(&mut Vec::from_iter(points.iter().map(|point| residual(point).abs())));
         let clipped = |point: &(f64, f64)| (point.0, pilot.at(point.0) + residual(point).min(limit).max(-limit));
         let means = batches.map(|batch| Sums::of(batch.iter().map(clipped)).line());
         let means = Vec::from_iter(means.map(|mean| (mean.x, mean.y)));
@@ -58,16 +59,20 @@ impl Slope {
 }
 
 fn median_point(batch: &[(f64, f64)]) -> (f64, f64) {
-    (batch[batch.len() / 2].0, median(&mut Vec::from_iter(batch.iter().map(|point| point.1))))
+    (batch[batch.len() / 2].0, upper_median(&mut Vec::from_iter(batch.iter().map(|point| point.1))))
 }
 
 /// The line with the median slope of all pairs of points; `None` if no two differ in position.
 fn theil_sen(points: &[(f64, f64)]) -> Option<Line> {
     let pairs = points.iter().enumerate().flat_map(|(index, a)| points[..index].iter().map(move |b| (a, b)));
     let mut slopes = Vec::from_iter(pairs.map(|(a, b)| (a.1 - b.1) / (a.0 - b.0)).filter(|slope| slope.is_finite()));
-    let slope = (!slopes.is_empty()).then(|| median(&mut slopes))?;
+    let slope = (!slopes.is_empty()).then(|| upper_median(&mut slopes))?;
     let x = points[0].0;
-    Some(Line { x, y: median(&mut Vec::from_iter(points.iter().map(|point| point.1 - slope * (point.0 - x)))), slope })
+    Some(Line {
+        x,
+        y: upper_median(&mut Vec::from_iter(points.iter().map(|point| point.1 - slope * (point.0 - x)))),
+        slope,
+    })
 }
 
 /// A high estimate of how much of each residual carries over to the next, from 0 to 1.

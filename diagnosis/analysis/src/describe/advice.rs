@@ -14,6 +14,7 @@ impl Subject<'_> {
         let has_culprit = !self.candidate.ranks.is_empty();
         let machine = self.machine();
         match self.candidate.fault {
+Fault::Custom(_) => self.candidate.explanation.advice.clone().unwrap_or_else(|| RECORD_MORE.into()),
             Fault::SlowWork if !has_culprit && !self.clears_the_machines() => format!(
                 "These times may include waiting for other ranks, so one slow rank would look the same. {RECORD_MORE} Do not \
                  drain a node on this evidence alone, and do not rule one out."

@@ -24,7 +24,7 @@ impl Subject<'_> {
             self.masking(),
             self.busy_hosts(),
         ];
-        lines.into_iter().flatten().collect()
+        self.candidate.explanation.evidence.iter().cloned().chain(lines.into_iter().flatten()).collect()
     }
 
     pub(super) fn carriers(&self) -> Option<String> {
@@ -40,6 +40,10 @@ impl Subject<'_> {
         };
         let at_peak = if candidate.drift.is_some() && !candidate.names.is_empty() { "at its peak, " } else { "" };
         let line = match candidate.fault {
+            Fault::Custom(_) => {
+                let place = if candidate.names.is_empty() { String::new() } else { format!(", in {}", named("+")) };
+                format!("the detector `{}` found it{place}", candidate.explanation.detector)
+            }
             Fault::Unexplained if candidate.is_against_earlier_run => return None,
             Fault::Unexplained if !candidate.names.is_empty() => {
                 format!("the extra time is in {}, which may be work or waiting", named("+"))

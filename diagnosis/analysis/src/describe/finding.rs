@@ -66,6 +66,10 @@ impl<'a> Subject<'a> {
         let (its, than) = (self.its(), if *is_against_peers { "the others" } else { "usual" });
         let as_long = format!("{ratio:.2}x as long as {than}");
         match fault {
+            Fault::Custom(_) => match &self.candidate.explanation.summary {
+                Some(what) => format!("{who}: {what}, {when}"),
+                None => format!("{who}: {lost} lost in a step, {when}"),
+            },
             Fault::SlowWork => format!("{who}, in compute: the same work takes {as_long}, {when}"),
             Fault::MoreWork => format!("{who}, given more to do: {its} work takes {as_long}, {when}"),
             Fault::HotExperts => format!("{who}, with overloaded experts: {its} work takes {as_long}, {when}"),

@@ -69,7 +69,7 @@ impl<'a> Blame<'a> {
             |channel: &super::transfers::Channel| channel.series(view.job.steps.len(), &view.what_if.transfer_scale);
         let transfers =
             view.transfers.families.values().map(|channels| channels.iter().map(series).collect()).collect();
-        let (job, times, work) = (view.job, view.step_times(), view.work());
+        let (job, times, work) = (view.job, view.remaining_step_times(), view.work());
         let most_work = stats::max((0..job.ranks.len()).map(|rank| stats::median(work[rank].iter().copied())));
         let device_covers_the_step = matches!(job.depth, Depth::Kernels | Depth::DevicePhases)
             && job.ops.is_empty()
@@ -94,7 +94,7 @@ impl<'a> Blame<'a> {
         let blank = |fault, ranks| Candidate {
             ratio: slow / normal,
             excess: slow - normal,
-            ..Candidate::new(fault, ranks, contrast.affected.to_vec(), contrast.pattern)
+            ..Candidate::of(fault, ranks, contrast.affected.to_vec(), contrast.pattern)
         };
         let reach = if most == idle.most { most.max(idle.in_series(job)) } else { most };
         let explained = match most {
@@ -119,7 +119,7 @@ impl<'a> Blame<'a> {
 
     /// The same where it is known which part grew, if any, and on which ranks.
     pub(super) fn explain_as(&self, contrast: &Contrast, part: Option<StepPart>, ranks: Vec<usize>) -> Candidate {
-        let blank = |fault, ranks| Candidate::new(fault, ranks, contrast.affected.to_vec(), contrast.pattern);
+        let blank = |fault, ranks| Candidate::of(fault, ranks, contrast.affected.to_vec(), contrast.pattern);
         let growth = |grid| Growth::of(grid, self.view.job.ranks.len(), contrast);
         let candidate = match part {
             Some(StepPart::Work) => self.slow_work(contrast, &growth(&self.work), blank(Fault::Unexplained, ranks)),

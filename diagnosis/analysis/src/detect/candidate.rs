@@ -24,6 +24,8 @@ pub(crate) enum Fault {
     SlowTransfer,
     /// The data shows who or when, but not why.
     Unexplained,
+    /// From a user's detector. The candidate's [`Explanation`] describes it.
+    Custom(Cause),
 }
 
 impl Fault {
@@ -35,12 +37,14 @@ impl Fault {
             Self::LateHost => Cause::Host,
             Self::SlowTransfer => Cause::Communication,
             Self::Unexplained => Cause::Slowdown,
+            Self::Custom(cause) => cause,
         }
     }
 }
 
 /// A possible fault, before its cost is known.
-pub(crate) struct Candidate {
+#[derive(Clone)]
+pub struct Candidate {
     pub(crate) fault: Fault,
     /// The culprits; none where all ranks are alike, or where it cannot be known.
     pub(crate) ranks: Vec<usize>,
@@ -65,11 +69,28 @@ pub(crate) struct Candidate {
     pub(crate) adjustments: Vec<Adjustment>,
     /// What hands its work to the other ranks, where that cannot just go away. Only its cost counts these.
     pub(crate) handovers: Vec<Adjustment>,
+    pub(crate) explanation: Explanation,
+}
+
+/// What a user's detector says about its candidate. It is empty for a built-in one.
+#[derive(Clone, Default)]
+pub(crate) struct Explanation {
+    pub(crate) detector: String,
+    pub(crate) summary: Option<String>,
+    pub(crate) evidence: Vec<String>,
+    pub(crate) advice: Option<String>,
+    /// The candidate's names, until they have been looked up in the job.
+    pub(super) names: Vec<(String, f64)>,
 }
 
 /// What it takes for a candidate to become a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Severity {
+#[non_exhaustive]
+pub enum Severity {
+    /// Its steps are slow on purpose. They are noted as extra work, and later detectors do not judge them.
+    Expected,
+    /// Its steps are slow, but within noise. They are only noted.
+    Noise,
     /// It is not sure, and so at most a suspect, or a note if it has no culprit.
     Low,
     /// It has to cost enough.
@@ -79,7 +100,7 @@ pub(crate) enum Severity {
 }
 
 impl Candidate {
-    pub(super) fn new(fault: Fault, ranks: Vec<usize>, steps: Vec<usize>, pattern: Pattern) -> Self {
+    pub(super) fn of(fault: Fault, ranks: Vec<usize>, steps: Vec<usize>, pattern: Pattern) -> Self {
         Self {
             fault,
             ranks,
@@ -95,7 +116,12 @@ impl Candidate {
             severity: Severity::Medium,
             adjustments: Vec::new(),
             handovers: Vec::new(),
+            explanation: Explanation::default(),
         }
+    }
+
+    pub(crate) fn is_custom(&self) -> bool {
+        matches!(self.fault, Fault::Custom(_))
     }
 
     /// Symptoms of one fault as one candidate.
@@ -121,6 +147,8 @@ impl Candidate {
         }
         self.adjustments.extend(other.adjustments);
         self.handovers.extend(other.handovers);
+        let known = &mut self.explanation.evidence;
+        known.extend(Vec::from_iter(other.explanation.evidence.into_iter().filter(|line| !known.contains(line))));
         self.ranks.extend(other.ranks);
         self.steps.extend(other.steps);
         for name in other.names {

@@ -70,6 +70,6 @@ fn beside_routine(view: &JobView, step: usize) -> Option<Candidate> {
         excess: most,
         is_against_peers: false,
         adjustments: ranks.iter().map(|&rank| Adjustment::CutIdle { rank, step, ns: excesses[rank] }).collect(),
-        ..Candidate::new(Fault::LateHost, ranks, vec![step], Pattern::Intermittent)
+        ..Candidate::of(Fault::LateHost, ranks, vec![step], Pattern::Intermittent)
     })
 }

@@ -117,7 +117,7 @@ fn among(view: &JobView, peers: &[usize], work: &Grid, of: Of) -> Vec<Candidate>
         if is_partial {
             level = stats::median(first_stage.iter().map(|&step| series[step]));
         }
-        let mut candidate = Candidate::new(Fault::Unexplained, vec![rank], steps.clone(), pattern);
+        let mut candidate = Candidate::of(Fault::Unexplained, vec![rank], steps.clone(), pattern);
         if view.job.depth.sees_work() {
             let profile = |ranks: &[usize]| breakdown::profile(view, ranks, first_stage, of);
             let (normal, own) =

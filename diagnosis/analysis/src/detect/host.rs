@@ -150,7 +150,7 @@ impl Suspect<'_> {
             names,
             severity: if is_short || is_usual_spread { Severity::Low } else { Severity::Medium },
             adjustments,
-            ..Candidate::new(Fault::LateHost, vec![self.rank], steps, pattern)
+            ..Candidate::of(Fault::LateHost, vec![self.rank], steps, pattern)
         })
     }
 

@@ -76,7 +76,7 @@ pub(super) fn uneven_data(view: &JobView) -> Vec<Candidate> {
         return Vec::new();
     };
     let mut candidate =
-        Candidate::new(Fault::UnevenData, Vec::new(), (0..job.steps.len()).collect(), Pattern::Persistent);
+        Candidate::of(Fault::UnevenData, Vec::new(), (0..job.steps.len()).collect(), Pattern::Persistent);
     let mut excesses = Vec::new();
     for peers in &job.peers {
         let means: Vec<f64> = (0..job.steps.len()).map(|step| stats::mean(work.across(peers, step))).collect();

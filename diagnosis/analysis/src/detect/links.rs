@@ -64,7 +64,7 @@ pub(super) fn slow_groups(view: &JobView) -> Vec<Candidate> {
     }
     let mut faults: Vec<(Candidate, Vec<SlowChannel>)> = Vec::new();
     for channel in slow {
-        let span = Candidate::new(Fault::SlowTransfer, Vec::new(), channel.steps.clone(), channel.pattern);
+        let span = Candidate::of(Fault::SlowTransfer, Vec::new(), channel.steps.clone(), channel.pattern);
         match faults.iter_mut().find(|(first, _)| first.coincides_with(&span)) {
             Some((_, channels)) => channels.push(channel),
             None => faults.push((span, vec![channel])),
@@ -136,6 +136,6 @@ pub(super) fn candidate_of(job: &Job, channels: &[SlowChannel]) -> Option<Candid
             .iter()
             .map(|(&matched, (_, ratio))| Adjustment::ScaleTransfer { matched, by: 1.0 / ratio })
             .collect(),
-        ..Candidate::new(Fault::SlowTransfer, suspects(job, groups), longest.steps.clone(), longest.pattern)
+        ..Candidate::of(Fault::SlowTransfer, suspects(job, groups), longest.steps.clone(), longest.pattern)
     })
 }

@@ -129,7 +129,7 @@ fn among(view: &JobView, peers: &[usize], work: &Grid, idle: &Grid) -> Vec<Candi
                     },
             severity: if is_plain { Severity::Medium } else { Severity::Low },
             adjustments: own_steps.iter().flat_map(adjustments).collect(),
-            ..Candidate::new(fault, vec![rank], own_steps, pattern)
+            ..Candidate::of(fault, vec![rank], own_steps, pattern)
         })
     };
     high.into_iter().filter_map(candidate).collect()

@@ -16,7 +16,8 @@ const LEAST_RATIO_OF_A_FINDING: f64 = 1.1;
 pub(super) fn slower_than_before(view: &JobView) -> Vec<Candidate> {
     let Some(earlier) = &view.job.earlier else { return Vec::new() };
     let at_earlier_batch = |(time, size): (f64, &Option<i64>)| time / batch_growth(earlier.batch_size, *size);
-    let times: Vec<f64> = view.step_times().into_iter().zip(&view.batch_sizes).map(at_earlier_batch).collect();
+    let times: Vec<f64> =
+        view.remaining_step_times().into_iter().zip(&view.batch_sizes).map(at_earlier_batch).collect();
     let before = earlier.last_times();
     let after: Vec<f64> = view.judged.iter().take(FIRST_STEPS).map(|&step| times[step]).collect();
     if before.len().min(after.len()) < LEAST_STEPS {
@@ -30,7 +31,7 @@ pub(super) fn slower_than_before(view: &JobView) -> Vec<Candidate> {
     }
     let has_recovered = |steps: &&[usize]| steps.iter().all(|&step| times[step] < level(&before) + excess / 2.0);
     let end = view.judged.windows(10).find(has_recovered).map_or(times.len(), |steps| steps[0]);
-    let mut candidate = Candidate::new(Fault::Unexplained, Vec::new(), (0..end).collect(), Pattern::Persistent);
+    let mut candidate = Candidate::of(Fault::Unexplained, Vec::new(), (0..end).collect(), Pattern::Persistent);
     let cut = |&step: &usize| Adjustment::CutStep {
         step,
         ns: excess * batch_growth(earlier.batch_size, view.batch_sizes[step]),

@@ -13,10 +13,15 @@ const MOST_LOST: f64 = 0.1;
 /// MaxText prints a step's time late, so a routine's delay shows up to this many lines after the next.
 const LAG_OF_MAXTEXT: usize = 2;
 
+/// Why a step is not compared with the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Exclusion {
+#[non_exhaustive]
+pub enum Exclusion {
+    /// It is among the first, slow steps of the job.
     WarmUp,
+    /// It includes an evaluation.
     Evaluation,
+    /// It includes a checkpoint.
     Checkpoint,
     /// Every rank made far more calls than usual, under no name that says why.
     ExtraWork,
@@ -41,7 +46,7 @@ pub(super) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
             |cell: &RankStep| cell.auxiliary.iter().any(|share| job.names.meaning(share.name).routine == Some(routine));
         let is_mentioned: Vec<bool> = (0..times.len()).map(|step| job.ranks_in_step(step).any(mentions)).collect();
         let is_rare = 4 * is_mentioned.iter().filter(|is_mentioned| **is_mentioned).count() < 3 * times.len();
-        // What comes in every step, such as activation checkpointing, exclusions nothing.
+        // What comes in every step, such as activation checkpointing, excludes nothing.
         let usual = stats::quantile(spent.iter().copied(), 0.25);
         for (step, spent) in spent.iter().map(|spent| spent - usual).enumerate() {
             let (usual_time, is_mentioned) =

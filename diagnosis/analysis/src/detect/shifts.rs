@@ -1,11 +1,5 @@
 //! Steps that become slower and stay so, for a reason that no comparison between peers has found.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
-use lagline_core::{Message, OperatorFactory, Output, Result, columns};
-use lagline_operators::ChangePoint;
-
 use super::JobView;
 use super::blame::{self, Blame, Contrast};
 use super::candidate::{self, Candidate, Fault, Severity};
@@ -26,8 +20,8 @@ pub(super) fn shifts(view: &JobView) -> Vec<Candidate> {
     let blame = Blame::new(view);
     let mut levels: Vec<&[usize]> = Vec::new();
     for steps in view.judged.chunk_by(|&a, &b| view.batch_sizes[a] == view.batch_sizes[b]) {
-        // The operator fails only on a wrong schema, which `onsets` does not build.
-        let onsets = onsets(steps, &blame.times).unwrap_or_default();
+        let onsets = stats::change_points(steps.iter().map(|&step| blame.times[step]), LEAST_RATIO);
+        let onsets = Vec::from_iter(onsets.into_iter().map(|index| steps[index]));
         levels.extend(steps.chunk_by(|_, next| !onsets.contains(next)));
     }
     let noise = stats::noise([blame.times.as_slice()]) / view.step_time;
@@ -87,23 +81,4 @@ pub(super) fn shifts(view: &JobView) -> Vec<Candidate> {
 pub(super) fn names_a_chore(view: &JobView, candidate: &Candidate) -> bool {
     candidate.fault == Fault::LateHost
         && candidate.names.iter().take(2).any(|(name, _)| view.job.names.meaning(*name).overhead.is_some())
-}
-
-/// The steps at which the time moves to another level.
-fn onsets(judged: &[usize], times: &[f64]) -> Result<Vec<usize>> {
-    let steps = Int64Array::from_iter_values(judged.iter().map(|&step| step as i64));
-    let times = Float64Array::from_iter_values(judged.iter().map(|&step| times[step]));
-    let series = RecordBatch::try_from_iter([("step", Arc::new(steps) as ArrayRef), ("duration_ns", Arc::new(times))])?;
-
-    let mut operator = ChangePoint::default().ratio(LEAST_RATIO).plan(series.schema_ref())?.instance();
-    let mut out = Output::default();
-    operator.push(series, &mut out)?;
-    operator.finish(&mut out)?;
-    let mut onsets = Vec::new();
-    for message in out.take_messages() {
-        if let Message::Batch(shifts) = message {
-            onsets.extend(columns::integers(&shifts, "onset")?.values().iter().map(|&step| step as usize));
-        }
-    }
-    Ok(onsets)
 }

@@ -62,7 +62,7 @@ pub(super) fn slowing_stages(view: &JobView) -> Vec<Candidate> {
             adjustments: scaled_down(peers, &steps, level),
             is_against_peers: false,
             names: difference.names.clone(),
-            ..Candidate::new(difference.fault(), peers.clone(), steps, pattern)
+            ..Candidate::of(difference.fault(), peers.clone(), steps, pattern)
         })
     };
     candidate::merged(
@@ -76,7 +76,7 @@ pub(super) fn long_stages(view: &JobView) -> Vec<Candidate> {
     let (normal, excess) = compared(&work_of_stages(view), 0.1);
     let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: LEAST_EXCESS };
     let steps: Vec<usize> = (0..view.job.steps.len()).collect();
-    let mut candidate = Candidate::new(Fault::LongStage, Vec::new(), steps, Pattern::Persistent);
+    let mut candidate = Candidate::of(Fault::LongStage, Vec::new(), steps, Pattern::Persistent);
     let (mut others, mut long) = (Vec::new(), Vec::new());
     for (peers, excess) in std::iter::zip(&view.job.peers, &excess) {
         match episode::find(excess, bar).filter(|_| at_first(excess) >= LEAST_EXCESS) {

@@ -42,7 +42,7 @@ pub(super) fn starved_ranks(view: &JobView) -> Vec<Candidate> {
         job.depth == Depth::Kernels && !job.is_cut_into_windows() && (job.ranks.len() == 1 || job.records_waits());
     let views = [Some((loading, named_share)), gaps_tell.then_some((longest_gap, LONG_GAP_SHARE))];
 
-    let times = view.step_times();
+    let times = view.remaining_step_times();
     let step_time = stats::median(times.iter().copied());
     let starved = |(lost, least_share): (Grid, f64)| {
         let lost =
@@ -84,7 +84,7 @@ pub(super) fn starved_ranks(view: &JobView) -> Vec<Candidate> {
                 .flat_map(|&rank| steps.iter().map(move |&step| (rank, step)))
                 .map(|(rank, step)| cut(rank, step))
                 .collect(),
-            ..Candidate::new(Fault::LateHost, Vec::new(), steps, pattern)
+            ..Candidate::of(Fault::LateHost, Vec::new(), steps, pattern)
         })
     };
     views.into_iter().flatten().filter(|_| view.judged.len() >= 3).find_map(starved).into_iter().collect()

@@ -1,10 +1,12 @@
 //! What a diagnosis says. These types serialize to the JSON that `lagline diagnose --format json` prints.
 
+mod cause;
 pub(crate) mod text;
 
 use lagline_jobs::{JobId, first_run};
 use serde::{Deserialize, Serialize};
 
+pub use self::cause::Cause;
 use crate::spelled::spelled;
 
 /// The version of the JSON form. Fields may be added without changing it.
@@ -59,26 +61,6 @@ spelled! {
         Inconclusive = "inconclusive",
         /// There is at least one finding.
         Problem = "problem",
-    }
-}
-
-spelled! {
-    /// Why a job is slow.
-    pub enum Cause {
-        /// A device takes longer over the same work.
-        Compute = "compute",
-        /// Transfers are slow once all members have arrived.
-        Communication = "communication",
-        /// A CPU keeps its device waiting.
-        Host = "host",
-        /// A pipeline stage has more work than the others.
-        StageImbalance = "stage_imbalance",
-        /// Ranks or microbatches get unequal work.
-        DataImbalance = "data_imbalance",
-        /// The job has stopped, as when a rank never arrives at a collective.
-        Hang = "hang",
-        /// The data shows when, or who, but not why.
-        Slowdown = "slowdown",
     }
 }
 

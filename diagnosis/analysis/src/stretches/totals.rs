@@ -7,6 +7,7 @@ use super::faults::{Faults, Sighting};
 use crate::assessment::{Assessment, assess};
 use crate::describe::words::{counted, percent};
 use crate::describe::{self, LEAST_NOTED_COST, MOST_SLIGHT_NOTES};
+use crate::detect::Detectors;
 use crate::job::{Job, RankStep, StepList};
 use crate::report::{Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};
 use crate::stats;
@@ -32,12 +33,18 @@ pub(crate) struct Totals {
 
 impl Totals {
     /// Returns what it found, unless the stretch has no step of its own.
-    pub(crate) fn add(&mut self, job: &Job, stretch: &Stretch, least_cost: f64) -> Option<Assessment> {
+    pub(crate) fn add(
+        &mut self,
+        job: &Job,
+        stretch: &Stretch,
+        detectors: &Detectors,
+        least_cost: f64,
+    ) -> lagline_core::Result<Option<Assessment>> {
         let own = stretch.places(job);
         if own.is_empty() {
-            return None;
+            return Ok(None);
         }
-        let mut assessment = assess(job, least_cost);
+        let mut assessment = assess(job, detectors, least_cost)?;
         self.steps.add(job.steps[own.clone()].iter().copied());
         for parts in own.clone().flat_map(|step| job.ranks_in_step(step)).map(RankStep::parts) {
             std::iter::zip(&mut self.split_ns, parts).for_each(|(sum, part)| *sum += part);
@@ -54,7 +61,7 @@ impl Totals {
         }
         self.summaries.push(summary);
         describe::notes(job, &assessment).into_iter().for_each(|note| self.add_note(note, stretch));
-        Some(assessment)
+        Ok(Some(assessment))
     }
 
     fn add_faults(&mut self, job: &Job, assessment: &Assessment, own: &Range<usize>) {

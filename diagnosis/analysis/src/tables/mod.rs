@@ -13,6 +13,7 @@ use self::rows::{
 };
 use crate::assessment::assess;
 use crate::describe;
+use crate::detect::Detectors;
 use crate::hang::{self, CommState, WaitRow};
 use crate::job::Job;
 use crate::page::{Charts, PageRow};
@@ -71,15 +72,22 @@ impl Table {
         }
     }
 
-    pub(crate) fn batches(self, job: &Job, scene: &CommState, least_cost: f64) -> Result<Vec<RecordBatch>> {
+    pub(crate) fn batches(
+        self,
+        job: &Job,
+        scene: &CommState,
+        detectors: &Detectors,
+        least_cost: f64,
+    ) -> Result<Vec<RecordBatch>> {
         match self {
             Self::Ranks => batches(ranks(job)),
             Self::Collectives => batches(collectives(job)),
             Self::StepProfiles => batches(profiles(job)),
-            Self::Signals => batches(signals(job, least_cost)),
+            Self::Signals => batches(signals(job, detectors, least_cost)?),
             Self::Waits => batches(hang::rows(job, scene).into_iter()),
             _ => {
-                let (report, mut charts) = (describe::report(job, &assess(job, least_cost)), Charts::default());
+                let (report, mut charts) =
+                    (describe::report(job, &assess(job, detectors, least_cost)?), Charts::default());
                 if self == Self::Pages {
                     charts.add(job, 0..job.steps.len(), &report.findings)?;
                 }
@@ -94,6 +102,7 @@ impl Table {
         (job, stretch): (&Job, &Stretch),
         gathered: &mut Gathered,
         scene: &CommState,
+        detectors: &Detectors,
         least_cost: f64,
     ) -> Result<Vec<RecordBatch>> {
         let is_own = |step: &i64| stretch.own.contains(step);
@@ -114,19 +123,21 @@ impl Table {
                 batches(rows.map(|row| CollectiveRow { match_id: row.match_id.map(|id| first_id + id), ..row }))
             }
             Self::StepProfiles => batches(profiles(job).filter(|row| is_own(&row.step))),
-            Self::Signals => batches(signals(job, least_cost).filter_map(|mut row| {
+            Self::Signals => batches(signals(job, detectors, least_cost)?.filter_map(|mut row| {
                 row.steps.retain(is_own);
                 Some(row).filter(|row| !row.steps.is_empty())
             })),
-            Self::Waits if stretch.is_last => self.batches(job, scene, least_cost),
+            Self::Waits if stretch.is_last => self.batches(job, scene, detectors, least_cost),
             Self::Waits => Ok(Vec::new()),
             _ => {
-                if let Some(found) = gathered.totals.add(job, stretch, least_cost).filter(|_| self == Self::Pages) {
+                if let Some(found) =
+                    gathered.totals.add(job, stretch, detectors, least_cost)?.filter(|_| self == Self::Pages)
+                {
                     gathered.charts.add(job, stretch.places(job), &describe::report(job, &found).findings)?;
                 }
                 match stretch.is_last.then(|| std::mem::take(&mut gathered.totals).report(least_cost)) {
                     None => Ok(Vec::new()),
-                    Some(None) => self.batches(job, scene, least_cost),
+                    Some(None) => self.batches(job, scene, detectors, least_cost),
                     Some(Some(report)) => self.of_report(hang::amend(report, job, scene), job, &gathered.charts),
                 }
             }

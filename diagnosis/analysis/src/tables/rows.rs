@@ -1,6 +1,7 @@
 //! The rows of each table.
 
 use crate::assessment::assess;
+use crate::detect::Detectors;
 use crate::job::{Basis, Job};
 use crate::report::{Finding, JobSummary, Note, Suspect};
 use crate::table::{Text, table};
@@ -149,8 +150,12 @@ table! {
     }
 }
 
-pub(super) fn signals(job: &Job, least_cost: f64) -> impl Iterator<Item = SignalRow> {
-    assess(job, least_cost).candidates.into_iter().map(|costed| SignalRow {
+pub(super) fn signals(
+    job: &Job,
+    detectors: &Detectors,
+    least_cost: f64,
+) -> lagline_core::Result<impl Iterator<Item = SignalRow>> {
+    Ok(assess(job, detectors, least_cost)?.candidates.into_iter().map(|costed| SignalRow {
         job: job.id.name.clone(),
         job_run: job.id.run,
         cause: costed.candidate.fault.cause().as_str(),
@@ -166,7 +171,7 @@ pub(super) fn signals(job: &Job, least_cost: f64) -> impl Iterator<Item = Signal
         direct_cost: costed.direct_cost,
         replayed_cost: costed.replayed_cost,
         is_suspect: costed.is_suspect,
-    })
+    }))
 }
 
 table! {

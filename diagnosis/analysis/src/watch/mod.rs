@@ -18,7 +18,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use lagline_core::{
-    Error, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark,
+    Error, Extensions, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark,
 };
 use lagline_jobs::{self as jobs, JobId, Segment};
 use serde::Deserialize;
@@ -26,6 +26,7 @@ use serde::Deserialize;
 pub use self::alert::{Alert, Change};
 use self::running::Running;
 use crate::activity::row::ActivityRow;
+use crate::detect::{Detector, Detectors};
 use crate::diagnose::{DEFAULT_MIN_COST, THRESHOLDS_DOC, check_min_cost};
 use crate::job::OrderedMap;
 use crate::names::UNNAMED_JOB;
@@ -67,11 +68,13 @@ const MOST_ENDED_JOBS: usize = 4096;
 pub struct Watch {
     min_cost: f64,
     thresholds: Arc<Thresholds>,
+    #[serde(skip)]
+    detectors: Detectors,
 }
 
 impl Default for Watch {
     fn default() -> Self {
-        Self { min_cost: DEFAULT_MIN_COST, thresholds: Arc::default() }
+        Self { min_cost: DEFAULT_MIN_COST, thresholds: Arc::default(), detectors: Detectors::default() }
     }
 }
 
@@ -80,6 +83,13 @@ impl Watch {
     #[must_use]
     pub fn min_cost(mut self, share: f64) -> Self {
         self.min_cost = share;
+        self
+    }
+
+    /// Adds a detector to the built-in ones and to those of the pipeline's registry.
+    #[must_use]
+    pub fn detector(mut self, detector: impl Detector) -> Self {
+        self.detectors.add(detector);
         self
     }
 
@@ -99,6 +109,11 @@ impl OperatorFactory for Watch {
         ("thresholds", THRESHOLDS_DOC),
     ];
 
+    fn with_extensions(mut self, extensions: &Extensions) -> Self {
+        self.detectors.add_registered(extensions);
+        self
+    }
+
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_min_cost(self.min_cost)?;
         self.thresholds.check()?;
@@ -107,8 +122,12 @@ impl OperatorFactory for Watch {
         }
         let schema = ActivityRow::schema();
         let columns = schema.fields().iter().map(|field| field.name());
-        let watching =
-            move || Watching { min_cost: self.min_cost, thresholds: self.thresholds.clone(), ..Watching::default() };
+        let watching = move || Watching {
+            min_cost: self.min_cost,
+            thresholds: self.thresholds.clone(),
+            detectors: self.detectors.clone(),
+            ..Watching::default()
+        };
         Ok(OperatorPlan::new(Alert::schema(), watching)
             .ticks_every(TICK)
             .reads(columns.filter(|name| input.column_with_name(name).is_some())))
@@ -119,6 +138,7 @@ impl OperatorFactory for Watch {
 struct Watching {
     min_cost: f64,
     thresholds: Arc<Thresholds>,
+    detectors: Detectors,
     jobs: OrderedMap<JobId, Running>,
     ended: OrderedMap<JobId, Option<i64>>,
     alerts: Vec<Alert>,
@@ -151,7 +171,13 @@ impl Operator for Watching {
                 continue;
             }
             let job = self.jobs.entry(id.clone()).or_insert_with(|| {
-                Running::new(id.clone(), self.min_cost, self.thresholds.clone(), self.ended.get(&id).copied())
+                Running::new(
+                    id.clone(),
+                    self.min_cost,
+                    self.thresholds.clone(),
+                    self.detectors.clone(),
+                    self.ended.get(&id).copied(),
+                )
             });
             job.push(&batch.slice(rows.start, rows.len()))?;
             heard_of.insert(id, ());

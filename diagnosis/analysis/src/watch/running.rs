@@ -13,7 +13,7 @@ use super::pace;
 use super::sighting::Look;
 use super::steps::Steps;
 use crate::activity::row::StepSource;
-use crate::detect;
+use crate::detect::{self, Detectors};
 use crate::hang::{self, CommStates};
 use crate::job::{Front, History, Job, Loader, RankStep};
 use crate::thresholds::Thresholds;
@@ -22,6 +22,7 @@ pub(super) struct Running {
     id: JobId,
     loader: Loader,
     scenes: CommStates,
+    detectors: Detectors,
     faults: Faults,
     steps: Steps,
     history: History,
@@ -37,7 +38,13 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub(super) fn new(id: JobId, min_cost: f64, thresholds: Arc<Thresholds>, ended_at: Option<Option<i64>>) -> Self {
+    pub(super) fn new(
+        id: JobId,
+        min_cost: f64,
+        thresholds: Arc<Thresholds>,
+        detectors: Detectors,
+        ended_at: Option<Option<i64>>,
+    ) -> Self {
         let (scenes, steps, history, standing) = Default::default();
         let faults = Faults::new(min_cost);
         let [is_streamed, has_stood_twice, has_new_standing] = [false; 3];
@@ -45,6 +52,7 @@ impl Running {
             id,
             loader: Loader::new(thresholds),
             scenes,
+            detectors,
             faults,
             steps,
             history,
@@ -149,7 +157,7 @@ impl Running {
             job.steps.iter_mut().for_each(|step| *step = step.saturating_sub(steps.base()));
         }
         let job = detect::with_drifts(job, &mut self.history);
-        self.faults.follow(Look::at(&job, steps.hold_whole_job()), steps.now, alerts);
+        self.faults.follow(Look::at(&job, &self.detectors, steps.hold_whole_job())?, steps.now, alerts);
         steps.have_been_seen(job.ops.len() + job.rank_steps().map(RankStep::rows).sum::<usize>(), self.faults.onsets());
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! What one look at the latest steps shows, and how sure it is.
 
+use lagline_core::Result;
+
 use crate::assessment::{self, Costed};
 use crate::describe;
-use crate::detect::{Fault, Severity};
+use crate::detect::{Detectors, Fault, Severity};
 use crate::job::{Job, RankStep};
 use crate::names::Name;
 use crate::report::{Cause, Finding, Pattern};
@@ -44,8 +46,8 @@ pub(super) struct Sighting {
 }
 
 impl<'a> Look<'a> {
-    pub(super) fn at(job: &'a Job<'a>, is_whole_job: bool) -> Self {
-        let assessment = assessment::assess(job, 0.0);
+    pub(super) fn at(job: &'a Job<'a>, detectors: &Detectors, is_whole_job: bool) -> Result<Self> {
+        let assessment = assessment::assess(job, detectors, 0.0)?;
         let (times, exclusions) = (&assessment.step_times, &assessment.exclusions);
         let judged: Vec<usize> = (0..job.steps.len()).filter(|&step| exclusions[step].is_none()).collect();
         let whole = stats::sum(times.iter().copied());
@@ -72,7 +74,7 @@ impl<'a> Look<'a> {
         let lacks_ranks = judged.last().is_some_and(|&step| job.ranks_in_step(step).count() < job.size());
         let is_a_wait = |it: &Sighting| lacks_ranks && it.cause == Cause::Communication && it.ranks.is_empty();
         sightings.retain(|sighting| !sighting.steps.is_empty() && !is_a_wait(sighting));
-        Self { job, sightings, is_whole_job, judged: job.step_numbers(&judged) }
+        Ok(Self { job, sightings, is_whole_job, judged: job.step_numbers(&judged) })
     }
 }
 
@@ -173,6 +175,7 @@ impl Sighting {
         match candidate.fault {
             Fault::LateHost => self.names_a_chore(job) || (!job.runs_on_cpus() && !candidate.names.is_empty()),
             Fault::Unexplained | Fault::MoreWork => false,
+            Fault::Custom(_) => true,
             _ => !job.runs_on_cpus() && !self.ranks.is_empty(),
         }
     }
