@@ -63,12 +63,23 @@ pub struct DerivedTable {
     pub operator: String,
     /// That operator's options.
     pub options: Options,
+    /// Whether it is [shared](Self::shared).
+    pub is_shared: bool,
 }
 
 impl DerivedTable {
     /// The table `name`, as `operator` computes it from `input` with its default options.
     pub fn new(name: &str, operator: &str, input: &str) -> Self {
-        Self { name: name.into(), input: input.into(), operator: operator.into(), options: Options::new() }
+        let (name, input, operator) = (name.into(), input.into(), operator.into());
+        Self { name, input, operator, options: Options::new(), is_shared: false }
+    }
+
+    /// Has a query compute it once, however often it reads this table and those that are derived from it.
+    ///
+    /// The rows stay in memory until that query ends, so use it for a table that is small and costly.
+    #[must_use]
+    pub fn shared(self) -> Self {
+        Self { is_shared: true, ..self }
     }
 
     /// Sets one option of the operator.

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::engine::{CATALOG, SCHEMA, engine};
 use crate::error::from_engine;
-use crate::tables::{ComputedTable, SourceTable, graph};
+use crate::tables::{ComputedTable, SharedTables, SourceTable, graph};
 use crate::{Rows, call, confinement, memory, names};
 
 /// DataFusion's own answer lists its bookkeeping tables too, and in no order.
@@ -181,8 +181,7 @@ impl Session {
             {
                 table.input = Arc::new(self.held(&table.input).await?);
             }
-            let frame = self.engine.execute_logical_plan(plan).await.map_err(from_engine)?;
-            frame.execute_stream().await.map(Rows).map_err(from_engine)
+            execute(self.engine.execute_logical_plan(plan).await.map_err(from_engine)?).await
         })
     }
 
@@ -196,8 +195,7 @@ impl Session {
 
     /// Runs a query, and gives a plan that reads its rows from memory. DataFusion would hold any number of them.
     async fn held(&self, query: &LogicalPlan) -> Result<LogicalPlan> {
-        let rows = DataFrame::new(self.engine.state(), query.clone()).execute_stream().await.map_err(from_engine)?;
-        let batches = memory::collect(Rows(rows)).await?;
+        let batches = memory::collect(execute(DataFrame::new(self.engine.state(), query.clone())).await?).await?;
         self.engine.read_batches(batches).map(DataFrame::into_unoptimized_plan).map_err(from_engine)
     }
 
@@ -234,6 +232,12 @@ impl Session {
         }
         self.engine.register_table(TableReference::bare(name), Arc::new(table)).map(drop).map_err(from_engine)
     }
+}
+
+async fn execute(query: DataFrame) -> Result<Rows> {
+    let (mut state, plan) = query.into_parts();
+    state.config_mut().set_extension(Arc::new(SharedTables::default()));
+    DataFrame::new(state, plan).execute_stream().await.map(Rows).map_err(from_engine)
 }
 
 impl fmt::Debug for Session {

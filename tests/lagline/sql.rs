@@ -1,5 +1,9 @@
 use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use lagline::Settings;
+use lagline::sql::Session;
 use serde_json::json;
 
 use crate::command::{Folder, trace};
@@ -97,4 +101,31 @@ fn a_closed_pipe_ends_it_quietly() {
         let output = child.wait_with_output().unwrap();
         assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
     }
+}
+
+#[tokio::test]
+async fn a_query_runs_the_diagnosis_once_and_the_next_query_runs_it_again() {
+    let folder = Folder::new();
+    // Every run of the diagnosis reads the file, and so warns of its bad row once.
+    let write = |last_step: u32| {
+        let rows =
+            (0..=last_step).map(|step| format!("0,{step},forward,100\n1,{step},forward,150\n2,{step},forward,100\n"));
+        folder.write("times.csv", format!("rank,step,name,duration_ms\n{}0,0,forward,soon\n", String::from_iter(rows)));
+    };
+    write(9);
+    let runs = Arc::new(AtomicUsize::new(0));
+    let counter = runs.clone();
+    let settings = Settings::default().on_warning(move |_| _ = counter.fetch_add(1, Ordering::SeqCst));
+    let session = Session::new(lagline::registry(), settings).unwrap();
+    session.add_events("files", json!({"paths": [folder.path("times.csv")]})).unwrap();
+    let query = "SELECT findings.last_step, jobs.steps FROM findings JOIN jobs USING (job) LEFT JOIN notes USING (job)
+        WHERE job NOT IN (SELECT job FROM suspects) AND job IN (SELECT job FROM reports)";
+    let answer = async || {
+        let batch = session.collect(query).await.unwrap().remove(0);
+        let value = |column| lagline::columns::integers(&batch, column).unwrap().value(0);
+        (value("last_step"), value("steps"), runs.load(Ordering::SeqCst))
+    };
+    assert_eq!(answer().await, (9, 10, 1));
+    write(19);
+    assert_eq!(answer().await, (19, 20, 2));
 }

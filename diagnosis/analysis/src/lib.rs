@@ -51,15 +51,21 @@ pub use report::{Cause, Finding, JobSummary, Note, Pattern, Report, Split, Suspe
 pub use thresholds::Thresholds;
 pub use watch::{Alert, Change, Watch};
 
-use crate::tables::Table;
+use crate::tables::ReportRows;
 
 /// Adds the diagnosis to `registry`: its operators, and a table for each of its steps.
 pub fn register(registry: &mut Registry) -> Result<()> {
     registry.add_operator::<Activity>()?.add_operator::<Diagnose>()?.add_operator::<Watch>()?;
+    registry.add_operator::<ReportRows>()?;
     registry.add_table(DerivedTable::new(Activity::NAME, Activity::NAME, events::TABLE).option("whole_ranks", true))?;
     registry.add_table(DerivedTable::new(Alert::TABLE, Watch::NAME, Activity::NAME))?;
-    for table in Table::NAMES {
-        registry.add_table(DerivedTable::new(table, Diagnose::NAME, Activity::NAME).option("table", table))?;
+    let diagnosed = |table| DerivedTable::new(table, Diagnose::NAME, Activity::NAME).option("table", table);
+    for table in ["ranks", "collectives", "step_profiles", "signals", "waits"] {
+        registry.add_table(diagnosed(table))?;
+    }
+    registry.add_table(diagnosed("reports").shared())?;
+    for table in ["findings", "suspects", "notes", "jobs"] {
+        registry.add_table(DerivedTable::new(table, ReportRows::NAME, "reports").option("table", table))?;
     }
     Ok(())
 }

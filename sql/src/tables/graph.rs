@@ -6,7 +6,7 @@ use lagline_core::{
     BatchSource, Context, Error, Monitor, Node, Notice, NoticeKind, Pipeline, Registry, Result, Scan, events,
 };
 
-use super::{ComputedTable, Origin, SourceTable};
+use super::{ComputedTable, Origin, SharedTables, SourceTable, operator};
 use crate::cluster::Work;
 use crate::exec::Batches;
 
@@ -15,7 +15,7 @@ pub(crate) fn monitored(monitor: &Monitor, context: &Context) -> Result<Vec<(Str
     let table = |name: &str| {
         let (label, schema) = (format!("snapshot of {name}"), monitor.schema(name)?);
         let (monitor, context, table) = (monitor.clone(), context.clone(), name.to_owned());
-        let read = move || {
+        let read = move |_: &SharedTables| {
             let rows = rows_now(&monitor, &table);
             if monitor.forgotten_rows(&table) > 0 {
                 let reason = format!(
@@ -35,11 +35,11 @@ pub(crate) fn monitored(monitor: &Monitor, context: &Context) -> Result<Vec<(Str
 pub(crate) fn derived(events: &SourceTable) -> Result<Vec<(String, ComputedTable)>> {
     let outline = outline(&events.schema, &events.origin.registry)?;
     let table = |name: &str| {
-        let (origin, table) = (events.origin.clone(), name.to_owned());
-        let compute = move || match table.as_str() {
+        let (origin, graph, table) = (events.origin.clone(), outline.clone(), name.to_owned());
+        let compute = move |shared: &SharedTables| match table.as_str() {
             "nodes" | "edges" => structure(&origin, &table),
             "stats" => stats(&origin),
-            _ => compute(&origin, &table),
+            _ => compute(&origin, &graph, shared, &table),
         };
         let work = events.origin.registry.table(name).map_or(Work::Local, |_| Work::Derived { table: name.into() });
         let label = format!("compute {name} from events");
@@ -71,10 +71,21 @@ fn structure(origin: &Origin, table: &str) -> Result<Batches> {
     rows_now(&with_all_tables(origin.open()?, &origin.registry)?, table)
 }
 
-fn compute(origin: &Origin, table: &str) -> Result<Batches> {
-    let (mut pipeline, events) = origin.open()?;
-    let node = pipeline.derived_table(table, events, &origin.registry)?;
-    Origin::stream(pipeline, node)
+/// A table downstream of a shared one is computed from that one's rows. Any other reads the source.
+fn compute(origin: &Origin, outline: &Monitor, shared: &SharedTables, name: &str) -> Result<Batches> {
+    let (registry, table) = (&origin.registry, origin.registry.table(name)?);
+    let mut upstream = std::iter::successors(Some(table), |table| registry.table(&table.input).ok()).skip(1);
+    let mut start = || {
+        if upstream.any(|input| input.is_shared) {
+            let (rows, schema) = (compute(origin, outline, shared, &table.input)?, outline.schema(&table.input)?);
+            let plan = registry.plan_operator(&table.operator, &table.options, &schema)?;
+            return operator::apply((name, plan), (rows, schema), &origin.settings);
+        }
+        let (mut pipeline, events) = origin.open()?;
+        let node = pipeline.derived_table(name, events, registry)?;
+        Origin::stream(pipeline, node)
+    };
+    if table.is_shared { shared.read((std::ptr::from_ref(origin).addr(), name.into()), start) } else { start() }
 }
 
 /// Reads the input with all its columns, since a reader notices no fault in what it skips.

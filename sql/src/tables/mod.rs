@@ -2,6 +2,7 @@
 
 pub(crate) mod graph;
 mod operator;
+mod shared;
 mod source;
 
 use std::fmt;
@@ -16,17 +17,20 @@ use lagline_core::arrow::datatypes::SchemaRef;
 use lagline_core::{Error, Result};
 
 pub(crate) use operator::OperatorTable;
+pub(crate) use shared::SharedTables;
 pub(crate) use source::{Origin, SourceTable};
 
 use crate::cluster::Work;
 use crate::exec::{Batches, LaglineExec};
+
+type Compute = dyn Fn(&SharedTables) -> Result<Batches> + Send + Sync;
 
 /// A table whose rows come from a function, with nothing pushed down.
 pub(crate) struct ComputedTable {
     label: String,
     work: Work,
     schema: SchemaRef,
-    compute: Arc<dyn Fn() -> Result<Batches> + Send + Sync>,
+    compute: Arc<Compute>,
 }
 
 impl ComputedTable {
@@ -34,7 +38,7 @@ impl ComputedTable {
         label: String,
         work: Work,
         schema: SchemaRef,
-        compute: impl Fn() -> Result<Batches> + Send + Sync + 'static,
+        compute: impl Fn(&SharedTables) -> Result<Batches> + Send + Sync + 'static,
     ) -> Self {
         Self { label, work, schema, compute: Arc::new(compute) }
     }
@@ -56,13 +60,14 @@ impl TableProvider for ComputedTable {
 
     async fn scan(
         &self,
-        _session: &dyn Session,
+        session: &dyn Session,
         projection: Option<&Vec<usize>>,
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let (schema, compute) = (projected(&self.schema, projection)?, self.compute.clone());
-        Ok(LaglineExec::plan(self.label.clone(), self.work.clone(), schema, Vec::new(), move |_| compute()))
+        let shared = session.config().get_extension::<SharedTables>().unwrap_or_default();
+        Ok(LaglineExec::plan(self.label.clone(), self.work.clone(), schema, Vec::new(), move |_| compute(&shared)))
     }
 }
 

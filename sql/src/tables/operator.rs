@@ -13,7 +13,6 @@ use lagline_core::arrow::datatypes::{Field, Schema, SchemaRef};
 use lagline_core::{BatchSource, Error, Message, OperatorPlan, Options, Pipeline, Registry, Result, Settings, columns};
 
 use super::{projected, without_node_named};
-use crate::Rows;
 use crate::cluster::Work;
 use crate::error::from_engine;
 use crate::exec::{Batches, LaglineExec, conform};
@@ -60,15 +59,20 @@ impl OperatorTable {
     pub(crate) fn plan(&self) -> &OperatorPlan {
         &self.plan
     }
+}
 
-    fn run(&self, inputs: Vec<Rows>) -> Result<Batches> {
-        let schema = self.input_schema.clone();
-        let messages = stream::iter(inputs).flatten().map(move |batch| conform(&batch?, &schema).map(Message::Batch));
-        let mut pipeline = Pipeline::with_settings(self.settings.clone());
-        let input = pipeline.source_instance(INPUT, BatchSource::from_stream(self.input_schema.clone(), messages))?;
-        let output = pipeline.operator_instance(&format!("{}()", self.name), &[input], self.plan.clone())?;
-        Ok(pipeline.stream(output)?.map_err(|error| without_node_named(INPUT, error)).boxed())
-    }
+/// The output of the operator `node` over `rows`, which have the columns of `schema`.
+pub(super) fn apply(
+    (node, plan): (&str, OperatorPlan),
+    (rows, schema): (Batches, SchemaRef),
+    settings: &Settings,
+) -> Result<Batches> {
+    let source =
+        BatchSource::from_stream(schema.clone(), rows.map(move |batch| conform(&batch?, &schema).map(Message::Batch)));
+    let mut pipeline = Pipeline::with_settings(settings.clone());
+    let input = pipeline.source_instance(INPUT, source)?;
+    let output = pipeline.operator_instance(node, &[input], plan)?;
+    Ok(pipeline.stream(output)?.map_err(|error| without_node_named(INPUT, error)).boxed())
 }
 
 #[async_trait]
@@ -90,8 +94,11 @@ impl TableProvider for OperatorTable {
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let input = session.create_physical_plan(&self.input).await?;
         let (label, schema) = (format!("operator {}", self.name), projected(self.plan.schema(), projection)?);
-        let table = self.clone();
-        Ok(LaglineExec::plan(label, self.work.clone(), schema, vec![input], move |inputs| table.run(inputs)))
+        let Self { name, work, plan, input_schema, settings, .. } = self.clone();
+        Ok(LaglineExec::plan(label, work, schema, vec![input], move |inputs| {
+            let rows = stream::iter(inputs).flatten().boxed();
+            apply((&format!("{name}()"), plan.clone()), (rows, input_schema.clone()), &settings)
+        }))
     }
 }
 

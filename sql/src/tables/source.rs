@@ -21,7 +21,7 @@ use crate::pushdown;
 /// A registered source with its options, from which any number of pipelines can start.
 pub(crate) struct Origin {
     pub(super) registry: Arc<Registry>,
-    settings: Settings,
+    pub(super) settings: Settings,
     kind: String,
     options: Options,
     /// The source that was built to check the options. The first read uses it, so one query builds one source.

@@ -15,7 +15,7 @@ use serde::Deserialize;
 pub(crate) fn registry() -> Registry {
     let mut registry = Registry::new();
     registry.add_source::<Sample>().unwrap().add_operator::<Total>().unwrap();
-    registry.add_table(DerivedTable::new("totals", "total", "events")).unwrap();
+    registry.add_table(DerivedTable::new("totals", "total", "events").shared()).unwrap();
     registry
         .add_table(DerivedTable::new("doubled", "total", "totals").option("value", "total").option("scale", 2))
         .unwrap();

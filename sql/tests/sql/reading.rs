@@ -25,6 +25,8 @@ async fn a_source_is_built_once_and_told_the_columns() {
         ("SELECT step, rank FROM events", r#"Some(["rank", "step"]) []"#),
         ("SELECT * FROM total(events)", r#"Some(["duration_ns"]) []"#),
         ("SELECT * FROM doubled", r#"Some(["duration_ns"]) []"#),
+        ("SELECT * FROM totals a, totals b, doubled", r#"Some(["duration_ns"]) []"#),
+        ("SELECT * FROM total(doubled, value => 'total'), totals", r#"Some(["duration_ns"]) []"#),
         ("SELECT * FROM stats", "None []"),
     ];
     for (query, scan) in cases {
@@ -36,6 +38,17 @@ async fn a_source_is_built_once_and_told_the_columns() {
 async fn nothing_is_read_unless_a_query_needs_rows() {
     for query in ["SELECT 1", "DESCRIBE totals", "EXPLAIN SELECT * FROM total(events)", "SELECT * FROM nodes"] {
         assert_eq!(told(query).await, ["built"], "{query}");
+    }
+}
+
+#[tokio::test]
+async fn every_reader_of_a_shared_table_gets_its_rows_or_its_error() {
+    let query = "SELECT total FROM totals UNION ALL SELECT total FROM doubled ORDER BY 1";
+    for (options, expected) in [(json!({}), "210.0\n420.0"), (json!({"fail_at": 3}), "sample.json")] {
+        let session = parts::session(Settings::default());
+        session.add_events("sample", options).unwrap();
+        let answer = answer(&session, query).await;
+        assert!(answer.contains(expected), "{answer}");
     }
 }
 

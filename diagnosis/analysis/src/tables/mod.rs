@@ -1,5 +1,6 @@
 //! The steps of the diagnosis as tables.
 
+mod report_rows;
 mod rows;
 
 use arrow::array::RecordBatch;
@@ -7,9 +8,10 @@ use arrow::datatypes::SchemaRef;
 use lagline_core::{Error, Result};
 use serde::Deserialize;
 
+use self::report_rows::ReportList;
+pub(crate) use self::report_rows::ReportRows;
 use self::rows::{
-    CollectiveRow, FindingRow, JobRow, NoteRow, ProfileRow, RankRow, ReportRow, SignalRow, SuspectRow, collectives,
-    profiles, ranks, signals,
+    CollectiveRow, ProfileRow, RankRow, ReportRow, SignalRow, batches, collectives, profiles, ranks, signals,
 };
 use crate::assessment::assess;
 use crate::describe;
@@ -20,8 +22,6 @@ use crate::page::{Charts, PageRow};
 use crate::report::Report;
 use crate::stretches::{Stretch, Totals};
 use crate::table::Row;
-
-const BATCH_ROWS: usize = 16_384;
 
 /// Which step of the diagnosis to emit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -43,19 +43,6 @@ pub(crate) enum Table {
 }
 
 impl Table {
-    pub(crate) const NAMES: [&str; 10] = [
-        "ranks",
-        "collectives",
-        "step_profiles",
-        "signals",
-        "waits",
-        "findings",
-        "suspects",
-        "notes",
-        "jobs",
-        "reports",
-    ];
-
     pub(crate) fn schema(self) -> SchemaRef {
         match self {
             Self::Ranks => RankRow::schema(),
@@ -63,10 +50,10 @@ impl Table {
             Self::StepProfiles => ProfileRow::schema(),
             Self::Signals => SignalRow::schema(),
             Self::Waits => WaitRow::schema(),
-            Self::Findings => FindingRow::schema(),
-            Self::Suspects => SuspectRow::schema(),
-            Self::Notes => NoteRow::schema(),
-            Self::Jobs => JobRow::schema(),
+            Self::Findings => ReportList::Findings.schema(),
+            Self::Suspects => ReportList::Suspects.schema(),
+            Self::Notes => ReportList::Notes.schema(),
+            Self::Jobs => ReportList::Jobs.schema(),
             Self::Reports => ReportRow::schema(),
             Self::Pages => PageRow::schema(),
         }
@@ -147,10 +134,10 @@ impl Table {
     fn of_report(self, report: Report, job: &Job, charts: &Charts) -> Result<Vec<RecordBatch>> {
         match self {
             Self::Pages => batches([charts.row(&report, job)?].into_iter()),
-            Self::Findings => batches(report.findings.into_iter().map(FindingRow::from)),
-            Self::Suspects => batches(report.suspects.into_iter().map(SuspectRow::from)),
-            Self::Notes => batches(report.notes.into_iter().map(NoteRow::from)),
-            Self::Jobs => batches(report.jobs.into_iter().map(JobRow::from)),
+            Self::Findings => ReportList::Findings.batches(report),
+            Self::Suspects => ReportList::Suspects.batches(report),
+            Self::Notes => ReportList::Notes.batches(report),
+            Self::Jobs => ReportList::Jobs.batches(report),
             _ => {
                 let report = serde_json::to_string(&report).map_err(Error::other)?;
                 batches([ReportRow { job: job.id.name.clone(), job_run: job.id.run, report }].into_iter())
@@ -166,9 +153,4 @@ pub(crate) struct Gathered {
     charts: Charts,
     steps_of_rank: foldhash::HashMap<Option<i64>, i64>,
     matches: i64,
-}
-
-fn batches<R: Row>(mut rows: impl Iterator<Item = R>) -> Result<Vec<RecordBatch>> {
-    let next = || Some(rows.by_ref().take(BATCH_ROWS).collect::<Vec<R>>()).filter(|rows| !rows.is_empty());
-    std::iter::from_fn(next).map(|rows| R::batch(&rows)).collect()
 }

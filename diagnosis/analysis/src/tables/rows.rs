@@ -1,10 +1,20 @@
 //! The rows of each table.
 
+use arrow::array::RecordBatch;
+use lagline_core::Result;
+
 use crate::assessment::assess;
 use crate::detect::Detectors;
 use crate::job::{Basis, Job};
 use crate::report::{Finding, JobSummary, Note, Suspect};
-use crate::table::{Text, table};
+use crate::table::{Row, Text, table};
+
+const BATCH_ROWS: usize = 16_384;
+
+pub(super) fn batches<R: Row>(mut rows: impl Iterator<Item = R>) -> Result<Vec<RecordBatch>> {
+    let next = || Some(rows.by_ref().take(BATCH_ROWS).collect::<Vec<R>>()).filter(|rows| !rows.is_empty());
+    std::iter::from_fn(next).map(|rows| R::batch(&rows)).collect()
+}
 
 fn whole(ns: f64) -> i64 {
     ns.round() as i64
