@@ -3,38 +3,27 @@
 use std::io;
 
 use anstream::{AutoStream, ColorChoice};
-use clap::builder::styling::{AnsiColor, Style};
+use clap::builder::styling::{self, AnsiColor};
 
-const BAD: Style = AnsiColor::Red.on_default().bold();
-const GOOD: Style = AnsiColor::Green.on_default().bold();
-const UNSURE: Style = AnsiColor::Yellow.on_default().bold();
-const STRONG: Style = Style::new().bold();
-const LABEL: Style = AnsiColor::Cyan.on_default();
+use crate::diagnosis::{Style, StyledText};
 
-/// Text for standard output, with its verdicts and labels set off.
-pub(super) fn report(text: &str) -> String {
-    if AutoStream::choice(&io::stdout()) == ColorChoice::Never {
-        return text.into();
-    }
-    let paint = |line: &str| {
-        let (word, rest) = line.split_at(line.find([' ', ':']).unwrap_or(0));
-        let whole = |style: Style| format!("{style}{line}{style:#}");
-        match word {
-            "PROBLEM" | "SLOWER" => whole(BAD),
-            "HEALTHY" | "FASTER" | "NO" => whole(GOOD),
-            "INCONCLUSIVE" | "CHANGED" | "NOTHING" => whole(UNSURE),
-            "Who" | "Cost" | "Maybe" => format!("{LABEL}{word}{LABEL:#}{STRONG}{rest}{STRONG:#}"),
-            "Job" | "Step" | "Why" | "Not" | "Next" | "SQL" | "Trust" | "Note" | "Before" | "After" | "Time"
-            | "Total" => format!("{LABEL}{word}{LABEL:#}{rest}"),
-            _ => line.into(),
-        }
-    };
-    Vec::from_iter(text.split('\n').map(paint)).join("\n")
+pub(super) fn for_stdout(text: &StyledText) -> String {
+    paint(text.spans(), AutoStream::choice(&io::stdout()))
 }
 
-/// A line for standard error.
-pub(super) fn message(line: &str) -> String {
-    let is_wanted = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
-    let paint = |(word, style): (&str, Style)| Some(format!("{style}{word}{style:#}{}", line.strip_prefix(word)?));
-    [("error:", BAD), ("warning:", UNSURE)].into_iter().find_map(paint).filter(|_| is_wanted).unwrap_or(line.into())
+pub(super) fn for_stderr(spans: &[(Style, &str)]) -> String {
+    paint(spans.iter().copied(), AutoStream::choice(&io::stderr()))
+}
+
+fn paint<'a>(spans: impl Iterator<Item = (Style, &'a str)>, choice: ColorChoice) -> String {
+    let ansi = |style| match style {
+        _ if choice == ColorChoice::Never => styling::Style::new(),
+        Style::Bad => AnsiColor::Red.on_default().bold(),
+        Style::Good => AnsiColor::Green.on_default().bold(),
+        Style::Unsure => AnsiColor::Yellow.on_default().bold(),
+        Style::Strong => styling::Style::new().bold(),
+        Style::Label => AnsiColor::Cyan.on_default(),
+        _ => styling::Style::new(),
+    };
+    spans.map(|(style, text)| format!("{0}{text}{0:#}", ansi(style))).collect()
 }

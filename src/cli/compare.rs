@@ -59,7 +59,7 @@ impl Compare {
         let options = self.after_job.iter().fold(options, compare::Compare::after_job);
         let comparison = options.profiles(&before, &after)?;
         page_file.map_or(Ok(()), |file| file.save_text(&comparison.to_html()))?;
-        self.format.print(app, &comparison)?;
+        self.format.print(app, &comparison, &comparison.styled())?;
         Ok(ExitCode::SUCCESS)
     }
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::colour;
 use super::progress::Progress;
+use crate::diagnosis::{Style, StyledText};
 pub(super) use crate::printable;
 use crate::{Error, Notice};
 
@@ -32,16 +33,20 @@ impl Console {
     }
 
     pub(super) fn warn(&self, text: impl Display) {
-        self.note(format_args!("warning: {text}"));
+        self.labelled_note((Style::Unsure, "warning: "), text);
     }
 
     pub(super) fn error(&self, error: &Error) {
-        self.note(format_args!("error: {error}"));
+        self.labelled_note((Style::Bad, "error: "), error);
     }
 
     /// Writes one line to standard error.
     pub(super) fn note(&self, text: impl Display) {
-        let line = colour::message(&format!("{}\n", printable(&text.to_string())));
+        self.labelled_note((Style::Plain, ""), text);
+    }
+
+    fn labelled_note(&self, label: (Style, &str), text: impl Display) {
+        let line = colour::for_stderr(&[label, (Style::Plain, &printable(&text.to_string()))]) + "\n";
         // There is nowhere left to report a failure of standard error.
         self.state().progress.suspend(|| drop(io::stderr().write_all(line.as_bytes())));
     }
@@ -53,8 +58,8 @@ impl Console {
     }
 
     /// Prints a report, in colour where that is wanted.
-    pub(super) fn print_report(&self, report: impl Display) -> Result<(), Error> {
-        self.print(colour::report(&report.to_string()))
+    pub(super) fn print_report(&self, report: &StyledText) -> Result<(), Error> {
+        self.print(colour::for_stdout(report))
     }
 
     /// Shows how many bytes have been read.

@@ -47,9 +47,9 @@ pub(super) enum ReportFormat {
 }
 
 impl ReportFormat {
-    pub(super) fn print(self, app: &App, report: &(impl std::fmt::Display + serde::Serialize)) -> Result<()> {
+    pub(super) fn print(self, app: &App, report: &impl serde::Serialize, text: &diagnosis::StyledText) -> Result<()> {
         match self {
-            Self::Text => app.console.print_report(report),
+            Self::Text => app.console.print_report(text),
             Self::Json => app.console.print(serde_json::to_string_pretty(report).map_err(Error::other)? + "\n"),
         }
     }
@@ -98,7 +98,7 @@ impl Diagnose {
         }
         // First, since the reader of standard output may leave early.
         page.map_or(Ok(()), |(page, file)| file.save_text(&page.to_html()))?;
-        self.format.print(app, &report)?;
+        self.format.print(app, &report, &report.styled())?;
         Ok(ExitCode::from(u8::from(self.fail_on_finding && report.verdict == Verdict::Problem)))
     }
 }

@@ -57,7 +57,8 @@ impl Schedule {
         let schedule = schedule.overhead(self.overhead).order(self.order).sweep(self.sweep);
         let schedule = self.stages.into_iter().fold(schedule, schedule::Schedule::stages);
         let schedule = self.microbatches.into_iter().fold(schedule, schedule::Schedule::microbatches);
-        self.format.print(app, &schedule.plan()?)?;
+        let plan = schedule.plan()?;
+        self.format.print(app, &plan, &plan.to_string().into())?;
         Ok(ExitCode::SUCCESS)
     }
 }

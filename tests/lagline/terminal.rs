@@ -21,6 +21,7 @@ fn colour_is_for_terminals_and_yields_to_no_color() {
     };
     let (plain, coloured) = (printed(&[]), printed(&["CLICOLOR_FORCE"]));
     assert!(!plain.contains('\u{1b}') && coloured.starts_with('\u{1b}'), "{coloured}");
+    assert!(coloured.contains("\n\u{1b}[36mTrust\u{1b}[0m  "), "{coloured:?}");
     assert_eq!(anstream::adapter::strip_str(&coloured).to_string(), plain);
     assert_eq!(printed(&["CLICOLOR_FORCE", "NO_COLOR"]), plain);
 }

@@ -47,6 +47,7 @@ pub use export::{Export, PendingTimeline, Timeline};
 #[doc(hidden)]
 pub use page::Live;
 pub use page::{Page, PendingPage};
+pub use report::styled::{Style, StyledText};
 pub use report::{Cause, Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};
 pub use thresholds::Thresholds;
 pub use watch::{Alert, Change, Watch};

@@ -55,7 +55,7 @@ impl Printer {
     fn print(&mut self, alert: &Alert) {
         self.opened += u64::from(alert.change == Change::Opened);
         // In one write, so that the job's own lines do not come between.
-        let _ = std::io::stdout().write_all(colour::report(&alert.to_string()).as_bytes());
+        let _ = std::io::stdout().write_all(colour::for_stdout(&alert.styled()).as_bytes());
         if let Some((path, file)) = &mut self.file {
             let line = serde_json::to_string(alert).map(|json| json + "\n").map_err(Into::into);
             if let Err(cause) = line.and_then(|line| file.write_all(line.as_bytes())) {

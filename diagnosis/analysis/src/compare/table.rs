@@ -1,12 +1,11 @@
 //! Rows of a comparison, in columns.
 
-use std::fmt::{self, Formatter};
-
 use lagline_core::printable;
 use lagline_jobs::short_name;
 
 use super::{Change, Driver, Outcome};
 use crate::describe::words::{duration, numbered};
+use crate::report::styled::{Style, StyledText};
 
 /// The header of each column, and whether it is set to the right.
 const COLUMNS: [(&str, bool); 8] = [
@@ -21,7 +20,7 @@ const COLUMNS: [(&str, bool); 8] = [
 ];
 
 /// Rows that only one side has need no ratio, distance or verdict.
-pub(super) fn write(f: &mut Formatter<'_>, rows: &[&Change], is_one_sided: bool) -> fmt::Result {
+pub(super) fn write(out: &mut StyledText, rows: &[&Change], is_one_sided: bool) {
     let mut lines = vec![COLUMNS.map(|(header, _)| header.to_string())];
     lines.extend(rows.iter().map(|row| cells(row, is_one_sided)));
     let columns: &[usize] = if is_one_sided { &[0, 2, 3, 6, 7] } else { &[0, 1, 2, 3, 4, 5, 6, 7] };
@@ -32,9 +31,8 @@ pub(super) fn write(f: &mut Formatter<'_>, rows: &[&Change], is_one_sided: bool)
             let cell = &line[column];
             text += &if COLUMNS[column].1 { format!("  {cell:>width$}") } else { format!("  {cell:width$}") };
         }
-        writeln!(f, "{}", text.trim_end())?;
+        out.line(Style::Plain, text.trim_end());
     }
-    Ok(())
 }
 
 pub(crate) fn cells(row: &Change, is_one_sided: bool) -> [String; 8] {

@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use super::table::{self, signed};
 use super::{Change, Comparison, Group, Input, Outcome, StepChange};
 use crate::describe::words::{counted, duration};
-use crate::report::text::field;
+use crate::report::styled::Style::{self, Bad, Good, Plain, Unsure};
+use crate::report::styled::StyledText;
 
 /// A section shows this many of its largest changes, whatever their verdict.
 const LARGEST_ROWS: usize = 3;
@@ -14,35 +15,45 @@ const MAX_ONE_SIDED_ROWS: usize = 5;
 
 impl Display for Comparison {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.headline())?;
-        field(f, "Before", [&outline(&self.before)])?;
-        field(f, "After", [&outline(&self.after)])?;
-        field(f, "Time", self.step.as_ref().map(|step| self.step_line(step)).as_ref())?;
+        self.styled().fmt(f)
+    }
+}
+
+impl Comparison {
+    /// Its text, for a caller that colours it.
+    pub fn styled(&self) -> StyledText {
+        let (mut text, (style, headline)) = (StyledText::default(), self.headline());
+        text.line(style, headline);
+        text.field("Before", Plain, [outline(&self.before)]);
+        text.field("After", Plain, [outline(&self.after)]);
+        text.field("Time", Plain, self.step.as_ref().map(|step| self.step_line(step)));
         let totals = self.totals.iter().map(|total| {
             let (what, change) = (heading(total.group, total.clock), from_to(total.before_ns, total.after_ns));
             format!("{}: {change}, {}", what.to_lowercase(), words(total.verdict))
         });
-        field(f, "Total", &totals.collect::<Vec<_>>())?;
+        text.field("Total", Plain, totals);
 
         let unit = self.unit.as_str();
         for (title, rows) in [("", &self.changes), ("Appeared: ", &self.appeared), ("Vanished: ", &self.vanished)] {
             for section in rows.chunk_by(|a, b| (a.group, a.clock) == (b.group, b.clock)) {
                 let (group, clock) = (section[0].group, section[0].clock);
-                writeln!(f, "\n{title}{}, per {unit} and rank{}", heading(group, clock), caution(group))?;
-                write_section(f, section, !title.is_empty())?;
+                text.line(Plain, format!("\n{title}{}, per {unit} and rank{}", heading(group, clock), caution(group)));
+                write_section(&mut text, section, !title.is_empty());
             }
         }
         if !self.notes.is_empty() {
-            writeln!(f)?;
+            text.line(Plain, "");
         }
-        field(f, "Note", &self.notes)
+        text.field("Note", Plain, &self.notes);
+        text
     }
-}
 
-impl Comparison {
-    pub(crate) fn headline(&self) -> String {
+    pub(crate) fn headline(&self) -> (Style, String) {
         if !self.comparable {
-            return "NOTHING IN COMMON: the inputs share no name, and no step time that can be compared".into();
+            return (
+                Unsure,
+                "NOTHING IN COMMON: the inputs share no name, and no step time that can be compared".into(),
+            );
         }
         let count = |verdict| self.changes.iter().filter(|row| row.verdict == verdict).count();
         let counts = [
@@ -61,23 +72,23 @@ impl Comparison {
         let (subject, verdict, change) = match (&self.step, work) {
             (Some(step), _) => (format!("a {}", self.pace_unit()), step.verdict, step.change_ns),
             (None, Some(work)) => (format!("the work in a {}", self.unit.as_str()), work.verdict, work.change_ns),
-            _ if !parts.is_empty() => return format!("CHANGED: {}", parts.join(", ")),
+            _ if !parts.is_empty() => return (Unsure, format!("CHANGED: {}", parts.join(", "))),
             _ if count(Outcome::Unknown) > 0 => {
-                return "INCONCLUSIVE: too little was recorded to know the noise".into();
+                return (Unsure, "INCONCLUSIVE: too little was recorded to know the noise".into());
             }
-            _ => return "NO CHANGE beyond noise".into(),
+            _ => return (Good, "NO CHANGE beyond noise".into()),
         };
         let (size, any_row) = (duration(change.abs()), self.rows().any(|row| row.verdict.is_beyond_noise()));
         match verdict {
-            Outcome::Slower => format!("SLOWER: {subject} takes {size} more{names}"),
-            Outcome::Faster => format!("FASTER: {subject} takes {size} less{names}"),
+            Outcome::Slower => (Bad, format!("SLOWER: {subject} takes {size} more{names}")),
+            Outcome::Faster => (Good, format!("FASTER: {subject} takes {size} less{names}")),
             Outcome::Unknown => {
-                format!("INCONCLUSIVE: {subject} differs by {}, which may be noise{names}", signed(change))
+                (Unsure, format!("INCONCLUSIVE: {subject} differs by {}, which may be noise{names}", signed(change)))
             }
             Outcome::WithinNoise if any_row => {
-                format!("CHANGED: {subject} differs by {}, within noise{names}", signed(change))
+                (Unsure, format!("CHANGED: {subject} differs by {}, within noise{names}", signed(change)))
             }
-            Outcome::WithinNoise => format!("NO CHANGE beyond noise{names}"),
+            Outcome::WithinNoise => (Good, format!("NO CHANGE beyond noise{names}")),
         }
     }
 
@@ -101,19 +112,21 @@ impl Comparison {
 }
 
 /// The largest rows, and then those beyond noise.
-fn write_section(f: &mut Formatter<'_>, section: &[Change], is_one_sided: bool) -> fmt::Result {
+fn write_section(text: &mut StyledText, section: &[Change], is_one_sided: bool) {
     let is_wanted =
         |(place, row): &(usize, &Change)| *place < LARGEST_ROWS || is_one_sided || row.verdict.is_beyond_noise();
     let most = if is_one_sided { MAX_ONE_SIDED_ROWS } else { MAX_ROWS };
     let shown: Vec<&Change> = section.iter().enumerate().filter(is_wanted).map(|(_, row)| row).take(most).collect();
-    table::write(f, &shown, is_one_sided)?;
+    table::write(text, &shown, is_one_sided);
     let is_beyond = |row: &&Change| row.verdict.is_beyond_noise();
     let beyond = section.iter().filter(is_beyond).count() - shown.iter().copied().filter(is_beyond).count();
     match (section.len() - shown.len(), beyond) {
-        (0, _) => Ok(()),
-        (more, _) if is_one_sided => writeln!(f, "  and {more} more"),
-        (more, 0) => writeln!(f, "  and {more} more, none beyond noise"),
-        (more, beyond) => writeln!(f, "  and {more} more, {beyond} beyond noise; --format json has them all"),
+        (0, _) => {}
+        (more, _) if is_one_sided => text.line(Plain, format!("  and {more} more")),
+        (more, 0) => text.line(Plain, format!("  and {more} more, none beyond noise")),
+        (more, beyond) => {
+            text.line(Plain, format!("  and {more} more, {beyond} beyond noise; --format json has them all"))
+        }
     }
 }
 

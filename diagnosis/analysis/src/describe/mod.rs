@@ -18,8 +18,6 @@ use crate::assessment::{Assessment, Costed};
 use crate::job::Job;
 use crate::report::{Finding, Report, Suspect};
 
-pub(crate) const SEEN_AS_A_WHOLE: &str = "times of the whole job, not of each rank";
-
 pub(crate) fn finding(job: &Job, costed: &Costed) -> Finding {
     finding::Subject::new(job, costed).finding()
 }

@@ -32,6 +32,7 @@ pub(crate) fn summary(job: &Job, assessment: &Assessment) -> JobSummary {
         verdict,
         ranks: job.ranks.len(),
         world_size: job.world_size,
+        whole_job_times: job.is_seen_as_a_whole(),
         steps: job.steps.len(),
         first_step: job.steps.first().copied(),
         last_step: job.steps.last().copied(),
@@ -59,7 +60,7 @@ fn trust(job: &Job, assessment: &Assessment) -> Vec<String> {
         },
         match job.world_size {
             _ if job.lacks_ranks() => format!("only {ranks} of {} ranks present", job.size()),
-            _ if job.is_seen_as_a_whole() => super::SEEN_AS_A_WHOLE.into(),
+            _ if job.is_seen_as_a_whole() => "times of the whole job, not of each rank".into(),
             Some(_) if ranks > 1 => format!("all {ranks} ranks present"),
             _ if job.ranks.iter().all(|rank| rank.number.is_none()) => "no rank recorded".into(),
             Some(_) => "the job has one rank".into(),

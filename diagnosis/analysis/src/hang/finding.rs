@@ -47,7 +47,7 @@ impl JobView<'_> {
             ratio: 1.0,
             cost: 1.0,
             active_cost: 1.0,
-            summary: self.summary(first),
+            summary: format!("the job hangs: {}", self.what_happened(first)),
             evidence: self.evidence(first),
             ruled_out: self.ruled_out(),
             sql: format!(
@@ -97,12 +97,12 @@ impl JobView<'_> {
         self.root.reason == Reason::Cycle && self.telling().any(|wait| wait.op().is_p2p)
     }
 
-    fn summary(&self, first: &Wait<'_>) -> String {
+    pub(super) fn what_happened(&self, first: &Wait<'_>) -> String {
         let (op, leading) = (first.op(), self.leading());
         let (operation, who, named) = (self.operation(op), self.who(&leading), leading.len());
         let is_one_place = || leading.iter().all(|rank| first.absent.binary_search(rank).is_ok());
         let others = if is_one_place() { "" } else { " or at the others below" };
-        let what = match self.root.reason {
+        match self.root.reason {
             Reason::Absent if self.root.behind.is_empty() => format!("{who} never arrived at {operation}{others}"),
             Reason::Absent => format!("{who} never arrived at {operation}{others}; {}", self.never_finished()),
             Reason::Mismatch if named == 0 => {
@@ -122,8 +122,7 @@ impl JobView<'_> {
                 format!("no rank can be named, as the waiting leads to {who}, of which too little is known")
             }
             _ => format!("no rank can be named, as all members are in {operation} and it does not finish"),
-        };
-        format!("the job hangs: {what}")
+        }
     }
 
     fn evidence(&self, first: &Wait<'_>) -> Vec<String> {

@@ -59,6 +59,8 @@ pub(crate) fn amend(mut report: Report, job: &Job, scene: &CommState) -> Report 
 /// A running job that has stopped.
 pub(crate) struct Standstill {
     pub(crate) finding: Finding,
+    /// The finding's summary once the job runs again.
+    pub(crate) summary_when_over: String,
     /// Whether it rests on no rank's silence. The rows of a silent rank may be on their way.
     pub(crate) is_certain: bool,
     pub(crate) time_ns: Option<i64>,
@@ -69,7 +71,13 @@ pub(crate) fn standstill(job: &Job, scene: &CommState) -> Option<Standstill> {
     let is_guess = matches!(case.root.reason, Reason::Unrecorded | Reason::Unknown);
     // A rank that is not in the labels of any group may be the one that all wait for.
     let lacks_ranks = case.root.reason != Reason::Absent && scene.ranks.len() < job.size();
-    Some(Standstill { finding: case.finding()?, is_certain: !is_guess && !lacks_ranks, time_ns: scene.stood_at })
+    let summary_when_over = format!("the job has moved on, after {}", case.what_happened(case.telling().next()?));
+    Some(Standstill {
+        finding: case.finding()?,
+        summary_when_over,
+        is_certain: !is_guess && !lacks_ranks,
+        time_ns: scene.stood_at,
+    })
 }
 
 /// The `waits` table.

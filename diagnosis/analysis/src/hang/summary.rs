@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::JobView;
 use super::finding::subject;
 use super::root::Reason;
-use crate::describe::SEEN_AS_A_WHOLE;
 use crate::describe::words::{counted, numbered};
 use crate::report::{JobSummary, Verdict};
 
@@ -23,7 +22,7 @@ impl JobView<'_> {
         if has_steps || summary.error.is_some() {
             self.count_ranks(summary);
         } else {
-            summary.ranks = summary.ranks.saturating_sub(empty.len());
+            (summary.ranks, summary.whole_job_times) = (summary.ranks.saturating_sub(empty.len()), false);
             let unfinished = counted(self.scene.unfinished().count(), "unfinished operation");
             summary.trust = vec![format!("{unfinished} in {}", counted(self.scene.groups.len(), "group"))];
             let is_whole = unrecorded.is_empty() && summary.world_size == Some(summary.ranks as i64);
@@ -60,11 +59,8 @@ impl JobView<'_> {
             return;
         }
         summary.ranks = only_dumped + self.job.ranks.iter().filter(|rank| rank.number.is_some()).count();
-        let dumps = format!("dumps of {}", counted(dumped.len(), "rank"));
-        match summary.trust.iter_mut().find(|line| *line == SEEN_AS_A_WHOLE) {
-            Some(line) => *line = format!("step times of the whole job, and {dumps}"),
-            None => summary.trust.push(dumps),
-        }
+        summary.whole_job_times = false;
+        summary.trust.push(format!("dumps of {}", counted(dumped.len(), "rank")));
     }
 
     /// Why a hang can be neither found nor ruled out, and what would settle it.

@@ -6,8 +6,9 @@ use minijinja::{Value, context};
 use super::html::render;
 use crate::compare::table::{cells, signed};
 use crate::compare::text::{caution, heading, outline, words};
-use crate::compare::{Change, Comparison, Outcome};
+use crate::compare::{Change, Comparison};
 use crate::describe::words::numbered;
+use crate::report::styled::Style;
 use crate::stats;
 
 /// A section shows this many of its largest changes, whatever their verdict.
@@ -35,10 +36,10 @@ impl Comparison {
             let groups = rows.chunk_by(|a, b| (a.group, a.clock) == (b.group, b.clock));
             sections.extend(groups.map(|rows| self.section(title, rows)));
         }
-        let headline = self.headline();
-        let mood = match self.step.as_ref().map(|step| step.verdict) {
-            _ if headline.starts_with("SLOWER") => "problem",
-            Some(Outcome::Faster | Outcome::WithinNoise) if !headline.starts_with("CHANGED") => "healthy",
+        let (style, headline) = self.headline();
+        let mood = match style {
+            Style::Bad => "problem",
+            Style::Good => "healthy",
             _ => "inconclusive",
         };
         let (before, after) = (outline(&self.before), outline(&self.after));

@@ -1,6 +1,7 @@
 //! What a diagnosis says. These types serialize to the JSON that `lagline diagnose --format json` prints.
 
 mod cause;
+pub(crate) mod styled;
 pub(crate) mod text;
 
 use lagline_jobs::{JobId, first_run};
@@ -93,6 +94,9 @@ pub struct JobSummary {
     pub ranks: usize,
     /// How many ranks it has, where that was recorded.
     pub world_size: Option<i64>,
+    /// Whether the times are those of the whole job, as in most logs, and not of each rank. In JSON only if true.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole_job_times: bool,
     /// How many steps were seen.
     pub steps: usize,
     /// The first of them.
@@ -228,7 +232,6 @@ macro_rules! of_a_job {
     ($($record:ty),*) => {$(
         impl $record {
             /// Its job and run.
-            #[doc(hidden)]
             pub fn job_id(&self) -> JobId {
                 JobId::new(&self.job, self.job_run)
             }

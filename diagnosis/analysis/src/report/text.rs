@@ -4,50 +4,60 @@ use std::fmt::{self, Display, Formatter};
 
 use lagline_core::printable;
 
-use super::{Cause, Finding, JobSummary, Pattern, Report, Suspect, Verdict};
-use crate::describe::SEEN_AS_A_WHOLE;
+use super::styled::Style::{Plain, Strong};
+use super::styled::{LINE_WIDTH, Style, StyledText};
+use super::{Cause, Finding, JobSummary, Pattern, Report, Verdict};
 use crate::describe::words::{counted, duration, percent};
 
-const LABEL_WIDTH: usize = 7;
-const LINE_WIDTH: usize = 110;
 /// A few exchanges at the ends of any capture lack their other side.
 const MIN_SHOWN_SHARE: f64 = 0.005;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for (index, job) in self.jobs.iter().enumerate() {
-            if index > 0 {
-                writeln!(f, "\n{}\n", "-".repeat(LINE_WIDTH))?;
-            }
-            self.write_job(f, job)?;
-        }
-        Ok(())
+        self.styled().fmt(f)
     }
 }
 
 impl Report {
-    fn write_job(&self, f: &mut Formatter<'_>, job: &JobSummary) -> fmt::Result {
+    /// The text report, for a caller that colours it.
+    pub fn styled(&self) -> StyledText {
+        let mut text = StyledText::default();
+        for (index, job) in self.jobs.iter().enumerate() {
+            if index > 0 {
+                text.line(Plain, format!("\n{}\n", "-".repeat(LINE_WIDTH)));
+            }
+            self.write_job(&mut text, job);
+        }
+        text
+    }
+
+    fn write_job(&self, text: &mut StyledText, job: &JobSummary) {
         let is_its = |name: &str, run: i64| name == job.job && run == job.job_run;
-        let findings: Vec<&Finding> = self.findings.iter().filter(|it| is_its(&it.job, it.job_run)).collect();
-        let suspects: Vec<&Suspect> = self.suspects.iter().filter(|it| is_its(&it.job, it.job_run)).collect();
-        writeln!(f, "{}", headline(job, findings.len(), suspects.len()))?;
-        field(f, "Job", [&outline(job)])?;
+        let findings = Vec::from_iter(self.findings.iter().filter(|it| is_its(&it.job, it.job_run)));
+        let suspects = Vec::from_iter(self.suspects.iter().filter(|it| is_its(&it.job, it.job_run)));
+        let style = match job.verdict {
+            Verdict::Healthy => Style::Good,
+            Verdict::Inconclusive => Style::Unsure,
+            Verdict::Problem => Style::Bad,
+        };
+        text.line(style, headline(job, findings.len(), suspects.len()));
+        text.field("Job", Plain, [outline(job)]);
         if let Some(split) = job.split {
             let parts =
                 [(split.busy, "busy"), (split.idle, "idle"), (split.wait, "wait"), (split.transfer, "transfer")];
             let unknown = (split.unknown >= MIN_SHOWN_SHARE).then_some((split.unknown, "unknown"));
             let parts = parts.into_iter().chain(unknown).map(|(share, part)| format!("{} {part}", percent(share)));
-            field(f, "Step", [&Vec::from_iter(parts).join(", ")])?;
+            text.field("Step", Plain, [Vec::from_iter(parts).join(", ")]);
         }
         for finding in findings {
-            writeln!(f)?;
-            write_finding(f, finding)?;
+            text.line(Plain, "");
+            write_finding(text, finding);
         }
-        writeln!(f)?;
-        field(f, "Maybe", suspects.iter().map(|suspect| &suspect.summary))?;
-        field(f, "Trust", [&job.trust.join("; ")])?;
-        field(f, "Note", self.notes.iter().filter(|it| is_its(&it.job, it.job_run)).map(|note| &note.text))?;
-        field(f, "Next", &job.advice)
+        text.line(Plain, "");
+        text.field("Maybe", Strong, suspects.iter().map(|suspect| &suspect.summary));
+        text.field("Trust", Plain, [job.trust.join("; ")]);
+        text.field("Note", Plain, self.notes.iter().filter(|it| is_its(&it.job, it.job_run)).map(|note| &note.text));
+        text.field("Next", Plain, &job.advice);
     }
 }
 
@@ -66,8 +76,8 @@ pub(crate) fn headline(job: &JobSummary, findings: usize, suspects: usize) -> St
 
 pub(crate) fn outline(job: &JobSummary) -> String {
     // A log's times stand for all ranks, however many those are.
-    let is_whole = job.trust.iter().any(|line| line == SEEN_AS_A_WHOLE);
-    let ranks = if is_whole { job.world_size.and_then(|size| size.try_into().ok()) } else { Some(job.ranks) };
+    let ranks =
+        if job.whole_job_times { job.world_size.and_then(|size| size.try_into().ok()) } else { Some(job.ranks) };
     let mut parts = Vec::from_iter(ranks.map(|ranks| counted(ranks, "rank")));
     match job.first_step.zip(job.last_step) {
         Some((first, last)) if first == last => parts.push(format!("step {first}")),
@@ -83,10 +93,10 @@ pub(crate) fn outline(job: &JobSummary) -> String {
     format!("{} ({})", parts.join(", "), job.job_id())
 }
 
-pub(crate) fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Result {
-    field(f, "Who", [&finding.summary])?;
-    field(f, "Why", &finding.evidence)?;
-    field(f, "Not", &finding.ruled_out)?;
+pub(crate) fn write_finding(text: &mut StyledText, finding: &Finding) {
+    text.field("Who", Strong, [&finding.summary]);
+    text.field("Why", Plain, &finding.evidence);
+    text.field("Not", Plain, &finding.ruled_out);
     let cost = match finding.cause {
         Cause::Hang => "all of the job's time from then on".into(),
         _ if finding.pattern != Pattern::Intermittent && percent(finding.active_cost) != percent(finding.cost) => {
@@ -98,34 +108,8 @@ pub(crate) fn write_finding(f: &mut Formatter<'_>, finding: &Finding) -> fmt::Re
         }
         _ => format!("{} of the job's time", percent(finding.cost)),
     };
-    field(f, "Cost", [&format!("{cost} (cause: {})", finding.cause.as_str())])?;
-    field(f, "Next", [&finding.advice])?;
+    text.field("Cost", Strong, [format!("{cost} (cause: {})", finding.cause.as_str())]);
+    text.field("Next", Plain, [&finding.advice]);
     // On one line, so that it can be copied.
-    writeln!(f, "{:LABEL_WIDTH$}{}", "SQL", printable(&finding.sql))
-}
-
-/// Writes paragraphs under one label, wrapped.
-pub(crate) fn field<'a>(
-    f: &mut Formatter<'_>,
-    mut label: &str,
-    paragraphs: impl IntoIterator<Item = &'a String>,
-) -> fmt::Result {
-    for paragraph in paragraphs {
-        let mut line = String::new();
-        // A command or a name in backticks stays on one line, so that it can be copied.
-        let mut is_quoted = false;
-        let is_break = |letter: char| {
-            is_quoted ^= letter == '`';
-            letter == ' ' && !is_quoted
-        };
-        for word in printable(paragraph).split(is_break) {
-            if !line.is_empty() && LABEL_WIDTH + line.chars().count() + word.chars().count() >= LINE_WIDTH {
-                writeln!(f, "{:LABEL_WIDTH$}{line}", std::mem::take(&mut label))?;
-                line = " ".into();
-            }
-            line.extend((!line.is_empty()).then_some(" ").into_iter().chain([word]));
-        }
-        writeln!(f, "{:LABEL_WIDTH$}{line}", std::mem::take(&mut label))?;
-    }
-    Ok(())
+    text.labelled_line("SQL", Plain, printable(&finding.sql));
 }

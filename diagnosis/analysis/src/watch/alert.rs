@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use lagline_core::{Error, Result, printable};
 use serde::{Deserialize, Serialize};
 
+use crate::report::styled::{Style, StyledText};
 use crate::report::{Finding, text};
 use crate::spelled::spelled;
 use crate::table::{Row, strings, table};
@@ -74,9 +75,22 @@ impl Alert {
     }
 
     /// These alerts as rows of that table.
-    #[doc(hidden)]
     pub fn batch(alerts: &[Self]) -> Result<RecordBatch> {
         AlertRow::batch(&alerts.iter().map(Self::row).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Its text, for a caller that colours it.
+    pub fn styled(&self) -> StyledText {
+        let at_step = self.at_step.map_or(String::new(), |step| format!(" at step {step}"));
+        let heading = format!("finding {} {}{at_step} ({})", self.id, self.change.as_str(), self.finding.job_id());
+        let mut styled = StyledText::default();
+        if self.change == Change::Closed {
+            styled.line(Style::Plain, printable(&format!("{heading}: {}", self.finding.summary)));
+        } else {
+            styled.line(Style::Plain, printable(&heading));
+            text::write_finding(&mut styled, &self.finding);
+        }
+        styled
     }
 
     fn row(&self) -> Result<AlertRow> {
@@ -105,13 +119,6 @@ impl Alert {
 
 impl Display for Alert {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let at_step = self.at_step.map_or(String::new(), |step| format!(" at step {step}"));
-        let job = self.finding.job_id().to_string();
-        let (id, job) = (printable(&self.id), printable(&job));
-        write!(f, "finding {id} {}{at_step} ({job})", self.change.as_str())?;
-        match self.change {
-            Change::Closed => writeln!(f, ": {}", printable(&self.finding.summary)),
-            _ => writeln!(f).and_then(|()| text::write_finding(f, &self.finding)),
-        }
+        self.styled().fmt(f)
     }
 }

@@ -38,7 +38,8 @@ pub(super) struct Faults {
     min_cost: f64,
     /// The oldest first.
     tracks: Vec<Track>,
-    hang: Option<Open>,
+    /// With its summary once the job has moved on.
+    hang: Option<(Open, String)>,
     /// The step after the last hang. The stall in it has been told.
     moved_on_at: Option<i64>,
     looked_at: Option<i64>,
@@ -119,15 +120,17 @@ impl Faults {
 
     pub(super) fn stand_still(
         &mut self,
-        Standstill { finding, is_certain, .. }: Standstill,
+        Standstill { finding, summary_when_over, is_certain, .. }: Standstill,
         now: Now,
         alerts: &mut Vec<Alert>,
     ) {
         match &mut self.hang {
-            None => self.hang = Some(self.open(finding, now, alerts)),
-            Some(open) if open.finding.ranks == finding.ranks => open.finding = finding,
-            Some(open) if is_certain && !finding.ranks.is_empty() => {
-                open.finding = finding;
+            None => self.hang = Some((self.open(finding, now, alerts), summary_when_over)),
+            Some((open, over)) if open.finding.ranks == finding.ranks => {
+                (open.finding, *over) = (finding, summary_when_over)
+            }
+            Some((open, over)) if is_certain && !finding.ranks.is_empty() => {
+                (open.finding, *over) = (finding, summary_when_over);
                 alerts.push(open.alert(Change::Updated, now));
             }
             Some(_) => {}
@@ -135,15 +138,15 @@ impl Faults {
     }
 
     pub(super) fn move_on(&mut self, now: Now, alerts: &mut Vec<Alert>) {
-        if let Some(mut open) = self.hang.take() {
+        if let Some((mut open, summary)) = self.hang.take() {
             self.moved_on_at = now.step;
-            open.finding.summary = open.finding.summary.replacen("the job hangs:", "the job has moved on, after", 1);
+            open.finding.summary = summary;
             alerts.push(open.alert(Change::Closed, now));
         }
     }
 
     pub(super) fn close_all(self, now: Now, alerts: &mut Vec<Alert>) {
-        let open = self.tracks.into_iter().filter_map(|track| track.open).chain(self.hang);
+        let open = self.tracks.into_iter().filter_map(|track| track.open).chain(self.hang.map(|(open, _)| open));
         alerts.extend(open.map(|open| open.alert(Change::Closed, now)));
     }
 
