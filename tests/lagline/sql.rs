@@ -118,8 +118,8 @@ async fn a_query_runs_the_diagnosis_once_and_the_next_query_runs_it_again() {
     let settings = Settings::default().on_warning(move |_| _ = counter.fetch_add(1, Ordering::SeqCst));
     let session = Session::new(lagline::registry(), settings).unwrap();
     session.add_events("files", json!({"paths": [folder.path("times.csv")]})).unwrap();
-    let query = "SELECT findings.last_step, jobs.steps FROM findings JOIN jobs USING (job) LEFT JOIN notes USING (job)
-        WHERE job NOT IN (SELECT job FROM suspects) AND job IN (SELECT job FROM reports)";
+    let query = "SELECT findings.last_step, jobs.steps FROM findings JOIN jobs USING (job)
+        LEFT JOIN notes ON notes.job = jobs.job CROSS JOIN reports WHERE (SELECT count(*) FROM suspects) = 0";
     let answer = async || {
         let batch = session.collect(query).await.unwrap().remove(0);
         let value = |column| lagline::columns::integers(&batch, column).unwrap().value(0);
