@@ -40,6 +40,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::diagnosis::{Thresholds, Vocabulary};
 use crate::{Error, Registry, Result};
 use app::{App, Resources};
 use console::Console;
@@ -70,7 +71,8 @@ enum Command {
     Sql(sql::Sql),
     Shell(shell::Shell),
     Functions(functions::Functions),
-    Thresholds(tuning::Thresholds),
+    Thresholds(tuning::ListThresholds),
+    Vocabulary(tuning::ListVocabulary),
     Ingest(ingest::Ingest),
     Compact(compact::Compact),
     Remove(remove::Remove),
@@ -94,7 +96,8 @@ impl Command {
             Self::Sql(command) => command.run(app).await,
             Self::Shell(command) => command.run(app).await,
             Self::Functions(command) => command.run(app),
-            Self::Thresholds(command) => command.run(app),
+            Self::Thresholds(_) => tuning::list(app, Thresholds::default()),
+            Self::Vocabulary(_) => tuning::list(app, Vocabulary::default()),
             Self::Ingest(command) => command.run(app).await,
             Self::Compact(command) => command.run(app).await,
             Self::Remove(command) => command.run(app).await,

@@ -1,10 +1,10 @@
-//! The options that tune the diagnosis, and `lagline thresholds`.
+//! The options that tune the diagnosis, and the commands that list their defaults.
 
 use std::process::ExitCode;
 
 use super::app::App;
 use crate::Result;
-use crate::diagnosis::{self, Diagnose, Watch};
+use crate::diagnosis::{Diagnose, Thresholds, Vocabulary, Watch};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "tuning")]
@@ -12,32 +12,54 @@ pub(super) struct Tuning {
     /// Change a threshold of the diagnosis; `lagline thresholds` lists them. May be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     threshold: Vec<String>,
+    /// Say what a name means, as in loading=next_shard; `lagline vocabulary` lists the roles. May be repeated
+    #[arg(long, value_name = "ROLE=WORDS")]
+    vocabulary: Vec<String>,
 }
 
 impl Tuning {
     pub(super) fn diagnose(&self) -> Result<Diagnose> {
-        Ok(Diagnose::default().thresholds(self.thresholds()?))
+        Ok(Diagnose::default().thresholds(self.thresholds()?).vocabulary(self.vocabulary()?))
     }
 
     pub(super) fn watch(&self) -> Result<Watch> {
-        Ok(Watch::default().thresholds(self.thresholds()?))
+        Ok(Watch::default().thresholds(self.thresholds()?).vocabulary(self.vocabulary()?))
     }
 
-    fn thresholds(&self) -> Result<diagnosis::Thresholds> {
-        let mut thresholds = diagnosis::Thresholds::default();
-        self.threshold.iter().try_for_each(|setting| thresholds.set(setting))?;
-        Ok(thresholds)
+    /// A node that sends its rows away only reduces them, so other thresholds would have no effect there.
+    #[cfg(target_os = "linux")]
+    pub(super) fn check_for_sender(&self) -> Result<()> {
+        let mut thresholds = self.thresholds()?;
+        thresholds.activity = Default::default();
+        let refusal = || {
+            crate::Error::config("with --to, only thresholds `activity.*` apply; give the others to `lagline serve`")
+        };
+        (thresholds == Default::default()).then_some(()).ok_or_else(refusal)
+    }
+
+    fn vocabulary(&self) -> Result<Vocabulary> {
+        let mut vocabulary = Vocabulary::default();
+        self.vocabulary.iter().try_for_each(|entry| vocabulary.set(entry)).map(|()| vocabulary)
+    }
+
+    fn thresholds(&self) -> Result<Thresholds> {
+        let mut thresholds = Thresholds::default();
+        self.threshold.iter().try_for_each(|setting| thresholds.set(setting)).map(|()| thresholds)
     }
 }
 
 /// List the thresholds of the diagnosis, with their meanings and defaults
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
-  lagline thresholds > defaults.toml")]
-pub(super) struct Thresholds {}
+  lagline thresholds > thresholds.toml")]
+pub(super) struct ListThresholds {}
 
-impl Thresholds {
-    pub(super) fn run(self, app: &App) -> Result<ExitCode> {
-        app.console.print(diagnosis::Thresholds::default()).map(|()| ExitCode::SUCCESS)
-    }
+/// List the words that the diagnosis knows in names, by their roles
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  lagline vocabulary > vocabulary.toml")]
+pub(super) struct ListVocabulary {}
+
+pub(super) fn list(app: &App, defaults: impl std::fmt::Display) -> Result<ExitCode> {
+    app.console.print(defaults).map(|()| ExitCode::SUCCESS)
 }

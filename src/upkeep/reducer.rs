@@ -22,7 +22,7 @@ impl Reducer {
     pub(super) fn new(mut editor: Editor, context: Context) -> Result<Self> {
         let summarize = Summarize::default().window(Summarize::STORED_WINDOW);
         let plans = [
-            (Activity::NAME, Activity::OF_WHOLE_RANKS.plan(&events::schema())?),
+            (Activity::NAME, Activity::default().whole_ranks(true).plan(&events::schema())?),
             (Summarize::TABLE, summarize.plan(&events::schema())?),
         ];
         Ok(Self {

@@ -75,6 +75,28 @@ fn a_finding_fails_the_command_only_on_request() {
 }
 
 #[test]
+fn thresholds_and_names_are_set_on_the_command_line_and_in_sql() {
+    let folder = Folder::new();
+    let ms = |step: i64| 1000 + 10 * (step - 20).max(0);
+    folder.write(
+        "creep.csv",
+        format!("step,duration_ms\n{}", String::from_iter((0..80).map(|n| format!("{n},{}\n", ms(n))))),
+    );
+    let patterns = |options: &[&str]| findings(&diagnose(&folder, &[&["creep.csv"], options].concat()), &["pattern"]);
+    assert_eq!(patterns(&[]), json!([["drift"]]));
+    assert_ne!(patterns(&["--threshold", "trend.min_steps=100"]), json!([["drift"]]));
+    let query = "SELECT * FROM diagnose(events, thresholds => 'trend.min_steps=100') WHERE pattern = 'drift'";
+    assert_eq!(folder.rows(query, &["creep.csv"]), json!([]));
+
+    assert!(folder.run(&["thresholds"]).success().contains(".\ntrend.min_steps = 12\n"));
+    assert!(folder.run(&["vocabulary"]).success().contains(".\nwarm_up = [\"warmup\"]\n"));
+    folder
+        .run(&["diagnose", "creep.csv", "--threshold", "trend.min_rise=2"])
+        .assert_refused(&["trend.min_rise", "0 to 1"]);
+    folder.run(&["diagnose", "creep.csv", "--vocabulary", "nap=zzz"]).assert_refused(&["unknown role `nap`"]);
+}
+
+#[test]
 fn unusable_input_is_refused() {
     let folder = Folder::new();
     folder.write("notes.txt", "no timings here\n");

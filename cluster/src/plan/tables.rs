@@ -62,7 +62,9 @@ impl Tables {
     pub(super) fn call(&self, mut call: Call, mut input: Plan, output: SchemaRef) -> Result<Plan> {
         // Over events, `diagnose` runs `activity` within itself. Taken apart, only the rest is one task's work.
         if call.name == Diagnose::NAME && call.offered.0.column_with_name("part").is_none() {
-            let (activity, _) = self.call_of(Activity::NAME)?;
+            let (mut activity, _) = self.call_of(Activity::NAME)?;
+            let is_shared = |(name, _): &(String, _)| name == "thresholds" || name == "vocabulary";
+            activity.options.extend(call.options.clone().into_iter().filter(is_shared));
             let activity = Call { offered: call.offered, ..activity };
             call.offered = Columns(self.plan_of(&activity)?.schema().clone());
             input = self.call(activity, input, call.offered.0.clone())?;

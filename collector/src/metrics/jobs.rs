@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use arrow::array::RecordBatch;
 use lagline_core::events::Kind;
 use lagline_core::{Result, Sink, async_trait, columns};
-use lagline_jobs as jobs;
+use lagline_diagnosis::Activity;
 use lagline_wire::LOST_EVENTS;
 
 use super::Metrics;
@@ -19,7 +19,7 @@ const MAX_JOBS: usize = 256;
 pub(super) struct LastStep {
     pub(super) number: i64,
     /// On the rank that took the longest.
-    pub(super) duration_ns: Option<i64>,
+    pub(super) duration_ns: i64,
     pub(super) heard: SystemTime,
 }
 
@@ -49,17 +49,12 @@ pub(super) struct StepSink(pub(super) Metrics);
 #[async_trait]
 impl Sink for StepSink {
     async fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        let parts = columns::texts(&batch, "part")?;
-        let (steps, durations) = (columns::integers(&batch, "step")?, columns::integers(&batch, "duration_ns")?);
+        let steps = Activity::step_times(&batch)?;
         let (mut facts, heard) = (self.0.facts(), SystemTime::now());
-        let mut rows = steps.iter().zip(&durations).enumerate();
-        for segment in jobs::segments(&batch)? {
-            let job = job_labels(&segment.job());
-            for (row, (step, duration_ns)) in rows.by_ref().take(segment.rows.len()) {
-                if let (Some("step"), Some(number)) = (parts.get(row), step) {
-                    facts.jobs.hear(&job, LastStep { number, duration_ns, heard });
-                }
-            }
+        for step in steps {
+            facts
+                .jobs
+                .hear(&job_labels(&step.job), LastStep { number: step.step, duration_ns: step.duration_ns, heard });
         }
         Ok(())
     }

@@ -83,7 +83,7 @@ impl Page {
     fn add_jobs(&mut self, jobs: &Jobs) {
         let each = || jobs.0.iter().map(|(job, last)| (job.clone(), last));
         self.gauges("job_step", "The job's last step", each().map(|(job, last)| (job, last.number as f64)));
-        let durations = each().filter_map(|(job, last)| Some((job, last.duration_ns? as f64 / 1e9)));
+        let durations = each().map(|(job, last)| (job, last.duration_ns as f64 / 1e9));
         self.gauges("job_step_seconds", "How long that step took", durations);
         let times =
             each().filter_map(|(job, last)| Some((job, last.heard.duration_since(UNIX_EPOCH).ok()?.as_secs_f64())));

@@ -103,14 +103,14 @@ impl Recorder {
         let events = pipeline.source("probe", probe)?;
         let judged = match destination {
             Destination::Nowhere => {
-                let activity = pipeline.operator(Activity::NAME, &[events], Activity::default())?;
+                let activity = pipeline.operator(Activity::NAME, &[events], watch.activity())?;
                 pipeline.operator(Alert::TABLE, &[activity], watch)?
             }
             Destination::Store(folder) => {
                 // The sinks would find a store unusable only once the job has started.
                 Writer::open(&folder, Activity::NAME, &Context::new(settings))?;
                 let events = Runs::open(&folder)?.attach(&mut pipeline, events)?;
-                let reduced = reduce::attach(&mut pipeline, events, keep, &alerts)?;
+                let reduced = reduce::attach_with(&mut pipeline, events, watch.activity(), keep, &alerts)?;
                 let nodes = Nodes::default();
                 let activity = nodes.all_activity(&mut pipeline, &folder, reduced.activity)?;
                 let judged = pipeline.operator(Alert::TABLE, &activity, watch)?;
@@ -119,7 +119,7 @@ impl Recorder {
                 judged
             }
             Destination::Server(forward) => {
-                let reduced = reduce::attach(&mut pipeline, events, keep, &alerts)?;
+                let reduced = reduce::attach_with(&mut pipeline, events, watch.activity(), keep, &alerts)?;
                 forward.attach(&mut pipeline, &reduced)?;
                 return pipeline.start();
             }

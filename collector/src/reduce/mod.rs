@@ -62,7 +62,18 @@ pub struct Reduced {
 ///
 /// With [`Keep::All`] there is no node `kept`: that is `events` itself.
 pub fn attach(pipeline: &mut Pipeline, events: Node, keep: Keep, alerts: &Alerts) -> Result<Reduced> {
-    let activity = pipeline.operator(Activity::NAME, &[events], Activity::default())?;
+    attach_with(pipeline, events, Activity::default(), keep, alerts)
+}
+
+/// Like [`attach`], with the options of `activity` given.
+pub fn attach_with(
+    pipeline: &mut Pipeline,
+    events: Node,
+    activity: Activity,
+    keep: Keep,
+    alerts: &Alerts,
+) -> Result<Reduced> {
+    let activity = pipeline.operator(Activity::NAME, &[events], activity)?;
     let summarize = Summarize::default().window(Summarize::STORED_WINDOW).in_parts();
     let summaries = pipeline.operator(Summarize::TABLE, &[events], summarize)?;
     let kept = match keep {

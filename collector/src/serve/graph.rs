@@ -61,7 +61,7 @@ impl Graph {
     pub(super) async fn open(server: &Server, alerts: &Alerts, metrics: &Metrics) -> Result<Self> {
         let mut pipeline = Pipeline::with_settings(server.settings.clone());
         let (raw_events, raw_feed, context) = add_raw_source(&mut pipeline)?;
-        let reduced = reduce::attach(&mut pipeline, raw_events, server.keep, alerts)?;
+        let reduced = reduce::attach_with(&mut pipeline, raw_events, server.watch.activity(), server.keep, alerts)?;
         reduce::store(&mut pipeline, &server.store, &reduced, None)?;
 
         let mut stores = Vec::new();

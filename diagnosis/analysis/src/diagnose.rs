@@ -17,10 +17,9 @@ use crate::report::Report;
 use crate::table::strings;
 use crate::tables::Table;
 use crate::thresholds::Thresholds;
+use crate::vocabulary::Vocabulary;
 
 pub(crate) const DEFAULT_MIN_COST: f64 = 0.02;
-pub(crate) const THRESHOLDS_DOC: &str =
-    "Thresholds to change, as `'NAME=VALUE, ...'`; `lagline thresholds` lists them.";
 const DEFAULT_STRETCH_ROWS: usize = 500_000;
 
 pub(crate) fn check_min_cost(share: f64) -> Result<()> {
@@ -55,6 +54,7 @@ pub(crate) fn check_min_cost(share: f64) -> Result<()> {
 pub struct Diagnose {
     min_cost: f64,
     thresholds: Arc<Thresholds>,
+    vocabulary: Vocabulary,
     hosts: Option<PathBuf>,
     stretch_rows: Option<usize>,
     table: Table,
@@ -69,6 +69,7 @@ impl Default for Diagnose {
         Self {
             min_cost: DEFAULT_MIN_COST,
             thresholds: Arc::default(),
+            vocabulary: Vocabulary::default(),
             hosts: None,
             stretch_rows: None,
             table: Table::default(),
@@ -100,6 +101,12 @@ impl Diagnose {
         self
     }
 
+    /// The table of names, with any entries of your own.
+    #[must_use]
+    pub fn vocabulary(self, vocabulary: Vocabulary) -> Self {
+        Self { vocabulary, ..self }
+    }
+
     /// A file that says where each rank ran: lines of `RANK HOST [DEVICE]`, or a launcher's `HOST [slots=N]`.
     #[must_use]
     pub fn hosts(mut self, path: impl Into<PathBuf>) -> Self {
@@ -121,7 +128,8 @@ impl Diagnose {
     }
 
     fn activity(&self) -> Activity {
-        Activity::OF_WHOLE_RANKS.holding(self.stretch_rows)
+        let activity = Activity::default().thresholds(self.thresholds.clone()).vocabulary(self.vocabulary.clone());
+        activity.whole_ranks(true).holding(self.stretch_rows)
     }
 
     /// Runs `pipeline` to its end, and diagnoses the output of `events`.
@@ -157,7 +165,8 @@ impl OperatorFactory for Diagnose {
             "min_cost",
             "The share that a fault has to cost to be a finding, of its own steps if it lasts; by default 0.02.",
         ),
-        ("thresholds", THRESHOLDS_DOC),
+        ("thresholds", Thresholds::OPTION_DOC),
+        ("vocabulary", Vocabulary::OPTION_DOC),
         ("hosts", "A file that says where each rank ran; by default the input says."),
         ("stretch_rows", "About how many rows of `activity` to judge at once; by default 500,000."),
         ("table", "Which table of the diagnosis to return, such as `'step_profiles'`; by default `'findings'`."),
@@ -177,9 +186,9 @@ impl OperatorFactory for Diagnose {
             return Err(Error::config("option `stretch_rows` has to be above 0"));
         }
         let activity = input.column_with_name("part").is_none().then(|| self.activity().plan(input)).transpose()?;
-        let Self { min_cost, thresholds, detectors, table, stretch_rows, observer, .. } = self;
+        let Self { min_cost, thresholds, vocabulary, detectors, table, stretch_rows, observer, .. } = self;
         let stretch_rows = stretch_rows.unwrap_or(DEFAULT_STRETCH_ROWS);
-        let judge = Judge { table, min_cost, thresholds, detectors, stretch_rows, hosts, observer };
+        let judge = Judge { table, min_cost, thresholds, vocabulary, detectors, stretch_rows, hosts, observer };
         // One instance takes the jobs in order, so that the rows come in one order on any number of threads.
         let plan = |activity: Option<OperatorPlan>| {
             let judge = judge.clone();

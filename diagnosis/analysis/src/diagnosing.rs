@@ -15,6 +15,7 @@ use crate::job::{Backlog, History, Job, Loader};
 use crate::stretches::Stretches;
 use crate::tables::{Gathered, Table};
 use crate::thresholds::Thresholds;
+use crate::vocabulary::Vocabulary;
 
 /// About what a packed row takes.
 const ROW_BYTES: usize = 40;
@@ -24,6 +25,7 @@ pub(crate) struct Judge {
     pub(crate) table: Table,
     pub(crate) min_cost: f64,
     pub(crate) thresholds: Arc<Thresholds>,
+    pub(crate) vocabulary: Vocabulary,
     pub(crate) detectors: Detectors,
     pub(crate) stretch_rows: usize,
     pub(crate) hosts: Arc<Hosts>,
@@ -74,8 +76,8 @@ impl Diagnosing {
         let most_packed = judge.stretch_rows.saturating_mul(ROW_BYTES);
         Self {
             activity,
-            loader: Loader::new(judge.thresholds.clone()),
-            scenes: CommStates::default(),
+            loader: Loader::new(judge.thresholds.clone(), judge.vocabulary.clone()),
+            scenes: CommStates::new(judge.vocabulary.clone()),
             judge,
             most_packed,
             paused: None,
@@ -105,7 +107,7 @@ impl Diagnosing {
     /// Loads a packed job whole, or makes it the one that is judged stretch by stretch.
     fn unpack(&mut self, id: &JobId) -> Result<()> {
         let Some(backlog) = self.loader.take_backlog(id) else { return Ok(()) };
-        match Stretches::of(&backlog, self.judge.stretch_rows, self.loader.names()) {
+        match Stretches::of(&backlog, self.judge.stretch_rows) {
             None => self.loader.unpack(id, &backlog)?,
             Some(stretches) => {
                 let (scene, history, gathered) = (self.scenes.take(id), History::default(), Gathered::default());

@@ -7,7 +7,7 @@ use lagline_core::columns::{self, Texts};
 use lagline_jobs::{self as jobs, FIRST_RUN, JobId};
 
 use crate::table::Text;
-use crate::vocabulary::Meaning;
+use crate::vocabulary::{Meaning, Vocabulary};
 
 /// What a job is called when its events do not say.
 pub(crate) const UNNAMED_JOB: &str = "job";
@@ -28,24 +28,29 @@ impl Name {
 pub(crate) struct Names {
     known: foldhash::HashMap<Text, Name>,
     entries: Vec<(Text, Meaning)>,
+    pub(crate) vocabulary: Vocabulary,
 }
 
 impl Default for Names {
     fn default() -> Self {
-        let mut names = Self { known: Default::default(), entries: Vec::new() };
-        names.intern("backward");
-        names
+        Self::new(Vocabulary::default())
     }
 }
 
 impl Names {
+    pub(crate) fn new(vocabulary: Vocabulary) -> Self {
+        let mut names = Self { known: Default::default(), entries: Vec::new(), vocabulary };
+        names.intern("backward");
+        names
+    }
+
     pub(crate) fn intern(&mut self, text: &str) -> Name {
         if let Some(&name) = self.known.get(text) {
             return name;
         }
         let (name, text) = (Name(self.entries.len() as u32), Text::from(text));
         self.known.insert(text.clone(), name);
-        self.entries.push((text.clone(), Meaning::of(&text)));
+        self.entries.push((text.clone(), self.vocabulary.meaning(&text)));
         name
     }
 

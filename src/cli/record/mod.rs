@@ -153,6 +153,7 @@ impl Record {
     }
 
     fn recorder(&self, app: &App, probe: Probe) -> Result<Recorder> {
+        self.to.as_ref().map_or(Ok(()), |_| self.tuning.check_for_sender())?;
         let watch = self.min_cost.into_iter().fold(self.tuning.watch()?, Watch::min_cost);
         let (recorder, console) = (Recorder::new(probe).keep(self.keep.into()).watch(watch), app.console.clone());
         Ok(match &self.to {

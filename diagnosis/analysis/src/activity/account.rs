@@ -20,7 +20,7 @@ pub(super) struct Total {
     pub(super) count: i64,
     time: i64,
     /// Of a stall, the time in the functions it called.
-    marked_time: i64,
+    caller_time: i64,
 }
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ impl Totals {
         let total = self.0.entry(name).or_default();
         total.count += count;
         total.time = total.time.saturating_add(time);
-        total.marked_time = total.marked_time.saturating_add(if is_caller { time } else { 0 });
+        total.caller_time = total.caller_time.saturating_add(if is_caller { time } else { 0 });
     }
 
     pub(super) fn time(&self) -> i64 {
@@ -98,11 +98,13 @@ impl Account {
         rows.extend(times.into_iter().filter(|(_, ns)| *ns > 0).map(|(part, ns)| row(part, None, NONE, ns)));
 
         let mark = Text::from(OUTER);
-        for (part, totals) in [(Part::Work, &self.work), (Part::Stall, &self.stalls), (Part::Aside, &self.auxiliary)] {
+        for (part, totals) in
+            [(Part::Work, &self.work), (Part::Stall, &self.stalls), (Part::Auxiliary, &self.auxiliary)]
+        {
             let kept = if part == Part::Stall { STALLS_KEPT } else { usize::MAX };
             rows.extend(totals.longest_first(names).into_iter().take(kept).map(|(name, total)| ActivityRow {
                 count: (total.count > 0).then_some(total.count),
-                detail: (total.marked_time > total.time / 2).then(|| mark.clone()),
+                detail: (total.caller_time > total.time / 2).then(|| mark.clone()),
                 ..row(part, Some(name), NONE, total.time)
             }));
         }

@@ -4,10 +4,10 @@ use arrow::array::RecordBatch;
 use lagline_core::Result;
 use lagline_core::events::{Clock, Kind};
 
+use super::progress::ProgressEvent;
 use super::row::LOST_EVENTS;
 use super::span::{Exchange, NONE, Overlap, RankEvents, Span};
 use super::tallies::Tallies;
-use crate::hang::Operation;
 use crate::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
 
 pub(super) const TEXTS: [&str; 6] = ["host", "kind", "name", "clock", "comm", "state"];
@@ -82,12 +82,12 @@ impl<'a> Columns<'a> {
             let Some(&(_, kind)) = self.kinds.iter().find(|(name, _)| *name == kind_name) else { continue };
             let name = name.get(row, names).unwrap_or(kind_name);
             if kind == Kind::Member && &**names.text(name) == LOST_EVENTS {
-                events.spoiled.insert(step.get(row).unwrap_or(NONE));
+                events.lossy_steps.insert(step.get(row).unwrap_or(NONE));
                 continue;
             }
             let is_open = kind == Kind::Phase && duration.get(row).is_none() && state.get(row, names).is_some();
             if is_open || matches!(kind, Kind::Member | Kind::Collective | Kind::P2p) {
-                events.progress.add(Operation {
+                events.progress.add(ProgressEvent {
                     kind,
                     name,
                     comm: comm.get(row, names),

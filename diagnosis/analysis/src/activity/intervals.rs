@@ -1,4 +1,4 @@
-//! Stretches of time, and which span owns each moment of a thread.
+//! Intervals of time, and which span owns each moment of a thread.
 
 use lagline_core::events::Kind;
 
@@ -41,7 +41,7 @@ fn clipped<T: Copy>(intervals: &[Interval<T>], start: i64, end: i64) -> impl Ite
     reaching.map(move |interval| Interval { start: interval.start.max(start), end: interval.end.min(end), ..*interval })
 }
 
-/// Gives what [`within`] does, with no search where each stretch begins a little after the one before.
+/// Gives what [`within`] does, with no search where each interval begins a little after the one before.
 pub(super) struct Sweep<'a, T> {
     intervals: &'a [Interval<T>],
     first: usize,
@@ -77,8 +77,8 @@ pub(super) fn without<T: Copy, U>(
 #[derive(Clone, Copy)]
 pub(super) struct Stack<'a> {
     pub(super) inner: &'a Span,
-    /// The outermost chore or routine.
-    pub(super) aside: Option<&'a Span>,
+    /// The outermost overhead or routine.
+    pub(super) auxiliary: Option<&'a Span>,
     /// Whether one of them is a forward pass, a backward pass, an optimizer step or a custom operator.
     pub(super) is_in_pass: bool,
 }
@@ -109,11 +109,11 @@ pub(super) fn self_time<'a>(
             // Rounding can make neighbours overlap a little, which is not nesting.
             while open.pop_if(|top| top.inner.end() < span.start + span.duration / 2).is_some() {}
             let (meaning, around) = (names.meaning(span.name), open.last());
-            let aside = around.and_then(|top| top.aside).or(meaning.is_auxiliary().then_some(span));
+            let auxiliary = around.and_then(|top| top.auxiliary).or(meaning.is_auxiliary().then_some(span));
             let is_custom_operator = meaning.is_class && span.kind == Kind::Host;
             open.push(Stack {
                 inner: span,
-                aside,
+                auxiliary,
                 is_in_pass: meaning.is_pass || is_custom_operator || around.is_some_and(|top| top.is_in_pass),
             });
         }

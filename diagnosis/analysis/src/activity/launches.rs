@@ -3,14 +3,10 @@
 use lagline_core::events::Kind;
 
 use super::span::{NONE, RankEvents, Span};
-
-/// A shorter time between two launches holds no wait.
-const MIN_WAIT_NS: i64 = 300_000;
-/// A host that launches nothing for longer than this, while an exchange is under way, may be waiting for it.
-const MAX_DISPATCH_NS: i64 = 20_000_000;
+use crate::thresholds::model::Reduction;
 
 /// The time between launches in which the host cannot have waited for an exchange, in runs of one step.
-pub(super) fn host_times(events: &RankEvents) -> Vec<(i64, i64)> {
+pub(super) fn host_times(events: &RankEvents, limits: &Reduction) -> Vec<(i64, i64)> {
     let is_launched = |span: &&Span| span.launch != NONE && !span.is_on_host() && span.kind != Kind::Phase;
     let mut launches = Vec::from_iter(events.contents().filter(is_launched).map(|span| (span.launch, span.step)));
     launches.sort();
@@ -25,9 +21,9 @@ pub(super) fn host_times(events: &RankEvents) -> Vec<(i64, i64)> {
         let ended_now = ends[ended..].iter().take_while(|end| **end <= launch).count();
         ended += ended_now;
         let own = match launch - before {
-            gap if gap <= MIN_WAIT_NS => gap,
+            gap if gap <= limits.min_launch_wait_ns => gap,
             _ if ended_now > 0 => launch - ends[ended - 1],
-            gap if gap <= MAX_DISPATCH_NS || started == ended => gap,
+            gap if gap <= limits.max_dispatch_ns || started == ended => gap,
             _ => 0,
         };
         match times.last_mut().filter(|(last, _)| *last == step) {

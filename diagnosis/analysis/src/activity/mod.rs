@@ -1,48 +1,55 @@
 //! The first step of the diagnosis: each rank's events, in any order, become a short account of each of its steps.
 
 mod account;
+mod chunks;
 mod columns;
-mod digest;
+pub(crate) mod decode;
 mod intervals;
 mod launches;
 mod nesting;
 mod overlap;
-mod parked;
-mod parts;
+mod pending;
 mod prepare;
+pub(crate) mod progress;
+mod reduce;
 mod repeats;
 pub(crate) mod row;
 mod span;
+mod spill_buffer;
 mod steps;
 mod stream;
-pub(crate) mod tallies;
+mod tallies;
 mod timeline;
-mod unwritten;
 mod work;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use lagline_core::columns::{field, integer_field};
 use lagline_core::{Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark};
+use lagline_jobs::JobId;
 use serde::Deserialize;
 
+use self::chunks::Chunks;
 use self::columns::{Columns, INTEGERS, RankKey, TEXTS};
-use self::parked::Parked;
-use self::parts::Parts;
+use self::decode::{Fact, Record};
+use self::pending::PendingRows;
 use self::row::{ActivityRow, Depth, Part};
 use self::span::{RankEvents, Span};
-use self::stream::{Digesting, Stream};
-use self::unwritten::Unwritten;
+use self::spill_buffer::SpillBuffer;
+use self::stream::{Reducing, Stream};
 use crate::names::{JobColumn, Name, Names};
 use crate::spill::Spill;
 use crate::table::Row;
+use crate::thresholds::Thresholds;
+use crate::vocabulary::Vocabulary;
 
 /// An instance holds about this many events in memory, and with many ranks so many for each: as much as judging them takes.
 const HELD_EVENTS: usize = 1 << 19;
 const HELD_EVENTS_OF_A_RANK: usize = 1024;
-/// Events go to disk in blocks of this many. A rank without a timeline is digested in parts if it has many blocks.
+/// Events go to disk in blocks of this many. A rank without a timeline is reduced in chunks if it has many blocks.
 const BLOCK_EVENTS: usize = 2048;
 const MAX_BLOCKS_OF_A_WHOLE: usize = 16;
 const BATCH_ROWS: usize = 8192;
@@ -55,16 +62,64 @@ const BATCH_ROWS: usize = 8192;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Activity {
-    /// Holds each rank until it is complete, whatever the watermarks, so that no row is ever too late.
     whole_ranks: bool,
+    thresholds: Arc<Thresholds>,
+    vocabulary: Vocabulary,
     #[serde(skip)]
     held_events: Option<usize>,
 }
 
+/// How long one rank took over one step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StepTime {
+    /// The job.
+    pub job: JobId,
+    /// The rank, unless the time is the whole job's.
+    pub rank: Option<i64>,
+    /// The step's number.
+    pub step: i64,
+    /// From the end of the step before.
+    pub duration_ns: i64,
+}
+
 impl Activity {
-    /// Holds each rank until it is complete, as the diagnosis of files does.
-    #[doc(hidden)]
-    pub const OF_WHOLE_RANKS: Self = Self { whole_ranks: true, held_events: None };
+    /// Whether to hold each rank until it is complete, whatever the watermarks, so that no row is ever too late.
+    #[must_use]
+    pub fn whole_ranks(self, whole_ranks: bool) -> Self {
+        Self { whole_ranks, ..self }
+    }
+
+    /// The thresholds, of which it uses the section `activity`.
+    #[must_use]
+    pub fn thresholds(self, thresholds: impl Into<Arc<Thresholds>>) -> Self {
+        Self { thresholds: thresholds.into(), ..self }
+    }
+
+    /// The table of names.
+    #[must_use]
+    pub fn vocabulary(self, vocabulary: Vocabulary) -> Self {
+        Self { vocabulary, ..self }
+    }
+
+    /// The steps in a batch of the `activity` table.
+    pub fn step_times(batch: &RecordBatch) -> Result<Vec<StepTime>> {
+        let mut steps = Vec::new();
+        decode::read(
+            batch,
+            &mut Names::default(),
+            |part| part == Part::Step,
+            |job, rank, records, names| {
+                for record in records {
+                    if let Record { step: Some(step), fact: Fact::Step(times), .. } = *record {
+                        steps.push(StepTime { job: names.job(job), rank, step, duration_ns: times.duration });
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        Ok(steps)
+    }
 
     /// With this many events in memory, in place of the usual number.
     pub(crate) fn holding(self, held_events: Option<usize>) -> Self {
@@ -75,21 +130,26 @@ impl Activity {
 impl OperatorFactory for Activity {
     const NAME: &str = "activity";
     const ABOUT: &str = "What each rank did in each step: its work, its stalls and its collectives.";
-    const OPTION_DOCS: &[(&str, &str)] = &[(
-        "whole_ranks",
-        "Whether to hold each rank until it is complete, so that no row is too late; by default false.",
-    )];
+    const OPTION_DOCS: &[(&str, &str)] = &[
+        (
+            "whole_ranks",
+            "Whether to hold each rank until it is complete, so that no row is too late; by default false.",
+        ),
+        ("thresholds", Thresholds::OPTION_DOC),
+        ("vocabulary", Vocabulary::OPTION_DOC),
+    ];
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         integer_field(input, "duration_ns")?;
         field(input, "kind")?;
+        self.thresholds.check()?;
         let present = |name: &&str| input.column_with_name(name).is_some();
         for name in INTEGERS.into_iter().filter(present) {
             integer_field(input, name)?;
         }
-        let collector =
-            move || Collector { streams: !self.whole_ranks, most_held: self.held_events, ..Collector::default() };
-        Ok(OperatorPlan::new(ActivityRow::schema(), collector)
+        let reducer =
+            move || Reducer { names: Names::new(self.vocabulary.clone()), options: self.clone(), ..Reducer::default() };
+        Ok(OperatorPlan::new(ActivityRow::schema(), reducer)
             .keyed_by(["job", "rank"].into_iter().filter(present))
             .reads(TEXTS.into_iter().chain(INTEGERS).chain(JobColumn::NAMES).chain([tallies::COLUMN]).filter(present))
             .computes(Self::NAME))
@@ -98,22 +158,21 @@ impl OperatorFactory for Activity {
 
 /// Holds each rank's events until a watermark says that they are whole.
 #[derive(Default)]
-struct Collector {
-    streams: bool,
+struct Reducer {
+    options: Activity,
     names: Names,
     ranks: foldhash::HashMap<RankKey, Rank>,
     /// The runs of each name. A watermark names a job, and holds for all of them.
     runs: foldhash::HashMap<Option<Name>, BTreeSet<i64>>,
-    /// How many events are in memory, and how many of them the last parking had to leave there.
+    /// How many events are in memory, and how many of them the last spill had to leave there.
     held: usize,
-    unparked: usize,
-    most_held: Option<usize>,
+    unspilled: usize,
     spill: Spill,
     /// The ranks that a paused call has yet to complete, the next one last.
     completing: Vec<RankKey>,
     /// What is left of the next one, if the pause came in the middle of it.
-    unwritten: Option<Unwritten>,
-    parts: Option<Parts>,
+    pending: Option<PendingRows>,
+    chunks: Option<Chunks>,
     /// The room that the last rank's spans took. Traces come one rank after another, and growing it again is slow.
     spare: Vec<Span>,
 }
@@ -121,29 +180,29 @@ struct Collector {
 #[derive(Default)]
 struct Rank {
     events: RankEvents,
-    parked: Parked,
+    spilled: SpillBuffer,
     /// Present once a watermark has moved within it.
     stream: Option<Stream>,
 }
 
-impl Collector {
+impl Reducer {
     fn sorted(&self, mut keys: Vec<RankKey>) -> Vec<RankKey> {
         keys.sort_by_cached_key(|((name, run), rank)| (self.names.shared(*name), *run, *rank));
         keys
     }
 
     /// Has `write` append the rows of a rank, if there is one.
-    fn digest<T>(
+    fn reduce<T>(
         &mut self,
         key: RankKey,
         rows: &mut Vec<ActivityRow>,
-        write: impl Fn(&mut Option<Stream>, &mut Digesting<'_>) -> T,
+        write: impl Fn(&mut Option<Stream>, &mut Reducing<'_>) -> T,
     ) -> Result<Option<T>> {
-        let Some(Rank { events, parked, stream }) = self.ranks.get_mut(&key) else { return Ok(None) };
+        let Some(Rank { events, spilled, stream }) = self.ranks.get_mut(&key) else { return Ok(None) };
         self.held -= events.len();
-        parked.restore(events, &mut self.spill)?;
-        let identity = &identity(key, &self.names);
-        let outcome = write(stream, &mut Digesting { events, identity, names: &self.names, rows });
+        spilled.restore(events, &mut self.spill)?;
+        let (identity, limits) = (&identity(key, &self.names), &self.options.thresholds.activity);
+        let outcome = write(stream, &mut Reducing { events, identity, names: &self.names, limits, rows });
         self.held += events.len();
         Ok(Some(outcome))
     }
@@ -153,11 +212,11 @@ impl Collector {
         &mut self,
         keys: Vec<RankKey>,
         out: &mut Output,
-        write: impl Fn(&mut Option<Stream>, &mut Digesting<'_>),
+        write: impl Fn(&mut Option<Stream>, &mut Reducing<'_>),
     ) -> Result<()> {
         let mut rows = Vec::new();
         for key in self.sorted(keys) {
-            self.digest(key, &mut rows, &write)?;
+            self.reduce(key, &mut rows, &write)?;
             flush(&mut rows, BATCH_ROWS, out)?;
         }
         flush(&mut rows, 1, out)
@@ -171,66 +230,76 @@ impl Collector {
         }
         let mut rows = Vec::new();
         while let Some(&key) = self.completing.last().filter(|_| !out.pauses()) {
-            if self.unwritten.is_none() && self.parts.is_none() {
-                self.parts = self.divide(key)?;
-                if self.parts.is_none() {
-                    self.unwritten = self.digest(key, &mut rows, write_rest)?.flatten();
+            if self.pending.is_none() && self.chunks.is_none() {
+                self.chunks = self.divide(key)?;
+                if self.chunks.is_none() {
+                    self.pending = self.reduce(key, &mut rows, write_rest)?.flatten();
                 }
                 self.spare = self.ranks.remove(&key).map(|rank| rank.events.spans).unwrap_or_default();
             }
-            let is_done = match &mut self.parts {
-                Some(parts) => parts.write(&self.names, &mut self.spill, &mut rows)?,
-                None => self.unwritten.as_mut().is_none_or(|it| it.write(BATCH_ROWS, &self.names, &mut rows)),
+            let is_done = match &mut self.chunks {
+                Some(chunks) => {
+                    chunks.write(&self.names, &self.options.thresholds.activity, &mut self.spill, &mut rows)?
+                }
+                None => self.pending.as_mut().is_none_or(|it| it.write(BATCH_ROWS, &self.names, &mut rows)),
             };
             if is_done {
-                (self.unwritten, self.parts) = (None, None);
+                (self.pending, self.chunks) = (None, None);
                 self.completing.pop();
             }
             flush(&mut rows, BATCH_ROWS, out)?;
         }
         flush(&mut rows, 1, out)?;
-        self.unparked = self.unparked.min(self.held);
+        self.unspilled = self.unspilled.min(self.held);
         if self.ranks.is_empty() && self.completing.is_empty() {
-            (self.names, self.runs, self.spill) = Default::default();
+            self.names = Names::new(self.options.vocabulary.clone());
+            (self.runs, self.spill) = Default::default();
         }
         Ok(self.completing.is_empty())
     }
 
     fn block_len(&self) -> usize {
-        self.most_held.map_or(BLOCK_EVENTS, |most| (most / MAX_BLOCKS_OF_A_WHOLE).clamp(1, BLOCK_EVENTS))
+        self.options.held_events.map_or(BLOCK_EVENTS, |most| (most / MAX_BLOCKS_OF_A_WHOLE).clamp(1, BLOCK_EVENTS))
     }
 
-    /// Takes a rank's events, if it is to be digested in parts.
-    fn divide(&mut self, key: RankKey) -> Result<Option<Parts>> {
+    /// Takes a rank's events, if it is to be reduced in chunks.
+    fn divide(&mut self, key: RankKey) -> Result<Option<Chunks>> {
         let block_len = self.block_len();
-        let Some(Rank { events, parked, stream: None }) = self.ranks.get_mut(&key) else { return Ok(None) };
-        if parked.len_with(events) <= block_len * MAX_BLOCKS_OF_A_WHOLE || !parked.may_be_untimed(events) {
+        let Some(Rank { events, spilled, stream: None }) = self.ranks.get_mut(&key) else { return Ok(None) };
+        if spilled.len_with(events) <= block_len * MAX_BLOCKS_OF_A_WHOLE || !spilled.may_be_untimed(events) {
             return Ok(None);
         }
         self.held -= events.len();
-        parked.add(events, block_len, &mut self.spill)?;
-        Parts::of(events, parked, identity(key, &self.names), &self.names, &mut self.spill)
+        spilled.add(events, block_len, &mut self.spill)?;
+        Chunks::of(
+            events,
+            spilled,
+            identity(key, &self.names),
+            &self.names,
+            &self.options.thresholds.activity,
+            &mut self.spill,
+        )
     }
 
     /// Moves events to disk if there are too many. Those of a lone timeline would only come back all at once.
-    fn park(&mut self, most_bytes: Option<usize>) -> Result<()> {
-        let most = self.most_held.unwrap_or(HELD_EVENTS.max(HELD_EVENTS_OF_A_RANK * self.ranks.len()));
-        let most = most_bytes.map_or(most, |bytes| most.min(bytes / size_of::<Span>()));
-        if self.held > self.unparked + most {
+    fn spill_if_full(&mut self, max_bytes: Option<usize>) -> Result<()> {
+        let most = self.options.held_events.unwrap_or(HELD_EVENTS.max(HELD_EVENTS_OF_A_RANK * self.ranks.len()));
+        let most = max_bytes.map_or(most, |bytes| most.min(bytes / size_of::<Span>()));
+        if self.held > self.unspilled + most {
             let (block_len, is_lone) = (self.block_len(), self.ranks.len() == 1);
-            for Rank { events, parked, .. } in self.ranks.values_mut().filter(|rank| rank.stream.is_none()) {
-                if !is_lone || parked.may_be_untimed(events) {
+            for Rank { events, spilled, .. } in self.ranks.values_mut().filter(|rank| rank.stream.is_none()) {
+                if !is_lone || spilled.may_be_untimed(events) {
                     self.held -= events.len();
-                    parked.add(events, block_len, &mut self.spill)?;
+                    spilled.add(events, block_len, &mut self.spill)?;
                 }
             }
-            self.unparked = self.held;
+            self.unspilled = self.held;
         }
         Ok(())
     }
 
     /// The ranks that a watermark is about, unless it is about some of a rank's rows only.
-    fn within(&mut self, scope: &[(std::sync::Arc<str>, Scalar)]) -> Option<Vec<RankKey>> {
+    fn within(&mut self, scope: &[(Arc<str>, Scalar)]) -> Option<Vec<RankKey>> {
         match scope {
             [] => Some(self.ranks.keys().copied().collect()),
             [(column, job)] if &**column == "job" => {
@@ -256,34 +325,36 @@ fn identity(((name, job_run), rank): RankKey, names: &Names) -> ActivityRow {
 }
 
 /// Returns the rows that are still to be appended, if the rank has been held whole.
-fn write_rest(stream: &mut Option<Stream>, rank: &mut Digesting<'_>) -> Option<Unwritten> {
-    let mut unwritten = None;
+fn write_rest(stream: &mut Option<Stream>, rank: &mut Reducing<'_>) -> Option<PendingRows> {
+    let mut pending = None;
     match stream.as_mut().filter(|stream| stream.has_begun()) {
         Some(stream) => stream.finish(rank),
         None => {
-            unwritten =
-                Some(digest::digest(rank.events, None, Depth::Steps, rank.identity, rank.names, rank.rows).unwritten)
+            pending = Some(
+                reduce::reduce(rank.events, None, Depth::Steps, rank.identity, rank.names, rank.limits, rank.rows)
+                    .pending,
+            )
         }
     }
-    let rows = unwritten.as_mut().map_or(&mut *rank.rows, |unwritten| &mut unwritten.last_rows);
+    let rows = pending.as_mut().map_or(&mut *rank.rows, |pending| &mut pending.last_rows);
     let RankEvents { mut progress, mut spans, .. } = std::mem::take(rank.events);
     progress.write(rank.identity, rank.names, rows);
     spans.clear();
     rank.events.spans = spans;
     rows.extend(stream.as_ref().map(|_| ActivityRow { part: Part::End.as_str(), ..rank.identity.clone() }));
-    unwritten
+    pending
 }
 
 /// Emits the rows, if there are at least so many.
-fn flush(rows: &mut Vec<ActivityRow>, least: usize, out: &mut Output) -> Result<()> {
-    if rows.len() >= least {
+fn flush(rows: &mut Vec<ActivityRow>, min_rows: usize, out: &mut Output) -> Result<()> {
+    if rows.len() >= min_rows {
         out.batch(ActivityRow::batch(rows)?);
         rows.clear();
     }
     Ok(())
 }
 
-impl Operator for Collector {
+impl Operator for Reducer {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
         let mut columns = Columns::new(&batch, &mut self.names)?;
         let (mut first_row, mut standing) = (0, Vec::new());
@@ -301,15 +372,15 @@ impl Operator for Collector {
                 out.report(Notice::new(NoticeKind::Dropped, "events of a step that has too many").times(lost as u64));
             }
             self.held += events.len();
-            if self.streams && events.progress.is_standing() {
+            if !self.options.whole_ranks && events.progress.is_standing() {
                 standing.push(run[0]);
             }
         }
-        self.park(out.memory_share())?;
+        self.spill_if_full(out.memory_share())?;
         // No watermark comes while a job hangs.
         self.emit(standing, out, |_, rank| {
             if rank.events.progress.is_standing() {
-                rank.rows.push(digest::rank_row(rank.events, rank.identity, rank.names));
+                rank.rows.push(reduce::rank_row(rank.events, rank.identity, rank.names));
                 rank.events.progress.write(rank.identity, rank.names, rank.rows);
             }
         })
@@ -325,11 +396,11 @@ impl Operator for Collector {
                     return Ok(());
                 }
             }
-            Some(("step", bound)) if self.streams => {
+            Some(("step", bound)) if !self.options.whole_ranks => {
                 self.emit(keys, out, |stream, rank| stream.get_or_insert_default().steps_before(bound, rank))?;
             }
             // Windows begin before the moment that ends them, so this one does not hold for the output.
-            Some(("start_ns", moment)) if self.streams => {
+            Some(("start_ns", moment)) if !self.options.whole_ranks => {
                 return self
                     .emit(keys, out, |stream, rank| stream.get_or_insert_default().windows_before(moment, rank));
             }

@@ -2,14 +2,12 @@
 
 use crate::names::{Name, Names};
 
-/// Timers that are rounded, or the longest on different ranks, can exceed what holds them by this factor.
-const LEEWAY: f64 = 1.05;
 /// Comparing each name with each is for the handful of timers that a log prints.
-const MOST_TIMERS: usize = 64;
+const MAX_TIMERS: usize = 64;
 
-/// Leaves each of a step's `work` timers only its own time. `others` are its exchanges and chores.
-pub(super) fn own_times(work: &mut [(Name, i64)], others: &[(Name, i64)], names: &Names) {
-    if work.len() + others.len() > MOST_TIMERS {
+/// Leaves each of a step's `work` timers only its own time. `others` are its exchanges and overhead.
+pub(super) fn own_times(work: &mut [(Name, i64)], others: &[(Name, i64)], names: &Names, leeway: f64) {
+    if work.len() + others.len() > MAX_TIMERS {
         return;
     }
     let all = [&*work, others].concat();
@@ -22,7 +20,7 @@ pub(super) fn own_times(work: &mut [(Name, i64)], others: &[(Name, i64)], names:
         let in_parts = parts().filter(is_direct).fold(0i64, |sum, (_, time)| sum.saturating_add(*time));
         if passes(*name) == (true, true) && times_each_pass == [true; 2] {
             *time = 0;
-        } else if in_parts as f64 <= LEEWAY * *time as f64 {
+        } else if in_parts as f64 <= leeway * *time as f64 {
             *time = (*time - in_parts).max(0);
         }
     }
@@ -33,16 +31,16 @@ fn is_part_of(inner: &str, outer: &str) -> bool {
     inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with(['-', '_', '/', '.', ':', ' ']))
 }
 
-/// Cuts `work` down to the `room` that a step's chores leave. A loader's timer is often inside the forward pass's.
-pub(super) fn fit(work: &mut [(Name, i64)], chores: i64, room: i64, names: &Names) {
+/// Cuts `work` down to the `room` that a step's overhead leaves. A loader's timer is often inside the forward pass's.
+pub(super) fn fit(work: &mut [(Name, i64)], overhead: i64, room: i64, names: &Names, leeway: f64) {
     let total = |work: &[(Name, i64)]| work.iter().fold(0i64, |sum, (_, time)| sum.saturating_add(*time));
-    if total(work) as f64 <= LEEWAY * room as f64 {
+    if total(work) as f64 <= leeway * room as f64 {
         return;
     }
     let forward = work.iter_mut().filter(|(name, _)| names.meaning(*name).is_forward).max_by_key(|(_, time)| *time);
-    forward.into_iter().filter(|(_, time)| *time >= chores).for_each(|(_, time)| *time -= chores);
+    forward.into_iter().filter(|(_, time)| *time >= overhead).for_each(|(_, time)| *time -= overhead);
     let scale = room as f64 / total(work).max(1) as f64;
-    if LEEWAY * scale < 1.0 {
+    if leeway * scale < 1.0 {
         work.iter_mut().for_each(|(_, time)| *time = (*time as f64 * scale) as i64);
     }
 }

@@ -3,10 +3,10 @@
 use lagline_core::events::Kind;
 
 use super::span::{Exchange, Overlap, RankEvents, Span};
-use super::timeline::DEVICE_HANDOVER_NS;
-use crate::job::group_by;
+use crate::groups::group_by;
 use crate::names::Names;
-use crate::vocabulary::Meaning;
+use crate::thresholds::model::Reduction;
+use crate::vocabulary::{Meaning, Role};
 
 /// What one communicator does in one step.
 #[derive(Clone, Copy, Default)]
@@ -21,19 +21,19 @@ struct Usage {
     is_awaited: bool,
 }
 
-pub(super) fn mark(events: &mut RankEvents, names: &Names) {
+pub(super) fn mark(events: &mut RankEvents, names: &Names, limits: &Reduction) {
     let on_device = events.spans.iter().filter(|span| span.kind == Kind::Phase && !span.is_on_host());
     let phases = group_by(on_device.map(|span| (span.step, span)));
     let collectives =
         events.exchanges.iter_mut().filter(|it| it.span.kind == Kind::Collective && !it.span.is_on_host());
     for (step, exchanges) in group_by(collectives.map(|exchange| (exchange.span.step, exchange))) {
         if let Some(phases) = phases.get(&step) {
-            mark_in_step(exchanges, phases, names);
+            mark_in_step(exchanges, phases, names, limits);
         }
     }
 }
 
-fn mark_in_step(exchanges: Vec<&mut Exchange>, phases: &[&Span], names: &Names) {
+fn mark_in_step(exchanges: Vec<&mut Exchange>, phases: &[&Span], names: &Names, limits: &Reduction) {
     let those = |is_taken: fn(Meaning) -> bool| {
         Vec::from_iter(phases.iter().copied().filter(|phase| is_taken(names.meaning(phase.name))))
     };
@@ -47,21 +47,21 @@ fn mark_in_step(exchanges: Vec<&mut Exchange>, phases: &[&Span], names: &Names) 
     for Exchange { span, comm, .. } in exchanges.iter().map(|exchange| &**exchange) {
         let (usage, meaning) = (usages.entry(*comm).or_default(), names.meaning(span.name));
         if is_in(&forward, span.start) {
-            usage.gathers |= meaning.is_all_gather;
-            usage.scatters |= meaning.is_reduce_scatter;
-            usage.is_in_forward |= !meaning.is_broadcast;
+            usage.gathers |= meaning.is(Role::AllGather);
+            usage.scatters |= meaning.is(Role::ReduceScatter);
+            usage.is_in_forward |= !meaning.is(Role::Broadcast);
         } else {
-            scatters_gradients |= meaning.is_reduce_scatter;
-            usage.is_awaited |= is_in(&waiting, span.end() - DEVICE_HANDOVER_NS);
+            scatters_gradients |= meaning.is(Role::ReduceScatter);
+            usage.is_awaited |= is_in(&waiting, span.end() - limits.device_handover_ns);
         }
     }
     for exchange in exchanges {
         let (usage, meaning) = (usages[&exchange.comm], names.meaning(exchange.span.name));
         let shards_weights = usage.gathers && !usage.scatters && scatters_gradients;
         exchange.overlap = match (usage.is_awaited, usage.is_in_forward) {
-            _ if shards_weights && (meaning.is_all_gather || meaning.is_reduce_scatter) => Overlap::Unknown,
+            _ if shards_weights && (meaning.is(Role::AllGather) || meaning.is(Role::ReduceScatter)) => Overlap::Unknown,
             _ if !is_in(&backward, exchange.span.start) => Overlap::Blocks,
-            // DDP's buckets.
+            // Buckets of gradients in data parallelism.
             (true, false) => Overlap::Hidden,
             // Tensor and expert parallelism.
             (false, true) => Overlap::Blocks,

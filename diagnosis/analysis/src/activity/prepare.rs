@@ -7,15 +7,15 @@ use lagline_core::events::{Clock, Kind};
 use super::row::Depth;
 use super::span::{Exchange, NONE, Overlap, RankEvents, Span};
 use super::work;
-use crate::job::group_by;
+use crate::groups::group_by;
 use crate::names::Names;
-
-const MIN_WORK_SHARE: f64 = 0.02;
+use crate::thresholds::model::Reduction;
+use crate::vocabulary::Role;
 
 /// Whether the events say when they happened. If they do, the few that do not are dropped.
-pub(super) fn keep_timed(events: &mut RankEvents) -> bool {
+pub(super) fn keep_timed(events: &mut RankEvents, limits: &Reduction) -> bool {
     let timed = events.contents().filter(|span| span.start != NONE).count();
-    let is_timed = is_timed(timed, events.contents().count());
+    let is_timed = is_timed(timed, events.contents().count(), limits);
     if is_timed {
         events.spans.retain(|span| span.start != NONE);
         events.exchanges.retain(|exchange| exchange.span.start != NONE);
@@ -26,12 +26,12 @@ pub(super) fn keep_timed(events: &mut RankEvents) -> bool {
 }
 
 /// Whether enough of `all` spans are `timed` to make a timeline.
-pub(super) fn is_timed(timed: usize, all: usize) -> bool {
-    timed > 0 && timed * 10 >= all * 9
+pub(super) fn is_timed(timed: usize, all: usize, limits: &Reduction) -> bool {
+    timed > 0 && timed as f64 / all as f64 >= limits.min_timed_share
 }
 
 /// Finds the depth, and turns what stands in for a phase or a collective at that depth into one.
-pub(super) fn settle_depth(events: &mut RankEvents, names: &Names, least: Depth) -> Depth {
+pub(super) fn settle_depth(events: &mut RankEvents, names: &Names, limits: &Reduction, min_depth: Depth) -> Depth {
     // A step timed on both clocks: the device's time is the work in it.
     if events.steps.iter().any(|step| step.clock != Some(Clock::Device)) {
         let on_device = events.steps.extract_if(.., |step| step.clock == Some(Clock::Device));
@@ -39,12 +39,12 @@ pub(super) fn settle_depth(events: &mut RankEvents, names: &Names, least: Depth)
     }
     // A host's view of a device's collective only enqueues it.
     if events.exchanges.iter().any(|exchange| !exchange.span.is_on_host()) {
-        events
-            .exchanges
-            .retain(|exchange| !exchange.span.is_on_host() || names.text(exchange.span.name).starts_with("gloo"));
+        events.exchanges.retain(|exchange| {
+            !exchange.span.is_on_host() || names.meaning(exchange.span.name).is(Role::HostCommunication)
+        });
     }
 
-    let depth = depth_of(events, names).max(least);
+    let depth = depth_of(events, names, limits).max(min_depth);
     if events.exchanges.is_empty() && depth < Depth::Operators {
         let on_host = depth != Depth::DevicePhases;
         let is_exchange = |span: &mut Span| {
@@ -66,7 +66,7 @@ pub(super) fn settle_depth(events: &mut RankEvents, names: &Names, least: Depth)
     if depth == Depth::Steps && !events.exchanges.is_empty() { Depth::Collectives } else { depth }
 }
 
-fn depth_of(events: &RankEvents, names: &Names) -> Depth {
+fn depth_of(events: &RankEvents, names: &Names, limits: &Reduction) -> Depth {
     let of_span = |span: &Span| {
         let meaning = names.meaning(span.name);
         match span.kind {
@@ -86,18 +86,18 @@ fn depth_of(events: &RankEvents, names: &Names) -> Depth {
     {
         return Depth::DevicePhases;
     }
-    if deepest == Depth::HostPhases && !events.exchanges.is_empty() && are_slivers(events, names) {
+    if deepest == Depth::HostPhases && !events.exchanges.is_empty() && are_phases_negligible(events, names, limits) {
         return Depth::Steps;
     }
     deepest
 }
 
 /// Whether the phases are too small a part of the steps to be their work, as where only the optimizer is marked.
-fn are_slivers(events: &RankEvents, names: &Names) -> bool {
+fn are_phases_negligible(events: &RankEvents, names: &Names, limits: &Reduction) -> bool {
     let work = || events.spans.iter().filter(|span| work::is_work(span, Depth::HostPhases, names));
     let is_main_pass = |span: &Span| names.meaning(span.name).is_forward || names.meaning(span.name).is_backward;
     let total = |spans: &mut dyn Iterator<Item = &Span>| spans.map(|span| span.duration as f64).sum::<f64>();
-    !work().any(is_main_pass) && total(&mut work()) < MIN_WORK_SHARE * total(&mut events.steps.iter())
+    !work().any(is_main_pass) && total(&mut work()) < limits.min_phase_share * total(&mut events.steps.iter())
 }
 
 /// Where a step has several forward and backward phases and no microbatch numbers, their order gives them.

@@ -4,12 +4,10 @@ use lagline_core::events::Kind;
 
 use super::row::StepSource;
 use super::span::{RankEvents, Span};
-use crate::job::group_by;
+use crate::groups::group_by;
 use crate::names::{Name, Names};
 use crate::stats;
-
-/// How many windows a capture is cut into, at least, where nothing repeats.
-const WINDOWS: i64 = 12;
+use crate::thresholds::model::Reduction;
 
 /// The moments at which steps begin, and last the end of the last one; with the first step's number.
 pub(super) struct Boundaries {
@@ -18,16 +16,21 @@ pub(super) struct Boundaries {
     pub(super) moments: Vec<i64>,
 }
 
-/// `is_telling` picks the spans to judge by: the finest work that the rank recorded, and its collectives.
-pub(super) fn boundaries(events: &RankEvents, names: &Names, is_telling: impl Fn(&Span) -> bool) -> Option<Boundaries> {
-    let mut spans: Vec<&Span> = events.contents().filter(|span| is_telling(span)).collect();
+/// `is_evidence` picks the spans to judge by: the finest work that the rank recorded, and its collectives.
+pub(super) fn boundaries(
+    events: &RankEvents,
+    names: &Names,
+    limits: &Reduction,
+    is_evidence: impl Fn(&Span) -> bool,
+) -> Option<Boundaries> {
+    let mut spans: Vec<&Span> = events.contents().filter(|span| is_evidence(span)).collect();
     spans.sort_by_key(|span| span.start);
     let (start, end) = (spans.first()?.start, spans.iter().map(|span| span.end()).max()?);
     let routines =
         events.spans.iter().filter(|span| span.kind == Kind::Phase && names.meaning(span.name).routine.is_some());
     let routine_counts: Vec<usize> =
         group_by(routines.map(|span| ((span.name, span.clock), ()))).values().map(Vec::len).collect();
-    if let Some(marker) = marker(&spans, names, end - start, &routine_counts) {
+    if let Some(marker) = marker(&spans, names, limits, end - start, &routine_counts) {
         // Each step has as many spans before its marker as the first one has. It begins when the
         // work before them ends, so that a late start counts against it.
         let lead = spans.iter().position(|span| span.name == marker)?;
@@ -40,11 +43,11 @@ pub(super) fn boundaries(events: &RankEvents, names: &Names, is_telling: impl Fn
             latest_end = latest_end.max(span.end());
         }
         moments.push(end);
-        let moments = moments.iter().copied().step_by(period(&moments)).collect();
+        let moments = moments.iter().copied().step_by(period(&moments, limits)).collect();
         return Some(Boundaries { step_source: StepSource::Repeats, first_number: 0, moments });
     }
     // Windows lie on a grid of absolute time, so that all ranks get the same ones.
-    let width = 1 << ((end - start) / WINDOWS).max(1).ilog2();
+    let width = 1 << ((end - start) / limits.min_windows as i64).max(1).ilog2();
     let (first_number, last) = (start.div_euclid(width) + 1, end.div_euclid(width));
     Some(Boundaries {
         step_source: StepSource::Windows,
@@ -53,31 +56,34 @@ pub(super) fn boundaries(events: &RankEvents, names: &Names, is_telling: impl Fn
     })
 }
 
-/// How many of these stretches make a step. If even the rarest name comes several times a step, their lengths repeat.
-fn period(moments: &[i64]) -> usize {
-    const LONGEST: usize = 64;
-    let lengths: Vec<f64> = moments.windows(2).map(|pair| (pair[1] - pair[0]) as f64).take(64 * LONGEST).collect();
+/// How many of these intervals make a step. If even the rarest name comes several times a step, their lengths repeat.
+fn period(moments: &[i64], limits: &Reduction) -> usize {
+    const MAX_PERIOD: usize = 64;
+    let lengths: Vec<f64> = moments.windows(2).map(|pair| (pair[1] - pair[0]) as f64).take(64 * MAX_PERIOD).collect();
     let change =
         |lag: usize| stats::mean(std::iter::zip(&lengths[1..], &lengths[1 + lag..]).map(|(a, b)| (a - b).abs()));
-    let is_period =
-        |&lag: &usize| change(1) > 0.2 * stats::mean(lengths.iter().copied()) && change(lag) < 0.15 * change(1);
-    (2..=LONGEST.min(lengths.len() / 4)).find(is_period).unwrap_or(1)
+    let is_period = |&lag: &usize| {
+        change(1) > limits.min_period_variation * stats::mean(lengths.iter().copied())
+            && change(lag) < limits.max_period_error * change(1)
+    };
+    (2..=MAX_PERIOD.min(lengths.len() / 4)).find(is_period).unwrap_or(1)
 }
 
 /// The first name that comes once a step: the rarest one that spans the capture, with as many spans between
 /// most of its calls. One that comes as often as an evaluation or a checkpoint is part of that.
-fn marker(spans: &[&Span], names: &Names, length: i64, routine_counts: &[usize]) -> Option<Name> {
+fn marker(spans: &[&Span], names: &Names, limits: &Reduction, length: i64, routine_counts: &[usize]) -> Option<Name> {
     let places = group_by(spans.iter().enumerate().map(|(place, span)| (span.name, place)));
     let is_regular = |(name, places): &(&Name, &Vec<usize>)| {
         let (count, [first, .., last]) = (places.len(), places.as_slice()) else { return false };
         let covered = (spans[*last].start - spans[*first].start) as f64 * count as f64 / (count - 1) as f64;
         let distances = || places.windows(2).map(|pair| (pair[1] - pair[0]) as f64);
         let usual = stats::median(distances());
-        let regular = distances().filter(|distance| (distance - usual).abs() <= 0.05 * usual).count();
-        count >= 3
+        let regular =
+            distances().filter(|distance| (distance - usual).abs() <= limits.marker_tolerance * usual).count();
+        count >= limits.min_marker_calls
             && !routine_counts.contains(&count)
-            && covered >= 0.7 * length as f64
-            && 5 * regular >= 3 * (count - 1)
+            && covered >= limits.min_marker_coverage * length as f64
+            && regular as f64 / (count - 1) as f64 >= limits.min_steady_share
             && !names.meaning(**name).is_auxiliary()
     };
     let mut regular: Vec<(&Name, &Vec<usize>)> = places.iter().filter(is_regular).collect();
@@ -95,7 +101,7 @@ fn marker(spans: &[&Span], names: &Names, length: i64, routine_counts: &[usize])
 
 /// Numbers untimed collectives by how far through their communicator's count they are.
 pub(super) fn number_by_sequence(events: &mut RankEvents) {
-    const MOST_STEPS: i128 = 50;
+    const MAX_STEPS: i128 = 50;
     let mut ranges: foldhash::HashMap<_, (i64, i64)> = Default::default();
     let mut counts: foldhash::HashMap<_, i64> = Default::default();
     for exchange in &mut events.exchanges {
@@ -105,7 +111,7 @@ pub(super) fn number_by_sequence(events: &mut RankEvents) {
         let range = ranges.entry((exchange.comm, exchange.span.name)).or_insert((i64::MAX, i64::MIN));
         *range = (range.0.min(exchange.span.step), range.1.max(exchange.span.step));
     }
-    let steps = i128::from(counts.values().copied().max().unwrap_or(1)).min(MOST_STEPS);
+    let steps = i128::from(counts.values().copied().max().unwrap_or(1)).min(MAX_STEPS);
     for exchange in &mut events.exchanges {
         let (low, high) = ranges[&(exchange.comm, exchange.span.name)];
         let [position, low, high] = [exchange.span.step, low, high].map(i128::from);

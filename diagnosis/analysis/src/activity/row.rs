@@ -20,11 +20,11 @@ spelled! {
         Queued = "queued",
         /// The host's time from one launch to the next, except where it may have waited for an exchange.
         Launching = "launching",
-        /// All the time of one chore or routine, such as loading or a checkpoint, whether or not the device was idle.
-        Aside = "aside",
+        /// All the time of one overhead or routine, such as loading or a checkpoint, whether or not the device was idle.
+        Auxiliary = "aside",
         /// The longest idle gap, between the work in `name` and in `detail`.
         Gap = "gap",
-        /// A stretch of the rank's own time, with no waiting for others inside it.
+        /// An interval of the rank's own time, with no waiting for others inside it.
         Piece = "piece",
         /// One collective. `idle_ns` is the part of it that no work hid, unless `detail` is [`MAY_BLOCK`].
         Collective = "collective",
@@ -39,6 +39,35 @@ spelled! {
         Label = "label",
         /// The last row of a stream.
         End = "end",
+        /// A group that the rank is in: its label in `name`, the last `seq` enqueued, and a [`MemberState`] in `detail`.
+        Member = "member",
+        /// One of the last collectives of a group that the rank finished.
+        Finished = "finished",
+        /// A collective that it has not finished. `duration_ns` is how long it is known to have waited.
+        Unfinished = "unfinished",
+        /// A send or receive, likewise.
+        UnfinishedP2p = "unfinished_p2p",
+        /// A phase that had begun and not ended.
+        Open = "open",
+        /// It follows all that a running rank has said of where it stood, and `start_ns` is when that was.
+        Standing = "standing",
+    }
+}
+
+impl Part {
+    /// Whether it says how far a rank has come in its groups. Such rows have no step, and only show hangs.
+    pub(crate) fn is_progress(self) -> bool {
+        self >= Self::Member
+    }
+}
+
+spelled! {
+    /// What a rank's dump shows of the rank as a whole.
+    pub(crate) enum MemberState {
+        Empty = "empty",
+        Incomplete = "incomplete",
+        Running = "running",
+        Unretired = "unretired",
     }
 }
 

@@ -2,8 +2,9 @@
 
 use lagline_core::events::{Clock, Kind};
 
-use crate::hang::Record;
+use super::progress::Progress;
 use crate::names::Name;
+use crate::thresholds::model::Reduction;
 
 /// Stands for a missing number, since an `Option` would double the size of a [`Span`].
 pub(super) const NONE: i64 = i64::MIN;
@@ -33,6 +34,11 @@ impl Span {
 
     pub(super) fn is_on_host(&self) -> bool {
         self.clock == Some(Clock::Host) || self.kind == Kind::Host
+    }
+
+    /// A shorter pause before it is the wait for its turn.
+    pub(super) fn handover_ns(&self, limits: &Reduction) -> i64 {
+        if self.is_on_host() { limits.host_handover_ns } else { limits.device_handover_ns }
     }
 
     /// When the host asked for it.
@@ -78,9 +84,9 @@ pub(super) struct RankEvents {
     /// Kernels, copies, phases and host functions.
     pub(super) spans: Vec<Span>,
     pub(super) exchanges: Vec<Exchange>,
-    pub(super) progress: Record,
+    pub(super) progress: Progress,
     /// The steps that have lost events; [`NONE`] for a loss outside steps.
-    pub(super) spoiled: foldhash::HashSet<i64>,
+    pub(super) lossy_steps: foldhash::HashSet<i64>,
 }
 
 impl RankEvents {
@@ -120,8 +126,8 @@ impl RankEvents {
             tallies: self.tallies.extract_if(.., |(step, ..)| is_step_over(*step)).collect(),
             spans: self.spans.extract_if(.., |span| is_over(span)).collect(),
             exchanges: self.exchanges.extract_if(.., |exchange| is_over(&exchange.span)).collect(),
-            progress: Record::default(),
-            spoiled: self.spoiled.extract_if(|step| is_step_over(*step)).collect(),
+            progress: Progress::default(),
+            lossy_steps: self.lossy_steps.extract_if(|step| is_step_over(*step)).collect(),
             ..*self
         }
     }

@@ -1,20 +1,39 @@
-//! Which steps a rank has, and which stretch of its time each one owns.
+//! Which steps a rank has, and which interval of its time each one owns.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use lagline_core::events::Kind;
 
 use super::repeats;
 use super::row::{Depth, StepSource};
 use super::span::{NONE, RankEvents, Span, present};
-use super::stream::{Stretch, WINDOW_NS};
 use crate::names::Names;
 use crate::stats;
+use crate::thresholds::model::Reduction;
 
-/// A pause between two logged steps counts only from here on, since logs round their clocks to seconds.
-const LEAST_PAUSE_NS: i64 = 2_000_000_000;
-/// Up to one part in so many of a step's kernel time may run before the step before it has ended.
-const EARLY_PART: i64 = 4;
+/// Where nothing marks steps. It is fixed, so that the collectors of a job cut alike without talking.
+pub(super) const WINDOW_NS: i64 = 1 << 31;
+
+/// The last step that has been reduced.
+#[derive(Clone, Copy)]
+pub(super) struct PreviousStep {
+    pub(super) number: i64,
+    /// Where the host ended it, and where the device did.
+    pub(super) marked_end: i64,
+    pub(super) end: i64,
+    pub(super) is_timed: bool,
+}
+
+/// What the reduction of a range has to know of the rest.
+#[derive(Clone)]
+pub(super) struct StreamRange {
+    /// The numbers of its steps or windows. Its other events only reach into it.
+    pub(super) numbers: Range<i64>,
+    pub(super) is_windows: bool,
+    pub(super) depth: Depth,
+    pub(super) previous: Option<PreviousStep>,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Step {
@@ -35,29 +54,35 @@ impl Step {
 }
 
 /// Gives every event its step where one can be known, and returns the steps in order.
-pub(super) fn assign(events: &mut RankEvents, names: &Names, depth: Depth, is_timed: bool) -> (Vec<Step>, StepSource) {
+pub(super) fn assign(
+    events: &mut RankEvents,
+    names: &Names,
+    limits: &Reduction,
+    depth: Depth,
+    is_timed: bool,
+) -> (Vec<Step>, StepSource) {
     number_unnumbered(&mut events.steps);
     if !is_timed {
         let unmarked = events.steps.is_empty() && events.contents().all(|span| span.step == NONE);
         if unmarked {
             number_unnumbered_contents(events);
         }
-        return (untimed(events), if unmarked { StepSource::Windows } else { StepSource::Recorded });
+        return (untimed(events, limits), if unmarked { StepSource::Windows } else { StepSource::Recorded });
     }
     let mut step_source = StepSource::Recorded;
     let mut steps = marked(events);
     if steps.is_empty() {
-        let is_telling = |span: &Span| match depth {
+        let is_evidence = |span: &Span| match depth {
             Depth::Kernels => matches!(span.kind, Kind::Kernel | Kind::Collective | Kind::P2p),
             Depth::DevicePhases => !span.is_on_host(),
             _ => !names.meaning(span.name).is_auxiliary(),
         };
-        let Some(found) = repeats::boundaries(events, names, is_telling) else { return (steps, step_source) };
+        let Some(found) = repeats::boundaries(events, names, limits, is_evidence) else { return (steps, step_source) };
         let step = |(number, pair): (i64, &[i64])| Step::new(number, pair[0], pair[1]);
         (steps, step_source) =
             ((found.first_number..).zip(found.moments.windows(2)).map(step).collect(), found.step_source);
     }
-    let are_captures = depth.sees_work() && are_captures(&steps, events);
+    let are_captures = depth.sees_work() && are_captures(&steps, events, limits);
     close_gaps(&mut steps, are_captures);
     // Steps that were found among the device's work hold what ran in them, and not what was launched in them.
     number_by_time(&steps, events, if step_source == StepSource::Recorded { Span::issued } else { |span| span.start });
@@ -65,33 +90,39 @@ pub(super) fn assign(events: &mut RankEvents, names: &Names, depth: Depth, is_ti
         begin_after_leftovers(&mut steps, events);
     }
     if step_source != StepSource::Windows {
-        follow_the_device(&mut steps, events);
+        follow_the_device(&mut steps, events, limits);
     }
     (steps, step_source)
 }
 
-/// The same for one stretch of a stream.
-pub(super) fn assign_in(stretch: &Stretch, events: &mut RankEvents, is_timed: bool) -> (Vec<Step>, StepSource) {
-    if stretch.is_windows {
+/// The same for one range of a stream.
+pub(super) fn assign_in(
+    range: &StreamRange,
+    events: &mut RankEvents,
+    limits: &Reduction,
+    is_timed: bool,
+) -> (Vec<Step>, StepSource) {
+    if range.is_windows {
         let starts = events.contents().filter(|_| is_timed).map(|span| span.start.div_euclid(WINDOW_NS));
-        let numbers = BTreeSet::from_iter(starts.filter(|number| stretch.numbers.contains(number)));
+        let numbers = BTreeSet::from_iter(starts.filter(|number| range.numbers.contains(number)));
         let steps = Vec::from_iter(numbers.into_iter().map(|n| Step::new(n, n * WINDOW_NS, (n + 1) * WINDOW_NS)));
         number_by_time(&steps, events, |span| span.start);
         return (steps, StepSource::Windows);
     }
-    let mut steps = if is_timed { marked(events) } else { untimed(events) };
-    steps.retain(|step| stretch.numbers.contains(&step.number));
+    let mut steps = if is_timed { marked(events) } else { untimed(events, limits) };
+    steps.retain(|step| range.numbers.contains(&step.number));
     if is_timed {
-        let earlier = stretch.earlier.filter(|earlier| earlier.is_timed);
-        steps.splice(..0, earlier.map(|earlier| Step::new(earlier.number, earlier.marked_end, earlier.marked_end)));
+        let previous = range.previous.filter(|previous| previous.is_timed);
+        steps
+            .splice(..0, previous.map(|previous| Step::new(previous.number, previous.marked_end, previous.marked_end)));
         close_gaps(&mut steps, false);
         number_by_time(&steps, events, Span::issued);
-        match earlier {
-            Some(earlier) => steps[0].end = earlier.end,
+        match previous {
+            Some(previous) => steps[0].end = previous.end,
             None => begin_after_leftovers(&mut steps, events),
         }
-        follow_the_device(&mut steps, events);
-        steps.drain(..usize::from(earlier.is_some()));
+        follow_the_device(&mut steps, events, limits);
+        steps.drain(..usize::from(previous.is_some()));
     }
     (steps, StepSource::Recorded)
 }
@@ -120,7 +151,7 @@ fn number_unnumbered_contents(events: &mut RankEvents) {
     repeats::number_by_sequence(events);
 }
 
-fn untimed(events: &RankEvents) -> Vec<Step> {
+fn untimed(events: &RankEvents, limits: &Reduction) -> Vec<Step> {
     let blank = |number| Step::new(number, 0, 0);
     let mut steps: BTreeMap<i64, Step> = BTreeMap::new();
     let mut previous: Option<&Span> = None;
@@ -128,7 +159,11 @@ fn untimed(events: &RankEvents) -> Vec<Step> {
         let follows =
             previous.filter(|previous| previous.start != NONE && previous.step.checked_add(1) == Some(span.step));
         let pause = follows.map_or(0, |previous| span.start - previous.end());
-        let pause = if pause > LEAST_PAUSE_NS.max(2 * span.duration) { pause } else { 0 };
+        let pause = if pause > limits.min_pause_ns.max((limits.min_pause_steps * span.duration as f64) as i64) {
+            pause
+        } else {
+            0
+        };
         steps.insert(span.step, Step { recorded: Some(span.duration), end: span.duration + pause, ..blank(span.step) });
         previous = Some(span);
     }
@@ -163,13 +198,14 @@ fn are_consecutive(a: &Step, b: &Step) -> bool {
 }
 
 /// Where most steps are far apart with nothing between them, each is a capture of its own.
-fn are_captures(steps: &[Step], events: &RankEvents) -> bool {
+fn are_captures(steps: &[Step], events: &RankEvents, limits: &Reduction) -> bool {
     let is_empty = |from: i64, to: i64| {
         let next = events.spans.get(events.spans.partition_point(|span| span.start < from));
         next.is_none_or(|span| span.start >= to)
     };
     let is_apart = |pair: &[Step]| {
-        pair[1].start - pair[0].end > 3 * (pair[0].end - pair[0].start) && is_empty(pair[0].end, pair[1].start)
+        (pair[1].start - pair[0].end) as f64 > limits.min_capture_gap_steps * (pair[0].end - pair[0].start) as f64
+            && is_empty(pair[0].end, pair[1].start)
     };
     stats::mode(steps.windows(2).map(is_apart)) == Some(true)
 }
@@ -187,13 +223,16 @@ fn close_gaps(steps: &mut [Step], are_captures: bool) {
 }
 
 /// For each step, when its kernels are well under way. A few, such as a prefetch, may run during the step before.
-fn under_way(events: &RankEvents) -> foldhash::HashMap<i64, i64> {
+fn under_way(events: &RankEvents, early_share: f64) -> foldhash::HashMap<i64, i64> {
     let kernels = || events.spans.chunk_by(|a, b| a.step == b.step).map(|run| (run[0].step, run));
     let is_kernel = |span: &&Span| span.kind == Kind::Kernel;
     let mut early_ns: foldhash::HashMap<i64, i64> = Default::default();
     for (step, run) in kernels() {
         let total = early_ns.entry(step).or_default();
-        *total = run.iter().filter(is_kernel).fold(*total, |sum, span| sum.saturating_add(span.duration / EARLY_PART));
+        *total = run
+            .iter()
+            .filter(is_kernel)
+            .fold(*total, |sum, span| sum.saturating_add((span.duration as f64 * early_share) as i64));
     }
     let mut moments = foldhash::HashMap::default();
     for (step, run) in kernels() {
@@ -226,7 +265,7 @@ fn begin_after_leftovers(steps: &mut [Step], events: &mut RankEvents) {
 }
 
 /// Moves each boundary to where the device gets there, which is later than the host when that runs ahead.
-fn follow_the_device(steps: &mut [Step], events: &RankEvents) {
+fn follow_the_device(steps: &mut [Step], events: &RankEvents, limits: &Reduction) {
     let mut extents: foldhash::HashMap<i64, (i64, i64)> = Default::default();
     let is_work = |span: &&Span| match span.kind {
         Kind::Kernel | Kind::Collective | Kind::P2p => true,
@@ -236,7 +275,7 @@ fn follow_the_device(steps: &mut [Step], events: &RankEvents) {
         let extent = extents.entry(span.step).or_insert((span.start, span.end()));
         *extent = (extent.0.min(span.start), extent.1.max(span.end()));
     }
-    for (step, moment) in under_way(events) {
+    for (step, moment) in under_way(events, limits.early_kernel_share) {
         extents.entry(step).and_modify(|extent| extent.0 = moment);
     }
     for index in 0..steps.len() {

@@ -1,46 +1,24 @@
-//! Cuts a running rank's events into stretches that are over, so that each can be digested and forgotten.
-
-use std::ops::Range;
+//! Cuts a running rank's events into ranges that are over, so that each can be reduced and forgotten.
 
 use lagline_core::events::Clock;
 
-use super::digest::{self, Digested};
+use super::reduce::{self, Reduced};
 use super::row::{ActivityRow, Depth, Part};
 use super::span::{NONE, RankEvents, Span};
+use super::steps::{StreamRange, WINDOW_NS};
 use crate::names::Names;
+use crate::thresholds::model::Reduction;
 
-/// Where nothing marks steps. It is fixed, so that the collectors of a job cut alike without talking.
-pub(super) const WINDOW_NS: i64 = 1 << 31;
-/// A job that has yet to begin its steps must not be cut into windows at once.
-const WINDOWS_OF_PATIENCE: i64 = 12;
-const EVENTS_OF_PATIENCE: usize = 1 << 15;
+/// A job that has yet to begin its steps is cut into windows only after this many windows or events.
+const MAX_WINDOWS_BEFORE_STEPS: i64 = 12;
+const MAX_EVENTS_BEFORE_STEPS: usize = 1 << 15;
 /// A step that never ends, such as a long evaluation, loses its events beyond this many.
-const MOST_HELD: usize = 1 << 20;
-
-/// The last step that has been digested.
-#[derive(Clone, Copy)]
-pub(super) struct Earlier {
-    pub(super) number: i64,
-    /// Where the host ended it, and where the device did.
-    pub(super) marked_end: i64,
-    pub(super) end: i64,
-    pub(super) is_timed: bool,
-}
-
-/// What the digest of a stretch has to know of the rest.
-#[derive(Clone)]
-pub(super) struct Stretch {
-    /// The numbers of its steps or windows. Its other events only reach into it.
-    pub(super) numbers: Range<i64>,
-    pub(super) is_windows: bool,
-    pub(super) depth: Depth,
-    pub(super) earlier: Option<Earlier>,
-}
+const MAX_HELD: usize = 1 << 20;
 
 /// A rank that watermarks are moving through.
 #[derive(Default)]
 pub(super) struct Stream {
-    last: Option<Stretch>,
+    last: Option<StreamRange>,
     /// Whether its steps have spans of their own. One that lacks its span has not ended.
     has_step_spans: bool,
 }
@@ -51,10 +29,10 @@ impl Stream {
     }
 
     /// Appends the rows of the steps below `bound`.
-    pub(super) fn steps_before(&mut self, bound: i64, rank: &mut Digesting<'_>) {
+    pub(super) fn steps_before(&mut self, bound: i64, rank: &mut Reducing<'_>) {
         let last = self.last.as_ref().filter(|last| !last.is_windows);
         let numbers = last.map_or(NONE + 1, |last| last.numbers.end)..bound;
-        let earlier = last.and_then(|last| last.earlier);
+        let previous = last.and_then(|last| last.previous);
         let events = &*rank.events;
         self.has_step_spans |= !events.steps.is_empty();
         let marks = |span: &&Span| numbers.contains(&span.step);
@@ -64,11 +42,11 @@ impl Stream {
         };
         let Some((_, end)) = end else { return };
         let is_over = |span: &Span| if span.step == NONE { span.issued() < end } else { span.step < bound };
-        self.digest(Stretch { numbers, is_windows: false, depth: self.depth(), earlier }, is_over, rank);
+        self.reduce(StreamRange { numbers, is_windows: false, depth: self.depth(), previous }, is_over, rank);
     }
 
     /// Appends the rows of the windows that end by `moment`, unless the rank has steps.
-    pub(super) fn windows_before(&mut self, moment: i64, rank: &mut Digesting<'_>) {
+    pub(super) fn windows_before(&mut self, moment: i64, rank: &mut Reducing<'_>) {
         let (events, bound) = (&*rank.events, moment.div_euclid(WINDOW_NS));
         let first = match &self.last {
             Some(last) if last.is_windows => last.numbers.end,
@@ -78,7 +56,7 @@ impl Stream {
                 // The first one lacks its beginning.
                 let Some(first) = starts.min().map(|start| start.div_euclid(WINDOW_NS) + 1) else { return };
                 let has_steps = !events.steps.is_empty() || events.contents().any(|span| span.step != NONE);
-                if has_steps || (bound - first < WINDOWS_OF_PATIENCE && events.len() < EVENTS_OF_PATIENCE) {
+                if has_steps || (bound - first < MAX_WINDOWS_BEFORE_STEPS && events.len() < MAX_EVENTS_BEFORE_STEPS) {
                     return;
                 }
                 first
@@ -86,13 +64,13 @@ impl Stream {
         };
         if first < bound {
             let is_over = |span: &Span| span.step == NONE && span.start < bound * WINDOW_NS;
-            let stretch = Stretch { numbers: first..bound, is_windows: true, depth: self.depth(), earlier: None };
-            self.digest(stretch, is_over, rank);
+            let range = StreamRange { numbers: first..bound, is_windows: true, depth: self.depth(), previous: None };
+            self.reduce(range, is_over, rank);
         }
     }
 
     /// Appends the rows of all steps that are left. The last window is cut short, and is left out.
-    pub(super) fn finish(&mut self, rank: &mut Digesting<'_>) {
+    pub(super) fn finish(&mut self, rank: &mut Reducing<'_>) {
         self.steps_before(i64::MAX, rank);
         if let Some(end) = rank.events.contents().map(Span::end).max() {
             self.windows_before(end, rank);
@@ -103,47 +81,48 @@ impl Stream {
         self.last.as_ref().map_or(Depth::Steps, |last| last.depth)
     }
 
-    fn digest(&mut self, stretch: Stretch, is_over: impl Fn(&Span) -> bool, rank: &mut Digesting<'_>) {
-        let Digesting { events, identity, names, rows } = rank;
-        let mut over = events.split_off(&is_over, |step| step < stretch.numbers.end);
+    fn reduce(&mut self, range: StreamRange, is_over: impl Fn(&Span) -> bool, rank: &mut Reducing<'_>) {
+        let Reducing { events, identity, names, limits, rows } = rank;
+        let mut over = events.split_off(&is_over, |step| step < range.numbers.end);
         // A collector that starts in the middle of a job has missed the beginning of its first step.
         let first = over.steps.iter().filter(|step| step.start != NONE).map(|step| step.step).min();
-        let is_joining = stretch.earlier.is_none() && over.contents().any(|span| span.start != NONE);
-        over.spoiled.extend(first.filter(|first| is_joining && *first > 1));
+        let is_joining = range.previous.is_none() && over.contents().any(|span| span.start != NONE);
+        over.lossy_steps.extend(first.filter(|first| is_joining && *first > 1));
         let first_row = rows.len();
-        let Digested { mut unwritten, depth, last } =
-            digest::digest(&mut over, Some(&stretch), stretch.depth, identity, names, rows);
-        unwritten.write(usize::MAX, names, rows);
+        let Reduced { mut pending, depth, last } =
+            reduce::reduce(&mut over, Some(&range), range.depth, identity, names, limits, rows);
+        pending.write(usize::MAX, names, rows);
         number_rows(&mut rows[first_row..]);
 
         // What runs on into the next step has a part in its timeline.
         let end = last.filter(|last| last.is_timed).map_or(i64::MAX, |last| last.end);
-        let carried = |span: &Span| Span { step: if stretch.is_windows { NONE } else { span.step }, ..*span };
+        let carried = |span: &Span| Span { step: if range.is_windows { NONE } else { span.step }, ..*span };
         let runs_on = |span: &Span| span.start != NONE && span.end() > end;
         events.spans.extend(over.spans.iter().filter(|span| runs_on(span)).map(carried));
         for mut exchange in over.exchanges.into_iter().filter(|exchange| runs_on(&exchange.span)) {
             exchange.span = carried(&exchange.span);
             events.exchanges.push(exchange);
         }
-        self.last = Some(Stretch { depth, earlier: last.or(stretch.earlier), ..stretch });
+        self.last = Some(StreamRange { depth, previous: last.or(range.previous), ..range });
     }
 }
 
 /// A rank's events, and where their rows go.
-pub(super) struct Digesting<'a> {
+pub(super) struct Reducing<'a> {
     pub(super) events: &'a mut RankEvents,
     pub(super) identity: &'a ActivityRow,
     pub(super) names: &'a Names,
+    pub(super) limits: &'a Reduction,
     pub(super) rows: &'a mut Vec<ActivityRow>,
 }
 
 /// Returns how many events had to go. Their steps are marked, so that they raise no alarm.
 pub(super) fn keep_bounded(events: &mut RankEvents) -> usize {
-    if events.len() <= MOST_HELD {
+    if events.len() <= MAX_HELD {
         return 0;
     }
     let lost = events.split_off(|_| true, |_| false);
-    events.spoiled.extend(lost.steps.iter().chain(lost.contents()).map(|span| span.step));
+    events.lossy_steps.extend(lost.steps.iter().chain(lost.contents()).map(|span| span.step));
     lost.len()
 }
 

@@ -4,8 +4,8 @@ use arrow::array::{Array, AsArray, MapArray, RecordBatch};
 
 pub(super) const COLUMN: &str = "attrs";
 /// How many steps the time is the mean of.
-pub(crate) const STEPS: &str = "steps";
-pub(crate) const BATCH_SIZE: &str = "batch_size";
+pub(super) const STEPS: &str = "steps";
+pub(super) const BATCH_SIZE: &str = "batch_size";
 pub(super) const KEYS: [&str; 2] = [STEPS, BATCH_SIZE];
 
 /// A column that is missing, or is no map of strings, holds none.

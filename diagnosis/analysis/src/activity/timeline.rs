@@ -8,20 +8,11 @@ use super::span::{RankEvents, Span, present};
 use super::steps::Step;
 use super::work;
 use crate::names::{Name, Names};
-
-/// A shorter pause between two exchanges is the second one waiting its turn, not the host being late.
-pub(super) const DEVICE_HANDOVER_NS: i64 = 20_000;
-pub(super) const HOST_HANDOVER_NS: i64 = 300_000;
-
-/// A device that is free starts what was launched within this time.
-const LAUNCH_LATENCY_NS: i64 = 50_000;
-
-/// An idle gap of this share of the step is a piece of its own.
-const LONG_GAP_PER_STEP: i64 = 100;
+use crate::thresholds::model::Reduction;
 
 type Work<'a> = Interval<Option<&'a Span>>;
 
-/// A stretch of own time that holds no exchange's start.
+/// An interval of own time that holds no exchange's start.
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
     pub(super) start: i64,
@@ -40,6 +31,7 @@ impl Piece {
 
 pub(super) struct Timeline<'a> {
     events: &'a RankEvents,
+    limits: &'a Reduction,
     depth: Depth,
     busy: Vec<Work<'a>>,
     backward: Vec<Interval>,
@@ -55,20 +47,25 @@ pub(super) struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    pub(super) fn new(events: &'a RankEvents, work: Vec<Work<'a>>, depth: Depth, names: &Names) -> Self {
+    pub(super) fn new(
+        events: &'a RankEvents,
+        work: Vec<Work<'a>>,
+        depth: Depth,
+        names: &Names,
+        limits: &'a Reduction,
+    ) -> Self {
         let spans = events.exchanges.iter().map(|exchange| &exchange.span);
         let of_span = |(index, span): (usize, &Span)| Interval { start: span.start, end: span.end(), owner: index };
         let mut exchanging = intervals::disjoint(spans.clone().enumerate().map(of_span).collect());
         for index in 1..exchanging.len() {
-            let on_host = events.exchanges[exchanging[index].owner].span.is_on_host();
-            if exchanging[index].start - exchanging[index - 1].end
-                <= if on_host { HOST_HANDOVER_NS } else { DEVICE_HANDOVER_NS }
-            {
+            let handover = events.exchanges[exchanging[index].owner].span.handover_ns(limits);
+            if exchanging[index].start - exchanging[index - 1].end <= handover {
                 exchanging[index].start = exchanging[index - 1].end;
             }
         }
         Self {
             events,
+            limits,
             depth,
             busy: intervals::disjoint(work),
             backward: work::backward_passes(events, depth, names),
@@ -85,7 +82,7 @@ impl<'a> Timeline<'a> {
         let mut cutter = Cutter {
             pieces: Vec::new(),
             cuts: &self.exchange_starts,
-            long_gap: (step.end - step.start) / LONG_GAP_PER_STEP,
+            long_gap: ((step.end - step.start) as f64 * self.limits.long_gap_share) as i64,
         };
         let mut now = step.start;
         self.queued = 0;
@@ -103,7 +100,7 @@ impl<'a> Timeline<'a> {
                         Some(&self.events.exchanges[next].span)
                     };
                     let next = if gap.end == work.start { work.owner } else { exchange() };
-                    let end = next.and_then(|next| launched(self.events, next, gap)).unwrap_or(gap.end);
+                    let end = next.and_then(|next| launched(self.events, next, gap, self.limits)).unwrap_or(gap.end);
                     self.queued += gap.end - end;
                     self.idle.extend((gap.start < end).then_some(Interval { end, ..gap }));
                 }
@@ -123,7 +120,7 @@ impl<'a> Timeline<'a> {
                 .next()
                 .is_some_and(|part| part.length() > end - start + 1)
         };
-        start < end && end - start <= DEVICE_HANDOVER_NS && self.depth == Depth::Kernels && runs_on()
+        start < end && end - start <= self.limits.device_handover_ns && self.depth == Depth::Kernels && runs_on()
     }
 
     /// The work that ends last before `moment`, and the work that begins first after it.
@@ -134,15 +131,15 @@ impl<'a> Timeline<'a> {
 }
 
 /// From when in the `gap` before it `work` was ready to start, if that was well before it did.
-fn launched(events: &RankEvents, work: &Span, gap: Interval<usize>) -> Option<i64> {
-    let is_early = |moment: &i64| gap.end - gap.start.max(*moment) > LAUNCH_LATENCY_NS;
+fn launched(events: &RankEvents, work: &Span, gap: Interval<usize>, limits: &Reduction) -> Option<i64> {
+    let is_early = |moment: &i64| gap.end - gap.start.max(*moment) > limits.launch_latency_ns;
     let launch = present(work.launch).filter(|launch| is_early(launch) && work.kind != Kind::Phase)?;
     // The call that launches it may itself be slow.
     let call = events.starting_at(launch).filter(|span| span.is_on_host()).last();
     Some(call.map_or(launch, Span::end)).filter(is_early).map(|ready| ready.max(gap.start))
 }
 
-/// Joins stretches into pieces, and cuts them wherever an exchange starts.
+/// Joins intervals into pieces, and cuts them wherever an exchange starts.
 struct Cutter<'a> {
     pieces: Vec<Piece>,
     cuts: &'a [i64],

@@ -7,9 +7,9 @@ use lagline_core::events::Kind;
 use super::intervals::{self, Interval, Stack};
 use super::row::Depth;
 use super::span::{Overlap, RankEvents, Span};
-use super::timeline::{DEVICE_HANDOVER_NS, HOST_HANDOVER_NS};
 use crate::names::Names;
-use crate::vocabulary::Direction;
+use crate::thresholds::model::Reduction;
+use crate::vocabulary::{Direction, Overhead, Role};
 
 /// Whether the self time of `span` is work that moves the step forward.
 pub(super) fn is_work(span: &Span, depth: Depth, names: &Names) -> bool {
@@ -46,18 +46,17 @@ pub(super) fn visit_threads<'a>(
     for (spans, &is_driver) in threads.values().zip(&drivers) {
         // A background thread spends its life waiting; only its garbage collection and the like hold the others up.
         let counts = is_driver || !drivers.contains(&true);
-        let holds_up = |span: &&Span| {
-            counts || names.meaning(span.name).overhead == Some(crate::vocabulary::Overhead::GarbageCollection)
-        };
+        let holds_up = |span: &&Span| counts || names.meaning(span.name).overhead == Some(Overhead::GarbageCollection);
         intervals::self_time(spans.iter().copied().filter(holds_up), names, &mut visit);
     }
 }
 
-/// The stretches in which the rank worked, each with the span that did it, if any. They may overlap.
+/// The intervals in which the rank worked, each with the span that did it, if any. They may overlap.
 pub(super) fn intervals<'a>(
     events: &'a RankEvents,
     depth: Depth,
     names: &Names,
+    limits: &Reduction,
     whole: Interval,
 ) -> Vec<Interval<Option<&'a Span>>> {
     let of_span = |span: &'a Span| Interval { start: span.start, end: span.end(), owner: Some(span) };
@@ -66,8 +65,9 @@ pub(super) fn intervals<'a>(
     }
     if !depth.sees_work() {
         // Whatever is neither an exchange nor a host function must be the work.
-        let others =
-            intervals::disjoint(events.spans.iter().map(of_span).chain(may_have_blocked(events, names)).collect());
+        let others = intervals::disjoint(
+            events.spans.iter().map(of_span).chain(may_have_blocked(events, names, limits)).collect(),
+        );
         let whole = Interval { start: whole.start, end: whole.end, owner: None };
         return intervals::without(whole, intervals::within(&others, whole.start, whole.end)).collect();
     }
@@ -79,25 +79,25 @@ pub(super) fn intervals<'a>(
     let mut receives = Vec::from_iter(spans.filter(is_receive));
     receives.sort_by_key(|span| span.end());
     let mut work = Vec::new();
-    visit_threads(events, depth, names, |stretch| {
-        let span = stretch.owner.inner;
+    visit_threads(events, depth, names, |interval| {
+        let span = interval.owner.inner;
         // On a CPU, a pass is work whatever runs in it: a model's own functions are not named like operators.
-        let is_part_of_pass = depth.is_on_host() && stretch.owner.is_in_pass && !names.meaning(span.name).waits;
-        if stretch.owner.aside.is_some() || !(is_part_of_pass || is_work(span, depth, names)) {
+        let is_part_of_pass = depth.is_on_host() && interval.owner.is_in_pass && !names.meaning(span.name).waits;
+        if interval.owner.auxiliary.is_some() || !(is_part_of_pass || is_work(span, depth, names)) {
             return;
         }
         // A range that holds a whole exchange has waited for it. A leaf operator computes beside one.
-        let may_block = !names.text(span.name).starts_with("aten::");
+        let may_block = !names.meaning(span.name).is(Role::LeafOperator);
         let holds = |exchange: &Span| span.start <= exchange.start && earliest_release(exchange) <= span.end();
         let is_between_operators = depth == Depth::Operators && span.kind == Kind::Phase;
         let is_inside = |exchange: &Span| is_between_operators || (may_block && holds(exchange));
-        let waits = intervals::within(&exchanges, stretch.start, stretch.end)
+        let waits = intervals::within(&exchanges, interval.start, interval.end)
             .filter(|exchange| exchange.owner.is_some_and(is_inside));
-        let later = &receives[receives.partition_point(|receive| receive.end() <= stretch.start)..];
-        let awaited = later.iter().take_while(|receive| receive.end() <= stretch.end);
-        let awaited = awaited.map(|it| Interval { start: it.start.max(stretch.start), ..of_span(it) });
+        let later = &receives[receives.partition_point(|receive| receive.end() <= interval.start)..];
+        let awaited = later.iter().take_while(|receive| receive.end() <= interval.end);
+        let awaited = awaited.map(|it| Interval { start: it.start.max(interval.start), ..of_span(it) });
         let waits = intervals::disjoint(waits.chain(awaited).collect());
-        let whole = Interval { start: stretch.start, end: stretch.end, owner: Some(span) };
+        let whole = Interval { start: interval.start, end: interval.end, owner: Some(span) };
         work.extend(intervals::without(whole, waits.into_iter()));
     });
     work
@@ -113,16 +113,19 @@ pub(super) fn backward_passes(events: &RankEvents, depth: Depth, names: &Names) 
 }
 
 /// The part of each exchange that may have held the rank up. If it began another one meanwhile, it worked until then.
-fn may_have_blocked<'a>(events: &'a RankEvents, names: &Names) -> impl Iterator<Item = Interval<Option<&'a Span>>> {
+fn may_have_blocked<'a>(
+    events: &'a RankEvents,
+    names: &Names,
+    limits: &Reduction,
+) -> impl Iterator<Item = Interval<Option<&'a Span>>> {
     let spans = events.exchanges.iter().map(|exchange| &exchange.span);
-    let handover = |span: &Span| if span.is_on_host() { HOST_HANDOVER_NS } else { DEVICE_HANDOVER_NS };
     let mut ends: Vec<i64> = spans.clone().map(Span::end).collect();
     ends.sort_unstable();
     // One that begins as another ends may have been queued long before.
     let is_queued = |span: &&Span| {
         ends[..ends.partition_point(|end| *end <= span.start)]
             .last()
-            .is_some_and(|end| span.start - end <= handover(span))
+            .is_some_and(|end| span.start - end <= span.handover_ns(limits))
     };
     let calls: Vec<i64> = spans.clone().filter(|span| !is_queued(span)).map(|span| span.start).collect();
     spans.map(move |span| {

@@ -6,7 +6,7 @@ use lagline_core::events::{Clock, Kind};
 
 use super::Group;
 use crate::table::Text;
-use crate::vocabulary::Meaning;
+use crate::vocabulary::Vocabulary;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Key {
@@ -43,7 +43,7 @@ impl Key {
         match self.group() {
             Group::Work => false,
             Group::Communication => true,
-            Group::Phase | Group::Host => Meaning::of(&self.name).waits,
+            Group::Phase | Group::Host => Vocabulary::default().meaning(&self.name).waits,
         }
     }
 }

@@ -14,32 +14,10 @@ const MOST_RANGES: usize = 8;
 /// The year 2000. An earlier time does not count from the epoch.
 const EARLIEST_DATE_NS: i64 = 946_684_800_000_000_000;
 
-/// For each framework, how to make it record every rank.
-const FLAGS: &[(&str, &str)] = &[
-    ("Megatron", "run with `--timing-log-level 2 --timing-log-option all --log-interval 1`, and diagnose that log"),
-    (
-        "torchtitan",
-        "run with `--profiling.enable_profiling --profiling.profile_freq 10`, and diagnose the folder `profile_trace`",
-    ),
-    (
-        "NeMo",
-        "run under `nsys profile --capture-range=cudaProfilerApi` with `model.nsys_profile.enabled=True`, \
-         `model.nsys_profile.start_step=10`, `model.nsys_profile.end_step=15` and all ranks in \
-         `model.nsys_profile.ranks`, and diagnose the SQLite exports",
-    ),
-    (
-        "MaxText",
-        "run with `profiler=xplane profiler_steps=5 upload_all_profiler_results=true`, and diagnose the `trace.json.gz` files",
-    ),
-];
-const ANY_FRAMEWORK: &str = "put `torch.profiler.profile()` around five steps on every rank, with `step()` after each and \
-     `export_chrome_trace()` at the end, and diagnose those traces";
-
 impl Job<'_> {
     /// What to record, where only the whole job's times are known.
     pub(super) fn how_to_name_the_rank(&self) -> String {
-        let how = FLAGS.iter().find(|(framework, _)| self.is_from(framework)).map_or(ANY_FRAMEWORK, |(_, how)| how);
-        format!("To see each rank on its own, {how}.")
+        format!("To see each rank on its own, {}.", self.framework().how_to_record_ranks)
     }
 
     /// As in `step 7`, or `steps 41-50` where the line of step 50 gives the mean of ten.

@@ -5,6 +5,7 @@ use super::words::{duration, percent};
 use crate::job::{Job, NamedTime, Pipeline, RankStep};
 use crate::schedule::{Order, Workload};
 use crate::stats;
+use crate::vocabulary::Role;
 
 /// Where the passes have no names, a backward pass is taken to last twice as long as a forward pass.
 const USUAL_FORWARD_SHARE: f64 = 1.0 / 3.0;
@@ -106,20 +107,18 @@ fn cells<'a>(job: &'a Job, ranks: &'a [usize]) -> impl Iterator<Item = &'a RankS
     ranks.iter().flat_map(|&rank| job.ranks[rank].steps.iter().flatten()).map(Box::as_ref)
 }
 
-/// The phases with this word in their name.
-fn phases<'a>(job: &'a Job, cell: &'a RankStep, word: &'a str) -> impl Iterator<Item = &'a NamedTime> {
-    let is_named = move |share: &&NamedTime| job.names.text(share.name).to_lowercase().contains(word);
-    cell.work.iter().filter(|_| job.depth.is_phases()).filter(is_named)
-}
-
 /// The forward and the backward work of these ranks in a step.
 fn usual_passes(job: &Job, ranks: &[usize]) -> (f64, f64) {
-    let named =
-        |word| stats::median(cells(job, ranks).map(|cell| stats::sum(phases(job, cell, word).map(|share| share.time))));
+    let named = |role: Role| {
+        let is_named = |phase: &&NamedTime| job.depth.is_phases() && job.names.meaning(phase.name).is(role);
+        stats::median(
+            cells(job, ranks).map(|cell| stats::sum(cell.work.iter().filter(is_named).map(|phase| phase.time))),
+        )
+    };
     let busy = stats::median(cells(job, ranks).map(|cell| cell.busy));
     let are_whole = |&(forward, backward): &(f64, f64)| {
         forward > 0.0 && backward > 0.0 && (0.8 * busy..1.1 * busy).contains(&(forward + backward))
     };
-    let recorded = Some((named("forward"), named("backward")));
+    let recorded = Some((named(Role::Forward), named(Role::Backward)));
     recorded.filter(are_whole).unwrap_or((busy * USUAL_FORWARD_SHARE, busy * (1.0 - USUAL_FORWARD_SHARE)))
 }

@@ -10,8 +10,6 @@ const MOST_WARM_UP_STEPS: usize = 5;
 const WARM_UP_RATIO: f64 = 1.15;
 /// The share of collectives that may lack a member, as those at the ends of a capture do.
 const MOST_LOST: f64 = 0.1;
-/// MaxText prints a step's time late, so a routine's delay shows up to this many lines after the next.
-const LAG_OF_MAXTEXT: usize = 2;
 
 /// Why a step is not compared with the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,7 +29,7 @@ pub enum Exclusion {
 
 pub(super) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
     let mut exclusions = vec![None; times.len()];
-    let (usual_times, lag) = (usual_times(job, times), if job.is_from("MaxText") { LAG_OF_MAXTEXT } else { 0 });
+    let (usual_times, lag) = (usual_times(job, times), job.framework().log_lag);
     for (routine, exclusion) in [
         (Routine::WarmUp, Exclusion::WarmUp),
         (Routine::Evaluation, Exclusion::Evaluation),

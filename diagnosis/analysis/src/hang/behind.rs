@@ -1,6 +1,6 @@
 //! Ranks that are still in a collective which other members have finished.
 //!
-//! Members finish a collective together. After a CUDA error, PyTorch can no longer ask the GPU what has finished, so that
+//! Members finish a collective together. After a device error, the recorder can no longer ask the GPU what has finished, so that
 //! rank's dump shows work that its partners are long past. This needs no start events. But a running job looks similar
 //! if one rank is dumped a moment before the rest.
 
@@ -8,6 +8,8 @@ use std::collections::BTreeSet;
 
 use super::scene::{CommState, Op};
 use super::waits::{Wait, Waits};
+use crate::thresholds::model::Hang;
+use crate::vocabulary::Role;
 
 #[derive(Default)]
 pub(super) struct Behind {
@@ -18,21 +20,21 @@ pub(super) struct Behind {
     pub(super) is_sure: bool,
 }
 
-pub(super) fn find(scene: &CommState, waits: &Waits<'_>) -> Behind {
+pub(super) fn find(scene: &CommState, waits: &Waits<'_>, limits: &Hang) -> Behind {
     let mut behind = Behind::default();
     // If a member never enqueued it, the others have not truly finished it, or did not need that member.
     let finished = waits.all.iter().enumerate().filter(|(_, wait)| !wait.finished.is_empty() && wait.absent.is_empty());
     for (index, wait) in finished {
         let passed: Vec<i64> = wait.waiting().into_iter().filter(|rank| is_passed(scene, wait, *rank)).collect();
         let do_partners_wait = wait.finished.iter().any(|(rank, _)| !scene.is_idle(*rank));
-        // With gloo, nothing shows whether a rank had only just finished something.
-        behind.is_sure |= !passed.is_empty() && do_partners_wait && !wait.op().name.starts_with("gloo");
+        // On a host, nothing shows whether a rank had only just finished something.
+        behind.is_sure |= !passed.is_empty() && do_partners_wait && !wait.op().meaning.is(Role::HostCommunication);
         let ranks = if are_outliers(wait) { wait.waiting() } else { passed };
         behind.waits.extend((!ranks.is_empty()).then_some(index));
         behind.ranks.extend(ranks);
     }
     let members = scene.ranks.len() + scene.unrecorded().len();
-    behind.is_sure &= 2 * behind.ranks.len() <= members;
+    behind.is_sure &= behind.ranks.len() as f64 <= limits.max_behind_share * members as f64;
     behind
 }
 

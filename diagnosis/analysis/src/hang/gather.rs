@@ -1,4 +1,4 @@
-//! Gathers the rows that [`Record`](super::Record) wrote.
+//! Gathers the rows of `activity` that say how far each rank has come.
 //!
 //! A running job says where it stands again and again, and may move on afterwards. Only what still holds is kept.
 
@@ -8,18 +8,20 @@ use arrow::array::RecordBatch;
 use lagline_core::Result;
 use lagline_jobs::JobId;
 
-use super::record::{FINISHED, FINISHED_KEPT, MEMBER, OPEN, STANDING, UNFINISHED, UNFINISHED_P2P};
 use super::scene::{CommState, Group, Op, RankState, listed_ranks};
-use crate::activity::row::Part;
-use crate::names::{IntegerColumn, JobColumn, JobKey, NameColumn, Names, UNNAMED_JOB};
+use crate::activity::decode::{self, Fact, StepTimes};
+use crate::activity::progress::FINISHED_KEPT;
+use crate::activity::row::{MemberState, Part};
+use crate::names::{Name, Names};
 use crate::table::Text;
+use crate::vocabulary::Vocabulary;
 
 /// How many members all the lists of a job's groups may name. A million ranks in eight groups each fit.
 const MAX_LISTED: usize = 1 << 23;
 
 /// All that one rank has said.
 #[derive(Default)]
-struct Said {
+struct RankLog {
     /// Each group's label, and the last number that the rank enqueued there.
     seats: BTreeMap<(Text, Text), Option<i64>>,
     finished: BTreeMap<Text, BTreeMap<i64, Op>>,
@@ -36,7 +38,39 @@ struct Said {
     stepped_at: Option<i64>,
 }
 
-impl Said {
+impl RankLog {
+    fn add(&mut self, fact: Fact, names: &Names) {
+        let text = |name: Name| names.text(name).clone();
+        match fact {
+            Fact::Standing(moment) => self.stood_at = self.stood_at.max(moment),
+            Fact::Step(StepTimes { start, .. }) | Fact::Moment(start) => self.stepped_at = self.stepped_at.max(start),
+            Fact::Member { state: Some(MemberState::Empty), .. } => self.has_empty_dump = true,
+            Fact::Member { label, comm, last_enqueued, state } => {
+                self.is_member = true;
+                self.is_incomplete |= state == Some(MemberState::Incomplete);
+                self.is_running |= state == Some(MemberState::Running);
+                self.has_unretired |= state == Some(MemberState::Unretired);
+                if let Some(counter) = comm.map(|comm| self.seats.entry((text(comm), text(label))).or_default()) {
+                    *counter = last_enqueued.max(*counter);
+                }
+            }
+            Fact::Open { name, start, duration } => {
+                let known = self.open.entry(text(name)).or_default();
+                *known = start.zip(duration).unwrap_or_default().max(*known);
+            }
+            Fact::Unfinished { operation, state } => self.unfinished.extend(Op::new(operation, state, names)),
+            Fact::Finished(operation) => {
+                let Some(op) = Op::new(operation, None, names) else { return };
+                let latest = self.finished.entry(op.comm.clone()).or_default();
+                latest.insert(op.seq, op);
+                if latest.len() > FINISHED_KEPT {
+                    latest.pop_first();
+                }
+            }
+            _ => {}
+        }
+    }
+
     /// Drops the repeats, and what the rank has since got past.
     fn settle(&mut self) {
         let known_at = |op: &Op| op.enqueued_ns.map(|ns| ns.saturating_add(op.waited_ns.unwrap_or(0)));
@@ -85,104 +119,59 @@ impl Said {
 #[derive(Default)]
 pub(crate) struct CommStates {
     names: Names,
-    jobs: foldhash::HashMap<JobKey, BTreeMap<i64, Said>>,
+    jobs: foldhash::HashMap<JobId, BTreeMap<i64, RankLog>>,
 }
 
 impl CommStates {
+    pub(crate) fn new(vocabulary: Vocabulary) -> Self {
+        Self { names: Names::new(vocabulary), ..Self::default() }
+    }
+
     /// Returns the ranks that have just said where they stand.
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<Vec<i64>> {
-        let text = |column| NameColumn::new(batch, column);
-        let (mut job, unnamed) = (JobColumn::new(batch)?, self.names.intern(UNNAMED_JOB));
-        let [mut part, mut name, mut detail, mut comm] = [text("part")?, text("name")?, text("detail")?, text("comm")?];
-        let integer = |column| IntegerColumn::new(batch, column);
-        let [rank, seq, peer] = [integer("rank")?, integer("seq")?, integer("peer")?];
-        let [bytes, start, duration] = [integer("bytes")?, integer("start_ns")?, integer("duration_ns")?];
-        let (step, moment) = (Part::Step.as_str(), Part::Moment.as_str());
-        let parts = [MEMBER, FINISHED, UNFINISHED, UNFINISHED_P2P, OPEN, STANDING, step, moment];
-        let parts = parts.map(|part| (self.names.intern(part), part));
-        let mut standings = Vec::new();
-        for row in 0..batch.num_rows() {
-            let part = part.get(row, &mut self.names);
-            let part = parts.iter().find(|(name, _)| Some(*name) == part);
-            let (Some(&(_, part)), Some(number)) = (part, rank.get(row)) else { continue };
-            let (job, run) = job.get(row, &mut self.names);
-            let said = self.jobs.entry((job.or(Some(unnamed)), run)).or_default().entry(number).or_default();
-            let mut text = |column: &mut NameColumn| {
-                let name = column.get(row, &mut self.names);
-                self.names.shared(name)
-            };
-            let (state, seq, start, duration) = (text(&mut detail), seq.get(row), start.get(row), duration.get(row));
-            match (part, text(&mut name), text(&mut comm)) {
-                (STANDING, ..) => {
-                    standings.extend((start > said.stood_at).then_some(number));
-                    said.stood_at = said.stood_at.max(start);
-                }
-                (MEMBER, ..) if state.as_deref() == Some("empty") => said.has_empty_dump = true,
-                (MEMBER, Some(label), comm) => {
-                    said.is_member = true;
-                    said.is_incomplete |= state.as_deref() == Some("incomplete");
-                    said.is_running |= state.as_deref() == Some("running");
-                    said.has_unretired |= state.as_deref() == Some("unretired");
-                    if let Some(counter) = comm.map(|comm| said.seats.entry((comm, label)).or_default()) {
-                        *counter = seq.max(*counter);
-                    }
-                }
-                (OPEN, Some(name), _) => {
-                    let known = said.open.entry(name).or_default();
-                    *known = start.zip(duration).unwrap_or_default().max(*known);
-                }
-                (FINISHED | UNFINISHED | UNFINISHED_P2P, Some(name), Some(comm)) => {
-                    let (is_p2p, seq, peer, bytes) =
-                        (part == UNFINISHED_P2P, seq.unwrap_or(0), peer.get(row), bytes.get(row));
-                    let (enqueued_ns, waited_ns, is_at_standstill) = (start, duration, false);
-                    let op =
-                        Op { name, comm, seq, is_p2p, peer, bytes, state, enqueued_ns, waited_ns, is_at_standstill };
-                    if part == FINISHED {
-                        let latest = said.finished.entry(op.comm.clone()).or_default();
-                        latest.insert(seq, op);
-                        if latest.len() > FINISHED_KEPT {
-                            latest.pop_first();
-                        }
-                    } else {
-                        said.unfinished.push(op);
-                    }
-                }
-                _ if part == step || part == moment => said.stepped_at = said.stepped_at.max(start),
-                _ => {}
+        let is_wanted = |part: Part| part.is_progress() || matches!(part, Part::Step | Part::Moment);
+        let mut standing = Vec::new();
+        decode::read(batch, &mut self.names, is_wanted, |job, rank, records, names| {
+            let Some(rank) = rank.filter(|_| !records.is_empty()) else { return Ok(()) };
+            let log = self.jobs.entry(names.job(job)).or_default().entry(rank).or_default();
+            for record in records {
+                standing.extend(matches!(record.fact, Fact::Standing(at) if at > log.stood_at).then_some(rank));
+                log.add(record.fact, names);
             }
-        }
-        Ok(standings)
+            Ok(())
+        })?;
+        Ok(standing)
     }
 
     pub(crate) fn take(&mut self, job: &JobId) -> CommState {
         let scene = self.view(job);
-        self.jobs.remove(&(Some(self.names.intern(&job.name)), job.run));
+        self.jobs.remove(job);
         scene
     }
 
     /// The scene as it is now.
     pub(crate) fn view(&mut self, job: &JobId) -> CommState {
         let mut scene = CommState::default();
-        let Some(ranks) = self.jobs.get_mut(&(Some(self.names.intern(&job.name)), job.run)) else { return scene };
-        ranks.values_mut().filter(|said| said.stood_at.is_some()).for_each(Said::settle);
-        let is_live = ranks.values().any(|said| said.stood_at.is_some());
-        let waits = ranks.values().filter(|said| said.stands()).flat_map(|said| &said.unfinished);
+        let Some(ranks) = self.jobs.get_mut(job) else { return scene };
+        ranks.values_mut().filter(|log| log.stood_at.is_some()).for_each(RankLog::settle);
+        let is_live = ranks.values().any(|log| log.stood_at.is_some());
+        let waits = ranks.values().filter(|log| log.stands()).flat_map(|log| &log.unfinished);
         let since = waits.map(|op| op.enqueued_ns).min();
         // A job that has moved on has only stalled.
         let Some(since) = since.or((!is_live).then_some(None)) else { return scene };
-        for (number, said) in ranks.iter() {
-            scene.has_members |= said.is_member || said.has_empty_dump;
-            scene.empty.extend((said.has_empty_dump && !said.is_member).then_some(*number));
-            for (comm, label) in said.seats.keys() {
+        for (number, log) in ranks.iter() {
+            scene.has_members |= log.is_member || log.has_empty_dump;
+            scene.empty.extend((log.has_empty_dump && !log.is_member).then_some(*number));
+            for (comm, label) in log.seats.keys() {
                 scene.groups.entry(comm.clone()).or_default().labels.insert(label.clone());
             }
-            if is_live && !(said.stands() && said.stood_at >= since) {
+            if is_live && !(log.stands() && log.stood_at >= since) {
                 // What it said before this wait began does not show where it is now.
-                let comms = said.seats.keys().map(|(comm, _)| comm).chain(said.finished.keys());
+                let comms = log.seats.keys().map(|(comm, _)| comm).chain(log.finished.keys());
                 comms.for_each(|comm| _ = scene.seat(comm, *number));
-            } else if said.is_member || !said.finished.is_empty() || !said.unfinished.is_empty() {
-                said.add_to(&mut scene, *number);
-                scene.stood_at = scene.stood_at.max(said.stood_at);
+            } else if log.is_member || !log.finished.is_empty() || !log.unfinished.is_empty() {
+                log.add_to(&mut scene, *number);
+                scene.stood_at = scene.stood_at.max(log.stood_at);
             }
         }
         let mut room = MAX_LISTED;

@@ -1,6 +1,6 @@
 //! Jobs that have stopped: who never arrived, at which collective, and who only waits.
 //!
-//! 1. `record` keeps each rank's groups, unfinished operations and last finished ones, as rows of `activity`.
+//! 1. `activity` keeps each rank's groups, unfinished operations and last finished ones.
 //! 2. `gather` joins those rows into a `scene` for each job.
 //! 3. `waits` finds whom each unfinished operation lacks, and `behind` who is in one that its partners finished.
 //! 4. `root` follows the waiting to its end.
@@ -9,7 +9,6 @@
 mod behind;
 mod finding;
 mod gather;
-mod record;
 mod root;
 mod scene;
 mod summary;
@@ -17,7 +16,6 @@ mod table;
 mod waits;
 
 pub(crate) use self::gather::CommStates;
-pub(crate) use self::record::{Operation, Record};
 pub(crate) use self::scene::CommState;
 pub(crate) use self::table::WaitRow;
 
@@ -39,7 +37,7 @@ impl<'a> JobView<'a> {
     fn new(job: &'a Job<'a>, scene: &'a CommState) -> Option<Self> {
         scene.shows_progress().then(|| {
             let waits = Waits::new(scene);
-            Self { job, scene, root: root::find(scene, &waits), waits }
+            Self { job, scene, root: root::find(scene, &waits, &job.thresholds.hang), waits }
         })
     }
 }

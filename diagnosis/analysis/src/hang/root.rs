@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::behind::{self, Behind};
 use super::scene::{CommState, Op};
 use super::waits::{Wait, Waits};
+use crate::thresholds::model::Hang;
+use crate::vocabulary::Role;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reason {
@@ -48,12 +50,12 @@ fn root(reason: Reason, is_hang: bool, ranks: impl IntoIterator<Item = i64>, wai
     Root { reason, is_hang, ranks: BTreeSet::from_iter(ranks).into_iter().collect(), behind: Vec::new(), waits }
 }
 
-pub(super) fn find(scene: &CommState, waits: &Waits<'_>) -> Root {
-    let is_overdue = scene.unfinished().any(Op::is_overdue);
+pub(super) fn find(scene: &CommState, waits: &Waits<'_>, limits: &Hang) -> Root {
+    let is_overdue = scene.unfinished().any(|op| op.is_overdue(limits));
     if let Some(mismatch) = mismatch(waits) {
         return mismatch;
     }
-    let mut found = follow(scene, waits, is_overdue);
+    let mut found = follow(scene, waits, limits, is_overdue);
     if is_overdue {
         return found;
     }
@@ -67,13 +69,13 @@ pub(super) fn find(scene: &CommState, waits: &Waits<'_>) -> Root {
         return root(Reason::Staggered, false, overtaken, Vec::new());
     }
     let unretired = scene.ranks.values().filter(|rank| rank.has_unretired).count();
-    found.is_hang &= running.is_empty() && 2 * unretired <= scene.ranks.len();
+    found.is_hang &= running.is_empty() && unretired as f64 <= limits.max_unretired_share * scene.ranks.len() as f64;
     found
 }
 
 /// Where the waiting ends, if the job stands still.
-fn follow(scene: &CommState, waits: &Waits<'_>, is_overdue: bool) -> Root {
-    let behind = behind::find(scene, waits);
+fn follow(scene: &CommState, waits: &Waits<'_>, limits: &Hang, is_overdue: bool) -> Root {
+    let behind = behind::find(scene, waits, limits);
     let is_behind_sure = !behind.ranks.is_empty() && (behind.is_sure || is_overdue);
     match absent(scene, waits, &behind, is_overdue) {
         Some(mut absent) if absent.is_hang => {
@@ -84,7 +86,7 @@ fn follow(scene: &CommState, waits: &Waits<'_>, is_overdue: bool) -> Root {
         _ if is_behind_sure => left_behind(behind, true),
         Some(absent) => absent,
         None => {
-            let found = dead_end(scene, waits, behind, is_overdue).or_else(|| cycle(waits, is_overdue));
+            let found = dead_end(scene, waits, limits, behind, is_overdue).or_else(|| cycle(waits, is_overdue));
             found.unwrap_or(root(Reason::Quiet, false, [], Vec::new()))
         }
     }
@@ -99,7 +101,7 @@ fn left_behind(behind: Behind, is_hang: bool) -> Root {
 pub(super) fn calls<'a>(wait: &Wait<'a>) -> Vec<(&'a Op, Vec<i64>)> {
     let finished = wait.finished.iter().filter_map(|(rank, op)| Some((*rank, (*op)?)));
     let members: Vec<(i64, &Op)> = wait.waiters.iter().copied().chain(finished).collect();
-    let has_sizes = (wait.op().is_uniform() || wait.op().name.contains("broadcast"))
+    let has_sizes = (wait.op().is_uniform() || wait.op().meaning.is(Role::Broadcast))
         && members.iter().all(|(_, op)| op.bytes.is_some());
     let mut calls = BTreeMap::new();
     for (rank, op) in members {
@@ -155,7 +157,7 @@ fn absent(scene: &CommState, waits: &Waits<'_>, behind: &Behind, is_overdue: boo
 }
 
 /// Looks at the waits that lack no recorded rank.
-fn dead_end(scene: &CommState, waits: &Waits<'_>, behind: Behind, is_overdue: bool) -> Option<Root> {
+fn dead_end(scene: &CommState, waits: &Waits<'_>, limits: &Hang, behind: Behind, is_overdue: bool) -> Option<Root> {
     let is_end = |index: &usize| !waits.all[*index].blocked.is_empty() && waits.all[*index].lacks().next().is_none();
     let ends: Vec<usize> = (0..waits.all.len()).filter(is_end).collect();
     let pick = |ranks_of: &dyn Fn(&Wait<'_>) -> Vec<i64>| {
@@ -179,7 +181,7 @@ fn dead_end(scene: &CommState, waits: &Waits<'_>, behind: Behind, is_overdue: bo
         let is_cut = ranks.iter().any(|rank| scene.ranks.contains_key(rank));
         let are_few = scene.unrecorded().len() <= scene.ranks.len();
         // Among many suspects, most would be victims.
-        let is_narrow = ranks.len() == 1 || 3 * ranks.len() <= scene.ranks.len();
+        let is_narrow = ranks.len() == 1 || ranks.len() as f64 / scene.ranks.len() as f64 <= limits.max_suspect_share;
         let reason = if are_few && is_narrow && !is_cut { Reason::Unrecorded } else { Reason::Unknown };
         return Some(root(reason, is_overdue || are_few, ranks, shown_by));
     }

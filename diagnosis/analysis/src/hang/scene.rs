@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::activity::decode::Operation;
+use crate::names::{Name, Names};
 use crate::table::Text;
-
-/// A wait this long is no operation in flight.
-const LONG_WAIT_NS: i64 = 60_000_000_000;
-/// The collectives to which all members have to bring as many bytes, and which none can finish alone.
-const UNIFORM: [&str; 5] = ["allreduce", "reducescatter", "allgatherbase", "allgatherintotensor", "barrier"];
+use crate::thresholds::model::Hang;
+use crate::vocabulary::{Meaning, Role};
 
 #[derive(Clone)]
 pub(super) struct Op {
     pub(super) name: Text,
+    pub(super) meaning: Meaning,
     pub(super) comm: Text,
     pub(super) seq: i64,
     pub(super) is_p2p: bool,
@@ -25,27 +25,42 @@ pub(super) struct Op {
 }
 
 impl Op {
+    /// Nothing, if its group is unknown.
+    pub(super) fn new(operation: Operation, state: Option<Name>, names: &Names) -> Option<Self> {
+        let Operation { name, is_p2p, start: enqueued_ns, duration: waited_ns, comm, seq, peer, bytes } = operation;
+        let (meaning, name, comm) = (names.meaning(name), names.text(name).clone(), names.shared(comm)?);
+        let (seq, state) = (seq.unwrap_or(0), names.shared(state));
+        Some(Self {
+            name,
+            meaning,
+            comm,
+            seq,
+            is_p2p,
+            peer,
+            bytes,
+            state,
+            enqueued_ns,
+            waited_ns,
+            is_at_standstill: false,
+        })
+    }
+
     pub(super) fn is(&self, state: &str) -> bool {
         self.state.as_deref() == Some(state)
     }
 
-    fn is_one_of(&self, collectives: &[&str]) -> bool {
-        let name = self.name.to_ascii_lowercase().replace('_', "");
-        collectives.iter().any(|collective| name.contains(collective))
-    }
-
     pub(super) fn is_uniform(&self) -> bool {
-        self.is_one_of(&UNIFORM)
+        self.meaning.is(Role::UniformCollective)
     }
 
     /// Whether no member can finish it before all have begun it.
     pub(super) fn needs_all_members(&self) -> bool {
-        self.is_uniform() || self.is_one_of(&["allgather"])
+        self.is_uniform() || self.meaning.is(Role::AllGather)
     }
 
     /// Whether it is known to have waited too long.
-    pub(super) fn is_overdue(&self) -> bool {
-        self.is("timed out") || self.is_at_standstill || self.waited_ns >= Some(LONG_WAIT_NS)
+    pub(super) fn is_overdue(&self, limits: &Hang) -> bool {
+        self.is("timed out") || self.is_at_standstill || self.waited_ns >= Some(limits.min_overdue_ns)
     }
 }
 

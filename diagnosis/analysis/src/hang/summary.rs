@@ -40,7 +40,8 @@ impl JobView<'_> {
             summary.trust.push("operations were finishing as the dumps were taken, so the job was running".into());
         }
         if has_finding {
-            let is_assumed = self.root.reason != Reason::Mismatch && !self.scene.unfinished().any(|op| op.is_overdue());
+            let is_assumed = self.root.reason != Reason::Mismatch
+                && !self.scene.unfinished().any(|op| op.is_overdue(&self.job.thresholds.hang));
             let assumption = "dumps do not record when they were taken: this assumes that the job had stopped by then";
             summary.trust.extend((is_assumed && !is_live).then(|| assumption.into()));
             (summary.verdict, summary.advice, summary.slowdown) = (Verdict::Problem, None, None);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::scene::{CommState, Group, Op};
+use crate::vocabulary::Role;
 
 /// At how many different collectives of a group the members that finished it are listed. Keeps the work linear.
 const MAX_FRONTS: usize = 8;
@@ -112,7 +113,7 @@ fn sends_and_receives(scene: &CommState) -> Vec<Wait<'_>> {
     let mut channels = BTreeMap::<_, (usize, &Op)>::new();
     for (&rank, state) in &scene.ranks {
         for (place, op) in state.unfinished.iter().enumerate().filter(|(_, op)| op.is_p2p) {
-            let is_send = op.name.to_ascii_lowercase().contains("send");
+            let is_send = op.meaning.is(Role::Send);
             channels.entry((rank, op.peer, &op.comm, is_send)).or_insert((place, op));
         }
     }

@@ -5,8 +5,8 @@ use crate::stats;
 
 /// How closely the ends may agree, from a simulation's to those of a collective on a busy host.
 const WIDTHS_NS: [f64; 4] = [20e3, 200e3, 2e6, 10e6];
-const MOST_SAMPLES: usize = 256;
-const MOST_PARTNERS: usize = 12;
+const MAX_SAMPLES: usize = 256;
+const MAX_PARTNERS: usize = 12;
 
 /// One pair of ends that would coincide at this offset.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ struct Vote {
 struct Pair {
     votes: Vec<Vote>,
     /// How far apart most of the votes lie; NaN if they are few.
-    wobble: f64,
+    jitter: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -50,9 +50,9 @@ pub(super) fn align(job: &mut Job) {
         let rank = &mut job.ranks[rank];
         rank.clock_offset = offset;
         job.ops[rank.ops.clone()].iter_mut().for_each(|op| op.start -= offset);
-        for cell in rank.steps.iter_mut().flatten() {
-            cell.start -= offset;
-            cell.pieces.iter_mut().for_each(|piece| piece.start -= offset);
+        for rank_step in rank.steps.iter_mut().flatten() {
+            rank_step.start -= offset;
+            rank_step.pieces.iter_mut().for_each(|piece| piece.start -= offset);
         }
     }
 }
@@ -65,7 +65,8 @@ fn from_matches(job: &Job, rank: usize) -> Option<f64> {
             let first = &job.ops[job.matches[op.matched?].ops[0]];
             (op.is_p2p == is_p2p && first.rank < rank).then_some(Vote { offset: op.end() - first.end(), step: op.step })
         };
-        agreed(job.ops[job.ranks[rank].ops.clone()].iter().filter_map(vote).collect()).map(|estimate| estimate.offset)
+        agreed(job, job.ops[job.ranks[rank].ops.clone()].iter().filter_map(vote).collect())
+            .map(|estimate| estimate.offset)
     })
 }
 
@@ -75,10 +76,10 @@ fn from_likely_partners(job: &Job, rank: usize) -> Option<f64> {
     let partners = strides.filter(|&stride| 0 < stride && stride <= rank).map(|stride| rank - stride);
     let pairs: Vec<Vec<Pair>> = partners.map(|partner| possible_pairs(job, rank, partner)).collect();
     // Groups in lockstep offer many offsets, but noise moves their ends apart as it does not those of one exchange.
-    let most_wobble = 2.0 * stats::min(pairs.iter().flatten().map(|pair| pair.wobble)) + WIDTHS_NS[0] / 10.0;
-    let is_steady = |pair: &Pair| most_wobble.is_nan() || most_wobble > WIDTHS_NS[2] || pair.wobble <= most_wobble;
+    let max_jitter = 2.0 * stats::min(pairs.iter().flatten().map(|pair| pair.jitter)) + WIDTHS_NS[0] / 10.0;
+    let is_steady = |pair: &Pair| max_jitter.is_nan() || max_jitter > WIDTHS_NS[2] || pair.jitter <= max_jitter;
     let votes = |pairs: Vec<Pair>| pairs.into_iter().filter(is_steady).flat_map(|pair| pair.votes).collect();
-    let estimates: Vec<Estimate> = pairs.into_iter().map(votes).filter_map(agreed).collect();
+    let estimates: Vec<Estimate> = pairs.into_iter().map(votes).filter_map(|votes| agreed(job, votes)).collect();
     let width = stats::min(estimates.iter().map(|estimate| estimate.width));
     likeliest(estimates.into_iter().filter(|estimate| estimate.width == width).collect())
         .map(|estimate| estimate.offset)
@@ -97,7 +98,7 @@ fn possible_pairs(job: &Job, rank: usize, partner: usize) -> Vec<Pair> {
     for ops in by_step(rank).take(16) {
         let Some(theirs) = theirs.get(&ops[0].step) else { continue };
         // The exchanges that span the most ranks come at the ends of a step.
-        let per_end = MOST_SAMPLES / 32;
+        let per_end = MAX_SAMPLES / 32;
         for (position, own) in
             ops.iter().enumerate().filter(|(position, _)| *position < per_end || position + per_end >= ops.len())
         {
@@ -107,15 +108,15 @@ fn possible_pairs(job: &Job, rank: usize, partner: usize) -> Vec<Pair> {
             let vote =
                 |(nth, other): (usize, &Op)| ((place, nth), Vote { offset: own.end() - other.end(), step: own.step });
             match place >= 0 {
-                true => votes.extend(candidates.take(MOST_PARTNERS).enumerate().map(vote)),
-                false => votes.extend(candidates.rev().take(MOST_PARTNERS).enumerate().map(vote)),
+                true => votes.extend(candidates.take(MAX_PARTNERS).enumerate().map(vote)),
+                false => votes.extend(candidates.rev().take(MAX_PARTNERS).enumerate().map(vote)),
             }
         }
     }
     let pair = |votes: Vec<Vote>| {
         let quantile = |share| stats::quantile(votes.iter().map(|vote| vote.offset), share);
         Pair {
-            wobble: if votes.len() < job.thresholds.clocks.min_steps {
+            jitter: if votes.len() < job.thresholds.clocks.min_steps {
                 f64::NAN
             } else {
                 quantile(0.85) - quantile(0.15)
@@ -127,7 +128,7 @@ fn possible_pairs(job: &Job, rank: usize, partner: usize) -> Vec<Pair> {
 }
 
 /// The offset that nearly every step votes for, at the tightest width where there is one.
-fn agreed(mut votes: Vec<Vote>) -> Option<Estimate> {
+fn agreed(job: &Job, mut votes: Vec<Vote>) -> Option<Estimate> {
     votes.sort_by(|a, b| a.offset.total_cmp(&b.offset));
     let steps = votes.iter().map(|vote| vote.step).collect::<foldhash::HashSet<_>>().len();
     WIDTHS_NS.into_iter().find_map(|width| {
@@ -143,7 +144,7 @@ fn agreed(mut votes: Vec<Vote>) -> Option<Estimate> {
                 }
                 first += 1;
             }
-            if 10 * in_window.len() >= 8 * steps && last > first {
+            if in_window.len() as f64 / steps as f64 >= job.thresholds.clocks.min_agreeing_share && last > first {
                 estimates.push(Estimate { offset: votes[first.midpoint(last)].offset, width, votes: last - first + 1 });
             }
         }

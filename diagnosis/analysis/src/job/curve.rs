@@ -1,26 +1,11 @@
-//! The shape of a drift: by how much a series has crept up at each step, apart from its jumps and spikes.
+//! The curve of a drift: by how much a series has crept up at each step, apart from its jumps and spikes.
 
 use std::ops::{Range, RangeInclusive};
 
 use lagline_operators::{Segment, Slope};
 
 use crate::stats;
-
-/// Lines follow the series to within this share of its value.
-const TOLERANCE: f64 = 0.02;
-/// A jump of this share is a change of its own, and no part of a drift.
-const MIN_JUMP: f64 = 0.035;
-/// This many jumps up in a row are a drift all the same, as where a log rounds its times.
-const MIN_STAIRS: usize = 4;
-/// A rise over fewer points is a jump that something has smoothed.
-const MIN_POINTS: usize = 12;
-pub(super) const MIN_RISE: f64 = 0.03;
-const FALSE_ALARM: f64 = 0.001;
-/// Noise that wanders by this share has slowed the job all the same, so such a rise needs less proof.
-const LARGE_RISE: f64 = 0.1;
-const FALSE_ALARM_OF_A_LARGE_RISE: f64 = 0.05;
-/// A fit is clearly better than another with this share of its squared error.
-const CLEARLY_BETTER: f64 = 0.85;
+use crate::thresholds::model::Trend;
 
 #[derive(Clone)]
 pub(crate) struct Curve {
@@ -58,13 +43,13 @@ struct Part {
 }
 
 impl Part {
-    fn all(points: &[(f64, f64)]) -> Vec<Self> {
-        let segments = Segment::fit(points, TOLERANCE);
+    fn all(points: &[(f64, f64)], limits: &Trend) -> Vec<Self> {
+        let segments = Segment::fit(points, limits.tolerance);
         let mut parts = Vec::new();
         for flight in segments.chunk_by(|_, next| next.jump > 0.0) {
             parts.extend(flight.iter().enumerate().map(|(index, segment)| {
-                let is_stair = index > 0 && flight.len() > MIN_STAIRS;
-                let is_own = !is_stair && segment.jump.abs() >= MIN_JUMP * segment.start;
+                let is_stair = index > 0 && flight.len() > limits.min_stairs;
+                let is_own = !is_stair && segment.jump.abs() >= limits.min_jump * segment.start;
                 Self { segment: segment.clone(), jump: if is_own { segment.jump } else { 0.0 }, is_stair }
             }));
         }
@@ -77,24 +62,25 @@ impl Part {
 }
 
 /// Whether these rising parts, without the jumps between them, are a trend beyond noise.
-fn is_trend(parts: &[Part], points: &[(f64, f64)]) -> bool {
+fn is_trend(parts: &[Part], points: &[(f64, f64)], limits: &Trend) -> bool {
     let (mut jumped, mut joined) = (-parts[0].jump, Vec::new());
     for part in parts {
         jumped += part.jump;
         joined.extend(points[part.segment.points.clone()].iter().map(|(x, y)| (*x, y - jumped)));
     }
     let is_clear = |line: Slope| {
-        let is_large = line.end - line.start >= LARGE_RISE * line.start;
-        (line.p_value < if is_large { FALSE_ALARM_OF_A_LARGE_RISE } else { FALSE_ALARM }
-            && !may_be_a_jump(&joined, line))
+        let is_large = line.end - line.start >= limits.large_rise * line.start;
+        (line.p_value < if is_large { limits.large_false_alarm_rate } else { limits.false_alarm_rate }
+            && !may_be_a_jump(&joined, line, limits))
             || parts.iter().any(|part| part.is_stair)
     };
-    joined.len() >= MIN_POINTS
-        && Slope::of(&joined).is_some_and(|line| line.end - line.start >= MIN_RISE * line.start && is_clear(line))
+    joined.len() >= limits.min_steps
+        && Slope::of(&joined)
+            .is_some_and(|line| line.end - line.start >= limits.min_rise * line.start && is_clear(line))
 }
 
 /// Whether two levels fit the points clearly better than the line does. In much noise, one jump can pass for a ramp.
-fn may_be_a_jump(points: &[(f64, f64)], line: Slope) -> bool {
+fn may_be_a_jump(points: &[(f64, f64)], line: Slope, limits: &Trend) -> bool {
     let on_line = |x: f64| line.start + line.slope * (x - points[0].0);
     // Spikes belong to neither.
     let rise = (line.end - line.start).abs();
@@ -106,27 +92,27 @@ fn may_be_a_jump(points: &[(f64, f64)], line: Slope) -> bool {
         sum += y - mean;
         sum * sum * count / (f64::from(before) * (count - f64::from(before)))
     });
-    of_one_level - stats::max(gains) < CLEARLY_BETTER * of_line
+    of_one_level - stats::max(gains) < limits.max_jump_error * of_line
 }
 
 impl Curve {
     /// Takes steps in order, each with its time. `None` if they have no drift.
-    pub(super) fn of(series: &[(i64, f64)]) -> Option<Self> {
-        let origin = series.first().filter(|_| series.len() >= MIN_POINTS)?.0;
+    pub(super) fn of(series: &[(i64, f64)], limits: &Trend) -> Option<Self> {
+        let origin = series.first().filter(|_| series.len() >= limits.min_steps)?.0;
         let points = Vec::from_iter(series.iter().map(|(step, time)| (step.abs_diff(origin) as f64, *time)));
-        let parts = Part::all(&points);
+        let parts = Part::all(&points, limits);
         let steps = |places: &Range<usize>| [series[places.start].0, series[places.end - 1].0];
 
         let mut walk = Walk::default();
         for group in parts.chunk_by(|a, b| a.rises() && b.rises() && b.jump >= 0.0) {
-            let has_reset = walk.jump(group[0].jump);
+            let has_reset = walk.jump(group[0].jump, limits);
             // Once there is a drift, it need not prove itself again to go on, or to start over after a reset.
-            let grows = group[0].rises() && (has_reset || walk.excess > 0.0 || is_trend(group, &points));
+            let grows = group[0].rises() && (has_reset || walk.excess > 0.0 || is_trend(group, &points, limits));
             for (index, part) in group.iter().enumerate() {
                 if index > 0 {
-                    walk.jump(part.jump);
+                    walk.jump(part.jump, limits);
                 }
-                walk.follow(part, steps(&part.segment.points), grows);
+                walk.follow(part, steps(&part.segment.points), grows, limits);
             }
         }
         walk.into_curve()
@@ -186,10 +172,10 @@ struct Walk {
 
 impl Walk {
     /// A fall first undoes the jumps up, and then the drift. Returns whether most of the drift has gone.
-    fn jump(&mut self, jump: f64) -> bool {
+    fn jump(&mut self, jump: f64, limits: &Trend) -> bool {
         let moved = jump.max(-self.jumped);
         let left = (self.excess + jump - moved).max(0.0);
-        let has_reset = left < 0.5 * self.excess;
+        let has_reset = left < limits.max_reset_share * self.excess;
         self.baseline = self.baseline.map(|baseline| baseline + jump + self.excess - left);
         self.jumped = if left > 0.0 { self.jumped + moved } else { 0.0 };
         self.has_jumped |= jump > 0.0 && left > 0.0;
@@ -198,10 +184,10 @@ impl Walk {
         has_reset
     }
 
-    fn follow(&mut self, part: &Part, steps: [i64; 2], grows: bool) {
+    fn follow(&mut self, part: &Part, steps: [i64; 2], grows: bool, limits: &Trend) {
         let Segment { start, end, .. } = part.segment;
         let baseline = self.baseline.filter(|_| grows || self.excess > 0.0).unwrap_or(start);
-        let is_over = !grows && (self.excess == 0.0 || end - baseline < TOLERANCE * baseline);
+        let is_over = !grows && (self.excess == 0.0 || end - baseline < limits.tolerance * baseline);
         let excess = [start, end].map(|value| value - baseline);
         let mut line = Line { steps, excess: if is_over && end >= start { [0.0; 2] } else { excess } };
         if grows {

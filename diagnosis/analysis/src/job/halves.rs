@@ -3,20 +3,16 @@
 //! The half without the latecomer would show its wait as a slow transfer. It gives itself away by ending, time and
 //! again, with a much shorter match of the same other rank. A group that is really slow does so only by chance.
 
-use super::{Basis, Job, Match, Op, OrderedMap, connected, group_by};
+use super::{Basis, Job, Match, Op, OrderedMap, group_by};
+use crate::groups::connected;
 use crate::stats;
 
 /// How many matches on either side of one's own end are looked at.
 const NEIGHBOURS: usize = 8;
-/// A half's transfer seems at least this many times as long as the whole's.
-const LEAST_RATIO: f64 = 2.0;
-/// The ends of one exchange lie within this share of its longest wait.
-const MAX_END_SHARE: f64 = 0.05;
-/// The share of a stream's long matches that have to end with one rank's short ones.
-const LEAST_SHARE: f64 = 0.5;
 
 /// Joins the halves among the matches from `first` on.
 pub(super) fn join(job: &mut Job, first: usize) {
+    let limits = &job.thresholds.matching;
     let mut matches = job.matches.split_off(first);
     matches.iter().flat_map(|matched| &matched.ops).for_each(|&op| job.ops[op].matched = None);
     matches.sort_by(|a, b| first_op(job, a).end().total_cmp(&first_op(job, b).end()));
@@ -24,7 +20,7 @@ pub(super) fn join(job: &mut Job, first: usize) {
     for parts in group_by(std::iter::zip(wholes, matches)).into_values() {
         let transfer = stats::min(parts.iter().map(|part| part.transfer));
         let ops_of = |is_long: bool| {
-            let parts = parts.iter().filter(|part| (part.transfer > LEAST_RATIO * transfer) == is_long);
+            let parts = parts.iter().filter(|part| (part.transfer > limits.min_split_ratio * transfer) == is_long);
             let mut ops: Vec<usize> = parts.flat_map(|part| &part.ops).copied().collect();
             ops.sort_unstable();
             ops
@@ -53,6 +49,7 @@ fn first_op<'a>(job: &'a Job, matched: &Match) -> &'a Op {
 
 /// Pairs of a match and a much shorter one like it that ends with it, by their places in `matches`.
 fn ending_together(job: &Job, matches: &[Match]) -> Vec<(usize, usize)> {
+    let limits = &job.thresholds.matching;
     let kind = |matched: &Match| {
         let op = first_op(job, matched);
         (matched.basis, op.bytes, (!op.is_p2p).then_some((op.name, op.stream)))
@@ -60,9 +57,9 @@ fn ending_together(job: &Job, matches: &[Match]) -> Vec<(usize, usize)> {
     let explains = |&(own, other): &(usize, usize)| {
         let (own, other) = (&matches[own], &matches[other]);
         (own.basis == Basis::EndTime && kind(own) == kind(other))
-            && own.transfer > LEAST_RATIO * other.transfer
+            && own.transfer > limits.min_split_ratio * other.transfer
             && (first_op(job, other).end() - first_op(job, own).end()).abs()
-                <= f64::max(0.3 * other.transfer, MAX_END_SHARE * own.transfer)
+                <= f64::max(limits.loose_share * other.transfer, limits.max_split_end_share * own.transfer)
     };
     let nearby = |own: usize| own.saturating_sub(NEIGHBOURS)..matches.len().min(own + NEIGHBOURS + 1);
     (0..matches.len()).flat_map(|own| nearby(own).map(move |other| (own, other))).filter(explains).collect()
@@ -70,6 +67,7 @@ fn ending_together(job: &Job, matches: &[Match]) -> Vec<(usize, usize)> {
 
 /// The `pairs` that are no chance: most of the stream's matches that are so long end with that latecomer.
 fn regular(job: &Job, matches: &[Match], pairs: &[(usize, usize)]) -> Vec<(usize, usize)> {
+    let limits = &job.thresholds.matching;
     let lane = |op: &Op| (op.rank, op.name, op.stream);
     let ops_of = |place: usize| matches[place].ops.iter().map(|&op| &job.ops[op]);
     let in_lanes =
@@ -86,8 +84,8 @@ fn regular(job: &Job, matches: &[Match], pairs: &[(usize, usize)]) -> Vec<(usize
     let is_regular = |&&(own, other): &&(usize, usize)| {
         let (lane, other) = (lane(first_op(job, &matches[own])), &matches[other]);
         let all = &transfers[&lane];
-        let long = all.len() - all.partition_point(|transfer| *transfer <= LEAST_RATIO * other.transfer);
-        meetings[&(lane, job.latecomer(other))] >= LEAST_SHARE * long.max(job.steps.len()) as f64
+        let long = all.len() - all.partition_point(|transfer| *transfer <= limits.min_split_ratio * other.transfer);
+        meetings[&(lane, job.latecomer(other))] >= limits.min_split_share * long.max(job.steps.len()) as f64
     };
     pairs.iter().filter(is_regular).copied().collect()
 }

@@ -1,16 +1,18 @@
 //! Waiting that nothing recorded as such. Left alone, it would make the victims look idle or slow.
 
-use super::{Job, OrderedMap, RankStep, connected, group_by, unrecorded};
+use super::{Job, OrderedMap, RankStep, group_by, unrecorded};
 use crate::activity::row::Depth;
+use crate::groups::connected;
 use crate::names::Name;
 use crate::stats;
+use crate::vocabulary::Role;
 
 pub(super) fn uncover(job: &mut Job) {
     if job.ranks.len() < 2 {
         return;
     }
     if !job.is_timed && job.depth.is_phases() {
-        behind_a_chore(job);
+        behind_overhead(job);
     }
     if job.ops.is_empty() || (job.depth.sees_work() && !job.records_waits()) {
         in_idle_time(job);
@@ -25,19 +27,24 @@ pub(super) fn uncover(job: &mut Job) {
     }
 }
 
-/// A pass that holds collectives is longer by just the time that a peer has lost in a named chore.
-fn behind_a_chore(job: &mut Job) {
-    let (names, stages, steps) = (job.names, job.peers.clone(), job.steps.len());
+/// A pass that holds collectives is longer by just the time that a peer has lost in a named overhead.
+fn behind_overhead(job: &mut Job) {
+    let (names, limits, stages, steps) = (job.names, &job.thresholds.hidden_time, job.peers.clone(), job.steps.len());
     for (peers, step) in stages.iter().flat_map(|peers| (0..steps).map(move |step| (peers, step))) {
-        let cells = || peers.iter().filter_map(|&rank| job.rank_step(rank, step));
-        let chores = || cells().map(|cell| cell.explained_idle(names));
-        let (lost, least_work) =
-            (stats::max(chores()) - stats::min(chores()), stats::min(cells().map(|cell| cell.busy)));
-        let quickest = cells().find(|cell| cell.busy == least_work).map(|cell| cell.work.clone()).unwrap_or_default();
-        for &rank in peers.iter().filter(|_| lost >= 0.05 * least_work) {
-            let Some(cell) = &mut job.ranks[rank].steps[step] else { continue };
-            if (0.75..1.25).contains(&((cell.busy - least_work) / lost)) {
-                (cell.busy, cell.work) = (least_work, quickest.clone());
+        let rank_steps = || peers.iter().filter_map(|&rank| job.rank_step(rank, step));
+        let overheads = || rank_steps().map(|rank_step| rank_step.explained_idle(names));
+        let (lost, min_work) = (
+            stats::max(overheads()) - stats::min(overheads()),
+            stats::min(rank_steps().map(|rank_step| rank_step.busy)),
+        );
+        let quickest = rank_steps()
+            .find(|rank_step| rank_step.busy == min_work)
+            .map(|rank_step| rank_step.work.clone())
+            .unwrap_or_default();
+        for &rank in peers.iter().filter(|_| lost >= limits.min_overhead_share * min_work) {
+            let Some(rank_step) = &mut job.ranks[rank].steps[step] else { continue };
+            if ((rank_step.busy - min_work) / lost - 1.0).abs() <= limits.overhead_tolerance {
+                (rank_step.busy, rank_step.work) = (min_work, quickest.clone());
             }
         }
     }
@@ -45,11 +52,11 @@ fn behind_a_chore(job: &mut Job) {
 
 /// With the waiting unrecorded, only a named host function tells idling from waiting.
 fn in_idle_time(job: &mut Job) {
-    for cell in job.ranks.iter_mut().flat_map(|rank| rank.steps.iter_mut().flatten()) {
-        cell.idle = cell.explained_idle(job.names);
+    for rank_step in job.ranks.iter_mut().flat_map(|rank| rank.steps.iter_mut().flatten()) {
+        rank_step.idle = rank_step.explained_idle(job.names);
         // A named stall is most often the loader, which comes first.
-        let mut left = cell.idle;
-        for piece in &mut cell.pieces {
+        let mut left = rank_step.idle;
+        for piece in &mut rank_step.pieces {
             let kept = piece.idle.min(left);
             (piece.hidden_wait, piece.idle, left) = (piece.idle - kept, kept, left - kept);
         }
@@ -59,12 +66,15 @@ fn in_idle_time(job: &mut Job) {
 /// With collectives alone, the rank that spent least time in them spent the rest on its own.
 fn in_unknown_step_lengths(job: &mut Job) {
     for step in (0..job.steps.len()).filter(|_| job.depth == Depth::Collectives) {
-        let longest = stats::max(job.ranks_in_step(step).map(|cell| cell.length));
-        for cell in
-            job.ranks.iter_mut().filter_map(|rank| rank.steps[step].as_mut()).filter(|cell| cell.recorded.is_none())
+        let longest = stats::max(job.ranks_in_step(step).map(|rank_step| rank_step.length));
+        for rank_step in job
+            .ranks
+            .iter_mut()
+            .filter_map(|rank| rank.steps[step].as_mut())
+            .filter(|rank_step| rank_step.recorded.is_none())
         {
-            cell.busy += longest - cell.length;
-            cell.length = longest;
+            rank_step.busy += longest - rank_step.length;
+            rank_step.length = longest;
         }
     }
 }
@@ -74,29 +84,31 @@ fn in_unknown_step_lengths(job: &mut Job) {
 fn between_islands(job: &mut Job) {
     let islands = islands(job);
     let (names, sees_work) = (job.names, job.depth.sees_work());
-    let left_over = |cell: &RankStep| if sees_work { cell.idle - cell.explained_idle(names) } else { cell.busy };
+    let left_over = |rank_step: &RankStep| {
+        if sees_work { rank_step.idle - rank_step.explained_idle(names) } else { rank_step.busy }
+    };
     for step in (0..job.steps.len()).filter(|_| islands.len() > 1) {
         let least =
             |ranks: &Vec<usize>| stats::min(ranks.iter().filter_map(|&rank| job.rank_step(rank, step)).map(left_over));
         let least: Vec<f64> = islands.iter().map(least).collect();
-        let lengths = job.ranks_in_step(step).map(|cell| cell.length);
-        if stats::min(lengths.clone()) < 0.9 * stats::max(lengths) {
+        let lengths = job.ranks_in_step(step).map(|rank_step| rank_step.length);
+        if stats::min(lengths.clone()) < job.thresholds.hidden_time.min_lockstep_share * stats::max(lengths) {
             continue;
         }
         let least_of_all = stats::min(least.iter().copied());
         for (&rank, wait) in std::iter::zip(&islands, least)
             .flat_map(|(ranks, least)| ranks.iter().map(move |rank| (rank, least - least_of_all)))
         {
-            let Some(cell) = job.ranks[rank].steps[step].as_mut().filter(|_| wait > 0.0) else { continue };
+            let Some(rank_step) = job.ranks[rank].steps[step].as_mut().filter(|_| wait > 0.0) else { continue };
             if sees_work {
-                cell.idle -= wait;
+                rank_step.idle -= wait;
                 continue;
             }
-            for piece in &mut cell.pieces {
-                piece.hidden_wait = piece.busy * wait / cell.busy;
+            for piece in &mut rank_step.pieces {
+                piece.hidden_wait = piece.busy * wait / rank_step.busy;
                 piece.busy -= piece.hidden_wait;
             }
-            cell.busy -= wait;
+            rank_step.busy -= wait;
         }
     }
 }
@@ -116,12 +128,13 @@ fn in_a_phase(job: &mut Job) {
     for peers in job.peers.clone().iter().filter(|peers| peers.len() > 1) {
         let Some(phase) = absorbing_phase(job, peers) else { continue };
         for step in 0..job.steps.len() {
-            let least =
-                stats::min(peers.iter().filter_map(|&rank| job.rank_step(rank, step)).map(|cell| cell.time_of(phase)));
+            let least = stats::min(
+                peers.iter().filter_map(|&rank| job.rank_step(rank, step)).map(|rank_step| rank_step.time_of(phase)),
+            );
             for &rank in peers {
-                let Some(cell) = &mut job.ranks[rank].steps[step] else { continue };
-                for share in cell.work.iter_mut().filter(|share| share.name == phase) {
-                    cell.busy -= share.time - least;
+                let Some(rank_step) = &mut job.ranks[rank].steps[step] else { continue };
+                for share in rank_step.work.iter_mut().filter(|share| share.name == phase) {
+                    rank_step.busy -= share.time - least;
                     share.time = least;
                 }
             }
@@ -130,26 +143,32 @@ fn in_a_phase(job: &mut Job) {
 }
 
 fn absorbing_phase(job: &Job, peers: &[usize]) -> Option<Name> {
+    let limits = &job.thresholds.hidden_time;
     let mut deviations: OrderedMap<Name, Vec<(f64, f64)>> = OrderedMap::default();
     for step in 0..job.steps.len() {
-        let cells: Vec<&RankStep> = peers.iter().filter_map(|&rank| job.rank_step(rank, step)).collect();
-        for phase in cells.iter().take(1).flat_map(|cell| cell.work.iter().take(8)).map(|share| share.name) {
-            let pair = |cell: &&RankStep| (cell.time_of(phase), cell.busy + cell.idle - cell.time_of(phase));
+        let rank_steps: Vec<&RankStep> = peers.iter().filter_map(|&rank| job.rank_step(rank, step)).collect();
+        for phase in
+            rank_steps.iter().take(1).flat_map(|rank_step| rank_step.work.iter().take(8)).map(|share| share.name)
+        {
+            let pair = |rank_step: &&RankStep| {
+                (rank_step.time_of(phase), rank_step.busy + rank_step.idle - rank_step.time_of(phase))
+            };
             let means = (
-                stats::mean(cells.iter().map(|cell| pair(cell).0)),
-                stats::mean(cells.iter().map(|cell| pair(cell).1)),
+                stats::mean(rank_steps.iter().map(|rank_step| pair(rank_step).0)),
+                stats::mean(rank_steps.iter().map(|rank_step| pair(rank_step).1)),
             );
-            let centred = cells.iter().map(pair).map(|(own, rest)| (own - means.0, rest - means.1));
+            let centred = rank_steps.iter().map(pair).map(|(own, rest)| (own - means.0, rest - means.1));
             deviations.entry(phase).or_default().extend(centred.filter(|(own, _)| own.is_finite()));
         }
     }
     // The slow phase and the one that absorbs it mirror each other. Waiting comes second, and usually in the backward pass.
-    let mirrors = deviations.iter().filter(|(_, pairs)| pairs.len() >= 6 && stats::correlation(pairs) < -0.8);
-    let cell = peers.iter().find_map(|&rank| job.ranks[rank].steps.iter().flatten().next())?;
+    let mirrors = deviations.iter().filter(|(_, pairs)| {
+        pairs.len() >= limits.min_mirror_samples && stats::correlation(pairs) < -limits.min_mirror_correlation
+    });
+    let rank_step = peers.iter().find_map(|&rank| job.ranks[rank].steps.iter().flatten().next())?;
     let lateness = |phase: Name| {
-        let position = cell.pieces.iter().rposition(|piece| piece.name == Some(phase));
-        let text = job.names.text(phase).to_lowercase();
-        (position, text.contains("optim"), job.names.meaning(phase).is_backward)
+        let position = rank_step.pieces.iter().rposition(|piece| piece.name == Some(phase));
+        (position, job.names.meaning(phase).is(Role::Optimizer), job.names.meaning(phase).is_backward)
     };
     mirrors.map(|(phase, _)| *phase).max_by_key(|phase| lateness(*phase))
 }

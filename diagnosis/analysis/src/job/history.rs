@@ -2,21 +2,17 @@
 //!
 //! A drift can be too slow to show in the steps that are held at once. A history is small enough to outlive them.
 
-use super::curve::{Curve, MIN_RISE};
+use super::curve::Curve;
 use super::{Job, OrderedMap, RankStep};
 use crate::activity::row::StepSource;
 use crate::stats;
+use crate::thresholds::model::Trend;
 
 /// Of the steps that are `age` old, about this many in `age` are kept: some 650 of 30,000 steps, and 1,000 of a million.
 const KEPT_BY_AGE: f64 = 96.0;
 /// And this many of each of the latest rises, which would else come to look like jumps.
 const KEPT_OF_A_RISE: f64 = 48.0;
 const MAX_RISES_KEPT: usize = 8;
-/// A part has to account for this share of the growth to be its cause; and a rank for this share of the most of any.
-const MIN_EXPLAINED: f64 = 0.35;
-const MIN_CULPRIT_SHARE: f64 = 0.4;
-/// Where waits are not recorded, the others' idle time grows with a rank's work. So work goes first, from this share.
-const MIN_WORK_SHARE: f64 = 0.6;
 /// A slower rank can hide a drift from the step time. The work of so many ranks, which grew most, is tested too.
 const MAX_RANKS_TESTED: usize = 2;
 const STEPS_AT_AN_END: usize = 5;
@@ -86,7 +82,8 @@ impl History {
         // Only steps of one size have to take the same time.
         let size = stats::mode(self.points.iter().map(|point| point.batch_size));
         let points = Vec::from_iter(self.points.iter().filter(|point| Some(point.batch_size) == size));
-        let drifts = Figures { points, history: self }.drifts(job.depth.sees_work() && !job.is_seen_as_a_whole());
+        let drifts = Comparable { points, history: self, limits: &job.thresholds.trend }
+            .drifts(job.depth.sees_work() && !job.is_seen_as_a_whole());
         self.thin(&drifts);
         drifts
     }
@@ -98,15 +95,15 @@ impl History {
     fn add(&mut self, job: &Job, judged: &[usize]) {
         let places = Vec::from_iter(job.ranks.iter().map(|rank| self.ranks.insert_full(rank.number, ()).0));
         let (times, sizes, last) = (job.step_times(), job.batch_sizes(), self.points.last().map(|point| point.step));
-        let work = |cell: &RankStep| match job.depth.sees_work() {
-            true => stats::sum(cell.work.iter().map(|share| share.time)),
-            false => cell.busy,
+        let work = |rank_step: &RankStep| match job.depth.sees_work() {
+            true => stats::sum(rank_step.work.iter().map(|share| share.time)),
+            false => rank_step.busy,
         };
         for &step in judged.iter().filter(|&&step| Some(job.steps[step]) > last && times[step] > 0.0) {
             let mut parts = vec![[f32::NAN; 3]; self.ranks.len()];
             for (rank, &place) in places.iter().enumerate().filter(|(rank, _)| job.ranks[*rank].depth == job.depth) {
-                if let Some(cell) = job.rank_step(rank, step) {
-                    parts[place] = [work(cell), cell.idle, cell.transfer].map(|ns| ns as f32);
+                if let Some(rank_step) = job.rank_step(rank, step) {
+                    parts[place] = [work(rank_step), rank_step.idle, rank_step.transfer].map(|ns| ns as f32);
                 }
             }
             let (serial, batch_size, time) = (self.count, sizes[step], times[step]);
@@ -135,14 +132,16 @@ impl History {
 }
 
 /// The points of a history that can be compared.
-struct Figures<'a> {
+struct Comparable<'a> {
     points: Vec<&'a Point>,
     history: &'a History,
+    limits: &'a Trend,
 }
 
-impl Figures<'_> {
+impl Comparable<'_> {
     fn drifts(&self, sees_each_ranks_work: bool) -> Vec<Drift> {
-        let of_steps = Curve::of(&Vec::from_iter(self.points.iter().map(|point| (point.step, point.time))));
+        let of_steps =
+            Curve::of(&Vec::from_iter(self.points.iter().map(|point| (point.step, point.time))), self.limits);
         let mut drifts = Vec::from_iter(of_steps.map(|curve| self.explained(curve)));
         for rank in if sees_each_ranks_work { self.most_grown() } else { Vec::new() } {
             let is_known = |rank: usize| {
@@ -169,9 +168,12 @@ impl Figures<'_> {
         let parts = [StepPart::Work, StepPart::Idle, StepPart::Transfer].map(|part| (part, self.growths(part, &curve)));
         let most = |growths: &[f64]| stats::max(growths.iter().copied());
         let most_of_all = stats::max(parts.iter().map(|(_, growths)| most(growths)));
-        let least = |part: StepPart| most_of_all * if part == StepPart::Work { MIN_WORK_SHARE } else { 1.0 };
+        let least =
+            |part: StepPart| most_of_all * if part == StepPart::Work { self.limits.min_work_share } else { 1.0 };
         let of_steps = self.growth(&curve, |point| point.time);
-        let grown = parts.iter().find(|(part, growths)| most(growths) >= least(*part).max(MIN_EXPLAINED * of_steps));
+        let grown = parts
+            .iter()
+            .find(|(part, growths)| most(growths) >= least(*part).max(self.limits.min_explained * of_steps));
         let drift = grown.and_then(|(part, growths)| self.of_part(*part, growths, curve.clone()));
         let vague = || Drift { part: None, ranks: Vec::new(), curve: curve.clone(), part_base: None, of_steps: None };
         Drift { of_steps: Some(curve.clone()), ..drift.unwrap_or_else(vague) }
@@ -180,9 +182,10 @@ impl Figures<'_> {
     /// The drift of the ranks with the greatest `growths`, which are from the clearest rise of `curve`.
     fn of_part(&self, part: StepPart, growths: &[f64], curve: Curve) -> Option<Drift> {
         let most = Some(stats::max(growths.iter().copied())).filter(|most| *most > 0.0)?;
-        let mut ranks = Vec::from_iter((0..growths.len()).filter(|&rank| growths[rank] >= MIN_CULPRIT_SHARE * most));
+        let mut ranks =
+            Vec::from_iter((0..growths.len()).filter(|&rank| growths[rank] >= self.limits.min_culprit_share * most));
         // Noise leaves out a few of many that are alike.
-        if 4 * ranks.len() > 3 * growths.len() {
+        if ranks.len() as f64 > self.limits.max_culprits_share * growths.len() as f64 {
             ranks = (0..growths.len()).collect();
         }
         let own =
@@ -204,7 +207,8 @@ impl Figures<'_> {
                 .map(|means| stats::median(means.iter().map(|(point, mean)| point.time - mean))),
         );
         let lift = lift.max(0.0);
-        let curve = Curve::of(&Vec::from_iter(means.iter().map(|(point, mean)| (point.step, mean + lift))))?;
+        let curve =
+            Curve::of(&Vec::from_iter(means.iter().map(|(point, mean)| (point.step, mean + lift))), self.limits)?;
         let base = curve.base - lift;
         Some((curve, base))
     }
@@ -229,7 +233,7 @@ impl Figures<'_> {
         let ends = self.points.first_chunk::<STEPS_AT_AN_END>().zip(self.points.last_chunk::<STEPS_AT_AN_END>());
         let Some((first, last)) = ends else { return Vec::new() };
         let growths = (0..self.history.ranks.len()).map(|rank| (rank, level(last, rank) / level(first, rank) - 1.0));
-        let mut growths = Vec::from_iter(growths.filter(|(_, growth)| *growth >= MIN_RISE));
+        let mut growths = Vec::from_iter(growths.filter(|(_, growth)| *growth >= self.limits.min_rise));
         growths.sort_by(|a, b| b.1.total_cmp(&a.1));
         growths.into_iter().take(MAX_RANKS_TESTED).map(|(rank, _)| rank).collect()
     }

@@ -1,16 +1,17 @@
 //! What a log says of its steps besides their times.
 
 use super::Job;
+use crate::vocabulary::Framework;
 
 impl Job<'_> {
-    /// Whether the name of its steps shows this framework.
-    pub(crate) fn is_from(&self, framework: &str) -> bool {
-        self.labels.iter().any(|label| self.names.text(*label).starts_with(framework))
+    /// What the name of its steps shows it to have run on.
+    pub(crate) fn framework(&self) -> &'static Framework {
+        Framework::of(self.labels.iter().map(|label| &**self.names.text(*label)))
     }
 
     /// How many of the job's own steps this one stands for.
     pub(crate) fn mean_of(&self, step: usize) -> i64 {
-        self.ranks_in_step(step).next().and_then(|cell| cell.mean_of).unwrap_or(1).max(1)
+        self.ranks_in_step(step).next().and_then(|rank_step| rank_step.mean_of).unwrap_or(1).max(1)
     }
 
     /// The number of the first of those.

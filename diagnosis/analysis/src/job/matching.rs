@@ -1,7 +1,7 @@
 //! Matches exchanges by what was recorded of them: communicator and sequence number, or the two ends of a send.
 
 use super::{Basis, Job, Op, OrderedMap, group_by};
-use crate::vocabulary::{self, Direction};
+use crate::vocabulary::Direction;
 
 pub(super) fn by_record(job: &mut Job) {
     by_sequence(job);
@@ -48,9 +48,9 @@ fn sends_with_receives(job: &mut Job) {
     let mut stem_ids = OrderedMap::default();
     let mut channel = |op: &Op| {
         let peer = job.rank_numbered(op.peer?)?;
-        let stem = *stems
-            .entry(op.name)
-            .or_insert_with(|| stem_ids.insert_full(vocabulary::without_direction(job.names.text(op.name)), ()).0);
+        let stem = *stems.entry(op.name).or_insert_with(|| {
+            stem_ids.insert_full(job.names.vocabulary.without_direction(job.names.text(op.name)), ()).0
+        });
         let (from, to) = match job.names.meaning(op.name).direction? {
             Direction::Send => (op.rank, peer),
             Direction::Receive => (peer, op.rank),

@@ -29,7 +29,8 @@ pub(super) fn settle(job: &mut Job) {
     let may_lack_one = |matched: &Match| {
         let op = first(matched);
         let could_belong = |other: &&Op| {
-            2.0 * other.duration < matched.transfer && matched.ops.iter().all(|&op| job.ops[op].rank != other.rank)
+            job.thresholds.matching.min_split_ratio * other.duration < matched.transfer
+                && matched.ops.iter().all(|&op| job.ops[op].rank != other.rank)
         };
         let alike = left_over.get(&(op.name, op.comm, op.bytes, op.step));
         matched.basis == Basis::EndTime && alike.is_some_and(|ops| ops.iter().take(MAX_TRIED).any(could_belong))

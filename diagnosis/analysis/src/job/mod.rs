@@ -4,6 +4,7 @@
 
 mod arrivals;
 mod clocks;
+mod connect;
 mod curve;
 mod exchange;
 mod grid;
@@ -42,13 +43,14 @@ pub(crate) use losses::lost_shares;
 pub(crate) use pipeline::Pipeline;
 pub(crate) use rank_step::{Gap, NamedTime, Piece, RankStep};
 pub(crate) use runs::Run;
-pub(crate) use simultaneous::CLOCK_SLACK_NS;
 pub(crate) use step_list::StepList;
 
 use crate::activity::row::{Depth, SEVERAL_RANKS, StepSource};
+pub(crate) use crate::groups::{OrderedMap, group_by};
 use crate::names::{Name, Names};
 use crate::stats;
 use crate::thresholds::Thresholds;
+use crate::vocabulary::Role;
 
 pub(crate) struct Job<'a> {
     pub(crate) id: JobId,
@@ -98,50 +100,6 @@ pub(crate) struct Rank {
 }
 
 impl Job<'_> {
-    /// Works out what the ranks' own accounts cannot say: who exchanged with whom, who waited, and who are peers.
-    fn connect(&mut self) {
-        matching::by_record(self);
-        if self.is_timed {
-            clocks::align(self);
-            if self.runs_on_cpus() {
-                if sends::backdate(self) {
-                    self.match_anew();
-                }
-                sends::by_order(self);
-            }
-            simultaneous::by_end_time(self);
-            if self.runs_on_cpus() {
-                sends::settle_transfers(self);
-            }
-        }
-        members::settle(self);
-        for index in 0..self.ops.len() {
-            let op = self.ops[index];
-            // The transfer is the end of an exchange, and so is the part that no work hid.
-            let (exposed, is_whole) = (op.exposed.min(self.transfer(&op)), self.whole_match(&op).is_some());
-            let Some(cell) = &mut self.ranks[op.rank].steps[op.step] else { continue };
-            let exposed = exposed.min(cell.wait());
-            *if is_whole { &mut cell.transfer } else { &mut cell.unknown } += exposed;
-        }
-        peers::find(self);
-        self.pipeline = self.find_pipeline();
-        prefetched::uncover(self);
-        hidden_waits::uncover(self);
-        hidden_work::uncover(self);
-        // Waiting needs a collective.
-        let has_exchanges = !self.ops.is_empty();
-        for cell in self.ranks.iter_mut().flat_map(|rank| rank.steps.iter_mut().flatten()) {
-            cell.unknown = if has_exchanges { cell.unknown.min(cell.slack()) } else { cell.slack() };
-        }
-    }
-
-    fn match_anew(&mut self) {
-        self.ops.iter_mut().for_each(|op| op.matched = None);
-        self.ops.sort_by(|a, b| a.rank.cmp(&b.rank).then(a.start.total_cmp(&b.start)));
-        self.matches.clear();
-        matching::by_record(self);
-    }
-
     pub(crate) fn whole_match(&self, op: &Op) -> Option<&Match> {
         op.matched.map(|index| &self.matches[index]).filter(|matched| matched.is_whole)
     }
@@ -163,10 +121,10 @@ impl Job<'_> {
         self.ranks.iter().filter_map(move |rank| rank.steps[step].as_deref())
     }
 
-    /// A figure for each rank and step. Ranks recorded at another depth than the job's have none, nor unclear cells.
+    /// A figure for each rank and step. Ranks recorded at another depth than the job's have none, nor do unclear steps.
     pub(crate) fn grid(&self, figure: impl Fn(&RankStep) -> f64) -> Grid {
         Grid::from_fn(self.ranks.len(), self.steps.len(), |rank, step| {
-            let is_comparable = |cell: &&RankStep| self.ranks[rank].depth == self.depth && !cell.is_unclear;
+            let is_comparable = |rank_step: &&RankStep| self.ranks[rank].depth == self.depth && !rank_step.is_unclear;
             self.rank_step(rank, step).filter(is_comparable).map_or(f64::NAN, &figure)
         })
     }
@@ -174,7 +132,9 @@ impl Job<'_> {
     /// How long the job as a whole took over each step: from the last rank's start to the last rank's end.
     pub(crate) fn step_times(&self) -> Vec<f64> {
         let latest = |step, moment: fn(&RankStep) -> f64| stats::max(self.ranks_in_step(step).map(moment));
-        (0..self.steps.len()).map(|step| latest(step, RankStep::end) - latest(step, |cell| cell.start)).collect()
+        (0..self.steps.len())
+            .map(|step| latest(step, RankStep::end) - latest(step, |rank_step| rank_step.start))
+            .collect()
     }
 
     /// Whether idle time under this host function is somebody else's doing. A call that starts an exchange
@@ -230,7 +190,7 @@ impl Job<'_> {
     pub(crate) fn runs_on_cpus(&self) -> bool {
         self.depth.is_on_host()
             || (!self.depth.sees_work()
-                && self.ops.first().is_some_and(|op| self.names.text(op.name).starts_with("gloo")))
+                && self.ops.first().is_some_and(|op| self.names.meaning(op.name).is(Role::HostCommunication)))
     }
 
     /// Whether the waiting is recorded. In a pipeline, that takes the sends between its stages.
@@ -240,7 +200,7 @@ impl Job<'_> {
 
     /// Whether a pipeline's unrecorded sends can be told from the numbers of its microbatches.
     pub(crate) fn follows_microbatches(&self) -> bool {
-        let is_numbered = |cell: &RankStep| cell.pieces.iter().any(|piece| piece.microbatch.is_some());
+        let is_numbered = |rank_step: &RankStep| rank_step.pieces.iter().any(|piece| piece.microbatch.is_some());
         self.peers.len() > 1
             && !self.records_waits()
             && self.depth.sees_work()
@@ -271,6 +231,22 @@ impl Job<'_> {
         shortest.map_or(0, |op| op.rank)
     }
 
+    /// Whether these operations were all under way at one moment.
+    fn overlap(&self, ops: &[usize]) -> bool {
+        self.common_time(ops) >= -self.thresholds.clocks.slack_ns
+    }
+
+    /// From when all had started to when the first had ended.
+    fn common_time(&self, ops: &[usize]) -> f64 {
+        let moments = |moment: fn(&Op) -> f64| ops.iter().map(move |&op| moment(&self.ops[op]));
+        stats::min(moments(Op::end)) - stats::max(moments(|op| op.start))
+    }
+
+    /// Whether something that happened `count` times did so in this share of the steps.
+    fn recurs(&self, count: usize, share: f64) -> bool {
+        count as f64 >= share * self.steps.len() as f64
+    }
+
     fn add_match(&mut self, mut ops: Vec<usize>, basis: Basis) {
         ops.sort_unstable();
         if ops.first().map(|&op| self.ops[op].rank) == ops.last().map(|&op| self.ops[op].rank) {
@@ -280,31 +256,4 @@ impl Job<'_> {
         let transfer = stats::min(ops.iter().map(|&op| self.ops[op].duration));
         self.matches.push(Match { transfer, ops, basis, is_whole: true });
     }
-}
-
-/// A map that keeps the order of insertion, so that results never depend on hashing.
-pub(crate) type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
-
-/// Sorts `items` into lists by key, in the order in which the keys first come.
-pub(crate) fn group_by<K: std::hash::Hash + Eq, T>(items: impl IntoIterator<Item = (K, T)>) -> OrderedMap<K, Vec<T>> {
-    let mut groups: OrderedMap<K, Vec<T>> = OrderedMap::default();
-    items.into_iter().for_each(|(key, item)| groups.entry(key).or_default().push(item));
-    groups
-}
-
-/// For each of `count` items, the lowest one that a chain of `links` connects it with.
-fn connected(count: usize, links: impl IntoIterator<Item = (usize, usize)>) -> Vec<usize> {
-    let mut lower: Vec<usize> = (0..count).collect();
-    for (a, b) in links {
-        let [a, b] = [a, b].map(|mut item| {
-            while lower[item] != item {
-                lower[item] = lower[lower[item]];
-                item = lower[item];
-            }
-            item
-        });
-        lower[a.max(b)] = a.min(b);
-    }
-    (0..count).for_each(|item| lower[item] = lower[lower[item]]);
-    lower
 }

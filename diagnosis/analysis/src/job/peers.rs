@@ -1,11 +1,10 @@
 //! Which ranks do the same work: those of one pipeline stage, recorded or inferred.
 
-use super::{Job, Op, Piece, RankStep, connected, group_by};
+use super::{Job, Op, Piece, RankStep, group_by};
+use crate::groups::connected;
 use crate::stats;
 
-/// A stage begins at least this share of a step after the one before it.
-const LEAST_STAGGER: f64 = 0.002;
-const MOST_STAGES: usize = 64;
+const MAX_STAGES: usize = 64;
 
 impl Job<'_> {
     /// Whether it has several ranks, and no two of them recorded the same phase.
@@ -32,7 +31,7 @@ fn by_phases(job: &Job) -> Option<Vec<Vec<usize>>> {
     }
     let (mut first_with, mut links) = (foldhash::HashMap::default(), Vec::new());
     for (index, rank) in job.ranks.iter().enumerate() {
-        let phases = rank.steps.iter().flatten().flat_map(|cell| &cell.work).map(|share| share.name);
+        let phases = rank.steps.iter().flatten().flat_map(|rank_step| &rank_step.work).map(|share| share.name);
         let phases: foldhash::HashSet<_> = phases.filter(|_| rank.depth == job.depth).collect();
         links.extend(phases.into_iter().map(|phase| (*first_with.entry(phase).or_insert(index), index)));
     }
@@ -57,7 +56,9 @@ fn from_sends(job: &Job) -> Option<Vec<Option<i64>>> {
     for (rank, peers) in group_by(links) {
         let counts = group_by(peers.into_iter().map(|peer| (peer, ())));
         let most = counts.values().map(Vec::len).max()?;
-        let regular = counts.iter().filter(|(_, sends)| 4 * sends.len() >= most && 2 * sends.len() >= job.steps.len());
+        let regular = counts.iter().filter(|(_, sends)| {
+            4 * sends.len() >= most && job.recurs(sends.len(), job.thresholds.matching.min_recurring_share)
+        });
         next[rank] = regular.map(|(peer, _)| *peer).min();
     }
     let mut is_first = vec![true; job.ranks.len()];
@@ -71,7 +72,7 @@ fn from_sends(job: &Job) -> Option<Vec<Option<i64>>> {
     let stages = chains.iter().map(Vec::len).max().filter(|&stages| stages > 1)?;
     let is_staggered = |chain: &Vec<usize>| {
         let lag = |pair: &[usize]| lag_behind(job, pair[1], pair[0]);
-        !job.is_timed || chain.windows(2).all(|pair| lag(pair) > LEAST_STAGGER)
+        !job.is_timed || chain.windows(2).all(|pair| lag(pair) > job.thresholds.peers.min_stagger)
     };
     let are_whole = chains.iter().all(|chain| chain.len() == stages);
     if stats::mode(chains.iter().map(is_staggered)) != Some(true) || !(are_whole || job.lacks_ranks()) {
@@ -103,35 +104,35 @@ fn from_sends(job: &Job) -> Option<Vec<Option<i64>>> {
 fn from_stagger(job: &Job) -> Option<Vec<Option<i64>>> {
     let (ranks, size) = (0..job.ranks.len(), job.size());
     let has_sends = job.ops.iter().any(|op| op.is_p2p);
-    let passes_end = |cell: &RankStep| {
+    let passes_end = |rank_step: &RankStep| {
         let is_pass = |piece: &&Piece| {
             piece.microbatch.is_some() || piece.name.is_some_and(|name| job.names.meaning(name).is_backward)
         };
-        cell.pieces.iter().rfind(is_pass).map(Piece::end)
+        rank_step.pieces.iter().rfind(is_pass).map(Piece::end)
     };
-    let begins: Vec<f64> = ranks.clone().map(|rank| typical_moment(job, rank, work_begins)).collect();
+    let begins: Vec<f64> = ranks.clone().map(|rank| typical_moment(job, rank, |own| work_begins(job, own))).collect();
     let ends: Vec<f64> = ranks.clone().map(|rank| -typical_moment(job, rank, passes_end)).collect();
     let blocks =
         |stages: usize| job.ranks.iter().map(move |rank| rank.number.map(|number| number / (size / stages) as i64));
     let rises = |moments: &[f64], stages: usize, clearance: f64| {
         let blocks = group_by(blocks(stages).zip(moments.iter().copied()));
         let levels: Vec<f64> = blocks.values().map(|block| stats::median(block.iter().copied())).collect();
-        let least_rise = stats::min(levels.windows(2).map(|pair| pair[1] - pair[0]));
+        let min_rise = stats::min(levels.windows(2).map(|pair| pair[1] - pair[0]));
         let within = stats::median(
             blocks
                 .values()
                 .map(|block| stats::quantile(block.iter().copied(), 0.4) - stats::min(block.iter().copied())),
         );
-        blocks.len() == stages && least_rise > LEAST_STAGGER.max(clearance * within)
+        blocks.len() == stages && min_rise > job.thresholds.peers.min_stagger.max(clearance * within)
     };
     // A late host also begins later, but does not end sooner.
     let fits = |&stages: &usize| {
         size.is_multiple_of(stages)
-            && rises(&begins, stages, 3.0)
+            && rises(&begins, stages, job.thresholds.peers.min_stagger_ratio)
             && (rises(&ends, stages, 0.0) || has_sends && ends[0].is_nan())
             && !meet_while_working(job, &blocks(stages).collect::<Vec<_>>())
     };
-    (2..=size.min(MOST_STAGES)).rev().filter(|_| job.is_timed).find(fits).map(|stages| blocks(stages).collect())
+    (2..=size.min(MAX_STAGES)).rev().filter(|_| job.is_timed).find(fits).map(|stages| blocks(stages).collect())
 }
 
 /// Stages as equal blocks of ranks, where the first and the last each lack a timer for sends that the others have.
@@ -153,9 +154,10 @@ fn meet_while_working(job: &Job, stages: &[Option<i64>]) -> bool {
         members.iter().any(|&other| stages[job.ops[other].rank] != stages[op.rank])
     };
     let is_amid_work = |op: &&Op| {
-        job.rank_step(op.rank, op.step).is_some_and(|cell| {
-            let done = stats::sum(cell.pieces.iter().filter(|piece| piece.start < op.start).map(|piece| piece.busy));
-            (0.2..0.7).contains(&(done / cell.busy))
+        job.rank_step(op.rank, op.step).is_some_and(|rank_step| {
+            let done =
+                stats::sum(rank_step.pieces.iter().filter(|piece| piece.start < op.start).map(|piece| piece.busy));
+            (job.thresholds.peers.mid_work_start..job.thresholds.peers.mid_work_end).contains(&(done / rank_step.busy))
         })
     };
     let meetings = job.ops[job.ranks[0].ops.clone()].iter().filter(spans_stages).filter(is_amid_work);
@@ -165,25 +167,26 @@ fn meet_while_working(job: &Job, stages: &[Option<i64>]) -> bool {
 fn lag_behind(job: &Job, rank: usize, other: usize) -> f64 {
     let lag = |step| {
         let (own, other) = (job.rank_step(rank, step)?, job.rank_step(other, step)?);
-        Some((work_begins(own)? - work_begins(other)?) / own.length)
+        Some((work_begins(job, own)? - work_begins(job, other)?) / own.length)
     };
     stats::median((0..job.steps.len()).filter_map(lag))
 }
 
 /// When in its step a rank usually reaches some moment, as a share of the step.
 fn typical_moment(job: &Job, rank: usize, moment: impl Fn(&RankStep) -> Option<f64>) -> f64 {
-    let cells = job.ranks[rank].steps.iter().flatten().take(64);
+    let rank_steps = job.ranks[rank].steps.iter().flatten().take(64);
     // A slow loader blurs the moments, so the quick steps are the clear ones.
-    let longest = 1.25 * stats::quantile(cells.clone().map(|cell| cell.length), 0.2);
-    let cells = cells.filter(|cell| cell.length <= longest);
-    stats::median(cells.filter_map(|cell| Some((moment(cell)? - cell.start) / cell.length)))
+    let longest = job.thresholds.peers.max_step_ratio
+        * stats::quantile(rank_steps.clone().map(|rank_step| rank_step.length), 0.2);
+    let rank_steps = rank_steps.filter(|rank_step| rank_step.length <= longest);
+    stats::median(rank_steps.filter_map(|rank_step| Some((moment(rank_step)? - rank_step.start) / rank_step.length)))
 }
 
 /// Past the small kernels that every rank runs at the start of a step.
-fn work_begins(cell: &RankStep) -> Option<f64> {
+fn work_begins(job: &Job, rank_step: &RankStep) -> Option<f64> {
     let mut done = 0.0;
-    cell.pieces.iter().find_map(|piece| {
+    rank_step.pieces.iter().find_map(|piece| {
         done += piece.busy;
-        (done >= 0.005 * cell.busy).then_some(piece.start)
+        (done >= job.thresholds.peers.start_share * rank_step.busy).then_some(piece.start)
     })
 }

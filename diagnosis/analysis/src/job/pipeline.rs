@@ -32,10 +32,10 @@ impl Job<'_> {
         let steps =
             || (0..self.steps.len()).filter_map(|step| Some((step, self.rank_step(rank, step)?))).take(SAMPLE_STEPS);
         let usual = |count: &dyn Fn(usize, &RankStep) -> usize| {
-            stats::mode(steps().map(|(step, cell)| count(step, cell))).filter(|count| *count > 0)
+            stats::mode(steps().map(|(step, rank_step)| count(step, rank_step))).filter(|count| *count > 0)
         };
         let exchanges = usual(&|step, _| self.sends_between_stages(rank, step).count());
-        let counted = usual(&|_, cell| self.forward_passes(cell));
+        let counted = usual(&|_, rank_step| self.forward_passes(rank_step));
         let to_first = usual(&|step, _| {
             let is_first =
                 |op: &&Op| self.other_end(op).is_some_and(|other| self.peers[0].binary_search(&other).is_ok());
@@ -56,7 +56,7 @@ impl Job<'_> {
             _ => (passes, twice_the_microbatches.map(|twice| twice / 2).filter(|count| *count > 0)),
         };
         let chunks = passes.zip(microbatches).filter(|(all, count)| all % count == 0).map(|(all, count)| all / count);
-        let alternates = stats::mode(steps().filter_map(|(step, cell)| self.alternates(rank, step, cell)));
+        let alternates = stats::mode(steps().filter_map(|(step, rank_step)| self.alternates(rank, step, rank_step)));
         let order = alternates.map(|alternates| if alternates { Order::OneForwardOneBackward } else { Order::GPipe });
         Some(Pipeline { order, microbatches, chunks })
     }
@@ -77,17 +77,17 @@ impl Job<'_> {
     }
 
     /// A single phase may well be the sum of all microbatches, and counts as none.
-    fn forward_passes(&self, cell: &RankStep) -> usize {
+    fn forward_passes(&self, rank_step: &RankStep) -> usize {
         let is_forward = |meaning: Meaning| self.depth.is_phases() && meaning.is_forward && !meaning.is_backward;
         let counts =
-            cell.work.iter().filter(|share| is_forward(self.names.meaning(share.name))).map(|share| share.count);
+            rank_step.work.iter().filter(|share| is_forward(self.names.meaning(share.name))).map(|share| share.count);
         Some(stats::min(counts) as usize).filter(|count| *count > 1).unwrap_or(0)
     }
 
     /// Whether the last stage goes back to a forward pass after its first backward one, as under GPipe it does not.
-    fn alternates(&self, rank: usize, step: usize, cell: &RankStep) -> Option<bool> {
+    fn alternates(&self, rank: usize, step: usize, rank_step: &RankStep) -> Option<bool> {
         let of_phase = |meaning: Meaning| (meaning.is_forward != meaning.is_backward).then_some(meaning.is_forward);
-        let phases = cell.pieces.iter().filter_map(|piece| of_phase(self.names.meaning(piece.name?)));
+        let phases = rank_step.pieces.iter().filter_map(|piece| of_phase(self.names.meaning(piece.name?)));
         let mut are_forward = Vec::from_iter(phases.filter(|_| self.depth.is_phases()));
         if are_forward.is_empty() {
             // It receives before a forward pass, and sends after a backward one.

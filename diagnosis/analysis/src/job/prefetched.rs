@@ -1,4 +1,4 @@
-//! Waiting inside a device's phases, for collectives that run ahead of the work that needs them, as FSDP's do.
+//! Waiting inside a device's phases, for collectives that run ahead of the work that needs them, as sharded weights do.
 //!
 //! Work hides most of such a collective, and even of the wait in it. So a phase is taken to have been held up only
 //! by as much as the collectives were late, and only by as much as it is longer than it can be.
@@ -6,11 +6,6 @@
 use super::{Job, Op, OrderedMap, Piece, RankStep};
 use crate::names::Name;
 use crate::stats;
-
-/// The usual time of a phase is its lowest median over so many steps in a row.
-const STEPS_IN_A_ROW: usize = 7;
-/// A device that takes this many times as long over the passes without collectives is slow in the others too.
-const SLOW_DEVICE: f64 = 1.1;
 
 /// The collectives that end in each phase.
 type Endings = OrderedMap<Name, Vec<usize>>;
@@ -50,10 +45,10 @@ impl Usual {
                 stats::median(std::iter::zip(peers, endings).filter_map(of_rank))
             };
             let series: Vec<f64> = (0..job.steps.len()).map(in_step).filter(|ns| ns.is_finite()).collect();
-            let runs = series.windows(STEPS_IN_A_ROW.min(series.len()).max(1));
+            let runs = series.windows(job.thresholds.hidden_time.prefetch_steps.min(series.len()).max(1));
             stats::min(runs.map(|run| stats::median(run.iter().copied())))
         };
-        Self { time: lowest(&|cell, _| cell.time_of(phase)), transfer: lowest(&|_, ops| transfers(job, ops)) }
+        Self { time: lowest(&|rank_step, _| rank_step.time_of(phase)), transfer: lowest(&|_, ops| transfers(job, ops)) }
     }
 }
 
@@ -62,17 +57,19 @@ fn endings(job: &Job, rank: usize) -> Vec<Endings> {
     let mut endings = vec![Endings::default(); job.steps.len()];
     for index in job.ranks[rank].ops.clone().filter(|&index| job.ops[index].may_block) {
         let op = &job.ops[index];
-        if let Some(phase) = job.rank_step(rank, op.step).and_then(|cell| cell.pieces[piece_at_end(cell, op)?].name) {
+        if let Some(phase) =
+            job.rank_step(rank, op.step).and_then(|rank_step| rank_step.pieces[piece_at_end(rank_step, op)?].name)
+        {
             endings[op.step].entry(phase).or_default().push(index);
         }
     }
     endings
 }
 
-fn piece_at_end(cell: &RankStep, op: &Op) -> Option<usize> {
+fn piece_at_end(rank_step: &RankStep, op: &Op) -> Option<usize> {
     let moment = op.end() - 1.0;
-    let index = cell.pieces.partition_point(|piece| piece.start < moment).checked_sub(1)?;
-    (cell.pieces[index].end() >= moment).then_some(index)
+    let index = rank_step.pieces.partition_point(|piece| piece.start < moment).checked_sub(1)?;
+    (rank_step.pieces[index].end() >= moment).then_some(index)
 }
 
 fn transfer(job: &Job, op: usize) -> f64 {
@@ -85,27 +82,31 @@ fn transfers(job: &Job, ops: &[usize]) -> f64 {
 
 /// For how long each collective of these peers held its phase up.
 fn exposed(job: &Job, step: usize, ranks: &[(usize, &Endings)], usual: &OrderedMap<Name, Usual>) -> Vec<(usize, f64)> {
-    let cells =
+    let rank_steps =
         Vec::from_iter(ranks.iter().filter_map(|(rank, endings)| Some((job.rank_step(*rank, step)?, *endings))));
     let wait = |op: usize| job.ops[op].duration - transfer(job, op);
-    let waits = cells.iter().map(|(cell, endings)| (stats::sum(endings.values().flatten().map(|&op| wait(op))), *cell));
+    let waits = rank_steps
+        .iter()
+        .map(|(rank_step, endings)| (stats::sum(endings.values().flatten().map(|&op| wait(op))), *rank_step));
     let Some((_, latecomer)) = waits.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Vec::new() };
-    let undisturbed = |cell: &RankStep| {
-        let passes = cell.work.iter().filter(|share| job.names.meaning(share.name).is_pass);
+    let undisturbed = |rank_step: &RankStep| {
+        let passes = rank_step.work.iter().filter(|share| job.names.meaning(share.name).is_pass);
         stats::sum(passes.filter(|share| !usual.contains_key(&share.name)).map(|share| share.time))
     };
 
     let mut exposed = Vec::new();
     for (&phase, usual) in usual {
-        let quickest = stats::min(cells.iter().map(|(cell, _)| cell.time_of(phase))).min(usual.time);
-        for (cell, ops) in cells.iter().filter_map(|(cell, endings)| Some((cell, endings.get(&phase)?))) {
+        let quickest = stats::min(rank_steps.iter().map(|(rank_step, _)| rank_step.time_of(phase))).min(usual.time);
+        for (rank_step, ops) in
+            rank_steps.iter().filter_map(|(rank_step, endings)| Some((rank_step, endings.get(&phase)?)))
+        {
             // A device that was slow from the first step on has left no usual time.
-            let slowness = undisturbed(latecomer) / undisturbed(cell);
-            let is_slow = slowness.is_finite() && slowness >= SLOW_DEVICE;
+            let slowness = undisturbed(latecomer) / undisturbed(rank_step);
+            let is_slow = slowness.is_finite() && slowness >= job.thresholds.hidden_time.slow_device_ratio;
             let least = if is_slow { quickest.min(latecomer.time_of(phase) / slowness) } else { quickest };
             let slow_share = (1.0 - usual.transfer / transfers(job, ops)).max(0.0);
             let lateness = |op: usize| wait(op) + slow_share * transfer(job, op);
-            let share = (cell.time_of(phase) - least) / stats::sum(ops.iter().map(|&op| lateness(op)));
+            let share = (rank_step.time_of(phase) - least) / stats::sum(ops.iter().map(|&op| lateness(op)));
             if share > 0.0 {
                 exposed.extend(ops.iter().map(|&op| (op, share.min(1.0) * lateness(op))));
             }
@@ -117,15 +118,15 @@ fn exposed(job: &Job, step: usize, ranks: &[(usize, &Endings)], usual: &OrderedM
 /// Takes the last `ns` of a collective out of its rank's work.
 fn expose(job: &mut Job, index: usize, ns: f64) {
     let (op, transfer) = (job.ops[index], transfer(job, index));
-    let Some(cell) = job.ranks[op.rank].steps[op.step].as_mut().filter(|_| ns >= 1.0) else { return };
+    let Some(rank_step) = job.ranks[op.rank].steps[op.step].as_mut().filter(|_| ns >= 1.0) else { return };
     let (from, to) = (op.end() - ns, op.end());
-    let first = cell.pieces.partition_point(|piece| piece.end() <= from);
-    let last = cell.pieces.partition_point(|piece| piece.start < to).max(first);
+    let first = rank_step.pieces.partition_point(|piece| piece.end() <= from);
+    let last = rank_step.pieces.partition_point(|piece| piece.start < to).max(first);
     let (mut kept, mut taken) = (Vec::new(), 0.0);
-    for piece in &cell.pieces[first..last] {
+    for piece in &rank_step.pieces[first..last] {
         let start = from.max(piece.start + piece.idle);
         let (end, name) = (to.min(piece.end()), piece.name);
-        let Some(share) = cell.work.iter_mut().find(|share| Some(share.name) == name && start < end) else {
+        let Some(share) = rank_step.work.iter_mut().find(|share| Some(share.name) == name && start < end) else {
             kept.push(*piece);
             continue;
         };
@@ -135,8 +136,8 @@ fn expose(job: &mut Job, index: usize, ns: f64) {
         let after = Piece { start: end, busy: piece.end() - end, idle: 0.0, ..*piece };
         kept.extend([before, after].into_iter().filter(|part| part.busy + part.idle >= 1.0));
     }
-    cell.pieces.splice(first..last, kept);
-    cell.busy -= taken;
-    cell.transfer += (taken - (op.duration - transfer)).max(0.0);
+    rank_step.pieces.splice(first..last, kept);
+    rank_step.busy -= taken;
+    rank_step.transfer += (taken - (op.duration - transfer)).max(0.0);
     job.ops[index].exposed += taken;
 }

@@ -1,25 +1,21 @@
 //! Sends and receives that a host timed. Each ends when its thread gets round to waiting for it, so the two ends of a
 //! transfer need not end together. What holds is that both were under way at some moment, and that sends arrive in order.
 
-use super::{Basis, CLOCK_SLACK_NS, Job, Match, Op, OrderedMap, Piece, RankStep, group_by};
+use super::{Basis, Job, Match, Op, OrderedMap, Piece, RankStep, group_by};
 use crate::names::Name;
 use crate::stats;
-use crate::vocabulary::{self, Direction};
+use crate::vocabulary::Direction;
 
 /// Every sender is tried with every receiver, so larger jobs are left to be matched by their ends.
 const MAX_RANKS: usize = 64;
-/// A piece with less work than this share of the longest one's is glue between passes.
-const MIN_PASS_SHARE: f64 = 0.1;
-/// Two ranks are partners if this share of their sends and receives pair up.
-const MIN_PAIRED_SHARE: f64 = 0.8;
 
 fn direction(job: &Job, op: &Op) -> Option<Direction> {
     job.names.meaning(op.name).direction.filter(|_| op.is_p2p)
 }
 
-fn passes(cell: &RankStep) -> Vec<&Piece> {
-    let longest = stats::max(cell.pieces.iter().map(|piece| piece.busy));
-    cell.pieces.iter().filter(|piece| piece.busy > MIN_PASS_SHARE * longest).collect()
+fn passes<'a>(job: &Job, rank_step: &'a RankStep) -> Vec<&'a Piece> {
+    let longest = stats::max(rank_step.pieces.iter().map(|piece| piece.busy));
+    rank_step.pieces.iter().filter(|piece| piece.busy > job.thresholds.matching.min_pass_share * longest).collect()
 }
 
 /// Matches those that name no peer. A stage sends forward to one rank and backward to another, so each of these two
@@ -31,7 +27,7 @@ pub(super) fn by_order(job: &mut Job) {
     let mut series: OrderedMap<_, Vec<usize>> = OrderedMap::default();
     let unmatched = (0..job.ops.len()).filter(|&op| job.ops[op].matched.is_none() && job.ops[op].peer.is_none());
     for ((rank, step), ops) in group_by(unmatched.map(|op| ((job.ops[op].rank, job.ops[op].step), op))) {
-        let passes = job.rank_step(rank, step).map_or(Vec::new(), passes);
+        let passes = job.rank_step(rank, step).map_or(Vec::new(), |own| passes(job, own));
         for (index, op) in ops.into_iter().map(|index| (index, &job.ops[index])) {
             let Some(direction) = direction(job, op) else { continue };
             // A send follows the pass that made its data, and a receive comes before the one that needs it.
@@ -40,7 +36,7 @@ pub(super) fn by_order(job: &mut Job) {
                 Direction::Receive => passes.get(passes.partition_point(|pass| pass.end() <= op.end())),
             };
             let is_backward = pass.and_then(|pass| pass.name).is_some_and(|name| job.names.meaning(name).is_backward);
-            let stem = vocabulary::without_direction(job.names.text(op.name));
+            let stem = job.names.vocabulary.without_direction(job.names.text(op.name));
             series.entry((direction, (stem, is_backward), rank)).or_default().push(index);
         }
     }
@@ -51,8 +47,8 @@ pub(super) fn by_order(job: &mut Job) {
             if *direction == Direction::Receive && way == other_way && from != to {
                 let pairs = in_order(job, sends, receives);
                 let share = pairs.len() as f64 / sends.len().max(receives.len()) as f64;
-                let delay = stats::mean(pairs.iter().map(|pair| delay(job, pair).max(1.0).ln()));
-                candidates.extend((share >= MIN_PAIRED_SHARE).then_some((
+                let delay = stats::mean(pairs.iter().map(|pair| job.common_time(pair).max(1.0).ln()));
+                candidates.extend((share >= job.thresholds.matching.min_paired_share).then_some((
                     delay - 10.0 * share,
                     [sender, receiver],
                     pairs,
@@ -72,12 +68,12 @@ pub(super) fn by_order(job: &mut Job) {
 
 /// Pairs them first to first, and passes over those that were never under way together.
 fn in_order(job: &Job, mut sends: &[usize], mut receives: &[usize]) -> Vec<[usize; 2]> {
-    let mut pairs = Vec::new();
+    let (mut pairs, slack) = (Vec::new(), job.thresholds.clocks.slack_ns);
     while let ([send, later_sends @ ..], [receive, later_receives @ ..]) = (sends, receives) {
         let (sent, received) = (&job.ops[*send], &job.ops[*receive]);
-        if received.end() + CLOCK_SLACK_NS < sent.start || received.step < sent.step {
+        if received.end() + slack < sent.start || received.step < sent.step {
             receives = later_receives;
-        } else if sent.end() + CLOCK_SLACK_NS < received.start || sent.step < received.step {
+        } else if sent.end() + slack < received.start || sent.step < received.step {
             sends = later_sends;
         } else {
             pairs.push([*send, *receive]);
@@ -92,12 +88,12 @@ fn in_order(job: &Job, mut sends: &[usize], mut receives: &[usize]) -> Vec<[usiz
 pub(super) fn settle_transfers(job: &mut Job) {
     let transfer = |matched: &Match| {
         let &[a, b] = &matched.ops[..] else { return None };
-        let (a, b, delay) = (&job.ops[a], &job.ops[b], delay(job, &matched.ops));
+        let (a, b, delay) = (&job.ops[a], &job.ops[b], job.common_time(&matched.ops));
         let first = if a.end() < b.end() { a } else { b };
         let pieces = &job.rank_step(first.rank, first.step)?.pieces;
         let work = pieces[..pieces.partition_point(|piece| piece.start < first.end())].iter().rfind(|it| it.busy > 0.0);
         let waited = work.map_or(delay, |work| (first.end() - work.end()).max(0.0));
-        let end_together = (a.end() - b.end()).abs() <= CLOCK_SLACK_NS;
+        let end_together = (a.end() - b.end()).abs() <= job.thresholds.clocks.slack_ns;
         (a.is_p2p && delay >= 0.0).then_some(if end_together { delay } else { delay.min(waited) })
     };
     let transfers = job.matches.iter().enumerate().filter_map(|(index, matched)| {
@@ -112,12 +108,6 @@ pub(super) fn settle_transfers(job: &mut Job) {
     }
 }
 
-/// From when both had started to when the first had ended.
-fn delay(job: &Job, ops: &[usize]) -> f64 {
-    let moments = |moment: fn(&Op) -> f64| ops.iter().map(move |&op| moment(&job.ops[op]));
-    stats::min(moments(Op::end)) - stats::max(moments(|op| op.start))
-}
-
 /// A recorder may time only the wait for a send, which can come long after the data has arrived. Such a send is moved
 /// back to the end of the pass that made its data. Returns whether any was, which leaves the operations out of order.
 pub(super) fn backdate(job: &mut Job) -> bool {
@@ -125,13 +115,14 @@ pub(super) fn backdate(job: &mut Job) -> bool {
     let pairs = pairs.map(|[a, b]| if direction(job, &job.ops[a]) == Some(Direction::Send) { [a, b] } else { [b, a] });
     let pairs = pairs.filter(|&[send, _]| direction(job, &job.ops[send]) == Some(Direction::Send));
     let channel = |[send, receive]: [usize; 2]| (job.ops[send].rank, job.ops[receive].rank, job.ops[send].step);
-    let is_late = |&[send, receive]: &[usize; 2]| job.ops[send].start > job.ops[receive].end() + CLOCK_SLACK_NS;
-    let has_waited = |receive: usize| job.ops[receive].duration > CLOCK_SLACK_NS;
+    let slack = job.thresholds.clocks.slack_ns;
+    let is_late = |&[send, receive]: &[usize; 2]| job.ops[send].start > job.ops[receive].end() + slack;
+    let has_waited = |receive: usize| job.ops[receive].duration > slack;
 
     let mut starts = Vec::new();
     for ((rank, _, step), mut pairs) in group_by(pairs.map(|pair| (channel(pair), pair))) {
-        let Some(cell) = job.rank_step(rank, step).filter(|_| pairs.iter().any(is_late)) else { continue };
-        let passes = passes(cell);
+        let Some(rank_step) = job.rank_step(rank, step).filter(|_| pairs.iter().any(is_late)) else { continue };
+        let passes = passes(job, rank_step);
         let passes = passes.chunk_by(|a, b| a.microbatch.is_some() && (a.name, a.microbatch) == (b.name, b.microbatch));
         let mut passes: Vec<&Piece> = passes.filter_map(|pieces| pieces.last().copied()).collect();
         let is_done_by = |pass: &Piece, receive: usize| pass.start + pass.busy <= job.ops[receive].end();

@@ -2,7 +2,7 @@
 //!
 //! How closely they do depends on the hardware, while unrelated groups in lockstep end nearly together too.
 //! So several tolerances are tried, and the tightest wins at which the same groups come up step after step.
-//! That is done within each circle of [`partners`] first, and then for what is left of them all.
+//! That is done within each set of [`partners`] first, and then for what is left of them all.
 
 use super::matching::in_order;
 use super::{Basis, Job, Op, group_by, halves, partners};
@@ -24,9 +24,6 @@ const KNOWN_GROUP: [Rule; 2] = [Rule::InOrder, Rule::Loosely];
 const SENDS: [Rule; 5] =
     [Rule::Within(2e3), Rule::Within(10e3), Rule::Within(50e3), Rule::Within(250e3), Rule::Loosely];
 
-/// How far one member may seem to start after another has ended, by what is left of the clocks' difference.
-pub(crate) const CLOCK_SLACK_NS: f64 = 200e3;
-
 pub(super) fn by_end_time(job: &mut Job) {
     let family = |op: &Op| {
         let own = job.ranks[op.rank].number;
@@ -44,8 +41,8 @@ pub(super) fn by_end_time(job: &mut Job) {
         ops.sort_by(|&a, &b| job.ops[a].end().total_cmp(&job.ops[b].end()));
         // Even between two known ranks, several streams may carry sends at once.
         if name.is_none() || basis == Basis::EndTime {
-            for circle in partners::circles(job, &ops) {
-                match_recurring(job, circle, rules, basis);
+            for set in partners::sets(job, &ops) {
+                match_recurring(job, set, rules, basis);
             }
             ops.retain(|&op| job.ops[op].matched.is_none());
         }
@@ -64,7 +61,9 @@ fn adopt_leftovers(job: &mut Job, first_inferred: usize) {
     let kind = |op: &Op| (op.name, op.comm, op.bytes, op.step);
     let left_over = job.ops.iter().enumerate().filter(|(_, op)| op.matched.is_none() && !op.is_p2p);
     let lanes = group_by(left_over.map(|(index, op)| ((op.rank, op.name, op.stream), index)));
-    let regular = Vec::from_iter(lanes.into_values().filter(|ops| 4 * ops.len() >= job.steps.len()).flatten());
+    let regular = Vec::from_iter(
+        lanes.into_values().filter(|ops| job.recurs(ops.len(), job.thresholds.matching.min_leftover_share)).flatten(),
+    );
     let inferred = (first_inferred..job.matches.len()).filter(|_| !regular.is_empty());
     let end = |job: &Job, matched: usize| job.ops[job.matches[matched].ops[0]].end();
     let mut alike =
@@ -76,7 +75,7 @@ fn adopt_leftovers(job: &mut Job, first_inferred: usize) {
         let place = matches.partition_point(|(end, _)| *end < op.end());
         let fits = |&&(_, matched): &&(f64, usize)| {
             let members = &job.matches[matched].ops;
-            members.iter().all(|&member| job.ops[member].rank != op.rank && overlap(job, &[member, index]))
+            members.iter().all(|&member| job.ops[member].rank != op.rank && job.overlap(&[member, index]))
         };
         let near = matches[place.saturating_sub(1)..matches.len().min(place + 1)].iter().filter(fits);
         if let Some(&(_, closest)) = near.min_by(|a, b| (a.0 - op.end()).abs().total_cmp(&(b.0 - op.end()).abs())) {
@@ -92,7 +91,8 @@ fn match_recurring(job: &mut Job, mut ops: Vec<usize>, rules: &[Rule], basis: Ba
     let coverage = |rule: &Rule| recurring(job, clusters(job, &ops, *rule)).iter().map(Vec::len).sum::<usize>() as f64;
     let coverages: Vec<f64> = rules.iter().map(coverage).collect();
     let best = stats::max(coverages.iter().copied());
-    let tightest = coverages.iter().position(|&coverage| coverage >= 0.95 * best).unwrap_or(0);
+    let tightest =
+        coverages.iter().position(|&coverage| coverage >= job.thresholds.matching.min_coverage * best).unwrap_or(0);
     for &rule in &rules[tightest..] {
         recurring(job, clusters(job, &ops, rule)).into_iter().for_each(|cluster| job.add_match(cluster, basis));
         ops.retain(|&op| job.ops[op].matched.is_none());
@@ -106,8 +106,10 @@ fn clusters(job: &Job, ops: &[usize], rule: Rule) -> Vec<Vec<usize>> {
         let mut ops = ops.to_vec();
         ops.sort_unstable();
         let steps = group_by(ops.into_iter().map(|op| (job.ops[op].step, op)));
-        return steps.values().flat_map(|ops| in_order(job, ops)).filter(|ops| overlap(job, ops)).collect();
+        return steps.values().flat_map(|ops| in_order(job, ops)).filter(|ops| job.overlap(ops)).collect();
     }
+    let loose =
+        |transfer: f64| f64::max(job.thresholds.matching.loose_share * transfer, job.thresholds.matching.min_loose_ns);
     let mut found: Vec<Vec<usize>> = Vec::new();
     // The run of ends that follow each other closely: its first cluster, and its shortest operation.
     let (mut run, mut shortest) = (0, 0.0);
@@ -117,9 +119,9 @@ fn clusters(job: &Job, ops: &[usize], rule: Rule) -> Vec<Vec<usize>> {
         let free = free_from.entry(op.rank).or_insert(0);
         let joins = found.get(run).is_some_and(|cluster| {
             let (first, last) = (&job.ops[cluster[0]], &job.ops[ops[place - 1]]);
-            let tolerance = if let Rule::Within(ns) = rule { ns } else { loose_tolerance(op.duration.min(shortest)) };
+            let tolerance = if let Rule::Within(ns) = rule { ns } else { loose(op.duration.min(shortest)) };
             // A rank can end two exchanges at once, such as a send and a receive, if both were under way.
-            let slack = if *free > run { 0.0 } else { tolerance.min(CLOCK_SLACK_NS) };
+            let slack = if *free > run { 0.0 } else { tolerance.min(job.thresholds.clocks.slack_ns) };
             op.end() - last.end() <= tolerance && op.start < first.end() + slack
         });
         (run, shortest) = if joins { (run, op.duration.min(shortest)) } else { (found.len(), op.duration) };
@@ -131,20 +133,15 @@ fn clusters(job: &Job, ops: &[usize], rule: Rule) -> Vec<Vec<usize>> {
     found
 }
 
-fn loose_tolerance(transfer: f64) -> f64 {
-    f64::max(0.3 * transfer, 300e3)
-}
-
-pub(super) fn overlap(job: &Job, ops: &[usize]) -> bool {
-    let moments = |moment: fn(&Op) -> f64| ops.iter().map(move |&op| moment(&job.ops[op]));
-    stats::max(moments(|op| op.start)) <= stats::min(moments(Op::end)) + CLOCK_SLACK_NS
-}
-
-/// The clusters of two or more whose members meet in at least half of the steps.
+/// The clusters of two or more whose members meet step after step.
 fn recurring(job: &Job, mut clusters: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
     clusters.retain(|cluster| cluster.len() > 1);
     clusters.iter_mut().for_each(|cluster| cluster.sort_unstable());
     let members = |cluster: &[usize]| cluster.iter().map(|&op| job.ops[op].rank).collect::<Vec<_>>();
     let groups = group_by(clusters.into_iter().map(|cluster| (members(&cluster), cluster)));
-    groups.into_values().filter(|meetings| 2 * meetings.len() >= job.steps.len()).flatten().collect()
+    groups
+        .into_values()
+        .filter(|meetings| job.recurs(meetings.len(), job.thresholds.matching.min_recurring_share))
+        .flatten()
+        .collect()
 }

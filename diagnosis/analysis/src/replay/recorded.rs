@@ -7,7 +7,7 @@ use super::dependencies::{Dependencies, Task, TaskGraph};
 use super::sends::Sends;
 use super::shapes::WorkShapes;
 use super::{WhatIf, absent};
-use crate::job::{CLOCK_SLACK_NS, Grid, Job, Op, group_by};
+use crate::job::{Grid, Job, Op, group_by};
 use crate::stats;
 
 /// What starts this close to the end of an operation was waiting for it.
@@ -242,7 +242,7 @@ impl Builder {
         for mut passes in group_by(passes).into_values() {
             passes.sort_by(|a, b| a.0.total_cmp(&b.0));
             for (&(_, end, earlier), &(start, _, later)) in std::iter::zip(&passes, &passes[1..]) {
-                if end <= start + CLOCK_SLACK_NS {
+                if end <= start + job.thresholds.clocks.slack_ns {
                     self.dependencies.wait(later, earlier);
                 }
             }
@@ -256,7 +256,7 @@ impl Builder {
         for &op in ops {
             let (start, end) = self.tasks.ops[op];
             self.dependencies.wait(all_here, start);
-            if job.ops[op].end() + CLOCK_SLACK_NS >= latest_start {
+            if job.ops[op].end() + job.thresholds.clocks.slack_ns >= latest_start {
                 self.dependencies.wait(end, all_here);
             }
         }

@@ -10,7 +10,6 @@ use std::ops::{Range, RangeInclusive};
 
 pub(crate) use self::totals::Totals;
 use crate::job::{Backlog, Job, StepList};
-use crate::names::Names;
 
 /// The detectors need about this many steps to tell a fault from noise.
 const LEAST_STEPS: usize = 32;
@@ -37,10 +36,10 @@ pub(crate) struct Stretch {
 
 impl Stretches {
     /// `None` if the job is to be judged whole.
-    pub(crate) fn of(backlog: &Backlog, most_rows: usize, names: &Names) -> Option<Self> {
-        let (rows, steps) = (backlog.row_count().max(backlog.cell_count() * MIN_ROWS_OF_A_CELL), backlog.steps());
+    pub(crate) fn of(backlog: &Backlog, most_rows: usize) -> Option<Self> {
+        let (rows, steps) = (backlog.row_count().max(backlog.rank_step_count() * MIN_ROWS_OF_A_CELL), backlog.steps());
         let count = (rows / most_rows).min(steps.len() / LEAST_STEPS);
-        (count > 1 && backlog.has_recorded_steps(names)).then_some(Self { steps, count, taken: 0 })
+        (count > 1 && backlog.has_recorded_steps()).then_some(Self { steps, count, taken: 0 })
     }
 
     fn numbers(&self, places: Range<usize>) -> RangeInclusive<i64> {

@@ -6,8 +6,9 @@ pub mod model;
 use std::fmt;
 
 use lagline_core::{Error, Result, options};
-use serde::{Deserialize, Deserializer, de};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer};
+
+use crate::settings;
 
 declare::thresholds! {
     /// The numbers that decide a finding or a verdict, in sections. Its `Display` lists them all, with their meanings.
@@ -25,7 +26,14 @@ declare::thresholds! {
     /// ```
     pub struct Thresholds {
         // The model of a job.
+        activity: model::Reduction,
+        capture: model::Capture,
         clocks: model::Clocks,
+        matching: model::Matching,
+        peers: model::Peers,
+        hidden_time: model::HiddenTime,
+        trend: model::Trend,
+        hang: model::Hang,
 
         // The detectors.
 
@@ -38,18 +46,18 @@ declare::thresholds! {
 }
 
 impl Thresholds {
+    pub(crate) const OPTION_DOC: &str =
+        "Thresholds to change, as `'NAME=VALUE, ...'`; `lagline thresholds` lists them.";
+
     /// Applies settings such as `clocks.min_steps=8`, separated by commas.
     pub fn set(&mut self, settings: &str) -> Result<()> {
-        for setting in settings.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
-            let malformed = || Error::config(format!("write a threshold as NAME=VALUE, not `{setting}`"));
-            let (name, text) = setting.split_once('=').ok_or_else(malformed)?;
-            let (name, text, mut fields) = (name.trim(), text.trim(), self.fields());
-            let index = fields.iter().position(|(known, _)| known == name);
-            let (_, field) = fields.swap_remove(index.ok_or_else(|| unknown(name))?);
-            let value = field.unit.check(text.parse().unwrap_or(f64::NAN));
-            (field.set)(value.map_err(|expected| out_of_range(name, expected, text))?);
-        }
-        Ok(())
+        settings::parse(settings, "NAME=VALUE", &mut |name, text| self.set_one(name, text))
+    }
+
+    fn set_one(&mut self, name: &str, text: &str) -> Result<()> {
+        let (_, field) = self.fields().into_iter().find(|(known, _)| known == name).ok_or_else(|| unknown(name))?;
+        let value = field.unit.check(text.parse().unwrap_or(f64::NAN));
+        value.map(field.set).map_err(|expected| out_of_range(name, expected, text))
     }
 
     /// Refuses a value outside its range, which assigning to a field can give.
@@ -57,19 +65,6 @@ impl Thresholds {
         self.clone().fields().into_iter().try_for_each(|(name, field)| {
             field.unit.check(field.value).map(drop).map_err(|expected| out_of_range(&name, expected, field.value))
         })
-    }
-
-    /// `path` names the tables that hold `option`.
-    fn set_option(&mut self, path: &str, option: &Value) -> Result<()> {
-        match (path.strip_prefix('.'), option) {
-            (_, Value::Object(table)) => {
-                table.iter().try_for_each(|(key, value)| self.set_option(&format!("{path}.{key}"), value))
-            }
-            (Some(name), value) => self.set(&format!("{name}={value}")),
-            (None, Value::Array(list)) => list.iter().try_for_each(|settings| self.set_option("", settings)),
-            (None, Value::String(settings)) => self.set(settings),
-            (None, other) => self.set(&other.to_string()),
-        }
     }
 }
 
@@ -103,7 +98,7 @@ impl fmt::Display for Thresholds {
 impl<'de> Deserialize<'de> for Thresholds {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut thresholds = Self::default();
-        thresholds.set_option("", &Value::deserialize(deserializer)?).map_err(de::Error::custom)?;
+        settings::deserialize(deserializer, "NAME=VALUE", &mut |name, text| thresholds.set_one(name, text))?;
         Ok(thresholds)
     }
 }

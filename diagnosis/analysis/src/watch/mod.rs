@@ -25,13 +25,15 @@ use serde::Deserialize;
 
 pub use self::alert::{Alert, Change};
 use self::running::Running;
+use crate::activity::Activity;
 use crate::activity::row::ActivityRow;
 use crate::detect::{Detector, Detectors};
-use crate::diagnose::{DEFAULT_MIN_COST, THRESHOLDS_DOC, check_min_cost};
+use crate::diagnose::{DEFAULT_MIN_COST, check_min_cost};
 use crate::job::OrderedMap;
 use crate::names::UNNAMED_JOB;
 use crate::table::Row;
 use crate::thresholds::Thresholds;
+use crate::vocabulary::Vocabulary;
 
 /// Further jobs are not watched. To forget one that still runs would tell its findings again and again.
 const MAX_JOBS: usize = 65_536;
@@ -68,13 +70,19 @@ const MOST_ENDED_JOBS: usize = 4096;
 pub struct Watch {
     min_cost: f64,
     thresholds: Arc<Thresholds>,
+    vocabulary: Vocabulary,
     #[serde(skip)]
     detectors: Detectors,
 }
 
 impl Default for Watch {
     fn default() -> Self {
-        Self { min_cost: DEFAULT_MIN_COST, thresholds: Arc::default(), detectors: Detectors::default() }
+        Self {
+            min_cost: DEFAULT_MIN_COST,
+            thresholds: Arc::default(),
+            vocabulary: Vocabulary::default(),
+            detectors: Detectors::default(),
+        }
     }
 }
 
@@ -99,6 +107,17 @@ impl Watch {
         self.thresholds = Arc::new(thresholds);
         self
     }
+
+    /// The table of names, with any entries of your own.
+    #[must_use]
+    pub fn vocabulary(self, vocabulary: Vocabulary) -> Self {
+        Self { vocabulary, ..self }
+    }
+
+    /// The operator that makes its input from events, with the same thresholds and names.
+    pub fn activity(&self) -> Activity {
+        Activity::default().thresholds(self.thresholds.clone()).vocabulary(self.vocabulary.clone())
+    }
 }
 
 impl OperatorFactory for Watch {
@@ -106,7 +125,8 @@ impl OperatorFactory for Watch {
     const ABOUT: &str = "The findings of a running job, as they open and close.";
     const OPTION_DOCS: &[(&str, &str)] = &[
         ("min_cost", "The share of the job's time that a fault has to cost since its onset; by default 0.02."),
-        ("thresholds", THRESHOLDS_DOC),
+        ("thresholds", Thresholds::OPTION_DOC),
+        ("vocabulary", Vocabulary::OPTION_DOC),
     ];
 
     fn with_extensions(mut self, extensions: &Extensions) -> Self {
@@ -125,6 +145,7 @@ impl OperatorFactory for Watch {
         let watching = move || Watching {
             min_cost: self.min_cost,
             thresholds: self.thresholds.clone(),
+            vocabulary: self.vocabulary.clone(),
             detectors: self.detectors.clone(),
             ..Watching::default()
         };
@@ -138,6 +159,7 @@ impl OperatorFactory for Watch {
 struct Watching {
     min_cost: f64,
     thresholds: Arc<Thresholds>,
+    vocabulary: Vocabulary,
     detectors: Detectors,
     jobs: OrderedMap<JobId, Running>,
     ended: OrderedMap<JobId, Option<i64>>,
@@ -175,6 +197,7 @@ impl Operator for Watching {
                     id.clone(),
                     self.min_cost,
                     self.thresholds.clone(),
+                    &self.vocabulary,
                     self.detectors.clone(),
                     self.ended.get(&id).copied(),
                 )

@@ -17,6 +17,7 @@ use crate::detect::{self, Detectors};
 use crate::hang::{self, CommStates};
 use crate::job::{Front, History, Job, Loader, RankStep};
 use crate::thresholds::Thresholds;
+use crate::vocabulary::Vocabulary;
 
 pub(super) struct Running {
     id: JobId,
@@ -42,16 +43,17 @@ impl Running {
         id: JobId,
         min_cost: f64,
         thresholds: Arc<Thresholds>,
+        vocabulary: &Vocabulary,
         detectors: Detectors,
         ended_at: Option<Option<i64>>,
     ) -> Self {
-        let (scenes, steps, history, standing) = Default::default();
+        let (steps, history, standing) = Default::default();
         let faults = Faults::new(min_cost);
         let [is_streamed, has_stood_twice, has_new_standing] = [false; 3];
         Self {
             id,
-            loader: Loader::new(thresholds),
-            scenes,
+            loader: Loader::new(thresholds, vocabulary.clone()),
+            scenes: CommStates::new(vocabulary.clone()),
             detectors,
             faults,
             steps,

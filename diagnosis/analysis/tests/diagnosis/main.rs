@@ -9,4 +9,5 @@ mod hang;
 mod logs;
 mod long;
 mod support;
+mod tuning;
 mod watch;

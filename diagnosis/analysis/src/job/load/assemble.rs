@@ -4,14 +4,14 @@ use lagline_jobs::JobId;
 
 use super::{JobRows, RankRows};
 use crate::activity::row::{Depth, StepSource};
-use crate::job::{Job, Op, Rank, RankStep};
+use crate::job::{Job, Op, Rank, RankStep, connect};
 use crate::names::Names;
 use crate::stats;
 use crate::thresholds::Thresholds;
 
 /// A job is held as a full grid of ranks by steps, so a large one must not be nearly empty.
-const MOST_EMPTY_CELLS: usize = 1_000_000;
-const MOST_EMPTY_PER_RECORDED: usize = 20;
+const MAX_EMPTY_RANK_STEPS: usize = 1_000_000;
+const MAX_EMPTY_PER_RECORDED: usize = 20;
 
 pub(super) fn assemble<'a>(
     id: &JobId,
@@ -38,7 +38,8 @@ pub(super) fn assemble<'a>(
     steps.sort_unstable();
     steps.dedup();
     let recorded: usize = rows.values().map(|rank| rank.steps.len()).sum();
-    let is_sparse = rows.len().saturating_mul(steps.len()) > MOST_EMPTY_CELLS.max(MOST_EMPTY_PER_RECORDED * recorded);
+    let is_sparse =
+        rows.len().saturating_mul(steps.len()) > MAX_EMPTY_RANK_STEPS.max(MAX_EMPTY_PER_RECORDED * recorded);
     let error = is_sparse.then(|| {
         let size = format!("{} ranks and {} steps, but only {recorded} pairs of them", rows.len(), steps.len());
         steps.clear();
@@ -89,17 +90,17 @@ pub(super) fn assemble<'a>(
         is_running: false,
         drifts: None,
     };
-    job.connect();
+    connect::connect(&mut job);
     job
 }
 
 /// A capture can begin or end in the middle of a step, which would then look fast.
-pub(super) fn drop_partial_steps(rank: &mut RankRows) {
+pub(super) fn drop_partial_steps(rank: &mut RankRows, min_call_share: f64) {
     if rank.origin.is_none() || rank.depth.is_some_and(|depth| !depth.sees_work()) {
         return;
     }
-    let usual_calls = stats::quantile(rank.steps.values().map(|cell| cell.calls()), 0.6);
-    let is_partial = |cell: &RankStep| cell.calls() < 0.7 * usual_calls;
+    let usual_calls = stats::quantile(rank.steps.values().map(|rank_step| rank_step.calls()), 0.6);
+    let is_partial = |rank_step: &RankStep| rank_step.calls() < min_call_share * usual_calls;
     if let Some(last) = rank.steps.last_entry().filter(|last| is_partial(last.get())) {
         last.remove();
     }
@@ -111,25 +112,26 @@ pub(super) fn drop_partial_steps(rank: &mut RankRows) {
 pub(super) fn shift(rank: &mut RankRows, by: f64, is_timed: bool) {
     let moved = |start: f64| if is_timed { start + by } else { 0.0 };
     rank.ops.iter_mut().for_each(|(.., op)| op.start = moved(op.start));
-    for cell in rank.steps.values_mut() {
-        cell.start = moved(cell.start);
-        cell.pieces.iter_mut().for_each(|piece| piece.start = moved(piece.start));
-        cell.pieces.sort_by(|a, b| a.start.total_cmp(&b.start));
+    for rank_step in rank.steps.values_mut() {
+        rank_step.start = moved(rank_step.start);
+        rank_step.pieces.iter_mut().for_each(|piece| piece.start = moved(piece.start));
+        rank_step.pieces.sort_by(|a, b| a.start.total_cmp(&b.start));
     }
 }
 
 /// Ranks that count their own repeats may have begun recording in different steps.
 fn renumber_by_time(rows: &mut JobRows) {
     let Some(first) = rows.values().next() else { return };
-    let middle_of = |cell: &RankStep| cell.start + cell.length / 2.0;
-    let reference: Vec<(f64, i64)> = first.steps.iter().map(|(step, cell)| (cell.end(), *step)).collect();
+    let middle_of = |rank_step: &RankStep| rank_step.start + rank_step.length / 2.0;
+    let reference: Vec<(f64, i64)> = first.steps.iter().map(|(step, rank_step)| (rank_step.end(), *step)).collect();
     for rank in rows.values_mut().skip(1) {
-        let lag = |step: i64, cell: &RankStep| {
-            let (_, theirs) = reference.get(reference.partition_point(|(end, _)| *end <= middle_of(cell)))?;
+        let lag = |step: i64, rank_step: &RankStep| {
+            let (_, theirs) = reference.get(reference.partition_point(|(end, _)| *end <= middle_of(rank_step)))?;
             Some(theirs - step)
         };
-        let lag = stats::mode(rank.steps.iter().filter_map(|(step, cell)| lag(*step, cell))).unwrap_or(0);
-        rank.steps = std::mem::take(&mut rank.steps).into_iter().map(|(step, cell)| (step + lag, cell)).collect();
+        let lag = stats::mode(rank.steps.iter().filter_map(|(step, rank_step)| lag(*step, rank_step))).unwrap_or(0);
+        rank.steps =
+            std::mem::take(&mut rank.steps).into_iter().map(|(step, rank_step)| (step + lag, rank_step)).collect();
         rank.ops.iter_mut().for_each(|(step, ..)| *step += lag);
     }
 }

@@ -6,13 +6,13 @@ use std::ops::{Range, RangeInclusive};
 use indexmap::IndexSet;
 use lagline_core::Result;
 
-use super::{Fact, JobRows};
-use crate::activity::row::{Part, StepSource};
+use super::JobRows;
+use crate::activity::decode::{Fact, Record};
+use crate::activity::row::StepSource;
 use crate::job::StepList;
-use crate::names::Names;
 use crate::spill::{self, Spill};
 
-/// What one read of the file brings. A stretch reads a little more than its own steps at each end.
+/// What one read of the file brings. A chunk reads a little more than its own steps at each end.
 const BLOCK_BYTES: usize = 64 << 10;
 /// What a step in memory takes beside its rows.
 const STEP_BYTES: usize = 96;
@@ -20,7 +20,7 @@ const STEP_BYTES: usize = 96;
 #[derive(Default)]
 pub(crate) struct Backlog {
     /// The rows without a step, each once; and for a rank with no rows at all, `None`.
-    general: IndexSet<(Option<i64>, Option<Fact>), foldhash::fast::RandomState>,
+    general: IndexSet<(Option<i64>, Option<Record>), foldhash::fast::RandomState>,
     /// The rows in memory, by step.
     held: BTreeMap<i64, Vec<u8>>,
     steps_on_disk: StepList,
@@ -29,25 +29,25 @@ pub(crate) struct Backlog {
     held_bytes: usize,
     rows: usize,
     /// The steps of all ranks.
-    cells: usize,
+    rank_steps: usize,
     is_timed: bool,
 }
 
 impl Backlog {
-    pub(super) fn add(&mut self, rank: Option<i64>, facts: &[Fact]) -> Result<()> {
+    pub(super) fn add(&mut self, rank: Option<i64>, records: &[Record]) -> Result<()> {
         self.general.insert((rank, None));
-        for run in facts.chunk_by(|a, b| a.step == b.step) {
+        for run in records.chunk_by(|a, b| a.step == b.step) {
             let Some(number) = run[0].step else {
-                self.general.extend(run.iter().map(|fact| (rank, Some(*fact))));
+                self.general.extend(run.iter().map(|record| (rank, Some(*record))));
                 continue;
             };
             let held = self.held.entry(number).or_default();
             let before = held.len();
-            run.iter().try_for_each(|fact| spill::encode(fact, held))?;
+            run.iter().try_for_each(|record| spill::encode(record, held))?;
             self.held_bytes += held.len() - before + if before == 0 { STEP_BYTES } else { 0 };
             self.rows += run.len();
-            self.cells += run.iter().filter(|fact| fact.part == Part::Step).count();
-            self.is_timed |= run.iter().any(|fact| fact.part == Part::Step && fact.start.is_some());
+            self.rank_steps += run.iter().filter(|record| matches!(record.fact, Fact::Step(_))).count();
+            self.is_timed |= run.iter().any(|record| matches!(record.fact, Fact::Step(times) if times.start.is_some()));
         }
         Ok(())
     }
@@ -87,8 +87,8 @@ impl Backlog {
         self.rows
     }
 
-    pub(crate) fn cell_count(&self) -> usize {
-        self.cells
+    pub(crate) fn rank_step_count(&self) -> usize {
+        self.rank_steps
     }
 
     /// About how many rows this many of its steps have.
@@ -97,22 +97,24 @@ impl Backlog {
     }
 
     /// Whether a step has the same number on all ranks. Inferred steps get that only once they are all loaded.
-    pub(crate) fn has_recorded_steps(&self, names: &Names) -> bool {
-        let ranks = self.general.iter().filter_map(|(_, fact)| fact.filter(|fact| fact.part == Part::Rank));
-        let markings = Vec::from_iter(ranks.filter_map(|fact| StepSource::parse(names.text(fact.detail?))));
-        markings.contains(&StepSource::Recorded) && !markings.contains(&StepSource::Repeats)
+    pub(crate) fn has_recorded_steps(&self) -> bool {
+        let has = |source| {
+            let mut facts = self.general.iter().filter_map(|(_, record)| record.map(|record| record.fact));
+            facts.any(|fact| matches!(fact, Fact::Rank(rank) if rank.step_source == Some(source)))
+        };
+        has(StepSource::Recorded) && !has(StepSource::Repeats)
     }
 
     /// The rows of these steps. The ranges are in order.
-    pub(super) fn rows(&self, ranges: &[RangeInclusive<i64>], names: &Names, spill: &mut Spill) -> Result<JobRows> {
+    pub(super) fn rows(&self, ranges: &[RangeInclusive<i64>], spill: &mut Spill) -> Result<JobRows> {
         let mut rows = JobRows::new();
-        for (rank, fact) in &self.general {
+        for (rank, record) in &self.general {
             let rank = rows.entry(*rank).or_default();
-            fact.iter().for_each(|fact| rank.add(fact, names));
+            record.iter().for_each(|record| rank.add(record));
         }
-        let mut add = |fact: Fact| {
-            if ranges.iter().any(|range| fact.step.is_some_and(|step| range.contains(&step))) {
-                rows.entry(fact.rank).or_default().add(&fact, names);
+        let mut add = |record: Record| {
+            if ranges.iter().any(|range| record.step.is_some_and(|step| range.contains(&step))) {
+                rows.entry(record.rank).or_default().add(&record);
             }
         };
         let is_wanted =

@@ -13,17 +13,17 @@ pub(super) fn hosts_of(rows: &JobRows) -> Vec<Name> {
 }
 
 pub(super) fn run_of(id: &JobId, rows: &JobRows) -> Option<Run> {
-    let timer = rows.values().find(|rank| rank.steps.values().any(|cell| cell.recorded.is_some()))?;
-    let mut moments = timer.steps.values().filter_map(|cell| cell.moment);
-    let batch_size = timer.steps.values().rev().find_map(|cell| cell.batch_size);
-    let has_last_batch = |cell: &RankStep| cell.batch_size.is_none() || cell.batch_size == batch_size;
+    let timer = rows.values().find(|rank| rank.steps.values().any(|rank_step| rank_step.recorded.is_some()))?;
+    let mut moments = timer.steps.values().filter_map(|rank_step| rank_step.moment);
+    let batch_size = timer.steps.values().rev().find_map(|rank_step| rank_step.batch_size);
+    let has_last_batch = |rank_step: &RankStep| rank_step.batch_size.is_none() || rank_step.batch_size == batch_size;
     timer.origin.is_none().then(|| Run {
         job: id.clone(),
         world_size: rows.values().filter_map(|rank| rank.world_size).max(),
         hosts: hosts_of(rows),
-        steps: timer.steps.iter().filter_map(|(step, cell)| Some((*step, cell.recorded?))).collect(),
+        steps: timer.steps.iter().filter_map(|(step, rank_step)| Some((*step, rank_step.recorded?))).collect(),
         batch_size,
-        steps_at_batch_size: timer.steps.values().rev().take_while(|cell| has_last_batch(cell)).count(),
+        steps_at_batch_size: timer.steps.values().rev().take_while(|rank_step| has_last_batch(rank_step)).count(),
         moments: moments.next().map(|first| (first, moments.next_back().unwrap_or(first))),
     })
 }
@@ -49,25 +49,27 @@ fn merge_steps(rows: &mut JobRows, names: &Names) {
     let Some(unranked) = rows.remove(&None) else { return };
     for rank in rows.values_mut().filter(|rank| rank.origin.is_none()) {
         for (step, whole) in &unranked.steps {
-            let cell = rank.steps.entry(*step).or_default();
-            cell.auxiliary.extend(&whole.auxiliary);
-            if cell.recorded.is_none() {
-                take_chore_out_of_pass(cell, whole.length, names);
-                cell.idle += (whole.length - cell.length).max(0.0);
-                (cell.length, cell.recorded, cell.moment) = (whole.length, whole.recorded, whole.moment);
-                (cell.mean_of, cell.batch_size) = (whole.mean_of, whole.batch_size);
+            let rank_step = rank.steps.entry(*step).or_default();
+            rank_step.auxiliary.extend(&whole.auxiliary);
+            if rank_step.recorded.is_none() {
+                take_overhead_out_of_pass(rank_step, whole.length, names);
+                rank_step.idle += (whole.length - rank_step.length).max(0.0);
+                (rank_step.length, rank_step.recorded, rank_step.moment) = (whole.length, whole.recorded, whole.moment);
+                (rank_step.mean_of, rank_step.batch_size) = (whole.mean_of, whole.batch_size);
             }
         }
     }
 }
 
-/// Timers that add up to more than their step count a chore twice: on its own, and inside the forward pass.
-fn take_chore_out_of_pass(cell: &mut RankStep, step: f64, names: &Names) {
-    let chores = cell.stalls.iter().filter(|share| names.meaning(share.name).overhead.is_some());
-    let chore = stats::max(chores.map(|share| share.time));
-    let holds_it = |share: &&mut NamedTime| names.meaning(share.name).is_forward && share.time >= chore;
-    if let Some(forward) = cell.work.iter_mut().find(holds_it).filter(|_| cell.length - step >= chore / 2.0) {
-        forward.time -= chore;
-        (cell.busy, cell.length) = (cell.busy - chore, cell.length - chore);
+/// Timers that add up to more than their step count an overhead twice: on its own, and inside the forward pass.
+fn take_overhead_out_of_pass(rank_step: &mut RankStep, step: f64, names: &Names) {
+    let overheads = rank_step.stalls.iter().filter(|share| names.meaning(share.name).overhead.is_some());
+    let overhead = stats::max(overheads.map(|share| share.time));
+    let holds_it = |share: &&mut NamedTime| names.meaning(share.name).is_forward && share.time >= overhead;
+    if let Some(forward) =
+        rank_step.work.iter_mut().find(holds_it).filter(|_| rank_step.length - step >= overhead / 2.0)
+    {
+        forward.time -= overhead;
+        (rank_step.busy, rank_step.length) = (rank_step.busy - overhead, rank_step.length - overhead);
     }
 }

@@ -2,7 +2,6 @@
 
 mod assemble;
 mod backlog;
-mod fact;
 mod logs;
 mod rank_rows;
 mod streamed;
@@ -17,15 +16,16 @@ use lagline_jobs::JobId;
 
 use self::assemble::{assemble, drop_partial_steps, shift};
 pub(crate) use self::backlog::Backlog;
-use self::fact::Fact;
-use self::streamed::Arrival;
 pub(crate) use self::streamed::Front;
+use self::streamed::Received;
 use super::{Job, Op, Piece, RankStep, Run};
+use crate::activity::decode;
 use crate::activity::row::{Depth, StepSource};
 use crate::hosts::Hosts;
 use crate::names::{Name, Names};
 use crate::spill::Spill;
 use crate::thresholds::Thresholds;
+use crate::vocabulary::Vocabulary;
 
 /// A run is held against another by this many steps at each of its ends.
 const STEPS_AT_AN_END: usize = 256;
@@ -45,7 +45,7 @@ struct RankRows {
     origin: Option<i64>,
     steps: BTreeMap<i64, Box<RankStep>>,
     /// For the steps of a stream.
-    arrivals: BTreeMap<i64, Arrival>,
+    received: BTreeMap<i64, Received>,
     has_ended: bool,
     /// Each with its step's number, and its place there in a stream.
     ops: Vec<(i64, i32, Op)>,
@@ -72,30 +72,40 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
-    pub(crate) fn new(thresholds: Arc<Thresholds>) -> Self {
-        Self { thresholds, ..Self::default() }
+    pub(crate) fn new(thresholds: Arc<Thresholds>, vocabulary: Vocabulary) -> Self {
+        Self { names: Names::new(vocabulary), thresholds, ..Self::default() }
     }
 
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows();
-        fact::read(batch, &mut self.names, |job, rank, facts, names| {
-            let rank = self.jobs.entry(job).or_default().entry(rank).or_default();
-            facts.iter().for_each(|fact| rank.add(fact, names));
-            Ok(())
-        })
+        decode::read(
+            batch,
+            &mut self.names,
+            |part| !part.is_progress(),
+            |job, rank, records, names| {
+                let rank = self.jobs.entry(names.job(job)).or_default().entry(rank).or_default();
+                records.iter().for_each(|record| rank.add(record));
+                Ok(())
+            },
+        )
     }
 
-    /// Holds the rows packed, and on disk beyond `most_bytes`.
-    pub(crate) fn pack(&mut self, batch: &RecordBatch, most_bytes: usize) -> Result<()> {
-        fact::read(batch, &mut self.names, |job, rank, facts, _| {
-            let backlog = self.backlogs.entry(job).or_default();
-            let before = backlog.held_bytes();
-            backlog.add(rank, facts)?;
-            self.packed_bytes += backlog.held_bytes() - before;
-            self.rows_to_load = self.rows_to_load.max(backlog.rows_in(MIN_LOADED_STEPS));
-            Ok(())
-        })?;
-        if self.packed_bytes > most_bytes {
+    /// Holds the rows packed, and on disk beyond `max_bytes`.
+    pub(crate) fn pack(&mut self, batch: &RecordBatch, max_bytes: usize) -> Result<()> {
+        decode::read(
+            batch,
+            &mut self.names,
+            |part| !part.is_progress(),
+            |job, rank, records, names| {
+                let backlog = self.backlogs.entry(names.job(job)).or_default();
+                let before = backlog.held_bytes();
+                backlog.add(rank, records)?;
+                self.packed_bytes += backlog.held_bytes() - before;
+                self.rows_to_load = self.rows_to_load.max(backlog.rows_in(MIN_LOADED_STEPS));
+                Ok(())
+            },
+        )?;
+        if self.packed_bytes > max_bytes {
             self.backlogs.values_mut().try_for_each(|backlog| backlog.move_to_disk(&mut self.spill))?;
             self.packed_bytes = 0;
         }
@@ -111,14 +121,10 @@ impl Loader {
         Some(backlog)
     }
 
-    pub(crate) fn names(&self) -> &Names {
-        &self.names
-    }
-
     /// Loads a packed job whole, to be taken.
     pub(crate) fn unpack(&mut self, id: &JobId, backlog: &Backlog) -> Result<()> {
         self.rows += backlog.row_count();
-        self.jobs.insert(id.clone(), backlog.rows(&[i64::MIN..=i64::MAX], &self.names, &mut self.spill)?);
+        self.jobs.insert(id.clone(), backlog.rows(&[i64::MIN..=i64::MAX], &mut self.spill)?);
         Ok(())
     }
 
@@ -130,7 +136,7 @@ impl Loader {
         steps: &[RangeInclusive<i64>],
         hosts: &Hosts,
     ) -> Result<Job<'_>> {
-        let rows = backlog.rows(steps, &self.names, &mut self.spill)?;
+        let rows = backlog.rows(steps, &mut self.spill)?;
         let earlier = self.run_before(id);
         Ok(Job { earlier, ..self.join(id, rows, hosts) })
     }
@@ -160,7 +166,7 @@ impl Loader {
                 Some((early, late)) if early < late => vec![i64::MIN..=early, late..=i64::MAX],
                 _ => vec![i64::MIN..=i64::MAX],
             };
-            let rows = backlog.rows(&ends, &self.names, &mut self.spill)?;
+            let rows = backlog.rows(&ends, &mut self.spill)?;
             runs.extend(logs::run_of(id, &rows).map(|run| (id.clone(), run)));
         }
         Ok(())
@@ -195,12 +201,12 @@ impl Loader {
         let labels = rows.values().flat_map(|rank| &rank.labels).map(|(name, _)| *name).collect();
         let (all_hosts, stated_size) = (logs::hosts_of(&rows), rows.values().filter_map(|rank| rank.world_size).max());
         logs::share_unranked_steps(&mut rows, &self.names);
-        let least_size = rows.keys().next_back().copied().flatten().map(|last| last.saturating_add(1));
+        let min_size = rows.keys().next_back().copied().flatten().map(|last| last.saturating_add(1));
         // A size that the ranks themselves disprove is as good as none.
-        let world_size = stated_size.filter(|size| *size >= least_size.unwrap_or(1).max(1));
-        let size = world_size.or(least_size);
+        let world_size = stated_size.filter(|size| *size >= min_size.unwrap_or(1).max(1));
+        let size = world_size.or(min_size);
         for (number, rank) in &mut rows {
-            drop_partial_steps(rank);
+            drop_partial_steps(rank, self.thresholds.capture.min_call_share);
             if let Some((host, device)) = number.and_then(|number| hosts.place_of(number, size.unwrap_or(1))) {
                 (rank.host, rank.device) = (Some(self.names.intern(host)), rank.device.or(device));
             }

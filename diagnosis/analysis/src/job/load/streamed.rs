@@ -8,11 +8,11 @@ use crate::job::NamedTime;
 use crate::names::Names;
 
 /// More rows than any step has. It bounds what a wrong `place` can allocate.
-const MOST_ROWS: i64 = 1 << 24;
+const MAX_ROWS: i64 = 1 << 24;
 
 /// Which rows of one rank's step have come.
 #[derive(Clone, Default)]
-pub(super) struct Arrival {
+pub(super) struct Received {
     places: Vec<u64>,
     count: i64,
     /// The step's first row tells the rest.
@@ -21,10 +21,10 @@ pub(super) struct Arrival {
     pub(super) is_timed: bool,
 }
 
-impl Arrival {
+impl Received {
     /// Returns whether the row is new.
     pub(super) fn add(&mut self, place: i64) -> bool {
-        if !(0..MOST_ROWS).contains(&place) {
+        if !(0..MAX_ROWS).contains(&place) {
             return false;
         }
         let (word, bit) = (place as usize / 64, 1 << (place % 64));
@@ -54,41 +54,43 @@ pub(crate) struct Front {
 impl RankRows {
     /// Leaves the steps that can be compared, as if their rows had come once and in order.
     pub(super) fn settle(&mut self, names: &Names) {
-        if self.arrivals.is_empty() {
+        if self.received.is_empty() {
             return;
         }
         // What a job does before its first step has been cut into windows.
         let is_windows = self.step_source == Some(StepSource::Windows);
-        let is_timed = self.arrivals.values().any(|arrival| arrival.is_timed);
-        let fits = |arrival: &Arrival| (arrival.is_window, arrival.is_timed) == (is_windows, is_timed);
-        self.steps.retain(|step, _| self.arrivals.get(step).is_none_or(|arrival| arrival.is_whole() && fits(arrival)));
+        let is_timed = self.received.values().any(|received| received.is_timed);
+        let fits = |received: &Received| (received.is_window, received.is_timed) == (is_windows, is_timed);
+        self.steps
+            .retain(|step, _| self.received.get(step).is_none_or(|received| received.is_whole() && fits(received)));
         self.ops.sort_by_key(|(step, place, _)| (*step, *place));
         let longest_first = |a: &NamedTime, b: &NamedTime| {
             b.time.total_cmp(&a.time).then_with(|| names.text(a.name).cmp(names.text(b.name)))
         };
-        for cell in self.steps.values_mut() {
-            [&mut cell.work, &mut cell.stalls, &mut cell.auxiliary]
+        for rank_step in self.steps.values_mut() {
+            [&mut rank_step.work, &mut rank_step.stalls, &mut rank_step.auxiliary]
                 .into_iter()
                 .for_each(|list| list.sort_by(longest_first));
         }
-        if let (Some(origin), Some(start)) = (self.origin, self.steps.values().next().map(|cell| cell.start)) {
+        if let (Some(origin), Some(start)) = (self.origin, self.steps.values().next().map(|rank_step| rank_step.start))
+        {
             self.origin = Some(origin.wrapping_add(start as i64));
             super::shift(self, -start, true);
         }
     }
 
     fn is_whole(&self, step: i64) -> bool {
-        self.arrivals.get(&step).is_none_or(Arrival::is_whole)
+        self.received.get(&step).is_none_or(Received::is_whole)
     }
 
     fn front(&self) -> Front {
         let is_windows = self.step_source == Some(StepSource::Windows);
         let counts =
-            |step: &i64| self.is_whole(*step) && self.arrivals.get(step).is_none_or(|it| it.is_window == is_windows);
+            |step: &i64| self.is_whole(*step) && self.received.get(step).is_none_or(|it| it.is_window == is_windows);
         Front {
             step: self.steps.keys().rev().copied().find(counts),
             is_windows,
-            is_streamed: !self.arrivals.is_empty(),
+            is_streamed: !self.received.is_empty(),
             has_ended: self.has_ended,
             world_size: self.world_size,
         }
@@ -100,7 +102,7 @@ impl RankRows {
         }
         Self {
             steps: pick(&self.steps, steps),
-            arrivals: pick(&self.arrivals, steps),
+            received: pick(&self.received, steps),
             ops: self.ops.iter().filter(|(step, ..)| steps.binary_search(step).is_ok()).copied().collect(),
             labels: self.labels.clone(),
             ..*self
@@ -133,9 +135,12 @@ impl Loader {
         self.ranks()
             .filter(|rank| rank.is_whole(step))
             .filter_map(|rank| {
-                let cell = rank.steps.get(&step)?;
-                let end = rank.origin.map(|origin| origin.wrapping_add(cell.end() as i64));
-                Some((cell.length, end.or(cell.moment.map(|moment| moment.saturating_add(cell.length as i64)))))
+                let rank_step = rank.steps.get(&step)?;
+                let end = rank.origin.map(|origin| origin.wrapping_add(rank_step.end() as i64));
+                Some((
+                    rank_step.length,
+                    end.or(rank_step.moment.map(|moment| moment.saturating_add(rank_step.length as i64))),
+                ))
             })
             .max_by(|a, b| a.0.total_cmp(&b.0))
     }
@@ -149,13 +154,13 @@ impl Loader {
     pub(crate) fn retain(&mut self, keeps_windows: bool, is_kept: impl Fn(i64) -> bool) {
         self.rows = 0;
         for rank in self.jobs.values_mut().flat_map(JobRows::values_mut) {
-            let is_of_its_kind = |step: &i64| keeps_windows || rank.arrivals.get(step).is_none_or(|it| !it.is_window);
+            let is_of_its_kind = |step: &i64| keeps_windows || rank.received.get(step).is_none_or(|it| !it.is_window);
             // A silent rank's last step shows how far it has come.
             let last = rank.front().step;
             rank.steps.retain(|step, _| (is_kept(*step) || Some(*step) == last) && is_of_its_kind(step));
-            rank.arrivals.retain(|step, _| rank.steps.contains_key(step));
+            rank.received.retain(|step, _| rank.steps.contains_key(step));
             rank.ops.retain(|(step, ..)| rank.steps.contains_key(step));
-            self.rows += rank.ops.len() + rank.steps.values().map(|cell| cell.rows()).sum::<usize>();
+            self.rows += rank.ops.len() + rank.steps.values().map(|rank_step| rank_step.rows()).sum::<usize>();
         }
     }
 }

@@ -15,11 +15,11 @@ use crate::spill::{self, Spill};
 
 const CLOCKS: [Option<Clock>; 3] = [None, Some(Clock::Host), Some(Clock::Device)];
 
-/// A part has about this many blocks.
-const PART_BLOCKS: usize = 4;
+/// A chunk has about this many blocks.
+const CHUNK_BLOCKS: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Parked {
+pub(super) struct SpillBuffer {
     blocks: Vec<Block>,
     /// How many events there are, and how many of those besides the steps have a start.
     len: usize,
@@ -55,8 +55,8 @@ struct Packed {
     exchange: Option<(Option<Name>, [Option<i64>; 3])>,
 }
 
-impl Parked {
-    /// How many events it has, together with those that are not parked.
+impl SpillBuffer {
+    /// How many events it has, together with those that are not spilled.
     pub(super) fn len_with(&self, events: &RankEvents) -> usize {
         self.len + events.len()
     }
@@ -68,7 +68,7 @@ impl Parked {
 
     /// Moves the events to disk, in blocks of `block_len`.
     pub(super) fn add(&mut self, events: &mut RankEvents, block_len: usize, spill: &mut Spill) -> Result<()> {
-        // The fewer steps a block spans, the fewer parts have to read it. The order within a step stays.
+        // The fewer steps a block spans, the fewer chunks have to read it. The order within a step stays.
         if self.may_be_untimed(events) {
             [&mut events.steps, &mut events.spans].into_iter().for_each(|spans| spans.sort_by_key(|span| span.step));
             events.exchanges.sort_by_key(|exchange| exchange.span.step);
@@ -151,13 +151,13 @@ impl Parked {
     }
 
     /// Ranges of step numbers, in order, that cover all events. Each has a step, as a block's first one is known.
-    pub(super) fn parts(&self) -> Vec<RangeInclusive<i64>> {
+    pub(super) fn chunks(&self) -> Vec<RangeInclusive<i64>> {
         let first = |block: &Block| *block.steps.start();
         let marked = BTreeSet::from_iter(self.marks().map(first).filter(|step| *step != NONE));
         let next_marked = |step: &i64| marked.range(step..).find(|next| Some(*next) != marked.first()).copied();
         let (mut all, mut starts) = (Vec::from_iter(self.blocks.iter().map(first)), vec![NONE]);
         all.sort_unstable();
-        starts.extend(all.iter().step_by(PART_BLOCKS).skip(1).filter_map(next_marked));
+        starts.extend(all.iter().step_by(CHUNK_BLOCKS).skip(1).filter_map(next_marked));
         starts.dedup();
         let ends = starts.iter().skip(1).map(|next| next - 1).chain([i64::MAX]);
         std::iter::zip(&starts, ends).map(|(start, end)| *start..=end).collect()

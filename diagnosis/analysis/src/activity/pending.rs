@@ -6,7 +6,7 @@ use super::steps::Step;
 use crate::names::Names;
 use crate::table::Text;
 
-pub(super) struct Unwritten {
+pub(super) struct PendingRows {
     pub(super) identity: ActivityRow,
     pub(super) is_timed: bool,
     /// The `name` of a step's first row.
@@ -17,7 +17,7 @@ pub(super) struct Unwritten {
     pub(super) last_rows: Vec<ActivityRow>,
 }
 
-impl Unwritten {
+impl PendingRows {
     /// Appends whole steps until there are `enough` rows. Returns whether it has written all.
     pub(super) fn write(&mut self, enough: usize, names: &Names, rows: &mut Vec<ActivityRow>) -> bool {
         while rows.len() < enough {
