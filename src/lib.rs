@@ -39,7 +39,7 @@ pub use lagline_core::{
     Attachment, BatchSource, Context, Coverage, DerivedTable, Error, Extensions, Filter, InputRecord, Message, Monitor,
     Node, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Options, Output, PartInfo, Pipeline, Registry,
     Result, Running, Scalar, Scan, Settings, Sink, SinkFactory, Source, SourceFactory, Stopper, StoredTable, Watermark,
-    arrow, async_trait, blocking, columns, events, futures, options, printable, serde_json,
+    arrow, async_trait, blocking, columns, decode, events, futures, options, printable, serde_json,
 };
 pub use lagline_jobs as jobs;
 pub use lagline_operators as operators;

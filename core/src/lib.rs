@@ -12,6 +12,7 @@ mod checkpoint;
 mod claims;
 pub mod columns;
 mod context;
+pub mod decode;
 mod error;
 pub mod events;
 mod extensions;

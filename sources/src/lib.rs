@@ -1,16 +1,20 @@
 //! Sources for lagline: profiler traces, tables and stores.
 //!
-//! [`Files`] reads them all, and finds each file's format from its content.
+//! [`Files`] reads them all, and finds each file's format from its content. A plugin adds a [`format`](mod@format) or a log
+//! [`grammar`] with [`RegisterFormats`].
 
 #[cfg(feature = "cuda")]
 mod cuda;
 mod feed;
 mod files;
 mod flight_recorder;
+pub mod format;
+mod formats;
 mod inspector;
-mod lines;
 mod log;
 mod nsight;
+mod number;
+mod options;
 #[cfg(unix)]
 mod probe;
 mod table;
@@ -20,11 +24,13 @@ mod trace;
 #[cfg(feature = "cuda")]
 pub use cuda::{CudaEvents, CudaRange, CudaTimer};
 pub use feed::{Feed, FeedSender};
-pub use files::Files;
+pub use formats::RegisterFormats;
 use lagline_core::{Registry, Result};
 #[cfg(feature = "cuda")]
 pub use lagline_cuda::cudarc;
 pub use lagline_store::read::{Store, StoreCloser, StoreFollower};
+pub use log::grammar;
+pub use options::Files;
 #[cfg(unix)]
 pub use probe::{Probe, ProbeCloser, ProbeStatus};
 pub use table::Table;

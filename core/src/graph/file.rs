@@ -1,7 +1,6 @@
 //! The pipeline file: a graph written in TOML.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -9,7 +8,7 @@ use toml::Spanned;
 
 use super::monitor::Role;
 use super::{Node, Pipeline};
-use crate::{Error, Options, Registry, Result, Scan, Settings, options};
+use crate::{Error, Options, Registry, Result, Scan, Settings, decode, options};
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_NODES: usize = 1000;
@@ -51,20 +50,7 @@ impl Pipeline {
     /// Unknown keys, wrong columns and broken connections are refused here, before anything runs.
     pub fn from_file(path: impl AsRef<Path>, registry: &Registry, settings: Settings) -> Result<Self> {
         let path = path.as_ref();
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-        check_size(read.map_err(|error| Error::io(path, error))?, path)?;
-        // UTF-16 without a byte-order mark shows by the zero beside its first letter.
-        let unmarked = match bytes[..] {
-            [1..=127, 0, ..] => encoding_rs::UTF_16LE,
-            [0, 1..=127, ..] => encoding_rs::UTF_16BE,
-            _ => encoding_rs::UTF_8,
-        };
-        let (text, encoding, is_damaged) = unmarked.decode(&bytes);
-        if is_damaged {
-            return Err(Error::input(path, format!("it is not valid {} text; save it as UTF-8", encoding.name())));
-        }
-        build(&text, path, registry, settings)
+        build(&decode::read_file(path, "a pipeline file", MAX_BYTES)?, path, registry, settings)
     }
 
     /// Like [`from_file`](Self::from_file), for the file's text.

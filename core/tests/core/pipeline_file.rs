@@ -85,10 +85,9 @@ async fn a_file_may_list_its_nodes_in_any_order() {
 async fn a_file_saved_another_way_gives_the_same_graph() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let ways: [Vec<u8>; 5] = [
+    let ways: [Vec<u8>; 4] = [
         utf16(&format!("\u{feff}{FILE}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{FILE}"), u16::to_be_bytes),
-        utf16(FILE, u16::to_le_bytes),
         FILE.replace('\n', "\r").into(),
         FILE.replace('\n', " \n\t\n ").replace('.', " . ").into(),
     ];

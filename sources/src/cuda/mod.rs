@@ -10,7 +10,7 @@ use lagline_cuda::{Reader, Timer};
 
 use self::source::CudaSource;
 pub use self::timer::{CudaRange, CudaTimer};
-use self::timer::{Label, Ledger};
+use self::timer::{Label, Queue};
 
 /// A live source of the steps and ranges that its [`CudaTimer`]s mark. It ends when they have all been dropped, and
 /// the device has finished their ranges.
@@ -48,7 +48,7 @@ use self::timer::{Label, Ledger};
 #[derive(Debug)]
 pub struct CudaEvents {
     reader: Reader<Label>,
-    ledger: Arc<Ledger>,
+    queue: Arc<Queue>,
     origin: Origin,
 }
 
@@ -65,8 +65,8 @@ impl CudaEvents {
     pub fn new() -> Result<(Self, CudaTimer)> {
         let (timer, reader) =
             Timer::new().map_err(|cause| Error::other(format!("cannot time CUDA events: {cause}")))?;
-        let ledger = Arc::new(Ledger::default());
-        Ok((Self { reader, ledger: ledger.clone(), origin: Origin::default() }, CudaTimer::new(timer, ledger)))
+        let queue = Arc::new(Queue::default());
+        Ok((Self { reader, queue: queue.clone(), origin: Origin::default() }, CudaTimer::new(timer, queue)))
     }
 
     /// The job's name.

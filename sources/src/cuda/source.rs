@@ -46,9 +46,9 @@ impl CudaSource {
     }
 
     fn look(&mut self) -> Result<()> {
-        let CudaEvents { reader, ledger, origin } = &mut self.events;
+        let CudaEvents { reader, queue, origin } = &mut self.events;
         // Before the reader: a range that is no longer open has been sent to it.
-        let mut entries = ledger.lock();
+        let mut entries = queue.lock();
         let (ended, mut unfinished) =
             (std::mem::take(&mut entries.ended), Vec::from_iter(entries.open.values().copied()));
         let (next_step, is_closed, now) = (entries.next_step, entries.is_closed, now_ns());
@@ -63,7 +63,7 @@ impl CudaSource {
         let mut spans = Vec::new();
         reader.poll(|label, span| match span {
             Ok(span) => spans.push((label, span)),
-            Err(cause) => ledger.lock().lose(label.step, cause),
+            Err(cause) => queue.lock().lose(label.step, cause),
         });
         for (Label { kind, name, step, launch_ns }, span) in spans {
             let mut event = origin.event(kind, &name, step);
@@ -87,7 +87,7 @@ impl CudaSource {
     }
 
     fn tell_losses(&mut self) -> Result<()> {
-        let mut entries = self.events.ledger.lock();
+        let mut entries = self.events.queue.lock();
         let (losses, spoiled) = (std::mem::take(&mut entries.losses), entries.spoiled.take());
         drop(entries);
         for (reason, count) in losses {

@@ -12,7 +12,7 @@ use lagline_cuda::cudarc::driver::{CudaContext, CudaStream, result, sys::CUstrea
 use lagline_cuda::{Begun, Timer, now_ns};
 
 /// The most ranges that wait for a graph that is behind.
-const MOST_UNREAD: usize = 1 << 16;
+const MAX_UNREAD: usize = 1 << 16;
 
 /// What a range's two events have in common.
 #[derive(Clone, Debug)]
@@ -33,7 +33,7 @@ pub(super) struct Ended {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Ledger(Mutex<Entries>);
+pub(super) struct Queue(Mutex<Entries>);
 
 #[derive(Debug, Default)]
 pub(super) struct Entries {
@@ -53,7 +53,7 @@ pub(super) struct Entries {
     contexts: Vec<Arc<CudaContext>>,
 }
 
-impl Ledger {
+impl Queue {
     pub(super) fn lock(&self) -> MutexGuard<'_, Entries> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -76,18 +76,18 @@ pub struct CudaTimer(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     timer: Timer<Label>,
-    ledger: Arc<Ledger>,
+    queue: Arc<Queue>,
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.ledger.lock().is_closed = true;
+        self.queue.lock().is_closed = true;
     }
 }
 
 impl CudaTimer {
-    pub(super) fn new(timer: Timer<Label>, ledger: Arc<Ledger>) -> Self {
-        Self(Arc::new(Shared { timer, ledger }))
+    pub(super) fn new(timer: Timer<Label>, queue: Arc<Queue>) -> Self {
+        Self(Arc::new(Shared { timer, queue }))
     }
 
     /// Begins the next step. They count from 0.
@@ -101,8 +101,8 @@ impl CudaTimer {
     }
 
     fn begin<'a>(&'a self, kind: Kind, name: Cow<'static, str>, stream: &'a CudaStream) -> CudaRange<'a> {
-        let Shared { timer, ledger } = &*self.0;
-        let mut entries = ledger.lock();
+        let Shared { timer, queue } = &*self.0;
+        let mut entries = queue.lock();
         if kind == Kind::Step {
             let step = entries.next_step.unwrap_or(0);
             (entries.open_step, entries.next_step) = (Some(step), Some(step + 1));
@@ -116,9 +116,9 @@ impl CudaTimer {
         entries.open.insert(number, (label.step, label.launch_ns));
         drop(entries);
 
-        // SAFETY: the stream is borrowed, and the ledger keeps its context.
+        // SAFETY: the stream is borrowed, and the queue keeps its context.
         let begun = unsafe { timer.begin(bind(stream)) };
-        let begun = begun.inspect_err(|cause| ledger.lock().lose(label.step, cause)).ok().flatten();
+        let begun = begun.inspect_err(|cause| queue.lock().lose(label.step, cause)).ok().flatten();
         CudaRange { shared: &self.0, stream, number, label, began, begun }
     }
 }
@@ -137,20 +137,20 @@ pub struct CudaRange<'a> {
 
 impl Drop for CudaRange<'_> {
     fn drop(&mut self) {
-        let (Shared { timer, ledger }, label, context) = (self.shared, self.label.clone(), self.stream.context());
+        let (Shared { timer, queue }, label, context) = (self.shared, self.label.clone(), self.stream.context());
         let duration_ns = self.began.elapsed().as_nanos() as i64;
         let outcome = self.begun.map(|begun| {
             // SAFETY: as in `begin`, which made `begun` with this timer.
             unsafe { timer.end(begun, bind(self.stream), label.clone()) }
         });
 
-        let mut entries = ledger.lock();
+        let mut entries = queue.lock();
         entries.open.remove(&self.number);
         entries.open_step.take_if(|step| label.kind == Kind::Step && Some(*step) == label.step);
         if let Some(Err(cause)) = outcome {
             entries.lose(label.step, cause);
         }
-        if entries.ended.len() < MOST_UNREAD {
+        if entries.ended.len() < MAX_UNREAD {
             entries.ended.push(Ended { label, device: context.ordinal() as i64, thread: thread_number(), duration_ns });
         } else {
             entries.lose(label.step, "the graph was behind");

@@ -1,4 +1,4 @@
-//! The course of one run: identify the files, survey them, give them jobs, and read them.
+//! The stages of reading: drop duplicates, survey the files, give them jobs, and read them.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -9,19 +9,19 @@ use lagline_jobs::{Capture, assign as jobs};
 use lagline_store::read::{Catalog, Selection};
 use lagline_store::{ALREADY_STORED, InputInfo};
 
-use super::discover::{Candidate, Found, notice_of};
-use super::emitter::{Emitter, Outlet};
-use super::format::{Survey, Task};
+use super::dedup::{self, Decision, Deduplicated};
+use super::discover::{Found, InputFile, notice_of};
 use super::identity::Resume;
 use super::order;
-use super::sift::{self, Sifted, Verdict};
+use super::outlet::Outlet;
 use super::unread::{self, Unread};
+use crate::format::{Emitter, Survey, Task};
 
 type Ranks = Option<(i64, i64)>;
 
 /// A file that will be read.
 struct Entry {
-    file: Candidate,
+    file: InputFile,
     /// Its identity, where a store or a likely copy makes that worth knowing.
     record: Option<InputInfo>,
 }
@@ -30,18 +30,19 @@ pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &O
     let Found { files, stores, unread } = found;
     let destination = resume.map(Resume::destination).transpose()?;
     let catalog = stores.catalog(destination.as_ref(), task.options.job.as_deref(), &task.context)?;
-    let Sifted { verdicts, given, selection } = sift::sift(&files, &catalog, destination.as_ref(), task)?;
+    let Deduplicated { decisions, given, selection } =
+        dedup::deduplicate(&files, &catalog, destination.as_ref(), task)?;
     let (next_steps, has_usable) = (HashMap::new(), !stores.is_empty());
-    let mut run = Run { resume, task, outlet, next_steps, has_usable, first_failure: None, unread };
-    let entries = run.leave_out_known(files, verdicts)?;
-    let (entries, mut surveys) = run.survey(entries)?;
+    let mut driver = Driver { resume, task, outlet, next_steps, has_usable, first_failure: None, unread };
+    let entries = driver.leave_out_known(files, decisions)?;
+    let (entries, mut surveys) = driver.survey(entries)?;
     let unnamed: Vec<Option<usize>> =
         surveys.iter().map(|survey| survey.captures.iter().position(|capture| capture.job.is_empty())).collect();
     let (mut stored, mut companions) = (Vec::new(), Vec::new());
-    for InputInfo { hash, captures, .. } in run.stored(&entries, &selection) {
+    for InputInfo { hash, captures, .. } in driver.stored(&entries, &selection) {
         if given.contains(hash) { &mut companions } else { &mut stored }.extend(captures.iter().cloned());
     }
-    run.name_jobs(&entries, &mut surveys, &catalog, &stored, &companions);
+    driver.name_jobs(&entries, &mut surveys, &catalog, &stored, &companions);
     stored.extend(companions);
     if resume.is_none() {
         check_joinable(&entries, &surveys, &selection)?;
@@ -60,18 +61,18 @@ pub(super) fn run(found: Found, resume: Option<&Resume>, task: &Task, outlet: &O
 
     let captures: Vec<&[Capture]> = surveys.iter().map(|survey| &survey.captures[..]).collect();
     let turns = order::turns(&captures, &stored);
-    let unread = std::mem::take(&mut run.unread);
+    let unread = std::mem::take(&mut driver.unread);
     let read = Vec::from_iter(entries.iter().map(|entry| entry.file.input.path()).zip(captures));
     let lacking = unread::lacking_jobs(&unread, &read);
     let mut surveys: Vec<Option<Survey>> = surveys.into_iter().map(Some).collect();
     for turn in turns {
         if let Some(survey) = surveys[turn.file].take() {
             let (capture, lacks) = (unnamed[turn.file].unwrap_or(0), lacking.get(&turn.file).copied());
-            run.read(&entries[turn.file], survey, capture, turn.job_start_ns, lacks)?;
+            driver.read(&entries[turn.file], survey, capture, turn.job_start_ns, lacks)?;
         }
         turn.watermarks.into_iter().try_for_each(|watermark| outlet.send(Message::Watermark(watermark)))?;
     }
-    run.first_failure.filter(|_| !run.has_usable).map_or(Ok(()), Err)
+    driver.first_failure.filter(|_| !driver.has_usable).map_or(Ok(()), Err)
 }
 
 /// Refuses a file whose job is read from summaries that do not cover it, as its events would be passed over.
@@ -89,7 +90,7 @@ fn check_joinable(entries: &[Entry], surveys: &[Survey], selection: &Selection) 
     Ok(())
 }
 
-struct Run<'a> {
+struct Driver<'a> {
     resume: Option<&'a Resume>,
     task: &'a Task,
     outlet: &'a Outlet,
@@ -100,14 +101,14 @@ struct Run<'a> {
     unread: Vec<Unread>,
 }
 
-impl Run<'_> {
-    fn leave_out_known(&mut self, files: Vec<Candidate>, verdicts: Vec<Result<Verdict>>) -> Result<Vec<Entry>> {
+impl Driver<'_> {
+    fn leave_out_known(&mut self, files: Vec<InputFile>, decisions: Vec<Result<Decision>>) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for (file, verdict) in files.into_iter().zip(verdicts) {
-            match verdict {
-                Ok(Verdict::Read(record)) => entries.push(Entry { file, record }),
-                Ok(Verdict::Skip(reason)) => self.skip(&file, reason),
-                Ok(Verdict::Stored) => {
+        for (file, decision) in files.into_iter().zip(decisions) {
+            match decision {
+                Ok(Decision::Read(record)) => entries.push(Entry { file, record }),
+                Ok(Decision::Skip(reason)) => self.skip(&file, reason),
+                Ok(Decision::Stored) => {
                     self.has_usable = true;
                     self.skip(&file, ALREADY_STORED);
                 }
@@ -118,10 +119,10 @@ impl Run<'_> {
     }
 
     fn survey(&mut self, entries: Vec<Entry>) -> Result<(Vec<Entry>, Vec<Survey>)> {
-        let surveys = self.task.cores.map(&entries, |Entry { file, .. }| {
+        let surveys = self.task.threads.map(&entries, |Entry { file, .. }| {
             self.task.check_running()?;
-            (file.format.survey)(&file.input, self.task)
-        });
+            file.format.survey(&file.input, self.task)
+        })?;
         let mut surveyed = (Vec::new(), Vec::new());
         for (entry, survey) in entries.into_iter().zip(surveys) {
             match survey {
@@ -174,12 +175,12 @@ impl Run<'_> {
     fn read(
         &mut self,
         entry: &Entry,
-        survey: Survey,
+        mut survey: Survey,
         capture: usize,
         job_start_ns: Option<i64>,
         lacks: Option<&Path>,
     ) -> Result<()> {
-        let Survey { captures, read } = survey;
+        let captures = std::mem::take(&mut survey.captures);
         let (input, overrides_job) = (&entry.file.input, self.task.options.job.is_some());
         if self.resume.is_some()
             && !self.task.options.follow
@@ -191,16 +192,13 @@ impl Run<'_> {
         }
         let is_wanted = captures.is_empty() || captures.iter().any(|capture| self.wants(capture));
         let next_step = self.next_steps.entry(captures.first().map(|c| (c.job.clone(), c.ranks))).or_default();
-        let mut emitter = Emitter {
-            outlet: self.outlet,
-            captures: &captures,
-            capture,
-            overrides_job,
-            job_start_ns,
-            next_step,
-            rows: 0,
-        };
-        let outcome = if is_wanted { read(input, self.task, &mut emitter) } else { Ok(()) };
+        let outlet = self.outlet;
+        let put = &mut |batch| outlet.send_rows(&batch);
+        let mut emitter = Emitter::new(outlet.schema.clone(), &captures, put);
+        (emitter.overrides_job, emitter.job_start_ns, emitter.next_step) = (overrides_job, job_start_ns, *next_step);
+        emitter.select_capture(capture)?;
+        let outcome = if is_wanted { survey.emit(&*entry.file.format, input, self.task, &mut emitter) } else { Ok(()) };
+        *next_step = emitter.next_step;
         let has_read = outcome.is_ok() || emitter.rows > 0;
         let lacks = if outcome.is_err() { Some(input.path()) } else { lacks };
         // A store takes rows only with the record of their input.
@@ -217,7 +215,7 @@ impl Run<'_> {
         self.has_usable |= has_read;
         match entry.record.clone().filter(|_| has_read && self.resume.is_some()) {
             Some(mut record) => {
-                record.captures = captures;
+                record.captures = captures.clone();
                 self.outlet.send(Message::Checkpoint(record.into_checkpoint()))
             }
             None => Ok(()),
@@ -230,13 +228,13 @@ impl Run<'_> {
             && capture.ranks.is_none_or(|(low, high)| scan.admits_range("rank", low, high))
     }
 
-    fn skip(&self, file: &Candidate, reason: &str) {
+    fn skip(&self, file: &InputFile, reason: &str) {
         self.task.context.report(Notice::new(NoticeKind::Skipped, reason).in_file(file.input.path()));
         self.task.advance(&file.input, file.input.size());
     }
 
     /// One bad file in a folder does not stop the rest.
-    fn fail(&mut self, file: &Candidate, error: Error) -> Result<()> {
+    fn fail(&mut self, file: &InputFile, error: Error) -> Result<()> {
         self.task.check_running()?;
         if file.is_named {
             return Err(error);

@@ -8,12 +8,10 @@ use lagline_core::{Error, Result, Scan};
 use lagline_store::parquet::{ParquetFile, is_parquet};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::format::{Input, is_read_failure};
+use crate::format::{HEAD_BYTES, Input, is_read_failure};
 
 const BLOCK_BYTES: usize = 256 << 10;
 const BATCH_ROWS: usize = 8192;
-/// As much as a format sees of a file.
-const HEAD_BYTES: usize = 64 << 10;
 
 type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
@@ -45,8 +43,8 @@ impl Form {
         let mut head = Vec::new();
         // The format will say what is wrong with a file that cannot be read.
         let _ = self.read(input, &mut |block| {
-            head.extend(block.iter().take(HEAD_BYTES - head.len()));
-            if head.len() < HEAD_BYTES { Ok(()) } else { Err(Error::other("the rest is not wanted")) }
+            head.extend(block.iter().take(HEAD_BYTES as usize - head.len()));
+            if (head.len() as u64) < HEAD_BYTES { Ok(()) } else { Err(Error::other("the rest is not wanted")) }
         });
         head
     }

@@ -7,9 +7,9 @@ use lagline_jobs::JobId;
 use lagline_store::read::Destination;
 use lagline_store::{InputInfo, Target};
 
-use super::format::{Input, Task};
 use super::growth::Form;
 use super::hashes::Hashes;
+use crate::format::{Input, Task};
 
 /// What a file's content says of it.
 pub(super) struct Identity {

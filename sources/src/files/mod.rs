@@ -1,165 +1,41 @@
 //! The `files` source: finds the inputs, gives each a job, and reads them job by job and rank by rank.
 
-pub(crate) mod cores;
+mod dedup;
 mod discover;
 mod driver;
-mod emitter;
 mod follow;
-pub(crate) mod format;
 mod growth;
 mod hashes;
 mod identity;
-mod input;
 mod order;
-mod shelf;
-mod sift;
+mod outlet;
 mod source;
 mod unread;
 
-use std::path::PathBuf;
+use lagline_core::{Context, Extensions, Result, Source, SourceFactory};
 
-use lagline_core::{Context, Error, Result, Source, SourceFactory, options};
-use lagline_store::read::JobChoice;
-use serde::{Deserialize, Serialize};
-
-/// Timing events from files, folders, globs or standard input (`-`), plain or packed with gzip or zstd.
-///
-/// ```no_run
-/// use lagline_core::Pipeline;
-/// use lagline_sources::Files;
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
-/// let mut pipeline = Pipeline::new();
-/// let traces = pipeline.source("traces", Files::new(["traces/"]).step_marker("train_step"))?;
-/// let events = pipeline.collect(traces).await?;
-/// # Ok(()) }
-/// ```
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Files {
-    /// What to read. Folders are searched to any depth, and so are prefixes such as `s3://bucket/traces`.
-    #[serde(deserialize_with = "options::one_or_many")]
-    pub paths: Vec<PathBuf>,
-    /// Puts all events in one job of this name.
-    #[serde(default)]
-    pub job: Option<String>,
-    /// Takes the job of this name, or with `NAME#N` one run of it, and leaves the others out.
-    #[serde(default)]
-    pub only_job: Option<String>,
-    /// The name of the host span that marks a step, in place of `ProfilerStep#N`.
-    #[serde(default)]
-    pub step_marker: Option<String>,
-    /// More texts that mark a kernel as communication if its name holds one, in any letter case.
-    #[serde(default, deserialize_with = "options::one_or_many")]
-    pub comm_kernels: Vec<String>,
-    /// Regular expressions for the lines of your own log, with named groups such as `step`, `duration` and `rank`.
-    #[serde(default, deserialize_with = "options::one_or_many")]
-    pub pattern: Vec<String>,
-    /// The unit of a pattern's `duration` group: `ns`, `us`, `ms`, `s` or `min`.
-    #[serde(default)]
-    pub unit: Option<String>,
-    /// Goes on reading as the files grow, and as new ones come, until the pipeline is stopped.
-    #[serde(default)]
-    pub follow: bool,
-}
-
-impl Files {
-    /// Reads these paths.
-    pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
-    }
-
-    /// Sets [`job`](Self#structfield.job).
-    #[must_use]
-    pub fn job(mut self, name: impl Into<String>) -> Self {
-        self.job = Some(name.into());
-        self
-    }
-
-    /// Sets [`only_job`](Self#structfield.only_job).
-    #[must_use]
-    pub fn only_job(mut self, name: impl Into<String>) -> Self {
-        self.only_job = Some(name.into());
-        self
-    }
-
-    /// Sets [`step_marker`](Self#structfield.step_marker).
-    #[must_use]
-    pub fn step_marker(mut self, name: impl Into<String>) -> Self {
-        self.step_marker = Some(name.into());
-        self
-    }
-
-    /// Sets [`comm_kernels`](Self#structfield.comm_kernels).
-    #[must_use]
-    pub fn comm_kernels(mut self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.comm_kernels = texts.into_iter().map(Into::into).collect();
-        self
-    }
-
-    /// Adds a [`pattern`](Self#structfield.pattern).
-    ///
-    /// ```
-    /// # use lagline_sources::Files;
-    /// let files = Files::new(["train.log"]).pattern(r"batch (?<step>\d+) in (?<duration>[\d.]+)").unit("ms");
-    /// ```
-    #[must_use]
-    pub fn pattern(mut self, pattern: impl Into<String>) -> Self {
-        self.pattern.push(pattern.into());
-        self
-    }
-
-    /// Sets [`unit`](Self#structfield.unit).
-    #[must_use]
-    pub fn unit(mut self, unit: impl Into<String>) -> Self {
-        self.unit = Some(unit.into());
-        self
-    }
-
-    /// Sets [`follow`](Self#structfield.follow).
-    #[must_use]
-    pub fn follow(mut self, follow: bool) -> Self {
-        self.follow = follow;
-        self
-    }
-
-    pub(crate) fn choice(&self) -> JobChoice {
-        JobChoice { job: self.job.clone(), only_job: self.only_job.clone() }
-    }
-
-    fn check(&self) -> Result<()> {
-        if self.job.is_some() && self.only_job.is_some() {
-            return Err(Error::config(
-                "option `job` makes one job of all inputs, so `only_job` has none to choose from",
-            ));
-        }
-        let has_empty = [
-            ("paths", self.paths.is_empty() || self.paths.iter().any(|path| path.as_os_str().is_empty())),
-            ("job", self.job.as_deref() == Some("")),
-            ("only_job", self.only_job.as_deref() == Some("")),
-            ("step_marker", self.step_marker.as_deref() == Some("")),
-            ("comm_kernels", self.comm_kernels.iter().any(String::is_empty)),
-        ];
-        match has_empty.iter().find(|(_, is_empty)| *is_empty) {
-            Some((option, _)) => Err(Error::config(format!("option `{option}` cannot be empty"))),
-            None => crate::log::check(self),
-        }
-    }
-}
+use self::discover::Found;
+use self::source::FileSource;
+use crate::{Files, log};
 
 impl SourceFactory for Files {
     const NAME: &'static str = "files";
     const ABOUT: &'static str = "Timing events from profiler traces, logs, tables and stores.";
 
+    fn with_extensions(self, extensions: &Extensions) -> Self {
+        Self { extensions: extensions.clone(), ..self }
+    }
+
     fn build(self, context: &Context) -> Result<Box<dyn Source>> {
         self.check()?;
+        log::check(&self)?;
         if self.follow {
-            return follow::source(self, context);
+            follow::check_paths(&self, context)?;
+            return Ok(Box::new(FileSource::new(self, Found::default(), context.clone())));
         }
         let found = discover::discover(&self, context)?;
         self.job.iter().try_for_each(|_| found.stores.check_single_jobs())?;
         found.files.iter().try_for_each(|file| context.claim_input(file.input.path()))?;
-        Ok(Box::new(source::FileSource::new(self, found, context.clone())))
+        Ok(Box::new(FileSource::new(self, found, context.clone())))
     }
 }

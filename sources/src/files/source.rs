@@ -1,4 +1,4 @@
-//! The async face of the thread that reads the files.
+//! The async source, which takes its messages from the thread that reads the files.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,14 +14,13 @@ use lagline_store::read::Recorded;
 use lagline_store::{InputInfo, Snapshot};
 use tokio::sync::mpsc;
 
-use super::cores::Cores;
+use super::dedup::{self, Decision, Deduplicated};
 use super::discover::Found;
-use super::emitter::Outlet;
-use super::format::{Task, stopped};
 use super::identity::Resume;
-use super::shelf::Shelf;
-use super::sift::{self, Sifted, Verdict};
-use super::{Files, driver, follow};
+use super::outlet::Outlet;
+use super::{driver, follow};
+use crate::Files;
+use crate::format::{SpillBuffer, Task, Threads, stopped};
 
 const QUEUED_MESSAGES: usize = 8;
 
@@ -69,8 +68,8 @@ impl FileSource {
             options: self.options.clone(),
             scan: scan.clone(),
             context: self.context.clone(),
-            cores: Cores::new(self.context.settings().threads),
-            shelf: Shelf::new(self.context.settings()),
+            threads: Arc::new(Threads::new(self.context.settings().threads)),
+            spill: SpillBuffer::new(self.context.settings()),
             needs_jobs: self.resume.is_some() || scan.reads("job") || !scan.admits("job", ""),
             stopped: self.stopped.clone(),
             done_bytes: 0.into(),
@@ -83,12 +82,12 @@ impl FileSource {
         let catalog = self.found.stores.catalog(None, self.options.job.as_deref(), &self.context)?;
         let (compared, others) =
             self.found.files.split_at(if catalog.has_summed() { self.found.files.len() } else { 0 });
-        let Sifted { verdicts, selection, .. } = sift::sift(compared, &catalog, None, &self.task())?;
-        let is_covered = |verdict: &Result<Verdict>| match verdict {
-            Ok(Verdict::Read(record)) => record.as_ref().is_some_and(|record| selection.is_summed(&record.hash)),
+        let Deduplicated { decisions, selection, .. } = dedup::deduplicate(compared, &catalog, None, &self.task())?;
+        let is_covered = |decision: &Result<Decision>| match decision {
+            Ok(Decision::Read(record)) => record.as_ref().is_some_and(|record| selection.is_summed(&record.hash)),
             _ => true,
         };
-        let has_files = !others.is_empty() || !verdicts.iter().all(is_covered);
+        let has_files = !others.is_empty() || !decisions.iter().all(is_covered);
         Ok(Recorded { selection: Arc::new(selection), has_files, choice: self.options.choice() })
     }
 

@@ -3,26 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::entry::{Entry, short_text};
+use super::group::{Counters, Group};
 use super::tree::Value;
 use super::{MAX_RANK, progress};
 
 /// Far above real dumps. It bounds what shared references can make of a small file.
 const MAX_LISTED_RANKS: usize = 1 << 23;
-
-#[derive(Default)]
-pub(super) struct Group<'a> {
-    pub(super) description: Option<&'a str>,
-    /// Global ranks, by position. Empty if they were not recorded.
-    pub(super) ranks: Vec<i64>,
-    pub(super) counters: Option<Counters>,
-}
-
-/// The last operation that was enqueued, and that the watchdog saw complete; -1 for none. Sends move them too.
-#[derive(Clone, Copy)]
-pub(super) struct Counters {
-    pub(super) enqueued: i64,
-    pub(super) completed: i64,
-}
 
 #[derive(Default)]
 pub(super) struct Dump<'a> {

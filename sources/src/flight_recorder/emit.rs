@@ -2,20 +2,17 @@
 
 use foldhash::HashMap;
 use lagline_core::Result;
-use lagline_core::events::{Clock, Event, EventBuilder, Kind};
+use lagline_core::events::{Clock, Event, Kind};
 
-use super::dump::{Dump, Group};
-use crate::files::format::{Emitter, Task};
-
-const BATCH_ROWS: usize = 8192;
+use super::dump::Dump;
+use super::group::Group;
+use crate::format::{Emitter, Task};
 
 pub(super) fn emit(dump: &Dump<'_>, rank: i64, task: &Task, out: &mut Emitter<'_>) -> Result<()> {
-    let mut rows = EventBuilder::new();
     let world_size = dump.world_size();
     let mut push = |mut event: Event<'_>| {
         (event.rank, event.world_size) = (Some(rank), world_size);
-        rows.push(&event)?;
-        if rows.len() < BATCH_ROWS { Ok(()) } else { out.send(&rows.finish()?) }
+        out.push(&event)
     };
 
     let states = [
@@ -62,7 +59,7 @@ pub(super) fn emit(dump: &Dump<'_>, rank: i64, task: &Task, out: &mut Emitter<'_
         event.clock = Some(if entry.name.starts_with("gloo") { Clock::Host } else { Clock::Device });
         push(event)?;
     }
-    out.send(&rows.finish()?)
+    Ok(())
 }
 
 /// The description and the ranks, as in `TENSOR [8-11]` or `PIPELINE [0-24/8]`: a rank with no dump is known by this.

@@ -5,6 +5,7 @@
 mod dump;
 mod emit;
 mod entry;
+mod group;
 mod json;
 mod name;
 mod pickle;
@@ -14,16 +15,14 @@ mod tree;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use lagline_core::{Error, Notice, NoticeKind, Result};
+use lagline_core::{Error, Notice, NoticeKind, Result, decode};
 use lagline_jobs::Capture;
 use memchr::memmem;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::dump::Dump;
 use self::tree::{Flaw, Tree};
-use crate::files::format::{Format, Input, Survey, Task, is_read_failure};
-
-pub(crate) const FORMAT: Format = Format { name: "a Flight Recorder dump", sniff, survey };
+use crate::format::{FileFormat, Head, Input, Survey, Task, is_read_failure};
 
 /// A full buffer of the default size takes about 1 MB.
 const MAX_BYTES: u64 = 128 << 20;
@@ -31,20 +30,48 @@ const MAX_ENTRIES: usize = 200_000;
 /// How many files are looked at to tell whether an empty one is a dump.
 const MAX_NEIGHBOURS: usize = 256;
 const MAX_RANK: i64 = 1 << 24;
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-/// The rank of a dump. Only its name tells, so two equal files can be two inputs.
-pub(crate) fn rank_of(format: &Format, input: &Input) -> Option<i64> {
-    name::rank(input.path()).filter(|_| format.name == FORMAT.name)
+pub(crate) struct FlightRecorderFormat;
+
+impl FileFormat for FlightRecorderFormat {
+    fn name(&self) -> &str {
+        "a Flight Recorder dump"
+    }
+
+    fn matches(&self, head: &Head<'_>) -> bool {
+        let path = head.input.path();
+        match &head.bytes[..] {
+            // A file that is followed may have yet to be written.
+            [] => !head.options.follow && name::rank(path).is_some() && lies_among_dumps(path),
+            bytes if is_truncated(bytes) => name::rank(path).is_some(),
+            bytes => is_dump(bytes, &head.text),
+        }
+    }
+
+    fn survey(&self, input: &Input, task: &Task) -> Result<Survey> {
+        let cause = "a Flight Recorder dump holds no rank, and this name does not end in one; name it like `trace_3` or `rank_3_host`";
+        let rank = name::rank(input.path()).ok_or_else(|| Error::input(input.path(), cause))?;
+        let is_address = lagline_store::cloud::is_address(input.path());
+        let path = if is_address { Some(input.path().into()) } else { std::path::absolute(input.path()).ok() };
+        let folder = path.and_then(|path| Some(path.parent()?.to_owned()));
+        let folder = (xxh3_64(folder.unwrap_or_default().as_os_str().as_encoded_bytes()) >> 12) as i64;
+
+        let mut capture = Capture::default();
+        (capture.ranks, capture.dump_folder) = (Some((rank, rank)), Some(folder));
+        if task.needs_jobs {
+            // Whatever is wrong with it is reported when it is read.
+            capture.entries_ns = with_dump(input, rank, drop, |dump| Ok(dump.entries_ns())).ok().flatten();
+        }
+        Ok(Survey::new(vec![capture], move |input, task, out| {
+            let report = |notice: Notice| task.context.report(notice.in_file(input.path()));
+            with_dump(input, rank, report, |dump| emit::emit(dump, rank, task, out))
+        }))
+    }
 }
 
-fn sniff(input: &Input, head: &[u8], options: &crate::Files) -> bool {
-    match head {
-        // A file that is followed may have yet to be written.
-        [] => !options.follow && name::rank(input.path()).is_some() && lies_among_dumps(input.path()),
-        _ if is_stub(head) => name::rank(input.path()).is_some(),
-        _ => is_dump(head),
-    }
+/// The rank of a dump. Only its name tells, so two equal files can be two inputs.
+pub(crate) fn rank_of(format: &dyn FileFormat, input: &Input) -> Option<i64> {
+    name::rank(input.path()).filter(|_| format.name() == FlightRecorderFormat.name())
 }
 
 /// Whether a file beside this one, named alike but for its numbers, is a dump.
@@ -53,10 +80,11 @@ fn lies_among_dumps(path: &Path) -> bool {
     let (others, pattern) = (listing.into_iter().flatten().flatten().map(|entry| entry.path()), name::pattern(path));
     let alike = others.filter(|other| name::pattern(other) == pattern && other.is_file()).take(MAX_NEIGHBOURS);
     let mut heads = alike.filter_map(|other| Input::open(&other).and_then(|input| input.head()).ok());
-    heads.find(|head| !head.is_empty() && !is_stub(head)).is_some_and(|head| is_dump(&head))
+    heads.find(|head| !head.is_empty() && !is_truncated(head)).is_some_and(|head| is_dump(&head, &decode::lossy(&head)))
 }
 
-fn is_dump(head: &[u8]) -> bool {
+fn is_dump(bytes: &[u8], text: &str) -> bool {
+    let head = text.as_bytes();
     let has = |text: &str| memmem::find(head, text.as_bytes()).is_some();
     // The first byte of a key's value. A profiler trace has a `pg_config` too, but that is a list.
     let opens = |key: &str, with: u8| {
@@ -64,8 +92,8 @@ fn is_dump(head: &[u8]) -> bool {
         let value = |at: usize| head[at + key.len()..].trim_ascii_start().strip_prefix(b":");
         memmem::find_iter(head, &key).filter_map(value).any(|value| value.trim_ascii_start().first() == Some(&with))
     };
-    match head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).trim_ascii_start() {
-        [0x80, 2..=5, ..] => {
+    match head.trim_ascii_start() {
+        _ if matches!(bytes, [0x80, 2..=5, ..]) => {
             ["pg_config", "pg_status", "profiling_name", "collective_seq_id"].into_iter().any(has)
                 || (has("entries") && has("frames"))
         }
@@ -78,32 +106,12 @@ fn is_dump(head: &[u8]) -> bool {
 }
 
 /// Whether this could be a dump that was cut before any telling key. Its rank must not pass for one with no dump.
-fn is_stub(head: &[u8]) -> bool {
+fn is_truncated(head: &[u8]) -> bool {
     let is_pickle = matches!(head, [0x80, 2..=5, ..]) && memmem::find(head, b"vers").is_some();
     let is_pickle = is_pickle && !matches!(head, [.., b'u' | b's', b'.']);
     let starts = ["{\"comm_lib_version\"", "{\"entries\"", "{\"nccl_", "{\"version\""];
     let is_json = starts.iter().any(|start| head.starts_with(start.as_bytes())) && !head.contains(&b'}');
     head.len() < 80 && (is_pickle || is_json)
-}
-
-fn survey(input: &Input, task: &Task) -> Result<Survey> {
-    let cause = "a Flight Recorder dump holds no rank, and this name does not end in one; name it like `trace_3` or `rank_3_host`";
-    let rank = name::rank(input.path()).ok_or_else(|| Error::input(input.path(), cause))?;
-    let is_address = lagline_store::cloud::is_address(input.path());
-    let path = if is_address { Some(input.path().into()) } else { std::path::absolute(input.path()).ok() };
-    let folder = path.and_then(|path| Some(path.parent()?.to_owned()));
-    let folder = (xxh3_64(folder.unwrap_or_default().as_os_str().as_encoded_bytes()) >> 12) as i64;
-
-    let mut capture = Capture::default();
-    (capture.ranks, capture.dump_folder) = (Some((rank, rank)), Some(folder));
-    if task.needs_jobs {
-        // Whatever is wrong with it is reported when it is read.
-        capture.entries_ns = with_dump(input, rank, drop, |dump| Ok(dump.entries_ns())).ok().flatten();
-    }
-    Ok(Survey::new(vec![capture], move |input, task, out| {
-        let report = |notice: Notice| task.context.report(notice.in_file(input.path()));
-        with_dump(input, rank, report, |dump| emit::emit(dump, rank, task, out))
-    }))
 }
 
 fn with_dump<T>(
@@ -114,7 +122,7 @@ fn with_dump<T>(
 ) -> Result<T> {
     let path = input.path();
     let mut bytes = Vec::new();
-    let packing_error = match input.content()?.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
+    let packing_error = match input.text()?.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
         Err(error) if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge => {
             return Err(Error::io(path, error));
         }
@@ -130,7 +138,7 @@ fn with_dump<T>(
     let mut tree = Tree::default();
     let (root, stop) = match bytes.first() {
         Some(0x80) => pickle::decode(&bytes, &mut tree),
-        _ => json::decode(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes), &mut tree),
+        _ => json::decode(&bytes, &mut tree),
     };
     drop(bytes);
     let is_cut = stop.is_some();

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::dump::Group;
 use super::entry::Entry;
+use super::group::Group;
 
 /// An operation that is seen complete this soon after it was enqueued did not sit out a hang.
 const PROMPT_NS: i64 = 10_000_000_000;
 /// This many sends that were overtaken are batched ones: single ones do not pile up so.
-const MOST_OVERTAKEN: usize = 8;
+const MAX_OVERTAKEN: usize = 8;
 
 /// The watchdog retires what is complete ten times a second, so one that it has yet to retire has just finished.
 pub(super) fn is_running(entries: &[Entry<'_>]) -> bool {
@@ -71,7 +71,7 @@ fn follow_counters(entries: &mut [Entry<'_>], groups: &BTreeMap<&str, Group<'_>>
     for entry in entries.iter_mut().filter(|entry| is_overtaken(entry)) {
         // Single sends to different peers do finish out of order.
         let has_batches = entry.operations > entry.collectives.saturating_add(entry.p2ps);
-        if !entry.is_p2p || has_batches || overtaken.get(entry.comm) > Some(&MOST_OVERTAKEN) {
+        if !entry.is_p2p || has_batches || overtaken.get(entry.comm) > Some(&MAX_OVERTAKEN) {
             entry.state = None;
         }
     }

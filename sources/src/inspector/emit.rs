@@ -1,10 +1,10 @@
 //! From the records of a file to rows.
 
-use lagline_core::events::{Clock, Event, EventBuilder, Kind};
+use lagline_core::events::{Clock, Event, Kind};
 use lagline_core::{Notice, NoticeKind, Result};
 
 use super::load::Log;
-use crate::files::format::{Emitter, Input, Task};
+use crate::format::{Emitter, Input, Task};
 
 pub(super) fn emit(log: &Log, input: &Input, task: &Task, out: &mut Emitter<'_>) -> Result<()> {
     if (0..log.processes.len()).any(|process| out.numbers_of(process).1.is_none()) {
@@ -12,10 +12,10 @@ pub(super) fn emit(log: &Log, input: &Input, task: &Task, out: &mut Emitter<'_>)
             "NCCL Inspector recorded no communicator of the whole job; ranks were numbered by host and process";
         task.context.report(Notice::new(NoticeKind::Repaired, reason));
     }
-    let (mut rows, mut unplaced) = (EventBuilder::new(), 0);
+    let mut unplaced = 0;
     for block in &log.blocks {
         task.check_running()?;
-        for &[label, duration, launch, start, seq, bytes, peer] in task.shelf.get(block)?.as_chunks::<7>().0 {
+        for &[label, duration, launch, start, seq, bytes, peer] in task.spill.get(block)?.as_chunks::<7>().0 {
             let [launch, start, seq, bytes, peer] = [launch, start, seq, bytes, peer].map(|n| (n >= 0).then_some(n));
             let label = &log.labels[label as usize];
             let (process, numbers) = (&log.processes[label.process], out.numbers_of(label.process));
@@ -38,9 +38,8 @@ pub(super) fn emit(log: &Log, input: &Input, task: &Task, out: &mut Emitter<'_>)
             ];
             let attrs: Vec<(&str, &str)> = attrs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
             event.attrs = &attrs;
-            rows.push(&event)?;
+            out.push(&event)?;
         }
-        out.send(&rows.finish()?)?;
     }
     if unplaced > 0 {
         let reason = "the rank of an operation, as its process has several GPUs and its communicator only some of them";

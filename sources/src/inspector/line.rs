@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::files::format::numbering::MAX_RANKS;
+use lagline_jobs::assign::numbering::MAX_RANKS;
 
 #[derive(Deserialize)]
 pub(super) struct Line<'a> {
@@ -92,7 +92,7 @@ impl<'a> Line<'a> {
 
 impl Operation<'_> {
     pub(super) fn duration_ns(&self) -> Option<i64> {
-        crate::trace::scaled(self.time_us.get().as_bytes(), 3).filter(|duration| *duration >= 0)
+        crate::number::scaled_bytes(self.time_us.get().as_bytes(), 3).filter(|duration| *duration >= 0)
     }
 
     /// When it was enqueued, and when what was timed began. Only the verbose form tells.

@@ -7,8 +7,7 @@ use lagline_core::{Error, Notice, NoticeKind, Result};
 
 use super::line::{Line, Operation};
 use super::process::Process;
-use crate::files::format::{Block, Input, Task, is_read_failure};
-use crate::trace::unicode::Utf8;
+use crate::format::{Block, Input, Task, is_read_failure};
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_PROCESSES: usize = 4096;
@@ -53,7 +52,7 @@ struct Loader {
 }
 
 pub(super) fn load(input: &Input, task: &Task) -> Result<Log> {
-    let mut reader = BufReader::with_capacity(64 << 10, Utf8::open(input)?);
+    let mut reader = BufReader::with_capacity(64 << 10, input.text()?);
     let (mut loader, mut text, mut losses) = (Loader::default(), Vec::new(), Vec::<(&str, u64, u64)>::new());
     for number in 1_u64.. {
         let mut lose = |reason, count| match losses.iter_mut().find(|loss| loss.0 == reason) {
@@ -99,7 +98,7 @@ pub(super) fn load(input: &Input, task: &Task) -> Result<Log> {
             return refuse(format!("{MAX_LABELS} distinct names, or {} MiB of them", MAX_LABEL_BYTES >> 20));
         }
         if loader.words.len() >= BLOCK_WORDS {
-            loader.log.blocks.push(task.shelf.put(&std::mem::take(&mut loader.words))?);
+            loader.log.blocks.push(task.spill.put(&std::mem::take(&mut loader.words))?);
             task.advance(input, reader.get_ref().position());
         }
     }
@@ -111,7 +110,7 @@ pub(super) fn load(input: &Input, task: &Task) -> Result<Log> {
         task.context.report(notice.at(format!("line {line}")).times(count));
     }
     let Loader { mut log, labels, words, .. } = loader;
-    log.blocks.push(task.shelf.put(&words)?);
+    log.blocks.push(task.spill.put(&words)?);
     log.labels = vec![Label::default(); labels.len()];
     labels.into_iter().for_each(|(label, number)| log.labels[number] = label);
     Ok(log)

@@ -10,19 +10,30 @@ mod process;
 
 use lagline_core::Result;
 
-use crate::files::format::{Format, Input, Survey, Task};
-use crate::trace::unicode::decode_head;
+use crate::format::{FileFormat, Head, Input, Survey, Task};
 
-pub(crate) const FORMAT: Format = Format { name: "NCCL Inspector output", sniff, survey };
+pub(crate) struct InspectorFormat;
 
-fn sniff(_: &Input, head: &[u8], _: &crate::Files) -> bool {
-    let head = decode_head(head);
-    memchr::memmem::find(&head, b"\"n_ranks\"").is_some()
-        && head.split(|byte| *byte == b'\n').any(|text| line::Line::parse(text).is_some_and(|line| line.has_content()))
-}
+impl FileFormat for InspectorFormat {
+    fn name(&self) -> &str {
+        "NCCL Inspector output"
+    }
 
-fn survey(input: &Input, task: &Task) -> Result<Survey> {
-    let log = load::load(input, task)?;
-    let captures = log.processes.iter().map(process::Process::capture).collect();
-    Ok(Survey::new(captures, move |input, task, out| emit::emit(&log, input, task, out)))
+    fn matches(&self, head: &Head<'_>) -> bool {
+        let head = head.text.as_bytes();
+        memchr::memmem::find(head, b"\"n_ranks\"").is_some()
+            && head
+                .split(|byte| *byte == b'\n')
+                .any(|text| line::Line::parse(text).is_some_and(|line| line.has_content()))
+    }
+
+    fn survey(&self, input: &Input, task: &Task) -> Result<Survey> {
+        let log = load::load(input, task)?;
+        let captures = log.processes.iter().map(process::Process::capture).collect();
+        Ok(Survey::new(captures, move |input, task, out| emit::emit(&log, input, task, out)))
+    }
+
+    fn header_lines(&self) -> Option<usize> {
+        Some(0)
+    }
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lagline_jobs::Capture;
 
-use crate::files::format::{EARLIEST_DATE_NS, numbering};
+use lagline_jobs::assign::EARLIEST_DATE_NS;
+use lagline_jobs::assign::numbering;
 
 /// By default a process writes only as it ends, and those of one job end within this time of each other.
 const TEARDOWN_NS: i64 = 10_000_000_000;

@@ -3,7 +3,7 @@
 use lagline_core::events::{Event, Kind};
 use lagline_jobs::Capture;
 
-use crate::files::format::EARLIEST_DATE_NS;
+use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 /// What the events of each run span, by its index.
 #[derive(Default)]

@@ -1,187 +1,231 @@
-//! The lines that lagline knows. A new one is an entry in [`GRAMMARS`].
-//!
-//! An entry has a meaning, some texts of which the line must hold one, and a regular expression. The texts keep most
-//! lines away from the expression. Its groups are those of a user's pattern; `{int}` and `{num}` stand for numbers.
+//! What the lines of one trainer's log mean.
 
-use self::Meaning::*;
-use self::Measure::*;
+use std::sync::OnceLock;
 
-/// What a line tells.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Meaning {
-    /// A step has ended.
-    Step(Measure, Grade),
-    /// A line of a user's pattern.
-    Own,
-    /// A progress bar has moved.
-    Bar,
-    /// DeepSpeed's step counter, which numbers the lines after it.
-    Counter,
-    /// DeepSpeed's timers, which come before their step's line.
+use lagline_core::{Error, Result, printable};
+use memchr::memmem::Finder;
+use regex::Regex;
+
+use super::matcher::{compile, expand, try_compile};
+use super::values::{DURATION_GROUPS, time_unit};
+
+/// The lines that one trainer prints, each with a regular expression.
+///
+/// The log reader does the rest: timestamps, launchers' prefixes, repeated lines, restarts and following.
+///
+/// ```
+/// use lagline_sources::RegisterFormats;
+/// use lagline_sources::grammar::{LineKind, LogGrammar};
+///
+/// let grammar = LogGrammar::new("Acme")
+///     .line(LineKind::STEP, &["update"], r"update (?<step>{int}) done in (?<duration_ms>{num}) ms")
+///     .line(LineKind::Checkpoint, &["wrote"], r"wrote weights in (?<duration_s>{num}) s");
+/// lagline_core::Registry::new().add_grammar(grammar)?;
+/// # Ok::<(), lagline_core::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct LogGrammar {
+    pub(crate) name: String,
+    pub(super) step_name: String,
+    pub(super) rules: Vec<Rule>,
+}
+
+impl LogGrammar {
+    /// A grammar with no lines yet.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), step_name: "step".into(), rules: Vec::new() }
+    }
+
+    /// Names the events of its steps of [`Grade::Full`]. By default they are called `step`.
+    #[must_use]
+    pub fn step_name(mut self, name: impl Into<String>) -> Self {
+        self.step_name = name.into();
+        self
+    }
+
+    /// Adds a kind of line. The first one that matches a line of a log decides what that means.
+    ///
+    /// For speed, `pattern` is tried only on lines that contain one of the `keywords`, if there are any. It has the
+    /// named groups that `kind` lists. In it, `{int}`, `{num}` and `{name}` stand for a whole number, any number and
+    /// a timer's name.
+    #[must_use]
+    pub fn line(mut self, kind: LineKind, keywords: &[&str], pattern: &str) -> Self {
+        let keywords = keywords.iter().map(|keyword| Finder::new(keyword).into_owned()).collect();
+        self.rules.push(Rule { kind, keywords, pattern: pattern.into(), regex: OnceLock::new() });
+        self
+    }
+
+    /// Refuses a pattern that does not compile, or whose groups do not fit its kind of line.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.rules.iter().try_for_each(|Rule { kind, pattern, .. }| {
+            kind.compile(&expand(pattern), None).map(drop).map_err(|cause| {
+                Error::config(format!("log grammar `{}`: pattern `{}` {cause}", self.name, printable(pattern)))
+            })
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Rule {
+    pub(super) kind: LineKind,
+    keywords: Vec<Finder<'static>>,
+    pattern: String,
+    /// Compiled when a line first needs it.
+    regex: OnceLock<Regex>,
+}
+
+impl Rule {
+    /// Its expression, if `line` could match it.
+    pub(super) fn regex_for(&self, line: &str) -> Option<&Regex> {
+        let could_match = self.keywords.is_empty() || self.keywords.iter().any(|it| it.find(line.as_bytes()).is_some());
+        could_match.then(|| self.regex.get_or_init(|| compile(&self.pattern)))
+    }
+}
+
+/// What a line says, and the groups that its pattern has. Optional groups are in brackets.
+///
+/// A duration is a group `duration_ns`, `duration_us`, `duration_ms` or `duration_s`, or else `duration` with `unit`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LineKind {
+    /// A step of the whole job has ended: a duration unless timestamps measure it, (`step`, `epoch`, `time`).
+    /// `rounded_step` is for a number such as `1e+3`, which a progress bar on the line makes exact.
+    Step(StepTime, Grade),
+    /// Any event, such as one rank's step or phase, with the groups of [`Files::pattern`](crate::Files#structfield.pattern).
+    Event,
+    /// A progress bar: `step`, `total`, `elapsed`, a duration, (`per_second`, which matches if that is a rate).
+    ProgressBar,
+    /// The number of the step that the next lines belong to: `step`.
+    StepCounter,
+    /// Timers before their step's line, as `| name: ms | name: ms`: `timers`, (`rank`).
     Breakdown,
-    /// Megatron's timers on one line, after their step's.
+    /// The same after their step's line: `timers`.
     TimerLine,
-    /// The head of a block of Megatron's timers.
+    /// The head of a block of timers, after their step's line.
     TimerBlock,
-    /// The timer whose ranks follow.
+    /// In such a block, the timer whose ranks follow: `name`.
     TimerName,
+    /// In such a block, one time: a duration, (`name`, `rank`, `min` in ms).
     TimerRow,
-    /// A row of a block whose head, and so whose step, is in another file.
+    /// A row of a block whose head is in another file. It is counted as dropped.
     StrayTimer,
-    /// Work between two steps, after `step` if the line says so.
-    Chore(&'static str),
-    /// A run is starting up.
+    /// An evaluation between two steps: (a duration, the `step` before it, `ends_now`, which matches if the line's
+    /// timestamp is its end).
+    Evaluation,
+    /// A checkpoint between two steps, with the groups of [`Evaluation`](Self::Evaluation).
+    Checkpoint,
+    /// A run is starting up: (`world_size`, `stages`).
     Start,
-    /// The job's size, as one number or as the sides of a mesh.
-    World,
-    /// One of Megatron's arguments that say which rank is in which pipeline stage.
+    /// `world_size`: one number, or the sides of a mesh with commas between them.
+    WorldSize,
+    /// The job's pipeline: (`stages`, `all_ranks`, `is_reordered`, which matches if stages are not blocks of ranks).
     Layout,
-    /// A process of the job, on `host`.
+    /// A process of the job: `host`, (`rank` among `ranks`; `starts` or `joins`, which match as it starts or
+    /// joins a communicator).
     Process,
-    /// The job's machines, as Slurm lists them.
+    /// The job's machines as Slurm lists them: `hosts`.
     Nodes,
-    /// The job's machines, as DeepSpeed's launcher lists them.
+    /// The job's machines with their devices, as `'a': [0, 1], 'b': [0, 1]`: `hosts`.
     WorldInfo,
+    /// The timestamp above the values of a key-value dump: `time`.
     DumpHeader,
+    /// A time or a size in a key-value dump: `name`, `value`, `unit`, (`rank`, `step`).
     DumpValue,
 }
 
 /// What the time on a step's line is.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Measure {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StepTime {
     /// That of this one step.
     Single,
     /// The mean of the steps since the line before.
     Mean,
     /// A running total.
     Total,
-    /// Absent or blurred, so the timestamps decide.
-    Stamps,
+    /// Absent or smoothed, so the lines' timestamps measure the step.
+    Timestamps,
 }
 
-/// How good a measure of the step a line is, worst first. A log's steps come from its best lines alone.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Grade {
+/// How well a line measures its step, worst first. A log's steps come from its best lines alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Grade {
+    /// The rate of a progress bar.
     #[default]
     Smoothed,
+    /// The timestamps of a step counter.
     Counted,
-    /// In no framework's wording.
+    /// A line in no known trainer's wording.
     Loose,
     /// Forward, backward and optimizer, without the time between them.
     Engine,
+    /// The time that a library within the trainer measures for a batch.
     Batch,
+    /// The trainer's own line, without the step's number.
     Unnumbered,
+    /// The trainer's own line.
     Full,
 }
 
-pub(super) const EVALUATION: &str = "evaluation";
-pub(super) const CHECKPOINT: &str = "checkpoint";
+impl LineKind {
+    /// The usual step line: the trainer's own, with the time of that one step.
+    pub const STEP: Self = Self::Step(StepTime::Single, Grade::Full);
 
-/// What a step is called if its line holds the text. The diagnosis goes by the name for the flags that it advises.
-pub(super) const STEP_NAMES: &[(&str, &str)] = &[
-    ("elapsed time per iteration", "Megatron step"),
-    (" mfu:", "torchtitan step"),
-    ("train_step_timing", "NeMo step"),
-    ("completed step:", "MaxText step"),
-];
+    /// The groups that it needs, and the others that it reads. `duration` stands for any group of a duration.
+    fn groups(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Step(StepTime::Timestamps, _) => ("", "duration unit step rounded_step epoch time"),
+            Self::Step(..) => ("duration", "unit step rounded_step epoch time"),
+            Self::Event => {
+                ("", "duration step unit time rank name kind host device stage microbatch bytes epoch world_size")
+            }
+            Self::ProgressBar => ("duration step total elapsed", "unit per_second"),
+            Self::StepCounter => ("step", ""),
+            Self::Breakdown => ("timers", "rank"),
+            Self::TimerLine => ("timers", ""),
+            Self::TimerBlock | Self::StrayTimer => ("", ""),
+            Self::TimerName => ("name", ""),
+            Self::TimerRow => ("duration", "unit name rank min"),
+            Self::Evaluation | Self::Checkpoint => ("", "duration unit step ends_now"),
+            Self::Start => ("", "world_size stages"),
+            Self::WorldSize => ("world_size", ""),
+            Self::Layout => ("", "stages all_ranks is_reordered"),
+            Self::Process => ("host", "rank ranks starts joins"),
+            Self::Nodes | Self::WorldInfo => ("hosts", ""),
+            Self::DumpHeader => ("time", ""),
+            Self::DumpValue => ("name value unit", "rank step"),
+        }
+    }
 
-/// The first entry that matches a line decides what it means.
-#[rustfmt::skip]
-pub(super) const GRAMMARS: &[(Meaning, &[&str], &str)] = &[
-    // Megatron-LM, Megatron-DeepSpeed and GPT-NeoX
-    (Step(Mean, Grade::Full), &["elapsed time per iteration"], concat!(
-        // Where a line broke off and the next follows, the nearer number is the right one.
-        r"iteration +(?<step>{int}) */(?:[^/]|[^0-9 ]/)*?",
-        r"elapsed time per iteration \((?<unit>ms|s)\): *(?<duration>{num})")),
-    (Step(Mean, Grade::Full), &["elapsed time per iteration"],
-        r"iteration +(?<step>{int}) */.*?elapsed time per iteration \((?<unit>ms|s)\): *(?<duration>{num})"),
-    (Step(Mean, Grade::Unnumbered), &["elapsed time per iteration"],
-        r"elapsed time per iteration \((?<unit>ms|s)\): *(?<duration>{num})"),
-    (TimerBlock, &["across ranks (ms)"], r"times? across ranks \(ms\):"),
-    (TimerRow, &[": ("], r"(?<name>{name}) \.*: \((?<min>{num}), *(?<duration_ms>{num})\)"),
-    (TimerRow, &[".: "], r"(?<name>{name}) \.+: (?<duration_ms>{num}) *$"),
-    (TimerRow, &["  rank "], r"  rank +(?<rank>{int}): +(?<duration_ms>{num}) *$"),
-    (StrayTimer, &["..: ", "  rank "], r"(?:{name} \.\.+: \(?|  rank +{int}: +){int}\.[0-9]{2}(?:, {num}\))? *$"),
-    (Start, &["using world size"],
-        r"using world size: (?<world_size>{int})(?:.*?[ ,]pipeline-model-parallel size: (?<stages>{int}))?"),
-    (Layout, &[" pipeline_model_parallel_size ."], r" pipeline_model_parallel_size \.+ (?<stages>{int})"),
-    (Layout, &[" use_tp_pp_dp_mapping ."], r" use_tp_pp_dp_mapping \.+ (?<is_reordered>True)"),
-    (Layout, &[" world_size ."], r" world_size \.+ (?<all_ranks>{int})"),
-    (Start, &["before the start of"], r"\[before the start of training step\]"),
-    (Start, &["loaded checkpoint"], r"successfully loaded checkpoint from .* at iteration"),
-    (Chore(EVALUATION), &[" loss at iteration", " results at iteration"],
-        r"(?:validation|test).* (?:loss|results) at iteration +(?<step>{int})"),
-    (Chore(CHECKPOINT), &["checkpoint at iteration", "checkpoint from iteration"],
-        r"(?:aving|saved) checkpoint (?:at|from) iteration +(?<step>{int})"),
-    // DeepSpeed
-    (Breakdown, &["time (ms) |"], r"(?:\[Rank |rank=)(?<rank>{int})\]? time \(ms\) (?<timers>\|.*)"),
-    (TimerLine, &["time (ms) |"], r"time \(ms\) (?<timers>\|.*)"),
-    (Counter, &[", skipped="], r"\bstep=(?<step>{int}), skipped={int}"),
-    (Step(Mean, Grade::Batch), &["iter time (s)"],
-        r"steps: (?<step>{int}) loss: .*?iter time \(s\): (?<duration_s>{num})"),
-    (WorldInfo, &["WORLD INFO DICT"], r"WORLD INFO DICT: \{(?<hosts>.*)\}"),
-    (World, &["dist_world_size="], r"dist_world_size=(?<world_size>{int})"),
-    (Start, &["DeepSpeed info: "], r"DeepSpeed info: version="),
-    // torchtitan
-    (Chore(EVALUATION), &["validate step:"], r"validate step: *(?<step>{int})(?<ends_now>)"),
-    (Step(Stamps, Grade::Full), &["tps:", "wps:"], r"(?:^|[^a-z ]) *step: *(?<step>{int}) +loss:.*?\b[tw]ps:"),
-    (Start, &["Training starts at step"], r"Training starts at step {int}"),
-    (World, &["device mesh with"], r"-D device mesh with \[[^\]]*\], \[(?<world_size>[0-9, ]+)\]"),
-    (Chore(CHECKPOINT), &["Finished saving"], r"Finished saving the checkpoint.*in (?<duration_s>{num}) seconds"),
-    // NeMo, by DLLogger and on the console
-    (Start, &["\"PARAMETER\""], r#"DLLL .*"step": *"PARAMETER""#),
-    (Step(Stamps, Grade::Full), &["DLLL "], concat!(
-        r#""timestamp": *"?(?<time>[0-9.]+).*?"step": *(?<step>{int})"#,
-        r#".*?"train_step_timing(?: in s)?": *(?<duration_s>{num})"#)),
-    (Step(Single, Grade::Full), &["train_step_timing"],
-        r"global_step(?:: |=)(?<step>{int})(?:\.0+)?[ ,].*?train_step_timing in s(?:: |=)(?<duration_s>{num})"),
-    (Step(Single, Grade::Full), &["train_step_timing"],
-        r"global_step=(?<rounded_step>[0-9](?:\.{int})?e\+{int}),.*?train_step_timing in s=(?<duration_s>{num})"),
-    (Step(Single, Grade::Full), &["train_step_timing"],
-        r"(?:epoch (?<epoch>{int}), )?iteration (?<step>{int})/.*?train_step_timing in s: (?<duration_s>{num})"),
-    (Chore(EVALUATION), &["Validation", "DLLL "], r#"Validation(?:: iteration| DataLoader)|DLLL .*"val(?:idation)?_"#),
-    (Chore(CHECKPOINT), &["Save duration"], r"Global Checkpoint Save.*Save duration: (?<duration_s>{num})s"),
-    (World, &["processes registered"], r"Starting with (?<world_size>{int}) processes"),
-    (Start, &["Restored all states"], r"Restored all states from"),
-    // MaxText
-    (Step(Single, Grade::Full), &["completed step:"], r"completed step: *(?<step>{int}), seconds: *(?<duration_s>{num})"),
-    (Chore(CHECKPOINT), &["checkpoint save for"], r"Started an asynchronous checkpoint save for step"),
-    (Start, &["restoring from this run"], r"restoring from this run's directory"),
-    // nanoGPT: the speedrun, and the original
-    (Chore(EVALUATION), &[" val_loss:"], r"step:(?<step>{int})/{int} val_loss:"),
-    (Step(Total, Grade::Full), &["train_time:"],
-        r"step:(?<step>{int})/{int} (?:train_loss:[^ ]+ )?train_time:(?<duration_ms>{num})ms"),
-    (Step(Single, Grade::Full), &[", time "], r"\biter (?<step>{int}): loss [^ ]+, time (?<duration_ms>{num})ms"),
-    (Chore(EVALUATION), &[", val loss "], r"step {int}: train loss [^ ]+, val loss "),
-    // llm.c
-    (Step(Single, Grade::Full), &[" ms |", " ms)", " ms,"],
-        r"\bstep +(?<step>{int})/{int}(?: \||:) (?:train )?loss .*?(?:\| |\()(?<duration_ms>{num}) ms\b"),
-    // Hugging Face, and other users of tqdm
-    (Bar, &["s/it", "it/s"], concat!(
-        r"(?:^|\]:|[0-9]:|[0-9]Z|(?i:train|training|steps?|iters?|iterations?):) *{int}%\|[^|]*\| *",
-        r"(?<step>{int})/(?<total>{int}) \[(?<elapsed>[0-9:]+)<[^,]*, *(?<duration_s>{num})(?:s/it|(?<per_second>it/s))")),
-    (Chore(EVALUATION), &["eval_runtime"], r"'eval_runtime': '?(?<duration_s>{num})"),
-    (Start, &["Running training"], r"\* Running training \*"),
-    // Key-value dumps
-    (DumpValue, &["rank_"], concat!(
-        r#"\brank_(?<rank>{int})_(?<name>[^ "'()]+?)_step_(?<step>{int}) ?\((?<unit>[^()]*)\)["']? *[:=] *"#,
-        r#"["']?(?<value>-?{num}|[A-Za-z]+)"#)),
-    (DumpHeader, &["==="], r"=== *(?<time>[0-9]{4}-[0-9][-0-9 T:.,_]+[0-9]) *==="),
-    // Any job
-    (Process, &["NCCL INFO"], concat!(
-        r"(?<host>[A-Za-z0-9][-A-Za-z0-9_.]*):{int}:{int} \[{int}\] NCCL INFO ",
-        r"(?:.*?\brank (?<rank>{int}) nranks (?<ranks>{int}))?",
-        r"(?:(?<starts>Bootstrap ?: Using|cudaDriverVersion)|(?<joins>.*?(?:Using network|Init START|Init COMPLETE)))?")),
-    (Nodes, &["NODELIST", "odelist", "odeList", "ode list", "unning on "], concat!(
-        r"(?i:node_? ?list|running on (?:host|node)s?) *[:=] *",
-        r#"["']?(?<hosts>[A-Za-z][-A-Za-z0-9_.,\[\]]*)["']? *$"#)),
-    (Start, &["esuming "], r"[Rr]esuming (?:training )?from "),
-    (Chore(CHECKPOINT), &["aving ", "aved "], r"\b[Ss]av(?:ing|ed) (?:a |the )?(?:model |full )?checkpoint"),
-    (Chore(EVALUATION), &["val", "Val"],
-        r"(?i)\b(?:eval|evaluation|val|valid|validation)[ _:|\]]+(?:at )?(?:step|iter)[ :=]+[0-9]|running (?:evaluation|validation)"),
-    (Step(Single, Grade::Loose), &["tep", "ter", "TEP"], concat!(
-        r"(?i)(?:\bepoch[ :=\[]+(?<epoch>{int}).*?)?\b(?:global_step|step|iter|iteration)[ :=#\[]+(?<step>{int})\b",
-        r"(?:.*?[^a-z_ ])?? *(?:(?:step|iter|iteration|batch)[_ ]time|time|took|duration|dt) *[:=]? *",
-        r"(?<duration>{num}) ?(?<unit>ms|us|s|secs?|seconds)\b")),
-    (TimerName, &["  "], r"  (?<name>{name}): *$"),
-];
+    /// Compiles a pattern for such a line, or says what is wrong with it. `unit` is that of a group `duration`.
+    pub(super) fn compile(self, pattern: &str, unit: Option<f64>) -> Result<Regex, String> {
+        let (regex, (needed, optional)) = (try_compile(pattern)?, self.groups());
+        let spellings = |group: &'static str| match group {
+            "duration" => DURATION_GROUPS.map(|(group, _)| group).to_vec(),
+            _ => vec![group],
+        };
+        let known = Vec::from_iter(needed.split_whitespace().chain(optional.split_whitespace()).flat_map(spellings));
+        if let Some(unknown) = regex.capture_names().flatten().find(|name| !known.contains(name)) {
+            return Err(format!("has the unknown group `{unknown}`; the groups are {}", known.join(", ")));
+        }
+        let has = |group: &str| regex.capture_names().flatten().any(|name| name == group);
+        if let Some(missing) = needed.split_whitespace().find(|group| !spellings(group).into_iter().any(has)) {
+            return Err(format!("needs a group `{missing}`"));
+        }
+        let durations: Vec<_> = DURATION_GROUPS.iter().filter(|(group, _)| has(group)).collect();
+        match durations[..] {
+            [] if self == Self::Event && !(has("step") && has("time")) => {
+                Err(r"needs a group such as (?<duration>[\d.]+), or the groups `step` and `time`".into())
+            }
+            [(_, None)] if unit.is_none() && !has("unit") => {
+                Err("states no unit: give `unit` (--unit ms), or a group `unit`, or name the group `duration_ms`"
+                    .into())
+            }
+            [(group, Some(own))] if unit.is_some() && unit != time_unit(own) => {
+                Err(format!("has the group `{group}`, but `unit` states another unit"))
+            }
+            _ => Ok(regex),
+        }
+    }
+}

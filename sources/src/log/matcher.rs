@@ -1,11 +1,9 @@
-//! Finds the grammar that a line is written in.
+//! Compiles patterns, and reads their matches.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
+use lagline_core::printable;
 use regex::{Captures, Regex};
-
-use super::grammar::{GRAMMARS, Meaning};
 
 const SHORTHANDS: [(&str, &str); 4] = [
     ("{int}", "[0-9]+"),
@@ -15,52 +13,37 @@ const SHORTHANDS: [(&str, &str); 4] = [
     (r"\b", r"(?-u:\b)"),
 ];
 
-/// A grammar, compiled when a line first needs it.
-pub(super) struct Matcher {
-    pub(super) meaning: Meaning,
-    needles: Vec<Finder<'static>>,
-    source: &'static str,
-    regex: OnceLock<Regex>,
+/// `pattern` with its shorthands written out.
+pub(super) fn expand(pattern: &str) -> String {
+    SHORTHANDS.iter().fold(pattern.into(), |pattern, (short, long)| pattern.replace(short, long))
 }
 
-/// The built-in grammars, in their order.
-pub(super) fn built_in() -> &'static [Matcher] {
-    static ALL: LazyLock<Vec<Matcher>> = LazyLock::new(|| {
-        let matcher = |&(meaning, needles, source): &(Meaning, &'static [&'static str], &'static str)| Matcher {
-            meaning,
-            needles: needles.iter().map(|needle| Finder::new(*needle)).collect(),
-            source,
-            regex: OnceLock::new(),
-        };
-        GRAMMARS.iter().map(matcher).collect()
-    });
-    &ALL
+/// Compiles a pattern with shorthands that is built in, or has been checked.
+pub(super) fn compile(pattern: &str) -> Regex {
+    Regex::new(&expand(pattern)).expect("the pattern is valid")
 }
 
-impl Matcher {
-    /// Its expression, if `line` could match it.
-    pub(super) fn regex_for(&self, line: &str) -> Option<&Regex> {
-        let could_match = self.needles.iter().any(|needle| needle.find(line.as_bytes()).is_some());
-        could_match.then(|| self.regex.get_or_init(|| compile(self.source)))
-    }
-}
-
-/// Compiles one of this module's own expressions.
-pub(super) fn compile(source: &str) -> Regex {
-    let source = SHORTHANDS.iter().fold(source.to_string(), |source, (short, long)| source.replace(short, long));
-    Regex::new(&source).expect("a built-in expression is valid")
+/// The error is the end of a sentence about the pattern.
+pub(super) fn try_compile(pattern: &str) -> Result<Regex, String> {
+    Regex::new(pattern).map_err(|error| {
+        let error = error.to_string();
+        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("is not a regular expression: {}", printable(cause))
+    })
 }
 
 /// One match in a line.
-pub(super) struct Found<'a> {
+pub(super) struct Match<'a> {
     pub(super) groups: Captures<'a>,
     /// The whole line.
     pub(super) line: &'a str,
     /// The line from the match before, if there is one, to the end of this one: with its prefixes and timestamps.
     pub(super) lead: &'a str,
+    /// What its grammar calls a step.
+    pub(super) step_name: &'a str,
 }
 
-impl<'a> Found<'a> {
+impl<'a> Match<'a> {
     pub(super) fn has(&self, group: &str) -> bool {
         self.groups.name(group).is_some()
     }
@@ -92,15 +75,5 @@ impl<'a> Found<'a> {
         static RANK: LazyLock<Regex> =
             LazyLock::new(|| compile(r"(?i)(local |node |local-|node-)?\b(?:global_)?rank[ =:]+({int})\b"));
         RANK.captures_iter(self.lead).find(|groups| groups.get(1).is_none())?[2].parse().ok()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_grammar_compiles_and_has_its_texts() {
-        for matcher in super::built_in() {
-            assert!(!super::compile(matcher.source).is_match("") && !matcher.needles.is_empty(), "{}", matcher.source);
-        }
     }
 }

@@ -1,22 +1,16 @@
 //! Training logs, key-value dumps of timings, and a user's own log. `docs/formats.md` gives the rules.
 
 mod captures;
-mod dump;
-mod fields;
-mod grammar;
-mod hosts;
-mod layout;
+pub mod grammar;
 mod matcher;
 mod notes;
-mod own;
 mod pattern;
 mod reader;
 mod rounded;
 mod runs;
-mod steps;
 mod text;
-mod timers;
 mod totals;
+mod trainers;
 mod values;
 
 use std::cell::Cell;
@@ -24,30 +18,92 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::path::Path;
 use std::sync::Arc;
 
-use lagline_core::events::EventBuilder;
 use lagline_core::{Context, Error, NoticeKind, Result};
 
 use self::captures::Spans;
 use self::pattern::Patterns;
-use self::reader::{Learned, LogReader};
+pub(crate) use self::reader::LogReader;
+use self::reader::{ENOUGH_EVIDENCE, Learned, Put};
 use crate::Files;
-use crate::files::format::{Emitter, Format, Input, Survey, Task};
-use crate::lines::{LineReader, Put};
+use crate::format::{FileFormat, Head, Input, Survey, Task, scan_lines};
 
 /// How far a file is searched for its first line in any known grammar.
 const MAX_SEARCH_BYTES: u64 = 64 << 20;
 /// A code fence that stays open longer is a stray line in a log.
 const MAX_QUOTED_LINES: u64 = 300;
-/// How many loose lines make a log. One line of a framework is worth as much.
-const ENOUGH_EVIDENCE: usize = 3;
-const BATCH_ROWS: usize = 8192;
 
-pub(crate) const FORMAT: Format =
-    Format { name: "a training log with step times (known, or matched by --pattern)", sniff, survey };
+pub(crate) struct LogFormat;
+
+impl FileFormat for LogFormat {
+    fn name(&self) -> &str {
+        "a training log with step times (known, or matched by --pattern)"
+    }
+
+    fn matches(&self, head: &Head<'_>) -> bool {
+        let Some(patterns) = text::is_text(head).then(|| Patterns::new(head.options).ok()).flatten() else {
+            return false;
+        };
+        let (input, is_named) = (head.input, head.is_named());
+        if is_named && !patterns.custom.is_empty() {
+            return true;
+        }
+        let mut reader = LogReader::new(input.path(), Arc::new(patterns), Learned::default(), None);
+        let (has_matched, mut quoted_until) = (Cell::new(false), 0);
+        let tick = |bytes| Ok(if bytes > MAX_SEARCH_BYTES && !has_matched.get() { Break(()) } else { Continue(()) });
+        let outcome = scan_lines(input, tick, |line| {
+            // A manual may quote a log.
+            if line.text.trim_start().starts_with("```") {
+                quoted_until = if line.number < quoted_until { 0 } else { line.number + MAX_QUOTED_LINES };
+            }
+            let is_code = line.text.contains('`') || (head.text.starts_with("# ") && line.text.starts_with("    "));
+            if is_named || (line.number >= quoted_until && !is_code) {
+                reader.read(&line, &mut |_, _| Ok(()))?;
+            }
+            has_matched.set(reader.has_matched);
+            Ok(if reader.evidence >= ENOUGH_EVIDENCE { Break(()) } else { Continue(()) })
+        });
+        // The survey says what is wrong with a log that is past a limit, or whose few lines cannot be read.
+        outcome.is_err() || reader.evidence >= ENOUGH_EVIDENCE || (is_named && reader.notes.first_loss.is_some())
+    }
+
+    fn survey(&self, input: &Input, task: &Task) -> Result<Survey> {
+        let patterns = Arc::new(Patterns::new(&task.options)?);
+        let mut learned = Learned::default();
+        // A pass is repeated only if it has learned something new, which happens a few times at most.
+        let (reader, spans) = loop {
+            let (mut reader, mut spans) =
+                (LogReader::new(input.path(), patterns.clone(), learned, None), Spans::default());
+            read(&mut reader, input, task, &mut |run, event| {
+                spans.add(run, event);
+                Ok(())
+            })?;
+            match reader.correction() {
+                Some(correction) => learned = correction,
+                None => break (reader, spans),
+            }
+        };
+        let (captures, indices) = spans.finish(reader.runs.has_first_start);
+        if captures.is_empty() {
+            let cause = match reader.evidence {
+                0 if !patterns.custom.is_empty() => "holds no timings: no line matches the pattern",
+                _ => "holds no timings: a step's time takes the lines of two steps, and no run has more than one",
+            };
+            return Err(reader.notes.first_loss.unwrap_or_else(|| Error::input(input.path(), cause)));
+        }
+        Ok(Survey::new(captures, move |input, task, emitter| {
+            let mut reader = LogReader::new(input.path(), patterns, learned, Some(&task.context));
+            reader.report_totals();
+            read(&mut reader, input, task, &mut |run, event| match indices.get(run).copied().flatten() {
+                Some(capture) => emitter.select_capture(capture).and_then(|()| emitter.push(event)),
+                None => Ok(()),
+            })
+        }))
+    }
+}
 
 /// A reader for the log at `path`, which may be empty as yet.
-pub(crate) fn reader(path: &Path, options: &Files, context: &Context) -> Result<Box<dyn LineReader>> {
-    Ok(Box::new(LogReader::new(path, Arc::new(Patterns::new(options)?), Learned::default(), Some(context))))
+pub(crate) fn reader(path: &Path, options: &Files, context: &Context) -> Result<LogReader> {
+    Ok(LogReader::new(path, Arc::new(Patterns::new(options)?), Learned::default(), Some(context)))
 }
 
 /// Checks the options `pattern` and `unit`.
@@ -55,84 +111,9 @@ pub(crate) fn check(options: &Files) -> Result<()> {
     Patterns::new(options).map(drop)
 }
 
-fn sniff(input: &Input, head: &[u8], options: &Files) -> bool {
-    let Some(patterns) = text::is_text(head).then(|| Patterns::new(options).ok()).flatten() else { return false };
-    let is_stdin = input.path() == Path::new("standard input");
-    let is_named = is_stdin || options.paths.iter().any(|path| path == input.path());
-    if is_named && !patterns.regexes.is_empty() {
-        return true;
-    }
-    let mut reader = LogReader::new(input.path(), Arc::new(patterns), Learned::default(), None);
-    let (has_matched, mut quoted_until) = (Cell::new(false), 0);
-    let tick = |bytes| Ok(if bytes > MAX_SEARCH_BYTES && !has_matched.get() { Break(()) } else { Continue(()) });
-    let outcome = text::for_each_line(input, tick, |line| {
-        // A manual may quote a log.
-        if line.text.trim_start().starts_with("```") {
-            quoted_until = if line.number < quoted_until { 0 } else { line.number + MAX_QUOTED_LINES };
-        }
-        let is_code = line.text.contains('`') || (head.starts_with(b"# ") && line.text.starts_with("    "));
-        if is_named || (line.number >= quoted_until && !is_code) {
-            reader.read(&line, &mut |_, _| Ok(()))?;
-        }
-        has_matched.set(reader.has_matched);
-        Ok(if reader.evidence >= ENOUGH_EVIDENCE { Break(()) } else { Continue(()) })
-    });
-    // The survey says what is wrong with a log that is past a limit, or whose few lines cannot be read.
-    outcome.is_err() || reader.evidence >= ENOUGH_EVIDENCE || (is_named && reader.notes.first_loss.is_some())
-}
-
-fn survey(input: &Input, task: &Task) -> Result<Survey> {
-    let patterns = Arc::new(Patterns::new(&task.options)?);
-    let mut learned = Learned::default();
-    // Each further pass has learned something that cannot be unlearned, so there are few.
-    let (reader, spans) = loop {
-        let (mut reader, mut spans) = (LogReader::new(input.path(), patterns.clone(), learned, None), Spans::default());
-        read(&mut reader, input, task, &mut |run, event| {
-            spans.add(run, event);
-            Ok(())
-        })?;
-        match reader.correction() {
-            Some(correction) => learned = correction,
-            None => break (reader, spans),
-        }
-    };
-    let (captures, indices) = spans.finish(reader.runs.has_first_start);
-    if captures.is_empty() {
-        let cause = match reader.evidence {
-            0 if !patterns.regexes.is_empty() => "holds no timings: no line matches the pattern",
-            _ => "holds no timings: a step's time takes the lines of two steps, and no run has more than one",
-        };
-        return Err(reader.notes.first_loss.unwrap_or_else(|| Error::input(input.path(), cause)));
-    }
-    Ok(Survey::new(captures, move |input, task, emitter| {
-        emit(LogReader::new(input.path(), patterns, learned, Some(&task.context)), &indices, input, task, emitter)
-    }))
-}
-
-/// `captures` has the capture of each run.
-fn emit(
-    mut reader: LogReader,
-    captures: &[Option<usize>],
-    input: &Input,
-    task: &Task,
-    emitter: &mut Emitter<'_>,
-) -> Result<()> {
-    reader.report_totals();
-    let mut events = EventBuilder::new();
-    read(&mut reader, input, task, &mut |run, event| {
-        let Some(capture) = captures.get(run).copied().flatten() else { return Ok(()) };
-        if capture != emitter.capture || events.len() == BATCH_ROWS {
-            emitter.send(&events.finish()?)?;
-            emitter.capture = capture;
-        }
-        events.push(event)
-    })?;
-    emitter.send(&events.finish()?)
-}
-
 fn read(reader: &mut LogReader, input: &Input, task: &Task, put: &mut Put<'_>) -> Result<()> {
     let tick = |_| task.check_running().map(Continue);
-    if let Some((line, cause)) = text::for_each_line(input, tick, |line| reader.read(&line, put).map(Continue))? {
+    if let Some((line, cause)) = scan_lines(input, tick, |line| reader.read(&line, put).map(Continue))? {
         reader.notes.line = line;
         reader.notes.report(NoticeKind::Dropped, &format!("the rest of the file, which cannot be unpacked: {cause}"));
     }

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::matcher::{Found, compile};
-use super::values::Fault;
+use super::matcher::{Match, compile};
+use super::values::Reason;
 
 /// The bar's count and the step, in the latest line that had both.
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub(super) struct BarCount(Option<(i64, i64)>);
 
 impl BarCount {
     /// The line's step: `exact` if it has that, and else as far on as the bar has moved.
-    pub(super) fn step(&mut self, found: &Found<'_>, exact: Option<i64>) -> Result<Option<i64>, Fault> {
+    pub(super) fn step(&mut self, found: &Match<'_>, exact: Option<i64>) -> Result<Option<i64>, Reason> {
         static COUNT: LazyLock<Regex> = LazyLock::new(|| compile(r"({int})/{int} \["));
         if !found.lead.contains("global_step=") {
             return Ok(exact);

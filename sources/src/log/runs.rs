@@ -1,4 +1,4 @@
-//! Tells a new step from one that is printed again, and both from a restart.
+//! Decides whether a step's line is a new step, a repeat or the first step after a restart.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -13,12 +13,14 @@ const SKEW_NS: i64 = 2 * SECOND;
 /// A restart takes longer than this.
 const PAUSE_NS: i64 = 60 * SECOND;
 
-/// A line that tells of a step.
+/// What one line says of a step.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Sighting {
+pub(super) struct Observation {
     pub(super) writer: u64,
-    /// Whether the writer's steps are events of their own. If not, all writers tell of the same steps.
-    pub(super) is_apart: bool,
+    /// Whether the writer's steps are events of their own. If not, all writers report the same steps.
+    pub(super) is_separate: bool,
+    /// Whether the line is a [`LineKind::Event`](super::grammar::LineKind::Event).
+    pub(super) is_custom: bool,
     pub(super) step: Option<i64>,
     pub(super) epoch: Option<i64>,
     pub(super) time: Option<i64>,
@@ -26,25 +28,25 @@ pub(super) struct Sighting {
     pub(super) batch_size: Option<i64>,
 }
 
-/// A sighting with its step's number in the run.
+/// An observation with its step's number in the run.
 #[derive(Clone, Copy)]
-pub(super) struct Mark {
+pub(super) struct StepEnd {
     pub(super) step: i64,
     pub(super) time: Option<i64>,
     pub(super) value: Option<i64>,
 }
 
 pub(super) struct Place {
-    pub(super) mark: Mark,
+    pub(super) end: StepEnd,
     /// The step before it, by the same writer if possible.
-    pub(super) before: Option<Mark>,
+    pub(super) before: Option<StepEnd>,
     pub(super) is_repeat: bool,
 }
 
 /// The latest step of one writer.
 #[derive(Clone, Copy)]
-struct Lane {
-    mark: Mark,
+struct Writer {
+    end: StepEnd,
     epoch: Option<i64>,
     /// The steps of earlier epochs, where the count starts again with each.
     offset: i64,
@@ -58,20 +60,20 @@ pub(super) struct Runs {
     pub(super) has_first_start: bool,
     /// Whether the next step is a new run's.
     pub(super) is_restarting: bool,
-    lanes: HashMap<u64, Lane, foldhash::fast::RandomState>,
+    writers: HashMap<u64, Writer, foldhash::fast::RandomState>,
     /// The latest steps, in rising order.
-    recent: VecDeque<Mark>,
-    /// Whether several writers share a lane.
-    has_twins: bool,
+    recent: VecDeque<StepEnd>,
+    /// Whether several processes write with the same prefix, and so count as one writer.
+    has_shared_prefix: bool,
 }
 
 impl Runs {
-    pub(super) fn last(&self) -> Option<Mark> {
+    pub(super) fn last(&self) -> Option<StepEnd> {
         self.recent.back().copied()
     }
 
     pub(super) fn writers(&self) -> usize {
-        self.lanes.len()
+        self.writers.len()
     }
 
     /// Notes a line that a run prints as it starts. One rank's can come after another's first steps.
@@ -81,7 +83,7 @@ impl Runs {
             return;
         };
         let first_time = self.recent.front().and_then(|first| first.time);
-        let is_known = self.lanes.contains_key(&writer);
+        let is_known = self.writers.contains_key(&writer);
         let is_late = match time.zip(last.time) {
             Some((time, last)) => time <= last && (!is_known || Some(time) >= first_time),
             None => !is_known && self.recent.len() < 3,
@@ -90,61 +92,63 @@ impl Runs {
     }
 
     /// Whether a line has the number of the last step, but another time, and comes long after it.
-    pub(super) fn runs_last_step_again(&self, seen: &Sighting) -> bool {
+    pub(super) fn runs_last_step_again(&self, seen: &Observation) -> bool {
         let last =
-            self.last().filter(|last| !seen.is_apart && Some(last.step) == seen.step && last.value != seen.value);
+            self.last().filter(|last| !seen.is_separate && Some(last.step) == seen.step && last.value != seen.value);
         last.is_some_and(|last| has_paused(last.time, seen.time))
     }
 
     /// Forgets the steps so far, and stays in the run.
     pub(super) fn forget(&mut self) {
-        (self.lanes, self.has_twins) = Default::default();
+        (self.writers, self.has_shared_prefix) = Default::default();
         self.recent.clear();
     }
 
-    pub(super) fn place(&mut self, seen: &Sighting) -> Place {
-        let mut known = self.lanes.get(&seen.writer).copied();
+    pub(super) fn place(&mut self, seen: &Observation) -> Place {
+        let mut known = self.writers.get(&seen.writer).copied();
         if self.is_restarting || self.has_fallen(seen, known) {
             self.forget();
             (self.index, self.is_restarting, known) = (self.index + 1, false, None);
         }
-        let (lane, last) = (advance(seen, known), self.last());
-        let (mark, own) = (lane.mark, known.map(|lane| lane.mark));
+        let (writer, last) = (advance(seen, known), self.last());
+        let (end, own) = (writer.end, known.map(|writer| writer.end));
         match own {
-            Some(own) if mark.step <= own.step => self.has_twins |= mark.step == own.step && mark.value != own.value,
-            _ => drop(self.lanes.insert(seen.writer, lane)),
+            Some(own) if end.step <= own.step => {
+                self.has_shared_prefix |= end.step == own.step && end.value != own.value
+            }
+            _ => drop(self.writers.insert(seen.writer, writer)),
         }
-        if last.is_none_or(|last| mark.step > last.step) {
+        if last.is_none_or(|last| end.step > last.step) {
             if self.recent.len() == RECENT_STEPS {
                 self.recent.pop_front();
             }
-            self.recent.push_back(mark);
+            self.recent.push_back(end);
         }
-        let before = own.filter(|own| seen.is_apart || last.is_some_and(|last| last.step == own.step));
-        let before = before.or(last.filter(|_| !seen.is_apart));
-        Place { mark, before, is_repeat: before.is_some_and(|before| mark.step <= before.step) }
+        let before = own.filter(|own| seen.is_separate || last.is_some_and(|last| last.step == own.step));
+        let before = before.or(last.filter(|_| !seen.is_separate));
+        Place { end, before, is_repeat: before.is_some_and(|before| end.step <= before.step) }
     }
 
-    fn has_fallen(&self, seen: &Sighting, known: Option<Lane>) -> bool {
-        let mark = advance(seen, known).mark;
+    fn has_fallen(&self, seen: &Observation, known: Option<Writer>) -> bool {
+        let end = advance(seen, known).end;
         match (known, self.last()) {
-            (Some(lane), _) => mark.step < lane.mark.step && (seen.is_apart || !self.is_echo(mark)),
+            (Some(writer), _) => end.step < writer.end.step && (seen.is_separate || !self.is_reprint(end)),
             (None, Some(last)) => {
-                !seen.is_apart && seen.step.is_some() && mark.step < last.step && has_paused(last.time, mark.time)
+                !seen.is_separate && seen.step.is_some() && end.step < last.step && has_paused(last.time, end.time)
             }
             (None, None) => false,
         }
     }
 
     /// Whether an earlier step is only being printed again.
-    fn is_echo(&self, mark: Mark) -> bool {
-        let Ok(at) = self.recent.binary_search_by_key(&mark.step, |mark| mark.step) else { return false };
+    fn is_reprint(&self, end: StepEnd) -> bool {
+        let Ok(at) = self.recent.binary_search_by_key(&end.step, |end| end.step) else { return false };
         let (first, back) = (self.recent[at], self.recent.len() - 1 - at);
-        match first.time.zip(mark.time) {
+        match first.time.zip(end.time) {
             Some((first_time, time)) => {
-                (time - first_time).abs() <= SKEW_NS && (self.has_twins || first.value == mark.value)
+                (time - first_time).abs() <= SKEW_NS && (self.has_shared_prefix || first.value == end.value)
             }
-            None => (back <= 2 && first.value == mark.value) || (self.has_twins && back <= LAG_STEPS && at > 0),
+            None => (back <= 2 && first.value == end.value) || (self.has_shared_prefix && back <= LAG_STEPS && at > 0),
         }
     }
 }
@@ -153,15 +157,17 @@ fn has_paused(from: Option<i64>, to: Option<i64>) -> bool {
     from.zip(to).is_some_and(|(from, to)| to - from > PAUSE_NS)
 }
 
-fn advance(seen: &Sighting, known: Option<Lane>) -> Lane {
-    let last = known.map(|lane| lane.mark.step);
+fn advance(seen: &Observation, known: Option<Writer>) -> Writer {
+    let last = known.map(|writer| writer.end.step);
     let offset = match (known, seen.step) {
-        (Some(lane), Some(step)) if seen.epoch > lane.epoch && step.saturating_add(lane.offset) <= lane.mark.step => {
-            lane.mark.step.saturating_add(i64::from(step == 0))
+        (Some(writer), Some(step))
+            if seen.epoch > writer.epoch && step.saturating_add(writer.offset) <= writer.end.step =>
+        {
+            writer.end.step.saturating_add(i64::from(step == 0))
         }
-        (Some(lane), _) if seen.epoch >= lane.epoch => lane.offset,
+        (Some(writer), _) if seen.epoch >= writer.epoch => writer.offset,
         _ => 0,
     };
     let step = seen.step.map_or(last.unwrap_or(0).saturating_add(1), |step| step.saturating_add(offset));
-    Lane { mark: Mark { step, time: seen.time, value: seen.value }, epoch: seen.epoch, offset }
+    Writer { end: StepEnd { step, time: seen.time, value: seen.value }, epoch: seen.epoch, offset }
 }

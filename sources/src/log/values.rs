@@ -6,6 +6,8 @@ use chrono::NaiveDate;
 use regex::{Captures, Regex};
 
 use super::matcher::compile;
+pub(super) use crate::number::Reason;
+use crate::number::{self, DecimalMark};
 
 pub(super) const SECOND: i64 = 1_000_000_000;
 /// The groups that can hold a duration, with the unit that their names state.
@@ -17,11 +19,11 @@ pub(super) const DURATION_GROUPS: [(&str, Option<&str>); 5] = [
     ("duration_ns", Some("ns")),
 ];
 
-/// Why a value cannot be read.
-pub(super) type Fault = &'static str;
+/// Trainers never group the digits of a time, so a comma in one is a decimal mark.
+pub(super) const UNGROUPED: Option<DecimalMark> = Some(DecimalMark::Comma);
 
-const NO_NUMBER: Fault = "a time that is not a number";
-const AMBIGUOUS: Fault = "a number whose comma may be a decimal mark or a thousands separator";
+const NO_NUMBER: Reason = "a time that is not a number";
+const AMBIGUOUS: Reason = "a number whose comma may be a decimal mark or a thousands separator";
 
 /// The nanoseconds in a unit of time.
 pub(super) fn time_unit(unit: &str) -> Option<f64> {
@@ -47,32 +49,10 @@ pub(super) fn size_unit(unit: &str) -> Option<f64> {
     Some(1024_f64.powi(power))
 }
 
-/// The decimal mark that `text` must have. `1,234` and `12` prove nothing.
-pub(super) fn proven_mark(text: &str) -> Option<char> {
-    let (before, after) = text.rsplit_once([',', '.'])?;
-    let (last, other) = if text[before.len()..].starts_with(',') { (',', '.') } else { ('.', ',') };
-    let could_group = after.len() == 3 && (1..=3).contains(&before.len()) && !before.starts_with('0');
-    match () {
-        () if before.contains(last) => Some(other),
-        () if could_group && !before.contains(other) => None,
-        () => Some(last),
-    }
-}
-
-/// A number that is not negative. `mark` decides what the text alone does not.
-pub(super) fn number(text: &str, mark: Option<char>) -> Result<f64, Fault> {
-    let parsed = match text.contains(',').then(|| proven_mark(text).or(mark)) {
-        None => text.parse::<f64>(),
-        Some(None) => return Err(AMBIGUOUS),
-        Some(Some(mark)) => {
-            let (whole, fraction) = text.split_once(mark).unwrap_or((text, "0"));
-            if whole.split([',', '.']).skip(1).any(|group| group.len() != 3) {
-                return Err(NO_NUMBER);
-            }
-            format!("{}.{fraction}", whole.replace([',', '.'], "")).parse()
-        }
-    };
-    match parsed {
+/// A number that is not negative. `mark` decides what a comma is, where the text alone does not.
+pub(super) fn number(text: &str, mark: Option<DecimalMark>) -> Result<f64, Reason> {
+    let plain = number::plain(text, mark.filter(|_| text.contains(',')));
+    match plain.map_err(|reason| if reason == number::AMBIGUOUS { AMBIGUOUS } else { NO_NUMBER })?.parse::<f64>() {
         Ok(number) if number < 0.0 => Err("a negative time"),
         Ok(number) if number.is_finite() => Ok(number),
         _ => Err(NO_NUMBER),
@@ -80,7 +60,7 @@ pub(super) fn number(text: &str, mark: Option<char>) -> Result<f64, Fault> {
 }
 
 /// The nearest integer, with room to add two of them.
-pub(super) fn rounded(number: f64) -> Result<i64, Fault> {
+pub(super) fn rounded(number: f64) -> Result<i64, Reason> {
     if number < 4e18 { Ok(number.round() as i64) } else { Err("a number that is too large") }
 }
 

@@ -20,9 +20,7 @@ use std::path::Path;
 
 use lagline_core::{Error, Notice, NoticeKind, Result};
 
-use crate::files::format::{Format, Input, Survey, Task};
-
-pub(crate) const FORMAT: Format = Format { name: "an Nsight Systems export", sniff, survey };
+use crate::format::{FileFormat, Head, Input, Survey, Task};
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 /// How `.nsys-rep` and `.qdrep` files begin.
@@ -30,21 +28,33 @@ const REPORT_MAGIC: &[u8] = b"NVIDIA Tegra Profiler Report";
 const REPORT_EXTENSIONS: [&str; 2] = ["nsys-rep", "qdrep"];
 const TABLE_NAMES: [&str; 4] = ["StringIds", "CUPTI_ACTIVITY_KIND_", "NVTX_EVENTS", "TARGET_INFO_"];
 
-fn sniff(input: &Input, head: &[u8], _: &crate::Files) -> bool {
-    if !head.starts_with(SQLITE_MAGIC) {
-        // The layout of a report is not published, so its name counts too, unless it holds JSON.
-        let is_named_so = input.path().extension().is_some_and(|own| REPORT_EXTENSIONS.iter().any(|name| own == *name));
-        return head.starts_with(REPORT_MAGIC) || (is_named_so && !matches!(head.first(), None | Some(b'{' | b'[')));
-    }
-    // The list of tables may lie further in.
-    TABLE_NAMES.iter().any(|name| memchr::memmem::find(head, name.as_bytes()).is_some()) || export::has_tables(input)
-}
+pub(crate) struct NsightFormat;
 
-fn survey(input: &Input, task: &Task) -> Result<Survey> {
-    if input.head()?.starts_with(SQLITE_MAGIC) {
-        export::survey(input, task)
-    } else {
-        survey_report(input.path(), task)
+impl FileFormat for NsightFormat {
+    fn name(&self) -> &str {
+        "an Nsight Systems export"
+    }
+
+    fn matches(&self, head: &Head<'_>) -> bool {
+        let (input, head) = (head.input, &head.bytes[..]);
+        if !head.starts_with(SQLITE_MAGIC) {
+            // The layout of a report is not published, so its name counts too, unless it holds JSON.
+            let is_named_so =
+                input.path().extension().is_some_and(|own| REPORT_EXTENSIONS.iter().any(|name| own == *name));
+            return head.starts_with(REPORT_MAGIC)
+                || (is_named_so && !matches!(head.first(), None | Some(b'{' | b'[')));
+        }
+        // The list of tables may lie further in.
+        TABLE_NAMES.iter().any(|name| memchr::memmem::find(head, name.as_bytes()).is_some())
+            || export::has_tables(input)
+    }
+
+    fn survey(&self, input: &Input, task: &Task) -> Result<Survey> {
+        if input.head()?.starts_with(SQLITE_MAGIC) {
+            export::survey(input, task)
+        } else {
+            survey_report(input.path(), task)
+        }
     }
 }
 

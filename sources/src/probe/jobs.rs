@@ -10,8 +10,7 @@ const AGREED_MOMENT: &str = "%F-%H%M%S%.3f";
 const AGREED_MOMENT_LENGTH: usize = "2026-12-25-203024.417".len();
 
 impl super::Probe {
-    /// Whether no other run can have this name, as it ends in the moment at which its job began.
-    #[doc(hidden)]
+    /// Whether the probe made this job name unique, by ending it with the time at which the job began.
     pub fn is_name_of_one_run(name: &str) -> bool {
         let moment = name.len().checked_sub(AGREED_MOMENT_LENGTH).and_then(|start| name.get(start..));
         moment.is_some_and(|moment| NaiveDateTime::parse_from_str(moment, AGREED_MOMENT).is_ok())

@@ -1,12 +1,12 @@
 //! The events that probes in the training processes of this machine send to a socket.
 
+mod hang_timeout;
 mod jobs;
 mod listen;
 mod process;
 mod processes;
 mod rows;
 mod source;
-mod stillness;
 
 use std::fmt;
 use std::path::PathBuf;

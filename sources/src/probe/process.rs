@@ -3,8 +3,8 @@
 use lagline_core::{Scalar, Watermark};
 use lagline_wire::{Hello, Kind, NONE, Progress, Record, State};
 
+use super::hang_timeout::is_slow_routine;
 use super::rows::{Names, Origin, Rows};
-use super::stillness::is_slow_routine;
 
 #[derive(Default)]
 pub(super) struct Process {
@@ -57,7 +57,7 @@ impl Process {
     }
 
     /// Its groups and unfinished operations. The `member` rows have the moment, which shows how long those have waited.
-    pub(super) fn tell_standing(&mut self, now_ns: i64, rows: &mut Rows) {
+    pub(super) fn report_unfinished(&mut self, now_ns: i64, rows: &mut Rows) {
         let Some(origin) = &self.origin else { return };
         let dated = |record: &Record| match record.state {
             State::Finished => Record { start_ns: now_ns, step: NONE, ..*record },

@@ -8,10 +8,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use lagline_core::{Context, Message, Notice, NoticeKind, Result, Watermark};
 use lagline_wire::{Frame, Hello, Kind, NONE, Record, Records};
 
+use super::hang_timeout::HangTimeout;
 use super::jobs::JobNames;
 use super::process::Process;
 use super::rows::{Origin, Rows};
-use super::stillness::Stillness;
 use super::{Probe, ProbeStatus, StatusHandler};
 
 const NO_RANKS: &str = "several processes have no rank, and each is taken for a job; set RANK and WORLD_SIZE in them";
@@ -22,7 +22,7 @@ pub(super) struct Processes {
     by_connection: BTreeMap<u64, Process>,
     /// The start of a frame that is not whole yet; `None` once a connection has sent something that is no frame.
     unread: foldhash::HashMap<u64, Option<Vec<u8>>>,
-    jobs: BTreeMap<Arc<str>, Stillness>,
+    jobs: BTreeMap<Arc<str>, HangTimeout>,
     job_names: JobNames,
     rows: Rows,
     watermarks: Vec<Watermark>,
@@ -88,7 +88,7 @@ impl Processes {
                     }
                 }
                 Frame::Dropped { count, reason } => self.report(process, &format!("events, as {reason}"), count),
-                Frame::Source { name, obstacle } => self.tell_status(process, name, obstacle),
+                Frame::Source { name, obstacle } => self.report_status(process, name, obstacle),
                 Frame::Goodbye | Frame::Unknown => {}
             }
         }
@@ -118,15 +118,15 @@ impl Processes {
     fn add_events(&mut self, process: &mut Process, records: Records<'_>) {
         self.place(process);
         let Process { origin: Some(origin), names, has_stepped, .. } = process else { return };
-        let (stillness, before) = (self.jobs.entry(origin.job.clone()).or_default(), self.rows.len());
+        let (timeout, before) = (self.jobs.entry(origin.job.clone()).or_default(), self.rows.len());
         let observe = |record: &Record| {
             // Garbage collection and the like go on in a job that hangs.
             if !matches!(record.kind, Kind::Host | Kind::Member) {
-                stillness.moved();
+                timeout.moved();
             }
             if record.kind == Kind::Step {
                 let time = Duration::from_nanos(record.duration_ns.max(0) as u64);
-                stillness.stepped(!std::mem::replace(has_stepped, true), time);
+                timeout.stepped(!std::mem::replace(has_stepped, true), time);
             }
         };
         self.rows.extend(origin, names, records.iter().flatten().inspect(observe));
@@ -134,7 +134,7 @@ impl Processes {
         self.report(process, "events of a kind that this lagline does not know", unknown as u64);
     }
 
-    fn tell_status(&self, process: &Process, source: &str, obstacle: &str) {
+    fn report_status(&self, process: &Process, source: &str, obstacle: &str) {
         let rank = process.hello().map(|hello| hello.rank).filter(|rank| *rank != NONE);
         let obstacle = Some(obstacle).filter(|obstacle| !obstacle.is_empty());
         if let Some(handler) = &self.on_status.0 {
@@ -168,9 +168,9 @@ impl Processes {
 
     fn end_job(&mut self, job: &Arc<str>) {
         self.check_name(job);
-        let was_still = self.jobs.remove(job).is_some_and(|stillness| stillness.is_worth_telling_at_end());
-        if was_still && of_job(&mut self.by_connection, job).any(|process| process.waits()) {
-            self.tell_standing(job);
+        let was_idle = self.jobs.remove(job).is_some_and(|timeout| timeout.is_due_at_end());
+        if was_idle && of_job(&mut self.by_connection, job).any(|process| process.waits()) {
+            self.report_unfinished(job);
         }
         self.watermarks.extend(of_job(&mut self.by_connection, job).filter_map(Process::complete));
         self.by_connection.retain(|_, process| process.origin.is_some() || !process.has_left);
@@ -189,19 +189,19 @@ impl Processes {
     }
 
     pub(super) fn pass(&mut self, time: Duration) {
-        let (mut still, mut settled) = (Vec::new(), Vec::new());
-        for (job, stillness) in &mut self.jobs {
+        let (mut idle, mut settled) = (Vec::new(), Vec::new());
+        for (job, timeout) in &mut self.jobs {
             let is_in_routine = of_job(&mut self.by_connection, job).any(|process| process.is_in_slow_routine());
-            still.extend(stillness.pass(time, self.hang_after, is_in_routine).then(|| job.clone()));
-            settled.extend(stillness.has_just_settled().then(|| job.clone()));
+            idle.extend(timeout.pass(time, self.hang_after, is_in_routine).then(|| job.clone()));
+            settled.extend(timeout.has_just_settled().then(|| job.clone()));
         }
         settled.iter().for_each(|job| self.check_name(job));
-        still.iter().for_each(|job| self.tell_standing(job));
+        idle.iter().for_each(|job| self.report_unfinished(job));
     }
 
-    fn tell_standing(&mut self, job: &str) {
+    fn report_unfinished(&mut self, job: &str) {
         let now = now_ns();
-        of_job(&mut self.by_connection, job).for_each(|process| process.tell_standing(now, &mut self.rows));
+        of_job(&mut self.by_connection, job).for_each(|process| process.report_unfinished(now, &mut self.rows));
     }
 
     /// The rows so far, and then the watermarks.

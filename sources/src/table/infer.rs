@@ -7,7 +7,7 @@ use arrow::array::{Date32Array, TimestampNanosecondArray};
 use arrow::compute::kernels::cast_utils::{Parser, string_to_timestamp_nanos};
 use arrow::datatypes::{DataType, Date32Type, TimeUnit};
 
-use super::number::{self, Mark};
+use crate::number::{self, DecimalMark};
 
 /// The narrowest type that holds all the values seen.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -24,7 +24,7 @@ pub(super) enum Inferred {
 
 impl Inferred {
     /// Quoted cells are JSON strings: they can be dates, but no numbers.
-    pub(super) fn widen(&mut self, cells: &ArrayRef, is_quoted: bool, mark: Option<Mark>) {
+    pub(super) fn widen(&mut self, cells: &ArrayRef, is_quoted: bool, mark: Option<DecimalMark>) {
         for text in present(cells.as_string()).flatten() {
             if *self == Self::Text {
                 return;
@@ -39,7 +39,7 @@ impl Inferred {
         }
     }
 
-    fn of(text: &str, mark: Option<Mark>) -> Self {
+    fn of(text: &str, mark: Option<DecimalMark>) -> Self {
         if let Ok(plain) = number::plain(text, mark)
             && plain.parse::<f64>().is_ok()
         {
@@ -72,7 +72,7 @@ impl Inferred {
     }
 
     /// `None` if a cell is not of this type.
-    pub(super) fn parse(self, cells: &ArrayRef, mark: Option<Mark>) -> Option<ArrayRef> {
+    pub(super) fn parse(self, cells: &ArrayRef, mark: Option<DecimalMark>) -> Option<ArrayRef> {
         fn all<T, A: FromIterator<Option<T>>>(cells: &ArrayRef, parse: impl Fn(&str) -> Option<T>) -> Option<A> {
             present(cells.as_string()).map(|text| text.map_or(Some(None), |text| parse(text).map(Some))).collect()
         }

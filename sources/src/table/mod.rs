@@ -2,21 +2,21 @@
 
 pub(crate) mod events;
 mod infer;
-mod number;
 mod plain;
 mod text;
 
 use arrow::array::RecordBatch;
 use lagline_store::parquet::MAX_COLUMNS;
-use number::Mark;
 pub use plain::Table;
+
+use crate::number::DecimalMark;
 
 /// Rows as the file has them.
 struct Chunk {
     batch: RecordBatch,
     places: Places,
     /// What the file's numbers are known to have before their fraction.
-    mark: Option<Mark>,
+    mark: Option<DecimalMark>,
 }
 
 /// Where a chunk's rows are in their file.

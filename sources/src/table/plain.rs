@@ -9,14 +9,14 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use lagline_core::blocking::{
     Put, for_each_ordered, {self},
 };
-use lagline_core::{Context, Error, Message, Result, Source, SourceFactory};
+use lagline_core::{Context, Error, Message, Result, Source, SourceFactory, decode};
 use lagline_store::parquet::{ParquetFile, RowGroup, is_parquet};
 use serde::Deserialize;
 
 use super::Chunk;
 use super::infer::Inferred;
 use super::text::{self, Layout, Options};
-use crate::files::format::Input;
+use crate::format::Input;
 
 const CHUNK_ROWS: usize = 8192;
 
@@ -61,7 +61,7 @@ impl SourceFactory for Table {
         if is_parquet(&head) {
             return Ok(parquet_source(ParquetFile::open(input.path(), input.seekable()?)?, context));
         }
-        let layout = Layout::guess(&head).map_err(|cause| Error::input(input.path(), cause))?;
+        let layout = Layout::guess(&decode::lossy(&head)).map_err(|cause| Error::input(input.path(), cause))?;
         Ok(TextTable::infer(input, layout)?.source(context))
     }
 }

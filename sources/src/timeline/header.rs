@@ -5,7 +5,7 @@ use lagline_jobs::Capture;
 use serde::Deserialize;
 
 use super::records::{Next, Records};
-use crate::files::format::Input;
+use crate::format::Input;
 
 const VERSION: u64 = 1;
 

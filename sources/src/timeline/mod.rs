@@ -7,40 +7,45 @@ mod header;
 mod records;
 
 use lagline_core::events::EventBuilder;
-use lagline_core::{Error, Notice, NoticeKind, Result};
+use lagline_core::{Error, Notice, NoticeKind, Result, decode};
 
 use self::header::Header;
 use self::records::{Next, Records};
-use crate::files::format::{Emitter, Format, Input, Survey, Task};
-use crate::trace::unicode::decode_head;
-
-pub(crate) const FORMAT: Format = Format { name: "a lagline export", sniff, survey };
+use crate::format::{Emitter, FileFormat, Head, Input, Survey, Task};
 
 /// A batch is sent when its records have taken this much text.
 const BATCH_BYTES: usize = 2 << 20;
 
 const KEY: &[u8] = b"\"lagline_export\":";
 
-/// One whose keys were put in another order is taken too, or it would pass for the trace of one rank.
-fn sniff(_: &Input, head: &[u8], _: &crate::Files) -> bool {
-    let head = decode_head(head);
-    head.trim_ascii_start().starts_with(b"{") && (is_key_first(&head) || memchr::memmem::find(&head, KEY).is_some())
+pub(crate) struct TimelineFormat;
+
+impl FileFormat for TimelineFormat {
+    fn name(&self) -> &str {
+        "a lagline export"
+    }
+
+    /// One whose keys were put in another order is taken too, or it would pass for the trace of one rank.
+    fn matches(&self, head: &Head<'_>) -> bool {
+        let head = head.text.as_bytes();
+        head.trim_ascii_start().starts_with(b"{") && (is_key_first(head) || memchr::memmem::find(head, KEY).is_some())
+    }
+
+    fn survey(&self, input: &Input, _: &Task) -> Result<Survey> {
+        if !is_key_first(decode::lossy(&input.head()?).as_bytes()) {
+            return Err(Error::input(
+                input.path(),
+                "is an export whose key `lagline_export` does not come first; move it there",
+            ));
+        }
+        let header = Header::read(&mut Records::open(input)?, input)?;
+        Ok(Survey::new(vec![header.capture()], move |input, task, out| emit(&header, input, task, out)))
+    }
 }
 
 fn is_key_first(head: &[u8]) -> bool {
     let members = head.trim_ascii_start().strip_prefix(b"{");
     members.is_some_and(|members| members.trim_ascii_start().starts_with(&KEY[..KEY.len() - 1]))
-}
-
-fn survey(input: &Input, _: &Task) -> Result<Survey> {
-    if !is_key_first(&decode_head(&input.head()?)) {
-        return Err(Error::input(
-            input.path(),
-            "is an export whose key `lagline_export` does not come first; move it there",
-        ));
-    }
-    let header = Header::read(&mut Records::open(input)?, input)?;
-    Ok(Survey::new(vec![header.capture()], move |input, task, out| emit(&header, input, task, out)))
 }
 
 fn emit(header: &Header, input: &Input, task: &Task, out: &mut Emitter<'_>) -> Result<()> {

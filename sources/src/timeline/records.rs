@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader, ErrorKind};
 
 use lagline_core::{Error, Result};
 
-use crate::files::format::{Input, is_read_failure};
-use crate::trace::unicode::Utf8;
+use crate::format::Content;
+use crate::format::{Input, is_read_failure};
 
 /// The header is the longest record, with about 70 bytes a rank.
 const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -20,7 +20,7 @@ pub(super) enum Next<'a> {
 
 pub(super) struct Records<'a> {
     input: &'a Input,
-    reader: BufReader<Utf8>,
+    reader: BufReader<Content>,
     text: Vec<u8>,
     line: u64,
     /// Whether the brace that opens the whole document has been passed.
@@ -29,7 +29,7 @@ pub(super) struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub(super) fn open(input: &'a Input) -> Result<Self> {
-        let reader = BufReader::with_capacity(64 << 10, Utf8::open(input)?);
+        let reader = BufReader::with_capacity(64 << 10, input.text()?);
         Ok(Self { input, reader, text: Vec::new(), line: 1, is_inside: false })
     }
 

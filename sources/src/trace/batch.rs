@@ -12,7 +12,7 @@ use lagline_core::{Result, Scan};
 use super::header::Header;
 use super::meaning::{Group, Meaning, Meanings, TextId};
 use super::record::{Field, Record};
-use crate::files::format::repeated_text;
+use lagline_core::columns::repeated_text;
 
 /// What every event has. Times count from the trace's base.
 pub(super) struct Row {

@@ -7,8 +7,8 @@ use std::io::{self, ErrorKind, Read};
 use lagline_core::{Error, Result};
 
 use super::parse::Piece;
-use super::unicode::Utf8;
-use crate::files::format::{Input, Task, is_read_failure};
+use crate::format::Content;
+use crate::format::{Input, Task, is_read_failure};
 
 /// The size of the reads that close in on a damaged place in a compressed stream.
 const CAREFUL_READ_BYTES: usize = 16;
@@ -32,7 +32,7 @@ pub(super) struct Chunker<'a> {
     input: &'a Input,
     task: &'a Task,
     /// `None` once it has ended.
-    content: Option<Utf8>,
+    content: Option<Content>,
     chunk_bytes: usize,
     /// The bytes after the last cut, and where in the content they begin.
     tail: Vec<u8>,
@@ -43,7 +43,7 @@ pub(super) struct Chunker<'a> {
 
 impl<'a> Chunker<'a> {
     pub(super) fn new(input: &'a Input, task: &'a Task, chunk_bytes: usize) -> Result<Self> {
-        let content = Some(Utf8::open(input)?);
+        let content = Some(input.text()?);
         Ok(Self { input, task, content, chunk_bytes, tail: Vec::new(), offset: 0, broken_at: None })
     }
 
@@ -79,7 +79,7 @@ impl<'a> Chunker<'a> {
             return Err(Error::io(self.input.path(), error));
         }
         if error.kind() != ErrorKind::UnexpectedEof {
-            let mut content = Utf8::open(self.input)?;
+            let mut content = self.input.text()?;
             let known = io::copy(&mut content.by_ref().take(self.offset + *filled as u64), &mut io::sink());
             // This is expected to end in the same error.
             let _ = known.and_then(|_| fill(&mut content, buffer, filled, CAREFUL_READ_BYTES));
@@ -89,7 +89,7 @@ impl<'a> Chunker<'a> {
     }
 }
 
-fn fill(content: &mut Utf8, buffer: &mut [u8], filled: &mut usize, read_bytes: usize) -> io::Result<()> {
+fn fill(content: &mut Content, buffer: &mut [u8], filled: &mut usize, read_bytes: usize) -> io::Result<()> {
     while *filled < buffer.len() {
         let end = buffer.len().min(filled.saturating_add(read_bytes));
         match content.read(&mut buffer[*filled..end]) {

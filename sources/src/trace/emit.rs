@@ -11,7 +11,8 @@ use super::meaning::{Meaning, Meanings};
 use super::operations::Operation;
 use super::record::{Field, Record};
 use super::wanted::{Wanted, admits};
-use crate::files::format::{EARLIEST_DATE_NS, Emitter, Input, Task};
+use crate::format::{Emitter, Input, Task};
+use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 /// The profiler's time base is a multiple of this: a quarter of a year.
 const BASE_PERIOD_NS: i64 = 7_889_238_000_000_000;
@@ -38,11 +39,11 @@ pub(super) fn emit(trace: &Trace, input: &Input, task: &Task, out: &mut Emitter<
     rows.first_rank = trace.has_device_ranks().then(|| out.numbers_of(0).0);
     let whole = trace.shares.is_empty().then_some((trace.header.rank, &trace.blocks));
     let shares = trace.shares.iter().map(|share| (share.rank, &share.blocks));
-    let (first_step, mut has_steps, wanted) = (*out.next_step, false, wanted_labels(&meanings.list, task));
+    let (first_step, mut has_steps, wanted) = (out.next_step, false, wanted_labels(&meanings.list, task));
     for (rank, blocks) in whole.into_iter().chain(shares) {
         let mut next_step = first_step;
         let links = Links::new(trace, blocks, &meanings, task, &mut next_step)?;
-        (*out.next_step, has_steps) = (next_step.max(*out.next_step), has_steps || links.has_steps());
+        (out.next_step, has_steps) = (next_step.max(out.next_step), has_steps || links.has_steps());
         if let Some(label) = links.overruns.first {
             let reason = "a kernel runs past the next on its stream, so its duration may be wrong";
             let name: String = trace.labels[label as usize].name.chars().take(MAX_SHOWN_NAME).collect();
@@ -92,8 +93,8 @@ fn add_row(
     let mut kind = meaning.kind.unwrap_or_default();
     let launch = match (meaning.clock, meaning.category) {
         (Clock::Host, _) => None,
-        (_, Category::DeviceAnnotation) => links.call_of(record).map(|call| call.start),
-        _ => links.launch_of(record).map(|launch| launch.start),
+        (_, Category::DeviceAnnotation) => links.launches.call_of(record).map(|call| call.start),
+        _ => links.launches.launch_of(record).map(|launch| launch.start),
     };
     if let Some(Operation { record, group }) = operation {
         let mut record = *record;

@@ -5,7 +5,7 @@ use std::path::Path;
 use foldhash::HashMap;
 use serde_json::value::RawValue;
 
-use super::parse::scaled;
+use crate::number::scaled_bytes;
 
 const BASE: &[u8] = b"baseTimeNanoseconds";
 pub(super) const DISTRIBUTED: &[u8] = b"distributedInfo";
@@ -41,7 +41,7 @@ impl Header {
     pub(super) fn read(&mut self, key: &[u8], value: &str) -> Option<()> {
         let mut member = Self::default();
         match key {
-            BASE => member.base_ns = Some(scaled(value.as_bytes(), 0)?),
+            BASE => member.base_ns = Some(scaled_bytes(value.as_bytes(), 0)?),
             HOST => {
                 member.host =
                     Some(value.to_owned()).filter(|host| (1..=MAX_HOST_BYTES).contains(&host.len()) && host != "null")

@@ -4,21 +4,20 @@
 //! The operation follows once all have. So a rank's collective lasts from its mark to the operation's end.
 
 use foldhash::{HashMap, HashSet};
-use lagline_core::events::{Clock, Event, EventBuilder, Kind};
+use lagline_core::events::{Clock, Event, Kind};
 use lagline_core::{Notice, NoticeKind, Result};
 
 use super::Trace;
 use super::label::{Category, Label};
 use super::record::Record;
 use super::xla::Lanes;
-use crate::files::format::{Emitter, Input, Task};
+use crate::format::{Emitter, Input, Task};
 
 const NEGOTIATION: &str = "NEGOTIATE_";
 const OPERATIONS: [&str; 8] =
     ["ALLREDUCE", "ALLGATHER", "BROADCAST", "ALLTOALL", "REDUCESCATTER", "ADASUM", "BARRIER", "JOIN"];
 /// The timeline does not say which process set a tensor is in.
 const COMM: &str = "horovod";
-const BATCH_ROWS: usize = 8192;
 
 pub(super) fn is_timeline(trace: &Trace) -> bool {
     trace.labels.iter().any(|label| is_own(label) && label.name.starts_with(NEGOTIATION))
@@ -64,7 +63,7 @@ fn is_mostly_cached(trace: &Trace, task: &Task) -> Result<bool> {
 }
 
 pub(super) fn emit_collectives(trace: &Trace, input: &Input, task: &Task, out: &mut Emitter<'_>) -> Result<()> {
-    let (mut tensors, mut rows) = (HashMap::<Option<i64>, Tensor>::default(), EventBuilder::new());
+    let mut tensors = HashMap::<Option<i64>, Tensor>::default();
     // Only a tensor's first operation misses the cache. Who comes late to the job's start is no straggler.
     let kind = if is_mostly_cached(trace, task)? { Kind::Host } else { Kind::Collective };
     let (mut seq, mut cached) = (0, 0);
@@ -81,10 +80,7 @@ pub(super) fn emit_collectives(trace: &Trace, input: &Input, task: &Task, out: &
         for (rank, start) in tensor.arrivals {
             event.start_ns = Some(start.saturating_add(trace.header.base_ns.unwrap_or(0)));
             (event.rank, event.duration_ns) = (Some(rank), Some(record.end().saturating_sub(start).max(0)));
-            rows.push(&event)?;
-            if rows.len() == BATCH_ROWS {
-                out.send(&rows.finish()?)?;
-            }
+            out.push(&event)?;
         }
         Result::<()>::Ok(())
     };
@@ -112,5 +108,5 @@ pub(super) fn emit_collectives(trace: &Trace, input: &Input, task: &Task, out: &
             task.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(input.path()).times(count));
         }
     }
-    out.send(&rows.finish()?)
+    Ok(())
 }

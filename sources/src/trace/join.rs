@@ -13,8 +13,8 @@ use super::label::{Labels, Lane, MAX_LABEL_BYTES, MAX_LABELS, over_limit};
 use super::parse::{Part, Piece, Place, parse};
 use super::record::{self, Record};
 use super::wanted::Wanted;
-use crate::files::cores::lock;
-use crate::files::format::{Input, Task};
+use crate::format::lock;
+use crate::format::{Input, Task};
 
 /// The most spans that may be open on one thread.
 const MAX_OPEN_SPANS: usize = 100_000;
@@ -107,7 +107,7 @@ impl<'a> Joiner<'a> {
         self.flaws.append(part.flaws);
         let words = if part.has_edges { self.pair_edges(&part.words)? } else { part.words };
         if !words.is_empty() && !self.is_of_unwanted_rank() {
-            self.trace.blocks.push(self.task.shelf.put(&words)?);
+            self.trace.blocks.push(self.task.spill.put(&words)?);
         }
         Ok(())
     }

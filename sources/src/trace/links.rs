@@ -1,16 +1,16 @@
 //! What an event takes from others in its file: its step, its launch, and the call that describes it.
 
-use foldhash::HashMap;
 use lagline_core::Result;
 use lagline_core::events::{Clock, Kind};
 
 use super::Trace;
 use super::label::Category;
+use super::launches::{Launch, Launches};
 use super::meaning::Meanings;
 use super::operations::{self, Operation};
 use super::overruns::Overruns;
-use super::record::{Field, Record};
-use crate::files::format::{Block, Task};
+use super::record::Field;
+use crate::format::{Block, Task};
 
 /// A backend's worker takes the next operation from its queue within this time.
 const HANDOVER_NS: i64 = 1_000_000;
@@ -20,12 +20,6 @@ struct Step {
     number: i64,
 }
 
-pub(super) struct Launch {
-    correlation: i64,
-    pub(super) start: i64,
-    pub(super) label: u32,
-}
-
 #[derive(Default)]
 pub(super) struct Links {
     /// By start. Each lasts until the next begins.
@@ -33,9 +27,7 @@ pub(super) struct Links {
     /// When the last step ends, and when the communication on the host that it left running does.
     steps_end: i64,
     overrun_end: i64,
-    /// By correlation and start.
-    launches: Vec<Launch>,
-    calls: HashMap<i64, Record>,
+    pub(super) launches: Launches,
     /// One for each record of communication, in their order.
     pub(super) operations: Vec<Operation>,
     pub(super) overruns: Overruns,
@@ -73,14 +65,14 @@ impl Links {
                 || (meaning.category, meaning.clock) == (Category::Other, Clock::Host)
             {
                 let launch = |correlation| Launch { correlation, start: record.start, label: record.label };
-                links.launches.extend(record.get(Field::Correlation).map(launch));
+                links.launches.list.extend(record.get(Field::Correlation).map(launch));
             } else if meaning.is_call {
-                links.calls.extend(record.get(Field::Call).map(|id| (id, *record)));
+                links.launches.calls.extend(record.get(Field::Call).map(|id| (id, *record)));
             }
             Ok(())
         })?;
-        links.launches.sort_by_key(|launch| (launch.correlation, launch.start));
-        links.operations = operations::describe(&comms, trace, meanings, &links);
+        links.launches.list.sort_by_key(|launch| (launch.correlation, launch.start));
+        links.operations = operations::describe(&comms, trace, meanings, &links.launches);
         links.set_steps(steps, next_step);
         links.set_overrun(host_comms);
         Ok(links)
@@ -122,17 +114,5 @@ impl Links {
             return None;
         }
         Some(self.steps[self.steps.partition_point(|step| step.start <= time).checked_sub(1)?].number)
-    }
-
-    /// The call that launched device work.
-    pub(super) fn launch_of(&self, record: &Record) -> Option<&Launch> {
-        let id = record.get(Field::Correlation)?;
-        let launch = self.launches.get(self.launches.partition_point(|launch| launch.correlation < id))?;
-        (launch.correlation == id).then_some(launch)
-    }
-
-    /// The annotation or collective call that device work came from.
-    pub(super) fn call_of(&self, record: &Record) -> Option<&Record> {
-        self.calls.get(&record.get(Field::Call)?)
     }
 }

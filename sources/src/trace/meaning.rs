@@ -7,7 +7,6 @@ use super::Trace;
 use super::comm::{Call, kind_of_operation, kind_of_span, operation_in};
 use super::horovod;
 use super::label::{Category, Label};
-use super::operations::agreed;
 use super::wanted::Wanted;
 use super::xla::Lanes;
 
@@ -187,4 +186,9 @@ fn kernel_kind(label: &Label, wanted: &Wanted) -> Kind {
         Kind::Kernel => Kind::Kernel,
         by_name => label.operation.as_deref().and_then(kind_of_operation).unwrap_or(by_name),
     }
+}
+
+/// The value, if both have the same.
+pub(super) fn agreed<T: PartialEq>(one: Option<T>, other: Option<T>) -> Option<T> {
+    if one == other { one } else { None }
 }

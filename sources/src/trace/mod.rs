@@ -13,6 +13,7 @@ mod header;
 mod horovod;
 mod join;
 mod label;
+mod launches;
 mod links;
 mod load;
 mod meaning;
@@ -22,7 +23,6 @@ mod parse;
 mod ranks;
 mod record;
 mod summary;
-pub(crate) mod unicode;
 mod wanted;
 mod xla;
 pub(crate) mod xplane;
@@ -32,11 +32,36 @@ use lagline_core::{Notice, Result};
 use lagline_jobs::Capture;
 
 use self::label::{Label, Lane};
-pub(crate) use self::parse::scaled;
 use self::record::Record;
-use crate::files::format::{Block, EARLIEST_DATE_NS, Format, Input, Survey, Task, numbering};
+use crate::format::{Block, FileFormat, Head, Input, Survey, Task};
+use lagline_jobs::assign::EARLIEST_DATE_NS;
+use lagline_jobs::assign::numbering;
 
-pub(crate) const FORMAT: Format = Format { name: "a profiler trace", sniff, survey };
+pub(crate) struct TraceFormat;
+
+impl FileFormat for TraceFormat {
+    fn name(&self) -> &str {
+        "a profiler trace"
+    }
+
+    fn matches(&self, head: &Head<'_>) -> bool {
+        let head = head.text.as_bytes();
+        let has_key = |key: &str| {
+            let key = format!("\"{key}\"");
+            memchr::memmem::find_iter(head, &key).any(|at| head[at + key.len()..].trim_ascii_start().starts_with(b":"))
+        };
+        match head.trim_ascii_start() {
+            // A long header can push the events out of sight.
+            [b'{', ..] => ["traceEvents", "deviceProperties", "distributedInfo"].into_iter().any(has_key),
+            [b'[', rest @ ..] => rest.trim_ascii_start().starts_with(b"{") && has_key("ph") && has_key("ts"),
+            _ => false,
+        }
+    }
+
+    fn survey(&self, input: &Input, task: &Task) -> Result<Survey> {
+        survey_of(load::load(input, task, &wanted::Wanted::of_file(input, task))?, input, task)
+    }
+}
 
 /// One file, parsed.
 #[derive(Default)]
@@ -74,7 +99,7 @@ impl Trace {
         let is_zero_a_time = self.summary.is_zero_a_time();
         for block in blocks {
             task.check_running()?;
-            for record in record::read(&task.shelf.get(block)?) {
+            for record in record::read(&task.spill.get(block)?) {
                 if record.start != 0 || is_zero_a_time {
                     visit(&record)?;
                 }
@@ -82,24 +107,6 @@ impl Trace {
         }
         Ok(())
     }
-}
-
-fn sniff(_: &Input, head: &[u8], _: &crate::Files) -> bool {
-    let head = unicode::decode_head(head);
-    let has_key = |key: &str| {
-        let key = format!("\"{key}\"");
-        memchr::memmem::find_iter(&head, &key).any(|at| head[at + key.len()..].trim_ascii_start().starts_with(b":"))
-    };
-    match head.trim_ascii_start() {
-        // A long header can push the events out of sight.
-        [b'{', ..] => ["traceEvents", "deviceProperties", "distributedInfo"].into_iter().any(has_key),
-        [b'[', rest @ ..] => rest.trim_ascii_start().starts_with(b"{") && has_key("ph") && has_key("ts"),
-        _ => false,
-    }
-}
-
-fn survey(input: &Input, task: &Task) -> Result<Survey> {
-    survey_of(load::load(input, task, &wanted::Wanted::of_file(input, task))?, input, task)
 }
 
 fn survey_of(mut trace: Trace, input: &Input, task: &Task) -> Result<Survey> {

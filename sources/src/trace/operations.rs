@@ -8,8 +8,8 @@ use lagline_core::events::{Clock, Kind};
 use super::Trace;
 use super::comm::{COALESCED, Call, may_send};
 use super::label::{Category, Lane};
-use super::links::Links;
-use super::meaning::{Group, Meanings};
+use super::launches::Launches;
+use super::meaning::{Group, Meanings, agreed};
 use super::record::{Field, Record};
 
 /// How many of the calls that began before a moment are checked for still running at it.
@@ -63,7 +63,12 @@ impl Thread {
 }
 
 /// Describes the communication among `records`, in their order. The others are the calls.
-pub(super) fn describe(records: &[Record], trace: &Trace, meanings: &Meanings<'_>, links: &Links) -> Vec<Operation> {
+pub(super) fn describe(
+    records: &[Record],
+    trace: &Trace,
+    meanings: &Meanings<'_>,
+    launches: &Launches,
+) -> Vec<Operation> {
     let key = |label: u32| (meanings.list[label as usize].clock == Clock::Device, trace.labels[label as usize].lane);
     let (mut threads, mut operations) = (HashMap::<(bool, Lane), Thread>::default(), Vec::new());
     let has_only_world_groups = trace.header.has_only_world_groups();
@@ -88,9 +93,9 @@ pub(super) fn describe(records: &[Record], trace: &Trace, meanings: &Meanings<'_
         if meanings.list[record.label as usize].clock == Clock::Host {
             return Some((record.label, record.start));
         }
-        let launch = links.launch_of(record).map(|launch| (launch.label, launch.start));
+        let launch = launches.launch_of(record).map(|launch| (launch.label, launch.start));
         // Some versions write the correlation in place of the call's id, and others a launch's thread by another id.
-        let call = links.call_of(record).filter(|_| record.get(Field::Call) != record.get(Field::Correlation));
+        let call = launches.call_of(record).filter(|_| record.get(Field::Call) != record.get(Field::Correlation));
         match call.filter(|call| meanings.list[call.label as usize].call.is_some()) {
             Some(call) => Some((call.label, launch.map_or(call.start, |at| at.1.clamp(call.start, call.end())))),
             None => launch,
@@ -153,9 +158,4 @@ fn describe_unlaunched(operations: &mut [Operation], origins: &[Option<(u32, i64
             operation.group = operation.group.or(*group);
         }
     }
-}
-
-/// The value, if both have the same.
-pub(super) fn agreed<T: PartialEq>(one: Option<T>, other: Option<T>) -> Option<T> {
-    if one == other { one } else { None }
 }

@@ -5,7 +5,7 @@ use lagline_core::events::{Clock, Kind};
 
 use super::comm::{Call, CommKernels};
 use super::label::Category;
-use crate::files::format::{Input, Task};
+use crate::format::{Input, Task};
 
 const PROFILER_STEP: &str = "ProfilerStep";
 /// In a file under this size, skipping saves too little to be worth a missed warning.

@@ -21,6 +21,7 @@ mod merged;
 mod nsight;
 mod operations;
 mod paths;
+mod plugins;
 #[cfg(unix)]
 mod probe;
 mod real_traces;

@@ -240,7 +240,7 @@ fn the_hosts_of_an_xla_session_are_one_job() {
 #[test]
 fn utf16_and_byte_order_marks_change_nothing() {
     let text = trace("", &[step(1, 1, 9), span("kernel", "é😀", 2, 1, "")]);
-    for saved in [text.replace('\n', "\r\n"), format!("\u{feff}{text}")] {
+    for saved in [format!("\u{feff}{}", text.replace('\n', "\r\n")), format!("\u{feff}{text}")] {
         let wide = |order: fn(u16) -> [u8; 2]| saved.encode_utf16().flat_map(order).collect::<Vec<u8>>();
         for bytes in [saved.clone().into_bytes(), wide(u16::to_le_bytes), crate::run::gzip(wide(u16::to_be_bytes))] {
             let output = read_text(bytes);

@@ -1,15 +1,13 @@
 //! Reads a host file: a table with a header, lines of `RANK HOST [DEVICE]`, or a launcher's list.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use lagline_core::{Error, Result};
+use lagline_core::{Error, Result, decode};
 
 use super::Hosts;
 
-const MAX_BYTES: u64 = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 /// How many lines may stand above the header.
 const MAX_TITLE_LINES: usize = 30;
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
@@ -21,24 +19,10 @@ const DEVICES: &[&str] = &["device", "deviceid", "gpu", "gpuid", "localrank"];
 type Entry<'a> = (Option<i64>, &'a str, Option<i64>);
 
 pub(super) fn read(path: &Path) -> Result<Hosts> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| Error::io(path, error))? as u64 > MAX_BYTES {
-        return Err(Error::input(path, format!("a host file may have {} MiB at most", MAX_BYTES >> 20)));
-    }
-    parse(&bytes, path)
+    parse(&decode::read_file(path, "a host file", MAX_BYTES)?, path)
 }
 
-pub(super) fn parse(bytes: &[u8], path: &Path) -> Result<Hosts> {
-    let encoding = match bytes {
-        [1..=127, 0, ..] => encoding_rs::UTF_16LE,
-        [0, 1..=127, ..] => encoding_rs::UTF_16BE,
-        _ => encoding_rs::UTF_8,
-    };
-    let (text, _, is_damaged) = encoding.decode(bytes);
-    if is_damaged {
-        return Err(Error::input(path, "it is not UTF-8 or UTF-16 text; save it as UTF-8"));
-    }
+fn parse(text: &str, path: &Path) -> Result<Hosts> {
     let text = text.replace("\r\n", "\n");
     let lines = (1..).zip(text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default()));
     let lines = lines.filter(|(_, line): &(u64, &str)| line.contains(char::is_alphanumeric));

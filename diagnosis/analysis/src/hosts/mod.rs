@@ -45,9 +45,11 @@ mod tests {
     use super::*;
 
     fn places(content: impl AsRef<[u8]>) -> String {
-        match file::parse(content.as_ref(), Path::new("hosts")) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, content).unwrap();
+        match Hosts::from_file(file.path()) {
             Ok(hosts) => format!("{:?}", [0, 1].map(|rank| hosts.place_of(rank, 2))),
-            Err(error) => error.to_string(),
+            Err(error) => error.to_string().replace(&*file.path().to_string_lossy(), "hosts"),
         }
     }
 
@@ -64,7 +66,9 @@ mod tests {
             "| rank | host | device |\n|---|---|---|\n| 0 | a | 2 |\n| 1 | b | 3 |\n",
         ];
         let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-        let others = [utf16(clean, u16::to_le_bytes), utf16(&format!("\u{feff}{clean}"), u16::to_be_bytes)];
+        let others = [u16::to_le_bytes, u16::to_be_bytes].map(|order| utf16(&format!("\u{feff}{clean}"), order));
+        let unmarked: Vec<u8> = utf16(clean, u16::to_le_bytes);
+        assert!(places(unmarked).ends_with("save it as UTF-8") && places(b"0 caf\xe9").ends_with("save it as UTF-8"));
         for content in texts.map(Vec::from).into_iter().chain(others) {
             assert_eq!(places(&content), r#"[Some(("a", Some(2))), Some(("b", Some(3)))]"#, "{content:?}");
         }

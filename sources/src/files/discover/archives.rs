@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use lagline_core::{Error, NoticeKind, Result};
 
-use super::{Candidate, Search, is_hidden};
-use crate::files::input::{HEAD_BYTES, Input, check_unpacked};
+use super::{InputFile, Search, is_hidden};
+use crate::format::{HEAD_BYTES, Input, check_unpacked};
 
 /// A member is copied this much at a time. The first piece is enough to tell its format, even if it is packed.
 const PIECE_BYTES: u64 = 16 * HEAD_BYTES;
@@ -102,9 +102,9 @@ impl Search<'_> {
         let mut file = &**spool;
         let start = file.seek(SeekFrom::End(0))?;
         let mut end = start + io::copy(&mut content.take(PIECE_BYTES), &mut file)?;
-        let sniffed = Candidate::sniff(Input::member(&path, spool, start..end)?, self.options, false);
-        let candidate = match sniffed.and_then(|candidate| candidate) {
-            Ok(candidate) => candidate,
+        let sniffed = InputFile::sniff(Input::member(&path, spool, start..end)?, self.options, false);
+        let sniffed_file = match sniffed.and_then(|file| file) {
+            Ok(file) => file,
             Err(error) => {
                 self.refuse(NoticeKind::Skipped, &path, error);
                 return file.set_len(start);
@@ -116,7 +116,7 @@ impl Search<'_> {
             check_unpacked(end, archive.size())?;
         }
         check_unpacked(end, archive.size())?;
-        self.found.files.push(Candidate { input: Input::member(&path, spool, start..end)?, ..candidate });
+        self.found.files.push(InputFile { input: Input::member(&path, spool, start..end)?, ..sniffed_file });
         Ok(())
     }
 }

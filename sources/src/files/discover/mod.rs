@@ -7,6 +7,7 @@ mod patterns;
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use lagline_core::{Context, Error, Notice, NoticeKind, Result};
 use lagline_store::read::Stores;
@@ -14,40 +15,38 @@ use lagline_store::{self as store, cloud};
 
 use self::archives::Archive;
 pub(super) use self::patterns::expand;
-use super::Files;
-use super::format::{FORMATS, Format, Input};
 use super::growth::Form;
 use super::hashes::Hashes;
 use super::unread::Unread;
+use crate::format::{FileFormat, Head, Input};
+use crate::{Files, formats};
 
 /// A file of a known format.
-pub(super) struct Candidate {
+pub(super) struct InputFile {
     pub(super) input: Input,
-    pub(super) format: &'static Format,
+    pub(super) format: Arc<dyn FileFormat>,
     /// Whether the user named it, or it is a store's. If so, its failure is the source's.
     pub(super) is_named: bool,
     /// A file can begin with another only if this does.
     pub(super) head_prefixes: String,
 }
 
-impl Candidate {
+impl InputFile {
     /// The file with its format, or the error that says why it has none.
     pub(super) fn sniff(input: Input, options: &Files, is_named: bool) -> Result<Result<Self>> {
-        let (head, is_named) = (input.head()?, is_named || store::is_data_file(input.path()));
-        Ok(match FORMATS.iter().find(|format| (format.sniff)(&input, &head, options)) {
-            Some(format) => {
-                let head_prefixes = Hashes::of(&Form::of(&head).head(&input, head)).into_prefixes();
-                Ok(Self { input, format, is_named, head_prefixes })
-            }
-            None => Err(unknown_format(input.path(), &head)),
-        })
+        let (head, is_named) = (Head::of(&input, options)?, is_named || store::is_data_file(input.path()));
+        let (format, head) = (formats::find(&head), head.bytes);
+        Ok(format.map(|format| {
+            let head_prefixes = Hashes::of(&Form::of(&head).head(&input, head)).into_prefixes();
+            Self { input, format, is_named, head_prefixes }
+        }))
     }
 }
 
 /// All that the paths lead to.
 #[derive(Default)]
 pub(super) struct Found {
-    pub(super) files: Vec<Candidate>,
+    pub(super) files: Vec<InputFile>,
     pub(super) stores: Stores,
     pub(super) unread: Vec<Unread>,
 }
@@ -181,7 +180,7 @@ impl Search<'_> {
                 self.seen.insert(real);
                 return self.add_archive(archive, &input);
             }
-            match Candidate::sniff(input, self.options, is_named)? {
+            match InputFile::sniff(input, self.options, is_named)? {
                 Ok(file) => self.found.files.push(file),
                 Err(error) if is_named => return Err(error),
                 Err(error) => {
@@ -203,15 +202,6 @@ pub(super) fn as_glob(path: &Path) -> Option<&str> {
 
 pub(super) fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-pub(super) fn unknown_format(path: &Path, head: &[u8]) -> Error {
-    if head.is_empty() {
-        return Error::input(path, "the file is empty");
-    }
-    let names: Vec<&str> = FORMATS.iter().map(|format| format.name).collect();
-    let (last, others) = names.split_last().unwrap_or((&"", &[]));
-    Error::input(path, format!("holds no timings: it is not {} or {last}", others.join(", ")))
 }
 
 fn nothing_usable(path: &Path, refusals: &[Error]) -> Error {

@@ -7,9 +7,9 @@ use lagline_core::{Error, NoticeKind, Result};
 use lagline_store as store;
 use lagline_store::cloud::{Listing, Object, Place, Stat};
 
-use super::{Candidate, Search, as_glob};
-use crate::files::cores::Cores;
-use crate::files::format::Input;
+use super::{InputFile, Search, as_glob};
+use crate::format::Input;
+use crate::format::Threads;
 
 /// Looking at an object's head is nearly all waiting.
 const HEADS_AT_ONCE: usize = 16;
@@ -44,14 +44,13 @@ impl Search<'_> {
                 matches.into_iter().for_each(|member| self.add_listed(member, &mut objects));
             }
         }
-        self.add_objects(objects);
-        Ok(())
+        self.add_objects(objects)
     }
 
     fn add_object(&mut self, path: &Path, place: &Place, stat: &Stat) -> Result<()> {
         if self.seen.insert(place.path()) {
             let input = Input::object(path, Object::new(place, stat))?;
-            self.found.files.push(Candidate::sniff(input, self.options, true)??);
+            self.found.files.push(InputFile::sniff(input, self.options, true)??);
         }
         self.usable += 1;
         Ok(())
@@ -79,11 +78,11 @@ impl Search<'_> {
         }
     }
 
-    fn add_objects(&mut self, objects: Vec<(Place, Stat)>) {
+    fn add_objects(&mut self, objects: Vec<(Place, Stat)>) -> Result<()> {
         let options = self.options;
-        let sniffed = Cores::new(HEADS_AT_ONCE).map(&objects, |(place, stat)| {
-            Candidate::sniff(Input::object(&place.path(), Object::new(place, stat))?, options, false)
-        });
+        let sniffed = Threads::new(HEADS_AT_ONCE).map(&objects, |(place, stat)| {
+            InputFile::sniff(Input::object(&place.path(), Object::new(place, stat))?, options, false)
+        })?;
         for ((place, _), outcome) in objects.iter().zip(sniffed) {
             match outcome {
                 Ok(Ok(file)) => {
@@ -94,6 +93,7 @@ impl Search<'_> {
                 Err(error) => self.refuse(NoticeKind::Dropped, &place.path(), error),
             }
         }
+        Ok(())
     }
 }
 

@@ -1,12 +1,17 @@
 //! Where whole lines end in bytes that are not decoded yet. Decoding is left to the formats.
 
-/// How a text's characters are laid out.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Units {
-    #[default]
-    Bytes,
-    Utf16Le,
-    Utf16Be,
+use encoding_rs::{Encoding, UTF_8, UTF_16BE};
+
+/// The code units of a text.
+#[derive(Clone, Copy)]
+pub(super) struct Units {
+    pub(super) encoding: &'static Encoding,
+}
+
+impl Default for Units {
+    fn default() -> Self {
+        Self { encoding: UTF_8 }
+    }
 }
 
 impl Units {
@@ -15,32 +20,17 @@ impl Units {
 
     /// Those of the text that starts with `head`, and the length of its byte-order mark.
     pub(super) fn of(head: &[u8]) -> (Self, usize) {
-        match head {
-            [0xef, 0xbb, 0xbf, ..] => (Self::Bytes, 3),
-            [0xff, 0xfe, ..] => (Self::Utf16Le, 2),
-            [0xfe, 0xff, ..] => (Self::Utf16Be, 2),
-            [1..=127, 0, 1..=127, 0, ..] => (Self::Utf16Le, 0),
-            [0, 1..=127, 0, 1..=127, ..] => (Self::Utf16Be, 0),
-            _ => (Self::Bytes, 0),
-        }
-    }
-
-    pub(super) fn encoding(self) -> &'static encoding_rs::Encoding {
-        match self {
-            Self::Bytes => encoding_rs::UTF_8,
-            Self::Utf16Le => encoding_rs::UTF_16LE,
-            Self::Utf16Be => encoding_rs::UTF_16BE,
-        }
+        Encoding::for_bom(head).map(|(encoding, length)| (Self { encoding }, length)).unwrap_or_default()
     }
 
     pub(super) fn width(self) -> usize {
-        if self == Self::Bytes { 1 } else { 2 }
+        if self.encoding == UTF_8 { 1 } else { 2 }
     }
 
     /// Each whole unit as ASCII; those beyond it come out above 127.
     pub(super) fn ascii(self, bytes: &[u8]) -> impl Iterator<Item = u8> {
-        bytes.chunks_exact(self.width()).map(move |unit| match (self, unit) {
-            (Self::Bytes, [byte]) | (Self::Utf16Le, [byte, 0]) | (Self::Utf16Be, [0, byte]) => *byte,
+        bytes.chunks_exact(self.width()).map(move |unit| match (self.encoding == UTF_16BE, unit) {
+            (_, [byte]) | (false, [byte, 0]) | (true, [0, byte]) => *byte,
             _ => u8::MAX,
         })
     }
@@ -71,7 +61,7 @@ impl Units {
     /// How many of the bytes make whole lines.
     pub(super) fn whole_lines(self, bytes: &[u8], is_csv: bool) -> usize {
         match bytes.last() {
-            Some(b'\n') if self == Self::Bytes && !is_csv => bytes.len(),
+            Some(b'\n') if self.encoding == UTF_8 && !is_csv => bytes.len(),
             _ => self.line_ends(bytes, is_csv).last().unwrap_or(0),
         }
     }

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use lagline_core::events::{Event, EventBuilder, Kind};
-use lagline_core::{Context, Notice, NoticeKind, Result, Settings};
+use lagline_core::{Notice, NoticeKind, Result};
 use lagline_jobs::Capture;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::framing::Units;
 use super::output::Part;
 use super::steps::joined;
-use crate::files::format::{EARLIEST_DATE_NS, Input, Task};
-use crate::lines::LineReader;
+use crate::format::{FileFormat, Head, Input, Line, Task};
+use crate::log::{LogFormat, LogReader};
+use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 /// How much of a log's start is kept, to be read again.
 const MAX_OPENING_BYTES: usize = 2 << 20;
@@ -20,7 +21,7 @@ const MAX_OPENING_BYTES: usize = 2 << 20;
 /// It outlasts the rotation of its file.
 pub(super) struct Log {
     path: PathBuf,
-    reader: Box<dyn LineReader>,
+    reader: LogReader,
     /// How many lines of the current file it has had.
     pub(super) lines: u64,
     runs: Runs,
@@ -60,7 +61,7 @@ impl Log {
         parts: &mut Vec<Part>,
     ) -> Result<()> {
         let outcome =
-            units.encoding().decode_with_bom_removal(lines).0.split_inclusive(['\n', '\r']).try_for_each(|line| {
+            units.encoding.decode_with_bom_removal(lines).0.split_inclusive(['\n', '\r']).try_for_each(|line| {
                 let number = self.lines + 1;
                 self.lines += u64::from(line.ends_with('\n'));
                 match line.trim_start_matches('\0').trim_end_matches(['\n', '\r']) {
@@ -81,7 +82,7 @@ impl Log {
         self.opening_bytes = self.opening_bytes.saturating_add(text.len() + size_of::<(u64, String)>());
         self.opening.take_if(|_| self.opening_bytes > MAX_OPENING_BYTES);
         self.opening.iter_mut().for_each(|lines| lines.push((number, text.into())));
-        self.reader.line(number, text, &mut |run, event| self.runs.add(run, event))
+        self.reader.read(&Line { number, text, is_open: false }, &mut |run, event| self.runs.add(run, event))
     }
 
     /// Reads the lines again if later ones show that they were misread, or else says that it is too late for that.
@@ -98,7 +99,9 @@ impl Log {
             };
             (self.reader, self.runs) = (reader, Runs::default());
             for (number, text) in lines {
-                self.reader.line(*number, text, &mut |run, event| self.runs.add(run, event))?;
+                self.reader.read(&Line { number: *number, text, is_open: false }, &mut |run, event| {
+                    self.runs.add(run, event)
+                })?;
             }
         }
         Ok(())
@@ -106,7 +109,10 @@ impl Log {
 
     fn pass_on(&mut self, head: &[u8], task: &Task, parts: &mut Vec<Part>) -> Result<()> {
         // A text that only mentions a timing or two is no log, at least not yet.
-        let is_log = || (crate::log::FORMAT.sniff)(&Input::excerpt(&self.path, head, head.into()), head, &task.options);
+        let is_log = || {
+            let input = Input::excerpt(&self.path, head, head.into());
+            Head::of(&input, &task.options).is_ok_and(|head| LogFormat.matches(&head))
+        };
         if self.has_start.is_none() && !self.runs.timed.is_empty() && !head.is_empty() && !is_log() {
             return Ok(());
         }
@@ -147,9 +153,8 @@ impl Runs {
     }
 }
 
-/// A log with a long preamble does.
+/// Whether a log shows the start of its first run. One whose head has no steps yet is taken to.
 fn shows_start(path: &Path, head: &[u8], task: &Task) -> bool {
-    let task = task.with_context(Context::new(Settings::default()));
-    let survey = (crate::log::FORMAT.survey)(&Input::excerpt(path, head, head.into()), &task);
+    let survey = LogFormat.survey(&Input::excerpt(path, head, head.into()), &task.quiet());
     survey.ok().and_then(|survey| Some(survey.captures.first()?.pid.is_some())).unwrap_or(true)
 }

@@ -4,15 +4,15 @@
 //! hands new bytes to a [`stream`], which makes rows of their whole lines. Other formats are read [whole].
 
 mod digest;
+mod fingerprint;
 mod framing;
-mod ledger;
+mod history;
 mod listing;
 mod log;
-mod mark;
+mod mode;
 mod output;
 mod pipe;
 mod rows;
-mod shape;
 mod steps;
 mod stream;
 mod tail;
@@ -23,26 +23,25 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use lagline_core::{Context, Error, Result, Scan, Source};
+use lagline_core::{Context, Error, Result, Scan};
 use lagline_store::{self as store, cloud};
 
 use self::output::Output;
 use self::pipe::Pipe;
-use self::watch::Watch;
-use super::Files;
-use super::discover::{Found, as_glob};
-use super::emitter::Outlet;
-use super::format::Task;
+use self::watch::Watcher;
+use super::discover::as_glob;
 use super::identity::Resume;
-use super::source::FileSource;
+use super::outlet::Outlet;
+use crate::Files;
+use crate::format::Task;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const LEAST_INTERVAL: Duration = Duration::from_millis(1);
-const NAP: Duration = Duration::from_millis(20);
+const MIN_INTERVAL: Duration = Duration::from_millis(1);
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
-/// The times that following goes by. They derive from the `commit_interval` setting.
+/// The intervals of following. They derive from the `commit_interval` setting.
 #[derive(Clone, Copy)]
-struct Pace {
+struct Intervals {
     /// Between two rounds.
     poll: Duration,
     /// After this long without a line, a log gives up the events that it held back.
@@ -51,15 +50,16 @@ struct Pace {
     settled: Duration,
 }
 
-impl Pace {
+impl Intervals {
     fn new(context: &Context, has_store: bool) -> Self {
-        let quiet = context.settings().commit_interval.clamp(LEAST_INTERVAL, Duration::from_secs(3600));
+        let quiet = context.settings().commit_interval.clamp(MIN_INTERVAL, Duration::from_secs(3600));
         // A store commits each file's new rows in each round.
         Self { poll: if has_store { quiet } else { quiet.min(POLL_INTERVAL) }, quiet, settled: quiet * 2 }
     }
 }
 
-pub(super) fn source(options: Files, context: &Context) -> Result<Box<dyn Source>> {
+/// Refuses the paths that cannot be followed.
+pub(super) fn check_paths(options: &Files, context: &Context) -> Result<()> {
     for path in &options.paths {
         if cloud::is_address(path) {
             return Err(Error::config("objects do not grow, so object storage cannot be followed"));
@@ -71,10 +71,8 @@ pub(super) fn source(options: Files, context: &Context) -> Result<Box<dyn Source
             Some(pattern) => drop(glob::Pattern::new(pattern).map_err(|error| Error::input(path, error))?),
             None => context.claim_input(path)?,
         }
-        // A wrong pattern for logs is refused now.
-        crate::log::reader(path, &options, context)?;
     }
-    Ok(Box::new(FileSource::new(options, Found::default(), context.clone())))
+    Ok(())
 }
 
 /// Runs until the source is dropped, or has read what there was when `draining` was set, or all its paths are pipes
@@ -85,7 +83,7 @@ pub(super) fn run(resume: Option<Resume>, task: Task, outlet: Outlet, draining: 
     let (pipes, paths): (Vec<_>, Vec<_>) = task.options.paths.iter().cloned().partition(|path| pipe::is_pipe(path));
     let mut out = Output::new(&task, outlet, resume);
     let mut pipes = pipes.iter().map(|path| Pipe::open(path, &out)).collect::<Result<Vec<_>>>()?;
-    let mut watch = (!paths.is_empty()).then(|| Watch::new(paths));
+    let mut watch = (!paths.is_empty()).then(|| Watcher::new(paths));
     let mut deadline = None;
     loop {
         let (began, is_draining) = (Instant::now(), draining.load(Relaxed));
@@ -96,20 +94,20 @@ pub(super) fn run(resume: Option<Resume>, task: Task, outlet: Outlet, draining: 
         }
         if is_draining {
             // A file that has just come gets the time that it takes to settle.
-            let deadline = *deadline.get_or_insert_with(|| Instant::now() + out.pace.settled);
-            if began >= deadline || watch.iter().flat_map(Watch::waiting).next().is_none() {
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + out.intervals.settled);
+            if began >= deadline || watch.iter().flat_map(Watcher::waiting).next().is_none() {
                 watch.iter_mut().try_for_each(|watch| watch.stop(&mut out))?;
                 return pipes.iter_mut().try_for_each(|pipe| pipe.stop(&mut out));
             }
         }
         out.end_round()?;
         // A huge or distant folder is listed less often.
-        let interval = out.pace.poll.max(listing_time * 5);
+        let interval = out.intervals.poll.max(listing_time * 5);
         while let Some(left) = interval.checked_sub(began.elapsed())
             && draining.load(Relaxed) == is_draining
         {
             task.check_running()?;
-            std::thread::sleep(left.min(NAP));
+            std::thread::sleep(left.min(STOP_CHECK_INTERVAL));
         }
         task.check_running()?;
     }

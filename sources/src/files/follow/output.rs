@@ -8,13 +8,13 @@ use lagline_core::{Error, Message, NoticeKind, Result, Watermark};
 use lagline_jobs::Capture;
 use lagline_store::InputInfo;
 
-use super::Pace;
-use super::ledger::Ledger;
+use super::Intervals;
+use super::history::History;
 use super::steps::Steps;
 use crate::files::discover::notice_of;
-use crate::files::emitter::{Emitter, Outlet};
-use crate::files::format::Task;
 use crate::files::identity::Resume;
+use crate::files::outlet::Outlet;
+use crate::format::{Emitter, Task};
 
 /// The events of one job in some lines.
 pub(super) struct Part {
@@ -28,10 +28,10 @@ pub(super) struct Part {
 pub(super) struct Output<'a> {
     pub(super) task: &'a Task,
     pub(super) outlet: Outlet,
-    pub(super) pace: Pace,
+    pub(super) intervals: Intervals,
     /// Whether a store wants checkpoints.
     pub(super) has_store: bool,
-    pub(super) ledger: Ledger,
+    pub(super) history: History,
     pub(super) has_usable: bool,
     /// Why nothing has been usable, should it end that way.
     pub(super) first_failure: Option<Error>,
@@ -45,9 +45,9 @@ impl<'a> Output<'a> {
         Self {
             task,
             outlet,
-            pace: Pace::new(&task.context, resume.is_some()),
+            intervals: Intervals::new(&task.context, resume.is_some()),
             has_store: resume.is_some(),
-            ledger: Ledger::new(resume),
+            history: History::new(resume),
             has_usable: false,
             first_failure: None,
             steps: Steps::default(),
@@ -55,13 +55,14 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Sends rows of the capture at this place in the ledger.
+    /// Sends rows of the capture at this place in the history.
     pub(super) fn send(&mut self, capture: usize, batch: &RecordBatch) -> Result<()> {
         self.wake();
-        self.steps.observe(&self.ledger.captures[capture].job, capture, batch, Instant::now())?;
-        let (outlet, captures) = (&self.outlet, &self.ledger.captures[..]);
-        Emitter { outlet, captures, capture, overrides_job: true, job_start_ns: None, next_step: &mut 0, rows: 0 }
-            .send(batch)
+        self.steps.observe(&self.history.captures[capture].job, capture, batch, Instant::now())?;
+        let put = &mut |batch| self.outlet.send_rows(&batch);
+        let mut emitter = Emitter::new(self.outlet.schema.clone(), &self.history.captures[capture..=capture], put);
+        emitter.overrides_job = true;
+        emitter.send(batch)
     }
 
     pub(super) fn wake(&mut self) {
@@ -82,7 +83,7 @@ impl<'a> Output<'a> {
 
     /// Every file has been read to its end, so it is known how far each job has come.
     pub(super) fn end_round(&mut self) -> Result<()> {
-        for (job, step) in self.steps.advance(Instant::now(), self.pace.settled, &self.task.context) {
+        for (job, step) in self.steps.advance(Instant::now(), self.intervals.settled, &self.task.context) {
             let watermark = Watermark::before("step", step);
             let is_only_job = self.task.options.job.is_some();
             self.outlet.send(Message::Watermark(if is_only_job {
@@ -91,7 +92,7 @@ impl<'a> Output<'a> {
                 watermark.within("job", &*job)
             }))?;
         }
-        match self.active.take_if(|active| active.elapsed() >= self.pace.settled * 15) {
+        match self.active.take_if(|active| active.elapsed() >= self.intervals.settled * 15) {
             Some(_) => self.outlet.send(Message::Idle),
             None => Ok(()),
         }

@@ -12,9 +12,9 @@ use lagline_core::{Error, Notice, NoticeKind, Result};
 use super::output::Output;
 use super::stream::Stream;
 use super::tail::CHUNK_BYTES;
-use super::{mark, whole};
-use crate::files::discover::unknown_format;
-use crate::files::format::Input;
+use super::{fingerprint, whole};
+use crate::format::{Input, STDIN};
+use crate::formats;
 
 const READ_BYTES: usize = 64 << 10;
 const QUEUED_READS: usize = 512;
@@ -50,7 +50,7 @@ impl Pipe {
             let _ = outcome.map_err(|error| sender.send(Err(error)));
         };
         std::thread::Builder::new().name("lagline-pipe".into()).spawn(forward).map_err(Error::other)?;
-        let path = if is_stdin { Path::new("standard input") } else { path };
+        let path = if is_stdin { Path::new(STDIN) } else { path };
         let spool = Some(Arc::new(tempfile::tempfile().map_err(spool_error)?));
         Ok(Self {
             path: path.into(),
@@ -73,11 +73,12 @@ impl Pipe {
         }
         let began = Instant::now();
         // What comes at once may be a file that the store holds, and that shows only at its end.
-        let may_be_stored = !self.has_begun && !out.ledger.stored.stored.is_empty();
-        let (lull, limit) = if may_be_stored { (LULL * 10, Duration::from_secs(60)) } else { (LULL, out.pace.poll) };
+        let may_be_stored = !self.has_begun && !out.history.stored.stored.is_empty();
+        let (lull, limit) =
+            if may_be_stored { (LULL * 10, Duration::from_secs(60)) } else { (LULL, out.intervals.poll) };
         loop {
             out.task.check_running()?;
-            let bytes = if is_draining { self.receive_written()? } else { self.receive(lull, out.pace.poll)? };
+            let bytes = if is_draining { self.receive_written()? } else { self.receive(lull, out.intervals.poll)? };
             self.has_begun |= !bytes.is_empty();
             self.spool.as_deref().map_or(Ok(()), |mut spool| spool.write_all(&bytes)).map_err(spool_error)?;
             if !may_be_stored {
@@ -101,7 +102,7 @@ impl Pipe {
         match self.spool.is_some() && !out.has_usable && out.first_failure.is_none() {
             true => whole::read(vec![self.spooled()?], out),
             false => {
-                out.first_failure.get_or_insert_with(|| unknown_format(&self.path, b"text"));
+                out.first_failure.get_or_insert_with(|| Error::input(&self.path, formats::unknown(&out.task.options)));
                 Ok(())
             }
         }
@@ -160,9 +161,9 @@ impl Pipe {
     fn push_spool(&mut self, out: &mut Output<'_>) -> Result<()> {
         let input = self.spooled()?;
         if let Some(spool) = self.spool.as_ref().filter(|_| input.is_packed()) {
-            return self.push(&mark::head(spool).map_err(spool_error)?, out);
+            return self.push(&fingerprint::head(spool).map_err(spool_error)?, out);
         }
-        let stored = out.ledger.stored_start(&input, out.task)?;
+        let stored = out.history.stored_start(&input, out.task)?;
         if let Some(stored) = stored.filter(|stored| self.has_ended || whole::has_line_end_from(&input, stored.offset))
         {
             let is_unchanged = stored.offset == input.size();

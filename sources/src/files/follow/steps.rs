@@ -42,10 +42,10 @@ impl Steps {
         Ok(())
     }
 
-    /// The jobs whose slowest member has moved on, each with its step. No member has appeared for `patience`.
-    pub(super) fn advance(&mut self, now: Instant, patience: Duration, context: &Context) -> Vec<(String, i64)> {
+    /// The jobs whose slowest member has moved on, each with its step. No member has appeared for `wait`.
+    pub(super) fn advance(&mut self, now: Instant, wait: Duration, context: &Context) -> Vec<(String, i64)> {
         let mut moved = Vec::new();
-        for (name, job) in self.0.iter_mut().filter(|(_, job)| job.has_moved && now - job.joined >= patience) {
+        for (name, job) in self.0.iter_mut().filter(|(_, job)| job.has_moved && now - job.joined >= wait) {
             let latest = job.members.values().map(|(_, heard)| *heard).max().unwrap_or(now);
             for ((_, rank), (step, _)) in job.members.extract_if(|_, (_, heard)| latest - *heard >= SILENT_AFTER) {
                 // Rows with no rank are the job's own, and stop when their file is replaced.

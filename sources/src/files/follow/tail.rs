@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use lagline_core::{Error, Notice, NoticeKind, Result};
 
+use super::fingerprint::Fingerprint;
 use super::listing::{Listing, Stat};
-use super::mark::Mark;
 use super::output::Output;
 use super::stream::Stream;
-use crate::files::format::Input;
-use crate::files::input::read_at;
+use crate::format::Input;
+use crate::format::read_at;
 
 pub(super) const CHUNK_BYTES: usize = 1 << 20;
 /// A file that has not been written for this long is not worth a descriptor.
@@ -20,7 +20,7 @@ const STALE: Duration = Duration::from_secs(3600);
 
 pub(super) struct Tail {
     pub(super) stream: Stream,
-    pub(super) mark: Mark,
+    pub(super) fingerprint: Fingerprint,
     /// Kept open, so that its last lines can be read even if it is deleted or moved away.
     file: Option<File>,
     /// How it was when it was last read, if that got to its end.
@@ -32,22 +32,23 @@ pub(super) struct Tail {
 impl Tail {
     /// Reads the first `stat.size` bytes of `file`.
     pub(super) fn start(path: &Path, file: File, stat: Stat, stream: Stream, out: &mut Output<'_>) -> Result<Self> {
-        let mark = Mark::new(path, stat.id);
-        let mut tail = Self { stream, mark, file: None, seen: None, has_read_moved: false, grown: Instant::now() };
+        let fingerprint = Fingerprint::new(path, stat.id);
+        let mut tail =
+            Self { stream, fingerprint, file: None, seen: None, has_read_moved: false, grown: Instant::now() };
         tail.read(file, stat, out)?;
         tail.stream.pause(out)?;
         Ok(tail)
     }
 
     /// Closes the file unless it is worth one of the `spare` descriptors.
-    pub(super) fn economize(&mut self, spare: &mut usize) {
+    pub(super) fn close_if_idle(&mut self, spare: &mut usize) {
         self.file.take_if(|_| *spare == 0 || self.seen.is_some_and(|seen| seen.age() > STALE));
         *spare -= usize::from(self.file.is_some());
     }
 
     /// Reads what is new. Returns whether the file has ended, so that any file at its path is another.
     pub(super) fn poll(&mut self, listing: &Listing, out: &mut Output<'_>) -> Result<bool> {
-        let listed = listing.files.get(&self.mark.path).copied();
+        let listed = listing.files.get(&self.fingerprint.path).copied();
         let has_ended = (listed.is_none() || listed != self.seen) && self.catch_up(listed, listing, out)?;
         match has_ended {
             true => self.stream.end_file(out)?,
@@ -57,25 +58,25 @@ impl Tail {
     }
 
     fn catch_up(&mut self, listed: Option<Stat>, listing: &Listing, out: &mut Output<'_>) -> Result<bool> {
-        let has_left = listed.is_none_or(|listed| listed.id != self.mark.id);
+        let has_left = listed.is_none_or(|listed| listed.id != self.fingerprint.id);
         let is_alive = has_left && self.read_moved(listing, out)?;
         if has_left && listed.is_none_or(|listed| listed.size == 0) {
             // Its writer goes on with it until it opens the new one.
-            if is_alive || self.grown.elapsed() < out.pace.settled {
+            if is_alive || self.grown.elapsed() < out.intervals.settled {
                 return Ok(false);
             }
         } else {
-            let (file, stat) = match open(&self.mark.path) {
+            let (file, stat) = match open(&self.fingerprint.path) {
                 Ok(opened) if listed.is_some_and(|listed| listed.id == opened.1.id) => opened,
                 Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                    return out.fail(&self.mark.path, Error::io(&self.mark.path, error)).map(|()| false);
+                    return out.fail(&self.fingerprint.path, Error::io(&self.fingerprint.path, error)).map(|()| false);
                 }
                 // It is being rotated just now.
                 _ => return Ok(false),
             };
             // A file that is replaced by a longer copy of itself, as by rsync, goes on.
-            if self.mark.is_in(&file) {
-                (self.mark.id, self.has_read_moved) = (stat.id, false);
+            if self.fingerprint.is_in(&file) {
+                (self.fingerprint.id, self.has_read_moved) = (stat.id, false);
                 return self.read(file, stat, out).map(|()| false);
             }
         }
@@ -95,13 +96,13 @@ impl Tail {
             ),
             Some(_) => return,
         };
-        out.task.context.report(notice.in_file(&self.mark.path));
+        out.task.context.report(notice.in_file(&self.fingerprint.path));
     }
 
     /// Reads on in the file, which has left its path. Returns whether it still has another.
     fn read_moved(&mut self, listing: &Listing, out: &mut Output<'_>) -> Result<bool> {
-        let reopen = || File::open(listing.by_id.get(&self.mark.id?)?).ok();
-        let file = self.file.take().or_else(reopen).filter(|file| self.mark.is_in(file));
+        let reopen = || File::open(listing.by_id.get(&self.fingerprint.id?)?).ok();
+        let file = self.file.take().or_else(reopen).filter(|file| self.fingerprint.is_in(file));
         let Some((stat, file)) = file.and_then(|file| Some((Stat::of(&file.metadata().ok()?), file))) else {
             return Ok(false);
         };
@@ -117,24 +118,25 @@ impl Tail {
         if !self.stream.has_rows() {
             return Ok(false);
         }
-        let folder = self.mark.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder =
+            self.fingerprint.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let beside = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let related = beside.filter(|path| self.mark.is_related(path) && path.is_file());
+        let related = beside.filter(|path| self.fingerprint.is_related(path) && path.is_file());
         let mut copies: Vec<Input> = related.filter_map(|path| Input::open(&path).ok()).collect();
         // A packed copy may not be complete yet.
         copies.sort_by_key(Input::is_packed);
-        copies.retain(|copy| copy.path().file_name() != self.mark.path.file_name());
+        copies.retain(|copy| copy.path().file_name() != self.fingerprint.path.file_name());
         for copy in copies {
             if copy.is_packed() {
                 let Ok(mut content) = copy.content() else { continue };
-                if self.mark.is_start_of(&mut content) {
+                if self.fingerprint.is_start_of(&mut content) {
                     let mut buffer = vec![0; CHUNK_BYTES];
                     while let Ok(count @ 1..) = content.read(&mut buffer) {
                         self.push(&buffer[..count], out)?;
                     }
                     return Ok(true);
                 }
-            } else if let Some((file, stat)) = open(copy.path()).ok().filter(|(file, _)| self.mark.is_in(file)) {
+            } else if let Some((file, stat)) = open(copy.path()).ok().filter(|(file, _)| self.fingerprint.is_in(file)) {
                 return self.read(file, stat, out).map(|()| true);
             }
         }
@@ -143,13 +145,13 @@ impl Tail {
 
     fn read(&mut self, file: File, stat: Stat, out: &mut Output<'_>) -> Result<()> {
         self.seen = None;
-        while self.mark.offset < stat.size && !self.stream.is_whole() {
-            let mut buffer = vec![0; (stat.size - self.mark.offset).min(CHUNK_BYTES as u64) as usize];
-            match read_at(&file, &mut buffer, self.mark.offset) {
+        while self.fingerprint.offset < stat.size && !self.stream.is_whole() {
+            let mut buffer = vec![0; (stat.size - self.fingerprint.offset).min(CHUNK_BYTES as u64) as usize];
+            match read_at(&file, &mut buffer, self.fingerprint.offset) {
                 // If it was truncated and written again meanwhile, these bytes are its successor's.
-                Ok(count) if count == 0 || !self.mark.is_in(&file) => return Ok(()),
+                Ok(count) if count == 0 || !self.fingerprint.is_in(&file) => return Ok(()),
                 Ok(count) => self.push(&buffer[..count], out)?,
-                Err(error) => return out.fail(&self.mark.path, Error::io(&self.mark.path, error)),
+                Err(error) => return out.fail(&self.fingerprint.path, Error::io(&self.fingerprint.path, error)),
             }
         }
         (self.file, self.seen) = (Some(file), Some(stat));
@@ -158,7 +160,7 @@ impl Tail {
 
     fn push(&mut self, bytes: &[u8], out: &mut Output<'_>) -> Result<()> {
         out.task.check_running()?;
-        self.mark.add(bytes);
+        self.fingerprint.add(bytes);
         self.grown = Instant::now();
         self.stream.push(bytes, out)
     }

@@ -7,32 +7,32 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use lagline_core::{Error, Message, Notice, NoticeKind, Result};
+use lagline_core::{Error, Message, Notice, NoticeKind, Result, decode};
 use lagline_store as store;
 use lagline_store::InputInfo;
 
-use super::framing::{Units, is_binary};
+use super::framing::Units;
 use super::listing::Stat;
 use super::output::Output;
-use super::{Pace, mark, tail};
-use crate::files::discover::{Candidate, Found, notice_of};
+use super::{Intervals, fingerprint, tail};
+use crate::files::discover::{Found, InputFile, notice_of};
 use crate::files::driver;
-use crate::files::emitter::Outlet;
-use crate::files::format::Input;
 use crate::files::identity::Resume;
-use crate::files::input::read_at;
+use crate::files::outlet::Outlet;
+use crate::format::Input;
+use crate::format::read_at;
 
 pub(super) const COPY: &str = "a copy of a file that is followed";
 pub(super) const INCOMPLETE: &str = "it was not complete when following stopped";
 /// A file that is plainly cut gets this many times as long to go on.
-const CUT_PATIENCE: u32 = 30;
+const CUT_WAIT_FACTOR: u32 = 30;
 
 /// Whether a file that has been `unchanged` for this long is to be read.
-pub(super) fn has_settled(path: &Path, stat: &Stat, unchanged: Duration, pace: Pace) -> bool {
-    let patience = pace.settled * CUT_PATIENCE;
+pub(super) fn has_settled(path: &Path, stat: &Stat, unchanged: Duration, intervals: Intervals) -> bool {
+    let wait = intervals.settled * CUT_WAIT_FACTOR;
     // Another machine's clock is trusted only beyond a margin.
-    let is_old = stat.age() >= patience.max(Duration::from_secs(60));
-    is_old || unchanged >= patience || (unchanged >= pace.settled && !is_cut(path))
+    let is_old = stat.age() >= wait.max(Duration::from_secs(60));
+    is_old || unchanged >= wait || (unchanged >= intervals.settled && !is_cut(path))
 }
 
 /// Whether a file is JSON that lacks its end, or is packed and lacks the end of its packing.
@@ -45,7 +45,8 @@ fn is_cut(path: &Path) -> bool {
         let mut end = [0; 64];
         read_at(&file, &mut end, stat.size.saturating_sub(64)).ok()?;
         let last = end.iter().rfind(|byte| **byte > b' ')?;
-        Some(!is_binary(&mark::head(&file).ok()?) && !matches!(last, b'}' | b']'))
+        let is_json = decode::lossy(&fingerprint::head(&file).ok()?).trim_start().starts_with(['{', '[']);
+        Some(is_json && !matches!(last, b'}' | b']'))
     };
     check().unwrap_or(false)
 }
@@ -82,7 +83,7 @@ pub(super) fn read(inputs: Vec<Input>, out: &mut Output<'_>) -> Result<()> {
         if is_copy(&input, out) {
             continue;
         }
-        match Candidate::sniff(input, &out.task.options, false) {
+        match InputFile::sniff(input, &out.task.options, false) {
             Ok(Ok(file)) => found.files.push(file),
             Ok(Err(error)) => {
                 out.task.context.report(notice_of(NoticeKind::Skipped, &path, &error));
@@ -113,12 +114,12 @@ pub(super) fn read(inputs: Vec<Input>, out: &mut Output<'_>) -> Result<()> {
         // No rank and no job is complete while more files can come.
         _ => Ok(()),
     });
-    let outcome = driver::run(found, Some(&out.ledger.known()), out.task, &Outlet { put, ..out.outlet.clone() });
+    let outcome = driver::run(found, Some(&out.history.known()), out.task, &Outlet { put, ..out.outlet.clone() });
     for record in received.try_iter() {
         let notice = Notice::new(NoticeKind::Repaired, "it grew after it had been read, and was read again as a whole");
         let notice = notice.in_file(&record.name);
         out.wake();
-        if out.ledger.add_whole(record) {
+        if out.history.add_whole(record) {
             out.task.context.report(notice);
         }
     }
@@ -134,10 +135,10 @@ pub(super) fn read(inputs: Vec<Input>, out: &mut Output<'_>) -> Result<()> {
 
 /// Whether `input` is what rotation has packed of a followed file. If so, that is reported.
 fn is_copy(input: &Input, out: &Output<'_>) -> bool {
-    if !input.is_packed() || out.ledger.followed.is_empty() {
+    if !input.is_packed() || out.history.followed.is_empty() {
         return false;
     }
-    let followed = Resume::new(&out.ledger.followed, true);
+    let followed = Resume::new(&out.history.followed, true);
     let notice = match followed.identify(input, out.task) {
         Ok(record) if followed.find(&record.hash).is_some() => Notice::new(NoticeKind::Skipped, COPY),
         Ok(record) if record.replaces.is_some() => {

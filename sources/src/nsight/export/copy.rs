@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use lagline_core::{Error, Result};
 use tempfile::NamedTempFile;
 
-use crate::files::format::{Input, is_read_failure};
+use crate::format::{Input, is_read_failure};
 use crate::nsight::SQLITE_MAGIC;
 
 /// Packed or piped content has no path. And SQLite would fill a page that is cut with zeros, and read them as values.

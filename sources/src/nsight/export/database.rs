@@ -10,7 +10,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 use tempfile::NamedTempFile;
 
-use crate::files::format::Input;
+use crate::format::Input;
 
 /// Longer texts are never loaded.
 pub(super) const MAX_TEXT_BYTES: i64 = 1 << 20;

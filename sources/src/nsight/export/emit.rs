@@ -1,16 +1,15 @@
 //! From the records of an export to rows.
 
 use foldhash::HashMap;
-use lagline_core::events::{Clock, Event, EventBuilder, Kind};
+use lagline_core::events::{Clock, Event, Kind};
 use lagline_core::{Notice, NoticeKind, Result};
 
 use super::Export;
 use super::record::{Activity, Record};
 use super::steps::Steps;
-use crate::files::format::{Emitter, Input, Task};
+use crate::format::{Emitter, Input, Task};
 use crate::trace::comm::{CommKernels, kind_of_operation};
 
-const BATCH_ROWS: usize = 8192;
 /// How PyTorch's range around a collective's launch begins.
 const COMM_RANGE: &str = "nccl:";
 /// No real one is longer, and each row has its own copy.
@@ -21,7 +20,7 @@ pub(super) fn emit(export: &Export, mut steps: Steps, input: &Input, task: &Task
     if let Some(marker) = task.options.step_marker.as_ref().filter(|_| steps.is_empty()) {
         report(NoticeKind::Dropped, &format!("the steps, as no NVTX range is named `{marker}`"));
     }
-    if steps.number(out.next_step) {
+    if steps.number(&mut out.next_step) {
         report(NoticeKind::Repaired, "step numbers that fall or repeat; they were counted on from the step before");
     }
     let (first_rank, world_size) = out.numbers_of(0);
@@ -32,7 +31,6 @@ pub(super) fn emit(export: &Export, mut steps: Steps, input: &Input, task: &Task
     let (links, comm_kernels) = (Links::new(export, task)?, CommKernels::new(&task.options));
     let kernel_kinds: Vec<Kind> = export.names.texts.iter().map(|name| comm_kernels.kind(name)).collect();
     let absolute = |time: i64| time.saturating_add(export.origin.base_ns.unwrap_or(0));
-    let mut rows = EventBuilder::new();
     export.for_each(task, |record| {
         let (name, is_on_device) = (export.names.get(record.name), record.activity.is_on_device());
         let launch = links.launch_of(record).filter(|_| is_on_device);
@@ -63,11 +61,10 @@ pub(super) fn emit(export: &Export, mut steps: Steps, input: &Input, task: &Task
         let others = export.ranks.of_process(record.pid).take_while(|_| marked.is_some()).map(Some);
         for rank in [rank].into_iter().chain(others.filter(|other| *other != rank)) {
             event.rank = rank.map(|rank| first_rank.saturating_add(rank));
-            rows.push(&event)?;
+            out.push(&event)?;
         }
-        if rows.len() >= BATCH_ROWS { out.send(&rows.finish()?) } else { Ok(()) }
-    })?;
-    out.send(&rows.finish()?)
+        Ok(())
+    })
 }
 
 /// Whether a range is a call of a library, such as `aten::mm` or `ncclAllReduce`, and not a user's own.

@@ -9,7 +9,7 @@ use super::names::Namer;
 use super::origin::Origin;
 use super::ranks::Tally;
 use super::record::{Activity, Record};
-use crate::files::format::Task;
+use crate::format::Task;
 
 const BLOCK_WORDS: usize = 1 << 16;
 const MAX_PROCESSES: usize = 4096;
@@ -86,7 +86,7 @@ pub(super) fn load(database: &Database<'_>, task: &Task) -> Result<(Export, Opti
             }
             if words.len() >= BLOCK_WORDS {
                 task.check_running()?;
-                blocks.push(task.shelf.put(&words)?);
+                blocks.push(task.spill.put(&words)?);
                 words.clear();
             }
             Ok(())
@@ -98,7 +98,7 @@ pub(super) fn load(database: &Database<'_>, task: &Task) -> Result<(Export, Opti
             report(NoticeKind::Repaired, reason, table(activity), kept);
         }
     }
-    blocks.push(task.shelf.put(&words)?);
+    blocks.push(task.spill.put(&words)?);
     Ok((Export { origin: Origin::read(database)?, names: namer.finish(task)?, ranks: tally.finish(), blocks }, time))
 }
 

@@ -16,7 +16,8 @@ use lagline_jobs::Capture;
 
 use self::database::Database;
 use self::record::Record;
-use crate::files::format::{Block, Input, Survey, Task, numbering};
+use crate::format::{Block, Input, Survey, Task};
+use lagline_jobs::assign::numbering;
 
 struct Export {
     origin: origin::Origin,
@@ -29,7 +30,7 @@ impl Export {
     fn for_each(&self, task: &Task, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
         for block in &self.blocks {
             task.check_running()?;
-            record::read(&task.shelf.get(block)?).try_for_each(|record| visit(&record))?;
+            record::read(&task.spill.get(block)?).try_for_each(|record| visit(&record))?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use lagline_core::{Error, Notice, NoticeKind, Result};
 
 use super::database::{Column, Database, MAX_TEXT_BYTES, Row};
 use super::record::Activity;
-use crate::files::format::Task;
+use crate::format::Task;
 
 const MAX_NAMES: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 256 << 20;

@@ -7,7 +7,7 @@ use lagline_core::Result;
 
 use super::Export;
 use super::record::{Activity, Record};
-use crate::files::format::Task;
+use crate::format::Task;
 
 /// Names of a step, in lower case and without separators. These need no number.
 const STEP_NAMES: [&str; 7] =

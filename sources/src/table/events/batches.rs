@@ -7,19 +7,19 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use lagline_core::{Error, Notice, NoticeKind, Result, Scan, events};
 use lagline_jobs as jobs;
 
-use super::convert::{Converted, Converter};
+use super::conversion::Converted;
+use super::convert::Converter;
 use super::header::{self, Role};
 use super::plan::Plan;
 use super::values;
 use super::wide::Counts;
-use crate::files::format::repeated_text;
 use crate::table::{Chunk, MAX_COLUMNS, Places};
+use lagline_core::columns::repeated_text;
 
 /// What errors call the table.
 const PLACE: &str = "the stream";
 
 /// Gives the batches of one table all the columns of events, by the rules for a table in a file.
-#[doc(hidden)]
 pub struct EventBatches {
     default_job: &'static str,
     /// The first rows decide it.

@@ -11,17 +11,21 @@ use lagline_core::events::{Clock, Kind, secrets};
 use lagline_core::{Notice, NoticeKind, Result};
 
 use super::attrs;
-use super::convert::Converted;
 use super::header::{END, Role};
 use super::measure::Measure;
-use super::shape::{Naming, Shape};
-use super::values::{self, Faults, Reading, Texts};
-use super::wide::{self, Times};
-use crate::files::format::repeated_text;
+use super::values::{self, BadValues, Reading, Texts};
+use super::wide::{self, Naming, Times, WideLayout};
 use crate::table::Chunk;
+use lagline_core::columns::repeated_text;
 
 const UNKNOWN_KIND: &str = "is none of step, phase, kernel, memory, collective, p2p, host, member";
 const UNKNOWN_CLOCK: &str = "is neither host nor device";
+
+/// The good rows of a chunk, and what was left out.
+pub(super) struct Converted {
+    pub(super) events: RecordBatch,
+    pub(super) drops: Vec<Notice>,
+}
 /// How much of a bad value a message shows.
 const SHOWN_CHARS: usize = 60;
 
@@ -35,16 +39,16 @@ pub(super) struct Conversion<'a> {
 
 impl<'a> Conversion<'a> {
     pub(super) fn add(&mut self, role: &'a Role, name: &str, array: &ArrayRef) -> Result<(), ArrowError> {
-        let (mut faults, mark) = (Faults::new(), self.chunk.mark);
+        let (mut bad_values, mark) = (BadValues::new(), self.chunk.mark);
         let converted: ArrayRef = match role {
             Role::Text(column) if column == "kind" => {
                 let kinds: Vec<&str> = Kind::ALL.iter().map(|kind| kind.as_str()).collect();
                 let default = Kind::ALL.iter().position(|kind| *kind == Kind::default()).map(|code| code as i32);
-                Arc::new(values::words(&values::texts(array)?, (&kinds, default), (&mut faults, UNKNOWN_KIND))?)
+                Arc::new(values::words(&values::texts(array)?, (&kinds, default), (&mut bad_values, UNKNOWN_KIND))?)
             }
             Role::Text(column) if column == "clock" => {
                 let clocks = [Clock::Host, Clock::Device].map(Clock::as_str);
-                Arc::new(values::words(&values::texts(array)?, (&clocks, None), (&mut faults, UNKNOWN_CLOCK))?)
+                Arc::new(values::words(&values::texts(array)?, (&clocks, None), (&mut bad_values, UNKNOWN_CLOCK))?)
             }
             // Spaces are part of an event's name, but never of a machine's, a job's or a group's.
             Role::Text(column) if column != "name" => {
@@ -52,20 +56,20 @@ impl<'a> Conversion<'a> {
             }
             Role::Text(_) => Arc::new(self.without_secrets(name, values::texts(array)?)?),
             Role::Time(column, power) => {
-                let times = Reading { power: Some(*power), mark }.integers(array, &mut faults)?;
+                let times = Reading { power: Some(*power), mark }.integers(array, &mut bad_values)?;
                 if *column == "duration_ns" {
-                    find_negative(&times, &mut faults);
+                    find_negative(&times, &mut bad_values);
                 }
                 Arc::new(times)
             }
             _ => {
                 let numbers = values::without_prefixes(role.column().unwrap_or_default(), array)?;
-                Arc::new(Reading { power: None, mark }.integers(&numbers, &mut faults)?)
+                Arc::new(Reading { power: None, mark }.integers(&numbers, &mut bad_values)?)
             }
         };
         self.columns.extend(role.column().map(|column| (column, converted)));
-        faults.retain(|(row, _)| std::mem::take(&mut self.is_kept[*row]));
-        self.report(&format!("a row whose {name:?}"), array, &faults)
+        bad_values.retain(|(row, _)| std::mem::take(&mut self.is_kept[*row]));
+        self.report(&format!("a row whose {name:?}"), array, &bad_values)
     }
 
     /// A column such as `job` or `state` can hold whole objects. Those with a secret become null.
@@ -89,31 +93,32 @@ impl<'a> Conversion<'a> {
         measure: &'a Measure,
         array: &ArrayRef,
     ) -> Result<Times<'a>, ArrowError> {
-        let mut faults = Faults::new();
-        let mut values = Reading { power: Some(measure.power), mark: self.chunk.mark }.integers(array, &mut faults)?;
-        find_negative(&values, &mut faults);
-        if !faults.is_empty() {
+        let mut bad_values = BadValues::new();
+        let mut values =
+            Reading { power: Some(measure.power), mark: self.chunk.mark }.integers(array, &mut bad_values)?;
+        find_negative(&values, &mut bad_values);
+        if !bad_values.is_empty() {
             values = values.unary_opt(|value| (value >= 0).then_some(value));
         }
-        self.report(&format!("a value of {column:?} that"), array, &faults)?;
+        self.report(&format!("a value of {column:?} that"), array, &bad_values)?;
         Ok(Times { column, measure, values })
     }
 
-    pub(super) fn leave_out_totals(&mut self, shape: &Shape) -> Result<(), ArrowError> {
+    pub(super) fn leave_out_totals(&mut self, layout: &WideLayout) -> Result<(), ArrowError> {
         let steps = self.columns.iter().find(|(name, _)| *name == "step").map(|(_, steps)| steps.clone());
-        let label = shape.labels.first().and_then(|label| self.chunk.batch.column_by_name(&label.column));
-        let (Some(steps), Some(label), Naming::Benchmark) = (steps, label, shape.naming) else { return Ok(()) };
+        let label = layout.labels.first().and_then(|label| self.chunk.batch.column_by_name(&label.column));
+        let (Some(steps), Some(label), Naming::Benchmark) = (steps, label, layout.naming) else { return Ok(()) };
         let totals = wide::totals(&attrs::strings(label)?, &steps).into_iter();
         let totals = totals.filter(|row| std::mem::take(&mut self.is_kept[*row]));
-        let faults: Faults = totals.map(|row| (row, "sums up the others")).collect();
-        self.report("a row that", label, &faults)
+        let bad_values: BadValues = totals.map(|row| (row, "sums up the others")).collect();
+        self.report("a row that", label, &bad_values)
     }
 
-    fn report(&mut self, what: &str, array: &ArrayRef, faults: &Faults) -> Result<(), ArrowError> {
-        for alike in faults.chunk_by(|a, b| a.1 == b.1) {
-            let (row, fault) = alike[0];
+    fn report(&mut self, what: &str, array: &ArrayRef, bad_values: &BadValues) -> Result<(), ArrowError> {
+        for alike in bad_values.chunk_by(|a, b| a.1 == b.1) {
+            let (row, reason) = alike[0];
             let value: String = array_value_to_string(array, row)?.chars().take(SHOWN_CHARS).collect();
-            let notice = Notice::new(NoticeKind::Dropped, format!("{what} {fault}"));
+            let notice = Notice::new(NoticeKind::Dropped, format!("{what} {reason}"));
             let place = format!("{}, value {value:?}", self.chunk.places.of(row));
             self.drops.push(notice.at(place).times(alike.len() as u64));
         }
@@ -131,11 +136,11 @@ impl<'a> Conversion<'a> {
         let Some((_, starts)) = self.columns.iter().find(|(name, _)| *name == "start_ns") else { return Ok(()) };
         let spans = std::iter::zip(starts.as_primitive::<Int64Type>(), ends.as_primitive::<Int64Type>());
         let durations: Int64Array = spans.map(|(start, end)| Some(end?.saturating_sub(start?))).collect();
-        let mut faults = Faults::new();
-        find_negative(&durations, &mut faults);
-        faults.retain(|(row, _)| std::mem::take(&mut self.is_kept[*row]));
+        let mut bad_values = BadValues::new();
+        find_negative(&durations, &mut bad_values);
+        bad_values.retain(|(row, _)| std::mem::take(&mut self.is_kept[*row]));
         let durations: ArrayRef = Arc::new(durations);
-        self.report("a row whose end minus its start", &durations, &faults)?;
+        self.report("a row whose end minus its start", &durations, &bad_values)?;
         self.columns.push(("duration_ns", durations));
         Ok(())
     }
@@ -157,9 +162,9 @@ impl<'a> Conversion<'a> {
     }
 }
 
-fn find_negative(durations: &Int64Array, faults: &mut Faults) {
+fn find_negative(durations: &Int64Array, bad_values: &mut BadValues) {
     if min(durations).is_some_and(i64::is_negative) {
         let rows = (0..durations.len()).filter(|&row| durations.is_valid(row) && durations.value(row) < 0);
-        faults.extend(rows.map(|row| (row, "is negative")));
+        bad_values.extend(rows.map(|row| (row, "is negative")));
     }
 }

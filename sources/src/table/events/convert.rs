@@ -3,24 +3,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, Int64Array, StringArray};
 use arrow::error::ArrowError;
 use lagline_core::blocking::Put;
 use lagline_core::events::secrets;
-use lagline_core::{Error, Notice, Result, Scan};
+use lagline_core::{Error, Result, Scan};
 
 use super::attrs;
-use super::conversion::Conversion;
+use super::conversion::{Conversion, Converted};
 use super::header::Role;
 use super::plan::Plan;
 use super::wide::{self, Counts};
 use crate::table::Chunk;
-
-/// The good rows of a chunk, and what was left out.
-pub(super) struct Converted {
-    pub(super) events: RecordBatch,
-    pub(super) drops: Vec<Notice>,
-}
 
 /// Turns the chunks of one table into events.
 pub(super) struct Converter<'a> {
@@ -48,7 +42,7 @@ impl Converter<'_> {
             let unreadable = |cause| Error::input(path, format!("column {name:?} cannot be read: {cause}"));
             match role {
                 Role::Attrs => own_attrs = Some(array),
-                Role::Extra if plan.shape.is_some() => extras.push((wide::shortened(name), shortened(array)?)),
+                Role::Extra if plan.wide.is_some() => extras.push((wide::shortened(name), shortened(array)?)),
                 Role::Extra => extras.push((name.as_str(), array.clone())),
                 Role::Measure(measure) if measure.rank.is_none() && array.null_count() == rows => {}
                 Role::Measure(measure) => times.push(conversion.times(name, measure, array).map_err(unreadable)?),
@@ -65,11 +59,13 @@ impl Converter<'_> {
             conversion.columns.push(("attrs", attrs));
         }
         conversion.columns.extend(plan.rank.map(|rank| ("rank", Arc::new(Int64Array::from_value(rank, rows)) as _)));
-        let Some(shape) = &plan.shape else { return put(conversion.finish()?) };
-        conversion.leave_out_totals(shape)?;
+        let Some(layout) = &plan.wide else { return put(conversion.finish()?) };
+        conversion.leave_out_totals(layout)?;
         let Conversion { columns: shared, is_kept, mut drops, .. } = conversion;
         let rows = wide::Rows { table: &chunk.batch, shared, is_kept, times };
-        rows.spread(shape, &mut self.counts, &mut |events| put(Converted { events, drops: std::mem::take(&mut drops) }))
+        rows.spread(layout, &mut self.counts, &mut |events| {
+            put(Converted { events, drops: std::mem::take(&mut drops) })
+        })
     }
 }
 

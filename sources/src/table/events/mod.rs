@@ -2,7 +2,6 @@
 
 mod attrs;
 pub(crate) mod batches;
-mod captures;
 mod conversion;
 mod convert;
 mod header;
@@ -14,7 +13,6 @@ mod pass;
 mod plan;
 pub(crate) mod restarts;
 mod sample;
-mod shape;
 mod spelling;
 mod values;
 mod wide;
@@ -23,55 +21,60 @@ use lagline_core::{Error, Notice, NoticeKind, Result, Scan};
 use lagline_jobs::Capture;
 use lagline_store::parquet::{ParquetFile, is_parquet};
 
-use self::captures::Captures;
 use self::limits::Names;
 use self::pass::{Pass, Storage};
 use self::plan::Plan;
 pub(crate) use self::plan::rank_in_name;
 use self::restarts::Restarts;
 use super::text::Layout;
-use crate::files::format::{Emitter, Format, Input, Survey, Task};
+use crate::format::{Captures, Emitter, FileFormat, Head, Input, Survey, Task};
 
 const CHUNK_ROWS: usize = 8192;
 
-pub(crate) const FORMAT: Format = Format { name: "a table of timings (CSV, JSON Lines or Parquet)", sniff, survey };
+pub(crate) struct TableFormat;
 
-/// Less will do for a file that the user has named than for one that lies in a folder.
-fn acceptance(input: &Input, options: &crate::Files) -> impl Fn(&[String], usize) -> bool {
-    let is_named = options.paths.iter().any(|path| path == input.path() || path.as_os_str() == "-");
-    move |names, rows| header::is_timings(names, rows) || (is_named && header::is_subset(names))
-}
-
-fn sniff(input: &Input, head: &[u8], options: &crate::Files) -> bool {
-    if !is_parquet(head) {
-        return Layout::find(head, acceptance(input, options)).is_some();
+impl FileFormat for TableFormat {
+    fn name(&self) -> &str {
+        "a table of timings (CSV, JSON Lines or Parquet)"
     }
-    // A damaged file is taken, so that its survey says what is wrong with it.
-    open_parquet(input).ok().is_none_or(|file| {
-        let names: Vec<String> = file.schema().fields().iter().map(|field| field.name().clone()).collect();
-        acceptance(input, options)(&names, file.rows().min(CHUNK_ROWS as u64) as usize)
-    })
+
+    fn matches(&self, head: &Head<'_>) -> bool {
+        if !is_parquet(&head.bytes) {
+            return Layout::find(&head.text, acceptance(head)).is_some();
+        }
+        // A damaged file is taken, so that its survey says what is wrong with it.
+        open_parquet(head.input).ok().is_none_or(|file| {
+            let names: Vec<String> = file.schema().fields().iter().map(|field| field.name().clone()).collect();
+            acceptance(head)(&names, file.rows().min(CHUNK_ROWS as u64) as usize)
+        })
+    }
+
+    fn survey(&self, input: &Input, task: &Task) -> Result<Survey> {
+        let head = Head::of(input, &task.options)?;
+        let storage = match Layout::find(&head.text, acceptance(&head)) {
+            Some(layout) if !is_parquet(&head.bytes) => Storage::Text(layout),
+            _ => {
+                let file = open_parquet(input)?;
+                if operations::is_operations(file.schema()) {
+                    return operations::survey(&file);
+                }
+                Storage::Parquet
+            }
+        };
+        let plan = match storage.first_chunk(input)? {
+            Some(first) => Plan::new(&first, input.path()).map_err(|cause| Error::input(input.path(), cause))?,
+            None => Plan::default(),
+        };
+        let mut table = EventsTable { storage, plan, has_restarts: false };
+        let captures = table.captures(input, task)?;
+        Ok(Survey::new(captures, move |input, task, emitter| table.emit(input, task, emitter)))
+    }
 }
 
-fn survey(input: &Input, task: &Task) -> Result<Survey> {
-    let head = input.head()?;
-    let storage = match Layout::find(&head, acceptance(input, &task.options)) {
-        Some(layout) if !is_parquet(&head) => Storage::Text(layout),
-        _ => {
-            let file = open_parquet(input)?;
-            if operations::is_operations(file.schema()) {
-                return operations::survey(&file);
-            }
-            Storage::Parquet
-        }
-    };
-    let plan = match storage.first_chunk(input)? {
-        Some(first) => Plan::new(&first, input.path()).map_err(|cause| Error::input(input.path(), cause))?,
-        None => Plan::default(),
-    };
-    let mut table = EventsTable { storage, plan, has_restarts: false };
-    let captures = table.captures(input, task)?;
-    Ok(Survey::new(captures, move |input, task, emitter| table.emit(input, task, emitter)))
+/// Whether these column names, with so many rows, are those of timings.
+fn acceptance(head: &Head<'_>) -> impl Fn(&[String], usize) -> bool {
+    let is_named = head.is_named();
+    move |names, rows| header::is_timings(names, rows) || (is_named && header::is_subset(names))
 }
 
 fn open_parquet(input: &Input) -> Result<ParquetFile> {
@@ -93,7 +96,7 @@ impl EventsTable {
             return Ok(vec![anything]);
         }
         let scan = Scan::new(
-            Some(captures::COLUMNS.into_iter().chain(restarts::COLUMNS).map(String::from).collect()),
+            Some(Captures::COLUMNS.into_iter().chain(restarts::COLUMNS).map(String::from).collect()),
             Vec::new(),
         );
         let (mut captures, mut restarts) = (Captures::default(), Restarts::default());
@@ -143,7 +146,7 @@ impl EventsTable {
             if has_rows {
                 drops.drain(..).for_each(|notice| task.context.report(notice.in_file(input.path())));
             }
-            emitter.send_runs(&restarts.iter_mut().try_fold(converted.events, |events, it| it.number(events))?)
+            emitter.send(&restarts.iter_mut().try_fold(converted.events, |events, it| it.number(events))?)
         })?;
         match drops.into_iter().find(|notice| notice.kind == NoticeKind::Dropped) {
             Some(Notice { place, reason, .. }) => {

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::Schema;
-use lagline_core::events::{Clock, Event, EventBuilder, Kind};
+use lagline_core::events::{Clock, Event, Kind};
 use lagline_core::{Error, Result, Scan, columns};
 use lagline_jobs::Capture;
 use lagline_store::parquet::ParquetFile;
 
-use super::values::{Faults, Reading};
+use super::values::{BadValues, Reading};
 use super::{CHUNK_ROWS, open_parquet};
-use crate::files::format::{Emitter, Survey};
+use crate::format::{Emitter, Survey};
 
 const REQUIRED: [&str; 8] = ["step", "rank", "dp_rank", "stage", "seq_id", "optype", "start_ts", "duration"];
 /// What the tables have for "does not apply".
@@ -53,12 +53,12 @@ fn for_each_operation(file: &ParquetFile, mut visit: impl FnMut(&Operation<'_>) 
     let all: Vec<usize> = (0..file.schema().fields().len()).collect();
     let mut before = 0;
     let mut read = |batch: RecordBatch| {
-        let bad = |row: usize, name: &str, fault: &str| {
-            Error::input_at(file.path(), format_args!("row {}", before + row + 1), format!("its {name:?} {fault}"))
+        let bad = |row: usize, name: &str, reason: &str| {
+            Error::input_at(file.path(), format_args!("row {}", before + row + 1), format!("its {name:?} {reason}"))
         };
         let integers = |name: &str, power: Option<u32>| -> Result<Vec<i64>> {
             let Some(array) = batch.column_by_name(name) else { return Ok(vec![NONE; batch.num_rows()]) };
-            let values = Reading { power, mark: None }.integers(array, &mut Faults::new())?;
+            let values = Reading { power, mark: None }.integers(array, &mut BadValues::new())?;
             match (0..values.len()).find(|&row| values.is_null(row)) {
                 Some(row) => Err(bad(row, name, "is missing, or not a number")),
                 None => Ok(values.values().to_vec()),
@@ -132,7 +132,6 @@ impl Run {
     }
 
     fn emit(&self, file: &ParquetFile, emitter: &mut Emitter<'_>) -> Result<()> {
-        let mut events = EventBuilder::new();
         let mut push = |mut event: Event<'_>, attrs: &[(&str, i64)]| {
             let texts: Vec<_> =
                 attrs.iter().filter(|attr| attr.1 != NONE).map(|(key, value)| (*key, value.to_string())).collect();
@@ -140,8 +139,7 @@ impl Run {
             event.clock = Some(Clock::Device);
             let mut event = event;
             event.attrs = &attrs;
-            events.push(&event)?;
-            if events.len() < CHUNK_ROWS { Ok(()) } else { emitter.send(&events.finish()?) }
+            emitter.push(&event)
         };
         for (number, step) in &self.steps {
             for (rank, (dp_rank, stage)) in &step.ranks {
@@ -154,8 +152,7 @@ impl Run {
         for_each_operation(file, |operation| {
             let attrs = [("dp_rank", operation.dp_rank), ("mc", operation.chunk), ("gmc", operation.global_chunk)];
             push(self.event(operation, group(operation).as_deref()), &attrs)
-        })?;
-        emitter.send(&events.finish()?)
+        })
     }
 
     fn event<'a>(&self, operation: &Operation<'a>, comm: Option<&'a str>) -> Event<'a> {

@@ -6,12 +6,13 @@ use lagline_core::blocking::{Put, for_each_ordered};
 use lagline_core::{Context, Error, Result, Scan};
 use lagline_store::parquet::{ParquetFile, RowGroup};
 
-use super::convert::{Converted, Converter};
+use super::conversion::Converted;
+use super::convert::Converter;
 use super::header::Role;
 use super::plan::Plan;
 use super::wide::Counts;
 use super::{CHUNK_ROWS, open_parquet};
-use crate::files::format::{Input, Task};
+use crate::format::{Input, Task};
 use crate::table::text::{Layout, Options};
 use crate::table::{Chunk, Places};
 
@@ -90,7 +91,7 @@ impl Pass<'_> {
         let columns: Vec<usize> = (0..roles.len())
             .filter(|&at| self.wants(&roles[at], file.schema().field(at).data_type()) || has_spare_time(&roles[at]))
             .collect();
-        if self.plan.shape.is_some() {
+        if self.plan.wide.is_some() {
             // A wide table's ranges are not those of its events, and its rows may have to be counted.
             let (groups, mut convert) = (file.row_groups(&Scan::default()), self.converting(put));
             return groups.iter().try_for_each(|group| read_group(file, group, &columns, &mut convert));

@@ -7,9 +7,9 @@ use arrow::datatypes::Field;
 
 use super::attrs;
 use super::spelling::snake_case;
-use super::values::{Faults, Reading, with_unit};
+use super::values::{BadValues, Reading, with_unit};
+use crate::number::{self, DecimalMark};
 use crate::table::Chunk;
-use crate::table::number::{self, Mark};
 
 /// One column's first cells.
 pub(super) struct Sample<'a> {
@@ -17,7 +17,7 @@ pub(super) struct Sample<'a> {
     /// Its name in snake case.
     pub(super) spelled: String,
     array: &'a ArrayRef,
-    mark: Option<Mark>,
+    mark: Option<DecimalMark>,
     texts: OnceCell<StringArray>,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Sample<'a> {
 
     /// Its numbers times ten to the `power`, or its whole numbers. Other cells are null.
     pub(super) fn numbers(&self, power: Option<u32>) -> Int64Array {
-        let numbers = Reading { power, mark: self.mark }.integers(self.array, &mut Faults::new());
+        let numbers = Reading { power, mark: self.mark }.integers(self.array, &mut BadValues::new());
         numbers.unwrap_or_else(|_| Int64Array::new_null(self.array.len()))
     }
 

@@ -9,7 +9,7 @@ use arrow::error::ArrowError;
 use lagline_core::columns::text_type;
 
 use super::spelling::{is_in, snake_case, unit};
-use crate::table::number::{self, Fault, Mark, NOT_WHOLE, TOO_LARGE};
+use crate::number::{self, DecimalMark, NOT_WHOLE, Reason, TOO_LARGE};
 
 /// Below this, a float scaled to nanoseconds is far closer than one to what its digits say.
 const SAFE_FLOAT: f64 = (1_u64 << 44) as f64;
@@ -17,18 +17,18 @@ const SAFE_FLOAT: f64 = (1_u64 << 44) as f64;
 pub(super) type Texts = DictionaryArray<Int32Type>;
 
 /// The rows whose value cannot be read, in order.
-pub(super) type Faults = Vec<(usize, Fault)>;
+pub(super) type BadValues = Vec<(usize, Reason)>;
 
 /// How to read numbers.
 #[derive(Clone, Copy)]
 pub(super) struct Reading {
     /// For a time, the power of ten that makes nanoseconds of it. Other numbers have to be whole.
     pub(super) power: Option<u32>,
-    pub(super) mark: Option<Mark>,
+    pub(super) mark: Option<DecimalMark>,
 }
 
 impl Reading {
-    pub(super) fn integers(self, array: &ArrayRef, faults: &mut Faults) -> Result<Int64Array, ArrowError> {
+    pub(super) fn integers(self, array: &ArrayRef, bad_values: &mut BadValues) -> Result<Int64Array, ArrowError> {
         match array.data_type() {
             DataType::Timestamp(unit, _) | DataType::Duration(unit) => {
                 let power = match unit {
@@ -37,23 +37,27 @@ impl Reading {
                     TimeUnit::Microsecond => 3,
                     TimeUnit::Nanosecond => 0,
                 };
-                Self { power: Some(power), ..self }.integers(&cast(array, &DataType::Int64)?, faults)
+                Self { power: Some(power), ..self }.integers(&cast(array, &DataType::Int64)?, bad_values)
             }
             integer if integer.is_signed_integer() => {
                 let values = cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
                 Ok(match 10_i64.pow(self.power.unwrap_or(0)) {
                     1 => values,
-                    factor => collect(&values, faults, |value| value.checked_mul(factor).map(Some).ok_or(TOO_LARGE)),
+                    factor => {
+                        collect(&values, bad_values, |value| value.checked_mul(factor).map(Some).ok_or(TOO_LARGE))
+                    }
                 })
             }
-            DataType::Float64 => Ok(collect(array.as_primitive::<Float64Type>(), faults, |value| self.float(value))),
-            DataType::Utf8 => Ok(collect(array.as_string::<i32>(), faults, |text| self.parse(text))),
+            DataType::Float64 => {
+                Ok(collect(array.as_primitive::<Float64Type>(), bad_values, |value| self.float(value)))
+            }
+            DataType::Utf8 => Ok(collect(array.as_string::<i32>(), bad_values, |text| self.parse(text))),
             // Decimals and short floats go by their digits too.
-            _ => self.integers(&cast(array, &DataType::Utf8)?, faults),
+            _ => self.integers(&cast(array, &DataType::Utf8)?, bad_values),
         }
     }
 
-    fn float(self, value: f64) -> Result<Option<i64>, Fault> {
+    fn float(self, value: f64) -> Result<Option<i64>, Reason> {
         let scaled = value * 10_i64.pow(self.power.unwrap_or(0)) as f64;
         if scaled.abs() < SAFE_FLOAT && (self.power.is_some() || (scaled as i64) as f64 == scaled) {
             return Ok(Some((scaled + 0.5_f64.copysign(scaled)) as i64));
@@ -61,7 +65,7 @@ impl Reading {
         if value.is_nan() { Ok(None) } else { self.parse(&value.to_string()) }
     }
 
-    fn parse(self, text: &str) -> Result<Option<i64>, Fault> {
+    fn parse(self, text: &str) -> Result<Option<i64>, Reason> {
         let text = text.trim();
         if number::is_missing(text) {
             return Ok(None);
@@ -112,12 +116,12 @@ pub(super) fn without_prefixes(column: &str, array: &ArrayRef) -> Result<ArrayRe
 
 fn collect<T>(
     values: impl IntoIterator<Item = Option<T>>,
-    faults: &mut Faults,
-    convert: impl Fn(T) -> Result<Option<i64>, Fault>,
+    bad_values: &mut BadValues,
+    convert: impl Fn(T) -> Result<Option<i64>, Reason>,
 ) -> Int64Array {
     let converted = values.into_iter().enumerate().map(|(row, value)| {
-        convert(value?).unwrap_or_else(|fault| {
-            faults.push((row, fault));
+        convert(value?).unwrap_or_else(|reason| {
+            bad_values.push((row, reason));
             None
         })
     });
@@ -139,7 +143,7 @@ pub(super) fn trimmed(texts: &Texts) -> Texts {
 pub(super) fn words(
     given: &Texts,
     (words, default): (&[&str], Option<i32>),
-    (faults, fault): (&mut Faults, Fault),
+    (bad_values, reason): (&mut BadValues, Reason),
 ) -> Result<Texts, ArrowError> {
     let code = |text: Option<&str>| match text.map_or("", str::trim) {
         "" => Some(default),
@@ -148,7 +152,7 @@ pub(super) fn words(
     let codes: Vec<Option<Option<i32>>> = given.values().as_string::<i32>().iter().map(code).collect();
     let keys = given.keys().iter().enumerate().map(|(row, key)| {
         key.map_or(Some(default), |key| codes[key as usize]).unwrap_or_else(|| {
-            faults.push((row, fault));
+            bad_values.push((row, reason));
             default
         })
     });

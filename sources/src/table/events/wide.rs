@@ -16,8 +16,8 @@ use lagline_core::events::secrets::holds_secret;
 
 use super::CHUNK_ROWS;
 use super::attrs::strings;
+use super::labels::Label;
 use super::measure::{Extent, Measure};
-use super::shape::{Naming, Shape};
 use super::spelling::is_in;
 
 /// Every event of a row repeats its labels and other columns, so they are cut at this length.
@@ -44,18 +44,18 @@ pub(super) struct Counts(HashMap<Option<i64>, i64>);
 
 impl Rows<'_> {
     /// Puts the events, in one batch at least.
-    pub(super) fn spread(mut self, shape: &Shape, counts: &mut Counts, put: Put<'_, RecordBatch>) -> Result<()> {
-        if shape.naming == Naming::Columns && self.shared("step").is_none() {
+    pub(super) fn spread(mut self, layout: &WideLayout, counts: &mut Counts, put: Put<'_, RecordBatch>) -> Result<()> {
+        if layout.naming == Naming::Columns && self.shared("step").is_none() {
             self.number_steps(counts);
         }
-        let (labels, mut cells) = (self.labels(shape)?, Vec::new());
+        let (labels, mut cells) = (self.labels(layout)?, Vec::new());
         for row in (0..self.is_kept.len()).filter(|row| self.is_kept[*row]) {
             cells.extend(self.times.iter().filter(|times| times.values.is_valid(row)).map(|times| (row, times)));
             if cells.len() >= CHUNK_ROWS {
-                put(self.events(shape, &labels, &std::mem::take(&mut cells))?)?;
+                put(self.events(layout, &labels, &std::mem::take(&mut cells))?)?;
             }
         }
-        put(self.events(shape, &labels, &cells)?)
+        put(self.events(layout, &labels, &cells)?)
     }
 
     fn shared(&self, name: &str) -> Option<&ArrayRef> {
@@ -72,9 +72,9 @@ impl Rows<'_> {
     }
 
     /// Each row's labels, with a slash after each.
-    fn labels(&self, shape: &Shape) -> Result<Vec<String>> {
+    fn labels(&self, layout: &WideLayout) -> Result<Vec<String>> {
         let mut joined = vec![String::new(); self.is_kept.len()];
-        for label in &shape.labels {
+        for label in &layout.labels {
             let Some(column) = self.table.column_by_name(&label.column) else { continue };
             for (joined, text) in joined.iter_mut().zip(&strings(column)?) {
                 if let Some(text) = text.map(str::trim).filter(|text| !text.is_empty() && !holds_secret(text)) {
@@ -85,26 +85,26 @@ impl Rows<'_> {
         Ok(joined)
     }
 
-    fn events(&self, shape: &Shape, labels: &[String], cells: &[(usize, &Times<'_>)]) -> Result<RecordBatch> {
+    fn events(&self, layout: &WideLayout, labels: &[String], cells: &[(usize, &Times<'_>)]) -> Result<RecordBatch> {
         let [mut kinds, mut names, mut clocks] = [(); 3].map(|()| StringDictionaryBuilder::<Int32Type>::new());
         let (mut name, mut has_start) = (String::new(), Vec::new());
         for (row, Times { column, measure, .. }) in cells {
             let label = labels[*row].trim_end_matches('/');
-            let is_step = match shape.naming {
+            let is_step = match layout.naming {
                 Naming::Benchmark => false,
-                Naming::Columns => shape.steps.contains(column),
+                Naming::Columns => layout.steps.contains(column),
                 Naming::Labels => Measure::named(&format!("{label} ms")).is_some_and(|m| m.extent != Extent::Part),
             };
             name.clear();
-            let _ = match shape.naming {
+            let _ = match layout.naming {
                 _ if is_step => name.write_str(Kind::Step.as_str()),
-                Naming::Labels if shape.is_single && measure.extent == Extent::Row => name.write_str(label),
+                Naming::Labels if layout.is_single && measure.extent == Extent::Row => name.write_str(label),
                 _ => write!(name, "{}{}", labels[*row], measure.name),
             };
             kinds.append_value(if is_step { Kind::Step } else { Kind::Phase }.as_str());
             names.append_value(&name);
             clocks.append_value(measure.clock.as_str());
-            has_start.push(is_step || shape.is_single);
+            has_start.push(is_step || layout.is_single);
         }
         let rows = UInt32Array::from_iter_values(cells.iter().map(|(row, _)| *row as u32));
         let starting: UInt32Array = rows.values().iter().zip(has_start).map(|(row, has)| has.then_some(*row)).collect();
@@ -138,4 +138,24 @@ pub(super) fn totals(labels: &StringArray, rounds: &ArrayRef) -> Vec<usize> {
 
 pub(super) fn shortened(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
+}
+
+/// How a wide table's columns become events.
+pub(super) struct WideLayout {
+    pub(super) labels: Vec<Label>,
+    pub(super) naming: Naming,
+    /// The columns that time a whole step.
+    pub(super) steps: Vec<String>,
+    /// Whether there is only one time column, so that a row's start is that event's.
+    pub(super) is_single: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Naming {
+    /// `LABELS/COLUMN`.
+    Benchmark,
+    /// A row is a step, and each column the whole of it or a phase.
+    Columns,
+    /// A row is a step or a phase, as its label says.
+    Labels,
 }

@@ -1,7 +1,6 @@
 //! The rows of a CSV file.
 
 use csv::{ByteRecord, StringRecord};
-use encoding_rs::WINDOWS_1252;
 use lagline_core::{NoticeKind, Result, spreadsheet};
 
 use super::dialect::{self, Dialect, LineEnd, extent};
@@ -20,6 +19,10 @@ pub(super) fn read(text: Text, dialect: &Dialect, rows: &mut Rows<'_>) -> Result
         if row < dialect.title_rows {
             rows.report(NoticeKind::Skipped, "a row above the header");
         }
+    }
+    // Without its `µ`, a column of microseconds would pass for one of seconds.
+    if header.as_slice().contains(char::REPLACEMENT_CHARACTER) {
+        return Err(rows.error("the header is not UTF-8; save the file as UTF-8"));
     }
     let width = extent(&header);
     header.iter().take(width).try_for_each(|name| rows.add_column(spreadsheet::unguard(name.trim())).map(drop))?;
@@ -80,8 +83,8 @@ impl Records {
                 Err(other) => return rows.give_up(std::io::Error::other(format!("{other:?}"))).map(|()| None),
             }
             let record = StringRecord::from_byte_record(spare).unwrap_or_else(|error| {
-                rows.report(NoticeKind::Repaired, "text that is not UTF-8 was read as Windows-1252");
-                error.into_byte_record().iter().map(|field| WINDOWS_1252.decode_without_bom_handling(field).0).collect()
+                rows.report(NoticeKind::Repaired, "bytes that are not UTF-8 were replaced; save the file as UTF-8");
+                StringRecord::from_byte_record_lossy(error.into_byte_record())
             });
             if !record.as_slice().trim_start().is_empty() {
                 return Ok(Some(record));

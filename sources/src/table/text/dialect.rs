@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use csv::{ReaderBuilder, StringRecord};
 
-use crate::table::number::{self, Mark};
+use crate::number::{self, DecimalMark};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many rows may stand above the header.
@@ -15,7 +15,7 @@ pub(crate) struct Dialect {
     pub(super) delimiter: u8,
     /// How many rows that are not blank stand above the header.
     pub(super) title_rows: usize,
-    pub(super) mark: Option<Mark>,
+    pub(super) mark: Option<DecimalMark>,
     pub(super) line_end: LineEnd,
 }
 
@@ -108,17 +108,17 @@ impl<'a> Sample<'a> {
         Dialect { delimiter: self.delimiter, title_rows, mark: self.mark(title_rows), line_end }
     }
 
-    fn mark(&self, title_rows: usize) -> Option<Mark> {
+    fn mark(&self, title_rows: usize) -> Option<DecimalMark> {
         let fields = || self.rows[title_rows + 1..].iter().flatten().map(str::trim);
         let proves =
             |mark| fields().any(|field| field.contains(['.', ',']) && number::proven_mark(field) == Some(mark));
-        match (proves(Mark::Point), proves(Mark::Comma)) {
-            (true, false) => Some(Mark::Point),
-            (false, true) => Some(Mark::Comma),
+        match (proves(DecimalMark::Point), proves(DecimalMark::Comma)) {
+            (true, false) => Some(DecimalMark::Point),
+            (false, true) => Some(DecimalMark::Comma),
             // Semicolons are what spreadsheets use where the comma is taken for decimals.
             (false, false) if self.delimiter == b';' => {
                 let has_points = fields().any(|field| field.contains('.') && is_number(field));
-                (!has_points).then_some(Mark::Comma)
+                (!has_points).then_some(DecimalMark::Comma)
             }
             _ => None,
         }
@@ -126,7 +126,7 @@ impl<'a> Sample<'a> {
 }
 
 fn is_number(field: &str) -> bool {
-    number::plain(field.trim(), Some(Mark::Point)).is_ok_and(|plain| plain.parse().is_ok_and(f64::is_finite))
+    number::plain(field.trim(), Some(DecimalMark::Point)).is_ok_and(|plain| plain.parse().is_ok_and(f64::is_finite))
 }
 
 /// How often the commonest value occurs, and that value; the larger of two that are as common.

@@ -13,7 +13,7 @@ pub(super) use rows::{Options, is_quoted};
 
 use self::dialect::Dialect;
 use super::Chunk;
-use crate::files::format::Input;
+use crate::format::Input;
 
 /// How a text file holds its table.
 pub(super) enum Layout {
@@ -24,21 +24,25 @@ pub(super) enum Layout {
 impl Layout {
     /// The layout of a file that starts with `head`, if it has one whose column names are `accepted`.
     /// That also gets the number of rows in `head` that fit them.
-    pub(super) fn find(head: &[u8], accepted: impl Fn(&[String], usize) -> bool) -> Option<Self> {
-        let head = reader::decode_head(head)?;
-        match json::first_keys(&head) {
+    pub(super) fn find(head: &str, accepted: impl Fn(&[String], usize) -> bool) -> Option<Self> {
+        if !reader::is_text(head) {
+            return None;
+        }
+        match json::first_keys(head) {
             Some((framing, all)) => all.iter().any(|keys| accepted(keys, all.len())).then_some(Self::Json(framing)),
-            None => Dialect::with_header(&head, accepted).map(Self::Csv),
+            None => Dialect::with_header(head, accepted).map(Self::Csv),
         }
     }
 
     /// The likeliest layout of a file that starts with `head`, or why it has none.
-    pub(super) fn guess(head: &[u8]) -> Result<Self, &'static str> {
-        let head = reader::decode_head(head).ok_or("it is not CSV, JSON Lines or Parquet")?;
-        match json::first_keys(&head) {
+    pub(super) fn guess(head: &str) -> Result<Self, &'static str> {
+        if !reader::is_text(head) {
+            return Err("it is not CSV, JSON Lines or Parquet; text has to be UTF-8, or UTF-16 with a byte-order mark");
+        }
+        match json::first_keys(head) {
             Some((framing, _)) => Ok(Self::Json(framing)),
             None if head.trim_start().starts_with('{') => Err("it starts like JSON, but with no whole object"),
-            None => Dialect::guess(&head).map(Self::Csv),
+            None => Dialect::guess(head).map(Self::Csv),
         }
     }
 

@@ -9,8 +9,8 @@ use arrow::datatypes::{DataType, Field, Schema};
 use lagline_core::blocking::Put;
 use lagline_core::{Context, Error, Notice, NoticeKind, Result};
 
-use crate::files::format::{Input, is_read_failure};
-use crate::table::number::Mark;
+use crate::format::{Input, is_read_failure};
+use crate::number::DecimalMark;
 use crate::table::{Chunk, MAX_COLUMNS, Places};
 
 const CHUNK_ROWS: usize = 8192;
@@ -47,7 +47,7 @@ pub(super) struct Rows<'a> {
     bytes: usize,
     has_rows: bool,
     first_drop: Option<Error>,
-    pub(super) mark: Option<Mark>,
+    pub(super) mark: Option<DecimalMark>,
     /// The line being read.
     pub(super) line: u64,
 }
@@ -118,7 +118,7 @@ impl<'a> Rows<'a> {
         }
     }
 
-    fn error(&self, cause: impl std::fmt::Display) -> Error {
+    pub(super) fn error(&self, cause: impl std::fmt::Display) -> Error {
         Error::input_at(self.input.path(), format_args!("line {}", self.line), cause)
     }
 

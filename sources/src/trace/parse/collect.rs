@@ -10,7 +10,7 @@ use super::args::{self, Args, Traits};
 use super::cursor::Cursor;
 use super::event::RawEvent;
 use super::{Part, text};
-use crate::files::cores::lock;
+use crate::format::lock;
 use crate::trace::comm::{Call, kind_of_span};
 use crate::trace::flaws::Flaw;
 use crate::trace::header;

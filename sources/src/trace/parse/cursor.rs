@@ -7,7 +7,7 @@ pub(super) const MAX_DEPTH: u32 = 64;
 
 /// Why a value could not be scanned.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Fault {
+pub(super) enum ScanError {
     /// The bytes end before it does.
     Short,
     /// It is not JSON.
@@ -15,7 +15,7 @@ pub(super) enum Fault {
     TooDeep,
 }
 
-pub(super) type Scanned<T> = Result<T, Fault>;
+pub(super) type Scanned<T> = Result<T, ScanError>;
 
 /// A place in some bytes.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub(super) fn peek(&mut self) -> Scanned<u8> {
         loop {
-            let byte = *self.bytes.get(self.at).ok_or(Fault::Short)?;
+            let byte = *self.bytes.get(self.at).ok_or(ScanError::Short)?;
             if byte > b' ' || !matches!(byte, b' ' | b'\n' | b'\t' | b'\r') {
                 return Ok(byte);
             }
@@ -49,7 +49,7 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub(super) fn expect(&mut self, byte: u8) -> Scanned<()> {
         if self.peek()? != byte {
-            return Err(Fault::Broken);
+            return Err(ScanError::Broken);
         }
         self.at += 1;
         Ok(())
@@ -121,9 +121,9 @@ impl<'a> Cursor<'a> {
     pub(super) fn word(&mut self) -> Scanned<&'a [u8]> {
         let rest = self.rest();
         let is_inside = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'+');
-        let length = rest.iter().position(|byte| !is_inside(byte)).ok_or(Fault::Short)?;
+        let length = rest.iter().position(|byte| !is_inside(byte)).ok_or(ScanError::Short)?;
         self.at += length;
-        if length == 0 { Err(Fault::Broken) } else { Ok(&rest[..length]) }
+        if length == 0 { Err(ScanError::Broken) } else { Ok(&rest[..length]) }
     }
 
     /// A string's content, or else the text of any other value.
@@ -148,7 +148,7 @@ impl<'a> Cursor<'a> {
                 self.key()?;
             }
             match self.peek()? {
-                b'{' | b'[' if depth == MAX_DEPTH => return Err(Fault::TooDeep),
+                b'{' | b'[' if depth == MAX_DEPTH => return Err(ScanError::TooDeep),
                 b'{' | b'[' => self.at = self.end_of_nested(depth + 1)?,
                 b'"' => _ = self.string()?,
                 _ => _ = self.word()?,
@@ -209,5 +209,5 @@ fn is(bytes: u8x16, byte: u8) -> u8x16 {
 fn padded(rest: &[u8]) -> Scanned<u8x16> {
     let mut block = [0; 16];
     block[..rest.len()].copy_from_slice(rest);
-    if rest.is_empty() { Err(Fault::Short) } else { Ok(u8x16::from_array(block)) }
+    if rest.is_empty() { Err(ScanError::Short) } else { Ok(u8x16::from_array(block)) }
 }

@@ -4,14 +4,14 @@
 //! see, so its result does not depend on where the input was split.
 
 use super::collect::Collector;
-use super::cursor::{Cursor, Fault, Scanned};
+use super::cursor::{Cursor, ScanError, Scanned};
 use super::event::RawEvent;
 use crate::trace::flaws::Flaw;
 
 /// The most that one event, or one value of the header, may take.
 pub(super) const MAX_RECORD_BYTES: usize = 64 << 20;
 pub(super) const EVENTS_KEY: &[u8] = b"traceEvents";
-pub(in crate::trace) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Where in a trace the walk is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -96,8 +96,8 @@ impl<'a> Walk<'a, '_> {
         match read_member(&mut cursor) {
             Ok(Some((key, value))) => self.collector.member(key, value, self.at),
             Ok(None) => self.place = Place::Events,
-            Err(fault) if self.is_over_limit(fault) => self.refuse_unless_damaged(fault)?,
-            Err(Fault::Short) if !self.is_last => return Err(Starved),
+            Err(error) if self.is_over_limit(error) => self.refuse_unless_damaged(error)?,
+            Err(ScanError::Short) if !self.is_last => return Err(Starved),
             Err(_) => self.lose(Flaw::BrokenHeader),
         }
         if self.place != Place::Lost {
@@ -109,8 +109,8 @@ impl<'a> Walk<'a, '_> {
     fn events(&mut self) -> Result<(), Starved> {
         while self.next_token()? != b']' {
             let (mut event, mut cursor) = (RawEvent::default(), record_at(self.bytes, self.at));
-            if let Err(fault) = event.read::<false>(&mut cursor, self.collector.wanted) {
-                return self.recover(fault);
+            if let Err(error) = event.read::<false>(&mut cursor, self.collector.wanted) {
+                return self.recover(error);
             }
             self.collector.event(&event, cursor.bytes, self.at);
             self.at = cursor.at;

@@ -1,6 +1,7 @@
 //! One event's own fields, still as slices of the input.
 
-use super::cursor::{Cursor, Fault, Scanned};
+use super::cursor::{Cursor, ScanError, Scanned};
+use crate::number::scaled_bytes;
 use crate::trace::label::Category;
 use crate::trace::wanted::Wanted;
 
@@ -84,7 +85,7 @@ impl<'a> RawEvent<'a> {
         // A key comes twice in what is left of two events, when the bytes between them are lost.
         if self.has(key) && !matches!(key, Key::Args | Key::Other) {
             self.start = None;
-            return Err(Fault::Broken);
+            return Err(ScanError::Broken);
         }
         self.keys |= 1 << key as u16;
         match key {
@@ -169,7 +170,7 @@ fn identifier<'a>(cursor: &mut Cursor<'a>) -> Scanned<(Option<i64>, &'a [u8])> {
 
 /// `"7"` and `"stream 7"` are 7. Any other name gets a negative number of its own.
 fn named_identifier(text: &[u8]) -> (Option<i64>, &[u8]) {
-    match super::number::scaled(text.strip_prefix(b"stream ").unwrap_or(text), 0) {
+    match scaled_bytes(text.strip_prefix(b"stream ").unwrap_or(text), 0) {
         None if !matches!(text, b"" | b"null") => (Some(-1 - i64::from(xxhash_rust::xxh3::xxh3_64(text) as u32)), text),
         number => (number, &[]),
     }
@@ -196,7 +197,7 @@ fn name_with_quotes<'a>(cursor: &mut Cursor<'a>) -> Scanned<&'a [u8]> {
         after.expect(b',').and_then(|()| after.key()).is_ok_and(|key| KEYS_AFTER_NAME.contains(&key))
     };
     match memchr::memchr_iter(b'"', rest).find(is_end) {
-        Some(quote) if is_spliced(&rest[..quote]) => Err(Fault::Broken),
+        Some(quote) if is_spliced(&rest[..quote]) => Err(ScanError::Broken),
         Some(quote) => {
             cursor.at += quote + 1;
             Ok(&rest[..quote])

@@ -12,8 +12,7 @@ mod text;
 use std::sync::Mutex;
 
 pub(super) use args::size_in_details;
-pub(super) use document::{BYTE_ORDER_MARK, Place};
-pub(crate) use number::scaled;
+pub(super) use document::Place;
 
 use super::flaws::Flaws;
 use super::header::Header;

@@ -1,6 +1,7 @@
 //! Numbers from their decimal digits, with no trip through a float.
 
 use super::cursor::{Cursor, Scanned};
+use crate::number::scaled_bytes;
 
 impl Cursor<'_> {
     /// A value in microseconds, as nanoseconds. `None` if it is no number, or too large.
@@ -13,7 +14,7 @@ impl Cursor<'_> {
             self.at += length;
             return Ok(Some(nanoseconds));
         }
-        Ok(scaled(self.value()?, 3))
+        Ok(scaled_bytes(self.value()?, 3))
     }
 
     /// A whole number of up to 16 digits. At any other value, the cursor stays.
@@ -33,7 +34,7 @@ impl Cursor<'_> {
         self.peek()?;
         match self.plain_integer() {
             Some(value) => Ok(Some(value)),
-            None => Ok(scaled(self.value()?, 0)),
+            None => Ok(scaled_bytes(self.value()?, 0)),
         }
     }
 }
@@ -82,25 +83,4 @@ fn eight_digits(text: [u8; 8]) -> (u64, usize) {
     let pairs = (digits.wrapping_mul(10) + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100) + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
     (fours.wrapping_mul(10_000).wrapping_add(fours >> 32) & 0xffff_ffff, count as usize)
-}
-
-/// Any decimal number times 10 to the power `shift`, rounded to the nearest whole.
-pub(crate) fn scaled(text: &[u8], shift: i32) -> Option<i64> {
-    let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |text| (-1, text));
-    let (digits, exponent) = match text.iter().position(|byte| matches!(byte, b'e' | b'E')) {
-        Some(at) => (&text[..at], str::from_utf8(&text[at + 1..]).ok()?.parse::<i16>().ok()?),
-        None => (text, 0),
-    };
-    let point = digits.iter().position(|byte| *byte == b'.').unwrap_or(digits.len());
-    let mut digits = digits[..point].iter().chain(digits.get(point + 1..).unwrap_or_default());
-    if point == 0 || !digits.clone().all(u8::is_ascii_digit) {
-        return None;
-    }
-    let places = point as i64 + i64::from(exponent) + i64::from(shift);
-    let mut value = 0_i64;
-    for _ in 0..places {
-        value = value.checked_mul(10)?.checked_add(digits.next().map_or(0, |digit| i64::from(digit - b'0')))?;
-    }
-    let rounds_up = places >= 0 && digits.next().is_some_and(|digit| *digit >= b'5');
-    Some(sign * value.checked_add(rounds_up.into())?)
 }

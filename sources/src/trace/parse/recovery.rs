@@ -1,6 +1,6 @@
 //! The way back into a trace after damage, and how damage is told from input that is over a limit.
 
-use super::cursor::{Cursor, Fault, MAX_DEPTH, Scanned};
+use super::cursor::{Cursor, MAX_DEPTH, ScanError, Scanned};
 use super::document::{EVENTS_KEY, MAX_RECORD_BYTES, Place, Starved, Walk, record_at};
 use super::event::RawEvent;
 use crate::trace::flaws::Flaw;
@@ -11,12 +11,12 @@ const MAX_MENDED_BYTES: usize = 64 << 10;
 
 impl<'a> Walk<'a, '_> {
     #[cold]
-    pub(super) fn recover(&mut self, fault: Fault) -> Result<(), Starved> {
-        match fault {
-            _ if self.is_over_limit(fault) => self.refuse_unless_damaged(fault)?,
-            Fault::Short if self.is_last => self.lose(Flaw::CutEvent),
-            Fault::Short => return Err(Starved),
-            Fault::Broken | Fault::TooDeep => {
+    pub(super) fn recover(&mut self, error: ScanError) -> Result<(), Starved> {
+        match error {
+            _ if self.is_over_limit(error) => self.refuse_unless_damaged(error)?,
+            ScanError::Short if self.is_last => self.lose(Flaw::CutEvent),
+            ScanError::Short => return Err(Starved),
+            ScanError::Broken | ScanError::TooDeep => {
                 let window = &self.bytes[..self.bytes.len().min(self.at + MAX_MENDED_BYTES)];
                 let is_final = self.is_last || window.len() - self.at == MAX_MENDED_BYTES;
                 let end = match self.find_foothold(window, self.at + 1, is_final) {
@@ -30,15 +30,15 @@ impl<'a> Walk<'a, '_> {
         Ok(())
     }
 
-    pub(super) fn is_over_limit(&self, fault: Fault) -> bool {
-        fault == Fault::TooDeep || (fault == Fault::Short && self.bytes.len() - self.at >= MAX_RECORD_BYTES)
+    pub(super) fn is_over_limit(&self, error: ScanError) -> bool {
+        error == ScanError::TooDeep || (error == ScanError::Short && self.bytes.len() - self.at >= MAX_RECORD_BYTES)
     }
 
     /// A list that has lost its end takes in the events after it, and so only seems to be long or deep.
-    pub(super) fn refuse_unless_damaged(&mut self, fault: Fault) -> Result<(), Starved> {
+    pub(super) fn refuse_unless_damaged(&mut self, error: ScanError) -> Result<(), Starved> {
         let rest = &self.bytes[self.at..];
-        let (flaw, length) = match fault {
-            Fault::TooDeep => (Flaw::TooDeep, length_within_depth(rest)),
+        let (flaw, length) = match error {
+            ScanError::TooDeep => (Flaw::TooDeep, length_within_depth(rest)),
             _ => (Flaw::TooLong, MAX_MENDED_BYTES),
         };
         let window = &rest[..length.min(rest.len())];
@@ -88,9 +88,9 @@ impl<'a> Walk<'a, '_> {
                 self.barren_end = at;
             }
             match found {
-                Ok(true) | Err(Fault::TooDeep) => return Ok((at, place)),
-                Err(Fault::Short) if !is_final && bytes.len() - at < MAX_RECORD_BYTES => return Err(at),
-                Err(Fault::Short) => is_certain = false,
+                Ok(true) | Err(ScanError::TooDeep) => return Ok((at, place)),
+                Err(ScanError::Short) if !is_final && bytes.len() - at < MAX_RECORD_BYTES => return Err(at),
+                Err(ScanError::Short) => is_certain = false,
                 _ => {}
             }
         }
@@ -131,7 +131,7 @@ fn length_within_depth(bytes: &[u8]) -> usize {
 fn is_known_key(text: &[u8]) -> Scanned<bool> {
     for key in header::KEYS.into_iter().chain([EVENTS_KEY]) {
         if key.starts_with(text) {
-            return Err(Fault::Short);
+            return Err(ScanError::Short);
         }
         if text.strip_prefix(key).is_some_and(|rest| rest.starts_with(b"\"")) {
             return Ok(true);

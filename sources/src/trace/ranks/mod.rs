@@ -17,7 +17,7 @@ use super::Trace;
 use super::label::Category;
 use super::wanted::Wanted;
 use super::xla::Lanes;
-use crate::files::format::{Block, Input, Task};
+use crate::format::{Block, Input, Task};
 
 /// The records of one rank, or of the processes that belong to none.
 pub(super) struct Share {
@@ -145,7 +145,7 @@ fn split(trace: &Trace, task: &Task, owners: &Owners) -> Result<Vec<Share>> {
             Ok(())
         })?;
         for (rank, words) in words {
-            shares.entry(rank).or_default().push(task.shelf.put(&words)?);
+            shares.entry(rank).or_default().push(task.spill.put(&words)?);
         }
     }
     Ok(shares.into_iter().map(|(rank, blocks)| Share { rank, blocks }).collect())

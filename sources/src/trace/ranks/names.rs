@@ -1,6 +1,6 @@
 //! The rank in the name of a process or a thread.
 
-use crate::files::format::numbering::MAX_RANKS;
+use lagline_jobs::assign::numbering::MAX_RANKS;
 
 const SEPARATORS: [char; 6] = [' ', '_', '-', '#', ':', '='];
 /// After one of these words, a rank counts within a machine or a group.

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use lagline_core::Result;
 
 use super::names::rank_in;
-use crate::files::format::Task;
+use crate::format::Task;
 use crate::trace::Trace;
 use crate::trace::comm::Call;
 use crate::trace::label::{Category, Label, Lane};
@@ -122,7 +122,7 @@ impl<'a> Processes<'a> {
     /// In the order of their ids.
     pub(super) fn with_role(&self, role: Role) -> Vec<Option<i64>> {
         let mut pids: Vec<_> = self.by_pid.iter().filter(|(_, p)| p.role == role).map(|(pid, _)| *pid).collect();
-        pids.sort_by_cached_key(|pid| crate::files::format::numbering::natural(self.by_pid[pid].id));
+        pids.sort_by_cached_key(|pid| lagline_jobs::assign::numbering::natural(self.by_pid[pid].id));
         pids
     }
 }

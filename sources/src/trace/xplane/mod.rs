@@ -19,10 +19,7 @@ use self::schema::{plane, space};
 use super::flaws::Flaw;
 use super::header::MAX_HOST_BYTES;
 use super::{Trace, xla};
-use crate::files::format::{Format, Input, Task, is_read_failure};
-
-pub(crate) const FORMAT: Format =
-    Format { name: "an XLA profile", sniff, survey: |input, task| super::survey_of(load(input, task)?, input, task) };
+use crate::format::{FileFormat, Head, Input, Survey, Task, is_read_failure};
 
 const SUFFIX: &str = ".xplane.pb";
 /// No protocol buffer is larger. One plane at a time is held in memory.
@@ -32,12 +29,25 @@ const MAX_NAME_BYTES: usize = 16 << 10;
 const MAX_VARINT_BYTES: usize = 10;
 const PLANE_NAMES: [&str; 4] = [xla::HOST, "/device:", "#Chip", "Task Environment"];
 
-/// The file has no mark of its own, but it begins with a plane, and that with its name.
-fn sniff(_: &Input, mut head: &[u8], _: &crate::Files) -> bool {
-    let begins_plane = decode_key(&mut head).is_ok_and(|key| key == (space::PLANES, WireType::LengthDelimited));
-    begins_plane && decode_varint(&mut head).is_ok() && {
-        let name = wire::bytes(head, plane::NAME);
-        PLANE_NAMES.iter().any(|known| name.starts_with(known.as_bytes()))
+pub(crate) struct XplaneFormat;
+
+impl FileFormat for XplaneFormat {
+    fn name(&self) -> &str {
+        "an XLA profile"
+    }
+
+    /// The file has no mark of its own, but it begins with a plane, and that with its name.
+    fn matches(&self, head: &Head<'_>) -> bool {
+        let mut head = &head.bytes[..];
+        let begins_plane = decode_key(&mut head).is_ok_and(|key| key == (space::PLANES, WireType::LengthDelimited));
+        begins_plane && decode_varint(&mut head).is_ok() && {
+            let name = wire::bytes(head, plane::NAME);
+            PLANE_NAMES.iter().any(|known| name.starts_with(known.as_bytes()))
+        }
+    }
+
+    fn survey(&self, input: &Input, task: &Task) -> Result<Survey> {
+        super::survey_of(load(input, task)?, input, task)
     }
 }
 

@@ -6,12 +6,13 @@ use lagline_core::Result;
 use super::schema::{entry, event, line, metadata, plane};
 use super::stats::{StatNames, Stats};
 use super::wire::{self, Fields, Value};
-use crate::files::format::{EARLIEST_DATE_NS, Input, Task};
+use crate::format::{Input, Task};
 use crate::trace::Trace;
 use crate::trace::flaws::{Flaw, Flaws};
 use crate::trace::label::{Category, Label, Labels, Lane, MAX_LABEL_BYTES, MAX_LABELS, MAX_LANE_NAME_BYTES};
 use crate::trace::record::{Field, Record};
 use crate::trace::xla;
+use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 /// Its spans last from the start of a transfer to its end, over the work in between.
 const ASYNC_LINE: &[u8] = b"Async XLA Ops";
@@ -138,7 +139,7 @@ impl<'a> Planes<'a> {
     }
 
     fn shelve(&mut self) -> Result<()> {
-        self.trace.blocks.push(self.task.shelf.put(&self.words)?);
+        self.trace.blocks.push(self.task.spill.put(&self.words)?);
         self.words.clear();
         self.task.check_running()
     }

@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::schema::stat;
 use super::wire::{self, Fields, Value};
-use crate::trace::parse::{scaled, size_in_details};
+use crate::number::scaled_bytes;
+use crate::trace::parse::size_in_details;
 
 /// XLA's categories are a few words. A longer text would be hashed anew for each event.
 const MAX_CATEGORY_BYTES: usize = 64;
@@ -57,5 +58,5 @@ fn integer(stat: &[u8], names: &StatNames<'_>) -> Option<i64> {
         (stat::UINT64 | stat::INT64, Value::Integer(value)) => Some(value),
         _ => None,
     });
-    written.or_else(|| scaled(text(stat, names)?, 0))
+    written.or_else(|| scaled_bytes(text(stat, names)?, 0))
 }

@@ -161,3 +161,24 @@ fn the_beginning_of_another_file_is_left_out_until_it_differs() {
     append(&earlier, "100,7\n");
     assert_eq!(live.stop().lines("step").len(), 301);
 }
+
+#[test]
+fn a_plugins_format_and_grammar_are_followed_line_by_line() {
+    use crate::plugins::{HEADER, with_plugins};
+    type Line = fn(usize) -> String;
+    let ways: [(&str, Line); 3] = [
+        (HEADER, |step| format!("0,{step},5,\n")),
+        (HEADER, |step| format!("0,{step},5,named\n")),
+        ("", |step| format!("update {step} done in 5\n")),
+    ];
+    for (header, line) in ways {
+        let folder = Folder::new();
+        let path = folder.write("out", header);
+        let mut live = Live::with(with_plugins(Files::new([&path])), quick());
+        for step in 0..3 {
+            append(&path, line(step));
+            live.expect_steps(0..step + 1);
+        }
+        assert!(live.stop().distinct("name").iter().all(|name| name == "tick" || name == "Acme step"));
+    }
+}

@@ -32,7 +32,7 @@ fn saved(text: &str, way: usize) -> Vec<u8> {
         0 => text.into(),
         1 => format!("\u{feff}{crlf}").into(),
         2 => format!("\u{feff}{crlf}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        _ => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        _ => format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
     }
 }
 

@@ -22,7 +22,6 @@ fn a_log_saved_another_way_reads_the_same() {
         text.replace(' ', "\u{a0}").into_bytes(),
         utf16(&format!("\u{feff}{text}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{text}"), u16::to_be_bytes),
-        utf16(&text, u16::to_le_bytes),
         [b"caf\xe9 \xff", text.as_bytes()].concat(),
         [vec![0; 2 << 20], text.clone().into_bytes()].concat(),
         ("a long preamble\n".repeat(200_000) + &text).into_bytes(),

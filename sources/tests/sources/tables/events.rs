@@ -41,6 +41,19 @@ async fn an_end_stands_in_for_the_duration() {
 }
 
 #[tokio::test]
+async fn text_in_an_unmarked_encoding_is_never_misread_in_silence() {
+    let scan = only(&["name", "duration_ns"]);
+    let output = read(b"name,duration_ms\ncaf\xe9,1\n", &scan).await.unwrap();
+    assert_eq!(output.rows(), json!([{"name": "caf\u{fffd}", "duration_ns": 1_000_000}]));
+    assert!(output.notices[0].ends_with("save the file as UTF-8"), "{:?}", output.notices);
+    let utf16 = Vec::from_iter("step,duration_ms\n1,1\n".encode_utf16().flat_map(u16::to_le_bytes));
+    for content in [&b"step,time (\xb5s)\n1,1\n2,1\n"[..], &utf16] {
+        let error = read(content, &scan).await.err().unwrap().to_string();
+        assert!(error.ends_with(" as UTF-8"), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn files_as_people_save_them_read_the_same() {
     let plain = "rank,name,duration_ms\n0,é,1.5\n1,b,1234.125\n";
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
@@ -58,13 +71,8 @@ async fn files_as_people_save_them_read_the_same() {
         "{\"rank\":0,\"name\":\"é\",\"duration_ms\":1.5}\r{\"rank\":1,\"name\":\"b\",\"duration_ms\":1234.125}\r",
         "[\n {\"rank\": 0, \"name\": \"é\",\n  \"duration_ms\": 1.5},\n {\"rank\": 1, \"name\": \"b\", \"duration_ms\": 1234.125}\n]",
     ];
-    let others = [
-        utf16(plain),
-        utf16(&format!("\u{feff}{plain}")),
-        plain.chars().map(|latin1| latin1 as u8).collect(),
-        gzip.finish().unwrap(),
-        zstd::encode_all(plain.as_bytes(), 1).unwrap(),
-    ];
+    let others =
+        [utf16(&format!("\u{feff}{plain}")), gzip.finish().unwrap(), zstd::encode_all(plain.as_bytes(), 1).unwrap()];
     let expected = json!([{"rank": 0, "name": "é", "duration_ns": 1_500_000}, {"rank": 1, "name": "b", "duration_ns": 1_234_125_000}]);
     for content in texts.map(Vec::from).into_iter().chain(others) {
         let output = read(&content, &only(&["rank", "name", "duration_ns", "attrs"])).await;

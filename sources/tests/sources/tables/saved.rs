@@ -20,7 +20,6 @@ fn encodings(text: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("byte-order mark", marked.clone().into()),
         ("UTF-16LE", marked.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("UTF-16BE", marked.encode_utf16().flat_map(u16::to_be_bytes).collect()),
-        ("UTF-16 with no mark", text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("CRLF", text.replace('\n', "\r\n").into()),
         ("CR", text.replace('\n', "\r").into()),
         ("empty rows", format!("\n{}", text.replace('\n', "\n\n  \n")).into()),

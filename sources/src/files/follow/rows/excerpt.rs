@@ -2,44 +2,50 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::compute::{max, min};
-use lagline_core::{Context, Error, Message, Result, Settings, columns, events};
+use lagline_core::{Error, Result, columns, events};
 use lagline_jobs::{self as jobs, Capture, FIRST_RUN, JobId, Segment};
 
 use super::Settle;
-use crate::files::emitter::{Emitter, Outlet};
 use crate::files::follow::output::Part;
 use crate::files::follow::steps::joined;
-use crate::files::format::{Format, Input, Survey, Task};
+use crate::format::{Emitter, FileFormat, Input, Survey, Task};
+use crate::table::events::TableFormat;
 use crate::table::events::restarts::Restarts;
 
-/// It begins what stands in a row for a job that has no name yet.
+/// The start of the placeholder for a job that has no name yet.
 const UNNAMED: &str = "\0";
 
-/// For a format whose survey finds its processes.
+/// For a format with [header lines](FileFormat::header_lines).
 pub(super) fn read(
-    format: &Format,
+    format: &dyn FileFormat,
     input: &Input,
     task: &Task,
     settle: Settle<'_>,
     parts: &mut Vec<Part>,
 ) -> Result<()> {
-    let mut survey = (format.survey)(input, task)?;
-    let captures = survey.captures.clone();
+    let (mut survey, mut found) = (format.survey(input, task)?, Vec::new());
     for (place, capture) in survey.captures.iter_mut().enumerate() {
-        *capture = settle(capture.clone());
-        capture.job = format!("{UNNAMED}{place}");
+        let recorded_run = capture.recorded_run.take();
+        let job = JobId::new(&capture.job, recorded_run.unwrap_or(FIRST_RUN));
+        let (run, is_named) = (job.run.abs_diff(FIRST_RUN) as usize, !job.name.is_empty());
+        if is_named {
+            capture.set_id(job);
+        }
+        let own = capture.clone();
+        if !is_named {
+            *capture = settle(own.clone(), run);
+            capture.job = format!("{UNNAMED}{place}");
+        }
+        capture.recorded_run = recorded_run;
+        found.push((own, run, capture.id()));
     }
-    let (batches, outcome) = emit(survey, input, task);
-    for (place, capture) in captures.into_iter().enumerate() {
-        parts.push(Part {
-            capture,
-            run: 0,
-            batches: rows_of(|job| job.name == format!("{UNNAMED}{place}"), &batches)?,
-        });
+    let (batches, outcome) = emit(format, survey, input, task);
+    for (capture, run, id) in found {
+        parts.push(Part { capture, run, batches: rows_of(|job| *job == id, &batches)? });
     }
     outcome
 }
@@ -65,19 +71,18 @@ impl Table {
         parts: &mut Vec<Part>,
     ) -> Result<()> {
         // The survey of the head says what the columns are, so that a few rows are not taken for another kind of table.
-        let read = |content: Vec<u8>, context: Context| {
-            let task = Task { needs_jobs: false, ..task.with_context(context) };
-            let mut survey = (crate::table::events::FORMAT.survey)(&Input::excerpt(path, head, head.into()), &task)?;
+        let read = |content: Vec<u8>, task: &Task| {
+            let task = Task { needs_jobs: false, context: task.context.clone(), ..task.quiet() };
+            let mut survey = TableFormat.survey(&Input::excerpt(path, head, head.into()), &task)?;
             survey.captures.iter_mut().for_each(|capture| capture.job = UNNAMED.into());
-            Ok::<_, Error>(emit(survey, &Input::excerpt(path, head, content), &task))
+            Ok::<_, Error>(emit(&TableFormat, survey, &Input::excerpt(path, head, content), &task))
         };
         let twice = self.counts_steps.is_none().then(|| [&content, &content[header_length..]].concat());
-        let (mut batches, outcome) = read(content, task.context.clone())?;
+        let (mut batches, outcome) = read(content, task)?;
         let steps = range("step", &batches);
         if let Some(twice) = twice.filter(|_| !batches.is_empty()) {
             let may_count = steps.is_some_and(|(first, _)| first == 0);
-            self.counts_steps =
-                Some(may_count && range("step", &read(twice, Context::new(Settings::default()))?.0) != steps);
+            self.counts_steps = Some(may_count && range("step", &read(twice, &task.quiet())?.0) != steps);
         }
         if self.counts_steps == Some(true) {
             let before = self.counts.clone();
@@ -119,17 +124,14 @@ impl Table {
 }
 
 /// The rows before a failure are kept.
-fn emit(survey: Survey, input: &Input, task: &Task) -> (Vec<RecordBatch>, Result<()>) {
-    let (sender, receiver) = mpsc::channel();
-    let put = Arc::new(move |message| match message {
-        Message::Batch(batch) => sender.send(batch).map_err(Error::other),
-        _ => Ok(()),
-    });
-    let (outlet, captures) = (&Outlet { put, schema: events::schema(), batch_rows: usize::MAX }, &survey.captures[..]);
-    let mut emitter =
-        Emitter { outlet, captures, capture: 0, overrides_job: false, job_start_ns: None, next_step: &mut 0, rows: 0 };
-    let outcome = (survey.read)(input, task, &mut emitter);
-    (receiver.try_iter().collect(), outcome)
+fn emit(format: &dyn FileFormat, mut survey: Survey, input: &Input, task: &Task) -> (Vec<RecordBatch>, Result<()>) {
+    let (captures, mut batches) = (std::mem::take(&mut survey.captures), Vec::new());
+    let put = &mut |batch| {
+        batches.push(batch);
+        Ok(())
+    };
+    let outcome = survey.emit(format, input, task, &mut Emitter::new(events::schema(), &captures, put));
+    (batches, outcome)
 }
 
 fn rows_of(is_wanted: impl Fn(&JobId) -> bool, batches: &[RecordBatch]) -> Result<Vec<RecordBatch>> {

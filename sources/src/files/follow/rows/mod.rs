@@ -3,23 +3,25 @@
 mod excerpt;
 
 use std::path::Path;
+use std::sync::Arc;
 
-use lagline_core::{Context, Error, NoticeKind, Settings};
+use lagline_core::{Error, NoticeKind};
 use lagline_jobs::Capture;
 
 use self::excerpt::Table;
 use super::framing::Units;
 use super::output::Part;
 use crate::files::discover::notice_of;
-use crate::files::format::{Format, Input, Task};
-use crate::files::input::HEAD_BYTES;
+use crate::format::HEAD_BYTES;
+use crate::format::{FileFormat, Input, Task};
+use crate::table::events::TableFormat;
 
-/// Gives a capture its job and, if it awaits them, its ranks.
-pub(super) type Settle<'a> = &'a mut dyn FnMut(Capture) -> Capture;
+/// Gives a capture of the run with this index its job and, if it awaits them, its ranks.
+pub(super) type Settle<'a> = &'a mut dyn FnMut(Capture, usize) -> Capture;
 
 pub(super) struct Rows {
-    format: &'static Format,
-    /// The file's first whole rows, which decide such things as its decimal mark and what its columns are.
+    format: Arc<dyn FileFormat>,
+    /// The file's first whole rows, which decide such things as its decimal fingerprint and what its columns are.
     head: Vec<u8>,
     /// How much of the head stands above the first row.
     header_length: usize,
@@ -33,7 +35,7 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub(super) fn new(format: &'static Format, head: &[u8], header_length: usize, is_csv: bool) -> Self {
+    pub(super) fn new(format: Arc<dyn FileFormat>, head: &[u8], header_length: usize, is_csv: bool) -> Self {
         let (head, table) = (head[..Units::of(head).0.whole_lines(head, is_csv)].into(), Table::default());
         Self { format, head, header_length, is_csv, length: 0, lines: 0, borrows_header: false, table }
     }
@@ -68,10 +70,10 @@ impl Rows {
             return None;
         }
 
-        let own = task.with_context(Context::new(Settings::default()));
-        let outcome = match self.format.name == crate::table::events::FORMAT.name {
+        let own = task.quiet();
+        let outcome = match self.format.name() == TableFormat.name() {
             true => self.table.read(path, &self.head, content, self.header_length, &own, parts),
-            false => excerpt::read(self.format, &Input::excerpt(path, &self.head, content), &own, settle, parts),
+            false => excerpt::read(&*self.format, &Input::excerpt(path, &self.head, content), &own, settle, parts),
         };
         let failure = outcome.err();
         let failed = failure.iter().map(|error| notice_of(NoticeKind::Dropped, path, error));

@@ -15,7 +15,7 @@ type Key = (usize, JobId, Option<String>, Option<i64>);
 
 #[derive(Default)]
 pub(super) struct Account {
-    /// The places of the captures in the ledger.
+    /// The places of the captures in the history.
     places: HashMap<Key, usize>,
     /// Those of runs that a restart has ended.
     ended: Vec<usize>,
@@ -29,7 +29,7 @@ pub(super) struct Account {
 struct File {
     /// The places of the captures that it has rows of.
     places: Vec<usize>,
-    /// The place of its last record among the ledger's followed files.
+    /// The place of its last record among the history's followed files.
     record: Option<usize>,
     /// How far that record reaches.
     offset: u64,
@@ -42,7 +42,7 @@ struct File {
 
 impl Account {
     pub(super) fn resume(&mut self, stored: InputInfo, is_unchanged: bool, out: &mut Output<'_>) {
-        self.file.is_muted = is_unchanged && out.ledger.stored.skips(&stored.hash);
+        self.file.is_muted = is_unchanged && out.history.stored.skips(&stored.hash);
         self.file.stored = Some(stored);
     }
 
@@ -82,10 +82,10 @@ impl Account {
             return Ok(());
         }
         let mut record = digest.record(path, holds_events);
-        record.captures = self.file.places.iter().map(|place| out.ledger.captures[*place].clone()).collect();
+        record.captures = self.file.places.iter().map(|place| out.history.captures[*place].clone()).collect();
         let stored = self.file.stored.take().map(|stored| stored.hash);
-        stored.iter().for_each(|hash| out.ledger.replace(hash));
-        let earlier = self.file.record.map(|place| out.ledger.followed[place].hash.clone());
+        stored.iter().for_each(|hash| out.history.replace(hash));
+        let earlier = self.file.record.map(|place| out.history.followed[place].hash.clone());
         record.replaces = earlier.or(stored).filter(|hash| *hash != record.hash);
         if std::mem::take(&mut self.file.is_muted) {
             out.task.context.report(Notice::new(NoticeKind::Skipped, store::ALREADY_STORED).in_file(path));
@@ -96,10 +96,10 @@ impl Account {
         }
         (self.file.is_open, self.file.offset) = (false, record.offset);
         match self.file.record {
-            Some(place) => out.ledger.followed[place] = record,
+            Some(place) => out.history.followed[place] = record,
             None => {
-                self.file.record = Some(out.ledger.followed.len());
-                out.ledger.followed.push(record);
+                self.file.record = Some(out.history.followed.len());
+                out.history.followed.push(record);
             }
         }
         Ok(())
@@ -113,21 +113,21 @@ impl Account {
         if std::mem::replace(&mut self.file.is_open, true) {
             return Ok(());
         }
-        out.checkpoint(store::opening(self.file.record.map(|place| &out.ledger.followed[place])))
+        out.checkpoint(store::opening(self.file.record.map(|place| &out.history.followed[place])))
     }
 
-    /// The place in the ledger of the capture that this is more of.
+    /// The place in the history of the capture that this is more of.
     pub(super) fn place(&mut self, mut capture: Capture, run: usize, out: &mut Output<'_>) -> usize {
         let key = (run, capture.id(), capture.host.clone(), capture.pid);
         let known = self.places.get(&key).copied();
         let restarts = |place: &usize| {
-            let (earlier, steps) = (out.ledger.captures[*place].steps, capture.steps);
+            let (earlier, steps) = (out.history.captures[*place].steps, capture.steps);
             let goes_back = earlier.zip(steps).is_some_and(|(earlier, steps)| steps.0 < earlier.1);
             self.may_restart && goes_back && !self.file.places.contains(place)
         };
         let place = match known {
             Some(place) if !restarts(&place) => {
-                out.ledger.widen(place, &capture);
+                out.history.widen(place, &capture);
                 place
             }
             _ => {
@@ -142,7 +142,7 @@ impl Account {
                 if let Some(stored) = stored.filter(|stored| stored.job == capture.job) {
                     capture.job_run = Some(stored.id().run);
                 }
-                let place = out.ledger.add_capture(capture, &earlier);
+                let place = out.history.add_capture(capture, &earlier);
                 self.places.insert(key, place);
                 place
             }

@@ -12,10 +12,10 @@ use self::account::Account;
 use super::digest::Digest;
 use super::framing::Units;
 use super::log::Log;
+use super::mode::Mode;
 use super::output::Output;
 use super::rows::Rows;
-use super::shape::Shape;
-use crate::files::input::HEAD_BYTES;
+use crate::format::HEAD_BYTES;
 
 const MAX_LINE_BYTES: usize = 16 << 20;
 
@@ -116,7 +116,7 @@ impl Stream {
     pub(super) fn pause(&mut self, out: &mut Output<'_>) -> Result<()> {
         let Some(since) = self.file.unflushed else { return Ok(()) };
         let holds_events = self.rows.is_none()
-            && since.elapsed() < out.pace.quiet
+            && since.elapsed() < out.intervals.quiet
             && self.account.can_stop_short(self.file.digest.length);
         if !holds_events {
             self.flush(out)?;
@@ -163,10 +163,10 @@ impl Stream {
         let head = &file.head[..file.head.len().min(HEAD_BYTES as usize)];
         file.units = Units::of(head).0;
         file.is_decided = head.len() == HEAD_BYTES as usize;
-        match Shape::of(&self.path, head, &out.task.options) {
-            Shape::Unknown => {}
-            Shape::Whole => (file.is_decided, file.is_whole) = (true, true),
-            Shape::Rows(rows) => {
+        match Mode::of(&self.path, head, &out.task.options) {
+            Mode::Unknown => {}
+            Mode::Whole => (file.is_decided, file.is_whole) = (true, true),
+            Mode::Rows(rows) => {
                 // The lines that were taken for a log's are read again.
                 (file.pending, file.digest) = (std::mem::take(&mut file.head), file.before_head.clone());
                 (self.rows, file.is_decided) = (Some(rows), true);
@@ -192,9 +192,9 @@ impl Stream {
         match &mut self.rows {
             Some(rows) => {
                 let task = out.task;
-                let mut settle = |capture| {
-                    let place = self.account.place(capture, 0, out);
-                    out.ledger.captures[place].clone()
+                let mut settle = |capture, run| {
+                    let place = self.account.place(capture, run, out);
+                    out.history.captures[place].clone()
                 };
                 let failure = rows.read(&self.path, lines, task, &mut settle, &mut parts);
                 out.first_failure = out.first_failure.take().or(failure);

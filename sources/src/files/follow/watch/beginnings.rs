@@ -7,9 +7,9 @@ use std::path::Path;
 
 use crate::files::follow::framing::is_binary;
 use crate::files::follow::listing::Listing;
-use crate::files::follow::{mark, tail};
+use crate::files::follow::{fingerprint, tail};
 use crate::files::hashes::{Hashes, families};
-use crate::files::input::read_at;
+use crate::format::read_at;
 
 /// Files that begin alike are compared this far from the shorter one's end, before they are compared whole.
 const END_BYTES: u64 = 256;
@@ -46,7 +46,7 @@ pub(super) fn find<'a>(new: &HashSet<&Path>, listing: &'a Listing) -> HashSet<&'
 impl<'a> Text<'a> {
     fn read(path: &'a Path) -> io::Result<Option<Self>> {
         let (file, stat) = tail::open(path)?;
-        let (head, end) = (mark::head(&file)?, end_of(&file, stat.size)?);
+        let (head, end) = (fingerprint::head(&file)?, end_of(&file, stat.size)?);
         let head_prefixes = Hashes::of(&head).into_prefixes();
         Ok((!is_binary(&head)).then_some(Self { path, size: stat.size, head_prefixes, end }))
     }

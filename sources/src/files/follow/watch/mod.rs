@@ -9,26 +9,26 @@ use std::time::{Duration, Instant};
 
 use lagline_core::{Notice, NoticeKind, Result};
 
+use super::fingerprint::Fingerprint;
 use super::listing::{Listing, Stat};
-use super::mark::Mark;
 use super::output::Output;
 use super::stream::Stream;
 use super::tail::Tail;
 use super::whole;
-use crate::files::sift::EARLIER_VERSION;
+use crate::files::dedup::EARLIER_VERSION;
 
 const MAX_OPEN_FILES: usize = 64;
 /// How many rotated files are remembered, so that their copies are not read.
 const MAX_ENDED: usize = 10_000;
 /// How long a log whose file is gone waits for the next.
-const SUCCESSION: Duration = Duration::from_secs(600);
+const ROTATION_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(super) struct Watch {
+pub(super) struct Watcher {
     paths: Vec<PathBuf>,
     listing: Option<Listing>,
     tails: BTreeMap<PathBuf, Tail>,
     others: BTreeMap<PathBuf, Other>,
-    ended: VecDeque<Mark>,
+    ended: VecDeque<Fingerprint>,
 }
 
 /// A path that is not being read line by line.
@@ -50,7 +50,7 @@ impl Other {
     }
 }
 
-impl Watch {
+impl Watcher {
     pub(super) fn new(paths: Vec<PathBuf>) -> Self {
         Self { paths, listing: None, tails: BTreeMap::new(), others: BTreeMap::new(), ended: VecDeque::new() }
     }
@@ -67,7 +67,7 @@ impl Watch {
                 continue;
             }
             self.others.insert(path, Other::new(Some(Box::new(tail.stream)), false));
-            self.ended.extend(had_rows.then_some(tail.mark));
+            self.ended.extend(had_rows.then_some(tail.fingerprint));
             self.ended.drain(..self.ended.len().saturating_sub(MAX_ENDED));
         }
 
@@ -94,14 +94,17 @@ impl Watch {
                 self.keep(path.clone(), tail, &mut spare);
                 continue;
             }
-            if !other.is_done && other.is_whole && whole::has_settled(path, stat, other.changed.elapsed(), out.pace) {
+            if !other.is_done
+                && other.is_whole
+                && whole::has_settled(path, stat, other.changed.elapsed(), out.intervals)
+            {
                 other.is_done = true;
                 settled.push(path.as_path());
             }
             self.others.insert(path.clone(), other);
         }
         whole::read_files(&settled, out)?;
-        let may_return = |other: &Other| other.stream.is_some() && other.changed.elapsed() < SUCCESSION;
+        let may_return = |other: &Other| other.stream.is_some() && other.changed.elapsed() < ROTATION_TIMEOUT;
         self.others.retain(|path, other| listing.files.contains_key(path) || may_return(other));
         self.listing = Some(listing);
         Ok(listing_time)
@@ -134,7 +137,7 @@ impl Watch {
         if tail.stream.is_whole() {
             self.others.insert(path, Other::new(None, true));
         } else {
-            tail.economize(spare);
+            tail.close_if_idle(spare);
             self.tails.insert(path, tail);
         }
     }

@@ -1,0 +1,265 @@
+//! Reads a log line by line, and hands each to the part that reads its kind.
+
+mod custom;
+mod dump;
+mod fields;
+mod hosts;
+mod layout;
+mod steps;
+mod timers;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lagline_core::events::{Clock, Event, Kind};
+use lagline_core::{Context, Error, NoticeKind, Result};
+use regex::Regex;
+
+use self::dump::Dump;
+use self::hosts::Hosts;
+use self::layout::Layout;
+use self::steps::Steps;
+use self::timers::{NO_STEP, Timers};
+use crate::format::{Line, MAX_LINE_BYTES};
+use crate::log::grammar::{Grade, LineKind};
+use crate::log::matcher::Match;
+use crate::log::notes::Notes;
+use crate::log::pattern::Patterns;
+use crate::log::runs::Runs;
+use crate::log::text::{begins_like, with_plain_spaces, without_colours};
+use crate::log::values::{self, Reason};
+use crate::number::DecimalMark;
+
+/// How many loose lines make a log. One line of a trainer is worth as much.
+pub(super) const ENOUGH_EVIDENCE: usize = 3;
+const MAX_MATCHES: usize = 256;
+const EVALUATION: &str = "evaluation";
+const CHECKPOINT: &str = "checkpoint";
+const CUT_OFF: Reason = "the last line, which is cut off";
+
+/// Takes an event, with no job yet, and the run that it belongs to. Runs count from 0, and each restart begins one.
+pub(crate) type Put<'a> = dyn FnMut(usize, &Event<'_>) -> Result<()> + 'a;
+
+/// Why a line gave nothing.
+enum Stop {
+    /// It is dropped.
+    Line(Reason),
+    /// The reading ends.
+    File(Error),
+}
+
+impl From<Reason> for Stop {
+    fn from(reason: Reason) -> Self {
+        Self::Line(reason)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::File(error)
+    }
+}
+
+/// What later lines can show about earlier ones. A whole file is read again with it; a growing one learns as it goes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Learned {
+    /// That of the best lines for steps.
+    grade: Grade,
+    /// The length of the progress bar that has run longest, and its seconds.
+    bar: Option<(i64, i64)>,
+    decimal_mark: Option<DecimalMark>,
+    /// Whether the times in loose lines are running totals.
+    has_totals: bool,
+}
+
+/// Reads one log, line by line, in bounded memory.
+pub(crate) struct LogReader {
+    patterns: Arc<Patterns>,
+    pub(super) notes: Notes,
+    learned: Learned,
+    /// Whether it has learned something that would have changed earlier events.
+    is_stale: bool,
+    /// How sure it is that the file is a log.
+    pub(super) evidence: usize,
+    /// Whether any line has been in a known grammar.
+    pub(super) has_matched: bool,
+    /// Whether the current line may lack its end.
+    is_open: bool,
+    /// How many decimals the last number had.
+    decimals: usize,
+    world_size: Option<i64>,
+    /// The size stated since the last step, which is that of the next step's run.
+    stated_world_size: Option<i64>,
+    /// The latest step's line, by which one that is cut off is known.
+    step_text: String,
+    layout: Layout,
+    pub(super) runs: Runs,
+    steps: Steps,
+    timers: Timers,
+    hosts: Hosts,
+    dump: Dump,
+}
+
+impl LogReader {
+    /// With no `context`, it reports nothing.
+    pub(super) fn new(path: &Path, patterns: Arc<Patterns>, learned: Learned, context: Option<&Context>) -> Self {
+        Self {
+            patterns,
+            notes: Notes::new(path, context),
+            learned,
+            is_stale: false,
+            evidence: 0,
+            has_matched: false,
+            is_open: false,
+            decimals: 0,
+            world_size: None,
+            stated_world_size: None,
+            step_text: String::new(),
+            layout: Layout::default(),
+            runs: Runs::default(),
+            steps: Steps::default(),
+            timers: Timers::default(),
+            hosts: Hosts::default(),
+            dump: Dump::default(),
+        }
+    }
+
+    pub(crate) fn read(&mut self, line: &Line<'_>, put: &mut Put<'_>) -> Result<()> {
+        (self.notes.line, self.is_open) = (line.number, line.is_open);
+        if line.text.len() > MAX_LINE_BYTES {
+            self.notes.report(NoticeKind::Dropped, "a line of more than 1 MiB");
+            return Ok(());
+        }
+        let text = without_colours(line.text);
+        let text = &*with_plain_spaces(text.trim_start_matches('\u{feff}'));
+        let (patterns, mut is_read) = (self.patterns.clone(), false);
+        for regex in &patterns.custom {
+            is_read |= self.apply(LineKind::Event, regex, "step", text, put)?;
+        }
+        for grammar in patterns.grammars.iter().filter(|_| patterns.custom.is_empty()) {
+            for rule in &grammar.rules {
+                if !is_read
+                    && self.wants(rule.kind)
+                    && let Some(regex) = rule.regex_for(text)
+                {
+                    is_read = self.apply(rule.kind, regex, &grammar.step_name, text, put)?;
+                }
+            }
+        }
+        self.has_matched |= is_read;
+        if line.is_open && !is_read && begins_like(text, &self.step_text) {
+            self.notes.report(NoticeKind::Dropped, CUT_OFF);
+        }
+        Ok(())
+    }
+
+    /// What to read the file again with, if that would change its events.
+    pub(super) fn correction(&self) -> Option<Learned> {
+        let is_total = self.learned.grade == Grade::Loose && self.steps.rises.are_of_a_total();
+        let learned = Learned { has_totals: self.learned.has_totals || is_total, ..self.learned };
+        (self.is_stale || learned.has_totals != self.learned.has_totals).then_some(learned)
+    }
+
+    pub(super) fn report_totals(&mut self) {
+        if self.learned.has_totals {
+            self.notes.line = 1;
+            self.notes.report(NoticeKind::Repaired, "times that only rise were taken for a running total");
+        }
+    }
+
+    fn wants(&self, kind: LineKind) -> bool {
+        match kind {
+            LineKind::Step(_, grade) => grade >= self.learned.grade,
+            LineKind::ProgressBar => self.learned.grade == Grade::Smoothed,
+            LineKind::TimerName | LineKind::TimerRow => self.timers.is_in_block,
+            LineKind::StrayTimer => self.begins_in_mid_run(),
+            _ => true,
+        }
+    }
+
+    /// Reads every match, as processes that share a file can run their lines together.
+    fn apply(&mut self, kind: LineKind, regex: &Regex, step_name: &str, line: &str, put: &mut Put<'_>) -> Result<bool> {
+        let mut end = None;
+        for (index, groups) in regex.captures_iter(line).enumerate() {
+            // Each search can take as long as the rest of the line.
+            if index == MAX_MATCHES && kind != LineKind::DumpValue {
+                self.notes.report(NoticeKind::Dropped, "the matches after the first 256 in one line");
+                break;
+            }
+            let start = end.unwrap_or(0);
+            let lead = &line[start..*end.insert(groups.get(0).map_or(start, |all| all.end()))];
+            match self.take(kind, &Match { groups, line, lead, step_name }, put) {
+                Ok(()) => {}
+                Err(Stop::Line(reason)) => self.notes.report(NoticeKind::Dropped, reason),
+                Err(Stop::File(error)) => return Err(error),
+            }
+            if !matches!(kind, LineKind::Step(..) | LineKind::Event | LineKind::DumpValue) {
+                break;
+            }
+            lead.clone_into(&mut self.step_text);
+        }
+        Ok(end.is_some())
+    }
+
+    fn take(&mut self, kind: LineKind, found: &Match<'_>, put: &mut Put<'_>) -> Result<(), Stop> {
+        match kind {
+            LineKind::Step(measure, grade) => self.step_line(found, measure, grade, put),
+            LineKind::Event => self.custom(found, put),
+            LineKind::ProgressBar => self.bar(found, put),
+            LineKind::StepCounter => self.counter(found, put),
+            LineKind::Breakdown => self.breakdown(found, put),
+            LineKind::TimerLine => self.timer_line(found, put),
+            LineKind::TimerBlock => self.timer_block(),
+            LineKind::TimerName => self.timer_name(found),
+            LineKind::TimerRow => self.timer_row(found, put),
+            LineKind::StrayTimer => Err(NO_STEP.into()),
+            LineKind::Evaluation => self.overhead(EVALUATION, found, put),
+            LineKind::Checkpoint => self.overhead(CHECKPOINT, found, put),
+            LineKind::Start => self.start(found),
+            LineKind::WorldSize => self.world(found),
+            LineKind::Layout => self.layout(found),
+            LineKind::Process => self.process(found),
+            LineKind::Nodes => self.nodes(found),
+            LineKind::WorldInfo => self.world_info(found),
+            LineKind::DumpHeader => self.dump_header(found),
+            LineKind::DumpValue => self.dump_value(found, put),
+        }
+    }
+
+    fn start(&mut self, found: &Match<'_>) -> Result<(), Stop> {
+        self.runs.start(found.writer(), values::timestamp(found.lead));
+        self.world(found)?;
+        self.layout(found)
+    }
+
+    fn world(&mut self, found: &Match<'_>) -> Result<(), Stop> {
+        let product =
+            |sides: &str| sides.split(',').try_fold(1_i64, |all, side| all.checked_mul(side.trim().parse().ok()?));
+        let size = found.text("world_size").and_then(product).filter(|size| *size > 0);
+        self.stated_world_size = size.or(self.stated_world_size);
+        Ok(())
+    }
+
+    /// Emits an event of the current run.
+    fn put(&self, mut event: Event<'_>, put: &mut Put<'_>) -> Result<()> {
+        (event.world_size, event.clock) = (self.world_size, (event.kind != Kind::Member).then_some(Clock::Host));
+        put(self.runs.index, &event)
+    }
+
+    /// Emits what it holds back in case later lines add to it: at the end of the file, or when that has gone quiet.
+    pub(crate) fn flush(&mut self, put: &mut Put<'_>) -> Result<()> {
+        self.put_held(put)
+    }
+
+    /// Whether the next few lines may show that it has misread all so far.
+    pub(crate) fn is_unsure(&self) -> bool {
+        self.learned.grade == Grade::Loose && !self.learned.has_totals && self.steps.rises.may_be_of_a_total()
+    }
+
+    /// If later lines have shown that it misread earlier ones, a new reader that would read them right.
+    pub(crate) fn corrected(&self, path: &Path, context: &Context) -> Option<Self> {
+        let mut reader = Self::new(path, self.patterns.clone(), self.correction()?, Some(context));
+        reader.report_totals();
+        Some(reader)
+    }
+}
