@@ -71,6 +71,11 @@ pub fn lower_sigma(values: impl IntoIterator<Item = f64>) -> f64 {
     (quantile_of_sorted(&values, 0.4) - quantile_of_sorted(&values, 0.1)) / WIDTH
 }
 
+/// How far above the mean the greatest of `count` normal values can be by chance: a sigma more than it usually is.
+pub fn outlier_bound(sigma: f64, count: usize) -> f64 {
+    sigma * (1.0 + (2.0 * (count as f64).ln()).sqrt())
+}
+
 /// The standard deviation from one step to the next, over several series. Shifts and rare spikes leave it alone.
 pub fn noise<'a>(series: impl IntoIterator<Item = &'a [f64]>) -> f64 {
     let changes = sorted(series.into_iter().flat_map(math::changes));

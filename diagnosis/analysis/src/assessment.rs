@@ -1,16 +1,12 @@
-//! Runs the detectors on a job, and weighs what each candidate costs, and so which are findings and which are suspects.
+//! Runs the detectors on a job, estimates what each candidate costs, and decides which are findings and which are suspects.
 
 use lagline_core::Result;
 
-use crate::detect::{
-    self, Candidate, Detected, Detectors, Exclusion, Fault, MIN_FINDING_SHARE, MIN_SUSPECT_SHARE, Severity,
-};
+use crate::detect::{self, Candidate, Detected, Detectors, Exclusion, Fault, Severity};
 use crate::job::Job;
-use crate::replay::{Adjustment, Doubt, MAX_DISAGREEMENT, Replay, Savings, WhatIf};
+use crate::replay::{Adjustment, Doubt, Replay, Savings, WhatIf};
 use crate::stats;
-
-/// Each candidate takes two replays, so only the largest are costed.
-const MAX_COSTED: usize = 64;
+use crate::thresholds::Thresholds;
 
 pub(crate) struct Costed {
     pub(crate) candidate: Candidate,
@@ -40,7 +36,7 @@ pub(crate) struct Assessment {
     pub(crate) least_cost: f64,
     pub(crate) exclusions: Vec<Option<Exclusion>>,
     pub(crate) blips: Vec<usize>,
-    /// How many candidates were too many to weigh.
+    /// How many candidates were too many to cost.
     pub(crate) uncosted: usize,
     /// The observed time of each step.
     pub(crate) step_times: Vec<f64>,
@@ -49,25 +45,30 @@ pub(crate) struct Assessment {
 pub(crate) fn assess(job: &Job, detectors: &Detectors, least_cost: f64) -> Result<Assessment> {
     let replay = Replay::new(job);
     let Detected { candidates, exclusions, blips } = detect::detect(job, &replay, detectors)?;
-    let uncosted = candidates.len().saturating_sub(MAX_COSTED);
-    let (candidates, slowdown) = weigh(job, &replay, candidates, least_cost);
+    let uncosted = candidates.len().saturating_sub(job.thresholds.costs.max_candidates);
+    let (candidates, slowdown) = estimate_costs(job, &replay, candidates, least_cost);
     Ok(Assessment { candidates, slowdown, least_cost, exclusions, blips, uncosted, step_times: replay.observed })
 }
 
 /// A masked fault saves no time when fixed alone, so require stronger evidence for it.
-pub(crate) fn costs_enough(candidate: &Candidate, (alone, when_last): (f64, f64), least: f64) -> bool {
+pub(crate) fn costs_enough(job: &Job, candidate: &Candidate, (alone, when_last): (f64, f64), min_cost: f64) -> bool {
+    let costs = &job.thresholds.costs;
     match candidate.fault {
-        // Wrong matches look like slow transfers: slight or absurd ones, whose cost other candidates account for.
-        Fault::SlowTransfer if alone >= least => when_last >= 0.25 * least,
-        Fault::SlowTransfer => when_last >= least && (2.0..30.0).contains(&candidate.ratio),
-        _ => alone >= least || (when_last >= least && !candidate.names.is_empty()),
+        // Wrong matches look like slow transfers: small or absurd ones, whose cost other candidates account for.
+        Fault::SlowTransfer if alone >= min_cost => when_last >= costs.min_transfer_remainder * min_cost,
+        Fault::SlowTransfer => {
+            when_last >= min_cost
+                && (costs.min_masked_transfer_ratio..costs.max_masked_transfer_ratio).contains(&candidate.ratio)
+        }
+        _ => alone >= min_cost || (when_last >= min_cost && !candidate.names.is_empty()),
     }
 }
 
-fn weigh(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, least_cost: f64) -> (Vec<Costed>, f64) {
+fn estimate_costs(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, least_cost: f64) -> (Vec<Costed>, f64) {
+    let Thresholds { costs, outliers, .. } = job.thresholds;
     let size = |candidate: &Candidate| candidate.excess * candidate.steps.len() as f64;
     candidates.sort_by(|a, b| b.severity.cmp(&a.severity).then(size(b).total_cmp(&size(a))));
-    candidates.truncate(MAX_COSTED);
+    candidates.truncate(costs.max_candidates);
 
     // What a fault added to the steps was seen, and needs no model.
     if let [only] = &mut candidates[..]
@@ -96,23 +97,27 @@ fn weigh(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, least_cost:
     let estimates: Vec<(Savings, Option<Savings>)> = candidates.iter().map(both).collect();
 
     let step_time = stats::median(replay.observed.iter().copied());
-    let weigh_one = |(candidate, (alone, of_others)): (Candidate, (Savings, Option<Savings>))| {
+    let cost_one = |(candidate, (alone, of_others)): (Candidate, (Savings, Option<Savings>))| {
         let last = |doubt| total(of_all.given(doubt)) - of_others.as_ref().map_or(0.0, |it| total(it.given(doubt)));
         // Only the replay sees one fault hide another. Then it agrees with the direct estimate once the others are fixed.
         let is_hidden = alone.doubt == Some(Doubt::Disagrees)
             && total(alone.given(None)) < total(&alone.direct)
-            && MAX_DISAGREEMENT * last(None) >= total(&alone.direct);
+            && costs.max_disagreement * last(None) >= total(&alone.direct);
         let doubt = alone.doubt.filter(|_| !is_hidden);
         let seen = candidate.growth.map(|growth| growth * candidate.steps.len() as f64);
         let (saved, saved_last) = (seen.unwrap_or_else(|| total(alone.given(doubt))), last(doubt));
         let own_time = stats::sum(candidate.steps.iter().map(|&step| replay.observed[step]));
         let time = if candidate.is_lasting() { own_time } else { observed };
-        // Busy hosts lower the cost of a rank that is plainly slower, but do not clear it.
+        // Busy hosts lower the cost of a rank that is clearly slower, but do not clear it.
         let lost_to_hosts =
-            if candidate.is_slower_by(MIN_FINDING_SHARE * step_time) { alone.lost_to_hosts } else { 0.0 };
-        let matters =
-            costs_enough(&candidate, (share(saved + lost_to_hosts, time), share(saved_last, observed)), least_cost);
-        // A transfer's time rests on a match, and is no plain measurement. So it needs both estimates.
+            if candidate.is_slower_by(outliers.min_finding_share * step_time) { alone.lost_to_hosts } else { 0.0 };
+        let matters = costs_enough(
+            job,
+            &candidate,
+            (share(saved + lost_to_hosts, time), share(saved_last, observed)),
+            least_cost,
+        );
+        // A transfer's time depends on a match, which may be wrong. So it needs both estimates.
         let is_disputed = candidate.fault == Fault::SlowTransfer
             && doubt == Some(Doubt::Disagrees)
             && seen.is_none()
@@ -134,12 +139,12 @@ fn weigh(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, least_cost:
             candidate,
         }
     };
-    let mut candidates: Vec<Costed> = candidates.into_iter().zip(estimates).map(weigh_one).collect();
-    // No model clears a rank that is plainly slower, unless another fault hides it.
+    let mut candidates: Vec<Costed> = candidates.into_iter().zip(estimates).map(cost_one).collect();
+    // No model clears a rank that is clearly slower, unless another fault hides it.
     if !candidates.iter().any(|costed| costed.is_finding) {
-        candidates
-            .iter_mut()
-            .for_each(|costed| costed.is_suspect |= costed.candidate.is_slower_by(MIN_SUSPECT_SHARE * step_time));
+        candidates.iter_mut().for_each(|costed| {
+            costed.is_suspect |= costed.candidate.is_slower_by(outliers.min_suspect_share * step_time)
+        });
     }
     let saved = match candidates.iter().all(|costed| costed.is_finding) {
         true => of_all,

@@ -106,7 +106,7 @@ impl<'a> JobModel<'a> {
 
     /// The thresholds that the user has set, or their defaults.
     pub fn thresholds(&self) -> &'a Thresholds {
-        &self.0.thresholds
+        self.0.thresholds
     }
 
     /// The recorded ranks, by number.

@@ -3,7 +3,7 @@
 use super::finding::Subject;
 use super::words::{duration, listed, numbered, percent};
 use crate::activity::row::Depth;
-use crate::detect::Fault;
+use crate::detect::{Fault, KernelContrast};
 use crate::job::{Arrivals, OrderedMap, RankStep};
 use crate::stats;
 
@@ -13,6 +13,7 @@ impl Subject<'_> {
         let (when, hosts) = (self.time_of_day(), self.host_changes());
         let lines = [
             self.carriers(),
+            self.kernel(),
             self.gap(),
             in_steps,
             self.whole_loss(),
@@ -77,6 +78,18 @@ impl Subject<'_> {
             Fault::SlowWork | Fault::LongStage => format!("the extra time of a step is in {}", named("+")),
         };
         Some(format!("{at_peak}{line}"))
+    }
+
+    fn kernel(&self) -> Option<String> {
+        let KernelContrast { name, own_ns, peers_ns, is_separate, w1_ns, peers_w1_ns } = self.candidate.kernel?;
+        let clusters = if is_separate { ", in separate KDE clusters" } else { "" };
+        let usual =
+            if peers_w1_ns.is_nan() { String::new() } else { format!(", and {} between peers", duration(peers_w1_ns)) };
+        let (name, own, theirs, w1) =
+            (self.job.short_name(name), duration(own_ns), duration(peers_ns), duration(w1_ns));
+        Some(format!(
+            "a call of {name} takes {own} against {theirs} on the peers{clusters}; the W1 distance is {w1}{usual}"
+        ))
     }
 
     /// The kernels on either side of a stall show where in the step it is.

@@ -7,8 +7,6 @@ use crate::schedule::{Order, Workload};
 use crate::stats;
 use crate::vocabulary::Role;
 
-/// Where the passes have no names, a backward pass is taken to last twice as long as a forward pass.
-const USUAL_FORWARD_SHARE: f64 = 1.0 / 3.0;
 /// A schedule that takes longer than this, over the measured step, is not the one that the job runs.
 const MAX_MISFIT: f64 = 1.1;
 /// Stages times microbatches. A larger schedule would take long to play.
@@ -120,5 +118,6 @@ fn usual_passes(job: &Job, ranks: &[usize]) -> (f64, f64) {
         forward > 0.0 && backward > 0.0 && (0.8 * busy..1.1 * busy).contains(&(forward + backward))
     };
     let recorded = Some((named(Role::Forward), named(Role::Backward)));
-    recorded.filter(are_whole).unwrap_or((busy * USUAL_FORWARD_SHARE, busy * (1.0 - USUAL_FORWARD_SHARE)))
+    let forward = busy * job.thresholds.costs.forward_share;
+    recorded.filter(are_whole).unwrap_or((forward, busy - forward))
 }

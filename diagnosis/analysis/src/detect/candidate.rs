@@ -6,6 +6,9 @@ use crate::report::{Cause, Pattern};
 /// Candidates whose excess differs by less than this factor may be one fault.
 const ALIKE_WITHIN: f64 = 1.6;
 
+/// The most names that a built-in detector lists.
+pub(crate) const MAX_NAMES: usize = 5;
+
 /// What a detector believes is wrong. Several of these share one [`Cause`], but call for different advice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Fault {
@@ -64,12 +67,31 @@ pub struct Candidate {
     pub(crate) is_against_peers: bool,
     /// Whether those steps are of the run that the job resumes.
     pub(crate) is_against_earlier_run: bool,
+    /// Whether it is what all other candidates leave unexplained, so that none of them absorbs it.
+    pub(crate) is_residual: bool,
     pub(crate) severity: Severity,
     /// What takes the fault out.
     pub(crate) adjustments: Vec<Adjustment>,
     /// What hands its work to the other ranks, where that cannot just go away. Only its cost counts these.
     pub(crate) handovers: Vec<Adjustment>,
+    /// How its slowest kernel compares with the same kernel on its peers.
+    pub(crate) kernel: Option<KernelContrast>,
     pub(crate) explanation: Explanation,
+}
+
+/// The mean duration of one kernel's calls in each step, on some ranks and on their peers.
+#[derive(Clone, Copy)]
+pub(crate) struct KernelContrast {
+    pub(crate) name: Name,
+    /// The medians.
+    pub(crate) own_ns: f64,
+    pub(crate) peers_ns: f64,
+    /// Whether the KDE of all durations has the ranks in a higher cluster than their peers.
+    pub(crate) is_separate: bool,
+    /// The W1 distance between the ranks and their peers.
+    pub(crate) w1_ns: f64,
+    /// The typical one between two peers; NaN if there is only one.
+    pub(crate) peers_w1_ns: f64,
 }
 
 /// What a user's detector says about its candidate. It is empty for a built-in one.
@@ -113,9 +135,11 @@ impl Candidate {
             drift: None,
             is_against_peers: true,
             is_against_earlier_run: false,
+            is_residual: false,
             severity: Severity::Medium,
             adjustments: Vec::new(),
             handovers: Vec::new(),
+            kernel: None,
             explanation: Explanation::default(),
         }
     }
@@ -152,7 +176,7 @@ impl Candidate {
         self.ranks.extend(other.ranks);
         self.steps.extend(other.steps);
         for name in other.names {
-            if self.names.len() < super::breakdown::NAMES_KEPT && self.names.iter().all(|known| known.0 != name.0) {
+            if self.names.len() < MAX_NAMES && self.names.iter().all(|known| known.0 != name.0) {
                 self.names.push(name);
             }
         }
@@ -190,7 +214,7 @@ impl Candidate {
     /// Whether `later` is only what the what-if for this candidate has left of the same fault.
     pub(super) fn explains(&self, later: &Candidate) -> bool {
         if let Some(drift) = &self.drift {
-            return super::drift::is_leftover(self, drift, later);
+            return is_leftover(self, drift, later);
         }
         let is_within = |inner: &[usize], outer: &[usize]| inner.iter().all(|item| outer.binary_search(item).is_ok());
         let is_same = later.fault == self.fault && !later.ranks.is_empty() && is_within(&later.ranks, &self.ranks);
@@ -267,4 +291,20 @@ pub(super) fn are_alike(a: &Candidate, b: &Candidate) -> bool {
     // Stages of different lengths lose different times to one slowness, and hot experts are hot to different degrees.
     let are_as_slow = a.fault == Fault::SlowWork && are_close(a.ratio - 1.0, b.ratio - 1.0);
     a.coincides_with(b) && (are_close(a.excess, b.excess) || are_as_slow || a.fault == Fault::HotExperts)
+}
+
+/// Whether `later` is only what taking the drift out has left of it. A jump on top of a drift is a second fault.
+fn is_leftover(candidate: &Candidate, drift: &Drift, later: &Candidate) -> bool {
+    /// A lasting candidate below this share of a step is what the curve has missed of the drift.
+    const MAX_LEFTOVER: f64 = 0.05;
+    let is_within = |inner: &Candidate, outer: &Candidate| inner.ranks.iter().all(|rank| outer.ranks.contains(rank));
+    let is_akin = [candidate.fault, Fault::Unexplained].contains(&later.fault)
+        && (is_within(later, candidate) || (later.fault == Fault::SlowTransfer && is_within(candidate, later)));
+    // Work can hide a transfer's growth from the step time, and then the curve does not reach back to its start.
+    let may_be_hidden_start = candidate.fault == Fault::SlowTransfer && later.fault == Fault::SlowTransfer;
+    let begins_in_it = later.pattern == Pattern::Onset && later.steps.first() >= candidate.steps.first();
+    let is_small = later.excess < MAX_LEFTOVER * (drift.curve.base + drift.curve.peak);
+    is_akin
+        && later.pattern != Pattern::Intermittent
+        && (is_small || ((begins_in_it || may_be_hidden_start) && !drift.curve.has_jumped))
 }

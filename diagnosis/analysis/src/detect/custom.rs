@@ -2,15 +2,34 @@
 
 use lagline_core::{Error, Result, printable};
 
-use super::candidate::{Candidate, Explanation, Fault, Severity};
+use super::candidate::{self, Candidate, Explanation, Fault, Severity};
 use super::view::JobView;
 use crate::job::{Job, group_by};
 use crate::replay::Adjustment;
 use crate::report::{Cause, Pattern};
 use crate::stats;
 
+const MAX_EVIDENCE: usize = 16;
+
+/// Checks and completes what a user's detector has proposed, and joins the candidates that are one fault.
+pub(super) fn complete(view: &JobView, detector: &str, found: Vec<Candidate>) -> Result<Vec<Candidate>> {
+    let found = found.into_iter().map(|it| it.completed(view, detector)).collect::<Result<Vec<_>>>()?;
+    let is_one_fault = |a: &Candidate, b: &Candidate| {
+        (a.severity, &a.explanation.summary) == (b.severity, &b.explanation.summary)
+            && (a.ranks == b.ranks || candidate::are_alike(a, b))
+    };
+    let mut faults = candidate::merged(found, is_one_fault);
+    for fault in faults.iter_mut().filter(|fault| fault.is_custom()) {
+        fault.pattern = pattern(view, &fault.steps);
+        fault.explanation.evidence.truncate(MAX_EVIDENCE);
+    }
+    Ok(faults)
+}
+
 impl Candidate {
     /// A fault of these ranks in these steps. Give no rank if all are alike, or if the culprit cannot be known.
+    ///
+    /// Candidates with one cause, severity and summary become one if they have the same ranks, or similar steps and sizes.
     ///
     /// Its cost comes from playing the job again without it. Say what that job is like with [`cut_idle`](Self::cut_idle),
     /// [`scale_work`](Self::scale_work), [`scale_transfer`](Self::scale_transfer) or [`cut_step`](Self::cut_step).
@@ -51,7 +70,7 @@ impl Candidate {
         self
     }
 
-    /// Adds a line of evidence.
+    /// Adds a line of evidence. The first 16 are kept.
     #[must_use]
     pub fn evidence(mut self, line: impl AsRef<str>) -> Self {
         self.explanation.evidence.push(printable(line.as_ref()).into());
@@ -95,8 +114,11 @@ impl Candidate {
         self
     }
 
-    /// Checks what a user's detector has proposed, and works out its pattern and size.
-    pub(super) fn completed(mut self, view: &JobView, detector: &str) -> Result<Self> {
+    /// Checks it, and works out its size.
+    fn completed(mut self, view: &JobView, detector: &str) -> Result<Self> {
+        if !self.is_custom() {
+            return Ok(self);
+        }
         for list in [&mut self.ranks, &mut self.steps] {
             list.sort_unstable();
             list.dedup();
@@ -121,7 +143,6 @@ impl Candidate {
             let step_time = stats::mean(self.steps.iter().map(|&step| view.replay.observed[step]));
             self.ratio = view.ratio_of_step(step_time, self.excess);
         }
-        self.pattern = pattern(view, &self.steps);
         Ok(Self { explanation: Explanation { detector: printable(detector).into(), ..self.explanation }, ..self })
     }
 

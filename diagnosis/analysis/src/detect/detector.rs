@@ -12,7 +12,7 @@ use super::view::JobView;
 ///
 /// It is called once for a job in files, once for each chunk of a long job, and repeatedly on the latest steps of a
 /// running one. So it keeps no state between calls. Users' detectors run in the order in which they were added, before
-/// the [built-in ones](super#built-in-detectors), which then do not report the same fault again.
+/// the [built-in ones](crate::detect::BUILT_IN), which then do not report the same fault again.
 ///
 /// ```
 /// use lagline_core::{Registry, Result};

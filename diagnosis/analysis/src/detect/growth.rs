@@ -1,14 +1,10 @@
 //! What a fault with an onset, or a rare one, was seen to add to the steps.
 
-use super::{Candidate, JobView};
+use super::candidate::Candidate;
+use super::view::JobView;
 use crate::report::Pattern;
 use crate::stats;
-
-const LEAST_STEPS: usize = 3;
-/// Steps on either side that a rare fault's step is held against.
-const REACH: usize = 8;
-/// Where the growth is less sure than this share of a step, a replay that knows the dependencies does better.
-const MOST_STANDARD_ERROR: f64 = 0.015;
+use crate::thresholds::Thresholds;
 
 pub(super) fn measure(view: &JobView, candidates: &mut [Candidate]) {
     // A window is as long with a fault as without.
@@ -28,16 +24,18 @@ fn has(candidate: &Candidate, step: &usize) -> bool {
 
 /// The mean by which its steps exceed the nearest ones that have the same other faults.
 fn in_its_steps(view: &JobView, candidate: &Candidate, others: Vec<&Candidate>) -> Option<f64> {
+    let detection = &view.thresholds().detection;
     let excess = |step: &usize| {
         let place = view.judged.binary_search(step).ok()?;
-        let around = view.judged[place.saturating_sub(REACH)..].iter().take(2 * REACH + 1);
+        let around =
+            view.judged[place.saturating_sub(detection.neighbours)..].iter().take(2 * detection.neighbours + 1);
         let is_comparable = |near: &&usize| {
             !has(candidate, near)
                 && view.batch_sizes[**near] == view.batch_sizes[*step]
                 && others.iter().all(|other| has(other, near) == has(other, step))
         };
         let usual: Vec<f64> = around.filter(is_comparable).map(|&near| view.replay.observed[near]).collect();
-        (usual.len() >= LEAST_STEPS).then(|| view.replay.observed[*step] - stats::median(usual))
+        (usual.len() >= detection.min_steps).then(|| view.replay.observed[*step] - stats::median(usual))
     };
     let excesses = candidate.steps.iter().map(excess).collect::<Option<Vec<f64>>>();
     excesses.filter(|_| !candidate.is_against_peers).map(stats::mean)
@@ -45,6 +43,7 @@ fn in_its_steps(view: &JobView, candidate: &Candidate, others: Vec<&Candidate>) 
 
 /// The mean step with the fault, less the mean step before it, among steps that have the same other faults.
 fn at_onset(view: &JobView, candidate: &Candidate, others: Vec<&Candidate>) -> Option<f64> {
+    let Thresholds { costs, detection, .. } = view.thresholds();
     let (first, last) = (*candidate.steps.first()?, *candidate.steps.last()?);
     let is_amid_a_drift = others.iter().any(|other| other.pattern == Pattern::Drift);
     if candidate.pattern != Pattern::Onset || !candidate.handovers.is_empty() || is_amid_a_drift {
@@ -67,12 +66,12 @@ fn at_onset(view: &JobView, candidate: &Candidate, others: Vec<&Candidate>) -> O
     let times = |steps: std::ops::Range<usize>| {
         let comparable = view.judged.iter().filter(|step| steps.contains(step)).filter(is_comparable);
         Some(comparable.map(|&step| view.replay.observed[step]).collect::<Vec<f64>>())
-            .filter(|times| times.len() >= LEAST_STEPS)
+            .filter(|times| times.len() >= detection.min_steps)
     };
     let (before, during) = (times(0..first)?, times(first..last + 1)?);
     let variance_of_mean = |times: &[f64]| stats::robust_sigma(times.iter().copied()).powi(2) / times.len() as f64;
     let standard_error = (variance_of_mean(&before) + variance_of_mean(&during)).sqrt();
     let level = stats::mean(during);
-    (standard_error <= MOST_STANDARD_ERROR * level || !view.replay.knows_dependencies())
+    (standard_error <= costs.max_growth_error * level || !view.replay.knows_dependencies())
         .then(|| level - stats::median(before))
 }

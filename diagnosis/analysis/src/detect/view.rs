@@ -3,15 +3,18 @@
 use std::ops::Deref;
 
 use super::candidate::Candidate;
-use super::routine::{self, Exclusion};
-use super::{experts, transfers};
+use super::shared::exclusions::{self, Exclusion};
+use super::shared::{experts, transfers};
 use crate::activity::row::StepSource;
 use crate::job::{Grid, Job};
 use crate::model::{JobModel, RankStep};
 use crate::replay::{Replay, WhatIf};
 use crate::stats;
 
-/// A job as a [`Detector`](super::Detector) sees it. It has all methods of [`JobModel`].
+/// Keeps a ratio finite where a fault takes all of a step.
+const MAX_RATIO: f64 = 100.0;
+
+/// A job as a [`Detector`](crate::Detector) sees it. It has all methods of [`JobModel`].
 pub struct JobView<'a> {
     model: JobModel<'a>,
     pub(super) job: &'a Job<'a>,
@@ -25,6 +28,10 @@ pub struct JobView<'a> {
     pub(super) batch_sizes: Vec<Option<i64>>,
     pub(super) transfers: transfers::Transfers,
     pub(super) has_all_to_alls: bool,
+    /// What the detectors have proposed so far.
+    pub(super) candidates: Vec<Candidate>,
+    /// Steps that were slow, but within noise.
+    pub(super) blips: Vec<usize>,
     /// The adjustments of all candidates so far.
     pub(super) what_if: WhatIf,
     /// Without those that only move work between the ranks of a stage, which has as much of it afterwards.
@@ -59,11 +66,11 @@ impl<'a> JobView<'a> {
 
     /// A step's time over what it would be without `excess`.
     pub(super) fn ratio_of_step(&self, step_time: f64, excess: f64) -> f64 {
-        step_time / (step_time - excess).max(0.01 * step_time)
+        step_time / (step_time - excess).max(step_time / MAX_RATIO)
     }
 
     pub(super) fn new(job: &'a Job<'a>, replay: &'a Replay<'a>) -> Self {
-        let exclusions = routine::exclusions(job, &replay.observed);
+        let exclusions = exclusions::exclusions(job, &replay.observed);
         let judged: Vec<usize> = (0..job.steps.len()).filter(|&step| exclusions[step].is_none()).collect();
         let step_time = stats::median(judged.iter().map(|&step| replay.observed[step]));
         Self {
@@ -76,6 +83,8 @@ impl<'a> JobView<'a> {
             batch_sizes: job.batch_sizes(),
             transfers: transfers::Transfers::new(job),
             has_all_to_alls: job.is_timed && job.ops.iter().any(|op| experts::is_all_to_all(job, op)),
+            candidates: Vec::new(),
+            blips: Vec::new(),
             what_if: WhatIf::new(job, []),
             what_if_of_stages: WhatIf::new(job, []),
         }
@@ -102,7 +111,12 @@ impl<'a> JobView<'a> {
         self.judged_grid(|rank, step| total[rank][step] * what_if.work_scale[rank][step])
     }
 
-    /// Likewise the idle time.
+    /// Whether an earlier candidate explains some of this rank's work.
+    pub(super) fn has_work_explained(&self, rank: usize) -> bool {
+        self.what_if.work_scale[rank].iter().any(|scale| *scale != 1.0)
+    }
+
+    /// The idle time, without the faults found so far.
     pub(super) fn idle(&self) -> Grid {
         let idle = self.job.grid(|cell| cell.idle);
         self.judged_grid(|rank, step| idle[rank][step] - self.what_if.idle_cut[rank][step].min(idle[rank][step]))
@@ -116,11 +130,13 @@ impl<'a> JobView<'a> {
             .collect()
     }
 
-    /// Whether it has no culprit, and is held against so few inferred steps that those may be the odd ones.
+    /// Whether it has no culprit, and is compared with so few inferred steps that those may be the odd ones.
     pub(super) fn rests_on_guessed_steps(&self, candidate: &Candidate) -> bool {
         let others = self.judged.iter().filter(|step| candidate.steps.binary_search(step).is_err());
         let is_vague = candidate.compares_moments() && !candidate.is_against_peers && candidate.ranks.is_empty();
-        self.job.step_source == StepSource::Repeats && is_vague && others.count() < 3
+        self.job.step_source == StepSource::Repeats
+            && is_vague
+            && others.count() < self.job.thresholds.detection.min_steps
     }
 
     /// Whether all it has is one step, in which a rank may have warmed up, or been held up by its scheduler.
@@ -132,6 +148,7 @@ impl<'a> JobView<'a> {
 
     /// With few of the ranks seen, a difference between them says little about who holds the job up.
     pub(super) fn sees_too_few_ranks(&self) -> bool {
-        self.job.lacks_ranks() && 4 * self.job.ranks.len() < self.job.size()
+        self.job.lacks_ranks()
+            && (self.job.ranks.len() as f64) < self.job.thresholds.detection.min_recorded_ranks * self.job.size() as f64
     }
 }

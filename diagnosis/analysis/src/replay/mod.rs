@@ -21,14 +21,8 @@ use self::recorded::Recorded;
 use crate::job::Job;
 use crate::stats;
 
-/// With fewer exchanges matched, too much waiting would be replayed as if it were work.
-const MIN_MATCHED_SHARE: f64 = 0.6;
-/// With fewer of the ranks recorded, too much of a delay travels through the others.
-const MIN_SEEN_SHARE: f64 = 0.75;
-/// The two estimates agree if they are within this factor of each other.
-pub(crate) const MAX_DISAGREEMENT: f64 = 2.0;
-/// Savings below this share of the steps that have them are too small to hold against each other.
-const MIN_COMPARED_SHARE: f64 = 0.03;
+/// No what-if leaves a step with no time at all.
+const MAX_SAVED_SHARE: f64 = 0.999;
 
 /// Why the direct estimate stands in place of the replay's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,8 +65,10 @@ impl Savings {
 
 impl<'a> Replay<'a> {
     pub(crate) fn new(job: &'a Job<'a>) -> Self {
-        let is_matched = job.ops.is_empty() || job.matched_share() >= MIN_MATCHED_SHARE;
-        let is_seen = job.ranks.len() as f64 >= MIN_SEEN_SHARE * job.size() as f64 || job.holds_whole_pipelines();
+        let replays = &job.thresholds.replays;
+        let is_matched = job.ops.is_empty() || job.matched_share() >= replays.min_matched_share;
+        let is_seen =
+            job.ranks.len() as f64 >= replays.min_recorded_share * job.size() as f64 || job.holds_whole_pipelines();
         let is_linked = job.records_waits() || job.follows_microbatches();
         let recorded = (job.is_timed && is_matched && is_seen && is_linked).then(|| {
             let recorded = Recorded::new(job);
@@ -89,17 +85,18 @@ impl<'a> Replay<'a> {
 
     /// With all peers made equal, their waiting for each other has to go away, unless slow transfers hold them up anyway.
     fn passes_its_check(&self, recorded: &Recorded, unchanged: &[f64]) -> bool {
+        let costs = &self.job.thresholds.costs;
         let (job, total) = (self.job, |times: &[f64]| stats::sum(times.iter().copied()));
         let equal = WhatIf::of_equal_peers(job);
         let direct = total(&direct::saved(job, &equal).waited_for);
         let explains = |before: &[f64], what_if: &WhatIf| {
-            MAX_DISAGREEMENT * (total(before) - total(&recorded.step_times(job, what_if))) >= direct
+            costs.max_disagreement * (total(before) - total(&recorded.step_times(job, what_if))) >= direct
         };
         let without_transfers = |mut what_if: WhatIf| {
             what_if.transfer_scale.fill(0.0);
             what_if
         };
-        direct < MIN_COMPARED_SHARE * total(&self.observed)
+        direct < costs.min_compared_share * total(&self.observed)
             || explains(unchanged, &equal)
             || explains(&recorded.step_times(job, &without_transfers(WhatIf::new(job, []))), &without_transfers(equal))
     }
@@ -109,10 +106,12 @@ impl<'a> Replay<'a> {
     }
 
     pub(crate) fn savings(&self, what_if: &WhatIf) -> Savings {
+        let costs = &self.job.thresholds.costs;
         let limits = direct::left_by_the_hosts(self.job, what_if);
         let with_cuts = |saved: Vec<f64>| {
             let saved_in = |step: usize| stats::sum([saved[step]]).min(limits[step]);
-            let total = |step: usize| (saved_in(step) + what_if.step_cut[step]).min(0.999 * self.observed[step]);
+            let total =
+                |step: usize| (saved_in(step) + what_if.step_cut[step]).min(MAX_SAVED_SHARE * self.observed[step]);
             (0..saved.len()).map(total).collect::<Vec<f64>>()
         };
         let direct::Saved { excess, waited_for } = direct::saved(self.job, what_if);
@@ -128,8 +127,9 @@ impl<'a> Replay<'a> {
             let [excess, direct, replayed] =
                 [&excess, &direct, replayed].map(|saved| stats::sum(saved.iter().copied()));
             // Totals for a step do not show what uneven microbatches cost inside it.
-            let is_more = replayed > MAX_DISAGREEMENT * excess.max(direct) && !what_if.evens_microbatches();
-            direct.max(replayed) >= MIN_COMPARED_SHARE * time && (is_more || direct > MAX_DISAGREEMENT * replayed)
+            let is_more = replayed > costs.max_disagreement * excess.max(direct) && !what_if.evens_microbatches();
+            direct.max(replayed) >= costs.min_compared_share * time
+                && (is_more || direct > costs.max_disagreement * replayed)
         };
         let doubt = self.doubt.or(replayed.as_ref().is_some_and(disagrees).then_some(Doubt::Disagrees));
         Savings { direct, replayed, doubt, lost_to_hosts }

@@ -10,13 +10,11 @@ use super::{WhatIf, absent};
 use crate::job::{Grid, Job, Op, group_by};
 use crate::stats;
 
-/// What starts this close to the end of an operation was waiting for it.
-const HANDOVER_NS: f64 = 50e3;
-/// A thread may take this long to go on after what it waited for.
-const WAKING_NS: f64 = 500e3;
 /// Times that are meant to be equal differ by rounding.
 const SAME_MOMENT_NS: f64 = 1.0;
-const ROUNDING_SHARE: f64 = 0.001;
+
+/// How far to search for the neighbour of an operation.
+const MAX_SEARCHED_OPS: usize = 8;
 
 pub(super) struct Recorded {
     graph: TaskGraph,
@@ -41,8 +39,8 @@ struct CellTasks {
     end: Task,
 }
 
-#[derive(Default)]
-struct Builder {
+struct Builder<'a> {
+    job: &'a Job<'a>,
     dependencies: Dependencies,
     /// When each task was seen to finish.
     moments: Vec<f64>,
@@ -65,7 +63,8 @@ struct Progress {
 
 impl Recorded {
     pub(super) fn new(job: &Job) -> Self {
-        let mut builder = Builder::default();
+        let mut builder =
+            Builder { job, dependencies: Dependencies::default(), moments: Vec::new(), tasks: Tasks::default() };
         for op in &job.ops {
             let (start, end) = (builder.task(op.start, None), builder.task(op.end(), None));
             builder.dependencies.wait(end, start);
@@ -77,7 +76,7 @@ impl Recorded {
             builder.add_microbatch_flow(job);
         }
 
-        let Builder { dependencies, moments, tasks } = builder;
+        let Builder { dependencies, moments, tasks, .. } = builder;
         let graph = dependencies.into_graph(|task| moments[task as usize]);
         let mut durations: Vec<f64> =
             (0..).zip(&moments).map(|(task, moment)| moment - graph.start(task, &moments)).collect();
@@ -95,6 +94,7 @@ impl Recorded {
         for tasks in &self.tasks.cells {
             let Some(cell) = job.rank_step(tasks.rank, tasks.step) else { continue };
             for ((&task, piece), length) in tasks.pieces.iter().zip(&cell.pieces).zip(what_if.piece_lengths(
+                job,
                 tasks.rank,
                 tasks.step,
                 cell,
@@ -120,11 +120,11 @@ impl Recorded {
 }
 
 /// Recorders round long durations, so what waited for an operation can seem to start a little before its end.
-fn earliest_end(op: &Op) -> f64 {
-    op.end() - ROUNDING_SHARE * op.duration
+fn earliest_end(job: &Job, op: &Op) -> f64 {
+    op.end() - job.thresholds.replays.rounding_share * op.duration
 }
 
-impl Builder {
+impl Builder<'_> {
     fn task(&mut self, moment: f64, after: Option<Task>) -> Task {
         let task = self.dependencies.add_task();
         self.moments.push(moment);
@@ -162,23 +162,30 @@ impl Builder {
 
     /// The rank goes on at `moment`, having waited for what ended last. An earlier end may be chance.
     fn resume(&mut self, ops: &[Op], progress: &mut Progress, moment: f64) -> Task {
+        let replays = &self.job.thresholds.replays;
         self.start_ops(ops, progress, moment - SAME_MOMENT_NS);
         let since = progress.own.map_or(moment, |own| self.moments[own as usize]);
         let task = self.task(moment, progress.own);
-        let ended: Vec<usize> =
-            progress.pending.extract_if(.., |op| earliest_end(&ops[*op]) <= moment + SAME_MOMENT_NS).collect();
+        let ended: Vec<usize> = progress
+            .pending
+            .extract_if(.., |op| earliest_end(self.job, &ops[*op]) <= moment + SAME_MOMENT_NS)
+            .collect();
         let waited_until = stats::max(ended.iter().map(|&op| ops[op].end()).chain([since]));
         for op in ended {
-            match ops[op].end() + HANDOVER_NS < waited_until {
+            match ops[op].end() + replays.handover_ns < waited_until {
                 true => progress.hidden.push(op),
                 false => self.dependencies.wait(task, self.tasks.ops[op].1),
             }
         }
-        let least_unexplained = if waited_until > since { WAKING_NS.max(0.3 * (moment - since)) } else { HANDOVER_NS };
+        let min_unexplained = if waited_until > since {
+            replays.wake_up_ns.max(replays.wake_up_share * (moment - since))
+        } else {
+            replays.handover_ns
+        };
         // It may go on before the operation that held it up has quite ended.
         let next_to_end = progress.pending.iter().copied().min_by(|&a, &b| ops[a].end().total_cmp(&ops[b].end()));
-        if let Some(op) =
-            next_to_end.filter(|&op| moment - waited_until > least_unexplained && ops[op].start < moment - HANDOVER_NS)
+        if let Some(op) = next_to_end
+            .filter(|&op| moment - waited_until > min_unexplained && ops[op].start < moment - replays.handover_ns)
         {
             let nearly_ended = self.task(moment, Some(self.tasks.ops[op].1));
             self.dependencies.wait(task, nearly_ended);
@@ -188,32 +195,34 @@ impl Builder {
     }
 
     fn start_ops(&mut self, ops: &[Op], progress: &mut Progress, before: f64) {
+        let replays = &self.job.thresholds.replays;
         while let Some(op) = ops.get(progress.next_op).filter(|op| op.start < before) {
             let (index, start) = (progress.next_op, self.tasks.ops[progress.next_op].0);
             let has_ended = |earlier: &usize| {
-                ops[*earlier].start < op.start && earliest_end(&ops[*earlier]) <= op.start + 0.2 * HANDOVER_NS
+                ops[*earlier].start < op.start
+                    && earliest_end(self.job, &ops[*earlier]) <= op.start + replays.stream_overlap_ns
             };
             let on_stream = progress.last_on_stream.insert(op.stream, index).filter(has_ended);
             let own_until = progress.own.map_or(f64::MIN, |own| self.moments[own as usize]);
-            let while_blocked = progress
-                .pending
-                .iter()
-                .rev()
-                .take(8)
-                .copied()
-                .filter(|earlier| has_ended(earlier) && ops[*earlier].end() > own_until.max(op.start - WAKING_NS));
+            let while_blocked = progress.pending.iter().rev().take(MAX_SEARCHED_OPS).copied().filter(|earlier| {
+                has_ended(earlier) && ops[*earlier].end() > own_until.max(op.start - replays.wake_up_ns)
+            });
             for earlier in while_blocked.chain(on_stream) {
                 self.dependencies.wait(start, self.tasks.ops[earlier].1);
             }
             // When an operation in the middle of a queue was asked for does not show: it was earlier than it started.
-            let follows = |later: &Op, earlier: &Op| (later.start - earlier.end()).abs() < HANDOVER_NS;
-            let next = ops[index + 1..].iter().take(8).find(|next| next.stream == op.stream);
+            let follows = |later: &Op, earlier: &Op| (later.start - earlier.end()).abs() < replays.handover_ns;
+            let next = ops[index + 1..].iter().take(MAX_SEARCHED_OPS).find(|next| next.stream == op.stream);
             let is_queued = on_stream.is_some_and(|earlier| follows(op, &ops[earlier]))
                 && next.is_some_and(|next| follows(next, op));
             // A send that waited its turn was asked for when the work that it sends was done.
             let ahead = on_stream.map(|earlier| &ops[earlier]).filter(|earlier| follows(op, earlier));
-            let earlier =
-                op.is_p2p.then(|| progress.sends.add(op.stream, ahead.map(|ahead| ahead.start < own_until))).flatten();
+            let earlier = op
+                .is_p2p
+                .then(|| {
+                    progress.sends.add(replays.send_tolerance, op.stream, ahead.map(|ahead| ahead.start < own_until))
+                })
+                .flatten();
             let asked_at = earlier.map(|(task, ns)| self.task(self.moments[task as usize] + ns, Some(task)));
             if let Some(own) = asked_at.or(progress.own).filter(|_| !is_queued || op.is_p2p) {
                 self.dependencies.wait(start, own);

@@ -3,25 +3,17 @@
 use crate::job::{Job, Op, OrderedMap, Piece, RankStep, group_by};
 use crate::names::Name;
 
-/// Recorded times of an exchange and the work beside it can overlap by this much.
-const ROUNDING_NS: f64 = 20e3;
-/// Less work than this is glue, which shows in some steps and not in others.
-const LEAST_WORK_NS: f64 = 50e3;
-/// An exchange is a landmark if in this share of the steps it blocks, or is a send that starts at once.
-/// The others start when their stream is free, wherever the work has got to.
-const LEAST_SHARE: f64 = 0.9;
-
 /// Says which segment it is, in any step of any peer.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Segment {
-    /// How many landmarks lie before it, and how many turns to another pass since the last of them.
-    landmarks: usize,
+    /// How many boundaries lie before it, and how many turns to another pass since the last of them.
+    boundaries: usize,
     turns: usize,
     /// Where phases are the work.
     pub(super) phase: Option<Name>,
 }
 
-/// For each rank, when its landmarks start, in order.
+/// For each rank, the starts of the exchanges that end a segment, in order.
 pub(super) struct Segments(Vec<Vec<f64>>);
 
 impl Segments {
@@ -29,8 +21,10 @@ impl Segments {
         let mut starts = vec![Vec::new(); job.ranks.len()];
         for peers in &job.peers {
             for ops in group_by(peers.iter().flat_map(|&rank| in_turn(job, rank))).values() {
-                let is_landmark = |(op, has_waited): &&(&Op, bool)| (op.is_p2p && !has_waited) || blocks(job, op);
-                if ops.iter().filter(is_landmark).count() as f64 >= LEAST_SHARE * ops.len() as f64 {
+                let is_boundary = |(op, has_waited): &&(&Op, bool)| (op.is_p2p && !has_waited) || blocks(job, op);
+                if ops.iter().filter(is_boundary).count() as f64
+                    >= job.thresholds.work_segments.min_blocking_share * ops.len() as f64
+                {
                     ops.iter().for_each(|(op, _)| starts[op.rank].push(op.start));
                 }
             }
@@ -40,14 +34,14 @@ impl Segments {
     }
 
     /// The segment of each piece, and the work of each segment.
-    pub(super) fn of(&self, rank: usize, cell: &RankStep) -> (Vec<Segment>, OrderedMap<Segment, f64>) {
+    pub(super) fn of(&self, job: &Job, rank: usize, cell: &RankStep) -> (Vec<Segment>, OrderedMap<Segment, f64>) {
         let starts = &self.0[rank][self.0[rank].partition_point(|start| *start < cell.start)..];
         let (mut segment, mut pass, mut work) = (Segment::default(), None, OrderedMap::default());
         let segment_of = |piece: &Piece| {
-            while starts.get(segment.landmarks).is_some_and(|start| *start <= piece.start + 1.0) {
-                (segment, pass) = (Segment { landmarks: segment.landmarks + 1, ..Segment::default() }, None);
+            while starts.get(segment.boundaries).is_some_and(|start| *start <= piece.start + 1.0) {
+                (segment, pass) = (Segment { boundaries: segment.boundaries + 1, ..Segment::default() }, None);
             }
-            if piece.busy >= LEAST_WORK_NS {
+            if piece.busy >= job.thresholds.work_segments.min_work_ns {
                 let own = (piece.microbatch, piece.name);
                 segment.turns += usize::from(pass.replace(own).is_some_and(|before| before != own));
                 segment.phase = piece.name;
@@ -72,12 +66,16 @@ fn in_turn<'a>(job: &'a Job, rank: usize) -> impl Iterator<Item = (Turn, (&'a Op
         let ahead = last.filter(|(ahead, _)| ahead.step == op.step);
         let turn = ahead.map_or(0, |(_, turn)| turn + 1);
         *last = Some((op, turn));
-        ((op.name, place, turn), (op, ahead.is_some_and(|(ahead, _)| op.start < ahead.end() + ROUNDING_NS)))
+        (
+            (op.name, place, turn),
+            (op, ahead.is_some_and(|(ahead, _)| op.start < ahead.end() + job.thresholds.replays.work_overlap_ns)),
+        )
     })
 }
 
 fn blocks(job: &Job, op: &Op) -> bool {
+    let replays = &job.thresholds.replays;
     let pieces = job.rank_step(op.rank, op.step).map_or(&[][..], |cell| &cell.pieces);
-    let beside = pieces[pieces.partition_point(|piece| piece.end() <= op.start + ROUNDING_NS)..].iter();
-    beside.take_while(|piece| piece.start < op.end() - ROUNDING_NS).all(|piece| piece.busy == 0.0)
+    let beside = pieces[pieces.partition_point(|piece| piece.end() <= op.start + replays.work_overlap_ns)..].iter();
+    beside.take_while(|piece| piece.start < op.end() - replays.work_overlap_ns).all(|piece| piece.busy == 0.0)
 }

@@ -4,9 +4,6 @@
 
 use super::dependencies::Task;
 
-/// Passes of one kind differ by up to this share.
-const UNEVENNESS: f64 = 0.1;
-
 /// The sends and receives of one rank in one step. Places in the step are measured in work done.
 #[derive(Default)]
 pub(super) struct Sends {
@@ -39,7 +36,7 @@ impl Sends {
     /// Notes a send that starts now. If it was asked for earlier, that was so many nanoseconds after the task returned.
     ///
     /// Where it starts as another one ends, `worked_beside` says whether the rank worked while that was under way.
-    pub(super) fn add(&mut self, stream: i32, worked_beside: Option<bool>) -> Option<(Task, f64)> {
+    pub(super) fn add(&mut self, tolerance: f64, stream: i32, worked_beside: Option<bool>) -> Option<(Task, f64)> {
         let now = self.work_done;
         let has_waited = |stream: &&mut Stream| worked_beside.is_some_and(|worked| worked || stream.asked_at < now);
         let Some(Stream { asked_at, interval }) = self.streams.get_mut(&stream).filter(has_waited) else {
@@ -50,7 +47,7 @@ impl Sends {
             self.streams.insert(stream, Stream { asked_at: now, interval: now - before });
             return None;
         };
-        let (place, leeway) = (*asked_at + *interval, UNEVENNESS * *interval);
+        let (place, leeway) = (*asked_at + *interval, tolerance * *interval);
         *asked_at = now;
         let later = &self.pieces[self.pieces.partition_point(|piece| piece.until < place - leeway)..];
         let near = later.iter().take_while(|piece| piece.until <= place + leeway);

@@ -11,12 +11,7 @@ use super::trim::{self, Trim};
 use crate::job::{Job, OrderedMap, RankStep, group_by};
 use crate::stats;
 
-const MOST_CELLS: usize = 256;
-/// The share of the usual work whose segments a step has to have, to be given another shape.
-const LEAST_RECOGNISED: f64 = 0.9;
-
-/// Segments whose usual shares are this close to the next are the same pass of different microbatches.
-const ALIKE_WITHIN: f64 = 1.2;
+const MAX_CELLS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum WorkShape {
@@ -38,13 +33,14 @@ struct Shares {
 
 impl Shares {
     /// Each phase is cut down to the model's on its own.
-    fn kept_by(&self, trim: Trim, model: &Shares) -> Vec<f64> {
+    fn kept_by(&self, job: &Job, trim: Trim, model: &Shares) -> Vec<f64> {
         let by_phase = |shares: &Shares| group_by(shares.segments.keys().map(|segment| segment.phase).zip(0..));
         let (mut kept, theirs) = (vec![trim.kept; self.usual.len()], by_phase(model));
         for (phase, places) in by_phase(self) {
             let own: Vec<f64> = places.iter().map(|&place| self.usual[place]).collect();
             let theirs = theirs.get(&phase).into_iter().flatten().map(|&place| model.usual[place] * trim.kept);
-            std::iter::zip(places, trim::factors(&own, theirs)).for_each(|(place, factor)| kept[place] = factor);
+            std::iter::zip(places, trim::factors(job.thresholds, &own, theirs))
+                .for_each(|(place, factor)| kept[place] = factor);
         }
         kept
     }
@@ -63,7 +59,7 @@ impl WorkShapes {
         for peers in &job.peers {
             let samples = samples_among(job, &segments, peers);
             let each = |middle: fn(Vec<f64>) -> f64| samples.values().cloned().map(middle).collect::<Vec<f64>>();
-            let (usual, even) = (each(stats::median), evened(each(stats::mean)));
+            let (usual, even) = (each(stats::median), evened(job, each(stats::mean)));
             let segments = samples.keys().map(|segment| (*segment, ())).collect();
             let shares = Rc::new(Shares { segments, usual, even, kept: OnceCell::new() });
             peers.iter().for_each(|&rank| shapes[rank] = shares.clone());
@@ -72,15 +68,24 @@ impl WorkShapes {
     }
 
     /// The work of each piece, with the same total: in that `shape`, and with less of it where `trim` takes the excess off.
-    pub(super) fn work(&self, rank: usize, cell: &RankStep, shape: Option<WorkShape>, trim: Option<Trim>) -> Vec<f64> {
+    pub(super) fn work(
+        &self,
+        job: &Job,
+        rank: usize,
+        cell: &RankStep,
+        shape: Option<WorkShape>,
+        trim: Option<Trim>,
+    ) -> Vec<f64> {
         let mut work: Vec<f64> = cell.pieces.iter().map(|piece| piece.busy).collect();
         if shape.is_none() && trim.is_none() {
             return work;
         }
-        let (own, (segments, totals)) = (&self.shares[rank], self.segments.of(rank, cell));
+        let (own, (segments, totals)) = (&self.shares[rank], self.segments.of(job, rank, cell));
         // A step that lacks much of the usual work has its segments in other places.
         let seen = totals.keys().filter_map(|segment| own.segments.get_index_of(segment));
-        if stats::sum(seen.map(|place| own.usual[place])) < LEAST_RECOGNISED * stats::sum(own.usual.iter().copied()) {
+        if stats::sum(seen.map(|place| own.usual[place]))
+            < job.thresholds.work_segments.min_recognised_share * stats::sum(own.usual.iter().copied())
+        {
             return work;
         }
         let places: Vec<Option<usize>> = segments.iter().map(|segment| own.segments.get_index_of(segment)).collect();
@@ -88,7 +93,7 @@ impl WorkShapes {
             rescale(&mut work, |piece| Some(shares[places[piece]?] / totals[&segments[piece]].max(1.0)));
         }
         if let Some(trim) = trim {
-            let kept = own.kept.get_or_init(|| own.kept_by(trim, &self.shares[trim.model]));
+            let kept = own.kept.get_or_init(|| own.kept_by(job, trim, &self.shares[trim.model]));
             rescale(&mut work, |piece| Some(kept[places[piece]?]));
         }
         work
@@ -105,10 +110,10 @@ fn rescale(work: &mut [f64], factor: impl Fn(usize) -> Option<f64>) {
     }
 }
 
-fn evened(mut shares: Vec<f64>) -> Vec<f64> {
+fn evened(job: &Job, mut shares: Vec<f64>) -> Vec<f64> {
     let mut by_size: Vec<(f64, usize)> = shares.iter().copied().zip(0..).collect();
     by_size.sort_by(|a, b| a.0.total_cmp(&b.0));
-    for alike in by_size.chunk_by(|a, b| b.0 <= ALIKE_WITHIN * a.0) {
+    for alike in by_size.chunk_by(|a, b| b.0 <= job.thresholds.work_segments.same_pass_within * a.0) {
         let mean = stats::mean(alike.iter().map(|(share, _)| *share));
         alike.iter().for_each(|&(_, segment)| shares[segment] = mean);
     }
@@ -120,11 +125,11 @@ fn samples_among(job: &Job, segments: &Segments, peers: &[usize]) -> OrderedMap<
     let of_rank = |&rank: &usize| job.ranks[rank].steps.iter().flatten().map(move |cell| (rank, cell.as_ref()));
     let mut cells: Vec<(usize, &RankStep)> = peers.iter().flat_map(of_rank).collect();
     let middle = stats::median(cells.iter().map(|(_, cell)| cell.busy));
-    cells.retain(|(_, cell)| cell.busy <= 1.05 * middle);
-    let samples = cells.iter().step_by(cells.len().div_ceil(MOST_CELLS).max(1));
+    cells.retain(|(_, cell)| cell.busy <= job.thresholds.work_segments.max_sample_ratio * middle);
+    let samples = cells.iter().step_by(cells.len().div_ceil(MAX_CELLS).max(1));
     let count = samples.len();
     let shares = samples.flat_map(|&(rank, cell)| {
-        segments.of(rank, cell).1.into_iter().map(|(segment, work)| (segment, work / cell.busy.max(1.0)))
+        segments.of(job, rank, cell).1.into_iter().map(|(segment, work)| (segment, work / cell.busy.max(1.0)))
     });
     group_by(shares).into_iter().filter(|(_, shares)| 2 * shares.len() > count).collect()
 }

@@ -116,9 +116,16 @@ impl WhatIf {
     }
 
     /// How long each piece of a cell takes. Hidden waits are left out: the replay finds out who waits.
-    pub(super) fn piece_lengths(&self, rank: usize, step: usize, cell: &RankStep, shapes: &WorkShapes) -> Vec<f64> {
+    pub(super) fn piece_lengths(
+        &self,
+        job: &Job,
+        rank: usize,
+        step: usize,
+        cell: &RankStep,
+        shapes: &WorkShapes,
+    ) -> Vec<f64> {
         let (shape, trim) = (self.shapes.get(&(rank, step)), self.trims.get(&(rank, step)));
-        let work = shapes.work(rank, cell, shape.copied(), trim.copied());
+        let work = shapes.work(job, rank, cell, shape.copied(), trim.copied());
         let scale = self.work(rank, step, cell) / cell.busy.max(1.0);
         let ceiling = idle_ceiling(&cell.pieces, self.idle_cut[rank][step]);
         std::iter::zip(work, &cell.pieces).map(|(work, piece)| work * scale + piece.idle.min(ceiling)).collect()

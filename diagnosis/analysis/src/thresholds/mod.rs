@@ -1,7 +1,9 @@
 //! The numbers that decide a finding or a verdict: [`Thresholds`], and its sections.
 
 mod declare;
+pub mod detectors;
 pub mod model;
+pub mod what_if;
 
 use std::fmt;
 
@@ -36,8 +38,28 @@ declare::thresholds! {
         hang: model::Hang,
 
         // The detectors.
+        detection: detectors::Detection,
+        episodes: detectors::Episodes,
+        expected_steps: detectors::ExpectedSteps,
+        attribution: detectors::Attribution,
+        compute: detectors::Compute,
+        slow_kernel: detectors::SlowKernel,
+        batch_model: detectors::BatchModel,
+        hot_experts: detectors::HotExperts,
+        late_host: detectors::LateHost,
+        starvation: detectors::Starvation,
+        network: detectors::Network,
+        uneven_data: detectors::UnevenData,
+        stage_balance: detectors::StageBalance,
+        step_shifts: detectors::StepShifts,
+        step_spikes: detectors::StepSpikes,
+        outliers: detectors::Outliers,
+        drift_findings: detectors::DriftFindings,
 
         // What-if estimates.
+        costs: what_if::Costs,
+        replays: what_if::Replays,
+        work_segments: what_if::WorkSegments,
 
         // Faults over time, and the verdict.
 

@@ -105,14 +105,14 @@ impl Sighting {
     }
 
     /// Whether the diagnosis would call it a finding, in a capture that begins at its onset.
-    pub(super) fn costs_enough(&self, min_cost: f64) -> bool {
+    pub(super) fn costs_enough(&self, job: &Job, min_cost: f64) -> bool {
         let candidate = &self.costed.candidate;
-        candidate.severity != Severity::Low && assessment::costs_enough(candidate, self.costs, min_cost)
+        candidate.severity != Severity::Low && assessment::costs_enough(job, candidate, self.costs, min_cost)
     }
 
     /// Whether the diagnosis calls it a finding in these steps as they are.
-    pub(super) fn is_finding(&self, min_cost: f64) -> bool {
-        assessment::costs_enough(&self.costed.candidate, (self.costed.cost, self.costed.cost_when_last), min_cost)
+    pub(super) fn is_finding(&self, job: &Job, min_cost: f64) -> bool {
+        assessment::costs_enough(job, &self.costed.candidate, (self.costed.cost, self.costed.cost_when_last), min_cost)
     }
 
     /// Whether it is too large to be the noise that looking at every step is bound to find.

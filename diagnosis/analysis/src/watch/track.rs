@@ -115,7 +115,7 @@ impl Track {
     }
 
     pub(super) fn see(&mut self, sighting: &Sighting, look: &Look<'_>, min_cost: f64, now: Now) {
-        let is_going_on = sighting.run > 0 && sighting.costs_enough(min_cost);
+        let is_going_on = sighting.run > 0 && sighting.costs_enough(look.job, min_cost);
         (self.steady_since, self.is_in_sight) = (self.steady_since.or(Some(now.count)).filter(|_| is_going_on), true);
         if sighting.last_step() <= self.last_step {
             return;
@@ -128,7 +128,7 @@ impl Track {
         }
         if self.is_lasting {
             self.add_lasting(sighting, now);
-        } else if sighting.is_rare() && sighting.costs_enough(min_cost) && sighting.is_explained(look.job) {
+        } else if sighting.is_rare() && sighting.costs_enough(look.job, min_cost) && sighting.is_explained(look.job) {
             let new =
                 sighting.steps.iter().filter(|step| **step > self.last_step.max(self.first_step.saturating_sub(1)));
             if self.strikes.is_empty() {
@@ -155,7 +155,7 @@ impl Track {
 
     pub(super) fn is_sure(&self, sighting: &Sighting, look: &Look<'_>, min_cost: f64, may_be_a_symptom: bool) -> bool {
         let job = look.job;
-        if !sighting.costs_enough(min_cost) {
+        if !sighting.costs_enough(look.job, min_cost) {
             return false;
         }
         if !self.is_lasting {
@@ -172,7 +172,8 @@ impl Track {
             sighting.costs.0 * sighting.run as f64 >= LEAST_LOST_STEPS || 4 * sighting.run >= 3 * WINDOW;
         let has_lasted = sighting.run >= LASTING_STEPS[usize::from(job.runs_on_cpus())] && has_lost_enough;
         // There is no chance of a false alarm to add up in a job so short.
-        let is_last_look = !job.is_running && look.is_whole_job && sighting.is_finding(min_cost) && sighting.run >= 3;
+        let is_last_look =
+            !job.is_running && look.is_whole_job && sighting.is_finding(job, min_cost) && sighting.run >= 3;
         is_last_look || (has_lasted && is_steady) || (sighting.is_plain(job) && !may_be_a_symptom)
     }
 

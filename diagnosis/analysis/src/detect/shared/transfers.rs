@@ -6,10 +6,10 @@ use crate::stats;
 
 /// Exchanges that should take equally long wherever they run.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Family {
-    pub(super) name: Name,
+pub(crate) struct Family {
+    pub(crate) name: Name,
     /// The payload's power of two.
-    pub(super) size_class: Option<u32>,
+    pub(crate) size_class: Option<u32>,
     /// Where the group is recorded: its size, how many hosts it spans, and which of the rank's groups it is.
     group: Option<(usize, usize, usize)>,
     /// Without a recorded group or payload, the stream is all that tells one use of a name from another.
@@ -19,36 +19,36 @@ pub(super) struct Family {
 }
 
 impl Family {
-    pub(super) fn is_inferred(&self) -> bool {
+    pub(crate) fn is_inferred(&self) -> bool {
         self.group.is_none()
     }
 }
 
 /// The exchanges of one family on one rank, or for sends, on one link.
-pub(super) struct Channel {
-    pub(super) rank: usize,
+pub(crate) struct Channel {
+    pub(crate) rank: usize,
     /// Its matches, each with its step and its transfer time, scaled to the middle of its size class.
-    pub(super) samples: Vec<Sample>,
-    pub(super) calls_per_step: f64,
+    pub(crate) samples: Vec<Sample>,
+    pub(crate) calls_per_step: f64,
     /// Whether all members of its group were recorded.
-    pub(super) is_whole: bool,
+    pub(crate) is_whole: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Sample {
-    pub(super) matched: usize,
-    pub(super) step: usize,
-    pub(super) time: f64,
+pub(crate) struct Sample {
+    pub(crate) matched: usize,
+    pub(crate) step: usize,
+    pub(crate) time: f64,
 }
 
-pub(super) struct Transfers {
-    pub(super) families: OrderedMap<Family, Vec<Channel>>,
+pub(crate) struct Transfers {
+    pub(crate) families: OrderedMap<Family, Vec<Channel>>,
     /// The groups of each family that lack a member. Their times may hold a wait, so they only show how fast it can be.
-    pub(super) partial: OrderedMap<Family, Vec<Channel>>,
+    pub(crate) partial: OrderedMap<Family, Vec<Channel>>,
 }
 
 impl Transfers {
-    pub(super) fn new(job: &Job) -> Self {
+    pub(crate) fn new(job: &Job) -> Self {
         let hosts_spanned = |ops: &[usize]| {
             ops.iter().map(|&op| job.ranks[job.ops[op].rank].host).collect::<foldhash::HashSet<_>>().len()
         };
@@ -114,7 +114,8 @@ fn take_partial_groups(job: &Job, families: &mut OrderedMap<Family, Vec<Channel>
     for (family, channels) in families.iter_mut() {
         // Not quite the largest: a few ranks that each lack their partners can pass for one group.
         let sizes = &sizes[&purpose(family)];
-        let full = sizes[sizes.len() * 9 / 10];
+        let full =
+            sizes[((sizes.len() as f64 * job.thresholds.network.full_group_quantile) as usize).min(sizes.len() - 1)];
         let could_be_whole = full < job.ranks.len() && (!job.lacks_ranks() || job.size().is_multiple_of(full));
         let lacks_a_few = |channel: &mut Channel| (full / 2 + 1..full).contains(&usual_size(channel));
         partial
@@ -138,7 +139,7 @@ fn other_end(job: &Job, op: &Op, ops: &[usize]) -> Option<usize> {
 
 impl Channel {
     /// The mean time of one transfer in each step, with the adjustments so far.
-    pub(super) fn series(&self, steps: usize, scales: &[f64]) -> Vec<f64> {
+    pub(crate) fn series(&self, steps: usize, scales: &[f64]) -> Vec<f64> {
         let mut sums = vec![(0.0, 0.0); steps];
         for sample in &self.samples {
             let (time, count) = &mut sums[sample.step];

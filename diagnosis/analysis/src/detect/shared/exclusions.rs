@@ -1,15 +1,10 @@
 //! Steps that are slow on purpose: warm-up, evaluation and checkpoints.
 
 use crate::activity::row::{Depth, StepSource};
-use crate::job::{Grid, Job, Op, OrderedMap, RankStep, group_by};
+use crate::job::{Grid, History, Job, Op, OrderedMap, RankStep, group_by};
 use crate::stats;
+use crate::thresholds::Thresholds;
 use crate::vocabulary::Routine;
-
-const MOST_WARM_UP_STEPS: usize = 5;
-/// A first step this much slower than the ones after it is warming up.
-const WARM_UP_RATIO: f64 = 1.15;
-/// The share of collectives that may lack a member, as those at the ends of a capture do.
-const MOST_LOST: f64 = 0.1;
 
 /// Why a step is not compared with the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,7 +22,8 @@ pub enum Exclusion {
     CutShort,
 }
 
-pub(super) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
+pub(crate) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
+    let Thresholds { detection, expected_steps, step_spikes, .. } = job.thresholds;
     let mut exclusions = vec![None; times.len()];
     let (usual_times, lag) = (usual_times(job, times), job.framework().log_lag);
     for (routine, exclusion) in [
@@ -43,30 +39,36 @@ pub(super) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
         let mentions =
             |cell: &RankStep| cell.auxiliary.iter().any(|share| job.names.meaning(share.name).routine == Some(routine));
         let is_mentioned: Vec<bool> = (0..times.len()).map(|step| job.ranks_in_step(step).any(mentions)).collect();
-        let is_rare = 4 * is_mentioned.iter().filter(|is_mentioned| **is_mentioned).count() < 3 * times.len();
+        let is_rare = stats::mean(is_mentioned.iter().map(|&it| f64::from(it))) < expected_steps.max_routine_frequency;
         // What comes in every step, such as activation checkpointing, excludes nothing.
-        let usual = stats::quantile(spent.iter().copied(), 0.25);
+        let usual = stats::quantile(spent.iter().copied(), detection.low_quantile);
         for (step, spent) in spent.iter().map(|spent| spent - usual).enumerate() {
             let (usual_time, is_mentioned) =
                 (usual_times[step], is_mentioned[step.saturating_sub(lag)..=step].contains(&true));
             // A log may say that there was one, and not how long it took.
             let spent = if spent == 0.0 && is_mentioned && is_rare { times[step] - usual_time } else { spent };
-            if spent < (0.01 * usual_time).max(usual) || times[step] - spent >= 3.0 * usual_time.max(spent) {
+            if spent < (expected_steps.min_routine_share * usual_time).max(usual)
+                || times[step] - spent >= step_spikes.severe_ratio * usual_time.max(spent)
+            {
                 continue;
             }
             exclusions[step] = Some(exclusion);
             // The others may wait for it at the start of their next step.
-            if times.get(step + 1).is_some_and(|next| (0.5 * spent..1.5 * spent).contains(&(next - usual_time)))
+            if times
+                .get(step + 1)
+                .is_some_and(|next| (next - usual_time - spent).abs() < expected_steps.next_step_tolerance * spent)
                 && !job.is_timed
             {
                 exclusions[step + 1] = Some(exclusion);
             }
         }
     }
-    let is_cut_short = job.is_timed && times.len() > 4 && job.ranks_in_step(0).all(|cell| cell.recorded.is_none());
+    let is_cut_short = job.is_timed
+        && times.len() > step_spikes.short_steps
+        && job.ranks_in_step(0).all(|cell| cell.recorded.is_none());
     // A first step that lacks its start may have been slow without looking so.
-    let after_the_first = if is_cut_short { warm_up_steps(&times[1..]) } else { 0 };
-    let warm_up = if after_the_first > 0 { after_the_first + 1 } else { warm_up_steps(times) };
+    let after_the_first = if is_cut_short { warm_up_steps(job, &times[1..]) } else { 0 };
+    let warm_up = if after_the_first > 0 { after_the_first + 1 } else { warm_up_steps(job, times) };
     let warm_up = if job.is_cut_into_windows() || is_one_ranks_fault(job, times, warm_up) { 0 } else { warm_up };
     exclusions[..warm_up].iter_mut().for_each(|exclusion| *exclusion = exclusion.or(Some(Exclusion::WarmUp)));
     if is_cut_short {
@@ -90,6 +92,7 @@ pub(crate) fn usual_times(job: &Job, times: &[f64]) -> Vec<f64> {
 
 /// Steps that were inferred from collectives, of which a recorder has lost too many or run several steps' into one.
 fn damaged_steps(job: &Job) -> Vec<usize> {
+    let expected_steps = &job.thresholds.expected_steps;
     let numbered = job.ops.iter().filter(|op| op.seq.is_some() && !op.is_p2p);
     let members = |op: &Op| op.matched.map_or(1, |index| job.matches[index].ops.len());
     let by_group = group_by(numbered.map(|op| (op.comm, members(op))));
@@ -97,7 +100,8 @@ fn damaged_steps(job: &Job) -> Vec<usize> {
         let whole = sizes.iter().max();
         sizes.iter().filter(|size| Some(*size) < whole).count()
     };
-    let has_losses = by_group.values().map(lacking).sum::<usize>() as f64 > MOST_LOST * job.ops.len() as f64;
+    let has_losses = by_group.values().map(lacking).sum::<usize>() as f64
+        > expected_steps.max_incomplete_collectives * job.ops.len() as f64;
     if job.depth != Depth::Collectives || job.step_source == StepSource::Recorded || !has_losses {
         return Vec::new();
     }
@@ -105,7 +109,10 @@ fn damaged_steps(job: &Job) -> Vec<usize> {
     job.ops.iter().for_each(|op| counts[op.rank][op.step] += 1.0);
     let of_rank = |rank: usize| {
         let (counts, usual) = (&counts[rank], stats::median(counts[rank].iter().copied()));
-        (0..counts.len()).filter(move |&step| !(0.8 * usual..=1.25 * usual).contains(&counts[step]))
+        (0..counts.len()).filter(move |&step| {
+            !(usual / expected_steps.collective_count_ratio..=usual * expected_steps.collective_count_ratio)
+                .contains(&counts[step])
+        })
     };
     (0..job.ranks.len()).flat_map(of_rank).collect()
 }
@@ -113,19 +120,37 @@ fn damaged_steps(job: &Job) -> Vec<usize> {
 /// Whether the first steps of a capture are slow on a few ranks only, though the job was past its start.
 /// One slow step may still be the profiler starting up.
 fn is_one_ranks_fault(job: &Job, times: &[f64], steps: usize) -> bool {
+    let Thresholds { detection, expected_steps, .. } = job.thresholds;
     if steps < 2 || job.steps[0] < 1 || !job.depth.sees_work() {
         return false;
     }
     let own = job.grid(|cell| cell.busy + cell.idle);
-    let growth = |series: &[f64], step: usize| series[step] - stats::median(series.iter().skip(steps).take(5).copied());
-    let is_slow = |rank: &usize| (0..steps).any(|step| growth(&own[*rank], step) >= 0.4 * growth(times, step));
-    (1..=job.ranks.len() / 4).contains(&(0..job.ranks.len()).filter(is_slow).count())
+    let growth = |series: &[f64], step: usize| {
+        series[step] - stats::median(series.iter().skip(steps).take(detection.initial_steps).copied())
+    };
+    let is_slow = |rank: &usize| {
+        (0..steps).any(|step| growth(&own[*rank], step) >= detection.culprit_share * growth(times, step))
+    };
+    (1..=(job.ranks.len() as f64 * expected_steps.max_faulty_ranks) as usize)
+        .contains(&(0..job.ranks.len()).filter(is_slow).count())
 }
 
-fn warm_up_steps(times: &[f64]) -> usize {
-    let most = MOST_WARM_UP_STEPS.max(times.len() / 50).min(times.len().saturating_sub(1) / 2);
-    let settled = stats::median(times.iter().skip(most).take(5).copied());
+fn warm_up_steps(job: &Job, times: &[f64]) -> usize {
+    let Thresholds { detection, expected_steps, step_spikes, .. } = job.thresholds;
+    let most = expected_steps
+        .max_warm_up_steps
+        .max((times.len() as f64 * expected_steps.max_warm_up_share) as usize)
+        .min(times.len().saturating_sub(1) / 2);
+    let settled = stats::median(times.iter().skip(most).take(detection.initial_steps).copied());
     // In three steps, a slow first one is told from two fast ones only if it is much slower.
-    let ratio = if times.len() > 3 { WARM_UP_RATIO } else { 2.0 };
+    let ratio =
+        if times.len() > detection.min_steps { expected_steps.warm_up_ratio } else { step_spikes.min_doubtful_ratio };
     times[..most].iter().take_while(|time| **time > ratio * settled).count()
+}
+
+/// Adds the new steps of a job that is held only in part to its `history`, and gives it the drifts of all its steps.
+pub(crate) fn with_drifts<'a>(job: Job<'a>, history: &mut History) -> Job<'a> {
+    let exclusions = exclusions(&job, &job.step_times());
+    let judged = Vec::from_iter((0..job.steps.len()).filter(|&step| exclusions[step].is_none()));
+    Job { drifts: Some(history.follow(&job, &judged)), ..job }
 }

@@ -3,24 +3,15 @@
 //! A larger batch lengthens each kernel by its own power: attention most, the optimizer not at all. A slow device
 //! lengthens all kernels alike, or a few. So the steady kernels give a device's pace, and the others then its batch.
 
-use super::{JobView, sample};
+use super::sampling::{MAX_SAMPLED_RANKS, MAX_SAMPLED_STEPS, sample};
+use crate::detect::view::JobView;
 use crate::job::{Grid, OrderedMap, RankStep, group_by};
 use crate::names::Name;
 use crate::stats;
-
-/// Work that varies less from step to step hides no fault.
-const LEAST_NOISE: f64 = 0.02;
-/// If more than this share of that is left without the batches, they were not its cause.
-const MOST_LEFT: f64 = 0.6;
-const LEAST_STEPS: usize = 8;
-/// A kernel that grows by at most this power of the batch is steady, and from the next on it measures the batch.
-const STEADY_POWER: f64 = 0.1;
-const TELLING_POWER: f64 = 0.4;
-/// Kernels with less of the work are too short to time.
-const LEAST_SHARE: f64 = 0.002;
+use crate::thresholds::Thresholds;
 
 /// The batches of one stage.
-pub(super) struct Batches {
+pub(crate) struct Batches {
     kernels: OrderedMap<Name, Kernel>,
     /// The logarithm of each batch's size, by rank and step.
     sizes: foldhash::HashMap<(usize, usize), f64>,
@@ -34,14 +25,19 @@ struct Kernel {
 
 impl Batches {
     /// With each rank's `work` as it would be with batches of the usual size; `None` if they are even anyway.
-    pub(super) fn among(view: &JobView, peers: &[usize], work: &Grid) -> Option<(Self, Grid)> {
+    pub(crate) fn among(view: &JobView, peers: &[usize], work: &Grid) -> Option<(Self, Grid)> {
+        let batch_model = &view.thresholds().batch_model;
         let noise = noise_of(work, peers);
-        if !view.job.depth.sees_work() || view.judged.len() < LEAST_STEPS || noise.is_nan() || noise < LEAST_NOISE {
+        if !view.job.depth.sees_work()
+            || view.judged.len() < batch_model.min_steps
+            || noise.is_nan()
+            || noise < batch_model.min_noise
+        {
             return None;
         }
         let mut batches = Self { kernels: kernels(view, peers)?, sizes: Default::default() };
         for (rank, step, cell) in cells(view, peers, &view.judged) {
-            batches.sizes.insert((rank, step), batches.size_of(cell));
+            batches.sizes.insert((rank, step), batches.size_of(view, cell));
         }
         let usual = stats::median(batches.sizes.values().copied());
         batches.sizes.values_mut().for_each(|size| *size -= usual);
@@ -51,26 +47,27 @@ impl Batches {
             let times = cell.work.iter().map(|share| share.time * batches.scale(rank, step, share.name));
             evened[rank][step] = stats::sum(times) * view.what_if.work_scale[rank][step];
         }
-        (noise_of(&evened, peers) <= MOST_LEFT * noise).then_some((batches, evened))
+        (noise_of(&evened, peers) <= batch_model.max_residual * noise).then_some((batches, evened))
     }
 
     /// What brings a kernel's time to that with a batch of the usual size.
-    pub(super) fn scale(&self, rank: usize, step: usize, name: Name) -> f64 {
+    pub(crate) fn scale(&self, rank: usize, step: usize, name: Name) -> f64 {
         let growth =
             self.sizes.get(&(rank, step)).zip(self.kernels.get(&name)).map(|(size, kernel)| size * kernel.power);
         growth.filter(|growth| growth.is_finite()).map_or(1.0, |growth| (-growth).exp())
     }
 
     /// Faults only lengthen kernels, so the least lengthened ones are believed.
-    fn size_of(&self, cell: &RankStep) -> f64 {
+    fn size_of(&self, view: &JobView, cell: &RankStep) -> f64 {
+        let Thresholds { batch_model, detection, .. } = view.thresholds();
         let growths = || {
             let known = cell.work.iter().filter_map(|share| Some((share.time, self.kernels.get(&share.name)?)));
             known.map(|(time, kernel)| (time.ln() - kernel.base, kernel.power))
         };
-        let steady = growths().filter(|(_, power)| *power <= STEADY_POWER).map(|(growth, _)| growth);
-        let pace = Some(stats::quantile(steady, 0.25)).filter(|pace| pace.is_finite()).unwrap_or(0.0);
-        let telling = growths().filter(|(_, power)| *power >= TELLING_POWER);
-        stats::quantile(telling.map(|(growth, power)| (growth - pace) / power), 0.25)
+        let steady = growths().filter(|(_, power)| *power <= batch_model.max_steady_power).map(|(growth, _)| growth);
+        let pace = Some(stats::quantile(steady, detection.low_quantile)).filter(|pace| pace.is_finite()).unwrap_or(0.0);
+        let measuring = growths().filter(|(_, power)| *power >= batch_model.min_batch_power);
+        stats::quantile(measuring.map(|(growth, power)| (growth - pace) / power), detection.low_quantile)
     }
 }
 
@@ -86,16 +83,19 @@ fn cells<'a>(
 
 fn noise_of(work: &Grid, peers: &[usize]) -> f64 {
     let series = |&rank: &usize| work[rank].iter().map(|work| work.ln()).collect::<Vec<f64>>();
-    stats::noise(sample(peers, 32).iter().map(series).collect::<Vec<_>>().iter().map(Vec::as_slice))
+    stats::noise(sample(peers, MAX_SAMPLED_RANKS * 2).iter().map(series).collect::<Vec<_>>().iter().map(Vec::as_slice))
 }
 
 fn kernels(view: &JobView, peers: &[usize]) -> Option<OrderedMap<Name, Kernel>> {
-    let (ranks, steps) = (sample(peers, 16), sample(&view.judged, 64));
+    let batch_model = &view.thresholds().batch_model;
+    let (ranks, steps) = (sample(peers, MAX_SAMPLED_RANKS), sample(&view.judged, MAX_SAMPLED_STEPS));
     let cells: Vec<&RankStep> = cells(view, &ranks, &steps).map(|(.., cell)| cell).collect();
     let timed = cells.iter().flat_map(|cell| cell.work.iter().filter(|share| share.time > 0.0));
     let mut times = group_by(timed.map(|share| (share.name, share.time)));
     let total = stats::sum(cells.iter().map(|cell| cell.busy));
-    times.retain(|_, times| times.len() == cells.len() && stats::sum(times.iter().copied()) >= LEAST_SHARE * total);
+    times.retain(|_, times| {
+        times.len() == cells.len() && stats::sum(times.iter().copied()) >= batch_model.min_kernel_share * total
+    });
 
     // Changes from one step to the next leave out what a fault adds for good.
     let changes = |times: &[f64]| times.windows(2).map(|pair| (pair[1] / pair[0]).ln()).collect::<Vec<f64>>();
@@ -104,7 +104,7 @@ fn kernels(view: &JobView, peers: &[usize]) -> Option<OrderedMap<Name, Kernel>> 
     let usual = stats::median(lead.iter().map(|change| change.abs()));
     let large: Vec<usize> = (0..lead.len()).filter(|&place| lead[place].abs() >= usual).collect();
     // The lightest steps are those of healthy devices.
-    let light = stats::quantile(cells.iter().map(|cell| cell.busy), 0.15);
+    let light = stats::quantile(cells.iter().map(|cell| cell.busy), batch_model.light_steps);
     let kernel = |times: &[f64]| {
         let (changes, times) = (changes(times), std::iter::zip(times, &cells));
         Kernel {

@@ -1,31 +1,30 @@
-//! Time that keeps growing. It is taken out before all else, since other detectors would see a staircase of onsets.
+//! Looks for time that keeps growing from step to step, as when memory leaks or a GPU heats up.
+//!
+//! It runs first, since the other detectors would see a drift as a series of onsets.
 
-use super::blame::{self, Blame, Contrast};
-use super::candidate::{Candidate, Fault, Severity};
-use super::{JobView, compute, routine};
+use lagline_core::Result;
+
+use crate::detect::candidate::{Candidate, Fault, Severity};
+use crate::detect::detector::Detector;
+use crate::detect::shared::blame::{self, Blame, Contrast};
+use crate::detect::view::JobView;
 use crate::job::{Curve, Drift, History, Job, StepPart};
 use crate::replay::{Adjustment, WhatIf};
 use crate::report::Pattern;
 use crate::stats;
+use crate::thresholds::Thresholds;
 
-/// The share of a step that a drift has to add for a finding: with a culprit or a cause outside the work, and without.
-const MIN_RISE: f64 = 0.05;
-const MIN_RISE_WITHOUT_CULPRIT: f64 = 0.1;
-/// On a CPU, other processes move the step time, so it takes this many times as much.
-const ON_A_CPU: f64 = 2.0;
-/// A lasting candidate below this share of a step is what the curve has missed of the drift.
-const MAX_LEFTOVER: f64 = 0.05;
+pub(super) struct Drifts;
 
-/// Adds the new steps of a job that is held only in part to its `history`, and gives it the drifts of all its steps.
-pub(crate) fn with_drifts<'a>(job: Job<'a>, history: &mut History) -> Job<'a> {
-    let exclusions = routine::exclusions(&job, &job.step_times());
-    let judged = Vec::from_iter((0..job.steps.len()).filter(|&step| exclusions[step].is_none()));
-    Job { drifts: Some(history.follow(&job, &judged)), ..job }
-}
+impl Detector for Drifts {
+    fn name(&self) -> &str {
+        "drift"
+    }
 
-pub(super) fn drifts(view: &JobView) -> Vec<Candidate> {
-    let drifts = view.job.drifts.clone().unwrap_or_else(|| History::default().follow(view.job, &view.judged));
-    drifts.into_iter().filter_map(|drift| candidate(view, drift)).collect()
+    fn detect(&self, view: &JobView) -> Result<Vec<Candidate>> {
+        let drifts = view.job.drifts.clone().unwrap_or_else(|| History::default().follow(view.job, &view.judged));
+        Ok(drifts.into_iter().filter_map(|drift| candidate(view, drift)).collect())
+    }
 }
 
 fn candidate(view: &JobView, drift: Drift) -> Option<Candidate> {
@@ -42,7 +41,7 @@ fn candidate(view: &JobView, drift: Drift) -> Option<Candidate> {
     let ranks = shares.iter().map(|(rank, _)| *rank).collect();
     let mut candidate = Blame::new(view).explain_as(&contrast, drift.part, ranks);
     let level = |steps: &[usize]| stats::median(steps.iter().map(|&step| excess[step]));
-    // The names were measured over a part of the rise, and are told at its peak.
+    // The names were measured over a part of the rise, and are reported at its peak.
     let to_peak = curve.peak / (level(&slow) - level(&normal));
     candidate.names.retain(|_| to_peak.is_finite());
     candidate.names.iter_mut().for_each(|(_, ns)| *ns *= to_peak);
@@ -54,9 +53,9 @@ fn candidate(view: &JobView, drift: Drift) -> Option<Candidate> {
     };
     // The step time's own growth was measured, so what the parts leave of it comes off too.
     if let Some(of_steps) = &drift.of_steps {
-        let fixed = view.replay.step_times(&WhatIf::new(job, &candidate.adjustments));
+        let without = view.replay.step_times(&WhatIf::new(job, &candidate.adjustments));
         let grown = |step: usize| of_steps.at(job.steps[step]);
-        let saved = stats::median(slow.iter().map(|&step| (view.replay.observed[step] - fixed[step]) / grown(step)));
+        let saved = stats::median(slow.iter().map(|&step| (view.replay.observed[step] - without[step]) / grown(step)));
         let left = 1.0 - saved.clamp(0.0, 1.0);
         candidate.adjustments.extend(affected.iter().map(|&step| Adjustment::CutStep { step, ns: left * grown(step) }));
     }
@@ -69,6 +68,7 @@ fn candidate(view: &JobView, drift: Drift) -> Option<Candidate> {
 
 /// The steps with the least of the drift and those with the most: from its clearest rise, if enough of that is held.
 fn lowest_and_highest(view: &JobView, curve: &Curve, excess: &[f64]) -> Option<(Vec<usize>, Vec<usize>)> {
+    let drift_findings = &view.thresholds().drift_findings;
     let bounds = |steps: &[usize]| {
         let excesses = || steps.iter().map(|&step| excess[step]);
         (stats::min(excesses()), stats::max(excesses()))
@@ -76,10 +76,12 @@ fn lowest_and_highest(view: &JobView, curve: &Curve, excess: &[f64]) -> Option<(
     let clearest = view.judged.iter().copied().filter(|&step| curve.clearest.contains(&view.job.steps[step]));
     let clearest = Vec::from_iter(clearest);
     let (within, overall) = (bounds(&clearest), bounds(&view.judged));
-    let is_enough = within.1 - within.0 >= 0.25 * (overall.1 - overall.0);
+    let is_enough = within.1 - within.0 >= drift_findings.end_share * (overall.1 - overall.0);
     let (steps, (low, high)) = if is_enough { (&clearest, within) } else { (&view.judged, overall) };
     let near = |end: f64| {
-        Vec::from_iter(steps.iter().copied().filter(|&step| (excess[step] - end).abs() <= 0.25 * (high - low)))
+        Vec::from_iter(
+            steps.iter().copied().filter(|&step| (excess[step] - end).abs() <= drift_findings.end_share * (high - low)),
+        )
     };
     (!steps.is_empty()).then(|| (near(low), near(high)))
 }
@@ -112,27 +114,14 @@ fn transfer_adjustments(job: &Job, candidate: &Candidate, excess: &[f64], [low, 
 }
 
 fn is_large(job: &Job, candidate: &Candidate, curve: &Curve) -> bool {
+    let Thresholds { compute, drift_findings, .. } = job.thresholds;
     let min_rise = match candidate.fault {
-        Fault::LateHost | Fault::SlowTransfer => MIN_RISE,
-        Fault::Unexplained => MIN_RISE_WITHOUT_CULPRIT,
-        _ if candidate.ranks.is_empty() => MIN_RISE_WITHOUT_CULPRIT,
-        _ if candidate.ratio < compute::LEAST_CALL_RATIO => f64::INFINITY,
-        _ => MIN_RISE,
+        Fault::LateHost | Fault::SlowTransfer => drift_findings.min_rise,
+        Fault::Unexplained => drift_findings.min_rise_without_culprit,
+        _ if candidate.ranks.is_empty() => drift_findings.min_rise_without_culprit,
+        _ if candidate.ratio < compute.min_call_ratio => f64::INFINITY,
+        _ => drift_findings.min_rise,
     };
     let is_on_a_cpu = job.runs_on_cpus() && !job.is_seen_as_a_whole();
-    curve.peak >= curve.base * min_rise * if is_on_a_cpu { ON_A_CPU } else { 1.0 }
-}
-
-/// Whether `later` is only what taking the drift out has left of it. A jump on top of a drift is a second fault.
-pub(super) fn is_leftover(candidate: &Candidate, drift: &Drift, later: &Candidate) -> bool {
-    let is_within = |inner: &Candidate, outer: &Candidate| inner.ranks.iter().all(|rank| outer.ranks.contains(rank));
-    let is_akin = [candidate.fault, Fault::Unexplained].contains(&later.fault)
-        && (is_within(later, candidate) || (later.fault == Fault::SlowTransfer && is_within(candidate, later)));
-    // Work can hide a transfer's growth from the step time, and then the curve does not reach back to its start.
-    let may_be_hidden_start = candidate.fault == Fault::SlowTransfer && later.fault == Fault::SlowTransfer;
-    let begins_in_it = later.pattern == Pattern::Onset && later.steps.first() >= candidate.steps.first();
-    let is_small = later.excess < MAX_LEFTOVER * (drift.curve.base + drift.curve.peak);
-    is_akin
-        && later.pattern != Pattern::Intermittent
-        && (is_small || ((begins_in_it || may_be_hidden_start) && !drift.curve.has_jumped))
+    curve.peak >= curve.base * min_rise * if is_on_a_cpu { drift_findings.cpu_factor } else { 1.0 }
 }

@@ -1,24 +1,22 @@
 //! Why some steps are slower than others: which part grew, and on which ranks.
 
 use super::breakdown::{self, Of, WorkDifference};
-use super::candidate::{Candidate, Fault};
 use super::links::{self, SlowChannel};
-use super::{JobView, chores, sample};
+use super::overheads;
+use super::sampling::{MAX_SAMPLED_STEPS, sample};
 use crate::activity::row::Depth;
+use crate::detect::candidate::{Candidate, Fault};
+use crate::detect::view::JobView;
 use crate::job::{Grid, Job, StepPart};
 use crate::names::Name;
 use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
 
-/// A part has to account for this share of the step's growth to be its cause.
-const LEAST_EXPLAINED: f64 = 0.35;
-const MOST_STEPS: usize = 64;
-
 /// The job's figures, without the faults found so far.
-pub(super) struct Blame<'a> {
+pub(crate) struct Blame<'a> {
     view: &'a JobView<'a>,
-    pub(super) times: Vec<f64>,
+    pub(crate) times: Vec<f64>,
     /// Where a device timed all the work, time that no part explains went on some host.
     device_covers_the_step: bool,
     work: Grid,
@@ -27,14 +25,14 @@ pub(super) struct Blame<'a> {
     transfers: Vec<Vec<Vec<f64>>>,
 }
 
-/// Slow steps, and the steps to hold them against.
-pub(super) struct Contrast<'a> {
-    /// The steps that show the fault at its plainest.
-    pub(super) slow: &'a [usize],
-    pub(super) normal: &'a [usize],
+/// Slow steps, and the steps to compare them with.
+pub(crate) struct Contrast<'a> {
+    /// The steps that show the fault most clearly.
+    pub(crate) slow: &'a [usize],
+    pub(crate) normal: &'a [usize],
     /// All steps that have the fault.
-    pub(super) affected: &'a [usize],
-    pub(super) pattern: Pattern,
+    pub(crate) affected: &'a [usize],
+    pub(crate) pattern: Pattern,
 }
 
 /// By how much one part grew on each rank.
@@ -47,7 +45,7 @@ struct Growth {
 impl Growth {
     fn of(grid: &Grid, ranks: usize, contrast: &Contrast) -> Self {
         let median = |rank, steps: &[usize]| stats::median(grid.along(rank, steps));
-        let (slow, usual) = (sample(contrast.slow, MOST_STEPS), sample(contrast.normal, MOST_STEPS));
+        let (slow, usual) = (sample(contrast.slow, MAX_SAMPLED_STEPS), sample(contrast.normal, MAX_SAMPLED_STEPS));
         let normal: Vec<f64> = (0..ranks).map(|rank| median(rank, &usual)).collect();
         let by_rank: Vec<f64> = (0..ranks).map(|rank| median(rank, &slow) - normal[rank]).collect();
         Self { most: stats::max(by_rank.iter().copied().chain([0.0])), by_rank, normal }
@@ -58,13 +56,16 @@ impl Growth {
         stats::sum(job.peers.iter().map(|peers| stats::max(peers.iter().map(|&rank| self.by_rank[rank]))))
     }
 
-    fn ranks(&self) -> Vec<usize> {
-        (0..self.by_rank.len()).filter(|&rank| self.by_rank[rank] >= 0.4 * self.most).collect()
+    fn ranks(&self, job: &Job) -> Vec<usize> {
+        (0..self.by_rank.len())
+            .filter(|&rank| self.by_rank[rank] >= job.thresholds.detection.culprit_share * self.most)
+            .collect()
     }
 }
 
 impl<'a> Blame<'a> {
-    pub(super) fn new(view: &'a JobView<'a>) -> Self {
+    pub(crate) fn new(view: &'a JobView<'a>) -> Self {
+        let attribution = &view.thresholds().attribution;
         let series =
             |channel: &super::transfers::Channel| channel.series(view.job.steps.len(), &view.what_if.transfer_scale);
         let transfers =
@@ -74,16 +75,17 @@ impl<'a> Blame<'a> {
         let device_covers_the_step = matches!(job.depth, Depth::Kernels | Depth::DevicePhases)
             && job.ops.is_empty()
             && !job.lacks_ranks()
-            && most_work >= 0.8 * stats::quantile(times.iter().copied(), 0.2);
+            && most_work
+                >= attribution.device_coverage * stats::quantile(times.iter().copied(), attribution.fast_quantile);
         Self { view, times, device_covers_the_step, work, idle: view.idle(), transfers }
     }
 
-    pub(super) fn level(&self, steps: &[usize]) -> f64 {
+    pub(crate) fn level(&self, steps: &[usize]) -> f64 {
         stats::median(steps.iter().map(|&step| self.times[step]))
     }
 
     /// A candidate whose `ranks` are all that show the growth, even if that is every rank.
-    pub(super) fn explain(&self, contrast: &Contrast) -> Candidate {
+    pub(crate) fn explain(&self, contrast: &Contrast) -> Candidate {
         let job = self.view.job;
         let (slow, normal) = (self.level(contrast.slow), self.level(contrast.normal));
         let work = Growth::of(&self.work, job.ranks.len(), contrast);
@@ -98,9 +100,9 @@ impl<'a> Blame<'a> {
         };
         let reach = if most == idle.most { most.max(idle.in_series(job)) } else { most };
         let explained = match most {
-            _ if reach < LEAST_EXPLAINED * (slow - normal) || most <= 0.0 => None,
-            _ if most == work.most => Some(self.slow_work(contrast, &work, blank(Fault::Unexplained, work.ranks()))),
-            _ if most == idle.most => Some(self.late_host(contrast, &idle, blank(Fault::LateHost, idle.ranks()))),
+            _ if reach < self.view.thresholds().attribution.min_explained * (slow - normal) || most <= 0.0 => None,
+            _ if most == work.most => Some(self.slow_work(contrast, &work, blank(Fault::Unexplained, work.ranks(job)))),
+            _ if most == idle.most => Some(self.late_host(contrast, &idle, blank(Fault::LateHost, idle.ranks(job)))),
             _ => transfer,
         };
         let candidate = explained.unwrap_or_else(|| {
@@ -118,7 +120,7 @@ impl<'a> Blame<'a> {
     }
 
     /// The same where it is known which part grew, if any, and on which ranks.
-    pub(super) fn explain_as(&self, contrast: &Contrast, part: Option<StepPart>, ranks: Vec<usize>) -> Candidate {
+    pub(crate) fn explain_as(&self, contrast: &Contrast, part: Option<StepPart>, ranks: Vec<usize>) -> Candidate {
         let blank = |fault, ranks| Candidate::of(fault, ranks, contrast.affected.to_vec(), contrast.pattern);
         let growth = |grid| Growth::of(grid, self.view.job.ranks.len(), contrast);
         let candidate = match part {
@@ -151,7 +153,8 @@ impl<'a> Blame<'a> {
             let difference =
                 WorkDifference::between(self.view, &profile(contrast.slow), &profile(contrast.normal), 1.0);
             // The whole job's timers hold its waiting too, so they show where the time went but not why.
-            candidate.fault = if self.view.job.is_seen_as_a_whole() { Fault::Unexplained } else { difference.fault() };
+            candidate.fault =
+                if self.view.job.is_seen_as_a_whole() { Fault::Unexplained } else { difference.fault(self.view.job) };
             if candidate.fault != Fault::Unexplained {
                 candidate.ratio =
                     stats::median(candidate.ranks.iter().map(|&rank| 1.0 + growth.by_rank[rank] / growth.normal[rank]));
@@ -162,10 +165,11 @@ impl<'a> Blame<'a> {
     }
 
     fn late_host(&self, contrast: &Contrast, growth: &Growth, mut candidate: Candidate) -> Candidate {
+        let attribution = &self.view.thresholds().attribution;
         let job = self.view.job;
         let profile = |steps| breakdown::profile(self.view, &candidate.ranks, steps, Of::Stalls);
         candidate.names = breakdown::stalling_functions(self.view, &profile(contrast.slow), &profile(contrast.normal));
-        candidate.names.retain(|(_, ns)| *ns >= 0.1 * growth.most);
+        candidate.names.retain(|(_, ns)| *ns >= attribution.min_function_growth * growth.most);
         for &rank in &candidate.ranks {
             candidate.adjustments.extend(contrast.affected.iter().map(|&step| Adjustment::CutIdle {
                 rank,
@@ -174,13 +178,13 @@ impl<'a> Blame<'a> {
             }));
         }
         let is_everywhere = |&(function, _): &(Name, f64)| {
-            chores::strikes_every_rank(self.view, function, contrast.slow, contrast.normal, growth.most)
+            overheads::strikes_every_rank(self.view, function, contrast.slow, contrast.normal, growth.most)
         };
         if candidate.names.first().is_some_and(is_everywhere) {
             candidate.ranks = (0..job.ranks.len()).collect();
         }
         // What phases on the host leave of a step may be anything; and idling beside missing ranks may be waiting.
-        let is_named = stats::sum(candidate.names.iter().map(|(_, ns)| *ns)) >= LEAST_EXPLAINED * growth.most;
+        let is_named = stats::sum(candidate.names.iter().map(|(_, ns)| *ns)) >= attribution.min_explained * growth.most;
         let may_be_a_wait = !job.records_waits() && (job.depth == Depth::HostPhases || job.lacks_ranks());
         if !is_named && (may_be_a_wait || (job.is_seen_as_a_whole() && job.depth != Depth::DevicePhases)) {
             candidate.fault = Fault::Unexplained;
@@ -189,7 +193,8 @@ impl<'a> Blame<'a> {
     }
 
     fn slow_transfers(&self, contrast: &Contrast) -> Option<Candidate> {
-        let (slow, usual) = (sample(contrast.slow, MOST_STEPS), sample(contrast.normal, MOST_STEPS));
+        let attribution = &self.view.thresholds().attribution;
+        let (slow, usual) = (sample(contrast.slow, MAX_SAMPLED_STEPS), sample(contrast.normal, MAX_SAMPLED_STEPS));
         let mut channels = Vec::new();
         let mut lost_by_rank = vec![0.0; self.view.job.ranks.len()];
         for ((family, of_family), series) in std::iter::zip(&self.view.transfers.families, &self.transfers) {
@@ -197,7 +202,9 @@ impl<'a> Blame<'a> {
                 let median = |steps: &[usize]| stats::median(steps.iter().map(|&step| series[step]));
                 let (during, before) = (median(&slow), median(&usual));
                 let lost = (during - before) * channel.calls_per_step;
-                if during >= 1.2 * before && lost >= 0.02 * (self.level(&slow) - self.level(&usual)) {
+                if during >= attribution.min_transfer_ratio * before
+                    && lost >= attribution.min_transfer_share * (self.level(&slow) - self.level(&usual))
+                {
                     lost_by_rank[channel.rank] += lost;
                     channels.push(SlowChannel::new(
                         family,
@@ -213,8 +220,8 @@ impl<'a> Blame<'a> {
     }
 }
 
-/// Culprits that are everyone are no one in particular. The one rank of a job of one is still named.
-pub(super) fn forget_if_all_alike(view: &JobView, candidate: &mut Candidate) {
+/// If every rank is affected, reports no rank. The only rank of a job is still named.
+pub(crate) fn forget_if_all_alike(view: &JobView, candidate: &mut Candidate) {
     let ranks = view.job.ranks.len();
     let is_alone = view.job.size() == 1 && view.job.depth.sees_work() && !view.job.is_seen_as_a_whole();
     // Between collectives, a stall of all stages shows only on those that were not waiting anyway.
@@ -224,7 +231,8 @@ pub(super) fn forget_if_all_alike(view: &JobView, candidate: &mut Candidate) {
     }
     if !is_alone
         && (candidate.ranks.len() == ranks
-            || (candidate.fault == Fault::LateHost && 4 * candidate.ranks.len() > 3 * ranks))
+            || (candidate.fault == Fault::LateHost
+                && candidate.ranks.len() as f64 > view.thresholds().attribution.max_late_ranks * ranks as f64))
     {
         candidate.ranks.clear();
     }

@@ -3,17 +3,12 @@
 //! Experts run between the all-to-all that brings their tokens and the one that takes the results back. If they get more
 //! tokens, only those places take longer. A slow device is slow before the first all-to-all too, whatever its kernels' names.
 
-use super::compute::LEAST_CALL_RATIO;
 use crate::job::{Job, Op};
 use crate::stats;
-
-/// Experts are hot if the other work has less than this share of their excess ratio.
-const MAX_SHARE_ELSEWHERE: f64 = 0.3;
-/// Less of the work than this is too short to time.
-const MIN_SHARE_ELSEWHERE: f64 = 0.05;
+use crate::thresholds::Thresholds;
 
 /// NCCL runs an all-to-all under the name of a send, but a pipeline's sends go to another stage.
-pub(super) fn is_all_to_all(job: &Job, op: &Op) -> bool {
+pub(crate) fn is_all_to_all(job: &Job, op: &Op) -> bool {
     let stays_in_stage = || {
         let members = op.matched.map_or(&[][..], |index| &job.matches[index].ops);
         let is_peer = |&other: &usize| job.ranks[job.ops[other].rank].stage == job.ranks[op.rank].stage;
@@ -23,7 +18,7 @@ pub(super) fn is_all_to_all(job: &Job, op: &Op) -> bool {
 }
 
 /// The work before a step's first all-to-all, between each two, and after the last.
-pub(super) fn work_by_place(job: &Job, rank: usize, step: usize) -> Vec<f64> {
+pub(crate) fn work_by_place(job: &Job, rank: usize, step: usize) -> Vec<f64> {
     let Some(cell) = job.rank_step(rank, step) else { return Vec::new() };
     let ops = &job.ops[job.ranks[rank].ops.clone()];
     let ops = ops[ops.partition_point(|op| op.start < cell.start)..].iter().take_while(|op| op.start < cell.end());
@@ -34,16 +29,17 @@ pub(super) fn work_by_place(job: &Job, rank: usize, step: usize) -> Vec<f64> {
 }
 
 /// If the excess lies in the experts' places: how many times as long the other work takes.
-pub(super) fn ratio_elsewhere(slow: &[f64], normal: &[f64]) -> Option<f64> {
+pub(crate) fn ratio_elsewhere(thresholds: &Thresholds, slow: &[f64], normal: &[f64]) -> Option<f64> {
+    let Thresholds { compute, detection, hot_experts, .. } = thresholds;
     let places = Vec::from_iter(std::iter::zip(slow, normal).map(|(slow, normal)| (*slow, *normal)));
     let total = stats::sum(normal.iter().copied());
     let ratio = |&(slow, normal): &(f64, f64)| slow / normal;
-    // Glue between two all-to-alls, such as the exchange of the tokens' counts, is no place of its own.
-    let is_glue = |&(_, normal): &(f64, f64)| normal < 0.2 * total / places.len() as f64;
-    let places = Vec::from_iter(places.iter().copied().filter(|place| !is_glue(place)));
+    // A little work between two all-to-alls, such as the exchange of the tokens' counts, is no place of its own.
+    let is_tiny = |&(_, normal): &(f64, f64)| normal < hot_experts.min_segment * total / places.len() as f64;
+    let places = Vec::from_iter(places.iter().copied().filter(|place| !is_tiny(place)));
     let pace = ratio(places.first().filter(|_| slow.len() == normal.len())?);
-    let cut = pace.midpoint(stats::quantile(places.iter().map(ratio), 0.8));
-    let is_hot = |place: &(f64, f64)| ratio(place) > cut.max(LEAST_CALL_RATIO * pace);
+    let cut = pace.midpoint(stats::quantile(places.iter().map(ratio), detection.high_quantile));
+    let is_hot = |place: &(f64, f64)| ratio(place) > cut.max(compute.min_call_ratio * pace);
     let sum = |hot: bool| {
         let places = || places.iter().filter(move |place| is_hot(place) == hot);
         (stats::sum(places().map(|place| place.0)), stats::sum(places().map(|place| place.1)))
@@ -52,19 +48,20 @@ pub(super) fn ratio_elsewhere(slow: &[f64], normal: &[f64]) -> Option<f64> {
     let comes_back = places.iter().filter(|place| is_hot(place)).count() >= 2;
     let (hot, others) = (sum(true), sum(false));
     // A kernel that is slow before the first all-to-all too is not the experts', though other work may be untouched.
-    let is_theirs = is_confined(ratio(&hot), ratio(&others)) && is_confined(ratio(&hot), pace);
-    (comes_back && others.1 >= MIN_SHARE_ELSEWHERE * total && is_theirs).then(|| ratio(&others))
+    let is_theirs = is_confined(thresholds, ratio(&hot), ratio(&others)) && is_confined(thresholds, ratio(&hot), pace);
+    (comes_back && others.1 >= hot_experts.min_work_elsewhere * total && is_theirs).then(|| ratio(&others))
 }
 
 /// The same from phases that are named for the experts, as pairs of the slow time and the normal one.
-pub(super) fn ratio_of_other_phases(experts: (f64, f64), others: (f64, f64)) -> Option<f64> {
+pub(crate) fn ratio_of_other_phases(thresholds: &Thresholds, experts: (f64, f64), others: (f64, f64)) -> Option<f64> {
     let ratio = others.0 / others.1;
-    (others.1 >= MIN_SHARE_ELSEWHERE * (others.1 + experts.1) && is_confined(experts.0 / experts.1, ratio))
-        .then_some(ratio)
+    (others.1 >= thresholds.hot_experts.min_work_elsewhere * (others.1 + experts.1)
+        && is_confined(thresholds, experts.0 / experts.1, ratio))
+    .then_some(ratio)
 }
 
-fn is_confined(in_experts: f64, elsewhere: f64) -> bool {
-    elsewhere - 1.0 < MAX_SHARE_ELSEWHERE * (in_experts - 1.0)
+fn is_confined(thresholds: &Thresholds, in_experts: f64, elsewhere: f64) -> bool {
+    elsewhere - 1.0 < thresholds.hot_experts.max_excess_elsewhere * (in_experts - 1.0)
 }
 
 #[cfg(test)]
@@ -76,7 +73,7 @@ mod tests {
 
     fn slowed(attention: f64, experts: f64) -> Option<f64> {
         let slow = Vec::from_iter(NORMAL.iter().zip([attention, experts].iter().cycle()).map(|(ns, by)| ns * by));
-        ratio_elsewhere(&slow, &NORMAL)
+        ratio_elsewhere(&Thresholds::default(), &slow, &NORMAL)
     }
 
     #[test]

@@ -1,0 +1,14 @@
+//! What several detectors use.
+
+pub(super) mod batches;
+pub(super) mod blame;
+pub(super) mod breakdown;
+pub(super) mod episode;
+pub(super) mod exclusions;
+pub(super) mod experts;
+pub(super) mod kernels;
+pub(super) mod links;
+pub(super) mod overheads;
+pub(super) mod sampling;
+pub(super) mod stages;
+pub(super) mod transfers;
