@@ -4,6 +4,11 @@
 //! number, since a recording may lack ranks and steps. Times are nanoseconds. Moments count from the job's first step, on
 //! the clock of its first rank.
 
+mod timeline;
+
+use lagline_jobs::JobId;
+
+pub use self::timeline::{Burst, Operation};
 use crate::job::{Job, Match};
 use crate::thresholds::Thresholds;
 
@@ -97,6 +102,11 @@ impl<'a> JobModel<'a> {
     /// The job's name.
     pub fn name(&self) -> &'a str {
         &self.0.id.name
+    }
+
+    /// Its name with its run.
+    pub fn id(&self) -> &'a JobId {
+        &self.0.id
     }
 
     /// Whether more steps are to come.

@@ -92,7 +92,7 @@ impl Export {
         let (kept, observations) = (Shared::<Option<Kept>>::default(), Shared::<Observations>::default());
         pipeline.sink("timeline", &[events], Keep { selection: selection.clone(), kept: kept.clone() })?;
         let (notes, chosen) = (observations.clone(), selection.clone());
-        let observer = Observer::new(move |job, own| lock(&notes).add(job, own, &chosen));
+        let observer = Observer::new(move |job, own| lock(&notes).add(crate::model::JobModel(job), own, &chosen));
         let report = self.diagnose.observed(observer).attach(pipeline, events)?;
         Ok(PendingTimeline { selection, kept, observations, report })
     }

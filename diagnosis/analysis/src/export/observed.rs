@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Extent;
 use super::buffer::Buffer;
 use super::selection::Selection;
-use crate::activity::row::StepSource;
-use crate::job::{Job, Op};
+use crate::model::JobModel;
 use crate::names::{Name, Names};
 use crate::spill::Spill;
 use crate::table::Text;
@@ -65,62 +64,53 @@ pub(super) struct Identity {
 
 impl Observations {
     /// Takes a job, or a chunk of it whose `own` steps no other chunk has.
-    pub(super) fn add(&mut self, job: &Job, own: Range<usize>, selection: &Selection) {
-        if self.failure.is_none() && selection.has_job(&job.id) {
+    pub(super) fn add(&mut self, job: JobModel<'_>, own: Range<usize>, selection: &Selection) {
+        if self.failure.is_none() && selection.has_job(job.id()) {
             self.failure = self.try_add(job, own, selection).err();
         }
     }
 
-    fn try_add(&mut self, job: &Job, own: Range<usize>, selection: &Selection) -> Result<()> {
-        let observed = self.jobs.entry(job.id.clone()).or_default();
-        let is_chosen = |step: usize| own.contains(&step) && selection.steps.has(job.steps[step]);
-        let steps = Vec::from_iter((0..job.steps.len()).filter(|step| job.is_timed && is_chosen(*step)));
+    fn try_add(&mut self, job: JobModel<'_>, own: Range<usize>, selection: &Selection) -> Result<()> {
+        let observed = self.jobs.entry(job.id().clone()).or_default();
+        let is_chosen = |step: usize| selection.steps.has(job.steps()[step]);
+        let steps = Vec::from_iter(own.clone().filter(|step| job.is_timed() && is_chosen(*step)));
         let is_best = steps.len() > observed.best_chunk;
         observed.best_chunk = observed.best_chunk.max(steps.len());
-        observed.infers_steps |= job.step_source != StepSource::Recorded;
-        let own_clock =
-            |rank: usize, time: f64| job.origin.saturating_add((time + job.ranks[rank].clock_offset).round() as i64);
+        observed.infers_steps |= !job.has_recorded_steps();
 
-        for (place, rank) in job.ranks.iter().enumerate().filter(|(_, rank)| selection.has_rank(rank.number)) {
+        let numbers = Vec::from_iter(job.ranks().map(|rank| rank.number));
+        let ranks = || job.ranks().enumerate().filter(|(_, rank)| selection.has_rank(rank.number));
+        let shown = |rank: usize| job.operations(rank).filter(|op| job.is_timed() && is_chosen(op.step));
+        let mut is_shown = vec![false; job.collectives().len()];
+        ranks().flat_map(|(rank, _)| shown(rank)).filter_map(|op| op.collective).for_each(|it| is_shown[it] = true);
+        let places = Vec::from_iter(job.collectives().zip(is_shown).map(|(collective, is_shown)| {
+            let last = collective.members.iter().min_by(|a, b| a.duration_ns.total_cmp(&b.duration_ns))?;
+            (is_shown && own.contains(&collective.step)).then(|| {
+                observed.last_arrivals.push(numbers[last.rank]);
+                observed.last_arrivals.len() - 1
+            })
+        }));
+
+        for (place, rank) in ranks() {
             let entry = observed.ranks.entry(rank.number).or_default();
-            entry.host = entry.host.take().or_else(|| job.names.shared(rank.host));
+            entry.host = entry.host.take().or_else(|| rank.host.map(Text::from));
             entry.device = entry.device.or(rank.device);
             if is_best || entry.offset.is_none() {
-                entry.offset = Some(rank.clock_offset.round() as i64);
+                entry.offset = Some(job.clock_offset_ns(place).round() as i64);
             }
             entry.steps.extend(steps.iter().filter_map(|&step| {
-                let cell = job.rank_step(place, step)?;
-                Some((
-                    job.steps[step],
-                    Extent { start: own_clock(place, cell.start), end: own_clock(place, cell.end()) },
-                ))
+                let it = job.rank_step(place, step)?;
+                let [start, end] = [it.start_ns, it.start_ns + it.length_ns].map(|ns| job.recorded_time(place, ns));
+                Some((job.steps()[step], Extent { start, end }))
             }));
-        }
-
-        let is_shown =
-            |op: &&Op| selection.has_rank(job.ranks[op.rank].number) && selection.steps.has(job.steps[op.step]);
-        let mut shown = Vec::new();
-        for matched in job.matches.iter().filter(|_| job.is_timed) {
-            let ops = matched.ops.iter().map(|&op| &job.ops[op]);
-            if ops.clone().next().is_none_or(|op| !own.contains(&op.step)) || !ops.clone().any(|op| is_shown(&op)) {
-                continue;
+            for (op, matched) in shown(place).filter_map(|op| Some((op, places[op.collective?]?))) {
+                let (start, name) = (job.recorded_time(place, op.start_ns), self.names.intern(op.name));
+                let identity = Identity { start, duration: op.duration_ns as i64, name, seq: op.seq, peer: op.peer };
+                entry.matches.push((identity, matched));
+                self.matches += 1;
             }
-            shown.extend(ops.filter(is_shown).map(|op| (op, observed.last_arrivals.len())));
-            observed.last_arrivals.push(job.ranks[job.latecomer(matched)].number);
-        }
-        shown.sort_by_key(|(op, _)| op.rank);
-        for of_rank in shown.chunk_by(|a, b| a.0.rank == b.0.rank) {
-            let rank = observed.ranks.entry(job.ranks[of_rank[0].0.rank].number).or_default();
-            for &(op, matched) in of_rank {
-                let (start, name) = (own_clock(op.rank, op.start), self.names.intern(job.names.text(op.name)));
-                rank.matches.push((
-                    Identity { start, duration: op.duration as i64, name, seq: op.seq, peer: op.peer },
-                    matched,
-                ));
-            }
-            self.matches += of_rank.len();
             if self.matches > HELD_MATCHES {
-                rank.matches.move_to_disk(&mut self.spill)?;
+                entry.matches.move_to_disk(&mut self.spill)?;
             }
         }
         Ok(())

@@ -11,8 +11,7 @@ use serde::Serialize;
 
 use super::timeline::Timeline;
 use super::{rounded, spread};
-use crate::job::{Job, OrderedMap};
-use crate::names::Name;
+use crate::model::JobModel;
 use crate::report::{Cause, Finding};
 use crate::stats;
 
@@ -48,17 +47,19 @@ struct Matrix {
 }
 
 /// One rank's time in one step, by name. `None` stands for the whole step.
-type Times = OrderedMap<Option<Name>, f64>;
+type Times<'a> = OrderedMap<Option<&'a str>, f64>;
+type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
 impl Focus {
-    pub(super) fn new(job: &Job, steps: Range<usize>, finding: Option<&Finding>) -> Result<Self> {
+    pub(super) fn new(job: JobModel<'_>, steps: Range<usize>, finding: Option<&Finding>) -> Result<Self> {
         let (mut faulty_steps, other_steps): (Vec<usize>, Vec<usize>) =
-            steps.partition(|&step| finding.is_none_or(|finding| holds_in(finding, job.steps[step])));
+            steps.partition(|&step| finding.is_none_or(|finding| holds_in(finding, job.steps()[step])));
         if faulty_steps.is_empty() {
             faulty_steps.clone_from(&other_steps);
         }
-        let numbers = finding.iter().flat_map(|finding| &finding.ranks);
-        let culprits = Vec::from_iter(numbers.filter_map(|&number| job.rank_numbered(number)));
+        let numbers = Vec::from_iter(job.ranks().map(|rank| rank.number));
+        let culprits = finding.iter().flat_map(|finding| &finding.ranks);
+        let culprits = Vec::from_iter(culprits.filter_map(|&number| numbers.binary_search(&Some(number)).ok()));
         let peers = peers_of(job, &culprits);
         let (culprits, steps) = (spread(&culprits, MAX_CULPRITS), spread(&faulty_steps, MAX_STEPS));
         let peers = spread(&peers, MAX_RANKS - culprits.len());
@@ -77,9 +78,9 @@ impl Focus {
             of_other_steps = sample(ranks, &spread(&other_steps, MAX_STEPS));
             if other_steps.is_empty() { ("none", &[][..], &own[..]) } else { ("steps", &own[..], &of_other_steps[..]) }
         };
-        let names = names(job, if faulty.is_empty() { normal } else { faulty }, finding);
-        let distribution = |&name: &Option<Name>| {
-            let text = printable(name.map_or("step", |name| job.names.text(name)));
+        let names = names(if faulty.is_empty() { normal } else { faulty }, finding);
+        let distribution = |&name: &Option<&str>| {
+            let text = printable(name.unwrap_or("step"));
             let dots = |ranks: &[Vec<Times>]| {
                 let sorted = stats::sorted(ranks.iter().flatten().map(|times| time_of(times, name)));
                 spread(&sorted, MAX_DOTS).into_iter().map(rounded).collect()
@@ -98,7 +99,7 @@ impl Focus {
         Ok(Self {
             contrast,
             distributions: names.iter().map(distribution).collect(),
-            w1: (members.len() > 1).then(|| matrix(job, &members, &names)).transpose()?,
+            w1: (members.len() > 1).then(|| matrix(&numbers, &members, &names)).transpose()?,
             timeline: Timeline::new(job, &faulty_steps, &culprits, &peers),
         })
     }
@@ -113,41 +114,39 @@ fn holds_in(finding: &Finding, step: i64) -> bool {
 }
 
 /// The others of the first culprit's stage, or all others if the whole stage is at fault. `culprits` are in order.
-fn peers_of(job: &Job, culprits: &[usize]) -> Vec<usize> {
+fn peers_of(job: JobModel<'_>, culprits: &[usize]) -> Vec<usize> {
     let is_other = |rank: &usize| culprits.binary_search(rank).is_err();
-    let stage = job.peers.iter().find(|peers| culprits.first().is_none_or(|first| peers.contains(first)));
+    let stage = job.peers().iter().find(|peers| culprits.first().is_none_or(|first| peers.contains(first)));
     let peers = Vec::from_iter(stage.into_iter().flatten().copied().filter(is_other));
     if peers.len() + culprits.len() > 1 && !peers.is_empty() {
         peers
     } else {
-        (0..job.ranks.len()).filter(is_other).collect()
+        (0..job.ranks().len()).filter(is_other).collect()
     }
 }
 
 /// For each of the `steps` that the rank has. Of an exchange only the transfer counts, as the wait is not its own.
-fn times(job: &Job, rank: usize, steps: &[usize]) -> Vec<Times> {
+fn times<'a>(job: JobModel<'a>, rank: usize, steps: &[usize]) -> Vec<Times<'a>> {
     let mut by_step: OrderedMap<usize, Times> = OrderedMap::default();
     for (&step, cell) in steps.iter().filter_map(|step| Some((step, job.rank_step(rank, *step)?))) {
         let times = by_step.entry(step).or_default();
-        times.insert(None, cell.length);
-        cell.work
-            .iter()
-            .chain(&cell.stalls)
-            .for_each(|share| *times.entry(Some(share.name)).or_default() += share.time);
+        times.insert(None, cell.length_ns);
+        cell.work.iter().chain(&cell.stalls).for_each(|share| *times.entry(Some(share.name)).or_default() += share.ns);
     }
-    for op in &job.ops[job.ranks[rank].ops.clone()] {
+    for op in job.operations(rank) {
         if let Some(times) = by_step.get_mut(&op.step) {
-            *times.entry(Some(op.name)).or_default() += job.transfer(op);
+            *times.entry(Some(op.name)).or_default() += op.transfer_ns;
         }
     }
     by_step.into_values().collect()
 }
 
 /// Where the load moves from rank to rank: in each step, the times of the busiest, and of the median one of its stage.
-fn busiest_and_median(job: &Job, steps: &[usize]) -> [Vec<Vec<Times>>; 2] {
+fn busiest_and_median<'a>(job: JobModel<'a>, steps: &[usize]) -> [Vec<Vec<Times<'a>>>; 2] {
     let (stage, mut sides) = (peers_of(job, &[]), [Vec::new(), Vec::new()]);
     for &step in steps {
-        let mut loads = Vec::from_iter(stage.iter().filter_map(|&rank| Some((job.rank_step(rank, step)?.busy, rank))));
+        let mut loads =
+            Vec::from_iter(stage.iter().filter_map(|&rank| Some((job.rank_step(rank, step)?.busy_ns, rank))));
         loads.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (side, place) in std::iter::zip(&mut sides, [0, loads.len() / 2]) {
             side.extend(loads.get(place).map(|&(_, rank)| times(job, rank, &[step])));
@@ -156,18 +155,18 @@ fn busiest_and_median(job: &Job, steps: &[usize]) -> [Vec<Vec<Times>>; 2] {
     sides
 }
 
-fn time_of(times: &Times, name: Option<Name>) -> f64 {
+fn time_of<'a>(times: &Times<'a>, name: Option<&'a str>) -> f64 {
     times.get(&name).copied().unwrap_or(0.0)
 }
 
 /// Those that the finding names, and then those that take the longest.
-fn names(job: &Job, ranks: &[Vec<Times>], finding: Option<&Finding>) -> Vec<Option<Name>> {
-    let mut totals: OrderedMap<Name, f64> = OrderedMap::default();
+fn names<'a>(ranks: &[Vec<Times<'a>>], finding: Option<&Finding>) -> Vec<Option<&'a str>> {
+    let mut totals: OrderedMap<&str, f64> = OrderedMap::default();
     for (name, ns) in ranks.iter().flatten().flatten().filter_map(|(name, ns)| Some(((*name)?, ns))) {
         *totals.entry(name).or_default() += ns;
     }
-    let place = |name: &Name| {
-        let named = finding.and_then(|it| it.names.iter().position(|named| **named == **job.names.text(*name)));
+    let place = |name: &&str| {
+        let named = finding.and_then(|it| it.names.iter().position(|named| named == name));
         named.unwrap_or(usize::MAX)
     };
     totals.sort_by(|a, a_ns, b, b_ns| place(a).cmp(&place(b)).then(b_ns.total_cmp(a_ns)));
@@ -176,7 +175,11 @@ fn names(job: &Job, ranks: &[Vec<Times>], finding: Option<&Finding>) -> Vec<Opti
 }
 
 /// The sum, over the names, of the distance between two ranks' times.
-fn matrix(job: &Job, members: &[(&usize, &Vec<Times>)], names: &[Option<Name>]) -> Result<Matrix> {
+fn matrix<'a>(
+    numbers: &[Option<i64>],
+    members: &[(&usize, &Vec<Times<'a>>)],
+    names: &[Option<&'a str>],
+) -> Result<Matrix> {
     let mut rows = Vec::new();
     for (member, (_, steps)) in (0_i64..).zip(members) {
         for times in *steps {
@@ -200,5 +203,5 @@ fn matrix(job: &Job, members: &[(&usize, &Vec<Times>)], names: &[Option<Name>]) 
             ns[a.value(row) as usize * members.len() + b.value(row) as usize] += rounded(*distance);
         }
     }
-    Ok(Matrix { ranks: members.iter().map(|(rank, _)| job.ranks[**rank].number).collect(), ns })
+    Ok(Matrix { ranks: members.iter().map(|(rank, _)| numbers[**rank]).collect(), ns })
 }

@@ -20,6 +20,7 @@ use self::focus::Focus;
 pub use self::html::Live;
 use self::overview::Overview;
 use crate::job::Job;
+use crate::model::JobModel;
 use crate::report::{Cause, Finding, JobSummary, Report};
 use crate::table::{strings, table};
 
@@ -142,6 +143,7 @@ pub(crate) struct Charts {
 
 impl Charts {
     pub(crate) fn add(&mut self, job: &Job, own: Range<usize>, findings: &[Finding]) -> Result<()> {
+        let job = JobModel(job);
         if own.is_empty() {
             return Ok(());
         }
@@ -153,7 +155,7 @@ impl Charts {
         let is_new = |finding: &&Finding| finding.cause != Cause::Hang && !is_known(finding);
         let new = Vec::from_iter(findings.iter().filter(is_new).take(MAX_FOCUSED - self.focused.len()));
         for finding in new {
-            self.focused.push((finding.clone(), Focus::new(job, 0..job.steps.len(), Some(finding))?));
+            self.focused.push((finding.clone(), Focus::new(job, 0..job.steps().len(), Some(finding))?));
         }
         Ok(())
     }

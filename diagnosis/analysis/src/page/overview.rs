@@ -6,8 +6,7 @@ use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::rounded;
-use crate::activity::row::Depth;
-use crate::job::{Job, RankStep};
+use crate::model::{JobModel, RankStep};
 use crate::stats;
 
 const MAX_POINTS: usize = 4000;
@@ -35,7 +34,7 @@ struct RankTotals {
     number: Option<i64>,
     host: Option<String>,
     steps: usize,
-    /// As in [`RankStep::parts`].
+    /// Busy, idle, wait, transfer and unknown.
     ns: [f64; 5],
 }
 
@@ -59,28 +58,30 @@ impl Column {
 }
 
 impl Overview {
-    pub(super) fn add(&mut self, job: &Job, own: Range<usize>) {
+    pub(super) fn add(&mut self, job: JobModel<'_>, own: Range<usize>) {
         if self.ranks.is_empty() {
-            self.has_parts = job.depth != Depth::Steps;
-            self.ranks.extend(job.ranks.iter().map(|rank| RankTotals {
+            self.has_parts = job.has_parts();
+            self.ranks.extend(job.ranks().map(|rank| RankTotals {
                 number: rank.number,
-                host: rank.host.map(|host| job.names.text(host).to_string()),
+                host: rank.host.map(String::from),
                 steps: 0,
                 ns: [0.0; 5],
             }));
         }
         let times = job.step_times();
         self.add_step_times(&Vec::from_iter(
-            own.clone().map(|step| (job.steps[step], times[step])).filter(|(_, ns)| ns.is_finite()),
+            own.clone().map(|step| (job.steps()[step], times[step])).filter(|(_, ns)| ns.is_finite()),
         ));
         for step in own {
-            let cells = job.ranks.iter().map(|rank| rank.steps[step].as_deref());
-            for (totals, cell) in std::iter::zip(&mut self.ranks, cells).filter_map(|(rank, cell)| Some((rank, cell?)))
+            let of_ranks = Vec::from_iter((0..job.ranks().len()).map(|rank| job.rank_step(rank, step)));
+            for (totals, it) in
+                std::iter::zip(&mut self.ranks, &of_ranks).filter_map(|(rank, it)| Some((rank, it.as_ref()?)))
             {
                 totals.steps += 1;
-                std::iter::zip(&mut totals.ns, cell.parts()).for_each(|(sum, part)| *sum += part);
+                let parts = [it.busy_ns, it.idle_ns, it.wait_ns, it.transfer_ns, it.unknown_ns];
+                std::iter::zip(&mut totals.ns, parts).for_each(|(sum, part)| *sum += part);
             }
-            self.add_column(self.column(job, step));
+            self.add_column(self.column(job, step, &of_ranks));
         }
     }
 
@@ -97,22 +98,22 @@ impl Overview {
     }
 
     /// A row of several ranks has their largest, so that one slow rank shows.
-    fn column(&self, job: &Job, step: usize) -> Column {
+    fn column(&self, job: JobModel<'_>, step: usize, of_ranks: &[Option<RankStep<'_>>]) -> Column {
         let mut cells = vec![(0.0, [0.0; LAYERS.len()]); self.ranks.len().div_ceil(self.ranks_per_row())];
-        let own_time = |cell: &RankStep| if self.has_parts { cell.busy + cell.idle } else { cell.length };
-        for peers in &job.peers {
-            let present = || peers.iter().filter_map(|&rank| Some((rank, job.rank_step(rank, step)?)));
+        let own_time = |cell: &RankStep| if self.has_parts { cell.busy_ns + cell.idle_ns } else { cell.length_ns };
+        for peers in job.peers() {
+            let present = || peers.iter().filter_map(|&rank| Some((rank, of_ranks[rank].as_ref()?)));
             // With steps alone, all ranks take as long as the slowest, so peers are no measure.
             let normal =
                 if self.has_parts { stats::quantile(present().map(|(_, cell)| own_time(cell)), 0.25) } else { 0.0 };
             for (rank, cell) in present() {
                 let Some((count, largest)) = cells.get_mut(rank / self.ranks_per_row()) else { continue };
-                let values = [own_time(cell) - normal, cell.busy, cell.wait(), cell.transfer];
+                let values = [own_time(cell) - normal, cell.busy_ns, cell.wait_ns, cell.transfer_ns];
                 *count = 1.0;
                 std::iter::zip(largest, values).for_each(|(largest, ns)| *largest = f64::max(*largest, ns));
             }
         }
-        Column { first: job.steps[step], last: job.steps[step], steps: 1, cells }
+        Column { first: job.steps()[step], last: job.steps()[step], steps: 1, cells }
     }
 
     fn add_column(&mut self, column: Column) {
