@@ -55,6 +55,8 @@ pub fn registry() -> Registry {
     for register in [sources::register, operators::register, sinks::register, diagnosis::register] {
         register(&mut registry).expect("the built-in parts have distinct names");
     }
+    #[cfg(feature = "sql")]
+    sql::register(&mut registry).expect("the built-in functions have distinct names");
     registry
 }
 

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use lagline::arrow::datatypes::{DataType, Field, SchemaRef};
 use lagline::operators::{Grouping, Rows, Sample, Statistic};
+use lagline::sql::{Function, Functions};
 use lagline::{OperatorFactory, OperatorPlan, Result};
 
 #[derive(Debug, serde::Deserialize)]
@@ -38,5 +39,6 @@ impl Statistic for Longest {
 fn main() -> Result<ExitCode> {
     let mut registry = lagline::registry();
     registry.add_operator::<Longest>()?;
+    registry.add_function(Function::of_numbers("ms", "Nanoseconds as milliseconds.", |[ns]| ns / 1e6))?;
     Ok(lagline_cluster::run(registry))
 }

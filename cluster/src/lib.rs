@@ -36,7 +36,8 @@ enum Command {
 
 /// Runs the `lagline-cluster` command on the process's arguments, with the parts in `registry`.
 ///
-/// This is the whole `main` of a plugin's own binary, which the executors and the client then have to be.
+/// This is the whole `main` of a plugin's own binary, which the executors and the client then have to be. So does the
+/// scheduler, if the plugin adds scalar or aggregate functions.
 /// It starts a tokio runtime, so call it outside of one.
 ///
 /// ```no_run
@@ -55,7 +56,7 @@ fn block_on(command: Command, registry: Registry) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
     let runtime = runtime.map_err(no_threads)?;
     let outcome = match command {
-        Command::Scheduler(command) => runtime.block_on(command.run()),
+        Command::Scheduler(command) => runtime.block_on(command.run(registry)),
         Command::Executor(command) => runtime.block_on(command.run(registry)),
         Command::Sql(command) => runtime.block_on(command.run(registry)),
     };

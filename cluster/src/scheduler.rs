@@ -15,7 +15,7 @@ use ballista_scheduler::scheduler_process::create_scheduler;
 use ballista_scheduler::scheduler_server::SchedulerServer;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use lagline::cli::cluster::note;
-use lagline::{Error, Result};
+use lagline::{Error, Registry, Result};
 use tonic::service::Routes;
 use tonic::transport::server::TcpConnectInfo;
 
@@ -40,7 +40,7 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) async fn run(self) -> Result<()> {
+    pub(crate) async fn run(self, registry: Registry) -> Result<()> {
         server::show_warnings();
         let stop = server::stop_signal()?;
         let credentials = self.token.read()?;
@@ -58,7 +58,7 @@ impl Scheduler {
             grpc_server_max_decoding_message_size: MESSAGE_BYTES,
             grpc_server_max_encoding_message_size: MESSAGE_BYTES,
             grpc_client_max_message_size: MESSAGE_BYTES,
-            override_physical_codec: Some(Arc::new(Codec::default())),
+            override_physical_codec: Some(Arc::new(Codec::new(&registry))),
             ..SchedulerConfig::default()
         });
         let cluster = BallistaCluster::new_from_config(&config).await.map_err(Error::other)?;

@@ -10,18 +10,18 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use lagline_core::arrow::datatypes::SchemaRef;
-use lagline_core::{Options, Scan};
+use lagline_core::{Options, Registry, Scan};
 
 pub use crate::error::{describe, from_engine, to_engine};
 pub use crate::exec::conform;
 pub use crate::memory::default_memory_limit;
 
 use crate::Session;
-use crate::aggregates::{NumberTextKeys, quantile_function, sum_functions};
+use crate::aggregates::{NumberTextKeys, sum_functions};
 use crate::arithmetic::checked_functions;
 use crate::exec::LaglineExec;
+use crate::function::{Functions, Udf};
 use crate::memory::WeighWindows;
-use crate::short_name::short_name_function;
 
 /// What one of lagline's steps in a physical plan does, in terms that another process can act on.
 #[derive(Clone, Debug)]
@@ -58,14 +58,17 @@ pub fn work_of(step: &dyn ExecutionPlan) -> Option<&Work> {
     step.downcast_ref::<LaglineExec>().map(|step| &step.work)
 }
 
-/// The aggregates that replace DataFusion's, under the same names.
-pub fn aggregates() -> Vec<Arc<AggregateUDF>> {
-    sum_functions().into_iter().chain([Arc::new(quantile_function())]).collect()
-}
-
-/// The scalar functions that DataFusion does not have.
-pub fn functions() -> Vec<Arc<ScalarUDF>> {
-    checked_functions().into_iter().chain([short_name_function()]).map(Arc::new).collect()
+/// The scalar and the aggregate functions that a session's plan may call, beside DataFusion's or in their place.
+pub fn functions(registry: &Registry) -> (Vec<Arc<ScalarUDF>>, Vec<Arc<AggregateUDF>>) {
+    let mut scalars = Vec::from_iter(checked_functions().into_iter().map(Arc::new));
+    let mut aggregates = Vec::from(sum_functions());
+    for function in registry.functions() {
+        match function.udf.clone() {
+            Udf::Scalar(udf) => scalars.push(Arc::new(udf)),
+            Udf::Aggregate(udf) => aggregates.push(Arc::new(udf)),
+        }
+    }
+    (scalars, aggregates)
 }
 
 /// Lets `change` alter how `session` plans, once the rules that hold only within one process are gone.

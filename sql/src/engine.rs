@@ -9,11 +9,11 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use lagline_core::{Registry, Settings};
 
-use crate::aggregates::{ExactSums, NumberTextKeys, quantile_function};
+use crate::aggregates::{ExactSums, NumberTextKeys};
 use crate::arithmetic::CheckOverflow;
 use crate::call::CallPlanner;
+use crate::function::{Functions, Udf};
 use crate::memory::{WeighTextKeys, WeighWindows, pool};
-use crate::short_name::short_name_function;
 
 pub(crate) const CATALOG: &str = "lagline";
 pub(crate) const SCHEMA: &str = "public";
@@ -50,8 +50,12 @@ pub(crate) fn engine(registry: &Arc<Registry>, settings: &Settings, is_confined:
         .with_physical_optimizer_rule(Arc::new(WeighTextKeys))
         .with_physical_optimizer_rule(Arc::new(WeighWindows));
     let engine = SessionContext::new_with_state(state.build());
-    engine.register_udaf(quantile_function());
-    engine.register_udf(short_name_function());
+    for function in registry.functions() {
+        match function.udf.clone() {
+            Udf::Scalar(udf) => engine.register_udf(udf),
+            Udf::Aggregate(udf) => engine.register_udaf(udf),
+        }
+    }
     engine.add_analyzer_rule(Arc::new(ExactSums));
     engine.add_analyzer_rule(Arc::new(CheckOverflow));
     engine.add_optimizer_rule(Arc::new(NumberTextKeys));

@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::engine::{CATALOG, SCHEMA, engine};
 use crate::error::from_engine;
 use crate::tables::{ComputedTable, SharedTables, SourceTable, graph};
-use crate::{Rows, call, confinement, memory, names};
+use crate::{Rows, built_in, call, confinement, memory, names};
 
 /// DataFusion's own answer lists its bookkeeping tables too, and in no order.
 const SHOW_TABLES: &str = "SELECT table_name FROM information_schema.tables WHERE table_schema = 'public' ORDER BY 1";
@@ -50,7 +50,8 @@ pub struct Session {
 
 impl Session {
     /// A session with no tables. Without a memory limit, it takes a third of the memory that is free now.
-    pub fn new(registry: Registry, mut settings: Settings) -> Result<Self> {
+    pub fn new(mut registry: Registry, mut settings: Settings) -> Result<Self> {
+        built_in::register(&mut registry)?;
         // Nobody can look into the pipelines that a query runs, and without snapshots their sources read less.
         settings.snapshot_bytes = 0;
         settings.memory_limit = settings.memory_limit.or_else(memory::default_memory_limit);
@@ -152,12 +153,12 @@ impl Session {
     /// The names of all scalar, aggregate, window and table functions, sorted.
     pub fn function_names(&self) -> Vec<String> {
         let state = self.engine.state();
-        let built_in = state
+        let others = state
             .scalar_functions()
             .keys()
             .chain(state.aggregate_functions().keys())
             .chain(state.window_functions().keys());
-        let mut names: Vec<String> = built_in.cloned().chain(self.table_function_names()).collect();
+        let mut names: Vec<String> = others.cloned().chain(self.table_function_names()).collect();
         names.sort();
         names.dedup();
         names

@@ -1,6 +1,7 @@
 //! What every command works with.
 
 use std::num::NonZero;
+use std::time::Duration;
 
 use super::console::Console;
 use super::interrupt::Interrupt;
@@ -89,6 +90,11 @@ impl App {
         self.console.clear_progress();
         Ok(Ended { monitor: ended?, was_interrupted })
     }
+}
+
+pub(super) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or("write a number of seconds above 0")
 }
 
 pub(super) fn parse_size(text: &str) -> Result<usize, String> {

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use super::console::Console;
 use super::output::Format;
-use super::{app, remote, statements};
+use super::{app, remote};
 use crate::collector::access::Token;
-use crate::sql::Session;
+use crate::sql::{Session, statements};
 use crate::{Error, Result};
 
 /// The arguments that say what to ask, and how to print the answer.

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::app::App;
 use crate::arrow::datatypes::{DataType, SchemaRef};
+use crate::sql::{Function, Functions as _};
 use crate::{Context, Options, PartInfo, Registry, Result, Settings, events, options};
 
 const EXAMPLES: &str = "\
@@ -23,7 +24,7 @@ const INTRODUCTION: &str = "\
 [Query with SQL](sql.md#functions) shows how to call them, and explains the statistics behind them.
 ";
 
-/// Describe the SQL table functions and the tables, in Markdown
+/// Describe the SQL functions and the tables, in Markdown
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Functions {
@@ -62,6 +63,7 @@ impl Reference {
         let sources = registry.sources().into_iter().filter(|part| part.in_sql);
         let mut functions: Vec<Entry> =
             operators.chain(sources.map(|part| source_entry(registry, &part, &tables))).collect();
+        functions.extend(registry.functions().flat_map(value_entries));
         functions.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Self { functions, tables: tables.iter().map(table_entry).collect() })
     }
@@ -100,6 +102,14 @@ fn tables(registry: &Registry) -> Result<Vec<Table>> {
 
 fn table_entry(Table { name, origin, schema }: &Table) -> Entry {
     Entry { name: name.clone(), markdown: format!("### Table {name}\n\n{origin}\n\n{}", columns(schema)) }
+}
+
+/// The entries of a scalar or aggregate function: one for its name, and one for each alias.
+fn value_entries(function: &Function) -> impl Iterator<Item = Entry> {
+    let entry = |name: &str, text: String| Entry { name: name.into(), markdown: format!("### {name}\n\n{text}\n") };
+    let (name, kind) = (function.name(), if function.is_aggregate() { "An aggregate" } else { "A scalar" });
+    let aliases = function.aliases().iter().map(move |alias| entry(alias, format!("The same as [`{name}`](#{name}).")));
+    aliases.chain([entry(name, format!("{kind} function. {}", function.about()))])
 }
 
 /// Its columns are those that it returns over the first table that it accepts.
@@ -182,6 +192,14 @@ mod tests {
             let documented = Vec::from_iter(part.option_docs.iter().map(|(name, _)| *name));
             assert_eq!(documented, part.options, "the options of `{}`", part.name);
         }
+    }
+
+    #[test]
+    fn a_plugins_function_is_listed() {
+        let mut registry = crate::registry();
+        registry.add_function(Function::of_numbers("ms", "Nanoseconds as milliseconds.", |[ns]| ns / 1e6)).unwrap();
+        let entry = Reference::of(&registry).unwrap().entry("ms").unwrap();
+        assert_eq!(entry, "### ms\n\nA scalar function. Nanoseconds as milliseconds.\n");
     }
 
     #[test]

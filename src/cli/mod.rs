@@ -30,7 +30,6 @@ mod served;
 mod shell;
 mod simulate;
 mod sql;
-mod statements;
 mod table;
 mod tuning;
 

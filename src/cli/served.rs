@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::app::{App, parse_size};
+use super::app::{App, parse_seconds, parse_size};
 use super::remote::TOKEN_VARIABLE;
 use crate::arrow::datatypes::SchemaRef;
 use crate::collector::flight_sql::{Answer, Isolated, Limits, Queries};
@@ -84,9 +84,4 @@ impl Queries for Served {
         }
         Ok(tables)
     }
-}
-
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or("write a number of seconds above 0")
 }

@@ -10,10 +10,10 @@ use super::app::App;
 use super::inputs::{Inputs, Tables};
 use super::output::Format;
 use super::remote::ClientOptions;
-use super::statements;
 use crate::collector::flight_sql::{Client, Queries};
 use crate::sinks::Store;
 use crate::sources::Files;
+use crate::sql::statements;
 use crate::{Error, Result, SourceFactory};
 
 /// Run a SQL query over traces, logs, tables, a store or a server

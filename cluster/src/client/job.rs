@@ -45,13 +45,14 @@ type Spooled = StreamReader<BufReader<File>>;
 #[derive(Debug)]
 pub(super) struct Cluster {
     contact: Contact,
+    codec: Codec,
     /// The job that the scheduler is at work on.
     running: Mutex<Option<(Scheduler, String)>>,
 }
 
 impl Cluster {
-    pub(super) fn new(contact: Contact) -> Self {
-        Self { contact, running: Mutex::default() }
+    pub(super) fn new(contact: Contact, codec: Codec) -> Self {
+        Self { contact, codec, running: Mutex::default() }
     }
 
     pub(super) async fn await_executor(&self) -> Result<()> {
@@ -61,7 +62,7 @@ impl Cluster {
     /// All rows of `plan`. They pass through a temporary file, so that none is printed of an attempt that fails.
     pub(super) async fn run(&self, plan: Arc<dyn ExecutionPlan>, config: &SessionConfig) -> Result<Spooled> {
         let schema = plan.schema();
-        let plan = physical_plan_to_bytes_with_extension_codec(plan, &Codec::default())
+        let plan = physical_plan_to_bytes_with_extension_codec(plan, &self.codec)
             .map_err(|cause| Error::config(format!("this query cannot run on a cluster: {}", cause.message())))?;
         let mut scheduler = Scheduler::new(self.contact.channel(ANSWER_TIME)?)
             .max_encoding_message_size(MESSAGE_BYTES as usize)

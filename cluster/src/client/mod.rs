@@ -20,6 +20,7 @@ use lagline::{Error, Registry, Result, Settings, SourceFactory};
 use self::job::Cluster;
 use self::remote::{RemotePlanner, remote_plan};
 use crate::address::ContactOptions;
+use crate::codec::Codec;
 use crate::plan::{Spread, Tables};
 use crate::{MESSAGE_BYTES, server};
 
@@ -45,7 +46,7 @@ impl Sql {
         if !cloud::is_address(&store) {
             store = std::path::absolute(&store).map_err(|cause| Error::io(&store, cause))?;
         }
-        let cluster = Arc::new(Cluster::new(contact.contact()?));
+        let cluster = Arc::new(Cluster::new(contact.contact()?, Codec::new(&registry)));
         let opening = tokio::task::spawn_blocking({
             let cluster = cluster.clone();
             move || {

@@ -39,7 +39,7 @@ impl Membership {
     }
 
     /// Joins the scheduler, and runs its tasks until it is lost.
-    pub(super) async fn work(&self) -> Error {
+    pub(super) async fn work(&self, physical: Codec) -> Error {
         let metadata = Some(self.runner.metadata.clone());
         if let Err(status) = self.scheduler.clone().register_executor(RegisterExecutorParams { metadata }).await {
             let (address, cause) = (&self.address, status.message());
@@ -48,7 +48,7 @@ impl Membership {
             ));
         }
         let codec: BallistaCodec =
-            BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), Arc::new(Codec::default()));
+            BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), Arc::new(physical));
         let polling = poll_loop(self.scheduler.clone(), self.runner.clone(), codec, None, None, ExecutorHealth::new());
         tokio::select! {
             ended = tokio::spawn(polling) => Error::other(format!("stopped asking for tasks: {ended:?}")),

@@ -25,6 +25,7 @@ use tokio::sync::Notify;
 use self::membership::Membership;
 use crate::access::Credentials;
 use crate::address::ContactOptions;
+use crate::codec::Codec;
 use crate::server;
 use crate::step::Worker;
 use crate::task::Tasks;
@@ -71,6 +72,7 @@ impl Executor {
         let folder = folder.prefix("lagline-executor-").permissions(Permissions::from_mode(0o700)).tempdir_in(&parent);
         let folder = folder.map_err(|cause| Error::io(&parent, cause))?;
         let work_dir = folder.path().to_str().ok_or_else(|| Error::input(&parent, "its name is not UTF-8"))?;
+        let codec = Codec::new(&registry);
         let runner = Arc::new(self.runner(registry, &contact.credentials, work_dir, address, task_address.port()));
         note(format_args!("executor at {address}, with tasks at {task_address}"));
 
@@ -85,7 +87,7 @@ impl Executor {
             ended = access.serve(rows_port, services::rows(work_dir), std::future::pending()) => ended,
             ended = access.serve(task_port, services::tasks(runner, dismissal.clone()), std::future::pending()) => ended,
             () = dismissal.notified() => Err(membership.lost()),
-            error = membership.work() => Err(error),
+            error = membership.work(codec) => Err(error),
         }
     }
 

@@ -130,8 +130,12 @@ impl Cluster {
     }
 
     pub(crate) fn with_token(executors: usize, token: &'static str) -> Self {
+        Self::with_scheduler(lagline_cluster(), executors, token)
+    }
+
+    pub(crate) fn with_scheduler(mut binary: Command, executors: usize, token: &'static str) -> Self {
         let options = ["scheduler", "--listen", "127.0.0.1:0", "--executor-timeout", "8"];
-        let scheduler = Process::start(lagline_cluster().args(options).env("LAGLINE_TOKEN", token));
+        let scheduler = Process::start(binary.args(options).env("LAGLINE_TOKEN", token));
         let (address, work_dir) = (scheduler.await_line("scheduler at "), TempDir::new().expect("a folder"));
         let mut cluster = Self { scheduler, executors: Vec::new(), address, work_dir, token };
         (0..executors).for_each(|_| cluster.add_executor(&mut lagline_cluster()));

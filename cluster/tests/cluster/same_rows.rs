@@ -98,6 +98,17 @@ fn a_plugin_runs_on_executors_under_a_plain_scheduler() {
 }
 
 #[test]
+fn a_plugins_function_runs_where_the_scheduler_has_it_too() {
+    let (store, mut cluster) = (stores::of_one_job(4, 6), Cluster::with_scheduler(plugin(), 0, ""));
+    cluster.add_executor(&mut plugin());
+    let query = "SELECT rank, max(ms(duration_ns)) AS ms FROM events GROUP BY rank";
+    let mut client = cluster.client(plugin(), query, store.path());
+    let found = Process::start(client.args(["--format", "json", "--wait", "120"])).rows();
+    let expected = on_one_machine("SELECT rank, max(duration_ns / 1e6) AS ms FROM events GROUP BY rank", store.path());
+    assert_eq!(difference(query, &expected, found), None);
+}
+
+#[test]
 fn an_empty_store_has_no_rows() {
     let (store, cluster) = (tempfile::tempdir().unwrap(), Cluster::start(1));
     std::fs::create_dir(store.path().join("_commits")).unwrap();

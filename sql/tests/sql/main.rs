@@ -3,6 +3,7 @@
 
 mod cases;
 mod confined;
+mod functions;
 mod parts;
 mod reading;
 mod session;

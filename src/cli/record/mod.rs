@@ -17,7 +17,7 @@ use self::environment::{Environment, Variables};
 use self::findings::Printer;
 use self::job::{Job, Signals};
 use self::sources::Sources;
-use super::app::App;
+use super::app::{App, parse_seconds};
 use super::console::counted;
 use super::keep::KeepOption;
 use super::remote::ClientOptions;
@@ -172,9 +172,4 @@ impl Record {
         let next = self.store.as_ref().map(|store| format!("; `lagline diagnose {}` has the report", store.display()));
         format!("lagline: {events}{dropped}, {}{}", counted(findings, "finding"), next.unwrap_or_default())
     }
-}
-
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or("write a number of seconds above 0")
 }

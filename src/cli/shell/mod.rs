@@ -13,8 +13,8 @@ use rustyline::{CompletionType, Config, Editor};
 use super::app::App;
 use super::output::Format;
 use super::sql::Readable;
-use super::{FAILED, console, statements};
-use crate::sql::Session;
+use super::{FAILED, console};
+use crate::sql::{Session, statements};
 use crate::{Error, Result};
 use completion::Helper;
 
