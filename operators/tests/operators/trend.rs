@@ -80,14 +80,6 @@ fn noise_is_seldom_a_trend() {
 }
 
 #[test]
-#[ignore = "prints the table of docs/benchmarks.md"]
-fn measure_false_alarms() {
-    for count in [30, 300, 3000] {
-        println!("{count} points: {:?} of 5000", [0.0, 0.5, 0.9, 1.0].map(|carry| false_alarms(5000, count, carry)));
-    }
-}
-
-#[test]
 fn segments_tell_ramps_from_steps_at_any_scale() {
     for (seed, count) in (0..).zip([60, 600, 6000]) {
         let shape = |x: f64| match x / count as f64 {

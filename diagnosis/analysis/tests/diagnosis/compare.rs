@@ -222,36 +222,3 @@ async fn extreme_numbers_give_finite_results() {
         }
     }
 }
-
-/// The figures in `docs/benchmarks.md`.
-#[tokio::test]
-#[ignore = "a measurement, which takes minutes"]
-#[allow(clippy::print_stdout, reason = "it reports figures")]
-async fn false_alarms_and_misses_over_many_seeds() {
-    const PAIRS: u64 = 50;
-    let layouts = [
-        json!({}),
-        json!({"steps": 3}),
-        json!({"steps": 5}),
-        json!({"warmup": 2, "eval_every": 5}),
-        json!({"tensor": 2, "data": 1, "pipeline": 2}),
-        json!({"omit": ["steps"]}),
-        json!({"backend": "gloo"}),
-    ];
-    for layout in layouts {
-        let (mut alarms, mut found) = (Vec::new(), 0);
-        for seed in (1000..).step_by(2).take(PAIRS as usize) {
-            let before = simulated(&[layout.clone(), json!({"seed": seed})]).await;
-            let mut after = vec![layout.clone(), json!({"seed": seed + 1})];
-            let same = compare(&before, &simulated(&after).await);
-            alarms.extend(Some(beyond_noise(&same).join(", ")).filter(|names| !names.is_empty()));
-            after.push(faults(&["compute:ranks=0-3,factor=1.05,part=gemm"]));
-            let changed = compare(&before, &simulated(&after).await);
-            let is_found = |row: &Change| {
-                row.verdict == Outcome::Slower && (row.name.contains("_gemm_") || row.name == "aten::mm")
-            };
-            found += usize::from(changed.changes.iter().any(is_found));
-        }
-        println!("{layout}: {} of {PAIRS} false alarms {alarms:?}; {found} of {PAIRS} changes found", alarms.len());
-    }
-}
