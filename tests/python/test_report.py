@@ -1,6 +1,7 @@
 """The report's page, in a real browser."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -23,7 +24,7 @@ ALL_CHARTS = ["steps", "heat", "splits", "distributions", "w1", "timeline"]
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
-        pytest.skip("there is no Chromium on the PATH")
+        (pytest.fail if "LAGLINE_SKIP_NO_TESTS" in os.environ else pytest.skip)("there is no Chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 

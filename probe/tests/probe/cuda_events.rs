@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use lagline_testing::{nvidia, repository, stubs};
+use lagline_testing::{needs_python, nvidia, repository, stubs};
 use lagline_wire::{Clock, Kind, LOST_EVENTS, Record};
 
 use crate::support::{Sent, compile, library, record};
@@ -30,35 +30,37 @@ fn run(scene: &str) -> (Sent, Vec<Record>, Vec<Record>) {
     (sent, host, device)
 }
 
-#[test]
-fn a_range_is_timed_on_both_clocks_and_its_step_waits_for_the_device() {
-    let (sent, host, device) = run("plain");
-    assert_eq!((&*sent.sources["CUDA events"], sent.dropped.len()), ("", 0));
-    let times = Vec::from_iter(device.iter().map(|range| (range.step, range.duration_ns, range.device)));
-    assert_eq!(times, [(0, 1000, 1), (1, 2000, 1), (2, 3000, 1)]);
-    for (host, device) in host.iter().zip(&device) {
-        assert_eq!((device.name, device.microbatch, device.launch_ns), (host.name, 2, host.start_ns));
-        assert!(device.start_ns >= host.start_ns);
+needs_python! {
+    #[test]
+    fn a_range_is_timed_on_both_clocks_and_its_step_waits_for_the_device() {
+        let (sent, host, device) = run("plain");
+        assert_eq!((&*sent.sources["CUDA events"], sent.dropped.len()), ("", 0));
+        let times = Vec::from_iter(device.iter().map(|range| (range.step, range.duration_ns, range.device)));
+        assert_eq!(times, [(0, 1000, 1), (1, 2000, 1), (2, 3000, 1)]);
+        for (host, device) in host.iter().zip(&device) {
+            assert_eq!((device.name, device.microbatch, device.launch_ns), (host.name, 2, host.start_ns));
+            assert!(device.start_ns >= host.start_ns);
+        }
     }
-}
 
-#[test]
-fn a_job_on_the_cpu_keeps_its_driver_unstarted_and_loses_nothing() {
-    let (sent, host, device) = run("cpu");
-    assert_eq!(sent.sources["CUDA events"], "the process has no CUDA context");
-    assert_eq!((host.len(), device.len(), sent.dropped.len()), (1, 0, 0));
-}
+    #[test]
+    fn a_job_on_the_cpu_keeps_its_driver_unstarted_and_loses_nothing() {
+        let (sent, host, device) = run("cpu");
+        assert_eq!(sent.sources["CUDA events"], "the process has no CUDA context");
+        assert_eq!((host.len(), device.len(), sent.dropped.len()), (1, 0, 0));
+    }
 
-#[test]
-fn a_failed_event_spoils_its_step_only() {
-    let (sent, host, device) = run("failing");
-    assert_eq!((host.len(), device.len(), lost_steps(&sent)), (3, 2, vec![1]));
-    assert_eq!(sent.dropped["a CUDA event failed"], 1);
-}
+    #[test]
+    fn a_failed_event_spoils_its_step_only() {
+        let (sent, host, device) = run("failing");
+        assert_eq!((host.len(), device.len(), lost_steps(&sent)), (3, 2, vec![1]));
+        assert_eq!(sent.dropped["a CUDA event failed"], 1);
+    }
 
-#[test]
-fn a_stalled_device_does_not_keep_the_process_from_ending() {
-    let (sent, host, device) = run("stalled");
-    assert_eq!((host.len(), device.len(), lost_steps(&sent)), (3, 1, vec![1, 2]));
-    assert_eq!(sent.dropped["the process ended before the GPU had finished"], 2);
+    #[test]
+    fn a_stalled_device_does_not_keep_the_process_from_ending() {
+        let (sent, host, device) = run("stalled");
+        assert_eq!((host.len(), device.len(), lost_steps(&sent)), (3, 1, vec![1, 2]));
+        assert_eq!(sent.dropped["the process ended before the GPU had finished"], 2);
+    }
 }

@@ -7,7 +7,7 @@ use std::mem::offset_of;
 use std::process::Command;
 
 use abi::{Channel, Collective, Descriptor, P2p, PluginV4, PluginV5};
-use lagline_testing::{nvidia, output_of};
+use lagline_testing::{needs_gdb, nvidia, output_of};
 
 fn gdb(commands: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut gdb = Command::new("gdb");
@@ -60,37 +60,39 @@ macro_rules! check_version {
     };
 }
 
-#[test]
-fn the_structures_of_both_versions_are_laid_out_as_in_the_library() {
-    check_version!(4, PluginV4, u8);
-    check_version!(5, PluginV5, u64);
-}
+needs_gdb! {
+    #[test]
+    fn the_structures_of_both_versions_are_laid_out_as_in_the_library() {
+        check_version!(4, PluginV4, u8);
+        check_version!(5, PluginV5, u64);
+    }
 
-#[test]
-fn the_constants_are_the_librarys() {
-    assert_equal(&[
-        ("ncclProfileColl".into(), abi::COLLECTIVE as usize),
-        ("ncclProfileP2p".into(), abi::P2P as usize),
-        ("ncclProfileKernelCh".into(), abi::CHANNEL as usize),
-        ("ncclProfilerKernelChStop".into(), abi::CHANNEL_STOPPED as usize),
-    ]);
-}
+    #[test]
+    fn the_constants_are_the_librarys() {
+        assert_equal(&[
+            ("ncclProfileColl".into(), abi::COLLECTIVE as usize),
+            ("ncclProfileP2p".into(), abi::P2P as usize),
+            ("ncclProfileKernelCh".into(), abi::CHANNEL as usize),
+            ("ncclProfilerKernelChStop".into(), abi::CHANNEL_STOPPED as usize),
+        ]);
+    }
 
-#[test]
-fn init_takes_its_arguments_in_the_librarys_order() {
-    let in_c = |rust: &str| {
-        let arguments = rust.split_once('(').unwrap().1.split_once(')').unwrap().0.split(", ");
-        let in_c = arguments.map(|argument| match argument {
-            "*mut *mut core::ffi::c_void" => "void **",
-            "*const core::ffi::c_void" => "ncclDebugLogger_t",
-            "*mut i32" => "int *",
-            "*const i8" | "*const u8" => "const char *",
-            "u64" => "uint64_t",
-            "i32" => "int",
-            other => other,
-        });
-        format!("ncclResult_t (*)({})", in_c.collect::<Vec<_>>().join(", "))
-    };
-    let ours = [std::any::type_name::<abi::InitV4>(), std::any::type_name::<abi::InitV5>()].map(in_c);
-    assert_eq!(gdb([4, 5].map(|version| format!("whatis ((ncclProfiler_v{version}_t *) 0)->init"))), ours);
+    #[test]
+    fn init_takes_its_arguments_in_the_librarys_order() {
+        let in_c = |rust: &str| {
+            let arguments = rust.split_once('(').unwrap().1.split_once(')').unwrap().0.split(", ");
+            let in_c = arguments.map(|argument| match argument {
+                "*mut *mut core::ffi::c_void" => "void **",
+                "*const core::ffi::c_void" => "ncclDebugLogger_t",
+                "*mut i32" => "int *",
+                "*const i8" | "*const u8" => "const char *",
+                "u64" => "uint64_t",
+                "i32" => "int",
+                other => other,
+            });
+            format!("ncclResult_t (*)({})", in_c.collect::<Vec<_>>().join(", "))
+        };
+        let ours = [std::any::type_name::<abi::InitV4>(), std::any::type_name::<abi::InitV5>()].map(in_c);
+        assert_eq!(gdb([4, 5].map(|version| format!("whatis ((ncclProfiler_v{version}_t *) 0)->init"))), ours);
+    }
 }

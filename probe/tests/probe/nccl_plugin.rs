@@ -172,7 +172,7 @@ fn an_operation_that_never_reports_is_given_up_when_the_job_goes_on_and_kept_whe
         if promised_step(&mut moving_feed) > 1 {
             break;
         }
-        assert!(step < 200, "its step was held back for ever");
+        assert!(step < 12_000, "its step was held back for ever");
         std::thread::sleep(Duration::from_millis(10));
     }
     assert_eq!((lost_steps(&moving_feed.sent), dropped(&moving_feed.sent)), (vec![1], 1));

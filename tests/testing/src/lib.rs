@@ -7,22 +7,24 @@ pub mod stranger;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+include!(concat!(env!("OUT_DIR"), "/needs.rs"));
+
 /// A path inside the repository.
 pub fn repository(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(relative)
 }
 
-/// A path inside `../shared`, such as `data/traces/dlrm-one-step`. Use it only inside [`needs_shared!`].
+/// A path inside `../shared`, such as `data/traces/dlrm-one-step`. Use it only inside `needs_shared!`.
 pub fn shared(relative: &str) -> PathBuf {
     repository("../shared").join(relative)
 }
 
-/// A path inside NVIDIA's wheels, such as `cuda_runtime/include`. The first call fetches them.
+/// A path inside NVIDIA's wheels, such as `cuda_runtime/include`. The first call fetches them. Use it only inside `needs_python!`.
 pub fn nvidia(relative: &str) -> PathBuf {
     PathBuf::from(output_of(&mut Command::new(repository("scripts/nvidia-libraries"))).trim()).join(relative)
 }
 
-/// The folder with stubs for `libcuda.so.1` and `libcupti.so.12`. The first call compiles them.
+/// The folder with stubs for `libcuda.so.1` and `libcupti.so.12`. The first call compiles them against [`nvidia`]'s headers.
 pub fn stubs() -> PathBuf {
     output_of(&mut Command::new(repository("scripts/stubs"))).trim().into()
 }
@@ -54,32 +56,4 @@ pub fn output_of(command: &mut Command) -> String {
     let [printed, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(output.status.success(), "{command:?} ended with {}:\n{printed}{errors}", output.status);
     printed
-}
-
-/// Wraps test functions that read `../shared`. Where it is absent, they are reported as ignored.
-#[cfg(has_shared)]
-#[macro_export]
-macro_rules! needs_shared {
-    ($($test:item)*) => { $($test)* };
-}
-
-/// Wraps test functions that read `../shared`. Where it is absent, they are reported as ignored.
-#[cfg(not(has_shared))]
-#[macro_export]
-macro_rules! needs_shared {
-    ($($test:item)*) => { $(#[ignore = "needs the real inputs in ../shared"] $test)* };
-}
-
-/// Wraps test functions that start programs as another user. Where they cannot, they are reported as ignored.
-#[cfg(is_root)]
-#[macro_export]
-macro_rules! needs_root {
-    ($($test:item)*) => { $($test)* };
-}
-
-/// Wraps test functions that start programs as another user. Where they cannot, they are reported as ignored.
-#[cfg(not(is_root))]
-#[macro_export]
-macro_rules! needs_root {
-    ($($test:item)*) => { $(#[ignore = "needs root, to start curl and lagline as another user"] $test)* };
 }

@@ -1,4 +1,4 @@
-//! Runs a test's programs as another user. Use it only inside [`needs_root!`](crate::needs_root).
+//! Runs a test's programs as another user. Use it only inside `needs_root!`.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;

@@ -16,7 +16,7 @@ pub const KEY: &str = "key-for-the-tests";
 pub const SECRET: &str = "secret-for-the-tests";
 const PORT_OPTIONS: [&str; 4] = ["s3", "master", "volume", "filer"];
 
-/// SeaweedFS, until this is dropped. Use it only inside [`needs_s3!`](crate::needs_s3).
+/// SeaweedFS, until this is dropped. Use it only inside `needs_s3!`.
 pub struct Server {
     process: Child,
     folder: PathBuf,
@@ -146,18 +146,4 @@ fn listener() -> TcpListener {
 
 fn port_of(listener: &TcpListener) -> u16 {
     listener.local_addr().expect("a listener has an address").port()
-}
-
-/// Wraps test functions that start a [`Server`]. Where none can be had, they are reported as ignored.
-#[cfg(has_s3)]
-#[macro_export]
-macro_rules! needs_s3 {
-    ($($test:item)*) => { $($test)* };
-}
-
-/// Wraps test functions that start a [`Server`]. Where none can be had, they are reported as ignored.
-#[cfg(not(has_s3))]
-#[macro_export]
-macro_rules! needs_s3 {
-    ($($test:item)*) => { $(#[ignore = "needs curl, and micromamba or SeaweedFS's weed, on the PATH"] $test)* };
 }
