@@ -2,6 +2,7 @@
 
 pub mod access;
 mod alerts;
+mod clock;
 pub mod flight;
 pub mod flight_sql;
 mod metrics;
@@ -12,6 +13,7 @@ mod runs;
 pub mod serve;
 
 pub use alerts::Alerts;
+pub use clock::WallClock;
 pub use metrics::Metrics;
 #[cfg(unix)]
 pub use recorder::Recorder;

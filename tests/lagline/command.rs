@@ -65,6 +65,44 @@ impl Folder {
         Outcome::of(child)
     }
 
+    /// Runs the command with a limit on the size of files, in the shell's blocks, after the shell command `setup`.
+    #[cfg(unix)]
+    pub(crate) fn run_with_file_limit(&self, setup: &str, blocks: u64, arguments: &[&str]) -> Outcome {
+        let script = format!("{setup}; ulimit -f {blocks}; exec \"$@\"");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, "sh", env!("CARGO_BIN_EXE_lagline")]).args(arguments).current_dir(&self.0);
+        Outcome::of(shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    /// Has the system kill the command in the middle of ever larger files, until it succeeds. `check` follows each run.
+    #[cfg(unix)]
+    pub(crate) fn kill_in_writes(&self, arguments: &[&str], check: impl Fn()) {
+        for blocks in (0..).map(|round| (1 << (2 * round)) / 4) {
+            let outcome = self.run_with_file_limit("ulimit -c 0", blocks, arguments);
+            check();
+            if outcome.status.is_some() {
+                assert!(blocks > 0, "it was never killed: {outcome:?}");
+                return drop(outcome.success());
+            }
+        }
+    }
+
+    /// Kills the command once `is_due` holds. It may have ended by then, but only with success.
+    pub(crate) fn kill_when(&self, arguments: &[&str], is_due: impl Fn() -> bool) {
+        let mut child = self.command(arguments).spawn().unwrap();
+        while !is_due() && child.try_wait().unwrap().is_none() {
+            std::thread::yield_now();
+        }
+        child.kill().unwrap();
+        let outcome = Outcome::of(child);
+        assert!(matches!(outcome.status, None | Some(0)), "{outcome:?}");
+    }
+
+    /// How many files a folder has, or 0 if it is missing.
+    pub(crate) fn entries(&self, name: &str) -> usize {
+        self.path(name).read_dir().map_or(0, Iterator::count)
+    }
+
     /// The rows of `lagline sql QUERY ARGUMENTS...`, as a JSON array of objects.
     #[track_caller]
     pub(crate) fn rows(&self, query: &str, arguments: &[&str]) -> Value {

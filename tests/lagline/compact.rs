@@ -1,13 +1,13 @@
 //! `lagline compact`: fewer files, and raw events only where they matter.
 
-use std::time::Duration;
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::command::{Folder, Outcome};
 use crate::diagnose::diagnose;
 
 const INGEST: [&str; 4] = ["ingest", "ranks", "--store", "store"];
+const THIN: [&str; 4] = ["compact", "store", "--keep-steps", "5"];
+const FINDINGS: &str = "SELECT cause, ranks, first_step, cost FROM findings";
 const ALL_ROWS: &str = "SELECT job, rank, step, duration_ns FROM events";
 
 fn write_rank(folder: &Folder, rank: usize, steps: usize) {
@@ -31,10 +31,6 @@ fn with_fault() -> Folder {
     folder
 }
 
-fn files(folder: &Folder) -> usize {
-    folder.path("store/events").read_dir().unwrap().count()
-}
-
 fn stored_steps(folder: &Folder) -> Vec<i64> {
     let rows = folder.rows("SELECT DISTINCT step FROM events WHERE step IS NOT NULL ORDER BY step", &["store"]);
     rows.as_array().unwrap().iter().map(|row| row["step"].as_i64().unwrap()).collect()
@@ -45,10 +41,13 @@ fn merging_deletes_nothing_and_keeps_the_order_of_rows() {
     let folder = with_small_files();
     let before = folder.rows(ALL_ROWS, &["store"]);
     let printed = folder.run(&["compact", "store", "--dry-run"]).success();
-    assert_eq!((printed.as_str(), files(&folder)), ("store has 12 files, and merging would leave 1.\n", 12));
+    assert_eq!(
+        (printed.as_str(), folder.entries("store/events")),
+        ("store has 12 files, and merging would leave 1.\n", 12)
+    );
 
     assert_eq!(folder.run(&["compact", "store"]).success(), "store had 12 files, and has 1.\n");
-    assert_eq!((folder.rows(ALL_ROWS, &["store"]), files(&folder)), (before, 1));
+    assert_eq!((folder.rows(ALL_ROWS, &["store"]), folder.entries("store/events")), (before, 1));
     assert_eq!(folder.rows("SELECT count(*) AS n FROM events WHERE rank = 7", &["store"]), json!([{"n": 20}]));
 }
 
@@ -82,11 +81,11 @@ fn retention_keeps_the_last_steps_and_those_around_a_finding() {
     assert!(printed.starts_with("Would delete") && printed.contains("keeping steps 20-40, 75-79."), "{printed}");
     assert_eq!(stored_steps(&folder).len(), 80);
 
-    folder.run(&["compact", "store", "--keep-steps", "5"]).success();
+    folder.run(&THIN).success();
     assert_eq!(stored_steps(&folder), Vec::from_iter((20..=40).chain(75..80)));
     assert_eq!((diagnose(&folder, &["store"]), folder.rows(sums, &["store"])), (report.clone(), summed));
 
-    assert!(folder.run(&["compact", "store", "--keep-steps", "5"]).success().starts_with("No events to delete."));
+    assert!(folder.run(&THIN).success().starts_with("No events to delete."));
     assert!(folder.run(&["ingest", "job.parquet", "--store", "store"]).success().contains("there already"));
     assert_eq!(diagnose(&folder, &["store", "job.parquet"]), report);
     folder.run(&["ingest", "store", "--store", "copy"]).success();
@@ -107,23 +106,26 @@ fn a_run_that_was_ingested_beside_a_recording_keeps_its_activity() {
     assert_eq!(folder.rows(query, &["store"]), before);
 }
 
+#[cfg(unix)]
 #[test]
-fn a_kill_at_any_moment_leaves_the_same_diagnosis() {
+fn a_kill_in_a_write_leaves_the_same_diagnosis() {
     let folder = with_fault();
-    let found = || folder.rows("SELECT cause, ranks, first_step, cost FROM findings", &["store"]);
-    let (expected, mut wait, mut kills): (Value, _, _) = (found(), Duration::from_millis(20), 0);
-    loop {
-        let mut child = folder.command(&["compact", "store", "--keep-steps", "5"]).spawn().unwrap();
-        std::thread::sleep(wait);
-        child.kill().unwrap();
-        let has_ended = child.wait().unwrap().success();
-        assert_eq!(found(), expected);
-        if has_ended {
-            break;
-        }
-        (wait, kills) = (wait * 3 / 2, kills + 1);
+    let expected = folder.rows(FINDINGS, &["store"]);
+    folder.kill_in_writes(&THIN, || assert_eq!(folder.rows(FINDINGS, &["store"]), expected));
+    assert_eq!(stored_steps(&folder).len(), 26);
+}
+
+#[test]
+fn a_kill_after_each_commit_leaves_the_same_diagnosis() {
+    let folder = with_fault();
+    let expected = folder.rows(FINDINGS, &["store"]);
+    for _ in 0..6 {
+        let commits = folder.entries("store/_commits");
+        folder.kill_when(&THIN, || folder.entries("store/_commits") > commits);
+        assert_eq!(folder.rows(FINDINGS, &["store"]), expected);
     }
-    assert!(kills > 0 && stored_steps(&folder).len() == 26);
+    folder.run(&THIN).success();
+    assert_eq!(stored_steps(&folder).len(), 26);
 }
 
 #[test]

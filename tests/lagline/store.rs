@@ -1,7 +1,5 @@
 //! A store under `lagline ingest` that is killed, runs out of space, or has company.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use crate::command::Folder;
@@ -19,10 +17,6 @@ fn with_ranks() -> Folder {
     folder
 }
 
-fn entries(folder: &Folder, name: &str) -> usize {
-    folder.path(name).read_dir().map_or(0, Iterator::count)
-}
-
 /// How many ranks the store holds, after checking that each is there whole and once.
 #[track_caller]
 fn stored_ranks(folder: &Folder) -> usize {
@@ -30,33 +24,35 @@ fn stored_ranks(folder: &Folder) -> usize {
     let rows = folder.rows(query, &["store"]);
     let rows = rows.as_array().unwrap();
     assert!(rows.iter().all(|row| *row == json!({"n": STEPS, "steps": STEPS})), "{rows:?}");
-    assert!(entries(folder, "store/events") <= rows.len(), "other programs would see uncommitted files");
+    assert!(folder.entries("store/events") <= rows.len(), "other programs would see uncommitted files");
     rows.len()
 }
 
 #[track_caller]
 fn assert_complete(folder: &Folder) {
-    let found = (stored_ranks(folder), entries(folder, "store/events"), entries(folder, "store/_staging"));
+    let found = (stored_ranks(folder), folder.entries("store/events"), folder.entries("store/_staging"));
     assert_eq!(found, (RANKS, RANKS, 0));
 }
 
+#[cfg(unix)]
 #[test]
-fn a_kill_at_any_moment_loses_nothing_and_repeats_nothing() {
+fn a_kill_in_a_write_loses_nothing_and_repeats_nothing() {
     let folder = with_ranks();
-    let mut partial_stores = 0;
-    for (round, commits) in (0..RANKS).step_by(2).enumerate() {
-        let mut child = folder.command(&INGEST).spawn().unwrap();
-        let is_due = || folder.path("store").exists() && entries(&folder, "store/_commits") >= commits;
-        while !is_due() && child.try_wait().unwrap().is_none() {
-            std::thread::yield_now();
-        }
-        // With no delay the kill falls between a commit and its publishing; with one, into the next file.
-        std::thread::sleep(Duration::from_micros(700) * (round % 4) as u32);
-        child.kill().unwrap();
-        child.wait().unwrap();
-        partial_stores += usize::from(stored_ranks(&folder) < RANKS);
+    folder.run(&["ingest", "ranks/0.csv", "--store", "store"]).success();
+    folder.kill_in_writes(&INGEST, || assert!(stored_ranks(&folder) >= 1));
+    assert_complete(&folder);
+}
+
+#[test]
+fn a_kill_after_a_commit_loses_nothing_and_repeats_nothing() {
+    let (folder, mut stored) = (with_ranks(), 0);
+    for commits in (0..RANKS).step_by(2) {
+        // Every other kill waits until that commit's file has been published.
+        let awaited = if commits % 4 == 0 { "store/_commits" } else { "store/events" };
+        folder.kill_when(&INGEST, || folder.path("store").exists() && folder.entries(awaited) >= commits);
+        let before = std::mem::replace(&mut stored, stored_ranks(&folder));
+        assert!(stored >= before);
     }
-    assert!(partial_stores > 0, "no kill came in time");
     folder.run(&INGEST).success();
     assert_complete(&folder);
 }
@@ -78,16 +74,7 @@ fn a_write_that_fails_leaves_the_store_readable() {
     let folder = with_ranks();
     folder.run(&["ingest", "ranks/0.csv", "--store", "store"]).success();
     // A limit on the size of files fails a write as a full disk does.
-    let output = std::process::Command::new("sh")
-        .args(["-c", "trap '' XFSZ; ulimit -f 1; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_lagline")])
-        .args(INGEST)
-        .current_dir(folder.path(""))
-        .output()
-        .unwrap();
-    assert!(
-        output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains("_staging"),
-        "{output:?}"
-    );
+    folder.run_with_file_limit("trap '' XFSZ", 1, &INGEST).assert_refused(&["_staging"]);
     assert_eq!(stored_ranks(&folder), 1);
     folder.run(&INGEST).success();
     assert_complete(&folder);

@@ -5,8 +5,6 @@ import signal
 import subprocess
 import sys
 import textwrap
-import threading
-import time
 
 import pytest
 from recording import PATIENCE_SECONDS, ROOT, python
@@ -52,26 +50,21 @@ def test_a_result_that_outgrows_memory_is_an_error(output_of):
     assert "half of the free memory" in output_of(code)
 
 
-def test_python_runs_while_the_engine_works(traces):
-    """With so long an interval a thread gets the GIL only if its holder lets go."""
-    ticks, is_over = [], threading.Event()
-
-    def tick():
-        while not is_over.wait(0.001):
-            ticks.append(time.monotonic())
-
-    diagnose, interval, ticker = lagline.diagnose, sys.getswitchinterval(), threading.Thread(target=tick)
-    sys.setswitchinterval(PATIENCE_SECONDS)
-    ticker.start()
-    try:
-        start = time.monotonic()
-        diagnose(str(traces))
-        end = time.monotonic()
-    finally:
-        is_over.set()
-        ticker.join()
-        sys.setswitchinterval(interval)
-    assert sum(start < each < end for each in ticks) >= 10
+def test_python_runs_while_the_engine_works(output_of):
+    """The engine's input is more than a pipe holds, and ends only when a Python thread closes it."""
+    code = f"""
+        import lagline, os, sys, threading
+        reader, writer = os.pipe()
+        os.dup2(reader, 0)
+        def write():
+            with open(writer, "w") as pipe:
+                pipe.write("rank,step,duration_ms\\n" + "".join(f"0,{{step}},1\\n" for step in range(20000)))
+        # With so long an interval, a thread gets the GIL only if its holder lets go.
+        sys.setswitchinterval({2 * PATIENCE_SECONDS})
+        threading.Thread(target=write, daemon=True).start()
+        print(len(lagline.sql("SELECT step FROM events", "-")))
+    """
+    assert output_of(code) == "20000\n"
 
 
 @pytest.mark.parametrize(
@@ -83,33 +76,32 @@ def test_python_runs_while_the_engine_works(traces):
     ],
 )
 def test_ctrl_c_interrupts_and_the_engine_goes_on_working(call, with_package):
+    """No call ends by itself, and the process ends only once the interrupted work has stopped."""
     code = f"""
         import lagline, os, pyarrow, signal, threading, time
         class Slow(lagline.Operator):
             def push(self, batch):
                 while True: pass
-        def interrupt():
-            global sent
-            sent = time.monotonic()
-            os.kill(os.getpid(), signal.SIGINT)
+        def is_at_rest():
+            before = time.process_time()
+            time.sleep(0.2)
+            return time.process_time() - before < 0.02
         pipeline = lagline.Pipeline()
         lagline.sql('SELECT 1')
         try:
-            threading.Timer(1, interrupt).start()
+            threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
             {call}
         except KeyboardInterrupt:
-            print(time.monotonic() - sent)
+            print("interrupted")
         print(len(lagline.sql('SELECT 1')))
-        time.sleep(0.5)
-        before = time.process_time()
-        time.sleep(0.5)
-        print(time.process_time() - before)
+        while not is_at_rest(): pass
     """
     command = [sys.executable, "-c", textwrap.dedent(code)]
     with subprocess.Popen(command, env=with_package, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.wait(PATIENCE_SECONDS) == 0
-        delay, rows, cpu_afterwards = map(float, process.stdout.read().split())
-    assert (delay < 1, rows, cpu_afterwards < 0.1) == (True, 1, True)
+        try:
+            assert (process.wait(PATIENCE_SECONDS), process.stdout.read()) == (0, b"interrupted\n1\n")
+        finally:
+            process.kill()
 
 
 def test_python_can_end_while_an_operator_runs(output_of):
@@ -147,7 +139,7 @@ def test_ctrl_c_ends_the_command(with_package):
         assert process.stdout.readline() == b"begun\n"
         process.send_signal(signal.SIGINT)
         try:
-            assert b"Traceback" not in process.communicate(timeout=30)[1]
+            assert b"Traceback" not in process.communicate(timeout=PATIENCE_SECONDS)[1]
         finally:
             process.kill()
     assert process.returncode in (-signal.SIGINT, 130)

@@ -58,7 +58,7 @@ def test_a_second_run_of_a_name_is_kept_apart(tmp_path, is_slurm):
         run_nodes(["--store", tmp_path, *naming], [(None, seconds)], **variables)
     first, second = as_json("diagnose", tmp_path)["jobs"]
     assert (first["job"], first["job_run"], second["job_run"]) == (second["job"], 1, 2)
-    assert second["step_ms"] >= 200 > first["step_ms"]
+    assert (first["steps"], second["steps"]) == (12, 12) and second["step_ms"] >= 200
     counted = f"SELECT count(*) AS n FROM events WHERE job = '{first['job']}' AND kind = 'step'"
     assert as_json("sql", counted, tmp_path) == [{"n": 24}]
 

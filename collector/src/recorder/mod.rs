@@ -110,7 +110,8 @@ impl Recorder {
                 // The sinks would find a store unusable only once the job has started.
                 Writer::open(&folder, Activity::NAME, &Context::new(settings))?;
                 let events = Runs::open(&folder)?.attach(&mut pipeline, events)?;
-                let reduced = reduce::attach_with(&mut pipeline, events, watch.activity(), keep, &alerts)?;
+                let reduced =
+                    reduce::attach_with(&mut pipeline, events, watch.activity(), keep, &alerts, &WallClock::default())?;
                 let nodes = Nodes::default();
                 let activity = nodes.all_activity(&mut pipeline, &folder, reduced.activity)?;
                 let judged = pipeline.operator(Alert::TABLE, &activity, watch)?;
@@ -119,7 +120,8 @@ impl Recorder {
                 judged
             }
             Destination::Server(forward) => {
-                let reduced = reduce::attach_with(&mut pipeline, events, watch.activity(), keep, &alerts)?;
+                let reduced =
+                    reduce::attach_with(&mut pipeline, events, watch.activity(), keep, &alerts, &WallClock::default())?;
                 forward.attach(&mut pipeline, &reduced)?;
                 return pipeline.start();
             }

@@ -18,15 +18,15 @@ use tokio::sync::broadcast::error::TryRecvError;
 use tokio::sync::broadcast::{self};
 
 use super::interest::{Interest, Place};
-use crate::Alerts;
+use crate::{Alerts, WallClock};
 
 const HELD_BYTES: usize = 128 << 20;
 /// A job that sends nothing for this long while others do has ended.
-const SILENCE: Duration = Duration::from_secs(120);
+pub(super) const SILENCE: Duration = Duration::from_secs(120);
 /// Beyond this, the job that has been silent the longest is forgotten.
 const KNOWN_JOBS: usize = 1024;
 
-pub(super) struct Kept(pub(super) Alerts);
+pub(super) struct Kept(pub(super) Alerts, pub(super) WallClock);
 
 impl OperatorFactory for Kept {
     const NAME: &str = "kept";
@@ -40,7 +40,7 @@ impl OperatorFactory for Kept {
         let first = std::sync::Mutex::new(Some(self.0.subscribe()));
         Ok(OperatorPlan::new(input.clone(), move || {
             let alerts = first.lock().ok().and_then(|mut first| first.take()).unwrap_or_else(|| self.0.subscribe());
-            Keeper { alerts, jobs: HashMap::default(), held: VecDeque::new(), held_bytes: 0 }
+            Keeper { alerts, clock: self.1.clone(), jobs: HashMap::default(), held: VecDeque::new(), held_bytes: 0 }
         }))
     }
 }
@@ -101,11 +101,11 @@ impl Held {
         Ok(())
     }
 
-    fn is_stale(&self, jobs: &HashMap<JobId, Job>) -> bool {
+    fn is_stale(&self, jobs: &HashMap<JobId, Job>, now: Instant) -> bool {
         self.runs.iter().all(|(job, rows)| {
             let mut places =
                 rows.clone().rev().filter(|row| self.waiting.value(*row)).filter_map(|row| self.place(row));
-            let running = jobs.get(job).filter(|job| job.last_seen.is_some_and(|seen| seen.elapsed() < SILENCE));
+            let running = jobs.get(job).filter(|job| job.last_seen.is_some_and(|seen| now - seen < SILENCE));
             running.is_none_or(|job| places.all(|place| job.interest.has_passed(place)))
         })
     }
@@ -113,6 +113,7 @@ impl Held {
 
 struct Keeper {
     alerts: broadcast::Receiver<Arc<Alert>>,
+    clock: WallClock,
     jobs: HashMap<JobId, Job>,
     /// The oldest first.
     held: VecDeque<Held>,
@@ -146,7 +147,7 @@ impl Keeper {
         let mut wants_more = false;
         for (name, rows) in &held.runs {
             let job = self.jobs.entry(name.clone()).or_default();
-            job.last_seen = Some(Instant::now());
+            job.last_seen = Some(self.clock.now());
             let moving = rows.clone().filter(|row| !standing.value(*row));
             // The events of steps move the time on too, for the few between them that have no step.
             let time =
@@ -163,7 +164,8 @@ impl Keeper {
     }
 
     fn evict(&mut self, max_bytes: usize, out: &mut Output) {
-        while self.held.front().is_some_and(|oldest| self.held_bytes > max_bytes || oldest.is_stale(&self.jobs)) {
+        let now = self.clock.now();
+        while self.held.front().is_some_and(|oldest| self.held_bytes > max_bytes || oldest.is_stale(&self.jobs, now)) {
             let Some(Held { bytes, waiting, .. }) = self.held.pop_front() else { break };
             self.held_bytes -= bytes;
             let reason = "raw events that no finding wanted; `activity` and `summaries` count them";

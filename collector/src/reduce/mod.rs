@@ -29,7 +29,7 @@ use lagline_diagnosis::{Activity, Alert};
 use lagline_operators::Summarize;
 use lagline_store::write::Store;
 
-use crate::Alerts;
+use crate::{Alerts, WallClock};
 
 /// The seconds between commits of the tables that no diagnosis waits for.
 const SUMMARIES_COMMIT_SECONDS: f64 = 1.0;
@@ -62,22 +62,23 @@ pub struct Reduced {
 ///
 /// With [`Keep::All`] there is no node `kept`: that is `events` itself.
 pub fn attach(pipeline: &mut Pipeline, events: Node, keep: Keep, alerts: &Alerts) -> Result<Reduced> {
-    attach_with(pipeline, events, Activity::default(), keep, alerts)
+    attach_with(pipeline, events, Activity::default(), keep, alerts, &WallClock::default())
 }
 
-/// Like [`attach`], with the options of `activity` given.
+/// Like [`attach`], with the options of `activity` and the clock given.
 pub fn attach_with(
     pipeline: &mut Pipeline,
     events: Node,
     activity: Activity,
     keep: Keep,
     alerts: &Alerts,
+    clock: &WallClock,
 ) -> Result<Reduced> {
     let activity = pipeline.operator(Activity::NAME, &[events], activity)?;
     let summarize = Summarize::default().window(Summarize::STORED_WINDOW).in_parts();
     let summaries = pipeline.operator(Summarize::TABLE, &[events], summarize)?;
     let kept = match keep {
-        Keep::Findings => pipeline.operator("kept", &[events], kept::Kept(alerts.clone()))?,
+        Keep::Findings => pipeline.operator("kept", &[events], kept::Kept(alerts.clone(), clock.clone()))?,
         Keep::All => events,
     };
     Ok(Reduced { activity, summaries, kept })

@@ -6,21 +6,23 @@ use lagline_core::events::{self, Event, EventBuilder, Kind};
 use lagline_core::{Message, Operator, OperatorFactory, Output, Result, Watermark, columns};
 use serde_json::json;
 
-use super::kept::Kept;
-use crate::Alerts;
+use super::kept::{Kept, SILENCE};
+use crate::{Alerts, WallClock};
 
 const STEP_NS: i64 = 1_000_000_000;
 
 struct Driven {
     operator: Box<dyn Operator>,
     alerts: Alerts,
+    clock: WallClock,
     out: Output,
 }
 
 impl Driven {
     fn new() -> Result<Self> {
-        let alerts = Alerts::default();
-        Ok(Self { operator: Kept(alerts.clone()).plan(&events::schema())?.instance(), alerts, out: Output::default() })
+        let (alerts, clock) = (Alerts::default(), WallClock::paused());
+        let operator = Kept(alerts.clone(), clock.clone()).plan(&events::schema())?.instance();
+        Ok(Self { operator, alerts, clock, out: Output::default() })
     }
 
     fn push<'a>(&mut self, job: &'a str, events: impl IntoIterator<Item = Event<'a>>) -> Result<()> {
@@ -127,6 +129,19 @@ fn a_job_without_steps_goes_by_time() -> Result<()> {
     (0..60).try_for_each(|second| driven.push("a", [event(Kind::Kernel, None, second)]))?;
     driven.alert("a", "opened", 0, 50)?;
     assert_eq!(driven.kept("a", Kind::Kernel)?, all(&[0..5, 45..56]));
+    Ok(())
+}
+
+#[test]
+fn the_events_of_a_silent_job_are_no_longer_held() -> Result<()> {
+    for (silence, expected) in [(SILENCE / 2, all(&[0..10, 40..60])), (SILENCE, Vec::from_iter(0..10))] {
+        let mut driven = Driven::new()?;
+        driven.run("a", 0..60, 1)?;
+        driven.clock.advance(silence);
+        driven.run("b", 0..1, 1)?;
+        driven.alert("a", "opened", 50, 52)?;
+        assert_eq!(driven.kept("a", Kind::Kernel)?, expected);
+    }
     Ok(())
 }
 

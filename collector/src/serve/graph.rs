@@ -18,7 +18,7 @@ use super::writer::{TableWriter, WriterInlet};
 use crate::alerts::Publisher;
 use crate::flight::Table;
 use crate::runs::Runs;
-use crate::{Alerts, Metrics, reduce};
+use crate::{Alerts, Metrics, WallClock, reduce};
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -35,6 +35,7 @@ pub(super) struct Inlets {
     /// In the order of [`Table::ALL`].
     writers: Vec<WriterInlet>,
     node_feeds: Vec<FeedSender>,
+    clock: WallClock,
 }
 
 impl Inlets {
@@ -45,9 +46,13 @@ impl Inlets {
     /// Tells the graph how time passes, until the graph has ended.
     pub(super) async fn keep_time(&self) -> Result<()> {
         let activity = &self.node_feeds[Table::Activity as usize];
+        let (mut slept, mut passed) = (Duration::ZERO, Duration::ZERO);
         for tick in 0.. {
             tokio::time::sleep(TICK).await;
-            self.raw.pass(TICK).await?;
+            // Only the time spent asleep is silence: while the graph is behind, nobody can send.
+            slept += TICK;
+            let elapsed = self.clock.elapsed(slept);
+            self.raw.pass(elapsed - std::mem::replace(&mut passed, elapsed)).await?;
             activity.watermark(Watermark::before("tick", tick)).await?;
             // The diagnosis has two inputs. Marking this one idle lets the other's watermarks through.
             activity.idle().await?;
@@ -61,7 +66,14 @@ impl Graph {
     pub(super) async fn open(server: &Server, alerts: &Alerts, metrics: &Metrics) -> Result<Self> {
         let mut pipeline = Pipeline::with_settings(server.settings.clone());
         let (raw_events, raw_feed, context) = add_raw_source(&mut pipeline)?;
-        let reduced = reduce::attach_with(&mut pipeline, raw_events, server.watch.activity(), server.keep, alerts)?;
+        let reduced = reduce::attach_with(
+            &mut pipeline,
+            raw_events,
+            server.watch.activity(),
+            server.keep,
+            alerts,
+            &server.clock,
+        )?;
         reduce::store(&mut pipeline, &server.store, &reduced, None)?;
 
         let mut stores = Vec::new();
@@ -76,7 +88,7 @@ impl Graph {
         let (history, runs) = super::unblock(read).await?;
         let raw = RawInlet::new(raw_feed, context, runs.clone());
 
-        let mut inlets = Inlets { raw, runs, writers: Vec::new(), node_feeds: Vec::new() };
+        let mut inlets = Inlets { raw, runs, writers: Vec::new(), node_feeds: Vec::new(), clock: server.clock.clone() };
         let (mut writers, mut from_nodes) = (Vec::new(), Vec::new());
         for (table, schema, store) in stores {
             let (feed, sender) = Feed::new(schema.clone());
@@ -88,7 +100,8 @@ impl Graph {
         }
 
         let activity = [reduced.activity, from_nodes[Table::Activity as usize]];
-        let resume = Resume { watch: server.watch.clone(), history, alerts: alerts.clone() };
+        let resume =
+            Resume { watch: server.watch.clone(), history, alerts: alerts.clone(), clock: server.clock.clone() };
         let found = pipeline.operator(Alert::TABLE, &activity, resume)?;
         let (store, publisher) =
             (Store::new(&server.store).table(Alert::TABLE).derived(true), Publisher(alerts.clone()));

@@ -25,6 +25,7 @@ use lagline_core::{Result, Settings};
 use lagline_diagnosis::Watch;
 
 pub use self::listening::Listening;
+use crate::WallClock;
 use crate::access::Access;
 use crate::flight_sql::Queries;
 use crate::reduce::Keep;
@@ -61,6 +62,7 @@ pub struct Server {
     keep: Keep,
     settings: Settings,
     queries: Option<Arc<dyn Queries>>,
+    clock: WallClock,
 }
 
 impl Server {
@@ -80,6 +82,7 @@ impl Server {
             keep: Keep::Findings,
             settings,
             queries: None,
+            clock: WallClock::default(),
         }
     }
 
@@ -116,6 +119,11 @@ impl Server {
     /// Also answers Flight SQL, and shows browsers the live report, on the same port.
     pub fn queries(self, queries: impl Queries) -> Self {
         Self { queries: Some(Arc::new(queries)), ..self }
+    }
+
+    /// The clock by which it measures the silence of ranks and jobs.
+    pub fn clock(self, clock: WallClock) -> Self {
+        Self { clock, ..self }
     }
 
     /// Opens its ports and its store. Clients that connect wait until it [runs](Listening::run).

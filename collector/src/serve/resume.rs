@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use arrow::compute::min;
@@ -17,12 +16,13 @@ use lagline_jobs::{self as jobs, JobId};
 use super::alignment::RankAlignment;
 use super::history::History;
 use super::recovery::AlertRecovery;
-use crate::Alerts;
+use crate::{Alerts, WallClock};
 
 pub(super) struct Resume {
     pub(super) watch: Watch,
     pub(super) history: Arc<History>,
     pub(super) alerts: Alerts,
+    pub(super) clock: WallClock,
 }
 
 impl OperatorFactory for Resume {
@@ -34,7 +34,7 @@ impl OperatorFactory for Resume {
     }
 
     fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
-        let Self { watch, history, alerts } = self;
+        let Self { watch, history, alerts, clock } = self;
         let watch = watch.plan(input)?;
         let period = watch.tick_period();
         let plan = OperatorPlan::new(Alert::schema(), move || Resumed {
@@ -42,6 +42,7 @@ impl OperatorFactory for Resume {
             alignment: RankAlignment::default(),
             history: history.clone(),
             alerts: alerts.clone(),
+            clock: clock.clone(),
             recoveries: HashMap::new(),
         });
         Ok(period.into_iter().fold(plan, OperatorPlan::ticks_every))
@@ -53,6 +54,7 @@ struct Resumed {
     alignment: RankAlignment,
     history: Arc<History>,
     alerts: Alerts,
+    clock: WallClock,
     /// By job.
     recoveries: HashMap<JobId, AlertRecovery>,
 }
@@ -72,12 +74,12 @@ impl Resumed {
     }
 
     fn take(&mut self, batch: &RecordBatch, out: &mut Output) -> Result<()> {
-        self.alignment.push(batch, Instant::now())?;
+        self.alignment.push(batch, self.clock.now())?;
         self.release(out)
     }
 
     fn release(&mut self, out: &mut Output) -> Result<()> {
-        self.alignment.release(Instant::now())?.into_iter().try_for_each(|batch| self.diagnose(batch, out))
+        self.alignment.release(self.clock.now())?.into_iter().try_for_each(|batch| self.diagnose(batch, out))
     }
 
     /// The rows are those of one job.

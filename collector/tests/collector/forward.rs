@@ -4,6 +4,7 @@ use std::convert::identity;
 use std::time::Duration;
 
 use futures::future::join_all;
+use lagline_collector::WallClock;
 use lagline_collector::access::{Access, Address, Token};
 use lagline_core::{Monitor, NoticeKind};
 use lagline_diagnosis::{Cause, Change};
@@ -73,6 +74,23 @@ async fn a_node_that_is_far_ahead_is_not_judged_alone() {
     serving.stop().await;
     let told = std::iter::from_fn(|| alerts.try_recv().ok()).map(|alert| (alert.change, alert.finding.ranks.clone()));
     assert_eq!(Vec::from_iter(told), [Change::Opened, Change::Closed].map(|change| (change, vec![SLOW_RANK])));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_is_judged_alone_once_the_others_have_stayed_silent() {
+    let (store, job, clock) = (tempdir().unwrap(), slowed_job().await, WallClock::paused());
+    let serving = Serving::start(server(store.path()).clock(clock.clone())).await;
+    let nodes = [Node::start(&job, 1..4, &serving.address(), identity)];
+    run_steps(&nodes, 0..STEPS - 1).await;
+    until(|| stored_rows(store.path(), "activity") > 0).await;
+    assert!(serving.alerts.open().is_empty());
+    until(|| {
+        clock.advance(Duration::from_secs(1));
+        serving.alerts.open().iter().any(|alert| alert.finding.ranks == [SLOW_RANK])
+    })
+    .await;
+    join_all(nodes.map(Node::end)).await;
+    serving.stop().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,9 +1,11 @@
 //! What a plain Flight client can send to a server.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use arrow::util::display::array_value_to_string;
+use lagline_collector::WallClock;
 use lagline_collector::reduce::Keep;
 use lagline_core::events::{Event, EventBuilder, Kind};
 use lagline_core::{NoticeKind, Pipeline};
@@ -13,7 +15,7 @@ use serde_json::json;
 use tempfile::tempdir;
 use tonic::Code;
 
-use crate::node::{SLOW_RANK, slowed_job, stored_rows};
+use crate::node::{SLOW_RANK, slowed_job, stored_rows, until};
 use crate::serving::{Serving, messages, server};
 
 fn step_times(steps: i64) -> RecordBatch {
@@ -36,6 +38,17 @@ async fn raw_events_are_reduced_diagnosed_and_stored() {
     assert!(monitor.notices().iter().all(|notice| notice.kind == NoticeKind::Skipped), "{:?}", monitor.notices());
     assert_eq!(stored_rows(store.path(), "events"), job.num_rows() as u64);
     assert!(["activity", "summaries", "alerts"].iter().all(|table| stored_rows(store.path(), table) > 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_finding_closes_once_the_sender_of_raw_events_has_stayed_away() {
+    let (store, job, clock) = (tempdir().unwrap(), slowed_job().await, WallClock::paused());
+    let serving = Serving::start(server(store.path()).clock(clock.clone())).await;
+    serving.put(&["events"], &job).await.unwrap();
+    until(|| !serving.alerts.open().is_empty()).await;
+    clock.advance(Duration::from_secs(10));
+    until(|| serving.alerts.open().is_empty()).await;
+    serving.stop().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

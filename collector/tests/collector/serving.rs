@@ -7,9 +7,9 @@ use arrow_flight::encode::FlightDataEncoderBuilder;
 use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::{FlightData, FlightDescriptor};
 use futures::{TryStreamExt, stream};
-use lagline_collector::Alerts;
 use lagline_collector::access::Address;
 use lagline_collector::serve::Server;
+use lagline_collector::{Alerts, WallClock};
 use lagline_core::{Monitor, Result};
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -25,8 +25,9 @@ pub(crate) struct Serving {
     task: JoinHandle<Result<()>>,
 }
 
+/// Its clock is paused, so that a busy machine makes no node look silent.
 pub(crate) fn server(store: &Path) -> Server {
-    Server::new(store).listen("127.0.0.1:0")
+    Server::new(store).listen("127.0.0.1:0").clock(WallClock::paused())
 }
 
 impl Serving {
