@@ -7,7 +7,6 @@ use std::time::UNIX_EPOCH;
 
 use lagline_core::{Monitor, NoticeKind, Result, columns};
 use lagline_diagnosis::Alert;
-use lagline_jobs::{self as jobs, FIRST_RUN, JobId};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
