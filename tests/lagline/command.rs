@@ -81,7 +81,7 @@ impl Folder {
             let outcome = self.run_with_file_limit("ulimit -c 0", blocks, arguments);
             check();
             if outcome.status.is_some() {
-                assert!(blocks > 0, "it was never killed: {outcome:?}");
+                assert!(blocks > 1, "it was killed in no data file: {outcome:?}");
                 return drop(outcome.success());
             }
         }

@@ -30,8 +30,14 @@ fn stored_ranks(folder: &Folder) -> usize {
 
 #[track_caller]
 fn assert_complete(folder: &Folder) {
-    let found = (stored_ranks(folder), folder.entries("store/events"), folder.entries("store/_staging"));
-    assert_eq!(found, (RANKS, RANKS, 0));
+    // A writer that is killed before it has written its lease leaves that empty file, which expires after an hour.
+    let staged = folder.path("store/_staging").read_dir().unwrap().map(|file| file.unwrap().path());
+    let staged =
+        staged.filter(|file| file.extension().is_none_or(|it| it != "lock") || file.metadata().unwrap().len() > 0);
+    assert_eq!(
+        (stored_ranks(folder), folder.entries("store/events"), Vec::from_iter(staged)),
+        (RANKS, RANKS, Vec::new())
+    );
 }
 
 #[cfg(unix)]
