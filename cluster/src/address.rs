@@ -17,7 +17,7 @@ use crate::access::{Credentials, TokenOption};
 
 const ANSWER_TIME: Duration = Duration::from_secs(10);
 const NAP: Duration = Duration::from_millis(100);
-/// Between looks at a connection that the scheduler has not yet accepted.
+/// The pause between checks of a connection that the scheduler has not yet accepted.
 const SHORT_NAP: Duration = Duration::from_millis(5);
 /// The scheduler answers 200 here if it has an executor, and else 503.
 pub(crate) const READY_PATH: &str = "/readyz";

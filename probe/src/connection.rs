@@ -21,7 +21,7 @@ pub(crate) struct Connection {
     lost_events: u32,
     /// The step of the last progress that went into the outbox.
     step: i64,
-    /// A progress that waits for this many queued records. So a collector that never catches up still gets some.
+    /// A progress frame to send after this many more records, so that a collector that lags still gets some.
     owed: Option<(Progress, usize)>,
 }
 
@@ -35,7 +35,7 @@ impl Connection {
         if !self.outbox.has_room() {
             return false;
         }
-        // Counted first, so that no record goes out under a greeting that is older than itself.
+        // Counted first, so that every counted record is older than the identity that is sent before it.
         let queued = probe.queue.len();
         self.introduce(probe);
         let (due, mut left) = self.owed.take().unwrap_or((progress, queued));
@@ -94,7 +94,7 @@ impl Connection {
         self.outbox.link().wait_for_room(time.as_millis() as i32);
     }
 
-    /// The collector is gone, and with it the beginning of the steps that it was being told of.
+    /// The collector is gone, so the steps that were partly sent to it are incomplete.
     pub(crate) fn abandon(self, probe: &Probe) {
         probe.losses.spoil(self.step);
         probe.losses.spoil(probe.step());

@@ -78,7 +78,7 @@ impl Events {
         }))
     }
 
-    /// Until a range has been timed, a failure means that the job is not on a GPU, and no step is the worse for it.
+    /// Until a range has been timed, a failure means that the job is not on a GPU, so no step counts as incomplete.
     #[cold]
     fn fail(&self, probe: &Probe, step: i64, cause: Error) {
         let has_worked = self.has_worked.load(Relaxed);

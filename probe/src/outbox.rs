@@ -36,7 +36,7 @@ impl Outbox {
         self.chunks.is_empty()
     }
 
-    /// The collector is gone. The next one has to hear of the unsent events, and of the losses that went untold.
+    /// The collector is gone. The unsent events count as lost, and unsent losses are reported to the next one.
     pub(crate) fn abandon(self, losses: &Losses) {
         for (bytes, loss) in &self.chunks {
             match (Frame::read(bytes), loss) {

@@ -1,4 +1,4 @@
-"""Checks what callers pass, and puts it as the engine takes it."""
+"""Checks what callers pass, and converts it for the engine."""
 
 from __future__ import annotations
 

@@ -114,7 +114,7 @@ def begin_on_host(text: str, microbatch: int = UNKNOWN) -> int:
 
 
 def end_step() -> None:
-    """Ends a step. A job that gets this far without a process group has none."""
+    """Ends a step. A job without a process group by now is assumed not to use one."""
     global awaits_group, ended_steps
     library.lagline_step_end()
     ended_steps += 1

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use crate::{error, visits};
 
 const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(50);
-/// What a main thread has. Planning a query needs more than the default.
+/// A main thread's stack size. Planning a query needs more than the default.
 const STACK_BYTES: usize = 8 << 20;
 
 /// What the engine's threads leave for the caller's.

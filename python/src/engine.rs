@@ -132,7 +132,7 @@ impl Engine {
 
     fn reading(&self, events: Events) -> Result<(Pipeline, Node)> {
         let mut settings = self.settings.clone();
-        // Nobody can look into this pipeline, and without snapshots its source reads less.
+        // This pipeline cannot be queried, and without snapshots its source reads less.
         settings.snapshot_bytes = 0;
         let (mut pipeline, mut registry) = (Pipeline::with_settings(settings), lagline::registry());
         let (kind, options) = events.register(&mut registry)?;

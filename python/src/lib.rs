@@ -24,7 +24,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn command(py: Python<'_>, arguments: Vec<OsString>, relaunch: Vec<OsString>, package: PathBuf) -> u8 {
     py.detach(|| {
         let status = lagline::cli::run_hosted(lagline::registry(), arguments, relaunch, package);
-        // No Rust `main` ends here that would do it. As there, a failure has nobody left to tell.
+        // Rust flushes only when its own `main` ends. A failure here cannot be reported.
         let _ = std::io::stdout().flush();
         status
     })

@@ -52,7 +52,7 @@ impl Session {
     /// A session with no tables. Without a memory limit, it takes a third of the memory that is free now.
     pub fn new(mut registry: Registry, mut settings: Settings) -> Result<Self> {
         built_in::register(&mut registry)?;
-        // Nobody can look into the pipelines that a query runs, and without snapshots their sources read less.
+        // The pipelines that a query runs cannot be queried themselves, and without snapshots their sources read less.
         settings.snapshot_bytes = 0;
         settings.memory_limit = settings.memory_limit.or_else(memory::default_memory_limit);
         let registry = Arc::new(registry);

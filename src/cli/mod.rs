@@ -129,7 +129,7 @@ pub fn run_hosted(
     package_folder: PathBuf,
 ) -> u8 {
     let status = run_as(Program::Hosted { relaunch, package_folder }, registry, Arguments::parse_from(arguments));
-    // No `main` of Rust's ends here, which would flush it.
+    // Rust flushes standard output only when its own `main` ends.
     let _ = std::io::Write::flush(&mut std::io::stdout());
     (0..=u8::MAX).find(|number| ExitCode::from(*number) == status).unwrap_or(FAILED)
 }

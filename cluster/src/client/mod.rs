@@ -83,7 +83,7 @@ fn for_cluster(state: SessionState, tables: Tables, cluster: Arc<Cluster>) -> Se
         .with_create_default_catalog_and_schema(false)
         .with_target_partitions(tables.partitions())
         .with_ballista_grpc_client_max_message_size(MESSAGE_BYTES as usize)
-        // A lost executor then costs little, and a task has one thread.
+        // One partition a task: a task has one thread, and a lost executor loses little work.
         .set_u64(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1)
         // An executor that refuses a connection is gone, and its rows are better made again soon.
         .set_u64(BALLISTA_CLIENT_IO_RETRY_WAIT_TIME_MS, 300);

@@ -60,7 +60,7 @@ impl Tables {
 
     /// An operator over any input.
     pub(super) fn call(&self, mut call: Call, mut input: Plan, output: SchemaRef) -> Result<Plan> {
-        // Over events, `diagnose` runs `activity` within itself. Taken apart, only the rest is one task's work.
+        // Over events, `diagnose` runs `activity` within itself. Split off, only the rest runs in one task.
         if call.name == Diagnose::NAME && call.offered.0.column_with_name("part").is_none() {
             let (mut activity, _) = self.call_of(Activity::NAME)?;
             let is_shared = |(name, _): &(String, _)| name == "thresholds" || name == "vocabulary";

@@ -17,7 +17,7 @@ use super::{Action, Call, Read, Share, Step, VERSION};
 
 /// No operator can have this name, so it cannot clash with the operator's node.
 const INPUT: &str = "(input)";
-/// So many clients can ask side by side before a store's records are read twice for one.
+/// How many clients' snapshots of a store are cached.
 const KEPT_VISITS: usize = 4;
 
 pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;

@@ -10,9 +10,9 @@ use crate::driver::{Driver, Event};
 use crate::{Error, now_ns};
 
 const RENEW_AFTER: Duration = Duration::from_millis(500);
-/// The clocks are taken to part by at most one in this many.
+/// The clocks are assumed to drift apart by at most one part in this many.
 const DRIFT: u32 = 10_000;
-/// How long it watches for an event before it leaves that to later polls.
+/// How long it spins on an event before it leaves the event to later polls.
 const WATCH: Duration = Duration::from_micros(200);
 const TRIES: usize = 3;
 
@@ -63,7 +63,7 @@ impl Clock {
         Ok(())
     }
 
-    /// Returns whether the attempt is over. It becomes the anchor if it is surer than the one that has aged.
+    /// Returns whether the attempt is over. It becomes the anchor if its error bound is below the old anchor's.
     pub(crate) fn check_attempt(&mut self, driver: &Driver) -> Result<bool, Error> {
         let Some(Attempt { event, not_yet }) = self.attempt.take() else { return Ok(true) };
         let asked = Instant::now();

@@ -41,13 +41,13 @@ impl Context {
         }
     }
 
-    /// An event whatever the state of the pool. The context has to be current.
+    /// Creates an event even if the pool is at its limit. The context has to be current.
     pub(crate) fn new_event(&self, driver: &Driver) -> Result<Event, Error> {
         driver.new_event().inspect(|event| lock(&self.made).events.push(*event))
     }
 
     pub(crate) fn give_back(&self, event: Event) {
-        // One that does not fit is still destroyed in the end.
+        // An event that does not fit in the pool is still destroyed with the others.
         let _ = self.free.push(event);
     }
 

@@ -71,7 +71,7 @@ macro_rules! call {
     }};
 }
 
-/// A context, stream or event. Whoever passes one to [`Driver`] has seen to it that it is live.
+/// A context, stream or event. The caller of a [`Driver`] method ensures that it is live.
 #[derive(Debug, PartialEq, Eq, Clone, Copy)]
 pub(crate) struct Handle<P>(pub(crate) P);
 // SAFETY: the driver lets any thread use its handles.

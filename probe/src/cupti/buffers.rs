@@ -78,7 +78,7 @@ pub(super) unsafe extern "C" fn take_back(_: *mut c_void, _: u32, buffer: *mut u
         unsafe {
             buffers.read(library, std::slice::from_raw_parts_mut(buffer, filled.min(BUFFER_BYTES)), probe);
             buffers.count_dropped(library);
-            // Only now, so that its records are always in one place or the other.
+            // Removed only now, so that its records are always either in a lent buffer or in the list.
             lock(&buffers.lent).remove(&buffer.addr());
             libc::free(buffer.cast());
         }

@@ -4,7 +4,7 @@ use std::ffi::{CString, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// Libraries that are installed together with CUPTI, the surest first.
+/// Libraries that are installed together with CUPTI, the most reliable first.
 const NEIGHBOURS: [&str; 4] = ["libcudart.so", "libcublas.so", "libnvrtc.so", "libnccl.so"];
 /// From a neighbour's folder: in NVIDIA's wheels for CUDA 13 and 12, and in the toolkit.
 const FROM_NEIGHBOUR: [&str; 5] =

@@ -11,7 +11,7 @@ use crate::sender::Pending;
 
 const QUIET_NS: i64 = 500_000_000;
 /// After this long without a kernel that was due, CUPTI is taken to be silent.
-const PATIENCE_NS: i64 = 5_000_000_000;
+const TIMEOUT_NS: i64 = 5_000_000_000;
 /// A job that has made this many more launches is not waiting for the device, whatever CUPTI holds back.
 const FAR_AHEAD: usize = 16_384;
 const MAX_LAUNCHES: usize = 1 << 19;
@@ -113,8 +113,8 @@ impl Launches {
                     lose(entry.launch.step);
                 }
             } else if !is_answered && !is_quiet {
-                let is_old = now_ns - entry.launch.time_ns >= PATIENCE_NS;
-                let is_silent = is_old && now_ns - self.last_record_ns >= PATIENCE_NS;
+                let is_old = now_ns - entry.launch.time_ns >= TIMEOUT_NS;
+                let is_silent = is_old && now_ns - self.last_record_ns >= TIMEOUT_NS;
                 let is_hopeless = if is_held { is_old && self.entries.len() >= FAR_AHEAD } else { is_silent };
                 if !is_hopeless && self.entries.len() < MAX_LAUNCHES {
                     return;

@@ -11,7 +11,7 @@ const SETTLING: Duration = Duration::from_millis(50);
 const LONG_SETTLING: Duration = Duration::from_secs(1);
 /// An operation is left behind if nothing happens to it for so long, and the job then still moves so many times.
 /// A job that hangs does not move, so its operations are kept.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) const MOVES: u64 = 3;
 
 /// The moment of a poll.
@@ -30,7 +30,7 @@ pub(super) struct Flight {
     changed_at: Instant,
     /// The last sign that its turn may yet come.
     hopeful_at: Instant,
-    /// The moves that the job had made when patience ran out.
+    /// The job's count of moves when the timeout passed.
     overdue_at: Option<u64>,
 }
 
@@ -47,7 +47,7 @@ impl Flight {
         }
         if channels != self.channels || is_nearer {
             (self.channels, self.hopeful_at, self.overdue_at) = (channels, now.time, None);
-        } else if now.time - self.hopeful_at >= PATIENCE {
+        } else if now.time - self.hopeful_at >= TIMEOUT {
             self.overdue_at.get_or_insert(now.moves);
         }
     }

@@ -62,7 +62,7 @@ impl Nccl {
         context
     }
 
-    /// The largest communicator stands for the job, unless a launcher has spoken. A launcher's only task may have
+    /// The largest communicator stands for the job, unless a launcher set the rank. A launcher's only task may have
     /// started the ranks itself, and they all inherit its place.
     fn guess_place(&self, probe: &Probe, rank: i64, size: i64) {
         let mut guessed = lock(&self.guessed_place);
@@ -81,7 +81,7 @@ impl Nccl {
             Arc::increment_strong_count(context);
             Arc::from_raw(context)
         };
-        // An operation that is dropped counts too, or the ranks' numbers would part for good.
+        // A dropped operation counts too, or the ranks' sequence numbers would differ from then on.
         let seq = match call.peer {
             Some(peer) => communicator.count_transfer(peer, call.function == b"Send"),
             None => communicator.count_collective(),

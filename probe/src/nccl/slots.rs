@@ -74,13 +74,13 @@ pub(super) struct Timing {
     pub(super) stop_ns: i64,
     /// That of the longest channel.
     pub(super) duration_ns: i64,
-    /// The least by which the host's clock was ahead of a stamp, when NCCL handed that over.
+    /// The minimum of the host's time less a GPU stamp, taken when NCCL delivered the stamp.
     pub(super) lag_ns: i64,
 }
 
 pub(super) struct Slots {
     slots: Box<[Slot]>,
-    /// The longest unused comes first, so that a generation takes long to come round.
+    /// Least recently used first, so that a slot's generation wraps as late as possible.
     free: ArrayQueue<u16>,
 }
 

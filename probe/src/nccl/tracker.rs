@@ -34,7 +34,7 @@ pub(super) struct Tracker {
     names: HashMap<Function, u32>,
     step: i64,
     moves: u64,
-    /// The step and the time that operations which are not queued yet have at least.
+    /// Lower bounds on the step and the time of operations that are not queued yet.
     floor: (i64, i64),
 }
 
@@ -113,7 +113,7 @@ impl Tracker {
         communicator.is_closed() && moves >= *self.group(communicator).closed_at.get_or_insert(moves) + MOVES
     }
 
-    /// The communicators that are worth telling of. It forgets the others.
+    /// The communicators to report. It drops the others.
     fn communicators(&mut self, nccl: &Nccl) -> Vec<Arc<Communicator>> {
         let mut all = lock(&nccl.communicators);
         let mut closed = all.iter().filter(|communicator| communicator.is_closed()).count();

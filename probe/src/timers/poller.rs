@@ -10,7 +10,7 @@ use crate::clock::now_ns;
 use crate::process::Probe;
 use crate::sender::{Pending, Poller};
 
-/// When a GPU hangs, the job may be stuck in the driver with the timers locked. What was last seen then stands.
+/// When a GPU hangs, the job may be stuck in the driver with the timers locked. Then the last state read is used.
 pub(super) struct OpenRanges {
     pending: Pending,
     standing: Vec<Record>,

@@ -79,7 +79,7 @@ impl Timers {
 
     pub(super) fn begin(&mut self, record: Record, stream: Option<usize>) -> i32 {
         if self.open.len() >= MAX_OPEN {
-            // The oldest is the likeliest to have been forgotten.
+            // The oldest range is the likeliest to have been left open by mistake.
             self.open.remove(0);
             self.probe.lose(&TOO_MANY_OPEN, NONE, 1);
         }

@@ -45,6 +45,6 @@ class _Loader:
     def exec_module(self, module: "Any") -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        # It stays on the path, which another thread may be walking.
+        # It is not removed from the path, which another thread may be iterating over.
         self._finder.is_done = True
         self._finder.action(module)

@@ -1,4 +1,4 @@
-"""All that knows PyTorch. It is handed the module, and never imports it."""
+"""The instrumentation of PyTorch. It is handed the module, and never imports it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _is_instrumented = False
 
 
 def attach(torch: Any) -> None:
-    """What a job's own timers need: to get on with the compiler, the CUDA stream, and the rank."""
+    """Sets up what a job's own timers need: compiler support, the CUDA stream, and the rank."""
     global _is_attached
     if not _is_attached:
         _is_attached = True

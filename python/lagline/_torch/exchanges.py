@@ -74,7 +74,7 @@ class Exchanges:
         _wrapping.wrap(ddp, "_match_all_reduce_for_bwd_pass", functools.partial(self._block, "all_reduce"))
 
     def _wrap_operators(self, names: list[str], begin: _wrapping.Begin) -> None:
-        """Below the operator, which the compiler knows by its identity. TorchScript knows what is below it."""
+        """Wraps below the operator, as the compiler knows that by identity, and above what TorchScript knows."""
         for name in names:
             if (operator := getattr(self._torch.ops._c10d_functional, name, None)) is not None:
                 _wrapping.wrap(operator, "_op", begin)
@@ -148,7 +148,7 @@ class Exchanges:
         return next(filter(None, (self._waits.wait(storage, lambda: False) for storage in storages)), None)
 
     def _storages(self, values: Any) -> list[Any]:
-        """What a result has in common with its views. The tensors that tracers use stand for no operation."""
+        """The key that a result shares with its views. The tensors that tracers use stand for no operation."""
         if self._torch.compiler.is_compiling():
             return []
         plain = (tensor for tensor in self._tensors(values) if type(tensor) is self._torch.Tensor)

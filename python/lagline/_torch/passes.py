@@ -194,7 +194,7 @@ class Loop:
             self._open(begin_wait())
 
     def _optimizer(self, optimizer: object, /, *_: object, **__: object) -> End | None:
-        """It leaves the loop free, since a closure runs the passes inside it."""
+        """It does not mark the loop as busy, since a closure may run passes inside it."""
         is_inner = self.is_busy or self._optimizers_open > 0
         if not (self.has_begun if is_inner else self._is_ours()):
             return None

@@ -34,7 +34,7 @@ class Steps:
             self._end()
 
     def before_optimizer(self, optimizer: int) -> None:
-        """Nor is one that has not stepped by another's second turn."""
+        """An optimizer that has not stepped by another's second step is not waited for."""
         if optimizer in self._stepped and self.backwards > 1:
             self._end()
 

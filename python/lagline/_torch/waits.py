@@ -10,14 +10,14 @@ from .._wrapping import End
 
 
 class Operation:
-    """One that is under way. Only the first wait for it is timed."""
+    """An operation that is under way. Only the first wait for it is timed."""
 
     def __init__(self, begin: Callable[[], int], *, is_async: bool) -> None:
         self.begin, self.is_async = begin, is_async
         self.is_awaited = False
 
     def wait(self, is_done: Callable[[], bool]) -> End | None:
-        """The end of one that finished in the background is not known, and nobody waited for it."""
+        """An operation that finished in the background has no known end, and no wait."""
         was_awaited, self.is_awaited = self.is_awaited, True
         return None if was_awaited or (self.is_async and is_done()) else ending(self.begin())
 
@@ -49,7 +49,7 @@ class Waits:
         return lambda future: None if future is None else self.operations.update({future: operation})
 
     def _collect(self, futures: Any = None, /, *_: object, **__: object) -> End | None:
-        """The wait for several counts for the last of them."""
+        """A wait for several operations is attributed to the last of them."""
         listed = reversed(futures) if isinstance(futures, (list, tuple)) else ()
         return next(filter(None, (self._pass_on(each) for each in listed if hasattr(each, "then"))), None)
 
