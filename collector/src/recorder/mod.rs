@@ -11,6 +11,7 @@ use lagline_sources::Probe;
 use lagline_store::{Writer, cloud};
 
 use self::nodes::Nodes;
+use crate::WallClock;
 use crate::access::Address;
 use crate::alerts::{Alerts, Publisher};
 use crate::flight::Forward;
