@@ -22,6 +22,7 @@
 //! |---|---|
 //! | `sql` (default) | the `sql` module, and with it DataFusion |
 //! | `sqlite` (default) | reading Nsight Systems exports, and with it SQLite |
+//! | `cloud` (default) | inputs and stores at `s3://`, `gs://` and `az://`, and with it an HTTP client |
 //! | `cuda` (default) | the source of CUDA events; the driver is loaded only when it is used |
 //! | `collector` (default) | the `collector` module, and with it Arrow Flight |
 //! | `cli` (default) | the `lagline` command, and the `cli` module for a plugin's own binary |

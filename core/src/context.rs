@@ -46,7 +46,7 @@ impl Context {
         &self.settings
     }
 
-    /// Counts something left out or mended in the `stats` table, and warns of the first of its kind.
+    /// Counts something left out or repaired in the `stats` table, and warns of the first of its kind.
     pub fn report(&self, notice: Notice) {
         if notice.kind == NoticeKind::Skipped {
             let mut reasons = lock(&self.shared.skip_reasons);

@@ -69,7 +69,6 @@ impl Error {
     }
 
     /// The error without the name of the node it came from.
-    #[doc(hidden)]
     pub fn without_node(self) -> Self {
         match self {
             Self::Node { cause, .. } => cause.without_node(),

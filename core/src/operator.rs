@@ -160,22 +160,19 @@ impl OperatorPlan {
         self
     }
 
-    /// Says that it computes the derived `table` from events.
+    /// Says that it computes the derived `table` from events, so that [stored](crate::Source::stored_table) rows can be used.
     #[must_use]
-    #[doc(hidden)]
     pub fn computes(self, table: &'static str) -> Self {
         Self { stages: Some(Arc::new(Stages { table, head: self.clone(), tail: None })), ..self }
     }
 
-    /// Says that it does the same as `head`, which computes the derived `table` from events, and then `tail`.
+    /// Says that it does the same as `head`, which [computes](Self::computes) `table`, followed by `tail`.
     #[must_use]
-    #[doc(hidden)]
     pub fn in_stages(self, table: &'static str, head: Self, tail: Self) -> Self {
         Self { stages: Some(Arc::new(Stages { table, head, tail: Some(tail) })), ..self }
     }
 
     /// The derived table that it computes first, and whether it does more than that.
-    #[doc(hidden)]
     pub fn first_stage(&self) -> Option<(&'static str, bool)> {
         self.stages.as_ref().map(|stages| (stages.table, stages.tail.is_some()))
     }
@@ -190,6 +187,11 @@ impl OperatorPlan {
     /// The period of [`ticks_every`](Self::ticks_every), for an operator that drives this one.
     pub fn tick_period(&self) -> Option<Duration> {
         self.tick_period
+    }
+
+    /// The columns that it is [keyed by](Self::keyed_by), and so by which a cluster may divide its input.
+    pub fn keys(&self) -> &[String] {
+        &self.keys
     }
 
     /// The columns it emits.
@@ -231,16 +233,14 @@ pub struct Output {
 }
 
 impl Output {
-    /// One that [pauses](Self::pauses) after a few megabytes, for a caller that repeats the call if it
+    /// An output that [pauses](Self::pauses) after a few megabytes, for a caller that repeats the call if it
     /// [has](Self::has_paused).
-    #[doc(hidden)]
     pub fn pausing() -> Self {
         Self { room: Some(BYTES_BEFORE_PAUSE), ..Self::default() }
     }
 
-    /// The same, with this [`memory_share`](Self::memory_share).
+    /// Sets the [`memory_share`](Self::memory_share).
     #[must_use]
-    #[doc(hidden)]
     pub fn with_memory_share(self, memory_share: Option<usize>) -> Self {
         Self { memory_share, ..self }
     }
@@ -250,8 +250,7 @@ impl Output {
         self.memory_share
     }
 
-    /// Whether the operator has returned early.
-    #[doc(hidden)]
+    /// Whether the operator has [paused](Self::pauses), so that the call has to be made again.
     pub fn has_paused(&self) -> bool {
         self.has_paused
     }
@@ -278,7 +277,7 @@ impl Output {
         self.has_paused
     }
 
-    /// Counts rows that were left out or mended, for the `stats` table.
+    /// Counts rows that were left out or repaired, for the `stats` table.
     pub fn report(&mut self, notice: Notice) {
         self.notices.push(notice);
     }

@@ -132,7 +132,6 @@ impl Registry {
     }
 
     /// Adds a kind of source that another language defines. `build` checks the options itself.
-    #[doc(hidden)]
     pub fn add_source_fn(
         &mut self,
         name: &'static str,
@@ -147,8 +146,7 @@ impl Registry {
         Ok(self)
     }
 
-    /// Likewise for a kind of operator.
-    #[doc(hidden)]
+    /// Adds a kind of operator that another language defines. `plan` checks the options itself.
     pub fn add_operator_fn(
         &mut self,
         name: &'static str,

@@ -1,4 +1,4 @@
-use crate::{OperatorPlan, Scalar};
+use crate::Scalar;
 
 /// What the readers of a source need of it, so that it can skip the rest.
 ///
@@ -64,13 +64,5 @@ impl Filter {
     pub fn column(&self) -> &str {
         let (Self::OneOf(column, _) | Self::NoneOf(column, _) | Self::Between(column, ..)) = self;
         column
-    }
-}
-
-impl OperatorPlan {
-    /// The columns that it is [keyed by](Self::keyed_by), and so by which a cluster may divide the scan of its input.
-    #[doc(hidden)]
-    pub fn keys(&self) -> &[String] {
-        &self.keys
     }
 }

@@ -15,7 +15,7 @@ pub(crate) const MAX_NOTICES: usize = 10_000;
 pub enum NoticeKind {
     /// Left out on purpose, with nothing lost. It raises no warning.
     Skipped,
-    /// Broken, and mended.
+    /// Damaged, and repaired.
     Repaired,
     /// Lost.
     Dropped,
@@ -41,7 +41,7 @@ impl NoticeKind {
     }
 }
 
-/// Something that a node left out or mended.
+/// Something that a node left out or repaired.
 ///
 /// ```
 /// use lagline_core::{Notice, NoticeKind};

@@ -27,7 +27,7 @@ impl Remove {
     pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
         let removed = app.until_interrupt(upkeep::remove_job(&self.store, &self.job, app.settings.clone())).await?;
         let store = self.store.to_string_lossy();
-        let line = |Removed { job, job_run }| {
+        let line = |Removed { job, job_run, .. }| {
             let job = if job == self.job { JobId::new(job, job_run).to_string() } else { self.job.clone() };
             format!("Removed {} from {}.\n", printable(&job), printable(&store))
         };

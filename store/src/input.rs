@@ -4,6 +4,8 @@ use lagline_core::{Attachment, InputRecord};
 use lagline_jobs::Capture;
 use serde::{Deserialize, Serialize};
 
+/// The reason in the notice with which a source or a sink leaves out an input that the store holds.
+pub const ALREADY_STORED: &str = "already in the store";
 /// Stands for the hash in a [`position`].
 const POSITION: &str = "position";
 

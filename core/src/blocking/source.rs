@@ -67,10 +67,10 @@ impl Threaded {
 impl Request {
     fn split(&self, batch: &RecordBatch) -> Result<impl Iterator<Item = RecordBatch> + use<>> {
         let columns = self.schema.fields().iter().map(|field| columns::array(batch, field.name()).cloned());
-        let (rows, most) = (batch.num_rows(), self.context.settings().batch_rows);
+        let (rows, max_rows) = (batch.num_rows(), self.context.settings().batch_rows);
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns.collect::<Result<_>>()?, &options)?;
-        Ok((0..rows).step_by(most).map(move |start| batch.slice(start, most.min(rows - start))))
+        Ok((0..rows).step_by(max_rows).map(move |start| batch.slice(start, max_rows.min(rows - start))))
     }
 }
 

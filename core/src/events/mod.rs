@@ -3,7 +3,6 @@
 //! `docs/sql.md` gives the meaning of each column.
 
 mod builder;
-#[doc(hidden)]
 pub mod secrets;
 
 use std::sync::{Arc, LazyLock};

@@ -11,14 +11,14 @@ use arrow::error::ArrowError;
 
 use crate::{Notice, NoticeKind};
 
-/// A name with one of these words in it is a secret's.
+/// A name that contains one of these words may hold a secret.
 const WORDS: &str = "env envs environ environment cmd cmdline command commandline argv args arguments metadata meta \
     secrets passwd pwd passphrase key creds credential credentials auth authorization cookie";
-/// So is one with a word that ends like this.
+/// So may a name with a word that ends like this.
 const ENDINGS: [&str; 5] = ["secret", "password", "apikey", "accesskey", "secretkey"];
-/// A model's tokens are counted and timed, as in `token_count` and `ms_per_token`.
+/// After one of these words, `token` means a model's token, as in `ms_per_token`.
 const BEFORE_A_MODELS_TOKEN: &str = "per / first last next";
-/// Any other pass is a forward or a backward one.
+/// `pass` means a password only after one of these words; otherwise it is a forward or backward pass.
 const BEFORE_A_PASSWORD: &str = "db sql mysql pg redis smtp proxy user admin root";
 /// A text with one of these holds a key, or a link that is signed with one.
 const MARKS: [&str; 4] = ["PRIVATE KEY-----", "Signature=", "?sig=", "&sig="];

@@ -1,10 +1,11 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 
 use super::monitor::{BUILT_IN_TABLES, Monitor, NodeInfo, Role};
-use super::snapshot::Snapshot;
+use super::recent::RecentOutput;
 use crate::context::Shared;
 use crate::{
     Context, Error, OperatorFactory, OperatorPlan, Options, Registry, Result, Scan, Settings, Sink, SinkFactory,
@@ -195,7 +196,7 @@ impl Pipeline {
     ) -> Result<Node> {
         let input = self.check_name(name).and_then(|()| self.input_schema(inputs)?.ok_or_else(no_input));
         let plan = input.and_then(|input| plan(&input)).map_err(|error| error.in_node(name))?;
-        self.add_minding_stores(name, kind, inputs, plan)
+        self.add_staged(name, kind, inputs, plan)
     }
 
     pub(super) fn add(
@@ -225,7 +226,7 @@ impl Pipeline {
             role,
             schema,
             inputs: inputs.iter().map(|input| input.index).collect(),
-            snapshot: Snapshot::new(self.settings.snapshot_bytes),
+            recent: RecentOutput::new(self.settings.snapshot_bytes),
             context,
         }));
         Ok(Node { pipeline: self.id, index: self.nodes.len() - 1 })

@@ -42,13 +42,7 @@ impl Pipeline {
 
     /// Adds an operator. If it begins by computing a table that a store holds, the events there may be only a part: it
     /// then gets the stored rows, or refuses those events if they come by way of other nodes.
-    pub(super) fn add_minding_stores(
-        &mut self,
-        name: &str,
-        kind: &str,
-        inputs: &[Node],
-        plan: OperatorPlan,
-    ) -> Result<Node> {
+    pub(super) fn add_staged(&mut self, name: &str, kind: &str, inputs: &[Node], plan: OperatorPlan) -> Result<Node> {
         let Some(stages) = plan.stages.clone() else {
             return self.add(name, kind, inputs, |_, _| Ok(Part::Operator(plan)));
         };

@@ -81,26 +81,26 @@ impl FanIn {
     }
 
     fn advance(&mut self, subject: Subject) -> Option<Watermark> {
-        let least = self.least_promise(&subject)?;
-        let promises = self.subjects.get_mut(&subject).filter(|promises| promises.passed_on < Some(least))?;
-        promises.passed_on = Some(least);
+        let min = self.min_promise(&subject)?;
+        let promises = self.subjects.get_mut(&subject).filter(|promises| promises.passed_on < Some(min))?;
+        promises.passed_on = Some(min);
         let (scope, column) = subject;
         if column.is_none() {
             for done in self.subjects_within(&scope) {
                 self.subjects.remove(&done);
             }
         }
-        Some(Watermark { scope, bound: column.map(|column| (column, least)) })
+        Some(Watermark { scope, bound: column.map(|column| (column, min)) })
     }
 
-    fn least_promise(&self, subject: &Subject) -> Option<i64> {
+    fn min_promise(&self, subject: &Subject) -> Option<i64> {
         let (scope, column) = subject;
         let wider = [(scope.clone(), None), (Scope::new(), column.clone()), (Scope::new(), None)];
         let own = self.subjects.get(subject)?;
         let covering = wider.each_ref().map(|wider| self.subjects.get(wider));
         let of_input = |input: usize| covering.iter().flatten().chain([&own]).filter_map(|of| of.by_input[input]).max();
         let active = (0..self.inputs.len()).filter(|&input| self.inputs[input] == State::Active);
-        // With no input active, nobody holds the furthest promise back.
+        // With no input active, the furthest watermark holds.
         active.map(of_input).min().unwrap_or_else(|| own.by_input.iter().copied().max().flatten())
     }
 }

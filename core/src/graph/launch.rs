@@ -17,7 +17,7 @@ impl Pipeline {
     /// Runs all nodes to their end. The first failure ends the others.
     pub(super) async fn supervise(mut self, stop: watch::Receiver<bool>) -> Result<()> {
         self.open_sinks().await?;
-        self.brief_sources();
+        self.configure_sources();
         let after_live_source = self.after_live_source();
 
         let mut edges: Vec<Vec<Edge>> = self.nodes.iter().map(|_| Vec::new()).collect();
@@ -75,7 +75,7 @@ impl Pipeline {
     }
 
     /// Tells each source what its readers have stored, and which columns they need.
-    fn brief_sources(&mut self) {
+    fn configure_sources(&mut self) {
         for index in 0..self.nodes.len() {
             let readers: Vec<&Part> = std::iter::zip(&self.nodes, &self.parts)
                 .filter_map(|(node, part)| node.inputs.contains(&index).then_some(part))

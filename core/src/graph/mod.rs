@@ -9,10 +9,10 @@ mod monitor;
 mod operator_task;
 mod partition;
 mod queue;
+mod recent;
 mod reorder;
 mod running;
 mod sink_task;
-mod snapshot;
 mod source_task;
 
 pub use builder::{Node, Pipeline};

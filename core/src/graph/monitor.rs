@@ -3,7 +3,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 
-use super::snapshot::Snapshot;
+use super::recent::RecentOutput;
 use crate::{Context, Notice, Result, options};
 
 pub(super) const BUILT_IN_TABLES: [&str; 3] = ["nodes", "edges", "stats"];
@@ -24,14 +24,14 @@ pub(super) struct NodeInfo {
     pub(super) schema: SchemaRef,
     pub(super) inputs: Vec<usize>,
     pub(super) context: Context,
-    pub(super) snapshot: Snapshot,
+    pub(super) recent: RecentOutput,
 }
 
 impl NodeInfo {
     /// Counts a batch as this node's output, and keeps it for queries.
     pub(super) fn record_output(&self, batch: &RecordBatch, bytes: usize) {
         self.context.stats.output.add(batch.num_rows(), bytes);
-        self.snapshot.keep(batch, bytes);
+        self.recent.keep(batch, bytes);
     }
 }
 
@@ -64,15 +64,14 @@ impl Monitor {
     /// The rows that a table holds now.
     pub fn table(&self, table: &str) -> Result<Vec<RecordBatch>> {
         match self.node(table) {
-            Some(node) => Ok(node.snapshot.batches()),
+            Some(node) => Ok(node.recent.batches()),
             None => Ok(vec![self.built_in(table)?]),
         }
     }
 
     /// How many rows a node has emitted that its table no longer holds.
-    #[doc(hidden)]
     pub fn forgotten_rows(&self, table: &str) -> u64 {
-        self.node(table).map_or(0, |node| node.snapshot.forgotten_rows())
+        self.node(table).map_or(0, |node| node.recent.forgotten_rows())
     }
 
     /// One of a node's counters in `stats`, such as `rows_out`.
@@ -81,7 +80,7 @@ impl Monitor {
         counters.into_iter().find(|(name, _)| *name == metric).map(|(_, value)| value)
     }
 
-    /// All that the nodes have left out or mended.
+    /// All that the nodes have left out or repaired.
     pub fn notices(&self) -> Vec<Notice> {
         self.nodes.iter().flat_map(|node| node.context.notices()).collect()
     }
@@ -125,7 +124,7 @@ impl Monitor {
     fn stats_table(&self) -> Vec<(&'static str, ArrayRef)> {
         let mut rows: Vec<(&str, &str, u64, Option<Notice>)> = Vec::new();
         for node in self.nodes.iter() {
-            let forgotten = ("rows_not_in_snapshot", node.snapshot.forgotten_rows());
+            let forgotten = ("rows_not_in_snapshot", node.recent.forgotten_rows());
             let counters = node.context.stats.counters().into_iter().chain([forgotten]);
             rows.extend(counters.map(|(metric, value)| (node.name.as_str(), metric, value, None)));
             let notices = node.context.notices().into_iter();

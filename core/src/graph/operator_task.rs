@@ -3,7 +3,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 use tokio::task::spawn_blocking;
@@ -117,7 +118,7 @@ impl OperatorTask {
         let room = (plan.order.is_none() && plan.output_order.is_empty()).then_some(BYTES_BEFORE_PAUSE);
         // Several operators draw on one limit.
         let memory_share = self.outlet.node.context.settings().memory_limit.map(|limit| limit / 4 / count);
-        let mut shares = joined(spawn_blocking(move || share_out(round, &plan, count)).await)?;
+        let mut shares = joined(spawn_blocking(move || split_work(round, &plan, count)).await)?;
         // It takes one pass, unless an operator pauses.
         while shares.iter().any(|share| !share.is_empty()) {
             let workers: Vec<_> = std::iter::zip(self.partitions.drain(..), shares.drain(..))
@@ -182,7 +183,7 @@ impl OperatorTask {
 }
 
 /// For each partition, its share of each piece of work.
-fn share_out(round: Vec<Work>, plan: &OperatorPlan, partitions: usize) -> Result<Vec<VecDeque<Work>>> {
+fn split_work(round: Vec<Work>, plan: &OperatorPlan, partitions: usize) -> Result<Vec<VecDeque<Work>>> {
     let needed = plan.input_columns();
     let mut shares = vec![VecDeque::with_capacity(round.len()); partitions];
     for work in round {

@@ -69,11 +69,11 @@ impl Outlet {
 
     /// Holds a source to `batch_rows`, also one that takes no notice of the settings.
     pub(super) async fn send_in_parts(&self, batch: &RecordBatch) -> Result<()> {
-        let (rows, most) = (batch.num_rows(), self.node.context.settings().batch_rows);
+        let (rows, max_rows) = (batch.num_rows(), self.node.context.settings().batch_rows);
         // A slice reports all the memory that it shares with the others.
-        let bytes = batch.get_array_memory_size().div_ceil(rows.div_ceil(most).max(1));
-        for start in (0..rows).step_by(most) {
-            self.send_rows(bytes, batch.slice(start, most.min(rows - start))).await?;
+        let bytes = batch.get_array_memory_size().div_ceil(rows.div_ceil(max_rows).max(1));
+        for start in (0..rows).step_by(max_rows) {
+            self.send_rows(bytes, batch.slice(start, max_rows.min(rows - start))).await?;
         }
         Ok(())
     }

@@ -1,35 +1,18 @@
 //! Decides which captures belong to one job. `docs/formats.md` gives the rules.
 
 pub mod numbering;
+mod relation;
 mod runs;
 
 use std::collections::{HashMap, HashSet};
 
 use chrono::DateTime;
 
-use self::numbering::{is_pending, known_ranks};
-pub use self::runs::Run;
+pub use self::relation::EARLIEST_DATE_NS;
+use self::relation::{Distance, clash, distance};
+pub use self::runs::{Known, Run};
 use crate::capture::Capture;
 use crate::id::{FIRST_RUN, JobId};
-
-const SECOND: i64 = 1_000_000_000;
-/// Ranks this far apart still count as overlapping: profilers start unevenly, and clocks differ.
-const SLACK_NS: i64 = 30 * SECOND;
-/// The same for different machines that recorded the very same steps, and for folders of dumps.
-const SKEW_NS: i64 = 15 * 60 * SECOND;
-/// The year 2000. An earlier time does not count from the epoch.
-pub const EARLIEST_DATE_NS: i64 = 946_684_800 * SECOND;
-
-/// What stores have already.
-#[derive(Clone, Copy, Default)]
-pub struct Known<'a> {
-    /// The captures of their inputs.
-    pub stored: &'a [Capture],
-    /// Those of inputs that are given again with the new ones.
-    pub companions: &'a [Capture],
-    /// The jobs that were recorded live.
-    pub recorded: &'a [JobId],
-}
 
 /// Names the job of each capture that has none. They may join the jobs of the others, and the `known` ones.
 ///
@@ -107,7 +90,7 @@ fn processes<'a>(captures: &[&'a Capture]) -> Vec<Group<'a>> {
             groups.len() - 1
         });
         groups[group].members.push((index, capture));
-        // A second dump of one rank is a stray, and does not take the rest of its folder along.
+        // A second dump of one rank starts a group of its own; later dumps of the folder still join the first.
         if folder.is_none() || !latest.contains_key(&(name, process)) {
             latest.insert((name, process), group);
         }
@@ -130,95 +113,6 @@ fn merge(groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
         }
     }
     merged
-}
-
-/// Whether two captures cannot be of one job.
-fn clash(a: &Capture, b: &Capture) -> bool {
-    if is_dump(a) || is_dump(b) {
-        return is_dump(a) && is_dump(b) && a.ranks == b.ranks;
-    }
-    let are_other_processes = differ(&a.pid, &b.pid) || differ(&a.host, &b.host);
-    let overlap_in_time = gap(a.time_ns, b.time_ns).map(|gap| gap < 0);
-    // Where processes that ran together claim one rank, it is the claims that are wrong. With no times and no claims,
-    // those of different hosts may well have.
-    if is_pending(a) && is_pending(b) && are_other_processes {
-        let may_be_peers = known_ranks(a).is_none() && differ(&a.host, &b.host);
-        if overlap_in_time.unwrap_or(may_be_peers) {
-            return false;
-        }
-    }
-    if differ(&a.world_size, &b.world_size) {
-        return true;
-    }
-    match (known_ranks(a), known_ranks(b)) {
-        (a @ Some(_), b @ Some(_)) if gap(a, b) > Some(0) => false,
-        (Some(_), Some(_)) if are_other_processes => true,
-        // Processes that record no rank are peers if they ran together.
-        (None, None) if are_other_processes => overlap_in_time.is_none(),
-        (Some(_), None) | (None, Some(_)) => false,
-        _ => match gap(a.steps, b.steps) {
-            // A capture can end in a stub of the step with which the next begins.
-            Some(0) if overlap_in_time == Some(false) => a.steps.map(|steps| steps.0) == b.steps.map(|steps| steps.0),
-            Some(gap) => gap <= 0,
-            None => overlap_in_time.unwrap_or(true),
-        },
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Distance {
-    SameProcess,
-    Timed { gap_ns: i64, on_other_host: bool, between_starts_ns: u64 },
-    Untimed { in_other_steps: bool },
-}
-
-/// What links two captures that do not clash, if anything does.
-fn distance(a: &Capture, b: &Capture, is_timed: bool) -> Option<Distance> {
-    if is_dump(a) || is_dump(b) {
-        return distance_of_dumps(a, b);
-    }
-    if a.pid.is_some() && (a.pid, &a.host, known_ranks(a)) == (b.pid, &b.host, known_ranks(b)) {
-        return Some(Distance::SameProcess);
-    }
-    if !is_timed {
-        let are_alike = a.ranks.is_some() == b.ranks.is_some();
-        return are_alike.then_some(Distance::Untimed { in_other_steps: a.steps != b.steps });
-    }
-    let on_other_host = differ(&a.host, &b.host);
-    let slack = match (known_ranks(a), known_ranks(b)) {
-        (None, None) if on_other_host && is_pending(a) && is_pending(b) => SLACK_NS,
-        (None, _) | (_, None) if a.pid.is_some() || b.pid.is_some() => 0,
-        _ if on_other_host && a.steps.is_some() && a.steps == b.steps => SKEW_NS,
-        _ => SLACK_NS,
-    };
-    let gap_ns = gap(a.time_ns, b.time_ns)?.max(0);
-    let between_starts_ns = a.time_ns?.0.abs_diff(b.time_ns?.0);
-    (gap_ns <= slack).then_some(Distance::Timed { gap_ns, on_other_host, between_starts_ns })
-}
-
-fn is_dump(capture: &Capture) -> bool {
-    capture.dump_folder.is_some()
-}
-
-/// Nothing links a dump to another kind of input. Within a folder times do not count, as a rank that stopped has old
-/// entries, or none.
-fn distance_of_dumps(a: &Capture, b: &Capture) -> Option<Distance> {
-    if a.dump_folder? == b.dump_folder? {
-        return Some(Distance::SameProcess);
-    }
-    let gap_ns = gap(a.entries_ns, b.entries_ns)?.max(0);
-    let between_starts_ns = a.entries_ns?.0.abs_diff(b.entries_ns?.0);
-    (gap_ns <= SKEW_NS).then_some(Distance::Timed { gap_ns, on_other_host: false, between_starts_ns })
-}
-
-fn differ<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
-    a.is_some() && b.is_some() && a != b
-}
-
-/// From the end of the earlier range to the start of the later; negative where they overlap.
-fn gap(a: Option<(i64, i64)>, b: Option<(i64, i64)>) -> Option<i64> {
-    let (a, b) = a.zip(b)?;
-    Some(a.0.max(b.0).saturating_sub(a.1.min(b.1)))
 }
 
 /// `run-` and the minute at which it began, or else a number.

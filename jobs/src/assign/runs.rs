@@ -4,13 +4,24 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use super::numbering::known_ranks;
-use super::{EARLIEST_DATE_NS, Known, SKEW_NS, clash, differ, gap, is_dump};
+use super::relation::{EARLIEST_DATE_NS, SKEW_NS, clash, differ, gap, is_dump};
 use crate::capture::Capture;
 use crate::id::{FIRST_RUN, JobId};
 
 type Range = Option<(i64, i64)>;
 /// Whether two captures that share a rank are of different runs.
 type Test = fn(&Capture, &Capture) -> bool;
+
+/// What stores have already.
+#[derive(Clone, Copy, Default)]
+pub struct Known<'a> {
+    /// The captures of their inputs.
+    pub stored: &'a [Capture],
+    /// Those of inputs that are given again with the new ones.
+    pub companions: &'a [Capture],
+    /// The jobs that were recorded live.
+    pub recorded: &'a [JobId],
+}
 
 /// Captures of one run, by their lowest and highest rank: those are the ranks that they surely have.
 #[derive(Default)]
@@ -177,7 +188,7 @@ fn dates(capture: &Capture) -> Range {
     capture.time_ns.filter(|(start, _)| *start >= EARLIEST_DATE_NS)
 }
 
-/// Whether one does again what the other did. Two accounts of the same moments, such as a trace and a log, do not.
+/// Whether one repeats the other's steps. Two recordings of the same period, such as a trace and a log, do not.
 fn repeats(a: &Capture, b: &Capture) -> bool {
     if is_dump(a) || is_dump(b) {
         return clash(a, b);
@@ -197,7 +208,7 @@ fn steps_between(a: &Capture, b: &Capture) -> Option<i64> {
     Some(if later.0 > earlier.0 { later.0.saturating_sub(earlier.1) } else { -1 })
 }
 
-/// Whether lagline gave the name, so that its being the same means little.
+/// Whether lagline generated the name, so that equal names are weak evidence of one job.
 fn is_made_up(name: &str) -> bool {
     name.strip_prefix("run-").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'))
 }

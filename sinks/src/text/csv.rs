@@ -1,4 +1,4 @@
-//! Values as CSV fields.
+//! Values as CSV fields. The `csv` crate's writer cannot quote single fields, as [`write_field`] has to.
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::buffer::NullBuffer;

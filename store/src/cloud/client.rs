@@ -19,16 +19,16 @@ use super::{BLOCK_BYTES, BLOCKS_AT_ONCE, Bucket, Listing, Pending, Stat, runtime
 
 type Store = Arc<dyn ObjectStore>;
 
-/// A wrong endpoint should be an error at once, and a short outage none. So it grows patient with its first answer.
+/// Retries little until the server has answered once, so a wrong endpoint fails fast and a short outage does not.
 pub(super) struct Client {
-    hasty: Store,
-    patient: Store,
+    fail_fast: Store,
+    retrying: Store,
     has_answered: Arc<AtomicBool>,
 }
 
 impl Client {
-    pub(super) fn new(hasty: Store, patient: Store) -> Self {
-        Self { hasty, patient, has_answered: Arc::default() }
+    pub(super) fn new(fail_fast: Store, retrying: Store) -> Self {
+        Self { fail_fast, retrying, has_answered: Arc::default() }
     }
 
     fn start<T, F>(&self, key: &str, request: impl FnOnce(Store, Key) -> F) -> Pending<T>
@@ -37,7 +37,7 @@ impl Client {
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
         let has_answered = self.has_answered.clone();
-        let store = if has_answered.load(Relaxed) { &self.patient } else { &self.hasty };
+        let store = if has_answered.load(Relaxed) { &self.retrying } else { &self.fail_fast };
         let request = Key::parse(key).map(|key| request(store.clone(), key));
         runtime::start(async move {
             let request = request.map_err(|error| explain(error.into()))?;

@@ -22,7 +22,7 @@ pub(super) fn start<T: Send + 'static>(request: impl Future<Output = io::Result<
     Box::new(move || wait(&receiver).unwrap_or_else(|| Err(crash())))
 }
 
-/// A source is built in the caller's task, whose thread has to hand its other tasks on meanwhile.
+/// A source is built in the caller's task, so tokio has to move the thread's other tasks away while it blocks.
 fn wait<T>(answer: &Receiver<T>) -> Option<T> {
     let has_threads = Handle::try_current().is_ok_and(|caller| caller.runtime_flavor() == RuntimeFlavor::MultiThread);
     let receive = || answer.recv().ok();

@@ -1,31 +1,32 @@
-//! What a writer asks of a table, and the record that makes it so.
+//! A change to one table, and its commit record.
 
 use std::collections::HashSet;
 
 use lagline_jobs::JobId;
 
-use super::VERSION;
-use super::commit::{Commit, DataFile};
+use super::commit::Commit;
+use super::data_file::DataFile;
 use super::snapshot::Snapshot;
 use crate::input::{InputInfo, is_position};
+use crate::layout::VERSION;
 
 /// One table's share of a commit.
 #[derive(Clone, Debug, Default)]
-pub struct Change {
+pub(crate) struct Change {
     /// The table.
-    pub table: String,
+    pub(crate) table: String,
     /// Declares that its rows stand for all events of their jobs.
-    pub is_derived: bool,
+    pub(crate) is_derived: bool,
     /// The inputs whose rows `files` hold.
-    pub inputs: Vec<InputInfo>,
+    pub(crate) inputs: Vec<InputInfo>,
     /// Whether the inputs that those have grown from keep their rows.
-    pub extends: bool,
+    pub(crate) extends: bool,
     /// Staged files.
-    pub files: Vec<DataFile>,
+    pub(crate) files: Vec<DataFile>,
     /// The committed files that they take the place of.
-    pub merged: Vec<DataFile>,
+    pub(crate) merged: Vec<DataFile>,
     /// The jobs that are in `merged`, and no longer in `files`.
-    pub removes: Vec<JobId>,
+    pub(crate) removes: Vec<JobId>,
 }
 
 impl Change {

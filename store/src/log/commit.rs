@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use lagline_core::{Error, Result};
-use lagline_jobs::{FIRST_RUN, JobId};
+use lagline_jobs::JobId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::pieces::Within;
-use super::stretch::Stretch;
-use super::{check_table_name, check_version, checksums, layout};
+use super::data_file::DataFile;
+use crate::checksums;
 use crate::input::InputInfo;
+use crate::layout::{self, check_table_name, check_version};
 
 /// Begins the last field of a record, which is the checksum of all before it.
 const CHECKSUM_FIELD: &[u8] = br#","checksum":""#;
@@ -47,59 +47,6 @@ pub(super) struct Commit {
     /// Changes to other tables, which are made at the same moment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) with: Vec<Commit>,
-}
-
-/// One Parquet file of a table.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct DataFile {
-    /// Its name in the table's folder.
-    pub name: String,
-    /// How many rows it has.
-    pub rows: u64,
-    /// Its size.
-    pub bytes: u64,
-    /// The [checksum](super::Checksums::of_file) that it has to have. Pieces and files of version 1 have none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub checksum: Option<String>,
-    /// Which rows it has, sorted by job. Every row is counted under one of them.
-    pub jobs: Vec<Span>,
-    /// Where its rows lie among those of its writer, if they belong to no input.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stretch: Option<Stretch>,
-    /// If compaction made it, the files whose rows it has, in their order. Inputs and writers still go by those.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub pieces: Vec<DataFile>,
-    /// Where its rows are, if it is such a piece.
-    #[serde(skip)]
-    pub(super) within: Option<Within>,
-}
-
-/// The rows of one job in a file.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Span {
-    /// The job; `None` for rows without one.
-    pub job: Option<String>,
-    /// Which run of that name; `None` for the first.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub job_run: Option<i64>,
-    /// The lowest and the highest rank, of the rows that have one.
-    pub ranks: Option<(i64, i64)>,
-    /// The lowest and the highest step, of the rows that have one.
-    pub steps: Option<(i64, i64)>,
-}
-
-impl Span {
-    /// Which run of its job it is of.
-    pub fn run(&self) -> i64 {
-        self.job_run.unwrap_or(FIRST_RUN)
-    }
-
-    /// Its job and run.
-    pub fn id(&self) -> Option<JobId> {
-        self.job.as_ref().map(|name| JobId::new(name, self.run()))
-    }
 }
 
 impl Commit {

@@ -7,22 +7,22 @@ use std::sync::Arc;
 use lagline_core::{Attachment, InputRecord};
 use lagline_jobs::JobId;
 
-use super::commit::DataFile;
+use super::data_file::DataFile;
 use super::snapshot::{Snapshot, StoredInput};
 use crate::input::InputInfo;
 
 /// Rows of one table that cannot be divided further among inputs.
 #[derive(Clone, Debug)]
-pub struct Group {
+pub(crate) struct Group {
     /// The table.
-    pub table: String,
+    pub(crate) table: String,
     /// Several if their rows are mixed, and none if the rows belong to no input.
-    pub inputs: Vec<InputInfo>,
+    pub(crate) inputs: Vec<InputInfo>,
     /// The [pieces](Snapshot::pieces) that hold the rows.
-    pub pieces: Vec<DataFile>,
+    pub(crate) pieces: Vec<DataFile>,
 }
 
-/// A store that one source alone writes to, and that can take an [`Import`] from it.
+/// A store that one source alone writes to, and that can take rows from the stores that the source reads.
 #[derive(Clone, Debug)]
 pub struct Target {
     /// Its folder.
@@ -33,22 +33,22 @@ pub struct Target {
 
 /// Rows that a store is to take from another one, with all that says where they came from.
 #[derive(Debug)]
-pub struct Import {
+pub(crate) struct Import {
     /// The other store.
-    pub from: Arc<Snapshot>,
+    pub(crate) from: Arc<Snapshot>,
     /// Either one group with no inputs, or groups with inputs, which are committed at one moment.
-    pub groups: Vec<Group>,
+    pub(crate) groups: Vec<Group>,
     /// Set if only the rows of these jobs are wanted.
-    pub only_jobs: Option<BTreeSet<JobId>>,
+    pub(crate) only_jobs: Option<BTreeSet<JobId>>,
     /// Overrides the rows' own jobs.
-    pub job: Option<String>,
+    pub(crate) job: Option<String>,
     /// How many events it has that were not sent before it.
-    pub unsent_events: u64,
+    pub(crate) unsent_events: u64,
 }
 
 impl Import {
     /// The checkpoint that asks for it. It stands in place of the rows since the last one.
-    pub fn into_checkpoint(self) -> InputRecord {
+    pub(crate) fn into_checkpoint(self) -> InputRecord {
         let mut record = InputRecord::new(self.from.root().display().to_string(), "import", 0);
         (record.attached_rows, record.attachment) = (self.unsent_events, Attachment::new(self));
         record
@@ -57,7 +57,7 @@ impl Import {
 
 impl Snapshot {
     /// All rows and inputs of `table`, in the order of their first rows. A piece of no input is a group of its own.
-    pub fn groups(&self, table: &str) -> Vec<Group> {
+    pub(crate) fn groups(&self, table: &str) -> Vec<Group> {
         let mut inputs: Vec<_> = self.stored_inputs(table).filter(|input| !input.is_replaced).collect();
         inputs.sort_by_key(|input| (input.sequence, &input.record.hash));
         let (mut groups, mut owners) = (Vec::<(usize, Group)>::new(), HashMap::<&String, usize>::new());
@@ -82,7 +82,7 @@ impl Snapshot {
     }
 
     /// The hashes of the inputs of `table` that the one with this `hash` has grown from, the latest first.
-    pub fn earlier_versions(&self, table: &str, hash: &str) -> impl Iterator<Item = &String> + use<'_> {
+    pub(crate) fn earlier_versions(&self, table: &str, hash: &str) -> impl Iterator<Item = &String> + use<'_> {
         let inputs = self.tables.get(table).map(|state| &state.inputs);
         let before = move |hash: &str| inputs?.get(hash)?.record.replaces.as_ref();
         // Damaged records could go round in a circle.
@@ -90,7 +90,7 @@ impl Snapshot {
     }
 
     /// Puts each compacted file in the place of its pieces, if all its rows are among `pieces`.
-    pub fn whole_files<'a>(&'a self, table: &str, pieces: &[&'a DataFile]) -> Vec<&'a DataFile> {
+    pub(crate) fn whole_files<'a>(&'a self, table: &str, pieces: &[&'a DataFile]) -> Vec<&'a DataFile> {
         let mut rows = HashMap::<&str, u64>::new();
         for (holder, piece) in pieces.iter().filter_map(|piece| self.holder(table, piece).zip(Some(piece))) {
             let rows = rows.entry(&holder.name).or_default();

@@ -1,4 +1,4 @@
-//! How a writer shows that it lives, and how another tells whether it does.
+//! A writer's lease and heartbeat, by which other writers tell whether it is alive.
 //!
 //! A lock that is free proves nothing: many network file systems keep locks on each machine. So a writer counts as
 //! dead only if its process is seen to be gone, or once it has been silent for long.
@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use lagline_core::{Error, Result};
 
-use super::folder::Folder;
-use super::layout;
+use crate::layout;
+use crate::storage::Folder;
 
-/// A writer that has given no sign of life for this long is taken for dead.
+/// A writer with no heartbeat for this long counts as dead.
 pub(super) const SILENCE: Duration = Duration::from_secs(60 * 60);
 const HEARTBEAT: Duration = Duration::from_secs(5 * 60);
 
@@ -33,11 +33,11 @@ impl Lease {
         let key = layout::lease(writer);
         folder.write(&key, format!("{}\n", this_process().unwrap_or_default()).as_bytes())?;
         let lock = folder.lock(&key);
-        // The signs of life go to another file, so that they cannot bring back a lease that was revoked.
+        // Heartbeats go to another file, so that they cannot recreate a revoked lease.
         let ((stop, stopped), shared, alive) = (mpsc::channel(), folder.clone(), layout::heartbeat(writer));
         let beat = move || {
             while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
-                // A lease outlasts several that fail.
+                // The lease survives several failed heartbeats.
                 let _ = shared.write(&alive, b"\n");
             }
         };
@@ -51,7 +51,7 @@ impl Lease {
         self.folder.read(&layout::lease(&self.writer))?.map(drop).ok_or_else(|| Error::input(self.folder.root(), cause))
     }
 
-    /// Ends the signs of life, and gives up the right to commit.
+    /// Stops the heartbeat, and gives up the right to commit.
     pub(super) fn release(&mut self) -> Result<()> {
         if let Some((stop, thread)) = self.heartbeat.take() {
             drop(stop);
@@ -96,7 +96,7 @@ fn this_process() -> Option<String> {
     process_space().filter(|_| is_own_proc).map(|space| format!("{space} {id}"))
 }
 
-/// Whether the process that a lease names ran beside this one, and does no more.
+/// Whether the process that a lease names ran in this PID namespace, and has exited.
 fn has_ended(holder: &str) -> bool {
     let own = this_process().unwrap_or_default();
     let (Some((space, id)), Some((own_space, _))) = (holder.trim().rsplit_once(' '), own.rsplit_once(' ')) else {

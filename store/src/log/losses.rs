@@ -5,11 +5,11 @@ use std::io::ErrorKind::{NotADirectory, PermissionDenied};
 
 use lagline_core::{Error, Result};
 
-use super::checksums::damaged;
-use super::commit::DataFile;
-use super::folder::Folder;
+use super::data_file::DataFile;
 use super::snapshot::Snapshot;
-use super::{check_table_name, layout};
+use crate::checksums::damaged;
+use crate::layout::{self, check_table_name};
+use crate::storage::Folder;
 
 /// The folder and the name of each file that a writer has published. Its commit record was made before that.
 pub(super) fn published_files(folder: &Folder) -> Result<Vec<(String, String)>> {
@@ -39,7 +39,7 @@ impl Snapshot {
     }
 
     /// Refuses a store that lacks a committed file, or has one of another size. It reads none of them.
-    pub fn check_files_exist(&self) -> Result<()> {
+    pub(crate) fn check_files_exist(&self) -> Result<()> {
         for table in self.tables() {
             let sizes: HashMap<_, _> =
                 self.folder.stats(table)?.into_iter().map(|(name, it)| (name, it.size)).collect();
@@ -58,9 +58,9 @@ impl Snapshot {
     }
 
     /// Refuses a store that has lost any rows of its inputs. It reads all the files that hold such rows.
-    pub fn check_inputs_intact(&self) -> Result<()> {
+    pub(crate) fn check_inputs_intact(&self) -> Result<()> {
         self.check_files_exist()?;
-        let has_inputs = |file: &DataFile| file.as_pieces().iter().any(|piece| piece.stretch.is_none());
+        let has_inputs = |file: &DataFile| file.as_pieces().iter().any(|piece| piece.row_numbers.is_none());
         for table in self.tables() {
             for file in self.files_where(table, |file| file.checksum.is_some() && has_inputs(file)) {
                 self.locate(table, file).map_err(|error| with_advice(error, file))?;

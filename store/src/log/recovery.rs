@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use lagline_core::{Context, Notice, NoticeKind, Result};
 
-use super::folder::age;
-use super::layout;
 use super::snapshot::Snapshot;
+use crate::layout;
+use crate::storage::age;
 
 /// How long a replaced file is kept for the readers that began before it was replaced.
 const REPLACED_GRACE: Duration = Duration::from_secs(10 * 60);
@@ -19,7 +19,7 @@ impl Snapshot {
         self.expire_replaced()
     }
 
-    /// Publishes what `writer` has committed, which is safe whether it lives or not. Returns its other staged entries.
+    /// Publishes what `writer` has committed, which is safe even if it is alive. Returns its other staged entries.
     pub(super) fn publish_committed(&mut self, writer: &str) -> Result<Vec<String>> {
         let (entries, mut others) = (self.folder.list(layout::STAGING)?, Vec::new());
         self.catch_up()?;

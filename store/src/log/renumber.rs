@@ -1,4 +1,4 @@
-//! A store as it is seen beside others, where its runs may have other numbers.
+//! A view of a store with its runs renumbered, for reading it together with other stores.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -7,12 +7,12 @@ use arrow::array::RecordBatch;
 use lagline_core::Result;
 use lagline_jobs::{self as jobs, FIRST_RUN, JobId};
 
-use super::commit::DataFile;
+use super::data_file::DataFile;
 use super::snapshot::Snapshot;
 
 impl Snapshot {
     /// The same rows, with these new `numbers` for some runs. It is for reading only.
-    pub fn renumbered(&self, numbers: HashMap<JobId, i64>) -> Self {
+    pub(crate) fn renumbered(&self, numbers: HashMap<JobId, i64>) -> Self {
         let mut tables = self.tables.clone();
         for table in tables.values_mut() {
             table.files.values_mut().for_each(|(_, file)| renumber(file, &numbers));
@@ -26,12 +26,12 @@ impl Snapshot {
     }
 
     /// Whether its rows have to be [renumbered](Self::renumber), which takes their `job`.
-    pub fn is_renumbered(&self) -> bool {
+    pub(crate) fn is_renumbered(&self) -> bool {
         !self.numbers.is_empty()
     }
 
     /// Gives rows from its files the numbers that its records have.
-    pub fn renumber(&self, batch: RecordBatch) -> Result<RecordBatch> {
+    pub(crate) fn renumber(&self, batch: RecordBatch) -> Result<RecordBatch> {
         if !self.is_renumbered() || batch.column_by_name(jobs::NAME).is_none() {
             return Ok(batch);
         }

@@ -11,9 +11,11 @@ use lagline_jobs::{FIRST_RUN, JobId};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::folder::{now_ms, unique_name};
+use super::commit;
+use super::data_file::{DataFile, Span};
 use super::snapshot::Snapshot;
-use super::{DataFile, Span, VERSION, commit};
+use crate::layout::VERSION;
+use crate::storage::{now_ms, unique_name};
 
 /// A run that nobody has joined or written to for so long takes no more nodes.
 const OPEN_FOR_MS: u64 = 15 * 60 * 1000;
@@ -135,7 +137,7 @@ impl Roster {
 
     fn is_open(&self, job: &str, run: i64) -> bool {
         let files = self.spans(job).filter(|(_, span)| span.run() == run);
-        let written = files.filter_map(|(file, _)| Some(file.stretch.as_ref()?.times_ms()?.1));
+        let written = files.filter_map(|(file, _)| Some(file.row_numbers.as_ref()?.times_ms()?.1));
         let latest = self.entries(job, run).map(|entry| entry.time_ms).chain(written).max();
         latest.is_some_and(|latest| now_ms().saturating_sub(latest) < OPEN_FOR_MS)
     }

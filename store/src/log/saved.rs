@@ -1,4 +1,4 @@
-//! Saved snapshots, which spare readers the records before them, and let those be removed.
+//! Saved snapshots. Readers start from the newest, so older commit records can be removed.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -7,10 +7,11 @@ use std::time::Duration;
 use lagline_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::commit::{self, DataFile};
-use super::folder::{Folder, age};
+use super::commit;
+use super::data_file::DataFile;
 use super::snapshot::{Snapshot, StoredInput, TableState};
-use super::{VERSION, layout};
+use crate::layout::{self, VERSION};
+use crate::storage::{Folder, age};
 
 /// The fewest commits between two saved snapshots.
 pub(super) const SAVE_EVERY: u64 = 256;
@@ -37,13 +38,13 @@ struct SavedTable<'a> {
 }
 
 /// The numbers of the two newest saved snapshots; 0 for none.
-pub(super) struct Marks {
+pub(super) struct SavedNumbers {
     pub(super) newest: u64,
     /// The records up to this one may have been removed, and made again by a writer that was far behind.
     pub(super) horizon: u64,
 }
 
-impl Marks {
+impl SavedNumbers {
     pub(super) fn read(folder: &Folder) -> Result<Self> {
         let mut numbers = numbers(folder, layout::SNAPSHOTS)?;
         Ok(Self { newest: numbers.pop().unwrap_or(0), horizon: numbers.pop().unwrap_or(0) })
@@ -61,7 +62,7 @@ impl Snapshot {
     pub(super) fn load_newest(&mut self) -> Result<()> {
         let mut missing = None;
         let (sequence, path, content) = loop {
-            let sequence = Marks::read(&self.folder)?.newest;
+            let sequence = SavedNumbers::read(&self.folder)?.newest;
             if sequence == 0 {
                 return Ok(());
             }
@@ -116,7 +117,7 @@ impl Snapshot {
     }
 
     pub(super) fn remove_spare_records(&self) -> Result<()> {
-        let horizon = Marks::read(&self.folder)?.horizon;
+        let horizon = SavedNumbers::read(&self.folder)?.horizon;
         for sequence in numbers(&self.folder, layout::SNAPSHOTS)?.into_iter().filter(|sequence| *sequence < horizon) {
             self.folder.remove(&layout::snapshot(sequence))?;
         }

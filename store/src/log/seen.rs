@@ -1,16 +1,14 @@
-//! Knows rows of no input again in any store, by their writer and their numbers.
+//! Recognises live rows in any store, by their writer and their row numbers.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-use super::commit::DataFile;
-use super::layout;
-use super::pieces::Within;
+use super::data_file::DataFile;
 use super::snapshot::Snapshot;
 
-/// The rows of one table that have been met so far.
+/// The rows of one table that have been seen so far.
 #[derive(Debug, Default)]
-pub struct SeenRows {
+pub(crate) struct SeenRows {
     /// For each writer, the start and the end of ranges of its rows. They do not overlap.
     by_writer: HashMap<String, BTreeMap<u64, u64>>,
     /// The names of the pieces whose rows have numbers.
@@ -21,7 +19,7 @@ pub struct SeenRows {
 
 impl SeenRows {
     /// The rows that `table` of a store holds.
-    pub fn of(snapshot: &Snapshot, table: &str) -> Self {
+    pub(crate) fn of(snapshot: &Snapshot, table: &str) -> Self {
         let mut seen = Self::default();
         snapshot.inputs(table).into_iter().for_each(|input| seen.add_input(input.hash));
         snapshot.pieces(table).into_iter().for_each(|piece| drop(seen.add(piece)));
@@ -29,20 +27,20 @@ impl SeenRows {
     }
 
     /// Notes the hash of an input. A piece that was stored as an input has its name for a hash.
-    pub fn add_input(&mut self, hash: String) {
+    pub(crate) fn add_input(&mut self, hash: String) {
         self.named.insert(hash);
     }
 
     /// Notes the rows of `piece`, and returns those that are new, as pieces.
-    pub fn add(&mut self, piece: &DataFile) -> Vec<DataFile> {
-        let Some(stretch) = &piece.stretch else {
+    pub(crate) fn add(&mut self, piece: &DataFile) -> Vec<DataFile> {
+        let Some(row_numbers) = &piece.row_numbers else {
             let is_new = !self.numbered.contains(&piece.name) && self.named.insert(piece.name.clone());
             return Vec::from_iter(is_new.then(|| piece.clone()));
         };
         self.numbered.insert(piece.name.clone());
         let seen = self.by_writer.entry(piece.writer().into()).or_default();
         let (mut new, mut rows_before) = (Vec::<Range<u64>>::new(), 0_u64);
-        for range in stretch.ranges(piece.rows) {
+        for range in row_numbers.ranges(piece.rows) {
             for gap in gaps(seen, &range) {
                 seen.insert(gap.start, gap.end);
                 let [start, end] = [gap.start, gap.end].map(|row| rows_before.saturating_add(row - range.start));
@@ -66,31 +64,9 @@ fn gaps(seen: &BTreeMap<u64, u64>, range: &Range<u64>) -> Vec<Range<u64>> {
 }
 
 /// Adds a range to those before it, and joins it to the last if they touch.
-pub fn add_range(ranges: &mut Vec<Range<u64>>, range: Range<u64>) {
+pub(crate) fn add_range(ranges: &mut Vec<Range<u64>>, range: Range<u64>) {
     match ranges.last_mut() {
         Some(last) if last.end == range.start => last.end = range.end,
         _ => ranges.push(range),
-    }
-}
-
-impl DataFile {
-    /// The name of the writer that first stored its rows.
-    pub fn writer(&self) -> &str {
-        layout::owner(&self.name)
-    }
-
-    /// The piece that has only these of its rows.
-    fn slice(&self, rows: Range<u64>) -> Self {
-        if rows == (0..self.rows) {
-            return self.clone();
-        }
-        let (place, count) = (self.place(), rows.end - rows.start);
-        Self {
-            rows: count,
-            bytes: (self.bytes / self.rows.max(1)).saturating_mul(count),
-            stretch: self.stretch.as_ref().map(|stretch| stretch.keeping(self.rows, std::slice::from_ref(&rows))),
-            within: Some(Within { rows_before: place.rows_before.saturating_add(rows.start), ..place }),
-            ..self.clone()
-        }
     }
 }

@@ -5,15 +5,15 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use lagline_core::{Error, Result, events};
+use lagline_core::{Result, events};
 use lagline_jobs::JobId;
 use serde::{Deserialize, Serialize};
 
-use super::commit::{Commit, DataFile, Span};
-use super::folder::Folder;
-use super::saved::{self, Marks, SAVE_EVERY};
-use super::{layout, losses};
+use super::commit::Commit;
+use super::data_file::{DataFile, Span};
 use crate::input::InputInfo;
+use crate::layout;
+use crate::storage::Folder;
 
 /// The committed files of a store at one moment.
 #[derive(Debug)]
@@ -26,7 +26,7 @@ pub struct Snapshot {
     pub(super) tables: BTreeMap<String, TableState>,
     /// The store as it is by now, once a file has been missed.
     pub(super) later: Mutex<Option<Box<Self>>>,
-    /// The runs that have [another number](Self::renumbered) here than in their files.
+    /// The runs that have another number here than in their files.
     pub(super) numbers: HashMap<JobId, i64>,
 }
 
@@ -74,33 +74,6 @@ pub(super) struct StoredInput {
 }
 
 impl Snapshot {
-    /// Reads the commit records of the store at `root`.
-    pub fn read(root: &Path) -> Result<Self> {
-        let folder = Folder::new(root)?;
-        if !folder.has_folder(layout::COMMITS) {
-            folder.check_root()?;
-            return Err(Error::input(root, format!("not a store: it has no `{}` folder", layout::COMMITS)));
-        }
-        let published = losses::published_files(&folder)?;
-        let last = saved::numbers(&folder, layout::COMMITS)?.pop();
-        let mut snapshot = Self {
-            folder,
-            sequence: 0,
-            checksum: None,
-            tables: BTreeMap::new(),
-            later: Mutex::default(),
-            numbers: HashMap::new(),
-        };
-        snapshot.load_newest()?;
-        snapshot.catch_up()?;
-        if last > Some(snapshot.sequence) {
-            let path = snapshot.folder.path(&layout::commit(snapshot.sequence + 1));
-            return Err(Error::input(path, "this commit record is missing, and later ones exist"));
-        }
-        published.iter().try_for_each(|(table, file)| snapshot.check_recorded(table, file))?;
-        Ok(snapshot)
-    }
-
     /// The names of the tables that have a commit.
     pub fn tables(&self) -> impl Iterator<Item = &str> {
         self.tables.keys().map(String::as_str)
@@ -131,7 +104,7 @@ impl Snapshot {
     /// Those of them that a live writer has derived.
     pub fn live_jobs(&self) -> BTreeSet<JobId> {
         let pieces = self.tables().filter(|table| self.is_derived(table)).flat_map(|table| self.pieces(table));
-        pieces.filter(|piece| piece.stretch.is_some()).flat_map(|piece| &piece.jobs).filter_map(Span::id).collect()
+        pieces.filter(|piece| piece.row_numbers.is_some()).flat_map(|piece| &piece.jobs).filter_map(Span::id).collect()
     }
 
     /// The files of `table`, in the order of their commits.
@@ -162,36 +135,6 @@ impl Snapshot {
     /// Opens a committed file, or [the one that it has been merged into](Self::locate). The path is for messages.
     pub fn open(&self, table: &str, file: &DataFile) -> Result<(PathBuf, File)> {
         self.locate(table, file).map(|located| (located.path, located.file))
-    }
-
-    /// Reads the commits made since the last call. Returns whether there were any.
-    pub fn catch_up(&mut self) -> Result<bool> {
-        let before = self.sequence;
-        loop {
-            let began = self.sequence;
-            let read = self.read_records(began + SAVE_EVERY);
-            // Only afterwards can it tell that those records were neither removed nor made again.
-            if began < Marks::read(&self.folder)?.horizon {
-                self.load_newest()?;
-            } else if read? {
-                return Ok(self.sequence > before);
-            }
-        }
-    }
-
-    /// Reads records up to the number `last`. Returns whether they ended before that.
-    fn read_records(&mut self, last: u64) -> Result<bool> {
-        while self.sequence < last {
-            let key = layout::commit(self.sequence + 1);
-            let Some(content) = self.folder.read(&key)? else { return Ok(true) };
-            let commit = Commit::parse(&self.folder.path(&key), &content)?;
-            if commit.follows.is_some() && commit.follows != self.checksum {
-                let cause = "this commit record is not the one that the next was made after; restore it from a copy";
-                return Err(Error::input(self.folder.path(&layout::commit(self.sequence)), cause));
-            }
-            self.apply(commit);
-        }
-        Ok(false)
     }
 
     pub(super) fn apply(&mut self, mut commit: Commit) {

@@ -1,11 +1,12 @@
-//! A job is diagnosed from its events or from its stored summaries, so its inputs must all go the same way.
+//! A job is diagnosed from its events or from its summaries, so all its inputs must be stored the same way.
 
 use lagline_core::{Error, Result, events};
 use lagline_jobs::JobId;
 
 use super::change::Change;
+use super::data_file::Span;
 use super::snapshot::Snapshot;
-use crate::input::InputInfo;
+use crate::input::{InputInfo, is_position};
 
 impl Snapshot {
     /// The inputs of which only derived tables were kept.
@@ -19,16 +20,16 @@ impl Snapshot {
     }
 
     /// Whether `job` has derived rows that no live writer made: those of an ingest, or of a compaction.
-    pub fn is_summarized(&self, job: &JobId) -> bool {
+    pub(crate) fn is_summarized(&self, job: &JobId) -> bool {
         let files = self.tables.values().filter(|state| state.is_derived).flat_map(|state| state.files.values());
-        files.flat_map(|(_, file)| file.as_pieces()).any(|piece| piece.stretch.is_none() && piece.has_job(job))
+        files.flat_map(|(_, file)| file.as_pieces()).any(|piece| piece.row_numbers.is_none() && piece.has_job(job))
     }
 
     /// Refuses inputs that the diagnosis would pass over, or count twice.
     pub(super) fn check_one_way(&self, change: &Change) -> Result<()> {
-        let Some(input) = change.inputs.iter().find(|input| !crate::input::is_position(input)) else { return Ok(()) };
+        let Some(input) = change.inputs.iter().find(|input| !is_position(input)) else { return Ok(()) };
         let new = change.files.iter().filter(|file| file.pieces.is_empty());
-        let mut jobs = new.flat_map(|file| &file.jobs).filter_map(super::Span::id);
+        let mut jobs = new.flat_map(|file| &file.jobs).filter_map(Span::id);
         let has_grown_from = |table: &str| {
             let known = |hash: &String| self.tables.get(table).is_some_and(|state| state.inputs.contains_key(hash));
             change.inputs.iter().find(|input| input.replaces.as_ref().is_some_and(known))

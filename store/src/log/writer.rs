@@ -7,14 +7,15 @@ use std::time::Duration;
 use lagline_core::{Context, Error, Result};
 
 use super::change::Change;
-use super::commit::{self, Commit, DataFile};
-use super::folder::{Folder, unique_name};
+use super::commit::{self, Commit};
+use super::data_file::DataFile;
 use super::lease::{Lease, SILENCE};
-use super::saved::Marks;
+use super::saved::SavedNumbers;
 use super::snapshot::Snapshot;
 use super::sweeper::Sweeper;
-use super::{check_table_name, layout};
 use crate::input::{InputInfo, is_position};
+use crate::layout::{self, check_table_name};
+use crate::storage::{Folder, unique_name};
 
 /// One of any number of writers to a table. What it has not committed is removed when it is dropped.
 #[derive(Debug)]
@@ -23,10 +24,9 @@ pub struct Writer {
     table: String,
     name: String,
     staged_count: u64,
-    declares_derived: bool,
     sweeper: Sweeper,
     lease: Lease,
-    /// Whether a record may yet appear though making it failed. Then its files have to stay.
+    /// Set if creating a record failed, but it may still appear. Its files then have to stay.
     is_in_doubt: bool,
 }
 
@@ -56,16 +56,16 @@ impl Writer {
         folder.create_folder(table)?;
         let (name, table) = (unique_name(), table.to_owned());
         let lease = Lease::take(&folder, &name)?;
-        let (staged_count, declares_derived, sweeper, is_in_doubt) = Default::default();
-        let mut writer = Self { snapshot, table, name, staged_count, declares_derived, sweeper, lease, is_in_doubt };
+        let (staged_count, sweeper, is_in_doubt) = Default::default();
+        let mut writer = Self { snapshot, table, name, staged_count, sweeper, lease, is_in_doubt };
         // Replaced files go first, so that no other program sees their rows twice.
         writer.snapshot.recover(&writer.table, &writer.name, context)?;
-        writer.dismiss_silent(SILENCE)?;
+        writer.recover_dead_writers(SILENCE)?;
         Ok(writer)
     }
 
     /// Clears up after the writers that have ended, or have been silent for so long. They can commit no more.
-    pub fn dismiss_silent(&mut self, silence: Duration) -> Result<()> {
+    pub fn recover_dead_writers(&mut self, silence: Duration) -> Result<()> {
         for (writer, is_dead) in self.lease.other_writers(silence)? {
             if is_dead {
                 self.snapshot.folder.remove(&layout::lease(&writer))?;
@@ -73,7 +73,7 @@ impl Writer {
             let uncommitted = self.snapshot.publish_committed(&writer)?;
             if is_dead {
                 if uncommitted.iter().any(|entry| layout::staged_file(entry).is_some()) {
-                    // A writer that last saw its lease is after this record's number, or an earlier one.
+                    // An empty commit fences it: it loses the race for its record number, and then sees that its lease is gone.
                     self.commit(&[], &[], &[])?;
                 }
                 self.snapshot.settle(&writer)?;
@@ -103,49 +103,35 @@ impl Writer {
 
     /// Adds staged `files` to the table. They hold the rows of `inputs`, and those of the `merged` files.
     pub fn commit(&mut self, inputs: &[InputInfo], files: &[DataFile], merged: &[DataFile]) -> Result<Outcome> {
-        self.record(inputs, files, merged, false)
-    }
-
-    /// Like [`commit`](Self::commit), but the input that `input` has grown from keeps its rows: `files` add to them.
-    pub fn extend(&mut self, input: &InputInfo, files: &[DataFile], merged: &[DataFile]) -> Result<Outcome> {
-        self.record(std::slice::from_ref(input), files, merged, true)
-    }
-
-    /// Says that the table's rows stand for all events of their jobs, unless that has been said.
-    pub fn declare_derived(&mut self) -> Result<()> {
-        if !self.snapshot.is_derived(&self.table) {
-            self.declares_derived = true;
-            self.commit(&[], &[], &[])?;
-            self.declares_derived = false;
-        }
-        Ok(())
+        self.commit_own(Change {
+            inputs: inputs.into(),
+            files: files.into(),
+            merged: merged.into(),
+            ..Change::default()
+        })
     }
 
     /// Removes a staged file.
-    pub fn discard(&self, file: &DataFile) -> Result<()> {
+    pub(crate) fn discard(&self, file: &DataFile) -> Result<()> {
         self.snapshot.folder.remove(&layout::staged(&file.name))
     }
 
-    fn record(&mut self, inputs: &[InputInfo], files: &[DataFile], merged: &[DataFile], adds: bool) -> Result<Outcome> {
-        let (table, is_derived) = (self.table.clone(), self.declares_derived);
-        let (inputs, files, merged) = (inputs.into(), files.into(), merged.into());
-        match self.commit_all(
-            &[Change { table, is_derived, inputs, extends: adds, files, merged, removes: Vec::new() }],
-            &|_| true,
-        )? {
+    /// Makes `change` to the writer's own table.
+    pub(crate) fn commit_own(&mut self, change: Change) -> Result<Outcome> {
+        match self.commit_all(&[Change { table: self.table.clone(), ..change }], &|_| true)? {
             Outcome::Outdated => Err(Error::input(self.snapshot.root(), "it was compacted meanwhile; run again")),
             outcome => Ok(outcome),
         }
     }
 
     /// Lets this writer change another table too, and clears up in it.
-    pub fn adopt(&mut self, table: &str, context: &Context) -> Result<()> {
+    pub(crate) fn adopt(&mut self, table: &str, context: &Context) -> Result<()> {
         check_table_name(table)?;
         self.snapshot.recover(table, &self.name, context)
     }
 
     /// Whether it wrote `file`.
-    pub fn has_made(&self, file: &DataFile) -> bool {
+    pub(crate) fn has_made(&self, file: &DataFile) -> bool {
         layout::owner(&file.name) == self.name
     }
 
@@ -155,12 +141,12 @@ impl Writer {
     }
 
     /// Changes several tables at one moment, if the store is then as `is_current` expects.
-    pub fn commit_all(&mut self, changes: &[Change], is_current: &dyn Fn(&Snapshot) -> bool) -> Result<Outcome> {
+    pub(crate) fn commit_all(&mut self, changes: &[Change], is_current: &dyn Fn(&Snapshot) -> bool) -> Result<Outcome> {
         let files: Vec<_> = changes.iter().flat_map(|change| &change.files).collect();
         let folder = self.snapshot.folder.clone();
         files.iter().try_for_each(|file| self.hand_in(file))?;
         folder.sync(layout::STAGING);
-        let (replaced, marks) = loop {
+        let (replaced, saved) = loop {
             self.snapshot.catch_up()?;
             let mut records = Vec::new();
             for change in changes {
@@ -175,24 +161,24 @@ impl Writer {
             let replaced: Vec<_> = records.iter().map(|record| record.replaces.clone()).collect();
             let is_whole = records.len() == changes.len() && is_current(&self.snapshot);
             let Some(last) = records.pop().filter(|_| is_whole) else { return Ok(Outcome::Outdated) };
-            if let Some(marks) = self.try_to_add(Commit { with: records, ..last })? {
-                break (replaced, marks);
+            if let Some(saved) = self.try_to_add(Commit { with: records, ..last })? {
+                break (replaced, saved);
             }
         };
         folder.sync(layout::COMMITS);
         for (Change { table, files, merged, .. }, replaces) in changes.iter().zip(replaced) {
             replaces.iter().try_for_each(|file| self.snapshot.retire(table, file))?;
             files.iter().try_for_each(|file| self.snapshot.publish(table, &file.name))?;
-            // A reader of a file that lost rows cannot go on in the new one.
+            // Keep a file that lost rows for longer: its readers cannot continue in the new file.
             let rows = |files: &[DataFile]| files.iter().map(|file| file.rows).sum::<u64>();
             self.sweeper.sweep(&self.snapshot, if rows(files) >= rows(merged) { merged } else { &[] })?;
         }
-        self.snapshot.save_if_due(marks.newest, &self.name)?;
+        self.snapshot.save_if_due(saved.newest, &self.name)?;
         Ok(Outcome::Committed)
     }
 
     /// Makes `commit` the next record. `None` if another writer was first.
-    fn try_to_add(&mut self, mut commit: Commit) -> Result<Option<Marks>> {
+    fn try_to_add(&mut self, mut commit: Commit) -> Result<Option<SavedNumbers>> {
         let (folder, sequence) = (&self.snapshot.folder, self.snapshot.sequence + 1);
         self.lease.check()?;
         commit.follows.clone_from(&self.snapshot.checksum);
@@ -202,18 +188,18 @@ impl Writer {
         if !created.inspect_err(|_| self.is_in_doubt = true)? {
             return Ok(None);
         }
-        let marks = Marks::read(folder)?;
-        if sequence > marks.horizon {
+        let saved = SavedNumbers::read(folder)?;
+        if sequence > saved.horizon {
             self.snapshot.apply(commit);
-            return Ok(Some(marks));
+            return Ok(Some(saved));
         }
-        // This writer was held up for long, before or after it made the record. Only in the second case does that count.
+        // Old records were removed while this writer was delayed. Its commit counts only if a snapshot includes it.
         self.snapshot.catch_up()?;
         let has_had = |change: &Commit| {
             let table = self.snapshot.tables.get(&change.table);
             change.files.last().zip(table).is_some_and(|(file, table)| table.has_had(&file.name))
         };
-        Ok(commit.changes().any(has_had).then_some(marks))
+        Ok(commit.changes().any(has_had).then_some(saved))
     }
 
     /// The files of the inputs that `inputs` have grown from. `None` if `inputs` are stored already.

@@ -39,11 +39,11 @@ pub(super) fn check_footer(file: &SharedFile) -> Result<(), String> {
         return Err(format!("its footer is longer than {} MiB", MAX_FOOTER_BYTES >> 20));
     }
     // The schema is a tree, listed depth first. This has how many children each open node still awaits.
-    let (mut open, mut nesting, mut most_children) = (Vec::<i64>::new(), 0, 0);
+    let (mut open, mut nesting, mut max_children) = (Vec::<i64>::new(), 0, 0);
     let mut follow_schema = |path: &[i64], value: i64| match path {
         CHILDREN => {
             open.push(value);
-            (nesting, most_children) = (nesting.max(open.len()), most_children.max(value.unsigned_abs()));
+            (nesting, max_children) = (nesting.max(open.len()), max_children.max(value.unsigned_abs()));
         }
         // Each node but the root has a repetition, before its number of children.
         [2, 3] => {
@@ -53,7 +53,7 @@ pub(super) fn check_footer(file: &SharedFile) -> Result<(), String> {
         _ => {}
     };
     thrift::walk(&file.get_bytes(start, length as usize).map_err(damaged)?[..], &mut follow_schema).map_err(damaged)?;
-    match (most_children > MAX_COLUMNS as u64, nesting > MAX_NESTING) {
+    match (max_children > MAX_COLUMNS as u64, nesting > MAX_NESTING) {
         (true, _) => Err(format!("more than {MAX_COLUMNS} columns")),
         (_, true) => Err(format!("its columns are nested more than {MAX_NESTING} levels deep")),
         _ => Ok(()),

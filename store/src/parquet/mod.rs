@@ -25,9 +25,11 @@ use parquet::file::statistics::Statistics;
 
 pub(crate) use self::writing::ROW_GROUP_ROWS;
 pub use self::writing::{failure, properties};
+use crate::checksums::Checksums;
 use crate::cloud::Object;
-use crate::lock;
-use crate::log::{self, Checksums, Contents, Located};
+use crate::log::Located;
+use crate::storage::Contents;
+use crate::{checksums, layout, lock};
 
 /// The most columns that a table may have.
 pub const MAX_COLUMNS: usize = 4096;
@@ -76,9 +78,9 @@ impl ParquetFile {
         let metadata = decode(path, || ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
         claims::check_rows(metadata.metadata(), size).map_err(|cause| Error::input(path, cause))?;
         let pairs = metadata.metadata().file_metadata().key_value_metadata();
-        if let Some(pair) = pairs.into_iter().flatten().find(|pair| pair.key == log::VERSION_KEY) {
+        if let Some(pair) = pairs.into_iter().flatten().find(|pair| pair.key == layout::VERSION_KEY) {
             let version = pair.value.as_ref().and_then(|version| version.parse().ok());
-            log::check_version(path, version.ok_or_else(|| Error::input(path, "its format version is no number"))?)?;
+            layout::check_version(path, version.ok_or_else(|| Error::input(path, "its format version is no number"))?)?;
         }
         Ok(Self { path: path.into(), file, object, metadata, checksums })
     }
@@ -89,7 +91,7 @@ impl ParquetFile {
         if file.rows() != all_rows {
             return Err(Error::input(path, format!("it has {} rows, but was committed with {all_rows}", file.rows())));
         }
-        log::check_checksum(&path, checksum.as_deref(), file.checksums.as_deref().map(Checksums::of_file))?;
+        checksums::check_checksum(&path, checksum.as_deref(), file.checksums.as_deref().map(Checksums::of_file))?;
         Ok(file)
     }
 

@@ -7,8 +7,9 @@ use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::SharedFile;
 use super::claims::MAX_FOOTER_BYTES;
+use crate::checksums::Checksums;
 use crate::cloud::{Object, TAIL_BYTES};
-use crate::log::{Checksums, Contents};
+use crate::storage::Contents;
 
 /// A file that has at least the footer and the checksums, and the object if that has more.
 pub(super) fn with_footer(contents: Contents) -> io::Result<(SharedFile, Option<Object>)> {

@@ -13,7 +13,8 @@ use super::copy::{Copier, Destination};
 use super::reader::Reader;
 use super::selection::Selection;
 use super::{plan, runs};
-use crate::log::{Snapshot, is_data_file};
+use crate::layout::is_data_file;
+use crate::log::Snapshot;
 
 /// The stores that are read together.
 #[derive(Default)]
@@ -65,13 +66,13 @@ impl Stores {
 }
 
 impl Selection {
-    /// Reads the events as those of one store. Unless that `is_all`, nothing is complete yet.
+    /// Reads the events as those of one store. It sends watermarks only if `is_all`: no other input follows.
     pub fn read(&self, request: &Request, job: Option<&str>, is_all: bool, put: Put<'_, Message>) -> Result<()> {
-        let mut turns = plan::turns(self.pieces(events::TABLE), events::TABLE, &request.scan, job);
+        let mut reads = plan::reads(self.pieces(events::TABLE), events::TABLE, &request.scan, job);
         if !is_all {
-            turns.iter_mut().for_each(|turn| turn.after.clear());
+            reads.iter_mut().for_each(|read| read.after.clear());
         }
-        Reader { table: events::TABLE, request, job }.read(turns, put)
+        Reader { table: events::TABLE, request, job }.read(reads, put)
     }
 
     /// Reads all that `destination` lacks.

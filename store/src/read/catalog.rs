@@ -139,7 +139,7 @@ impl Catalog {
         Ok(replacement)
     }
 
-    /// The prefixes have shown that all but the end of `earlier` begins `later`. Their events tell of the rest.
+    /// Whether `later` has grown from `earlier`. Their prefix hashes match, so only the end has to be compared, by events.
     fn continues(&self, later: &Entry, earlier: &InputInfo, keys: ReadKeys<'_>, context: &Context) -> Result<bool> {
         let Some(keys) = keys()? else { return Ok(false) };
         if later.is_whole {

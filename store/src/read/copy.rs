@@ -1,4 +1,4 @@
-//! Reads stores for a store that is written: only what that lacks, and with what says where the rows came from.
+//! Copies stores into a store: only the rows that it lacks, with their inputs and writers.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -9,14 +9,14 @@ use lagline_jobs::Capture;
 
 use super::catalog::{Catalog, ReadKeys};
 use super::choice::JobChoice;
-use super::holdings::{self, Summed};
-use super::plan::Turn;
+use super::holdings::{self, Summarized};
+use super::plan::FileRead;
 use super::reader::Reader;
 use super::selection::{Selection, indivisible, new_rows};
-use crate::input::InputInfo;
-use crate::log::{ALREADY_STORED, DataFile, Group, Import, SeenRows, Snapshot, Target};
+use crate::input::{ALREADY_STORED, InputInfo};
+use crate::log::{DataFile, Group, Import, SeenRows, Snapshot, Target};
 
-/// The sink that keeps track of inputs.
+/// The sink that is copied into, with the inputs that it holds.
 pub struct Destination<'a> {
     /// The inputs that it holds.
     pub inputs: &'a [InputInfo],
@@ -25,7 +25,7 @@ pub struct Destination<'a> {
     skip_from: usize,
     /// Whether nobody else reads the source.
     is_alone: bool,
-    /// Set if it is a store, which can [import](Import) rows.
+    /// Set if it is a store, which can import rows.
     target: Option<&'a Target>,
     /// That store.
     catalog: Catalog,
@@ -62,7 +62,7 @@ impl<'a> Destination<'a> {
     }
 }
 
-/// The turns and checkpoints that copy a selection.
+/// The reads and checkpoints that copy a selection.
 pub(super) struct Copier<'a> {
     destination: &'a Destination<'a>,
     request: &'a Request,
@@ -87,7 +87,7 @@ impl<'a> Copier<'a> {
         Ok(Self { destination, request, choice, later, earlier })
     }
 
-    /// Derived rows go first, so that the events which a job has kept never pass for all of them.
+    /// Derived rows go first, so that an interrupted copy never shows a job's retained events as complete.
     pub(super) fn copy(&self, from: &Catalog, selection: &Selection, put: Put<'_, Message>) -> Result<()> {
         if self.destination.target.is_none() {
             self.check_needs_no_import(selection)?;
@@ -101,11 +101,11 @@ impl<'a> Copier<'a> {
             from.stores.iter().try_for_each(|store| self.import_other_tables(&store.snapshot, put))?;
         }
         let imports_events = self.destination.target.is_some_and(|target| target.keeps_events);
-        let mut turns = Vec::new();
+        let mut reads = Vec::new();
         for (store, group) in &selection.whole {
             match &group.inputs[..] {
                 [_, _, ..] if imports_events => self.import_inputs(store, &group.inputs, vec![group.clone()], put)?,
-                inputs => turns.extend(self.turns(store, inputs, &group.pieces)?),
+                inputs => reads.extend(self.reads(store, inputs, &group.pieces)?),
             }
         }
         let recorded = selection.recorded_jobs(|_| true);
@@ -117,16 +117,17 @@ impl<'a> Copier<'a> {
             for pieces in group.pieces.chunk_by(|a, b| a.name == b.name) {
                 // The derived rows of these jobs have been imported, and are not to be made again.
                 if self.destination.target.is_none() || !holdings::jobs(pieces).any(|job| recorded.contains(&job)) {
-                    turns.extend(self.turns(store, &[as_input(&pieces[0])], pieces)?);
+                    reads.extend(self.reads(store, &[as_input(&pieces[0])], pieces)?);
                 }
             }
         }
-        self.read(turns, put)
+        self.read(reads, put)
     }
 
     /// A sink that is no store, or has other sources too, can be given only events.
     fn check_needs_no_import(&self, selection: &Selection) -> Result<()> {
-        let lacks = |summed: &Summed| summed.inputs.iter().any(|input| self.destination.find(&input.hash).is_none());
+        let lacks =
+            |summed: &Summarized| summed.inputs.iter().any(|input| self.destination.find(&input.hash).is_none());
         let summed = selection.summed.iter().filter(|(_, summed)| lacks(summed));
         let summed = summed.flat_map(|(store, summed)| summed.derived.iter().map(move |group| (store, group)));
         let mut derived = summed.chain(selection.live_derived.iter().map(|(store, group)| (store, group)));
@@ -139,16 +140,21 @@ impl<'a> Copier<'a> {
         Err(Error::input(store.root(), cause))
     }
 
-    /// The turns for the events of `inputs`, which end with their checkpoints.
-    fn turns<'b>(&self, store: &'b Snapshot, inputs: &[InputInfo], pieces: &'b [DataFile]) -> Result<Vec<Turn<'b>>> {
+    /// The reads for the events of `inputs`, which end with their checkpoints.
+    fn reads<'b>(
+        &self,
+        store: &'b Snapshot,
+        inputs: &[InputInfo],
+        pieces: &'b [DataFile],
+    ) -> Result<Vec<FileRead<'b>>> {
         if self.is_left_out(store, inputs)? {
             return Ok(Vec::new());
         }
-        let mut turns = Vec::from_iter(pieces.iter().map(|piece| Turn::new(store, piece)));
-        if let Some(last) = turns.last_mut() {
+        let mut reads = Vec::from_iter(pieces.iter().map(|piece| FileRead::new(store, piece)));
+        if let Some(last) = reads.last_mut() {
             last.after.extend(inputs.iter().map(|input| Message::Checkpoint(self.record(input).into_checkpoint())));
         }
-        Ok(turns)
+        Ok(reads)
     }
 
     /// Whether `inputs` are of other jobs, or the destination holds them and nobody else wants them.
@@ -182,7 +188,7 @@ impl<'a> Copier<'a> {
         record
     }
 
-    fn import_summed(&self, store: &Arc<Snapshot>, summed: &Summed, put: Put<'_, Message>) -> Result<()> {
+    fn import_summed(&self, store: &Arc<Snapshot>, summed: &Summarized, put: Put<'_, Message>) -> Result<()> {
         let tables = BTreeSet::from_iter(summed.derived.iter().map(|group| &group.table));
         let joined = |table: &String| {
             let groups = summed.derived.iter().filter(|group| group.table == *table);
@@ -243,19 +249,19 @@ impl<'a> Copier<'a> {
         let events = groups.iter().filter(|group| group.table == events::TABLE);
         let mut unsent_events = holdings::rows(events.clone());
         if !self.destination.is_alone {
-            self.read(events.flat_map(|group| &group.pieces).map(|piece| Turn::new(store, piece)).collect(), put)?;
+            self.read(events.flat_map(|group| &group.pieces).map(|piece| FileRead::new(store, piece)).collect(), put)?;
             unsent_events = 0;
         }
         let import = Import { from: store.clone(), groups, only_jobs, job: self.choice.job.clone(), unsent_events };
         put(Message::Checkpoint(import.into_checkpoint()))
     }
 
-    fn read(&self, turns: Vec<Turn<'_>>, put: Put<'_, Message>) -> Result<()> {
-        Reader { table: events::TABLE, request: self.request, job: self.choice.job.as_deref() }.read(turns, put)
+    fn read(&self, reads: Vec<FileRead<'_>>, put: Put<'_, Message>) -> Result<()> {
+        Reader { table: events::TABLE, request: self.request, job: self.choice.job.as_deref() }.read(reads, put)
     }
 }
 
-/// Rows of no input as an input, for a sink that knows nothing else.
+/// Presents a piece of live rows as an input, for a sink that tracks only inputs.
 fn as_input(piece: &DataFile) -> InputInfo {
     let mut input = InputInfo::new(&piece.name, &piece.name, piece.bytes);
     for span in &piece.jobs {

@@ -10,15 +10,15 @@ use async_trait::async_trait;
 use lagline_core::blocking::{self, Put, Request};
 use lagline_core::{Context, Message, Result, Scan, Source, SourceFactory};
 
-use super::plan::Turn;
+use super::plan::FileRead;
 use super::reader::Reader;
-use crate::cloud;
-use crate::log::{self, Cursor, Snapshot};
+use crate::log::{Cursor, Snapshot};
+use crate::{cloud, layout, storage};
 
 const POLLS_PER_COMMIT: u32 = 4;
-const LONGEST_NAP: Duration = Duration::from_millis(250);
-/// Each look into a bucket is paid for.
-const BUCKET_NAP: Duration = Duration::from_secs(1);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// Each request to a bucket costs money.
+const BUCKET_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The rows that live writers add to one table of a store, each once, and each writer's in their order.
 ///
@@ -87,7 +87,7 @@ impl StoreFollower {
     }
 
     fn snapshot(&self) -> Result<Option<Snapshot>> {
-        log::is_store(&self.path).then(|| Snapshot::read(&self.path)).transpose()
+        storage::is_store(&self.path).then(|| Snapshot::read(&self.path)).transpose()
     }
 
     fn follow(
@@ -97,9 +97,9 @@ impl StoreFollower {
         request: &Request,
         put: Put<'_, Message>,
     ) -> Result<()> {
-        let nap = match cloud::is_address(&self.path) {
-            true => BUCKET_NAP,
-            false => (request.context.settings().commit_interval / POLLS_PER_COMMIT).min(LONGEST_NAP),
+        let interval = match cloud::is_address(&self.path) {
+            true => BUCKET_POLL_INTERVAL,
+            false => (request.context.settings().commit_interval / POLLS_PER_COMMIT).min(MAX_POLL_INTERVAL),
         };
         let mut is_first = true;
         // It has no watermarks to give, so no other source should wait for one.
@@ -112,18 +112,18 @@ impl StoreFollower {
             if let Some(snapshot) = &mut known
                 && (snapshot.catch_up()? | std::mem::take(&mut is_first))
             {
-                let turn = |(file, skipped_rows)| Turn { skipped_rows, ..Turn::new(snapshot, file) };
-                let turns: Vec<_> =
-                    cursor.advance(snapshot, &self.table, self.skips_own).into_iter().map(turn).collect();
-                if !turns.is_empty() {
-                    Reader { table: &self.table, request, job: None }.read(turns, put)?;
+                let read = |(file, skipped_rows)| FileRead { skipped_rows, ..FileRead::new(snapshot, file) };
+                let reads: Vec<_> =
+                    cursor.advance(snapshot, &self.table, self.skips_own).into_iter().map(read).collect();
+                if !reads.is_empty() {
+                    Reader { table: &self.table, request, job: None }.read(reads, put)?;
                     put(Message::Idle)?;
                 }
             }
             if is_last {
                 return Ok(());
             }
-            std::thread::sleep(nap);
+            std::thread::sleep(interval);
         }
     }
 }
@@ -133,7 +133,7 @@ impl SourceFactory for StoreFollower {
     const ABOUT: &'static str = "The rows that live writers add to one table of a store.";
 
     fn build(self, context: &Context) -> Result<Box<dyn Source>> {
-        log::check_table_name(&self.table)?;
+        layout::check_table_name(&self.table)?;
         let (snapshot, mut cursor, closer) = (self.snapshot()?, Cursor::default(), self.closer());
         snapshot.iter().for_each(|snapshot| cursor.skip_older(snapshot, &self.table, self.look_back));
         let rows = blocking::source(self.schema.clone(), context, move |request, put| {

@@ -1,4 +1,4 @@
-//! How one store keeps each of its inputs: with all its events, or summed up.
+//! How one store keeps each of its inputs: with all its events, or summarized.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ pub(super) struct Holdings {
     pub(super) snapshot: Arc<Snapshot>,
     /// The events of the inputs that have all theirs.
     pub(super) whole: Vec<Group>,
-    pub(super) summed: Vec<Summed>,
+    pub(super) summed: Vec<Summarized>,
     /// The pieces of events that belong to no input.
     pub(super) live_events: Vec<DataFile>,
     /// The pieces that live writers added to derived tables, each as a group.
@@ -22,19 +22,19 @@ pub(super) struct Holdings {
 
 /// Inputs whose derived rows were made together, by `ingest --summaries-only` or by retention.
 #[derive(Clone, Default)]
-pub(super) struct Summed {
+pub(super) struct Summarized {
     pub(super) inputs: Vec<InputInfo>,
     pub(super) derived: Vec<Group>,
     /// What retention has left.
     pub(super) events: Vec<Group>,
 }
 
-impl Summed {
+impl Summarized {
     pub(super) fn jobs(&self) -> BTreeSet<JobId> {
         self.derived.iter().flat_map(|group| jobs(&group.pieces)).collect()
     }
 
-    /// Of two that cover the same input, the greater covers more, or has kept more.
+    /// Ranks the summaries of one input: the greater covers more bytes, or has kept more rows.
     pub(super) fn extent(&self) -> [u64; 3] {
         let bytes = self.inputs.iter().map(|input| input.offset).fold(0, u64::saturating_add);
         [bytes, rows(&self.derived), rows(&self.events)]
@@ -50,7 +50,7 @@ impl Holdings {
         for group in snapshot.tables().filter(|table| snapshot.is_derived(table)).flat_map(|it| snapshot.groups(it)) {
             match &group.pieces[..] {
                 _ if !group.inputs.is_empty() => add(&mut summed, &mut places, group.inputs.clone(), group),
-                [piece] if piece.stretch.is_none() => {
+                [piece] if piece.row_numbers.is_none() => {
                     add(&mut summed, &mut places, thinned_inputs(piece, &owned, &live_events), group)
                 }
                 _ => live_derived.push(group),
@@ -69,10 +69,10 @@ impl Holdings {
 }
 
 /// Adds derived rows, and joins all that share one of their `inputs`. `places` has the place of each input's hash.
-fn add(all: &mut Vec<Summed>, places: &mut HashMap<String, usize>, mut inputs: Vec<InputInfo>, rows: Group) {
+fn add(all: &mut Vec<Summarized>, places: &mut HashMap<String, usize>, mut inputs: Vec<InputInfo>, rows: Group) {
     let mut sharing = BTreeSet::from_iter(inputs.iter().filter_map(|input| places.get(&input.hash).copied()));
     let place = sharing.pop_first().unwrap_or(all.len());
-    all.resize_with(all.len().max(place + 1), Summed::default);
+    all.resize_with(all.len().max(place + 1), Summarized::default);
     inputs.retain(|input| !places.contains_key(&input.hash));
     for other in sharing {
         let other = std::mem::take(&mut all[other]);

@@ -103,7 +103,7 @@ impl SourceFactory for Store {
         let rows = blocking::source(self.schema(&snapshot)?, context, move |request, put| {
             let files = snapshot.files(&self.table).into_iter().map(|file| (&*snapshot, file));
             let reader = Reader { table: &self.table, request, job: None };
-            reader.read(plan::turns(files, &self.table, &request.scan, None), put)
+            reader.read(plan::reads(files, &self.table, &request.scan, None), put)
         });
         Ok(Box::new(StoreSource { rows, of_events, context: context.clone() }))
     }

@@ -6,8 +6,8 @@ use lagline_core::{Message, Scan, Watermark};
 
 use crate::log::{DataFile, Snapshot, Span};
 
-/// One file's turn.
-pub(super) struct Turn<'a> {
+/// What to read of one file.
+pub(super) struct FileRead<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) file: &'a DataFile,
     /// How many of its first rows are left out.
@@ -18,7 +18,7 @@ pub(super) struct Turn<'a> {
     pub(super) after: Vec<Message>,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> FileRead<'a> {
     pub(super) fn new(snapshot: &'a Snapshot, file: &'a DataFile) -> Self {
         Self { snapshot, file, skipped_rows: 0, end_row: file.rows, after: Vec::new() }
     }
@@ -37,12 +37,12 @@ fn whole_files<'a>(pieces: Vec<(&'a Snapshot, &'a DataFile)>, table: &str) -> Ve
 /// The files that can hold a wanted row, by job, then by rank, and then as given. `job` overrides their own.
 ///
 /// The files of a derived table stay in their order, as later rows can depend on earlier ones.
-pub(super) fn turns<'a>(
+pub(super) fn reads<'a>(
     files: impl Iterator<Item = (&'a Snapshot, &'a DataFile)>,
     table: &str,
     scan: &Scan,
     job: Option<&'a str>,
-) -> Vec<Turn<'a>> {
+) -> Vec<FileRead<'a>> {
     let job_of = |span: &'a Span| job.or(span.job.as_deref());
     let is_wanted = |span: &'a Span| {
         let admits =
@@ -52,16 +52,16 @@ pub(super) fn turns<'a>(
             && admits("step", span.steps)
     };
     let files = whole_files(files.collect(), table).into_iter().filter(|(_, file)| file.jobs.iter().any(is_wanted));
-    let mut turns: Vec<Turn<'a>> = files.map(|(snapshot, file)| Turn::new(snapshot, file)).collect();
-    turns.sort_by_key(|turn| {
-        let first = turn.file.jobs.first().filter(|_| !turn.snapshot.is_derived(table));
+    let mut reads: Vec<FileRead<'a>> = files.map(|(snapshot, file)| FileRead::new(snapshot, file)).collect();
+    reads.sort_by_key(|read| {
+        let first = read.file.jobs.first().filter(|_| !read.snapshot.is_derived(table));
         first.map(|span| (job_of(span), span.ranks.map(|(low, _)| low)))
     });
 
-    // The last turn of each job, and of each rank that some file has to itself: other ranks may not exist at all.
+    // The last read of each job, and of each rank that some file has to itself: other ranks may not exist at all.
     let (mut jobs, mut ranks) = (BTreeMap::new(), BTreeMap::new());
-    for (index, turn) in turns.iter().enumerate() {
-        for span in turn.file.as_pieces().iter().flat_map(|piece| &piece.jobs) {
+    for (index, read) in reads.iter().enumerate() {
+        for span in read.file.as_pieces().iter().flat_map(|piece| &piece.jobs) {
             // Rows without a job get no watermarks: the table may have no such column.
             let Some(job) = job_of(span) else { continue };
             jobs.insert(job, index);
@@ -77,7 +77,7 @@ pub(super) fn turns<'a>(
     let complete = |job: &str| Watermark::complete().within("job", job);
     let of_ranks = ranks.into_iter().map(|((job, rank), index)| (index, complete(job).within("rank", rank)));
     for (index, watermark) in of_ranks.chain(jobs.into_iter().map(|(job, index)| (index, complete(job)))) {
-        turns[index].after.push(Message::Watermark(watermark));
+        reads[index].after.push(Message::Watermark(watermark));
     }
-    turns
+    reads
 }

@@ -9,7 +9,7 @@ use lagline_core::columns::repeated_text;
 use lagline_core::{Error, Message, Result, events};
 use lagline_jobs as jobs;
 
-use super::plan::Turn;
+use super::plan::FileRead;
 use crate::parquet::ParquetFile;
 
 /// A large file is shared between threads in parts of about one row group.
@@ -25,7 +25,7 @@ pub(super) struct Reader<'a> {
 }
 
 struct Part<'a> {
-    turn: &'a Turn<'a>,
+    read: &'a FileRead<'a>,
     number: usize,
     count: usize,
     /// The bytes of the files up to and with this one.
@@ -33,12 +33,12 @@ struct Part<'a> {
 }
 
 impl Reader<'_> {
-    pub(super) fn read(&self, turns: Vec<Turn<'_>>, put: Put<'_, Message>) -> Result<()> {
+    pub(super) fn read(&self, reads: Vec<FileRead<'_>>, put: Put<'_, Message>) -> Result<()> {
         let (mut parts, mut done_bytes) = (Vec::new(), 0_u64);
-        for turn in &turns {
-            let count = turn.end_row.saturating_sub(turn.skipped_rows).div_ceil(PART_ROWS).clamp(1, MAX_PARTS) as usize;
-            done_bytes = done_bytes.saturating_add(turn.file.bytes);
-            parts.extend((0..count).map(|number| Part { turn, number, count, done_bytes }));
+        for read in &reads {
+            let count = read.end_row.saturating_sub(read.skipped_rows).div_ceil(PART_ROWS).clamp(1, MAX_PARTS) as usize;
+            done_bytes = done_bytes.saturating_add(read.file.bytes);
+            parts.extend((0..count).map(|number| Part { read, number, count, done_bytes }));
         }
         let context = &self.request.context;
         let work = |part: &Part<'_>, put: Put<'_, Message>| {
@@ -47,13 +47,13 @@ impl Reader<'_> {
                 return Ok(());
             }
             context.progress(part.done_bytes, done_bytes);
-            part.turn.after.iter().cloned().try_for_each(put)
+            part.read.after.iter().cloned().try_for_each(put)
         };
         for_each_ordered(&parts, context.settings().threads, work, put)
     }
 
     fn read_part(&self, part: &Part<'_>, put: Put<'_, Message>) -> Result<()> {
-        let Turn { snapshot, file: record, skipped_rows, end_row, .. } = part.turn;
+        let FileRead { snapshot, file: record, skipped_rows, end_row, .. } = part.read;
         let located = snapshot.find(self.table, record)?;
         let (path, rows_before) = (located.path.clone(), located.rows_before);
         let mut file = ParquetFile::committed(located)?;

@@ -45,9 +45,9 @@ impl Recorded {
                 choice.only_job.is_none()
                     || piece.jobs.iter().any(|span| span.id().is_some_and(|job| recorded.contains(&job)))
             });
-            let turns = plan::turns(pieces, &table, &request.scan, choice.job.as_deref());
+            let reads = plan::reads(pieces, &table, &request.scan, choice.job.as_deref());
             let put = &mut |message| put(choice.filter(message)?);
-            Reader { table: &table, request, job: choice.job.as_deref() }.read(turns, put)
+            Reader { table: &table, request, job: choice.job.as_deref() }.read(reads, put)
         });
         let whole_names = self.whole_names(&jobs);
         Ok(Some(StoredTable { coverage: Arc::new(StoredJobs { jobs: jobs.into_iter().collect(), whole_names }), rows }))

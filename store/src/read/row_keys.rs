@@ -1,4 +1,4 @@
-//! Compares the events of two inputs, where their bytes are no longer to be had.
+//! Compares two inputs by their events, when their bytes are no longer available.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -10,14 +10,14 @@ use lagline_core::blocking::Request;
 use lagline_core::{Context, Message, Result, Scan, Settings, columns, events};
 use lagline_jobs::Capture;
 
-use super::plan::Turn;
+use super::plan::FileRead;
 use super::reader::Reader;
 use crate::log::{DataFile, Snapshot};
 
 /// Jobs and ranks are left out, as they can depend on the inputs that were read beside it.
 const COLUMNS: [&str; 3] = ["name", "step", "duration_ns"];
 
-/// The events of an input, as far as they tell it from others.
+/// Hashes of an input's events.
 #[derive(Default)]
 pub struct RowKeys {
     /// How often each event occurs, by its hash.
@@ -80,13 +80,13 @@ fn read(
         .filter(|field| COLUMNS.contains(&field.name().as_str()))
         .cloned()
         .collect::<Vec<_>>();
-    // This is no part of the progress.
+    // A separate context keeps this out of the reported progress.
     let mut settings = Settings::default();
     settings.threads = context.settings().threads;
     let request =
         Request { scan: Scan::default(), schema: Arc::new(Schema::new(fields)), context: Context::new(settings) };
-    let turns = pieces.iter().map(|piece| Turn::new(snapshot, piece)).collect();
-    Reader { table: events::TABLE, request: &request, job: None }.read(turns, &mut |message| match message {
+    let reads = pieces.iter().map(|piece| FileRead::new(snapshot, piece)).collect();
+    Reader { table: events::TABLE, request: &request, job: None }.read(reads, &mut |message| match message {
         Message::Batch(batch) => take(&batch),
         _ => Ok(()),
     })

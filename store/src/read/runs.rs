@@ -1,4 +1,4 @@
-//! Which runs of different stores are one. Each store has numbered its own, without knowing of the others.
+//! Matches the runs of different stores, each of which has numbered its runs on its own.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -149,10 +149,10 @@ impl Part {
         if self.first_writer.as_deref().is_none_or(|first| writer < first) {
             self.first_writer = Some(writer.into());
         }
-        if let Some(stretch) = &piece.stretch {
+        if let Some(row_numbers) = &piece.row_numbers {
             self.origins.insert(writer.into());
             self.is_live |= table != events::TABLE;
-            let times = self.live.times_ms.into_iter().chain(stretch.times_ms());
+            let times = self.live.times_ms.into_iter().chain(row_numbers.times_ms());
             self.live.times_ms = times.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         }
         // Alerts name no rank in a column.

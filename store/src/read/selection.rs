@@ -1,4 +1,4 @@
-//! Which rows of some stores are read, so that each comes once, however many of them and of the files beside them hold it.
+//! Selects rows from several stores, so that each is read once even if other stores or files hold it too.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -9,7 +9,7 @@ use lagline_core::{Error, Result, events};
 use lagline_jobs::{Capture, JobId};
 
 use super::catalog::Catalog;
-use super::holdings::{self, Holdings, Summed};
+use super::holdings::{self, Holdings, Summarized};
 use crate::input::InputInfo;
 use crate::log::{DataFile, Group, SeenRows, Snapshot};
 
@@ -22,7 +22,7 @@ pub struct Selection {
     /// The inputs that are read with all their events.
     pub(super) whole: Vec<In<Group>>,
     /// The inputs whose derived rows are read. Their kept events are here only if no whole ones are read.
-    pub(super) summed: Vec<In<Summed>>,
+    pub(super) summed: Vec<In<Summarized>>,
     pub(super) live_events: Vec<In<Group>>,
     pub(super) live_derived: Vec<In<Group>>,
     /// The hashes of the inputs in `summed`.
@@ -76,7 +76,7 @@ impl Selection {
         let mut jobs: BTreeSet<JobId> = live.flat_map(|group| holdings::jobs(&group.pieces)).collect();
         let mut needed = Vec::new();
         loop {
-            let is_needed = |summed: &Summed| {
+            let is_needed = |summed: &Summarized| {
                 summed.inputs.iter().any(|input| !elsewhere.contains(&input.hash)) || !summed.jobs().is_disjoint(&jobs)
             };
             let more = Vec::from_iter(spare.extract_if(.., |(_, (_, summed))| is_needed(summed)));
@@ -101,7 +101,7 @@ impl Selection {
     fn select_whole(&mut self, stores: &[Holdings], outgrown: &HashSet<String>, is_copied: bool) -> Result<()> {
         let summed = self.summed.iter().flat_map(|(_, summed)| &summed.inputs);
         let summed: HashMap<&String, &InputInfo> = summed.map(|input| (&input.hash, input)).collect();
-        // Under the name of another job, an input that is summed up would count twice.
+        // Under the name of another job, an input that is summarized would count twice.
         let fits =
             |input: &InputInfo| summed.get(&input.hash).is_none_or(|it| !is_copied && it.captures == input.captures);
         let mut groups = Vec::from_iter(
@@ -151,7 +151,7 @@ impl Selection {
         whole.chain(self.summed.iter().flat_map(|(_, summed)| &summed.inputs))
     }
 
-    /// For each job whose inputs are summed up, a store that keeps it so.
+    /// For each job whose inputs are summarized, a store that keeps it so.
     pub fn summed_jobs(&self) -> HashMap<JobId, &Path> {
         let jobs =
             self.summed.iter().flat_map(|(store, summed)| summed.jobs().into_iter().map(|job| (job, store.root())));

@@ -1,4 +1,4 @@
-//! Reading a share of a table, for a cluster whose tasks all go by one list of files.
+//! Reads a share of a table, for a cluster whose tasks divide one list of files.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -16,7 +16,7 @@ impl Store {
     /// The files of `table` that can hold a wanted row, in the order in which they are read.
     pub fn wanted_files<'a>(snapshot: &'a Snapshot, table: &str, scan: &Scan) -> Vec<&'a DataFile> {
         let files = snapshot.files(table).into_iter().map(|file| (snapshot, file));
-        plan::turns(files, table, scan, None).into_iter().map(|turn| turn.file).collect()
+        plan::reads(files, table, scan, None).into_iter().map(|read| read.file).collect()
     }
 
     /// These rows of these files, which may be of an earlier commit than `snapshot`. Its watermarks are of them alone.
@@ -29,11 +29,11 @@ impl Store {
     ) -> Box<dyn Source> {
         blocking::source(schema, context, move |request, put| {
             let rows: HashMap<_, _> = files.iter().map(|(file, rows)| (&file.name, rows)).collect();
-            let mut turns = plan::turns(files.iter().map(|(file, _)| (&*snapshot, file)), &table, &request.scan, None);
-            for turn in &mut turns {
-                Range { start: turn.skipped_rows, end: turn.end_row } = rows[&turn.file.name].clone();
+            let mut reads = plan::reads(files.iter().map(|(file, _)| (&*snapshot, file)), &table, &request.scan, None);
+            for read in &mut reads {
+                Range { start: read.skipped_rows, end: read.end_row } = rows[&read.file.name].clone();
             }
-            Reader { table: &table, request, job: None }.read(turns, put)
+            Reader { table: &table, request, job: None }.read(reads, put)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The changes to a store that are no sink's: several tables at once, and files written again.
+//! Changes that no sink makes: commits to several tables at once, and rewrites of files.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -8,11 +8,10 @@ use arrow::datatypes::SchemaRef;
 use lagline_core::{Context, Error, Result, events};
 use lagline_jobs::{self as jobs, JobId};
 
-use super::data_file::OpenFile;
+use super::file_schema::FileSchema;
 use super::import;
+use super::open_file::{FILE_BYTES, OpenFile};
 use super::rewrite::{self, RowFilter, Rows};
-use super::shape::Shape;
-use super::table::{FILE_BYTES, SMALL_FILE_BYTES};
 use crate::input::InputInfo;
 use crate::log::{Change, DataFile, Import, Outcome, Snapshot, Span, Writer};
 
@@ -24,9 +23,9 @@ pub struct Editor {
 }
 
 /// New rows of a derived table.
-pub struct Draft {
+pub(crate) struct Draft {
     table: String,
-    shape: Shape,
+    file_schema: FileSchema,
     open: Option<OpenFile>,
     finished: Vec<DataFile>,
 }
@@ -40,9 +39,6 @@ impl Draft {
 }
 
 impl Editor {
-    /// A file below this size is worth merging.
-    pub const SMALL_FILE_BYTES: u64 = SMALL_FILE_BYTES;
-
     /// Opens or creates the store at `root`, and clears up after dead writers.
     pub fn open(root: &Path, context: &Context) -> Result<Self> {
         let mut writer = Writer::open(root, events::TABLE, context)?;
@@ -57,22 +53,12 @@ impl Editor {
     }
 
     /// Whether it wrote `file` itself.
-    pub fn has_made(&self, file: &DataFile) -> bool {
+    pub(crate) fn has_made(&self, file: &DataFile) -> bool {
         self.writer.has_made(file)
     }
 
-    /// Some columns of one file of a table.
-    pub fn read(
-        snapshot: &Snapshot,
-        table: &str,
-        file: &DataFile,
-        columns: &[&str],
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        rewrite::read(snapshot, table, file, Some(columns)).map(|(_, batches)| batches)
-    }
-
     /// Begins to add to a derived table.
-    pub fn draft(&mut self, table: &str, schema: &SchemaRef) -> Result<Draft> {
+    pub(crate) fn draft(&mut self, table: &str, schema: &SchemaRef) -> Result<Draft> {
         self.writer.adopt(table, &self.context)?;
         let snapshot = self.snapshot();
         if let Some(first) = snapshot.files(table).first() {
@@ -82,35 +68,40 @@ impl Editor {
                 return Err(Error::input(snapshot.root(), cause));
             }
         }
-        Ok(Draft { table: table.into(), shape: Shape::new(table, schema)?, open: None, finished: Vec::new() })
+        Ok(Draft {
+            table: table.into(),
+            file_schema: FileSchema::new(table, schema)?,
+            open: None,
+            finished: Vec::new(),
+        })
     }
 
     /// Adds rows to `draft`.
-    pub fn write(&mut self, draft: &mut Draft, batch: &RecordBatch) -> Result<()> {
+    pub(crate) fn write(&mut self, draft: &mut Draft, batch: &RecordBatch) -> Result<()> {
         let file = match &mut draft.open {
             Some(file) => file,
-            none => none.insert(OpenFile::stage(&mut self.writer, &draft.shape)?),
+            none => none.insert(OpenFile::stage(&mut self.writer, &draft.file_schema)?),
         };
-        file.write(&draft.shape.fit(batch)?)?;
+        file.write(&draft.file_schema.fit(batch)?)?;
         let full = draft.open.take_if(|file| file.bytes() >= FILE_BYTES);
         draft.finished.extend(full.map(OpenFile::finish).transpose()?);
         Ok(())
     }
 
     /// Commits the rows of all `drafts` at one moment, as those of `inputs`. Returns false if those are stored already.
-    pub fn commit(&mut self, drafts: &mut [Draft], inputs: &[InputInfo]) -> Result<bool> {
+    pub(crate) fn commit(&mut self, drafts: &mut [Draft], inputs: &[InputInfo]) -> Result<bool> {
         let changes = drafts.iter_mut().map(|draft| draft.take(inputs)).collect::<Result<Vec<_>>>()?;
         Ok(rewrite::commit(&mut self.writer, &changes)? == Outcome::Committed)
     }
 
     /// Commits the rows of all `drafts` at one moment, or drops them if the store is not as `is_current` expects.
-    pub fn commit_if(&mut self, drafts: &mut [Draft], is_current: &dyn Fn(&Snapshot) -> bool) -> Result<bool> {
+    pub(crate) fn commit_if(&mut self, drafts: &mut [Draft], is_current: &dyn Fn(&Snapshot) -> bool) -> Result<bool> {
         let changes = drafts.iter_mut().map(|draft| draft.take(&[])).collect::<Result<Vec<_>>>()?;
         self.commit_or_drop(&changes, is_current)
     }
 
     /// Takes rows from another store.
-    pub fn import(&mut self, rows: &Import) -> Result<()> {
+    pub(crate) fn import(&mut self, rows: &Import) -> Result<()> {
         import::import(&mut self.writer, rows, &self.context)
     }
 
@@ -123,7 +114,7 @@ impl Editor {
     }
 
     /// Removes the rows of `jobs` from all tables at one moment. A file that has no others is not read.
-    pub fn remove(&mut self, jobs: &BTreeSet<JobId>) -> Result<()> {
+    pub(crate) fn remove(&mut self, jobs: &BTreeSet<JobId>) -> Result<()> {
         let is_removed = |span: &Span| span.id().is_some_and(|job| jobs.contains(&job));
         let affected = |snapshot: &Snapshot, table: &str| {
             Vec::from_iter(snapshot.files(table).into_iter().filter(|file| file.jobs.iter().any(is_removed)).cloned())

@@ -1,11 +1,11 @@
-//! Takes rows from another store. They keep their inputs and their writers, so they are known again in either store.
+//! Imports rows from another store. They keep their inputs and writers, so that a second import recognises them.
 
 use arrow::array::RecordBatch;
 use lagline_core::{Context, Error, Result, events};
 use lagline_jobs as jobs;
 
+use super::open_file::{FILE_BYTES, by_size};
 use super::rewrite::{self, RowFilter, Rows};
-use super::table::FILE_BYTES;
 use crate::log::{Change, DataFile, Group, Import, Outcome, SeenRows, Snapshot, Writer};
 
 pub(super) fn import(writer: &mut Writer, import: &Import, context: &Context) -> Result<()> {
@@ -45,7 +45,7 @@ fn add_new_rows(
         let mut seen = SeenRows::of(snapshot, table);
         Vec::from_iter(pieces.iter().flat_map(|piece| seen.add(piece)))
     };
-    for pieces in by_size(pieces) {
+    for pieces in by_size(pieces, FILE_BYTES) {
         loop {
             writer.catch_up()?;
             let new = new_rows(writer.snapshot(), pieces);
@@ -64,10 +64,10 @@ fn add_inputs(writer: &mut Writer, import: &Import, context: &Context) -> Result
     let mut changes = Vec::new();
     for Group { table, inputs, pieces } in &import.groups {
         let mut files = Vec::new();
-        for pieces in by_size(pieces) {
+        for pieces in by_size(pieces, FILE_BYTES) {
             files.extend(stage(writer, import, table, pieces, context)?);
         }
-        // An input goes by its files in this store.
+        // In this store the input owns the new files, so their pieces are dropped.
         files.iter_mut().for_each(|file| file.pieces.clear());
         changes.push(Change { inputs: inputs.clone(), ..change(import, table, files) });
     }
@@ -76,16 +76,6 @@ fn add_inputs(writer: &mut Writer, import: &Import, context: &Context) -> Result
 
 fn change(import: &Import, table: &str, files: Vec<DataFile>) -> Change {
     Change { table: table.into(), is_derived: import.from.is_derived(table), files, ..Change::default() }
-}
-
-/// Divides pieces among files.
-fn by_size(pieces: &[DataFile]) -> Vec<&[DataFile]> {
-    let mut bytes = 0_u64;
-    let fills_file = |piece: &DataFile| {
-        bytes = if bytes < FILE_BYTES as u64 { bytes.saturating_add(piece.bytes) } else { piece.bytes };
-        bytes >= FILE_BYTES as u64
-    };
-    pieces.split_inclusive(fills_file).collect()
 }
 
 fn stage(

@@ -1,10 +1,10 @@
 //! The sink that writes a store.
 
-mod data_file;
 mod editor;
+mod file_schema;
 mod import;
+mod open_file;
 mod rewrite;
-mod shape;
 mod spans;
 mod table;
 
@@ -15,9 +15,12 @@ use arrow::datatypes::SchemaRef;
 use lagline_core::{Context, Error, Result, Sink, SinkFactory, blocking, events};
 use serde::Deserialize;
 
-pub use self::editor::{Draft, Editor};
+pub(crate) use self::editor::Draft;
+pub use self::editor::Editor;
+pub(crate) use self::open_file::{SMALL_FILE_BYTES, by_size};
 pub use self::rewrite::RowFilter;
-use crate::log;
+pub(crate) use self::rewrite::read;
+use crate::layout;
 
 /// Adds rows to a store: a folder of Parquet files with commit records.
 ///
@@ -89,7 +92,7 @@ impl Store {
     }
 
     fn check(&self) -> Result<()> {
-        log::check_table_name(&self.table)?;
+        layout::check_table_name(&self.table)?;
         if self.derived && self.table == events::TABLE {
             return Err(Error::config("option `derived` needs the option `table`: `events` is no derived table"));
         }
@@ -108,8 +111,11 @@ impl SinkFactory for Store {
 
     fn build(self, input: &SchemaRef, context: &Context) -> Result<Box<dyn Sink>> {
         self.check()?;
-        let (shape, context) = (shape::Shape::new(&self.table, input)?.without_secrets(context), context.clone());
+        let (file_schema, context) =
+            (file_schema::FileSchema::new(&self.table, input)?.without_secrets(context), context.clone());
         let interval = self.commit_seconds.map(Duration::from_secs_f64);
-        Ok(blocking::paced_sink(interval, move || table::TableSink::open(self, shape, context)))
+        Ok(blocking::paced_sink(interval, move || {
+            table::TableSink::open(&self.path, self.table, self.derived, file_schema, context)
+        }))
     }
 }

@@ -11,9 +11,10 @@ use lagline_jobs as jobs;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
-use super::data_file::OpenFile;
-use super::shape::Shape;
+use super::file_schema::FileSchema;
+use super::open_file::OpenFile;
 use super::spans::Spans;
+use crate::layout;
 use crate::log::{self, Change, DataFile, Located, Outcome, Snapshot, Writer};
 use crate::parquet::failure;
 
@@ -37,7 +38,7 @@ pub(super) struct Rows<'a> {
 }
 
 /// The columns of a committed file, or those that are `wanted`, and its rows.
-pub(super) fn read(
+pub(crate) fn read(
     snapshot: &Snapshot,
     table: &str,
     record: &DataFile,
@@ -46,8 +47,8 @@ pub(super) fn read(
     let Located { path, file, all_rows, rows_before, .. } = snapshot.locate(table, record)?;
     let mut builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(failure(&path))?;
     let metadata = builder.metadata().file_metadata();
-    let pair = metadata.key_value_metadata().into_iter().flatten().find(|pair| pair.key == log::VERSION_KEY);
-    log::check_version(&path, pair.and_then(|pair| pair.value.as_ref()?.parse().ok()).unwrap_or(0))?;
+    let pair = metadata.key_value_metadata().into_iter().flatten().find(|pair| pair.key == layout::VERSION_KEY);
+    layout::check_version(&path, pair.and_then(|pair| pair.value.as_ref()?.parse().ok()).unwrap_or(0))?;
     if metadata.num_rows().unsigned_abs() != all_rows {
         let cause = format!("it has {} rows, but was committed with {all_rows}", metadata.num_rows());
         return Err(Error::input(path, cause));
@@ -74,10 +75,10 @@ pub(super) fn merge(
     let has_later_runs = files.iter().flat_map(|file| &file.jobs).any(|span| span.job_run.is_some());
     for file in files {
         let (schema, mut batches) = read(wanted.from.unwrap_or(writer.snapshot()), table, file, None)?;
-        let (shape, open) = match &mut merged {
+        let (file_schema, open) = match &mut merged {
             Some(merged) => merged,
             none => {
-                let mut shape = Shape::new(
+                let mut file_schema = FileSchema::new(
                     table,
                     &match table {
                         events::TABLE => events::schema(),
@@ -86,13 +87,13 @@ pub(super) fn merge(
                     },
                 )?;
                 if let Some(context) = wanted.screening {
-                    shape = shape.without_secrets(context);
+                    file_schema = file_schema.without_secrets(context);
                 }
-                let open = OpenFile::stage(writer, &shape)?;
-                none.insert((shape, open))
+                let open = OpenFile::stage(writer, &file_schema)?;
+                none.insert((file_schema, open))
             }
         };
-        if table != events::TABLE && !have_same_columns(&schema, &shape.schema) {
+        if table != events::TABLE && !have_same_columns(&schema, &file_schema.schema) {
             let cause = format!("{table}/{} has other columns than the files before it", file.name);
             return Err(Error::input(&root, cause));
         }
@@ -103,7 +104,8 @@ pub(super) fn merge(
                 if rest.num_rows() == 0 {
                     let short = || Error::input(&root, format!("{table}/{} lacks rows", file.name));
                     let batch = batches.next().ok_or_else(short)??;
-                    rest = shape.fit(&wanted.from.into_iter().try_fold(batch, |batch, from| from.renumber(batch))?)?;
+                    rest = file_schema
+                        .fit(&wanted.from.into_iter().try_fold(batch, |batch, from| from.renumber(batch))?)?;
                 }
                 let (count, place) = (unread.min(rest.num_rows()), piece.rows - unread as u64);
                 let mut batch = rest.slice(0, count);
@@ -113,7 +115,7 @@ pub(super) fn merge(
                 }
                 if let Some(filter) = wanted.filter {
                     let stays = filter(&batch)?;
-                    for (start, end) in stays.values().set_slices().filter(|_| piece.stretch.is_some()) {
+                    for (start, end) in stays.values().set_slices().filter(|_| piece.row_numbers.is_some()) {
                         log::add_range(&mut ranges, place + start as u64..place + end as u64);
                     }
                     batch = filter_record_batch(&batch, &stays)?;
@@ -127,7 +129,8 @@ pub(super) fn merge(
             }
             let mut kept = piece.clone();
             if rows < piece.rows {
-                kept.stretch = piece.stretch.as_ref().map(|stretch| stretch.keeping(piece.rows, &ranges));
+                kept.row_numbers =
+                    piece.row_numbers.as_ref().map(|row_numbers| row_numbers.keeping(piece.rows, &ranges));
             }
             (kept.rows, kept.jobs, kept.checksum) = (rows, spans.finish(), None);
             pieces.extend((rows > 0).then_some(kept));

@@ -48,6 +48,6 @@ impl Spans {
 
 fn widen(range: &mut Option<(i64, i64)>, by: Option<(i64, i64)>) {
     if let Some((low, high)) = by {
-        *range = Some(range.map_or((low, high), |(least, most)| (least.min(low), most.max(high))));
+        *range = Some(range.map_or((low, high), |(min, max)| (min.min(low), max.max(high))));
     }
 }

@@ -10,17 +10,13 @@ use lagline_core::{Attachment, Context, Error, InputRecord, Notice, NoticeKind, 
 use lagline_jobs as jobs;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
-use super::data_file::OpenFile;
-use super::shape::Shape;
-use super::{Store, import, rewrite};
-use crate::input::{InputInfo, is_opening, is_position};
-use crate::log::{ALREADY_STORED, Change, DataFile, Outcome, Stretch, Target, Writer};
+use super::file_schema::FileSchema;
+use super::open_file::{FILE_BYTES, OpenFile, SMALL_FILE_BYTES};
+use super::{import, rewrite};
+use crate::input::{ALREADY_STORED, InputInfo, is_opening, is_position};
+use crate::log::{Change, DataFile, Outcome, RowNumbers, Target, Writer};
 use crate::parquet::{ROW_GROUP_ROWS, failure};
 
-/// A file is ended once it has this size.
-pub(super) const FILE_BYTES: usize = 128 << 20;
-/// A file below this size is worth merging with its neighbours.
-pub(super) const SMALL_FILE_BYTES: u64 = 8 << 20;
 /// This many small files of one generation become one of the next, so that a row is rewritten only a few times.
 const MERGE_COUNT: usize = 8;
 
@@ -35,7 +31,7 @@ enum Check {
 
 pub(super) struct TableSink {
     table: String,
-    shape: Shape,
+    file_schema: FileSchema,
     context: Context,
     open: Option<OpenFile>,
     finished: Vec<DataFile>,
@@ -46,22 +42,39 @@ pub(super) struct TableSink {
     /// The checkpoint that opened the rows being written. They must wait for the one that names their input.
     opening: Option<InputInfo>,
     /// How many rows it has committed that belong to no input.
-    loose_rows: u64,
+    live_rows: u64,
     checked: Check,
     writer: Writer,
 }
 
 impl TableSink {
-    pub(super) fn open(Store { path, table, derived, .. }: Store, shape: Shape, context: Context) -> Result<Self> {
-        let writer = Writer::open(&path, &table, &context)?;
-        let (open, finished, small, small_by_input, opening, loose_rows, checked) = Default::default();
-        let mut sink =
-            Self { table, shape, context, open, finished, small, small_by_input, opening, loose_rows, checked, writer };
+    pub(super) fn open(
+        path: &Path,
+        table: String,
+        derived: bool,
+        file_schema: FileSchema,
+        context: Context,
+    ) -> Result<Self> {
+        let writer = Writer::open(path, &table, &context)?;
+        let (open, finished, small, small_by_input, opening, live_rows, checked) = Default::default();
+        let mut sink = Self {
+            table,
+            file_schema,
+            context,
+            open,
+            finished,
+            small,
+            small_by_input,
+            opening,
+            live_rows,
+            checked,
+            writer,
+        };
         if sink.table != events::TABLE {
-            sink.check_stored_columns(&path)?;
+            sink.check_stored_columns(path)?;
         }
-        if derived {
-            sink.writer.declare_derived()?;
+        if derived && !sink.writer.snapshot().is_derived(&sink.table) {
+            sink.writer.commit_own(Change { is_derived: true, ..Change::default() })?;
         }
         Ok(sink)
     }
@@ -69,18 +82,17 @@ impl TableSink {
     fn check_stored_columns(&self, root: &Path) -> Result<()> {
         let snapshot = self.writer.snapshot();
         let Some(first) = snapshot.files(&self.table).first().copied() else { return Ok(()) };
-        let (path, file) = snapshot.open(&self.table, first)?;
-        let reader = ParquetRecordBatchReaderBuilder::try_new(file).map_err(failure(&path))?;
-        let (stored, given) = (describe(reader.schema()), describe(&self.shape.schema));
+        let (stored, _) = rewrite::read(snapshot, &self.table, first, None)?;
+        let (stored, given) = (describe(&stored), describe(&self.file_schema.schema));
         if stored == given {
             return Ok(());
         }
         Err(Error::input(root, format!("its table `{}` has the columns ({stored}), not ({given})", self.table)))
     }
 
-    /// Refuses a store that has lost rows. Whoever hears that an input is stored may delete it, so then all is read.
-    fn check(&mut self, least: Check) -> Result<()> {
-        let wanted = if self.context.has_skipped(ALREADY_STORED) { Check::Contents } else { least };
+    /// Refuses a store that has lost rows. A user may delete an input that is reported as stored, so then every file is verified.
+    fn check(&mut self, min: Check) -> Result<()> {
+        let wanted = if self.context.has_skipped(ALREADY_STORED) { Check::Contents } else { min };
         if wanted <= self.checked {
             return Ok(());
         }
@@ -131,7 +143,9 @@ impl TableSink {
             merged.extend(parts);
             generation += 1;
         }
-        let outcome = self.writer.extend(input, &files, &merged)?;
+        let change =
+            Change { inputs: vec![input.clone()], extends: true, files: files.clone(), merged, ..Change::default() };
+        let outcome = self.writer.commit_own(change)?;
         match &files[..] {
             [] => {}
             [newest] if newest.bytes < SMALL_FILE_BYTES => small.push((generation, newest.clone())),
@@ -145,7 +159,7 @@ impl TableSink {
 
     /// Stages one file with the rows of `parts`.
     fn merge(&mut self, parts: &[DataFile]) -> Result<DataFile> {
-        let mut merged = OpenFile::stage(&mut self.writer, &self.shape)?;
+        let mut merged = OpenFile::stage(&mut self.writer, &self.file_schema)?;
         let open = |part| self.writer.snapshot().open(&self.table, part).map(|(path, file)| (part, path, file));
         let opened = parts.iter().map(open).collect::<Result<Vec<_>>>()?;
         // Encoding many rows again would hold up the next commit, and gain little.
@@ -155,12 +169,12 @@ impl TableSink {
             for (_, path, file) in opened {
                 let reader = ParquetRecordBatchReaderBuilder::try_new(file).and_then(|builder| builder.build());
                 for batch in reader.map_err(failure(&path))? {
-                    merged.write(&self.shape.fit(&batch.map_err(|cause| Error::input(&path, cause))?)?)?;
+                    merged.write(&self.file_schema.fit(&batch.map_err(|cause| Error::input(&path, cause))?)?)?;
                 }
             }
             merged.finish()?
         };
-        whole.stretch = Stretch::of_merged(parts);
+        whole.row_numbers = RowNumbers::merged(parts.iter().map(|part| (part.rows, part.row_numbers.as_ref())));
         Ok(whole)
     }
 
@@ -177,9 +191,9 @@ impl BlockingSink for TableSink {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let file = match &mut self.open {
             Some(file) => file,
-            none => none.insert(OpenFile::stage(&mut self.writer, &self.shape)?),
+            none => none.insert(OpenFile::stage(&mut self.writer, &self.file_schema)?),
         };
-        file.write(&self.shape.fit(batch)?)?;
+        file.write(&self.file_schema.fit(batch)?)?;
         if file.bytes() >= FILE_BYTES {
             self.finish_file()?;
         }
@@ -188,7 +202,7 @@ impl BlockingSink for TableSink {
 
     fn commit(&mut self, records: &[InputRecord]) -> Result<()> {
         let inputs = &Vec::from_iter(records.iter().map(InputInfo::from))[..];
-        // Live rows cannot be had again, so they go even into a store that has lost others.
+        // Live rows cannot be read again, so they are stored even if the store has lost others.
         if !inputs.iter().all(is_position) {
             let resumes = inputs.iter().any(|input| is_opening(input) && input.replaces.is_some());
             self.check(if resumes && self.checked == Check::Nothing { Check::Contents } else { Check::Sizes })?;
@@ -217,10 +231,10 @@ impl BlockingSink for TableSink {
         if files.is_empty() && inputs.is_empty() {
             return Ok(());
         }
-        let is_loose = inputs.iter().all(is_position);
-        for file in files.iter_mut().filter(|_| is_loose) {
-            file.stretch = Some(Stretch::new(self.loose_rows, file.rows));
-            self.loose_rows += file.rows;
+        let is_live = inputs.iter().all(is_position);
+        for file in files.iter_mut().filter(|_| is_live) {
+            file.row_numbers = Some(RowNumbers::new(self.live_rows, file.rows));
+            self.live_rows += file.rows;
         }
         let outcome = match inputs {
             [input] if extends => self.extend(input, files.clone())?,
@@ -234,7 +248,7 @@ impl BlockingSink for TableSink {
                 self.context.report(Notice::new(NoticeKind::Skipped, ALREADY_STORED).in_file(&input.name));
             }
         }
-        if !is_loose || files.len() > 1 {
+        if !is_live || files.len() > 1 {
             self.small.clear();
             return Ok(());
         }

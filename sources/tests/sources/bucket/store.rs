@@ -76,7 +76,7 @@ needs_s3! {
 
             let second = staged(&mut slow);
             drop(std::mem::replace(&mut other, writer().unwrap()));
-            other.dismiss_silent(Duration::ZERO).unwrap();
+            other.recover_dead_writers(Duration::ZERO).unwrap();
             assert_eq!(server.keys("store/_staging").len(), 1, "only the new writer's lease");
             assert!(slow.commit(&[], &second, &[]).unwrap_err().to_string().contains("another has cleared up"));
             assert_eq!(committed(), 1);

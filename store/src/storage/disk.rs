@@ -7,11 +7,12 @@ use std::time::SystemTime;
 
 use lagline_core::{Error, Result};
 
-use super::folder::{Contents, Storage, unique_name};
+use super::backend::{Contents, Storage};
+use super::clock::unique_name;
 use crate::cloud::Stat;
 
 #[derive(Debug)]
-pub(super) struct Disk(pub(super) PathBuf);
+pub(crate) struct Disk(pub(crate) PathBuf);
 
 impl Storage for Disk {
     fn root(&self) -> &Path {
@@ -134,7 +135,7 @@ impl Disk {
 
     fn if_present<T>(&self, key: &str, work: impl FnOnce(&Path) -> io::Result<T>) -> Result<Option<T>> {
         self.at(key, |path| match work(path) {
-            // NFS says the second of a file that another machine has removed.
+            // NFS reports a stale handle for a file that another machine has removed.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle) => Ok(None),
             result => result.map(Some),
         })

@@ -10,10 +10,10 @@ use parquet::basic::Encoding;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::EnabledStatistics;
 
-use crate::log;
+use crate::layout;
 use crate::parquet::properties;
 
-/// Times have too many different values for a dictionary. Moments change by little from row to row.
+/// Times have too many different values for a dictionary. Timestamps change little from row to row.
 fn encoding(field: &Field) -> Option<Encoding> {
     match field.name().as_str() {
         _ if *field.data_type() != DataType::Int64 => None,
@@ -22,14 +22,14 @@ fn encoding(field: &Field) -> Option<Encoding> {
     }
 }
 
-pub(super) struct Shape {
+pub(super) struct FileSchema {
     pub(super) schema: SchemaRef,
     is_events: bool,
     /// Set if secrets are left out, which is reported there.
     screening: Option<Context>,
 }
 
-impl Shape {
+impl FileSchema {
     /// Events are always stored with all their columns, so that other programs can read the files as one table.
     pub(super) fn new(table: &str, input: &SchemaRef) -> Result<Self> {
         if table != events::TABLE {
@@ -61,7 +61,7 @@ impl Shape {
     }
 
     pub(super) fn writer_options(&self) -> ArrowWriterOptions {
-        let version = KeyValue::new(log::VERSION_KEY.into(), log::VERSION.to_string());
+        let version = KeyValue::new(layout::VERSION_KEY.into(), layout::VERSION.to_string());
         let mut properties = properties()
             .set_key_value_metadata(Some(vec![version]))
             .set_statistics_enabled(EnabledStatistics::Chunk)

@@ -10,10 +10,26 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::shape::Shape;
+use super::file_schema::FileSchema;
 use super::spans::Spans;
-use crate::log::{Checksums, DataFile, Writer};
+use crate::checksums::Checksums;
+use crate::log::{DataFile, Writer};
 use crate::parquet::failure;
+
+/// A file is ended once it has this size.
+pub(super) const FILE_BYTES: u64 = 128 << 20;
+/// A file below this size is worth merging with its neighbours.
+pub(crate) const SMALL_FILE_BYTES: u64 = 8 << 20;
+
+/// Divides `files`, in their order, into groups that each end once they have `min_bytes`.
+pub(crate) fn by_size(files: &[DataFile], min_bytes: u64) -> Vec<&[DataFile]> {
+    let mut bytes = 0_u64;
+    let fills_group = |file: &DataFile| {
+        bytes = if bytes < min_bytes { bytes.saturating_add(file.bytes) } else { file.bytes };
+        bytes >= min_bytes
+    };
+    files.split_inclusive(fills_group).collect()
+}
 
 pub(super) struct OpenFile {
     record: DataFile,
@@ -23,9 +39,9 @@ pub(super) struct OpenFile {
 }
 
 impl OpenFile {
-    pub(super) fn stage(writer: &mut Writer, shape: &Shape) -> Result<Self> {
+    pub(super) fn stage(writer: &mut Writer, file_schema: &FileSchema) -> Result<Self> {
         let (record, path, file) = writer.stage()?;
-        let parquet = ArrowWriter::try_new_with_options(file, shape.schema.clone(), shape.writer_options());
+        let parquet = ArrowWriter::try_new_with_options(file, file_schema.schema.clone(), file_schema.writer_options());
         Ok(Self { record, parquet: parquet.map_err(failure(&path))?, path, spans: Spans::default() })
     }
 
@@ -35,8 +51,8 @@ impl OpenFile {
         self.parquet.write(batch).map_err(failure(&self.path))
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.parquet.bytes_written()
+    pub(super) fn bytes(&self) -> u64 {
+        self.parquet.bytes_written() as u64
     }
 
     pub(super) fn finish(self) -> Result<DataFile> {

@@ -1,12 +1,14 @@
-//! Turns events into rows of a store's `activity` and `summaries`.
+//! Turns events into rows of a store's derived tables.
 //!
-//! It drives the two operators itself, as a graph passes no checkpoints through an operator.
+//! It drives the operators itself, as a graph passes no checkpoints through an operator.
 
-use crate::arrow::array::RecordBatch;
-use crate::diagnosis::Activity;
-use crate::operators::Summarize;
-use crate::store::write::{Draft, Editor};
-use crate::{Context, Error, Message, Operator, OperatorFactory, Output, Result, Watermark, events};
+use arrow::array::RecordBatch;
+use lagline_core::{Context, Error, Message, Operator, OperatorPlan, Output, Result, Watermark};
+
+use crate::write::{Draft, Editor};
+
+/// The name of a derived table, and the operator that computes it from events.
+pub type DerivedPlan = (&'static str, OperatorPlan);
 
 pub(super) struct Reducer {
     operators: Vec<Box<dyn Operator>>,
@@ -19,12 +21,7 @@ pub(super) struct Reducer {
 }
 
 impl Reducer {
-    pub(super) fn new(mut editor: Editor, context: Context) -> Result<Self> {
-        let summarize = Summarize::default().window(Summarize::STORED_WINDOW);
-        let plans = [
-            (Activity::NAME, Activity::default().whole_ranks(true).plan(&events::schema())?),
-            (Summarize::TABLE, summarize.plan(&events::schema())?),
-        ];
+    pub(super) fn new(mut editor: Editor, plans: &[DerivedPlan], context: Context) -> Result<Self> {
         Ok(Self {
             operators: plans.iter().map(|(_, plan)| plan.instance()).collect(),
             drafts: plans.iter().map(|(table, plan)| editor.draft(table, plan.schema())).collect::<Result<_>>()?,

@@ -3,26 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::reducer::Reducer;
-use super::retention::{Retention, Thinned};
-use super::{small_files, unblock};
-use crate::arrow::array::RecordBatch;
-use crate::diagnosis::{Diagnose, Finding};
-use crate::jobs::{self, JobId};
-use crate::sources::{Files, Store};
-use crate::store::write::Editor;
-use crate::store::{DataFile, Snapshot};
-use crate::{Context, Filter, Message, Pipeline, Result, Scan, Settings, SourceFactory, events};
+use arrow::array::RecordBatch;
+use lagline_core::{Context, Error, Filter, Message, Result, Scan, SourceFactory, blocking, events};
+use lagline_jobs::{self as jobs, JobId};
 
-/// The compaction of a store, as `lagline compact` does it. It is safe beside readers and writers, and may be killed.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Compact {
-    folder: PathBuf,
-    keep_steps: Option<u64>,
-    only_job: Option<String>,
-    is_dry_run: bool,
-}
+use super::reducer::{DerivedPlan, Reducer};
+use super::retention::{Retention, Thinned};
+use super::small_files;
+use super::unblock::unblock;
+use crate::log::{DataFile, Snapshot};
+use crate::read::Store;
+use crate::write::Editor;
 
 /// What a compaction did, or in a dry run would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,77 +31,63 @@ pub struct Compacted {
     pub partly_summed_jobs: Vec<String>,
 }
 
-impl Compact {
-    /// Merges the small files of the store at `folder`, and deletes no row.
-    pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), keep_steps: None, only_job: None, is_dry_run: false }
-    }
-
-    /// Also deletes raw events, but not those of each job's last `steps` steps, nor those around its findings.
-    ///
-    /// The job's `activity` and `summaries` are stored first, so its diagnosis stays the same.
-    pub fn keep_steps(mut self, steps: u64) -> Self {
-        self.keep_steps = Some(steps);
-        self
-    }
-
-    /// Deletes the events only of the job of this name, or with `NAME#N` of one run of it.
-    pub fn only_job(mut self, name: impl Into<String>) -> Self {
-        self.only_job = Some(name.into());
-        self
-    }
-
-    /// Only says what would be done.
-    pub fn dry_run(mut self, is_dry_run: bool) -> Self {
-        self.is_dry_run = is_dry_run;
-        self
-    }
-
-    /// Does it. If the future is dropped, what was committed stays, and another run does the rest.
-    pub async fn run(self, settings: Settings) -> Result<Compacted> {
-        let context = Context::new(settings);
-        let (_, mut work) =
-            unblock((self.clone(), context.clone()), |(options, context)| Work::open(options, context)).await?;
-        if let Some(steps) = self.keep_steps {
-            let mut pipeline = Pipeline::with_settings(context.settings().clone());
-            let only_job = self.only_job.clone();
-            let stored = pipeline.source("store", only_job.iter().fold(Files::new([&self.folder]), Files::only_job))?;
-            let findings = Diagnose::default().report(pipeline, stored).await?.findings;
-            let unrecorded;
-            (work, unrecorded) = unblock(work, move |work| work.plan(steps, &findings, only_job)).await?;
-            for job in unrecorded {
-                work = work.sum_up(job, &context).await?;
-            }
-            (work, _) = unblock(work, Work::thin).await?;
-        }
-        unblock(work, Work::merge).await.map(|(work, ())| work.done)
-    }
-}
-
-struct Work {
-    /// The store as it was before the diagnosis.
+/// A compaction under way. It is safe beside readers and writers, and may be dropped at any point.
+pub struct Compaction {
+    /// The store as it was when the compaction began.
     before: Snapshot,
     /// Absent in a dry run.
     editor: Option<Editor>,
     is_in_use: Box<dyn Fn(&DataFile) -> bool + Send>,
     retention: Retention,
     done: Compacted,
+    context: Context,
 }
 
-impl Work {
-    fn open(options: &Compact, context: &Context) -> Result<Self> {
-        // This comes first, since an editor makes a store where there is none.
-        let mut before = Snapshot::read(&options.folder)?;
-        let editor = (!options.is_dry_run).then(|| Editor::open(&options.folder, context)).transpose()?;
-        before.catch_up()?;
-        let is_in_use = Box::new(before.is_in_use()?);
-        let done = Compacted { files_before: file_count(&before), ..Compacted::default() };
-        Ok(Self { before, editor, is_in_use, retention: Retention::default(), done })
+impl Compaction {
+    /// Begins to compact the store at `folder`. A dry run changes nothing, and only says what would be done.
+    pub async fn open(folder: PathBuf, is_dry_run: bool, context: Context) -> Result<Self> {
+        blocking::unblock(move || {
+            // This comes first, since an editor makes a store where there is none.
+            let mut before = Snapshot::read(&folder)?;
+            let editor = (!is_dry_run).then(|| Editor::open(&folder, &context)).transpose()?;
+            before.catch_up()?;
+            let is_in_use = Box::new(before.is_in_use()?);
+            let done = Compacted { files_before: file_count(&before), ..Compacted::default() };
+            Ok(Self { before, editor, is_in_use, retention: Retention::default(), done, context })
+        })
+        .await
     }
 
-    /// Returns the jobs that have to be summed up before they lose events.
-    fn plan(&mut self, steps: u64, findings: &[Finding], only_job: Option<String>) -> Result<Vec<JobId>> {
-        self.retention = Retention::new(&self.before, steps, findings)?;
+    /// Deletes raw events, except those of each job's last `keep_steps` steps and those near its `marked` steps.
+    ///
+    /// `marked` is given a job and its last step. A job's `tables` are stored before it loses events, and the first of
+    /// them shows whether they have been.
+    pub async fn thin(
+        self,
+        keep_steps: u64,
+        marked: impl Fn(&JobId, Option<i64>) -> Vec<i64> + Send + 'static,
+        only_job: Option<String>,
+        tables: Vec<DerivedPlan>,
+    ) -> Result<Self> {
+        let table = tables.first().ok_or_else(|| Error::config("events can be deleted only for a derived table"))?.0;
+        let plan = move |work: &mut Self| {
+            work.retention = Retention::new(&work.before, keep_steps, marked)?;
+            Ok(work.plan(only_job, table))
+        };
+        let (mut work, unrecorded) = unblock(self, plan).await?;
+        for job in unrecorded {
+            work = work.summarize(job, tables.clone()).await?;
+        }
+        unblock(work, Self::delete).await.map(|(work, ())| work)
+    }
+
+    /// Merges the small files, and ends the compaction.
+    pub async fn finish(self) -> Result<Compacted> {
+        unblock(self, Self::merge).await.map(|(work, ())| work.done)
+    }
+
+    /// Returns the jobs that have to be summarized before they lose events.
+    fn plan(&mut self, only_job: Option<String>, table: &str) -> Vec<JobId> {
         let is_other = |job: &&JobId| only_job.as_ref().is_some_and(|wanted| !job.is_called(wanted));
         self.retention.jobs().iter().filter(is_other).for_each(|job| self.retention.spare(job));
         let mut in_use = self.before.files(events::TABLE);
@@ -118,12 +95,12 @@ impl Work {
         let jobs = self.retention.jobs().into_iter();
         let (busy, idle): (Vec<_>, Vec<_>) = jobs.partition(|job| in_use.iter().any(|file| file.has_job(job)));
         let recorded = self.before.recorded_jobs();
-        let (mut summed, unrecorded): (Vec<_>, _) = idle.into_iter().partition(|job| recorded.contains(job));
-        summed.retain(|job| !is_wholly_summed(job, &self.before));
-        summed.iter().for_each(|job| self.retention.spare(job));
-        self.done.partly_summed_jobs = summed.iter().map(JobId::to_string).collect();
+        let (mut summarized, unrecorded): (Vec<_>, _) = idle.into_iter().partition(|job| recorded.contains(job));
+        summarized.retain(|job| !is_wholly_summarized(job, table, &self.before));
+        summarized.iter().for_each(|job| self.retention.spare(job));
+        self.done.partly_summed_jobs = summarized.iter().map(JobId::to_string).collect();
         busy.into_iter().for_each(|job| self.spare(job));
-        Ok(unrecorded)
+        unrecorded
     }
 
     fn spare(&mut self, job: JobId) {
@@ -131,14 +108,12 @@ impl Work {
         self.done.busy_jobs.push(job.to_string());
     }
 
-    /// Stores the derived tables of `job`, unless its events have changed since the diagnosis.
-    async fn sum_up(mut self, job: JobId, context: &Context) -> Result<Self> {
+    /// Stores the derived tables of `job`, unless its events have changed since the compaction began.
+    async fn summarize(mut self, job: JobId, tables: Vec<DerivedPlan>) -> Result<Self> {
         let Some(editor) = self.editor.take() else { return Ok(self) };
-        let (_, mut reducer) = {
-            let context = context.clone();
-            unblock((), move |()| Reducer::new(editor, context)).await?
-        };
-        let mut source = Store::new(self.before.root()).build(context)?;
+        let context = self.context.clone();
+        let mut reducer = blocking::unblock(move || Reducer::new(editor, &tables, context)).await?;
+        let mut source = Store::new(self.before.root()).build(&self.context)?;
         source.narrow(&Scan::new(
             Some(reducer.columns.clone()),
             vec![Filter::OneOf("job".into(), vec![job.name.as_str().into()])],
@@ -165,7 +140,7 @@ impl Work {
         unblock(self, commit).await.map(|(work, ())| work)
     }
 
-    fn thin(&mut self) -> Result<()> {
+    fn delete(&mut self) -> Result<()> {
         let mut deleted = BTreeMap::<JobId, u64>::new();
         let filter = |batch: &RecordBatch| self.retention.filter(batch);
         for file in self.before.files(events::TABLE).into_iter().filter(|file| !(self.is_in_use)(file)) {
@@ -202,10 +177,11 @@ fn file_count(snapshot: &Snapshot) -> u64 {
     snapshot.tables().map(|table| snapshot.files(table).len() as u64).sum()
 }
 
-/// Whether the stored `activity` of a recorded job covers all its events. An input ingested beside a recording is not.
-fn is_wholly_summed(job: &JobId, snapshot: &Snapshot) -> bool {
-    let has_inputs = snapshot.pieces(events::TABLE).iter().any(|piece| piece.stretch.is_none() && piece.has_job(job));
-    snapshot.files("activity").iter().any(|file| file.has_job(job)) && (snapshot.is_summarized(job) || !has_inputs)
+/// Whether the stored `table` of a recorded job covers all its events. An input ingested beside a recording is not.
+fn is_wholly_summarized(job: &JobId, table: &str, snapshot: &Snapshot) -> bool {
+    let has_inputs =
+        snapshot.pieces(events::TABLE).iter().any(|piece| piece.row_numbers.is_none() && piece.has_job(job));
+    snapshot.files(table).iter().any(|file| file.has_job(job)) && (snapshot.is_summarized(job) || !has_inputs)
 }
 
 fn pieces_of(job: &JobId, snapshot: &Snapshot) -> BTreeSet<String> {

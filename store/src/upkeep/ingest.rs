@@ -3,25 +3,25 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use super::reducer::Reducer;
-use super::unblock;
-use crate::arrow::array::{Array, RecordBatch};
-use crate::jobs::JobId;
-use crate::sources::Files;
-use crate::store::write::Editor;
-use crate::store::{InputInfo, Target};
-use crate::{
-    Attachment, Context, Error, Message, Result, Scalar, Scan, Settings, SourceFactory, Watermark, columns, events,
-    store,
+use arrow::array::{Array, RecordBatch};
+use lagline_core::{
+    Attachment, Context, Error, Message, Result, Scalar, Scan, Source, Watermark, blocking, columns, events,
 };
+use lagline_jobs::JobId;
+
+use super::reducer::{DerivedPlan, Reducer};
+use super::unblock::unblock;
+use crate::input::{ALREADY_STORED, InputInfo};
+use crate::log::Target;
+use crate::write::Editor;
 
 type Range = Option<(i64, i64)>;
 
-/// What [`ingest_summaries`] did.
+/// What an ingest of summaries did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Ingested {
-    /// The events that were summed up.
+    /// The events that were summarized.
     pub events: u64,
     /// The inputs that they came from.
     pub inputs: u64,
@@ -29,21 +29,21 @@ pub struct Ingested {
     pub known_inputs: u64,
 }
 
-/// Adds the `activity` and `summaries` of `files` to the store at `folder`, as `lagline ingest --summaries-only` does.
+/// Adds the derived `tables` of the inputs of `source` to the store at `folder`. `context` is that of the source.
 ///
 /// Each input is stored once. If the future is dropped, what was committed stays, and another call adds the rest.
-pub async fn ingest_summaries(files: Files, folder: impl Into<PathBuf>, settings: Settings) -> Result<Ingested> {
-    if files.follow {
-        return Err(Error::config("summaries are made of whole inputs, so they cannot be followed"));
-    }
-    let (context, folder) = (Context::new(settings), folder.into());
-    let mut source = files.build(&context)?;
-    let (_, reducer) = unblock(context, move |context| {
-        let editor = Editor::open(&folder, context)?;
+pub async fn ingest(
+    mut source: Box<dyn Source>,
+    folder: PathBuf,
+    tables: Vec<DerivedPlan>,
+    context: Context,
+) -> Result<Ingested> {
+    let open = move || {
+        let editor = Editor::open(&folder, &context)?;
         editor.snapshot().check_files_exist()?;
-        Reducer::new(editor, context.clone())
-    })
-    .await?;
+        Reducer::new(editor, &tables, context)
+    };
+    let reducer = blocking::unblock(open).await?;
     let snapshot = reducer.editor.snapshot();
     let stored = [snapshot.inputs(events::TABLE), snapshot.summarized_inputs()].concat();
     source.resume(&Vec::from_iter(stored.iter().cloned().map(InputInfo::into_record)), true);
@@ -55,7 +55,7 @@ pub async fn ingest_summaries(files: Files, folder: impl Into<PathBuf>, settings
         (ingest, _) = unblock(ingest, |ingest| ingest.take(message)).await?;
     }
     let (mut ingest, _) = unblock(ingest, |ingest| ingest.reducer.finish().and_then(|()| ingest.commit())).await?;
-    let known = ingest.reducer.context.notices().into_iter().filter(|notice| notice.reason == store::ALREADY_STORED);
+    let known = ingest.reducer.context.notices().into_iter().filter(|notice| notice.reason == ALREADY_STORED);
     ingest.done.known_inputs += known.map(|notice| notice.count).sum::<u64>();
     if ingest.done.known_inputs > 0 {
         (ingest, _) = unblock(ingest, |ingest| ingest.reducer.editor.snapshot().check_inputs_intact()).await?;
@@ -63,7 +63,7 @@ pub async fn ingest_summaries(files: Files, folder: impl Into<PathBuf>, settings
     Ok(ingest.done)
 }
 
-/// A rank is summed up whole, so the inputs that share one are committed together.
+/// A rank is summarized as a whole, so the inputs that share one are committed together.
 struct Ingest {
     reducer: Reducer,
     /// The hash and the steps of each stored capture, by its job and ranks.
@@ -136,7 +136,7 @@ impl Ingest {
         }
     }
 
-    /// What a rank did in a step cannot be put together from two accounts of it.
+    /// Two summaries of one rank and step cannot be merged.
     fn check_steps_are_new(&self, input: &InputInfo) -> Result<()> {
         for capture in &input.captures {
             let mut others = self.stored.get(&(capture.id(), capture.ranks)).into_iter().flatten();

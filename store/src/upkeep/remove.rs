@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::unblock;
-use crate::jobs::{self, JobId};
-use crate::store::Snapshot;
-use crate::store::write::Editor;
-use crate::{Context, Error, Result, Settings};
+use lagline_core::{Context, Error, Result, Settings, blocking};
+use lagline_jobs::{self as jobs, JobId};
+
+use crate::log::Snapshot;
+use crate::write::Editor;
 
 /// A job that [`remove_job`] has removed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,8 +27,8 @@ pub async fn remove_job(
     job: impl Into<String>,
     settings: Settings,
 ) -> Result<Vec<Removed>> {
-    let state = (folder.into(), job.into(), Context::new(settings));
-    let (_, removed) = unblock(state, |(folder, job, context)| remove(folder, job, context)).await?;
+    let (folder, job, context) = (folder.into(), job.into(), Context::new(settings));
+    let removed = blocking::unblock(move || remove(&folder, &job, &context)).await?;
     Ok(removed.into_iter().map(|JobId { name, run }| Removed { job: name, job_run: run }).collect())
 }
 

@@ -19,7 +19,7 @@ const BUFFER_BYTES: u64 = 256 << 10;
 
 /// What the bytes of a file have to be.
 #[derive(Debug)]
-pub struct Checksums {
+pub(crate) struct Checksums {
     /// They follow each other from the start of the file.
     sections: Vec<(Range<u64>, u64)>,
     of_file: String,
@@ -27,10 +27,10 @@ pub struct Checksums {
 
 impl Checksums {
     /// What ends them: the number of sections, and a magic number.
-    pub const TRAILER_BYTES: u64 = 16;
+    pub(crate) const TRAILER_BYTES: u64 = 16;
 
     /// Adds them to a complete Parquet file whose column chunks begin at `starts`. Returns that of the whole file.
-    pub fn add(mut file: &File, starts: impl IntoIterator<Item = u64>) -> io::Result<String> {
+    pub(crate) fn add(mut file: &File, starts: impl IntoIterator<Item = u64>) -> io::Result<String> {
         let size = file.metadata()?.len();
         let footer = footer(&mut file, size)?.ok_or_else(|| io::Error::other("it has no Parquet footer"))?;
         let mut ends: Vec<u64> = starts.into_iter().chain([footer.start]).collect();
@@ -49,12 +49,12 @@ impl Checksums {
     }
 
     /// Where they begin, if the file has any. This reads no more than the footer and the trailer before it.
-    pub fn start(file: &mut (impl Read + Seek), size: u64) -> io::Result<Option<u64>> {
+    pub(crate) fn start(file: &mut (impl Read + Seek), size: u64) -> io::Result<Option<u64>> {
         Ok(entries(file, size)?.map(|entries| entries.start - 8))
     }
 
     /// Reads them, if the file has any, and checks them and the footer.
-    pub fn read(path: &Path, file: &mut (impl Read + Seek), size: u64) -> Result<Option<Self>> {
+    pub(crate) fn read(path: &Path, file: &mut (impl Read + Seek), size: u64) -> Result<Option<Self>> {
         let failure = |cause| Error::io(path, cause);
         let Some(entries) = entries(file, size).map_err(failure)? else { return Ok(None) };
         let tail = bytes(file, entries.start - 8..size).map_err(failure)?;
@@ -71,12 +71,12 @@ impl Checksums {
     }
 
     /// The checksum that stands for the whole file.
-    pub fn of_file(&self) -> &str {
+    pub(crate) fn of_file(&self) -> &str {
         &self.of_file
     }
 
     /// Checks the sections that `range` touches.
-    pub fn check(&self, path: &Path, file: &mut (impl Read + Seek), range: Range<u64>) -> Result<()> {
+    pub(crate) fn check(&self, path: &Path, file: &mut (impl Read + Seek), range: Range<u64>) -> Result<()> {
         let first = self.sections.partition_point(|(section, _)| section.end <= range.start);
         for (section, sum) in self.sections[first..].iter().take_while(|(section, _)| section.start < range.end) {
             if hash(file, section.clone()).map_err(|cause| Error::io(path, cause))? != *sum {
@@ -89,17 +89,25 @@ impl Checksums {
 }
 
 /// Checks all of a file, and returns its checksum if it has one.
-pub(super) fn check_whole(path: &Path, mut file: &File) -> Result<Option<String>> {
+pub(crate) fn check_whole(path: &Path, mut file: &File) -> Result<Option<String>> {
     let size = file.metadata().map_err(|cause| Error::io(path, cause))?.len();
     let Some(checksums) = Checksums::read(path, &mut file, size)? else { return Ok(None) };
     checksums.check(path, &mut file, 0..size).map(|()| Some(checksums.of_file))
 }
 
-pub(super) fn text(checksum: u64) -> String {
+/// Refuses a file whose own checksum is not the one that it was `committed` with.
+pub(crate) fn check_checksum(path: &Path, committed: Option<&str>, own: Option<&str>) -> Result<()> {
+    match committed {
+        Some(_) if own != committed => Err(damaged(path, "it lacks the checksum that it was committed with")),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn text(checksum: u64) -> String {
     format!("{checksum:016x}")
 }
 
-pub(super) fn damaged(path: &Path, cause: &str) -> Error {
+pub(crate) fn damaged(path: &Path, cause: &str) -> Error {
     Error::input(path, format!("damaged file: {cause}"))
 }
 

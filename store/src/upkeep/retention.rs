@@ -1,15 +1,15 @@
 //! Which raw events a store can do without.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use crate::arrow::array::{Array, BooleanArray, RecordBatch};
-use crate::diagnosis::{Cause, Finding};
-use crate::jobs::{self, JobId, Segment};
-use crate::store::write::Editor;
-use crate::store::{DataFile, Snapshot};
-use crate::{Result, columns, events};
+use arrow::array::{Array, BooleanArray, RecordBatch};
+use lagline_core::{Result, columns, events};
+use lagline_jobs::{self as jobs, JobId, Segment};
 
-/// How many steps are kept on each side of a finding.
+use crate::log::{DataFile, Snapshot};
+use crate::write;
+
+/// How many steps are kept on each side of a marked one.
 const NEAR_STEPS: u64 = 10;
 const COLUMNS: [&str; 3] = [jobs::NAME, jobs::RUN, "step"];
 
@@ -32,15 +32,17 @@ pub struct Thinned {
 pub(super) struct Retention(BTreeMap<JobId, BTreeMap<i64, bool>>);
 
 impl Retention {
-    pub(super) fn new(snapshot: &Snapshot, keep_steps: u64, findings: &[Finding]) -> Result<Self> {
+    pub(super) fn new(
+        snapshot: &Snapshot,
+        keep_steps: u64,
+        marked: impl Fn(&JobId, Option<i64>) -> Vec<i64>,
+    ) -> Result<Self> {
         let mut jobs = BTreeMap::<JobId, BTreeMap<i64, bool>>::new();
         for file in snapshot.files(events::TABLE) {
             visit_file(snapshot, file, |job, step, _| _ = jobs.entry(job.clone()).or_default().insert(step, false))?;
         }
         for (job, steps) in &mut jobs {
-            let last = steps.keys().next_back().copied();
-            let marks = findings.iter().filter(|finding| finding.job_id() == *job).flat_map(|it| marks(it, last));
-            for mark in marks {
+            for mark in marked(job, steps.keys().next_back().copied()) {
                 let near = mark.saturating_sub_unsigned(NEAR_STEPS)..=mark.saturating_add_unsigned(NEAR_STEPS);
                 steps.range_mut(near).for_each(|(_, stays)| *stays = true);
             }
@@ -94,17 +96,10 @@ impl Retention {
     }
 }
 
-/// Where a finding began, each step of a rare one, and where it ended or the job stood still.
-fn marks(finding: &Finding, last_step: Option<i64>) -> BTreeSet<i64> {
-    let end =
-        if finding.cause == Cause::Hang { last_step } else { finding.last_step.filter(|end| Some(*end) < last_step) };
-    finding.steps.iter().copied().chain(finding.first_step).chain(end).collect()
-}
-
 type Rows = std::ops::Range<usize>;
 
 fn visit_file(snapshot: &Snapshot, file: &DataFile, mut see: impl FnMut(&JobId, i64, Rows)) -> Result<()> {
-    Editor::read(snapshot, events::TABLE, file, &COLUMNS)?.try_for_each(|batch| visit(&batch?, &mut see))
+    write::read(snapshot, events::TABLE, file, Some(&COLUMNS))?.1.try_for_each(|batch| visit(&batch?, &mut see))
 }
 
 /// Calls `see` for each run of rows that have one job and one step.

@@ -5,9 +5,9 @@ use arrow::array::RecordBatch;
 
 use crate::stats::lock;
 
-/// A node's most recent output, bounded in bytes. Old rows give way, so a viewer never slows the graph.
+/// A node's most recent output, bounded in bytes. Old rows are dropped, so a viewer never slows the graph.
 #[derive(Debug)]
-pub(super) struct Snapshot {
+pub(super) struct RecentOutput {
     capacity: usize,
     recent: Mutex<Recent>,
 }
@@ -19,7 +19,7 @@ struct Recent {
     forgotten_rows: u64,
 }
 
-impl Snapshot {
+impl RecentOutput {
     pub(super) fn new(capacity: usize) -> Self {
         Self { capacity, recent: Mutex::default() }
     }

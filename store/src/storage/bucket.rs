@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use lagline_core::{Error, Result};
 
-use super::folder::{Contents, Storage};
+use super::backend::{Contents, Storage};
 use crate::cloud::{self, Bucket, Object, Place, Stat, if_present};
 use crate::lock;
 
@@ -16,7 +16,7 @@ use crate::lock;
 const MARKER: &str = "store";
 
 #[derive(Debug)]
-pub(super) struct Prefix {
+pub(crate) struct Prefix {
     root: PathBuf,
     place: Place,
     /// The created files that have not been uploaded, by their keys. They are temporary files.
@@ -24,7 +24,7 @@ pub(super) struct Prefix {
 }
 
 impl Prefix {
-    pub(super) fn new(root: &Path, place: Place) -> Self {
+    pub(crate) fn new(root: &Path, place: Place) -> Self {
         Self { root: root.into(), place, drafts: Mutex::default() }
     }
 
@@ -78,7 +78,7 @@ impl Storage for Prefix {
     }
 
     fn find(&self, keys: &[String; 3]) -> Result<Option<(usize, Contents)>> {
-        // Nearly every file is at its second place.
+        // Nearly every file is published, so that key is tried first.
         const ORDER: [usize; 4] = [1, 0, 1, 2];
         if lock(&self.drafts).contains_key(&keys[0]) {
             self.hand_in(&keys[0])?;
