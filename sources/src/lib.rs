@@ -1,7 +1,7 @@
 //! Sources for lagline: profiler traces, tables and stores.
 //!
-//! [`Files`] reads them all, and finds each file's format from its content. A plugin adds a [`format`](mod@format) or a log
-//! [`grammar`] with [`RegisterFormats`].
+//! [`Files`] reads them all, and finds each file's format from its content. A plugin adds a [`format`](mod@format) or a
+//! log [`grammar`] with [`RegisterFormats`].
 
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -17,6 +17,7 @@ mod number;
 mod options;
 #[cfg(unix)]
 mod probe;
+mod rank_name;
 mod table;
 mod timeline;
 mod trace;

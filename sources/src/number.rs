@@ -1,9 +1,22 @@
-//! Numbers as people and spreadsheets write them.
+//! Numbers and units of time, as people and spreadsheets write them.
 
 use std::borrow::Cow;
 
 /// What may group the digits, whatever the decimal mark is.
 const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
+
+/// The spellings of each unit, with the power of ten that makes nanoseconds of it.
+const UNITS: [(&[&str], u32); 4] = [
+    (&["ns", "nsec", "nsecs", "nanos", "nanosecond", "nanoseconds"], 0),
+    (&["us", "µs", "μs", "usec", "usecs", "micros", "microsecond", "microseconds"], 3),
+    (&["ms", "msec", "msecs", "millis", "millisecond", "milliseconds"], 6),
+    (&["s", "sec", "secs", "second", "seconds"], 9),
+];
+
+/// The power of ten that makes nanoseconds of the unit `word`.
+pub(crate) fn unit(word: &str) -> Option<u32> {
+    UNITS.iter().find(|(spellings, _)| spellings.contains(&word)).map(|(_, power)| *power)
+}
 
 /// What stands before the fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

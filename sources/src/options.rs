@@ -6,7 +6,7 @@ use lagline_core::{Error, Extensions, Result, options};
 use lagline_store::read::JobChoice;
 use serde::{Deserialize, Serialize};
 
-/// Timing events from files, folders, globs or standard input (`-`), plain or packed with gzip or zstd.
+/// Timing events from files, folders, globs or standard input (`-`), plain or compressed with gzip or zstd.
 ///
 /// ```no_run
 /// use lagline_core::Pipeline;

@@ -184,7 +184,7 @@ fn an_unusable_file_is_named() {
     let path = folder.path().join("pipeline.toml");
     let error = || refusal(Pipeline::from_file(&path, &registry(), Settings::default()));
     assert!(error().starts_with(path.to_str().unwrap()));
-    for (content, cause) in [(&b""[..], "at least one [sources.NAME]"), (b"\xc3\x28", "not valid UTF-8")] {
+    for (content, cause) in [(&b""[..], "at least one [sources.NAME]"), (b"\xc3\x28", "save it as UTF-8")] {
         std::fs::write(&path, content).unwrap();
         assert!(error().starts_with(path.to_str().unwrap()) && error().contains(cause), "{}", error());
     }

@@ -83,7 +83,7 @@ pub(super) fn deduplicate(
             Some((destination, _)) if destination.skips(&record.hash) => Decision::Stored,
             _ if outgrown.contains(&record.hash) => Decision::Skip(EARLIER_VERSION),
             _ if !hashes.insert(record.hash.clone()) => Decision::Skip("a copy of another file"),
-            // Others want its rows. The store knows this record, and so leaves them out.
+            // Other nodes need its rows. The store recognizes this record, and skips them.
             Some((_, held)) => {
                 (record.hash, record.replaces) = (held.hash.clone(), None);
                 Decision::Read(Some(record))

@@ -207,7 +207,7 @@ impl Driver<'_> {
             emitter.send_unread(path)?;
         }
         match outcome {
-            // A store must not take an input for whole that a second try could read further.
+            // A store must not record an input as complete if a retry could read more of it.
             Err(error @ Error::Io { .. }) if has_read && self.resume.is_some() => return Err(error),
             Err(error) => self.fail(&entry.file, error)?,
             Ok(()) => self.task.advance(input, input.size()),

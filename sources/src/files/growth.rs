@@ -17,7 +17,7 @@ type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
-    /// The unpacked bytes, so that packing a file does not make it a new input.
+    /// The decompressed bytes, so that compression a file does not make it a new input.
     Bytes,
     /// A JSON array of objects, without its closing bracket.
     OpenArray,
@@ -77,7 +77,7 @@ fn read_bytes(input: &Input, take: Take<'_>) -> Result<()> {
             Ok(count) => take(&buffer[..count])?,
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) if is_read_failure(&error) => return Err(Error::io(input.path(), error)),
-            // The packing is cut or damaged. The format will say so.
+            // The compression is cut or damaged. The format will say so.
             Err(_) => return Ok(()),
         }
     }

@@ -19,6 +19,7 @@ pub(super) struct Identity {
 }
 
 /// What stores already hold.
+#[derive(Default)]
 pub(super) struct Resume {
     pub(super) stored: Vec<InputInfo>,
     /// The stored inputs from this place on are to be left out.
@@ -35,19 +36,14 @@ pub(super) struct Resume {
 
 impl Resume {
     pub(super) fn new(stored: &[InputInfo], skip: bool) -> Self {
-        let by_hash = stored.iter().enumerate().map(|(index, record)| (record.hash.clone(), index)).collect();
-        let offsets = stored.iter().map(|record| record.offset).collect();
-        let skip_from = if skip { 0 } else { stored.len() };
-        let has_version_1 = stored.iter().any(|record| record.prefixes.is_empty());
         Self {
             stored: stored.to_vec(),
-            skip_from,
+            skip_from: if skip { 0 } else { stored.len() },
             is_alone: skip,
-            target: None,
-            recorded: Vec::new(),
-            by_hash,
-            offsets,
-            has_version_1,
+            by_hash: stored.iter().enumerate().map(|(index, record)| (record.hash.clone(), index)).collect(),
+            offsets: stored.iter().map(|record| record.offset).collect(),
+            has_version_1: stored.iter().any(|record| record.prefixes.is_empty()),
+            ..Self::default()
         }
     }
 

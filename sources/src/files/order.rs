@@ -1,4 +1,4 @@
-//! The order in which files are read, and what can be promised after each.
+//! The order in which files are read, and the watermarks that follow each.
 
 use std::collections::{HashMap, HashSet};
 

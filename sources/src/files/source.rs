@@ -44,20 +44,9 @@ pub(super) struct FileSource {
 
 impl FileSource {
     pub(super) fn new(options: Files, found: Found, context: Context) -> Self {
-        let (scan, schema, (stopped, draining)) = (Scan::default(), events::schema(), Default::default());
-        Self {
-            options,
-            found,
-            context,
-            scan,
-            schema,
-            resume: None,
-            recorded: OnceLock::new(),
-            receiver: None,
-            has_ended: false,
-            stopped,
-            draining,
-        }
+        let (scan, resume, recorded, receiver, has_ended, stopped, draining) = Default::default();
+        let schema = events::schema();
+        Self { options, found, context, scan, schema, resume, recorded, receiver, has_ended, stopped, draining }
     }
 
     fn task(&self) -> Task {
@@ -111,7 +100,7 @@ impl FileSource {
                 true => follow::run(resume, task, outlet, &draining),
                 false => driver::run(found, resume.as_ref(), &task, &outlet),
             };
-            // If the source is gone, nobody is left to tell.
+            // If the source was dropped, the outcome has no receiver.
             let _ = ending.blocking_send(outcome.map(|()| None));
         };
         std::thread::Builder::new().name("lagline-files".into()).spawn(read).map_err(Error::other)?;

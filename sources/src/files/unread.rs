@@ -34,9 +34,10 @@ pub(super) fn lacking_jobs<'a>(unread: &'a [Unread], read: &[(&Path, &[Capture])
     siblings.into_iter().filter_map(lacks).collect()
 }
 
-/// What the paths of a job's files have in common: all but their numbers and their packing.
+/// What the paths of a job's files have in common: all but their numbers and their compression.
 fn pattern(path: &Path) -> String {
-    let is_packed = path.extension().is_some_and(|it| ["gz", "zst", "xz", "bz2"].iter().any(|packed| it == *packed));
-    let path = if is_packed { path.with_extension("") } else { path.into() };
+    let is_compressed =
+        path.extension().is_some_and(|it| ["gz", "zst", "xz", "bz2"].iter().any(|compressed| it == *compressed));
+    let path = if is_compressed { path.with_extension("") } else { path.into() };
     path.to_string_lossy().replace(|it: char| it.is_ascii_digit(), "")
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use lagline_jobs::assign::numbering::MAX_RANKS;
+
 use super::entry::{Entry, short_text};
 use super::group::{Counters, Group};
+use super::progress;
 use super::tree::Value;
-use super::{MAX_RANK, progress};
 
 /// Far above real dumps. It bounds what shared references can make of a small file.
 const MAX_LISTED_RANKS: usize = 1 << 23;
@@ -108,11 +110,11 @@ impl<'a> Dump<'a> {
 /// From a string such as `[0, 8]`, or a list. `room` is how many more all the groups may have.
 fn listed_ranks(ranks: Value<'_>, room: &mut usize) -> Option<Vec<i64>> {
     let text = ranks.text();
-    // Blanks take time too.
+    // White space counts against the limit too, as scanning it takes time.
     *room = room.checked_sub(text.map_or(0, |text| text.len() / 8))?;
     let mut keep = |rank: Option<i64>| {
         *room = room.checked_sub(1)?;
-        rank.filter(|rank| (0..MAX_RANK).contains(rank))
+        rank.filter(|rank| (0..MAX_RANKS).contains(rank))
     };
     match text {
         Some(text) => {

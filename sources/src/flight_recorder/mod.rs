@@ -29,7 +29,6 @@ const MAX_BYTES: u64 = 128 << 20;
 const MAX_ENTRIES: usize = 200_000;
 /// How many files are looked at to tell whether an empty one is a dump.
 const MAX_NEIGHBOURS: usize = 256;
-const MAX_RANK: i64 = 1 << 24;
 
 pub(crate) struct FlightRecorderFormat;
 
@@ -105,7 +104,7 @@ fn is_dump(bytes: &[u8], text: &str) -> bool {
     }
 }
 
-/// Whether this could be a dump that was cut before any telling key. Its rank must not pass for one with no dump.
+/// Whether this could be a dump that was cut before any distinctive key. Its rank must not look like one with no dump.
 fn is_truncated(head: &[u8]) -> bool {
     let is_pickle = matches!(head, [0x80, 2..=5, ..]) && memmem::find(head, b"vers").is_some();
     let is_pickle = is_pickle && !matches!(head, [.., b'u' | b's', b'.']);
@@ -122,7 +121,7 @@ fn with_dump<T>(
 ) -> Result<T> {
     let path = input.path();
     let mut bytes = Vec::new();
-    let packing_error = match input.text()?.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
+    let compression_error = match input.text()?.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
         Err(error) if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge => {
             return Err(Error::io(path, error));
         }
@@ -142,12 +141,14 @@ fn with_dump<T>(
     };
     drop(bytes);
     let is_cut = stop.is_some();
-    match (stop, packing_error) {
+    match (stop, compression_error) {
         (Some((place, Flaw::Refused(cause))), _) => return Err(Error::input_at(path, place, cause)),
         (Some((place, Flaw::Broken(cause))), _) => {
             report(Notice::new(NoticeKind::Repaired, format!("{cause}; what is whole before it was read")).at(place));
         }
-        (None, Some(error)) => report(Notice::new(NoticeKind::Repaired, format!("the packing is damaged: {error}"))),
+        (None, Some(error)) => {
+            report(Notice::new(NoticeKind::Repaired, format!("the compression is damaged: {error}")))
+        }
         (None, None) => {}
     }
     let [entries] = tree.value(root).fields(["entries"]);

@@ -21,10 +21,10 @@ impl Captures {
             ["world_size", "rank", "step", "start_ns"].map(|name| columns::integers(events, name).ok());
         for segment in jobs::segments(events).unwrap_or_default() {
             let (capture, rows) = (self.0.entry(segment.job()).or_default(), segment.rows);
-            capture.world_size = capture.world_size.max(widened(None, &sizes, &rows).map(|(_, most)| most));
-            capture.ranks = widened(capture.ranks, &ranks, &rows);
-            capture.steps = widened(capture.steps, &steps, &rows);
-            capture.time_ns = widened(capture.time_ns, &starts, &rows);
+            capture.world_size = capture.world_size.max(range(&sizes, &rows).map(|(_, most)| most));
+            widen(&mut capture.ranks, range(&ranks, &rows));
+            widen(&mut capture.steps, range(&steps, &rows));
+            widen(&mut capture.time_ns, range(&starts, &rows));
         }
     }
 
@@ -41,8 +41,16 @@ impl Captures {
     }
 }
 
-fn widened(range: Option<(i64, i64)>, values: &Option<Int64Array>, rows: &Range<usize>) -> Option<(i64, i64)> {
-    let values = values.as_ref().map(|values| values.slice(rows.start, rows.len()));
-    let found = values.and_then(|values| min(&values).zip(max(&values)));
-    range.into_iter().chain(found).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+/// The least and the greatest of these rows' values.
+fn range(values: &Option<Int64Array>, rows: &Range<usize>) -> Option<(i64, i64)> {
+    let values = values.as_ref()?.slice(rows.start, rows.len());
+    min(&values).zip(max(&values))
+}
+
+/// Makes `range` cover `by` too.
+#[inline(always)]
+pub(crate) fn widen(range: &mut Option<(i64, i64)>, by: Option<(i64, i64)>) {
+    if let Some((low, high)) = by {
+        *range = Some(range.map_or((low, high), |range| (range.0.min(low), range.1.max(high))));
+    }
 }

@@ -17,16 +17,17 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(crate) const HEAD_BYTES: u64 = 64 << 10;
 /// What messages call standard input.
 pub(crate) const STDIN: &str = "standard input";
-const PACKED_BUFFER_BYTES: usize = 64 << 10;
+const COMPRESSED_BUFFER_BYTES: usize = 64 << 10;
 /// So many of its last bytes show whether a file is still the one that was found.
 const END_BYTES: u64 = 256;
-/// Real traces unpack to 10 to 100 times their size.
-const MAX_UNPACK_RATIO: u64 = 1000;
-/// The ratio is not held against content smaller than this.
-const UNPACK_ALLOWANCE: u64 = 256 << 20;
+/// Real traces decompress to 10 to 100 times their size.
+const MAX_COMPRESSION_RATIO: u64 = 1000;
+/// The ratio is not checked for content smaller than this.
+const RATIO_FREE_BYTES: u64 = 256 << 20;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Packing {
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Compression {
+    #[default]
     Plain,
     Gzip,
     Zstd,
@@ -34,7 +35,7 @@ enum Packing {
     Bzip2,
 }
 
-impl Packing {
+impl Compression {
     fn of(start: &[u8]) -> Self {
         match start {
             [0x1f, 0x8b, ..] => Self::Gzip,
@@ -84,7 +85,7 @@ pub struct Input {
     size: u64,
     /// Of a file, its [`end_hash`] when it was found.
     end_hash: Option<u64>,
-    packing: Packing,
+    compression: Compression,
     /// How many of its bytes count as done in the progress.
     pub(super) reported: AtomicU64,
 }
@@ -103,31 +104,21 @@ impl Input {
     }
 
     pub(crate) fn object(path: &Path, object: Object) -> Result<Self> {
-        let packing = Packing::of(&object.read(0..4).map_err(|error| Error::io(path, error))?);
-        Ok(Self { size: object.size(), object: Some(object), packing, ..Self::empty(path) })
+        let compression = Compression::of(&object.read(0..4).map_err(|error| Error::io(path, error))?);
+        Ok(Self { size: object.size(), object: Some(object), compression, ..Self::empty(path) })
     }
 
     /// The member of an archive that was copied to these bytes of `spool`.
     pub(crate) fn member(path: &Path, spool: &Arc<File>, bytes: Range<u64>) -> io::Result<Self> {
         let mut magic = [0; 4];
         read_at(spool, &mut magic, bytes.start)?;
-        let (start, size, packing) = (Some(bytes.start), bytes.end - bytes.start, Packing::of(&magic));
-        Ok(Self { spool: Some(spool.clone()), start, size, packing, ..Self::empty(path) })
+        let (start, size, compression) = (Some(bytes.start), bytes.end - bytes.start, Compression::of(&magic));
+        Ok(Self { spool: Some(spool.clone()), start, size, compression, ..Self::empty(path) })
     }
 
     fn empty(path: &Path) -> Self {
-        let (spool, start, object, excerpt, size, reported) = Default::default();
-        Self {
-            path: path.into(),
-            spool,
-            start,
-            object,
-            excerpt,
-            size,
-            end_hash: None,
-            packing: Packing::Plain,
-            reported,
-        }
+        let (spool, start, object, excerpt, size, end_hash, compression, reported) = Default::default();
+        Self { path: path.into(), spool, start, object, excerpt, size, end_hash, compression, reported }
     }
 
     /// A file, an object, or a pipe, which is read to its end at once.
@@ -163,7 +154,7 @@ impl Input {
         input.end_hash = Some(end_hash(&file, input.size)?);
         let mut magic = [0; 4];
         read_at(&file, &mut magic, 0)?;
-        input.packing = Packing::of(&magic);
+        input.compression = Compression::of(&magic);
         Ok(input)
     }
 
@@ -177,15 +168,15 @@ impl Input {
         self.size
     }
 
-    pub(crate) fn is_packed(&self) -> bool {
-        self.packing != Packing::Plain
+    pub(crate) fn is_compressed(&self) -> bool {
+        self.compression != Compression::Plain
     }
 
-    /// Its unpacked content from the start. A packed stream that is cut gives what it can, and then an error.
+    /// Its decompressed content from the start. A compressed stream that is cut gives what it can, and then an error.
     pub fn content(&self) -> Result<Content> {
         if let Some(Excerpt { content, .. }) = &self.excerpt {
             let reader = Box::new(io::Cursor::new(content.clone()));
-            return Ok(Content { reader, position: Arc::new(self.size.into()), unpacked: 0 });
+            return Ok(Content { reader, position: Arc::new(self.size.into()), decompressed: 0 });
         }
         let open = || {
             let position = Arc::new(AtomicU64::new(0));
@@ -194,15 +185,15 @@ impl Input {
                 None => Origin::File(self.stored_file()?, self.start.unwrap_or(0)),
             };
             let stored = Stored { origin, position: position.clone(), size: self.size, end_hash: self.end_hash };
-            let buffered = |stored| BufReader::with_capacity(PACKED_BUFFER_BYTES, stored);
-            let reader: Box<dyn Read + Send> = match self.packing {
-                Packing::Plain => Box::new(stored),
-                Packing::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stored))),
-                Packing::Zstd => Box::new(zstd::Decoder::with_buffer(buffered(stored))?),
-                Packing::Xz => Box::new(lzma_rust2::XzReader::new(buffered(stored), true)),
-                Packing::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored))),
+            let buffered = |stored| BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, stored);
+            let reader: Box<dyn Read + Send> = match self.compression {
+                Compression::Plain => Box::new(stored),
+                Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stored))),
+                Compression::Zstd => Box::new(zstd::Decoder::with_buffer(buffered(stored))?),
+                Compression::Xz => Box::new(lzma_rust2::XzReader::new(buffered(stored), true)),
+                Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored))),
             };
-            Ok(Content { reader, position, unpacked: 0 })
+            Ok(Content { reader, position, decompressed: 0 })
         };
         open().map_err(|error| Error::io(&self.path, error))
     }
@@ -213,10 +204,10 @@ impl Input {
         Ok(Content { reader: Box::new(decode::utf8(content.reader)), ..content })
     }
 
-    /// Its unpacked content as a file, for formats that seek. The file's cursor may be anywhere.
+    /// Its decompressed content as a file, for formats that seek. The file's cursor may be anywhere.
     pub fn file(&self) -> Result<File> {
-        let file = match self.packing {
-            Packing::Plain if self.excerpt.is_none() && self.object.is_none() && self.start.is_none() => {
+        let file = match self.compression {
+            Compression::Plain if self.excerpt.is_none() && self.object.is_none() && self.start.is_none() => {
                 self.stored_file()
             }
             _ => spool(&mut self.content()?),
@@ -224,10 +215,10 @@ impl Input {
         file.and_then(|file| file.try_clone()).map_err(|error| Error::io(&self.path, error))
     }
 
-    /// Like [`file`](Self::file), but an object that is not packed stays where it is.
+    /// Like [`file`](Self::file), but an object that is not compressed stays where it is.
     pub fn seekable(&self) -> Result<Contents> {
         match &self.object {
-            Some(object) if !self.is_packed() => Ok(Contents::Object(object.clone())),
+            Some(object) if !self.is_compressed() => Ok(Contents::Object(object.clone())),
             _ => self.file().map(Contents::File),
         }
     }
@@ -255,11 +246,11 @@ impl Input {
     }
 }
 
-/// The unpacked bytes of an [`Input`]. It has no buffer of its own.
+/// The decompressed bytes of an [`Input`]. It has no buffer of its own.
 pub struct Content {
     reader: Box<dyn Read + Send>,
     position: Arc<AtomicU64>,
-    unpacked: u64,
+    decompressed: u64,
 }
 
 impl Content {
@@ -271,17 +262,17 @@ impl Content {
 
 impl Read for Content {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        check_unpacked(self.unpacked, self.position())?;
+        check_decompressed(self.decompressed, self.position())?;
         let count = self.reader.read(buffer)?;
-        self.unpacked += count as u64;
+        self.decompressed += count as u64;
         Ok(count)
     }
 }
 
-/// Fails once `stored` bytes have unpacked to more than any real recording does.
-pub(crate) fn check_unpacked(unpacked: u64, stored: u64) -> io::Result<()> {
-    if unpacked > UNPACK_ALLOWANCE.max(stored.saturating_mul(MAX_UNPACK_RATIO)) {
-        let cause = format!("it unpacks to more than {MAX_UNPACK_RATIO} times its size");
+/// Fails once `stored` bytes have decompressed to more than any real recording does.
+pub(crate) fn check_decompressed(decompressed: u64, stored: u64) -> io::Result<()> {
+    if decompressed > RATIO_FREE_BYTES.max(stored.saturating_mul(MAX_COMPRESSION_RATIO)) {
+        let cause = format!("it decompresses to more than {MAX_COMPRESSION_RATIO} times its size");
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
     }
     Ok(())

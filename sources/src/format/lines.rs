@@ -44,8 +44,8 @@ impl Input {
 
 /// Gives `take` each line, and `tick` the count of bytes read after each buffer. Either may end the reading.
 ///
-/// A line that is too long is cut a little past the limit. Where a packed file is damaged, it returns the line that it
-/// got to, and the cause.
+/// A line that is too long is cut a little past the limit. Where a compressed file is damaged, it returns the line that
+/// it got to, and the cause.
 pub(crate) fn scan_lines(
     input: &Input,
     mut tick: impl FnMut(u64) -> Result<ControlFlow<()>>,

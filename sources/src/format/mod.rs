@@ -15,10 +15,10 @@ mod threads;
 use lagline_core::{Error, NoticeKind, Result, decode, events};
 pub use lagline_jobs::Capture;
 
-pub(crate) use self::captures::Captures;
+pub(crate) use self::captures::{Captures, widen};
 pub use self::emitter::Emitter;
 pub use self::input::{Content, Input, is_read_failure};
-pub(crate) use self::input::{HEAD_BYTES, STDIN, check_unpacked, read_at};
+pub(crate) use self::input::{HEAD_BYTES, STDIN, check_decompressed, read_at};
 pub use self::lines::Line;
 pub(crate) use self::lines::{MAX_LINE_BYTES, scan_lines};
 pub use self::spill::{Block, SpillBuffer};

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lagline_jobs::Capture;
 
+use crate::format::widen;
+
 use lagline_jobs::assign::EARLIEST_DATE_NS;
 use lagline_jobs::assign::numbering;
 
@@ -34,9 +36,7 @@ impl Process {
     }
 
     pub(super) fn add_time(&mut self, time_ns: Option<i64>) {
-        if let Some(time) = time_ns.filter(|time| *time >= EARLIEST_DATE_NS) {
-            self.time_ns = Some(self.time_ns.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
-        }
+        widen(&mut self.time_ns, time_ns.filter(|time| *time >= EARLIEST_DATE_NS).map(|time| (time, time)));
     }
 
     /// The first and the last of its ranks in a communicator, and their count.

@@ -5,6 +5,8 @@ use lagline_jobs::Capture;
 
 use lagline_jobs::assign::EARLIEST_DATE_NS;
 
+use crate::format::widen;
+
 /// What the events of each run span, by its index.
 #[derive(Default)]
 pub(super) struct Spans(Vec<Span>);
@@ -13,7 +15,7 @@ pub(super) struct Spans(Vec<Span>);
 struct Span {
     capture: Capture,
     has_timings: bool,
-    /// Whether it has timings of no one rank, and so speaks for all.
+    /// Whether it has step times without a rank, which are those of the whole job.
     is_whole_job: bool,
     first_duration_ns: Option<i64>,
 }
@@ -27,29 +29,20 @@ impl Spans {
         span.has_timings |= event.kind != Kind::Member;
         span.is_whole_job |= event.rank.is_none() && event.duration_ns.is_some() && event.kind == Kind::Step;
         span.first_duration_ns = span.first_duration_ns.or(event.duration_ns);
-        let capture = &mut span.capture;
-        capture.world_size = capture.world_size.or(event.world_size);
-        widen(&mut capture.ranks, event.rank);
-        widen(&mut capture.steps, event.step);
-        let start = event.start_ns.filter(|start| *start >= EARLIEST_DATE_NS);
-        widen(&mut capture.time_ns, start);
-        widen(
-            &mut capture.time_ns,
-            start.zip(event.duration_ns).map(|(start, duration)| start.saturating_add(duration)),
-        );
+        extend_capture(&mut span.capture, event, event.rank);
     }
 
     /// The captures, and for each run the index of its own, if it has timings.
     ///
     /// Each run gets a number that stands for its process, which keeps other runs out of its job. A file's only run
-    /// gets none if it begins in mid-air, as after a rotation, so that it can join the job that it continues.
+    /// gets none if it begins in mid-run, as after a rotation, so that it can join the job that it continues.
     pub(super) fn finish(self, has_first_start: bool) -> (Vec<Capture>, Vec<Option<usize>>) {
         let (mut captures, mut indices, has_restarts) = (Vec::new(), Vec::new(), self.0.len() > 1);
         for (run, Span { mut capture, has_timings, is_whole_job, first_duration_ns }) in self.0.into_iter().enumerate()
         {
             indices.push(has_timings.then_some(captures.len()));
             if is_whole_job {
-                widen(&mut capture.ranks, Some(0));
+                widen(&mut capture.ranks, Some((0, 0)));
             }
             let identity = format!("{run} {:?} {:?} {first_duration_ns:?}", capture.steps, capture.time_ns);
             let process = xxhash_rust::xxh3::xxh3_64(identity.as_bytes()) >> 12;
@@ -60,8 +53,11 @@ impl Spans {
     }
 }
 
-fn widen(range: &mut Option<(i64, i64)>, value: Option<i64>) {
-    if let Some(value) = value {
-        *range = Some(range.map_or((value, value), |(low, high)| (low.min(value), high.max(value))));
-    }
+/// Makes `capture` cover an event of this rank.
+pub(crate) fn extend_capture(capture: &mut Capture, event: &Event<'_>, rank: Option<i64>) {
+    let start = event.start_ns.filter(|start| *start >= EARLIEST_DATE_NS);
+    capture.world_size = capture.world_size.or(event.world_size);
+    widen(&mut capture.ranks, rank.zip(rank));
+    widen(&mut capture.steps, event.step.zip(event.step));
+    widen(&mut capture.time_ns, start.map(|start| (start, start.saturating_add(event.duration_ns.unwrap_or(0)))));
 }

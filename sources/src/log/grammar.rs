@@ -91,7 +91,8 @@ pub enum LineKind {
     /// A step of the whole job has ended: a duration unless timestamps measure it, (`step`, `epoch`, `time`).
     /// `rounded_step` is for a number such as `1e+3`, which a progress bar on the line makes exact.
     Step(StepTime, Grade),
-    /// Any event, such as one rank's step or phase, with the groups of [`Files::pattern`](crate::Files#structfield.pattern).
+    /// Any event, such as one rank's step or phase, with the groups of
+    /// [`Files::pattern`](crate::Files#structfield.pattern).
     Event,
     /// A progress bar: `step`, `total`, `elapsed`, a duration, (`per_second`, which matches if that is a rate).
     ProgressBar,

@@ -52,7 +52,7 @@ impl<'a> Match<'a> {
         self.groups.name(group).map(|text| text.as_str().trim()).filter(|text| !text.is_empty())
     }
 
-    /// Who wrote the line, by the launcher's prefixes. Their numbers can be local to a machine, so they are no ranks.
+    /// Who wrote the line, by the launcher's prefixes. Their numbers may be local, so they are not used as ranks.
     pub(super) fn writer(&self) -> u64 {
         static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
             compile(

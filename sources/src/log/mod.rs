@@ -21,6 +21,7 @@ use std::sync::Arc;
 use lagline_core::{Context, Error, NoticeKind, Result};
 
 use self::captures::Spans;
+pub(crate) use self::captures::extend_capture;
 use self::pattern::Patterns;
 pub(crate) use self::reader::LogReader;
 use self::reader::{ENOUGH_EVIDENCE, Learned, Put};
@@ -115,7 +116,9 @@ fn read(reader: &mut LogReader, input: &Input, task: &Task, put: &mut Put<'_>) -
     let tick = |_| task.check_running().map(Continue);
     if let Some((line, cause)) = scan_lines(input, tick, |line| reader.read(&line, put).map(Continue))? {
         reader.notes.line = line;
-        reader.notes.report(NoticeKind::Dropped, &format!("the rest of the file, which cannot be unpacked: {cause}"));
+        reader
+            .notes
+            .report(NoticeKind::Dropped, &format!("the rest of the file, which cannot be decompressed: {cause}"));
     }
     reader.flush(put)
 }

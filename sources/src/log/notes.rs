@@ -1,4 +1,4 @@
-//! Where the reading of a log stands, and what it has to say of it.
+//! The current line of a log, with its notices and limits.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use lagline_core::{Context, Error, Notice, NoticeKind, Result};
 const MAX_NAMES: usize = 100_000;
 const MAX_NAME_BYTES: usize = 1024;
 
+#[derive(Default)]
 pub(super) struct Notes {
     path: PathBuf,
     /// Set for the pass whose events count.
@@ -20,7 +21,7 @@ pub(super) struct Notes {
 
 impl Notes {
     pub(super) fn new(path: &Path, context: Option<&Context>) -> Self {
-        Self { path: path.into(), context: context.cloned(), line: 0, first_loss: None, names: HashSet::default() }
+        Self { path: path.into(), context: context.cloned(), ..Self::default() }
     }
 
     pub(super) fn report(&mut self, kind: NoticeKind, reason: &str) {
@@ -41,7 +42,7 @@ impl Notes {
         if count > limit { Err(self.error(format!("the log has more than {limit} {what}"))) } else { Ok(()) }
     }
 
-    /// Holds the name of a timer or a host against the limits, and gives its hash.
+    /// Checks the name of a timer or a host against the limits, and returns its hash.
     pub(super) fn name(&mut self, name: &str) -> Result<u64> {
         let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes());
         self.names.insert(hash);

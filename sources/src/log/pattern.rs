@@ -10,6 +10,7 @@ use super::trainers;
 use super::values::time_unit;
 use crate::Files;
 
+#[derive(Default)]
 pub(super) struct Patterns {
     /// The `pattern` option, checked.
     pub(super) custom: Vec<Regex>,

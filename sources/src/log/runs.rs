@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use super::values::SECOND;
 
-/// How many steps back a line is known for a repeat.
+/// How many recent steps are remembered, to recognize a repeated line.
 const RECENT_STEPS: usize = 4096;
 /// Without timestamps, how many steps back one of several unmarked writers can lag.
 const LAG_STEPS: usize = 8;

@@ -31,7 +31,7 @@ impl Rises {
         self.count < MIN_RISES && !self.has_failed_to_rise
     }
 
-    /// Step times can creep up too, but they start far above what their rises could have added up to.
+    /// Step times can rise steadily too, but their first value is far larger than a total's would be at that step.
     pub(super) fn are_of_a_total(&self) -> bool {
         let Some(StepEnd { step, value: Some(value), .. }) = self.first else { return false };
         let most = (2.0 * step as f64 + STEPS_OF_A_START) * self.time / self.steps;

@@ -28,12 +28,8 @@ const AMBIGUOUS: Reason = "a number whose comma may be a decimal mark or a thous
 /// The nanoseconds in a unit of time.
 pub(super) fn time_unit(unit: &str) -> Option<f64> {
     match unit.to_lowercase().as_str() {
-        "ns" | "nsec" | "nanosecond" | "nanoseconds" => Some(1.0),
-        "us" | "µs" | "μs" | "usec" | "microsecond" | "microseconds" => Some(1e3),
-        "ms" | "msec" | "millisecond" | "milliseconds" => Some(1e6),
-        "s" | "sec" | "secs" | "second" | "seconds" => Some(1e9),
         "min" | "minute" | "minutes" => Some(60e9),
-        _ => None,
+        other => number::unit(other).map(|power| f64::from(10_u32.pow(power))),
     }
 }
 

@@ -22,7 +22,8 @@ use self::source::ProbeSource;
 
 /// A live source of the events of every process that has loaded lagline's probe, with `LAGLINE_SOCKET` set to `socket`.
 ///
-/// Each rank's steps are followed by a watermark. When a job stands still, its unfinished operations become events.
+/// Each rank's steps are followed by a watermark. When a job is idle for too long, its unfinished operations become
+/// events.
 ///
 /// ```
 /// use lagline_core::Pipeline;
@@ -75,7 +76,7 @@ impl Probe {
         self
     }
 
-    /// How long a job may stand still before it is taken to hang. By default 30 seconds or ten steps, if that is longer.
+    /// How long a job may be idle before it counts as hung. By default 30 seconds or ten steps, if that is longer.
     #[must_use]
     pub fn hang_after(mut self, time: Duration) -> Self {
         self.hang_after_s = Some(time.as_secs_f64());

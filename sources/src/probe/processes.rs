@@ -96,7 +96,7 @@ impl Processes {
     }
 
     fn greet(&mut self, process: &mut Process, hello: Hello<'_>) {
-        // What it recorded before it knew its place stays with the place it had.
+        // Events recorded before it learned its rank keep the rank that it had then.
         if process.hello().is_some_and(|before| before != hello) {
             self.watermarks.extend(process.complete());
         }

@@ -15,7 +15,7 @@ use super::processes::Processes;
 
 /// How long rows wait for others to share their batch.
 const LINGER: Duration = Duration::from_millis(20);
-/// How often it looks for jobs that stand still.
+/// How often it checks for idle jobs.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const IDLE_AFTER: Duration = Duration::from_secs(30);
 
@@ -53,7 +53,7 @@ impl ProbeSource {
         }
         let now = Instant::now();
         if now >= self.next_look {
-            // While the graph is behind, a job only seems to stand still. So no look counts for more than its interval.
+            // While the graph is behind, a running job looks idle. So a check never adds more than its interval.
             self.processes.pass(LOOK_EVERY);
             self.next_look = (self.next_look + LOOK_EVERY).max(now + LOOK_EVERY / 2);
         }

@@ -20,7 +20,7 @@ use crate::format::Input;
 
 const CHUNK_ROWS: usize = 8192;
 
-/// Any CSV, JSON Lines or Parquet file with its own columns, plain or packed with gzip or zstd.
+/// Any CSV, JSON Lines or Parquet file with its own columns, plain or compressed with gzip or zstd.
 ///
 /// The types of a text file's columns come from all its rows, so building the source reads the file once.
 ///

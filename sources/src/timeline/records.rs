@@ -4,8 +4,7 @@ use std::io::{BufRead, BufReader, ErrorKind};
 
 use lagline_core::{Error, Result};
 
-use crate::format::Content;
-use crate::format::{Input, is_read_failure};
+use crate::format::{Content, Input, is_read_failure};
 
 /// The header is the longest record, with about 70 bytes a rank.
 const MAX_RECORD_BYTES: usize = 16 << 20;

@@ -7,8 +7,7 @@ use std::io::{self, ErrorKind, Read};
 use lagline_core::{Error, Result};
 
 use super::parse::Piece;
-use crate::format::Content;
-use crate::format::{Input, Task, is_read_failure};
+use crate::format::{Content, Input, Task, is_read_failure};
 
 /// The size of the reads that close in on a damaged place in a compressed stream.
 const CAREFUL_READ_BYTES: usize = 16;
@@ -73,7 +72,7 @@ impl<'a> Chunker<'a> {
         Ok(Some(Chunk { buffer, length, offset, is_last, is_aligned }))
     }
 
-    /// A read that meets damage in a compressed stream loses what it had unpacked, so that is read again.
+    /// A read that meets damage in a compressed stream loses what it had decompressed, so that is read again.
     fn salvage(&mut self, error: io::Error, buffer: &mut [u8], filled: &mut usize) -> Result<()> {
         if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge {
             return Err(Error::io(self.input.path(), error));

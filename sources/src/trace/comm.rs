@@ -24,7 +24,7 @@ pub(super) const COALESCED: &str = "coalesced";
 const P2P_WORDS: [&str; 4] = ["send", "recv", "exchange", "p2p"];
 const COLLECTIVE_WORDS: [&str; 7] = ["reduce", "gather", "scatter", "broadcast", "barrier", "toall", "sync"];
 
-/// A host span by which PyTorch issues communication. The one that tells the most comes first.
+/// A host span by which PyTorch issues communication. The most informative comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Call {
     /// `record_param_comms`, whose arguments describe the operation from PyTorch 2.2 on.

@@ -16,7 +16,7 @@ pub(super) enum Flaw {
     Damage,
     CutEvent,
     CutPlane,
-    BrokenPacking,
+    BrokenCompression,
     BrokenHeader,
     TextAfterEnd,
     Unnamed,
@@ -42,7 +42,7 @@ impl Flaw {
             Self::CutEvent => (Dropped, "an event that is cut off"),
             Self::CutPlane => (Dropped, "the rest of the file, from a plane that is cut or damaged"),
             Self::Unnamed => (Dropped, "an event whose name is lost"),
-            Self::BrokenPacking => (Dropped, "the rest of the file, as its compressed stream is cut or damaged"),
+            Self::BrokenCompression => (Dropped, "the rest of the file, as its compressed stream is cut or damaged"),
             Self::BrokenHeader => (Dropped, "a part of the header that is cut or damaged"),
             Self::TextAfterEnd => (Dropped, "text after the end of the trace"),
             Self::NoTime => (Dropped, "an event with no usable time"),
@@ -100,7 +100,7 @@ impl Flaws {
         })
     }
 
-    /// The gravest first.
+    /// The most severe first.
     fn notices(&self, path: &Path) -> impl Iterator<Item = Notice> {
         self.0.iter().map(move |(flaw, (offset, count))| {
             let (kind, reason) = flaw.describe();

@@ -109,13 +109,15 @@ fn count(members: &Members<'_>, key: &str) -> Option<i64> {
     (number >= 0.0 && number.fract() == 0.0).then_some(number as i64)
 }
 
-/// A rank lists its own groups, so only a whole list of others says no. On-demand captures write it as a string.
+/// A rank lists its own groups, so only a complete list without it rules it out. On-demand captures write it as a
+/// string.
 fn has_rank(group: &Members<'_>, rank: Option<i64>) -> bool {
     let ranks = group.get("ranks").and_then(|list| serde_json::from_str::<Vec<i64>>(list.get().trim_matches('"')).ok());
     ranks.zip(rank).is_none_or(|(ranks, rank)| ranks.is_empty() || ranks.contains(&rank))
 }
 
-/// The profiler indents its header and keeps each value on one line. A JSON library, as in a merger, does only one.
+/// The profiler indents its header and keeps each value on one line. A tool that rewrites the JSON does only one of
+/// these.
 pub(super) fn is_in_profilers_layout(head: &[u8]) -> bool {
     memchr::memmem::find(head, b"  \"distributedInfo\": {\"").is_some()
 }

@@ -64,7 +64,7 @@ fn is_mostly_cached(trace: &Trace, task: &Task) -> Result<bool> {
 
 pub(super) fn emit_collectives(trace: &Trace, input: &Input, task: &Task, out: &mut Emitter<'_>) -> Result<()> {
     let mut tensors = HashMap::<Option<i64>, Tensor>::default();
-    // Only a tensor's first operation misses the cache. Who comes late to the job's start is no straggler.
+    // Only a tensor's first operation misses the cache. A rank that is late at the job's start is not a straggler.
     let kind = if is_mostly_cached(trace, task)? { Kind::Host } else { Kind::Collective };
     let (mut seq, mut cached) = (0, 0);
     let mut finish = |tensor: Tensor, record: &Record| {

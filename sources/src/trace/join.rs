@@ -13,8 +13,7 @@ use super::label::{Labels, Lane, MAX_LABEL_BYTES, MAX_LABELS, over_limit};
 use super::parse::{Part, Piece, Place, parse};
 use super::record::{self, Record};
 use super::wanted::Wanted;
-use crate::format::lock;
-use crate::format::{Input, Task};
+use crate::format::{Input, Task, lock};
 
 /// The most spans that may be open on one thread.
 const MAX_OPEN_SPANS: usize = 100_000;
@@ -126,7 +125,7 @@ impl<'a> Joiner<'a> {
                 self.open_spans += 1;
             } else if let Some(begin) = open.pop() {
                 self.open_spans -= 1;
-                // Else each thread would keep the room of its deepest moment.
+                // Otherwise each thread's stack would keep its largest allocation.
                 if open.capacity() > 4 * (open.len() + 1) {
                     open.shrink_to(2 * open.len());
                 }
@@ -165,7 +164,7 @@ impl<'a> Joiner<'a> {
         if self.trace.header.is_contradictory {
             return Err(Error::input(path, "holds several traces, one after the other; put each in a file of its own"));
         }
-        self.flaws.add(Flaw::BrokenPacking, broken_at, broken_at.is_some().into());
+        self.flaws.add(Flaw::BrokenCompression, broken_at, broken_at.is_some().into());
         if !self.has_seen_enough() {
             self.flaws.add(Flaw::UnpairedEdge, None, self.open_spans as u64);
         }

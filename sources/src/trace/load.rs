@@ -15,8 +15,7 @@ use super::join::Joiner;
 use super::label::Labels;
 use super::parse::{Part, Place, parse};
 use super::wanted::Wanted;
-use crate::format::lock;
-use crate::format::{Input, Task};
+use crate::format::{Input, Task, lock};
 
 /// Small enough to stay in a core's cache between being read and being parsed.
 const CHUNK_BYTES: usize = 512 << 10;

@@ -43,7 +43,7 @@ impl Thread {
         self.calls.partition_point(|(_, call)| call.record.start <= time)
     }
 
-    /// The calls that run at `time`: the most telling first, and then the innermost.
+    /// The calls that run at `time`: the most informative first, and then the innermost.
     fn running_at(&self, time: i64) -> Vec<(Call, Operation)> {
         let recent = self.calls[..self.begun_by(time)].iter().rev().take(MAX_NESTED_CALLS);
         let mut running: Vec<_> = recent.filter(|(_, call)| time <= call.record.end()).copied().collect();
@@ -141,7 +141,7 @@ fn joined(batch: &[Operation], meanings: &Meanings<'_>) -> Option<Operation> {
     Some(Operation { record, group: Group { collective: group.collective.or(mixed), ..group } })
 }
 
-/// A kernel that was launched before the capture began is taken for what all of its name on its stream are.
+/// A kernel launched before the capture began gets what the other kernels of its name and stream agree on.
 fn describe_unlaunched(operations: &mut [Operation], origins: &[Option<(u32, i64)>], trace: &Trace) {
     let key = |operation: &Operation| {
         let label = &trace.labels[operation.record.label as usize];

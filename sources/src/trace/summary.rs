@@ -2,6 +2,7 @@
 
 use super::label::Category;
 use super::record::{self, Record};
+use crate::format::widen;
 
 pub(super) const DAY_NS: i64 = 86_400_000_000_000;
 
@@ -71,12 +72,5 @@ impl Summary {
         widen(&mut self.device_pids, later.device_pids);
         widen(&mut self.other_pids, later.other_pids);
         self.pid = self.pid.or(later.pid);
-    }
-}
-
-#[inline(always)]
-pub(super) fn widen(range: &mut Option<(i64, i64)>, by: Option<(i64, i64)>) {
-    if let Some((low, high)) = by {
-        *range = Some(range.map_or((low, high), |range| (range.0.min(low), range.1.max(high))));
     }
 }

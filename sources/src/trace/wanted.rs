@@ -10,8 +10,8 @@ use crate::format::{Input, Task};
 const PROFILER_STEP: &str = "ProfilerStep";
 /// In a file under this size, skipping saves too little to be worth a missed warning.
 const SMALL_BYTES: u64 = 4 << 20;
-/// About how many times smaller packing makes a trace.
-const PACKING_RATIO: u64 = 16;
+/// About how many times smaller compression makes a trace.
+const COMPRESSION_RATIO: u64 = 16;
 
 pub(super) struct Wanted {
     /// Whether some device work has to be joined to its launch.
@@ -57,9 +57,9 @@ impl Wanted {
 
     /// The same, and all that it takes to give a small file the same warnings under any query.
     pub(super) fn of_file(input: &Input, task: &Task) -> Self {
-        let unpacked = input.size().saturating_mul(if input.is_packed() { PACKING_RATIO } else { 1 });
+        let decompressed = input.size().saturating_mul(if input.is_compressed() { COMPRESSION_RATIO } else { 1 });
         match Self::new(task) {
-            wanted if unpacked >= SMALL_BYTES => wanted,
+            wanted if decompressed >= SMALL_BYTES => wanted,
             wanted => Self { checks_all: true, device_args: true, device_rows: true, whole_summary: true, ..wanted },
         }
     }

@@ -81,6 +81,6 @@ needs_python! {
              zip.writestr('0.json', Path('0.json').read_bytes().ljust(300 << 20)); zip.close()",
         );
         let error = error(folder.path().join("job.zip"));
-        assert!(error.contains("job.zip") && error.contains("it unpacks to more than 1000 times its size"), "{error}");
+        assert!(error.contains("job.zip") && error.contains("it decompresses to more than 1000 times its size"), "{error}");
     }
 }

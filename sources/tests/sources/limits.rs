@@ -66,5 +66,5 @@ fn a_file_that_unpacks_beyond_all_reason_is_refused() {
     let pack = |text: &str| zstd::encode_all(text.as_bytes(), 0).unwrap();
     let event = span("cpu_op", "op", 1, 1, &format!(r#""text": "{}""#, "x".repeat(MIB / 4))) + ",";
     let packed = [pack(r#"{"traceEvents": ["#), pack(&event).repeat(1100)].concat();
-    assert!(error(Folder::new().write("packed", packed)).contains("unpacks to more than 1000 times its size"));
+    assert!(error(Folder::new().write("packed", packed)).contains("decompresses to more than 1000 times its size"));
 }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use lagline_core::{Error, NoticeKind, Result};
 
 use super::{InputFile, Search, is_hidden};
-use crate::format::{HEAD_BYTES, Input, check_unpacked};
+use crate::format::{HEAD_BYTES, Input, check_decompressed};
 
-/// A member is copied this much at a time. The first piece is enough to tell its format, even if it is packed.
+/// A member is copied this much at a time. The first piece is enough to tell its format, even if it is compressed.
 const PIECE_BYTES: u64 = 16 * HEAD_BYTES;
 const MAX_MEMBERS: usize = 1_000_000;
 const EXTENSIONS: [&str; 7] = ["tar", "tgz", "txz", "tbz", "tbz2", "tzst", "zip"];
@@ -113,9 +113,9 @@ impl Search<'_> {
         file.seek(SeekFrom::Start(end))?;
         while let copied @ 1.. = io::copy(&mut content.take(PIECE_BYTES), &mut file)? {
             end += copied;
-            check_unpacked(end, archive.size())?;
+            check_decompressed(end, archive.size())?;
         }
-        check_unpacked(end, archive.size())?;
+        check_decompressed(end, archive.size())?;
         self.found.files.push(InputFile { input: Input::member(&path, spool, start..end)?, ..sniffed_file });
         Ok(())
     }

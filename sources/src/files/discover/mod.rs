@@ -25,9 +25,9 @@ use crate::{Files, formats};
 pub(super) struct InputFile {
     pub(super) input: Input,
     pub(super) format: Arc<dyn FileFormat>,
-    /// Whether the user named it, or it is a store's. If so, its failure is the source's.
+    /// Whether the user named it, or it is a store's. If so, an error in it fails the source.
     pub(super) is_named: bool,
-    /// A file can begin with another only if this does.
+    /// Hashes of the prefixes of its head, to find the files that may be earlier versions of it.
     pub(super) head_prefixes: String,
 }
 

@@ -8,8 +8,7 @@ use lagline_store as store;
 use lagline_store::cloud::{Listing, Object, Place, Stat};
 
 use super::{InputFile, Search, as_glob};
-use crate::format::Input;
-use crate::format::Threads;
+use crate::format::{Input, Threads};
 
 /// Looking at an object's head is nearly all waiting.
 const HEADS_AT_ONCE: usize = 16;
@@ -22,7 +21,7 @@ impl Search<'_> {
         let place = Place::parse(path)?;
         let is_prefix = place.key.is_empty() || path.to_string_lossy().ends_with('/');
         let stat = match (!is_prefix).then(|| place.bucket.stat(&place.key)).transpose() {
-            // One who may list only this prefix is not told that no object has its name.
+            // With access to only this prefix, a missing object is reported as permission denied.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => None,
             stat => stat.map_err(|error| Error::io(path, error))?,
         };
@@ -97,7 +96,8 @@ impl Search<'_> {
     }
 }
 
-/// Adds what lies under `prefix` and matches the remaining `parts` of `pattern`. It lists nothing above the first wildcard.
+/// Adds what lies under `prefix` and matches the remaining `parts` of `pattern`. It lists nothing above the first
+/// wildcard.
 fn expand(pattern: &Path, prefix: &Place, parts: &[&str], matches: &mut Vec<Member>) -> Result<()> {
     let [part, rest @ ..] = parts else {
         matches.push((prefix.clone(), None));

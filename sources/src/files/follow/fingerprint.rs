@@ -1,4 +1,4 @@
-//! Knows a file again by its content, after it was renamed, copied or packed. Inode numbers are reused too soon.
+//! Recognizes a file by its content, after it was renamed, copied or compressed. Inode numbers are reused too soon.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -19,7 +19,7 @@ pub(super) struct Fingerprint {
     last: Vec<u8>,
 }
 
-/// How a file stands to one that was read.
+/// How a file compares with one that was read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Similarity {
     Other,

@@ -67,7 +67,7 @@ impl Units {
     }
 }
 
-/// Whether a file that starts with `head` is packed, or no text.
+/// Whether a file that starts with `head` is compressed, or no text.
 pub(super) fn is_binary(head: &[u8]) -> bool {
     let controls = Units::of(head).0.ascii(head).take(512).filter(|unit| *unit < 7).count();
     controls >= 4 || matches!(head, [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x80, 2..=5, ..])

@@ -7,9 +7,8 @@ use lagline_jobs::assign::{Known, assign};
 use lagline_jobs::{Capture, FIRST_RUN, JobId};
 use lagline_store::InputInfo;
 
-use super::steps::joined;
 use crate::files::identity::Resume;
-use crate::format::{Input, Task};
+use crate::format::{Input, Task, widen};
 
 pub(super) struct History {
     pub(super) stored: Resume,
@@ -80,10 +79,10 @@ impl History {
         // A process that awaits its ranks, which shows as ranks below zero, keeps those that it was given.
         if more.ranks.is_none_or(|(first, _)| first >= 0) {
             capture.world_size = capture.world_size.max(more.world_size);
-            capture.ranks = joined(capture.ranks, more.ranks);
+            widen(&mut capture.ranks, more.ranks);
         }
-        capture.steps = joined(capture.steps, more.steps);
-        capture.time_ns = joined(capture.time_ns, more.time_ns);
+        widen(&mut capture.steps, more.steps);
+        widen(&mut capture.time_ns, more.time_ns);
     }
 
     /// The name that `capture` would get if it could join no job, as where all have another world size.

@@ -10,10 +10,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::framing::Units;
 use super::output::Part;
-use super::steps::joined;
 use crate::format::{FileFormat, Head, Input, Line, Task};
-use crate::log::{LogFormat, LogReader};
-use lagline_jobs::assign::EARLIEST_DATE_NS;
+use crate::log::{LogFormat, LogReader, extend_capture};
 
 /// How much of a log's start is kept, to be read again.
 const MAX_OPENING_BYTES: usize = 2 << 20;
@@ -141,14 +139,8 @@ impl Runs {
             self.timed.push(run);
         }
         let (capture, events) = self.events.entry(run).or_default();
-        // A step of no one rank speaks for all, and so for the first.
-        let rank = event.rank.or((event.kind == Kind::Step).then_some(0));
-        let start = event.start_ns.filter(|start| *start >= EARLIEST_DATE_NS);
-        let end = |start: i64| start.saturating_add(event.duration_ns.unwrap_or(0));
-        capture.world_size = capture.world_size.or(event.world_size);
-        capture.ranks = joined(capture.ranks, rank.map(|rank| (rank, rank)));
-        capture.steps = joined(capture.steps, event.step.map(|step| (step, step)));
-        capture.time_ns = joined(capture.time_ns, start.map(|start| (start, end(start))));
+        // A step without a rank is the whole job's, so it counts as rank 0's.
+        extend_capture(capture, event, event.rank.or((event.kind == Kind::Step).then_some(0)));
         events.push(event)
     }
 }

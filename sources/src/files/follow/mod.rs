@@ -44,7 +44,7 @@ const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 struct Intervals {
     /// Between two rounds.
     poll: Duration,
-    /// After this long without a line, a log gives up the events that it held back.
+    /// After this long without a line, a log emits the events that it held back.
     quiet: Duration,
     /// After this long without a change, a file counts as complete, and a job's files as all there.
     settled: Duration,

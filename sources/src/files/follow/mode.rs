@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::framing::{Units, is_binary};
 use super::rows::Rows;
-use crate::format::HEAD_BYTES;
-use crate::format::{FileFormat, Head, Input};
+use crate::format::{FileFormat, HEAD_BYTES, Head, Input};
 use crate::log::LogFormat;
 use crate::table::events::TableFormat;
 use crate::{Files, formats};
@@ -62,7 +61,7 @@ impl Mode {
     }
 }
 
-/// Where the header ends: the first row that makes a table of the last rows, which are none without it.
+/// Where the header ends. It is the first row with which the last rows are a table, and without which they are not.
 ///
 /// There has to be a row below it, as one line that looks like a header can be the start of a log.
 fn header_length(lines: &[u8], is_table: impl Fn(&[u8]) -> bool) -> Option<usize> {

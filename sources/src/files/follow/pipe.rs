@@ -160,7 +160,7 @@ impl Pipe {
 
     fn push_spool(&mut self, out: &mut Output<'_>) -> Result<()> {
         let input = self.spooled()?;
-        if let Some(spool) = self.spool.as_ref().filter(|_| input.is_packed()) {
+        if let Some(spool) = self.spool.as_ref().filter(|_| input.is_compressed()) {
             return self.push(&fingerprint::head(spool).map_err(spool_error)?, out);
         }
         let stored = out.history.stored_start(&input, out.task)?;

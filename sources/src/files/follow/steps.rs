@@ -9,11 +9,6 @@ use lagline_core::{Context, Notice, NoticeKind, Result, columns};
 /// A rank is no longer waited for once the others of its job have gone on for this long without it.
 const SILENT_AFTER: Duration = Duration::from_secs(30);
 
-/// The range that covers both.
-pub(super) fn joined(a: Option<(i64, i64)>, b: Option<(i64, i64)>) -> Option<(i64, i64)> {
-    a.into_iter().chain(b).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-}
-
 #[derive(Default)]
 pub(super) struct Steps(BTreeMap<String, Job>);
 

@@ -1,4 +1,4 @@
-//! Reads what is appended to one file, and sees it to its end when it is rotated.
+//! Reads what is appended to one file, and reads it to its end when it is rotated.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -11,8 +11,7 @@ use super::fingerprint::Fingerprint;
 use super::listing::{Listing, Stat};
 use super::output::Output;
 use super::stream::Stream;
-use crate::format::Input;
-use crate::format::read_at;
+use crate::format::{Input, read_at};
 
 pub(super) const CHUNK_BYTES: usize = 1 << 20;
 /// A file that has not been written for this long is not worth a descriptor.
@@ -123,11 +122,11 @@ impl Tail {
         let beside = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let related = beside.filter(|path| self.fingerprint.is_related(path) && path.is_file());
         let mut copies: Vec<Input> = related.filter_map(|path| Input::open(&path).ok()).collect();
-        // A packed copy may not be complete yet.
-        copies.sort_by_key(Input::is_packed);
+        // A compressed copy may not be complete yet.
+        copies.sort_by_key(Input::is_compressed);
         copies.retain(|copy| copy.path().file_name() != self.fingerprint.path.file_name());
         for copy in copies {
-            if copy.is_packed() {
+            if copy.is_compressed() {
                 let Ok(mut content) = copy.content() else { continue };
                 if self.fingerprint.is_start_of(&mut content) {
                     let mut buffer = vec![0; CHUNK_BYTES];

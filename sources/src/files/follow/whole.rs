@@ -19,8 +19,7 @@ use crate::files::discover::{Found, InputFile, notice_of};
 use crate::files::driver;
 use crate::files::identity::Resume;
 use crate::files::outlet::Outlet;
-use crate::format::Input;
-use crate::format::read_at;
+use crate::format::{Input, read_at};
 
 pub(super) const COPY: &str = "a copy of a file that is followed";
 pub(super) const INCOMPLETE: &str = "it was not complete when following stopped";
@@ -35,11 +34,11 @@ pub(super) fn has_settled(path: &Path, stat: &Stat, unchanged: Duration, interva
     is_old || unchanged >= wait || (unchanged >= intervals.settled && !is_cut(path))
 }
 
-/// Whether a file is JSON that lacks its end, or is packed and lacks the end of its packing.
+/// Whether a file is JSON that lacks its end, or is compressed and lacks the end of its compression.
 fn is_cut(path: &Path) -> bool {
     let check = || -> Option<bool> {
         let (input, (file, stat)) = (Input::open(path).ok()?, tail::open(path).ok()?);
-        if input.is_packed() {
+        if input.is_compressed() {
             return Some(std::io::copy(&mut input.content().ok()?, &mut std::io::sink()).is_err());
         }
         let mut end = [0; 64];
@@ -133,16 +132,16 @@ pub(super) fn read(inputs: Vec<Input>, out: &mut Output<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Whether `input` is what rotation has packed of a followed file. If so, that is reported.
+/// Whether `input` is what rotation has compressed of a followed file. If so, that is reported.
 fn is_copy(input: &Input, out: &Output<'_>) -> bool {
-    if !input.is_packed() || out.history.followed.is_empty() {
+    if !input.is_compressed() || out.history.followed.is_empty() {
         return false;
     }
     let followed = Resume::new(&out.history.followed, true);
     let notice = match followed.identify(input, out.task) {
         Ok(record) if followed.find(&record.hash).is_some() => Notice::new(NoticeKind::Skipped, COPY),
         Ok(record) if record.replaces.is_some() => {
-            Notice::new(NoticeKind::Dropped, "the end of a followed file, which was packed before it could be read")
+            Notice::new(NoticeKind::Dropped, "the end of a followed file, which was compressed before it could be read")
         }
         _ => return false,
     };

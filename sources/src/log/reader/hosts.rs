@@ -13,7 +13,7 @@ const MAX_LIST_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub(super) struct Hosts {
-    /// Those named since the last step, which belong to the run of the next.
+    /// The hosts named since the last step. They belong to the next step's run.
     named: BTreeMap<String, Option<Membership>>,
     /// Those of the current run that have their event.
     pub(super) known: HashSet<String>,
@@ -36,7 +36,7 @@ impl LogReader {
         if found.has("starts") || (found.has("joins") && !is_known && !self.hosts.known.is_empty()) {
             self.start(found)?;
         }
-        // What a run's processes print as they end must not make them members of the next.
+        // Lines that processes print as they exit must not add their hosts to the next run.
         if is_known && !found.has("joins") && !self.runs.is_restarting {
             return Ok(());
         }

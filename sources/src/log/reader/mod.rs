@@ -63,7 +63,7 @@ impl From<Error> for Stop {
 /// What later lines can show about earlier ones. A whole file is read again with it; a growing one learns as it goes.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Learned {
-    /// That of the best lines for steps.
+    /// The best grade of any step line so far.
     grade: Grade,
     /// The length of the progress bar that has run longest, and its seconds.
     bar: Option<(i64, i64)>,
@@ -73,6 +73,7 @@ pub(super) struct Learned {
 }
 
 /// Reads one log, line by line, in bounded memory.
+#[derive(Default)]
 pub(crate) struct LogReader {
     patterns: Arc<Patterns>,
     pub(super) notes: Notes,
@@ -90,7 +91,7 @@ pub(crate) struct LogReader {
     world_size: Option<i64>,
     /// The size stated since the last step, which is that of the next step's run.
     stated_world_size: Option<i64>,
-    /// The latest step's line, by which one that is cut off is known.
+    /// The latest step's line, to recognize a similar one that is cut off.
     step_text: String,
     layout: Layout,
     pub(super) runs: Runs,
@@ -103,25 +104,7 @@ pub(crate) struct LogReader {
 impl LogReader {
     /// With no `context`, it reports nothing.
     pub(super) fn new(path: &Path, patterns: Arc<Patterns>, learned: Learned, context: Option<&Context>) -> Self {
-        Self {
-            patterns,
-            notes: Notes::new(path, context),
-            learned,
-            is_stale: false,
-            evidence: 0,
-            has_matched: false,
-            is_open: false,
-            decimals: 0,
-            world_size: None,
-            stated_world_size: None,
-            step_text: String::new(),
-            layout: Layout::default(),
-            runs: Runs::default(),
-            steps: Steps::default(),
-            timers: Timers::default(),
-            hosts: Hosts::default(),
-            dump: Dump::default(),
-        }
+        Self { patterns, notes: Notes::new(path, context), learned, ..Self::default() }
     }
 
     pub(crate) fn read(&mut self, line: &Line<'_>, put: &mut Put<'_>) -> Result<()> {

@@ -153,7 +153,7 @@ impl LogReader {
         Ok(())
     }
 
-    /// Finds a line's run and step, and turns to that run.
+    /// Finds a line's run and step, and makes that run the current one.
     pub(super) fn place(&mut self, seen: &Observation, put: &mut Put<'_>) -> Result<Place> {
         self.put_held(put)?;
         let run = self.runs.index;

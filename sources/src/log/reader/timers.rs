@@ -87,7 +87,7 @@ impl LogReader {
         !self.runs.has_first_start && self.runs.last().is_none()
     }
 
-    /// A timer that the step already has, with another time, is the next step's.
+    /// If the step already has this timer with another time, the next step's line is missing.
     fn lacks_its_step(&mut self, event: &Event<'_>) -> Result<bool> {
         let known = self.timers.seen.get(&(self.notes.name(event.name)?, event.rank));
         Ok(self.begins_in_mid_run() || known.is_some_and(|time| *time != event.duration_ns))

@@ -1,4 +1,4 @@
-//! A file that SQLite can open, for an input that is none.
+//! Copies an input to a file, if SQLite cannot open it in place.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -9,7 +9,8 @@ use tempfile::NamedTempFile;
 use crate::format::{Input, is_read_failure};
 use crate::nsight::SQLITE_MAGIC;
 
-/// Packed or piped content has no path. And SQLite would fill a page that is cut with zeros, and read them as values.
+/// Compressed or piped content has no path. And SQLite would fill a page that is cut with zeros, and read them as
+/// values.
 pub(super) fn if_needed(input: &Input) -> Result<Option<NamedTempFile>> {
     let page_bytes = match input.head()?.get(SQLITE_MAGIC.len()..) {
         Some([0, 1, ..]) => 1 << 16,
@@ -21,7 +22,7 @@ pub(super) fn if_needed(input: &Input) -> Result<Option<NamedTempFile>> {
     }
     let in_folder = |error| Error::io(std::env::temp_dir(), error);
     let mut copy = NamedTempFile::new().map_err(in_folder)?;
-    // Packing that breaks off only leaves a cut database.
+    // Compression that breaks off only leaves a cut database.
     if let Err(error) = io::copy(&mut input.content()?, copy.as_file_mut())
         && (is_read_failure(&error) || error.kind() == io::ErrorKind::FileTooLarge)
     {

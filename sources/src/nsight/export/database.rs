@@ -1,4 +1,4 @@
-//! Reads the stored rows of a database that nobody vouches for, and as many as can be if it is damaged.
+//! Reads the stored rows of an untrusted database, and as many as possible if it is damaged.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};

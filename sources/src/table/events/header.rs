@@ -106,7 +106,7 @@ pub(super) fn is_subset(names: &[String]) -> bool {
     roles().next().is_some() && roles().all(|role| role != Role::Extra)
 }
 
-/// A playlist has a `name` and a `duration` too.
+/// `name` and `duration` alone are not enough: a playlist has them too.
 fn is_events(names: &[String]) -> bool {
     let roles: Vec<Role> = names.iter().map(|name| Role::named(name)).collect();
     let has = |column| roles.iter().any(|role| role.column() == Some(column));

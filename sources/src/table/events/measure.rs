@@ -94,7 +94,7 @@ fn is_unit_of_duration(column: &str, words: &[&str], at: usize, power: u32) -> b
     let is_something_else = match before {
         // `ns` is a namespace as often, and `s` anything.
         [] => after.is_empty() && power != 6 && words[at].len() < 3,
-        // Physicists write `time / s`.
+        // The unit can follow a slash, as in `time / s`.
         [.., quantity, "/"] => !is_in(TIME, quantity),
         [.., "per"] => true,
         // The key of a timing dump, which names its own step.

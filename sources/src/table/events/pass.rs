@@ -86,7 +86,7 @@ impl Pass<'_> {
 
     fn read_parquet(&self, file: &ParquetFile, put: Put<'_, Converted>) -> Result<()> {
         let roles = self.plan.roles(file.schema()).map_err(|cause| Error::input(file.path(), cause))?;
-        // A unitless time that became an extra must not be read without the column that stands in for it.
+        // A unitless time that became an extra must not be read without the column that replaces it.
         let has_spare_time = |role: &Role| matches!(role, Role::Time(..)) && self.scan.reads("attrs");
         let columns: Vec<usize> = (0..roles.len())
             .filter(|&at| self.wants(&roles[at], file.schema().field(at).data_type()) || has_spare_time(&roles[at]))

@@ -1,17 +1,6 @@
 //! The words of a column's name, however it is spelled.
 
-/// The spellings of each unit, with the power of ten that makes nanoseconds of it.
-const UNITS: [(&[&str], u32); 4] = [
-    (&["ns", "nsec", "nsecs", "nanos", "nanosecond", "nanoseconds"], 0),
-    (&["us", "usec", "usecs", "micros", "microsecond", "microseconds"], 3),
-    (&["ms", "msec", "msecs", "millis", "millisecond", "milliseconds"], 6),
-    (&["s", "sec", "secs", "second", "seconds"], 9),
-];
-
-/// The power of ten that makes nanoseconds of the unit `word`.
-pub(super) fn unit(word: &str) -> Option<u32> {
-    UNITS.iter().find(|(spellings, _)| spellings.contains(&word)).map(|(_, power)| *power)
-}
+pub(super) use crate::number::unit;
 
 /// `Duration (µs)` and `durationUs` become `duration_us`. A slash is a word of its own, as it can mean "per".
 pub(super) fn snake_case(name: &str) -> String {
@@ -20,7 +9,7 @@ pub(super) fn snake_case(name: &str) -> String {
         if (previous.is_lowercase() && letter.is_uppercase()) || letter == '/' || previous == '/' {
             spaced.push(' ');
         }
-        spaced.extend(if matches!(letter, 'µ' | 'μ') { 'u' } else { letter }.to_lowercase());
+        spaced.extend(if matches!(letter, 'µ' | 'μ' | 'Μ') { 'u' } else { letter }.to_lowercase());
         previous = letter;
     }
     let words = spaced.split(|c: char| c.is_whitespace() || "_-.()[]#*".contains(c)).filter(|word| !word.is_empty());

@@ -16,15 +16,15 @@ pub(super) fn is_text(head: &str) -> bool {
     controls(head.lines().next().unwrap_or_default()) == 0 && controls(head) < 4
 }
 
-/// Unpacks ahead while the content is packed far tighter than real tables are. Rows take much longer to read than to
-/// unpack, so the limit on unpacking would otherwise be met late.
-fn check_packing(input: &Input) -> Result<()> {
+/// Decompresses ahead while the content is compressed far tighter than real tables are. Rows take much longer to read
+/// than to decompress, so the limit on decompression would otherwise be met late.
+fn check_compression(input: &Input) -> Result<()> {
     const BLOCK_BYTES: u64 = 256 << 10;
     const SUSPECT_RATIO: u64 = 100;
-    let (mut content, mut unpacked) = (input.content()?, 0);
-    while content.position() <= BLOCK_BYTES / 2 + unpacked / SUSPECT_RATIO {
+    let (mut content, mut decompressed) = (input.content()?, 0);
+    while content.position() <= BLOCK_BYTES / 2 + decompressed / SUSPECT_RATIO {
         match io::copy(&mut content.by_ref().take(BLOCK_BYTES), &mut io::sink()) {
-            Ok(BLOCK_BYTES) => unpacked += BLOCK_BYTES,
+            Ok(BLOCK_BYTES) => decompressed += BLOCK_BYTES,
             Err(cause) if cause.kind() == io::ErrorKind::FileTooLarge => return Err(Error::input(input.path(), cause)),
             _ => break,
         }
@@ -40,7 +40,7 @@ pub(super) struct Text {
 
 impl Text {
     pub(super) fn open(input: &Input) -> Result<Self> {
-        check_packing(input)?;
+        check_compression(input)?;
         Ok(Self { content: input.text()?, row_bytes: 0, has_ended: false })
     }
 

@@ -33,7 +33,7 @@ pub(super) struct Walk<'a, 'b> {
     pub(super) is_last: bool,
     pub(super) at: usize,
     pub(super) place: Place,
-    /// No search for a foothold needs to look before this again.
+    /// Recovery need not search before this position again.
     pub(super) barren_end: usize,
     pub(super) collector: &'b mut Collector<'a>,
 }

@@ -1,4 +1,4 @@
-//! The way back into a trace after damage, and how damage is told from input that is over a limit.
+//! Resumes parsing a trace after damage, and distinguishes damage from input that is over a limit.
 
 use super::cursor::{Cursor, MAX_DEPTH, ScanError, Scanned};
 use super::document::{EVENTS_KEY, MAX_RECORD_BYTES, Place, Starved, Walk, record_at};
@@ -105,7 +105,7 @@ impl<'a> Walk<'a, '_> {
 
     pub(super) fn lose(&mut self, flaw: Flaw) {
         self.collector.flaw(flaw, self.at);
-        // A whole event that turns up outside the array is itself the way back.
+        // Parsing resumes at a whole event, even if that is outside the array.
         let may_be_event = self.place != Place::Events && self.bytes[self.at] == b'{';
         (self.at, self.place) = (self.at + usize::from(!may_be_event), Place::Lost);
     }

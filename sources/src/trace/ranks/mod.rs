@@ -4,7 +4,6 @@
 //! that trains is taken for a rank. The header of such a file is that of one of its ranks.
 
 mod guess;
-mod names;
 mod processes;
 
 use std::collections::BTreeMap;

@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 use lagline_core::Result;
 
-use super::names::rank_in;
-use crate::format::Task;
+use crate::format::{Task, widen};
+use crate::rank_name::rank_in;
 use crate::trace::Trace;
 use crate::trace::comm::Call;
 use crate::trace::label::{Category, Label, Lane};
 use crate::trace::record::Field;
-use crate::trace::summary::widen;
 use crate::trace::wanted::Wanted;
 
 /// In another producer's span, one of these shows that its process trains.

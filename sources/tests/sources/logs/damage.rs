@@ -53,7 +53,7 @@ fn a_cut_archive_gives_the_steps_before_the_cut() {
     let packed = gzip(String::from_iter((1..=3000).map(|step| megatron(step, format!("{}.5", step * step)))));
     let output = read_log(&packed[..packed.len() / 2]);
     assert!((1000..2000).contains(&output.rows().len()));
-    assert!(output.reasons(Dropped).iter().any(|reason| reason.contains("cannot be unpacked")));
+    assert!(output.reasons(Dropped).iter().any(|reason| reason.contains("cannot be decompressed")));
 }
 
 #[test]

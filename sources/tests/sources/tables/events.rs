@@ -63,6 +63,7 @@ async fn files_as_people_save_them_read_the_same() {
         plain,
         "\u{feff}rank,name,duration_ms\r\n0,é,1.5\r\n1,b,1234.125",
         "rank,name,duration_ms\r0,é,1.5\r1,b,\"1,234.125\"\r",
+        "RANK,NAME,DURATION (ΜS)\n0,é,1500\n1,b,1234125\n",
         "sep=;\nrank;name;duration_ms\n0;é;1,5\n1;b;1.234,125\n",
         "Rank\tName\tDuration (ms)\n0.0\té\t1.5\n1.0\tb\t1.234125E+03\n",
         "Step times,,\nby rank\n\nrank , name , durationMs\n0 , é , 1.5\n,,\n\n1 , b , 1234.125\n\n",

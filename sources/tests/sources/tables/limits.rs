@@ -36,7 +36,7 @@ async fn text_past_a_limit_is_refused() {
 async fn rows_that_unpack_without_end_are_refused_before_they_are_read() {
     let pack = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
     let error = refusal([pack("step,duration_s\n"), pack(&"1,1\n".repeat(1 << 20)).repeat(100)].concat()).await;
-    assert!(error.ends_with("it unpacks to more than 1000 times its size"), "{error}");
+    assert!(error.ends_with("it decompresses to more than 1000 times its size"), "{error}");
 }
 
 #[tokio::test]

@@ -1,18 +1,17 @@
 //! Has a format read some of a file's lines, and sorts the events by job.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::compute::{max, min};
 use lagline_core::{Error, Result, columns, events};
-use lagline_jobs::{self as jobs, Capture, FIRST_RUN, JobId, Segment};
+use lagline_jobs::{self as jobs, FIRST_RUN, JobId};
 
 use super::Settle;
 use crate::files::follow::output::Part;
-use crate::files::follow::steps::joined;
-use crate::format::{Emitter, FileFormat, Input, Survey, Task};
+use crate::format::{Captures, Emitter, FileFormat, Input, Survey, Task};
 use crate::table::events::TableFormat;
 use crate::table::events::restarts::Restarts;
 
@@ -79,10 +78,10 @@ impl Table {
         };
         let twice = self.counts_steps.is_none().then(|| [&content, &content[header_length..]].concat());
         let (mut batches, outcome) = read(content, task)?;
-        let steps = range("step", &batches);
+        let steps = step_range(&batches);
         if let Some(twice) = twice.filter(|_| !batches.is_empty()) {
             let may_count = steps.is_some_and(|(first, _)| first == 0);
-            self.counts_steps = Some(may_count && range("step", &read(twice, &task.quiet())?.0) != steps);
+            self.counts_steps = Some(may_count && step_range(&read(twice, &task.quiet())?.0) != steps);
         }
         if self.counts_steps == Some(true) {
             let before = self.counts.clone();
@@ -91,15 +90,11 @@ impl Table {
 
         batches = batches.into_iter().map(|batch| self.restarts.number(batch)).collect::<Result<_>>()?;
 
-        let mut jobs = BTreeSet::new();
-        for batch in &batches {
-            jobs.extend(jobs::segments(batch)?.iter().map(Segment::job));
-        }
-        for job in jobs {
-            let (mut capture, batches) = (Capture::default(), rows_of(|own| *own == job, &batches)?);
-            [capture.ranks, capture.steps, capture.time_ns] =
-                ["rank", "step", "start_ns"].map(|name| range(name, &batches));
-            capture.world_size = range("world_size", &batches).map(|(_, most)| most);
+        let mut captures = Captures::default();
+        batches.iter().for_each(|batch| captures.add(batch));
+        for mut capture in captures.finish() {
+            let job = JobId::new(std::mem::take(&mut capture.job), capture.recorded_run.take().unwrap_or(FIRST_RUN));
+            let batches = rows_of(|own| *own == job, &batches)?;
             let run = job.run.abs_diff(FIRST_RUN) as usize;
             if job.name != UNNAMED {
                 capture.set_id(job);
@@ -138,7 +133,7 @@ fn rows_of(is_wanted: impl Fn(&JobId) -> bool, batches: &[RecordBatch]) -> Resul
     batches.iter().map(|batch| jobs::filter(batch, &is_wanted)).collect()
 }
 
-fn range(column: &str, batches: &[RecordBatch]) -> Option<(i64, i64)> {
-    let values = batches.iter().filter_map(|batch| columns::integers(batch, column).ok());
-    values.map(|values| min(&values).zip(max(&values))).fold(None, joined)
+fn step_range(batches: &[RecordBatch]) -> Option<(i64, i64)> {
+    let steps = || batches.iter().filter_map(|batch| columns::integers(batch, "step").ok());
+    steps().filter_map(|steps| min(&steps)).min().zip(steps().filter_map(|steps| max(&steps)).max())
 }

@@ -12,8 +12,7 @@ use self::excerpt::Table;
 use super::framing::Units;
 use super::output::Part;
 use crate::files::discover::notice_of;
-use crate::format::HEAD_BYTES;
-use crate::format::{FileFormat, Input, Task};
+use crate::format::{FileFormat, HEAD_BYTES, Input, Task};
 use crate::table::events::TableFormat;
 
 /// Gives a capture of the run with this index its job and, if it awaits them, its ranks.
@@ -21,7 +20,7 @@ pub(super) type Settle<'a> = &'a mut dyn FnMut(Capture, usize) -> Capture;
 
 pub(super) struct Rows {
     format: Arc<dyn FileFormat>,
-    /// The file's first whole rows, which decide such things as its decimal fingerprint and what its columns are.
+    /// The file's first whole rows, which decide such things as its decimal mark and what its columns are.
     head: Vec<u8>,
     /// How much of the head stands above the first row.
     header_length: usize,

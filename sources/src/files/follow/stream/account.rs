@@ -116,7 +116,7 @@ impl Account {
         out.checkpoint(store::opening(self.file.record.map(|place| &out.history.followed[place])))
     }
 
-    /// The place in the history of the capture that this is more of.
+    /// The place in the history of the capture that this one continues. It is added if there is none.
     pub(super) fn place(&mut self, mut capture: Capture, run: usize, out: &mut Output<'_>) -> usize {
         let key = (run, capture.id(), capture.host.clone(), capture.pid);
         let known = self.places.get(&key).copied();

@@ -42,7 +42,7 @@ struct Progress {
     /// The line that is not whole yet, and whether its start has been dropped.
     pending: Vec<u8>,
     is_overlong: bool,
-    /// When the last line came, until the events held back have been given up.
+    /// When the last line came, until the events held back have been emitted.
     unflushed: Option<Instant>,
 }
 

@@ -20,7 +20,7 @@ use crate::files::follow::whole;
 use crate::format::Input;
 
 impl Watcher {
-    /// Begins to read a file, unless that is not to be done, or not yet.
+    /// Begins to read a file. Returns `None` if it is skipped or has to wait.
     pub(super) fn admit(&self, path: &Path, other: &mut Other, out: &mut Output<'_>) -> Result<Option<Tail>> {
         other.is_done = true;
         if out.task.context.claim_input(path).is_err() {
@@ -51,7 +51,7 @@ impl Watcher {
             }
             (similarity, _) => {
                 let since = *other.suspected.get_or_insert_with(Instant::now);
-                // A large copy takes long to make, but it never rests. A file of its own does, or shows a difference.
+                // A copy in progress keeps growing. An independent file pauses, or comes to differ.
                 let since = if similarity == Similarity::Short { other.changed } else { since };
                 if since.elapsed() < out.intervals.settled {
                     other.is_done = false;

@@ -125,7 +125,7 @@ impl Watcher {
         files.map(|(path, _)| path).filter(|path| self.others.get(*path).is_some_and(|other| !other.is_done))
     }
 
-    /// Following ends. Gives up what was held back, and names what is left unread.
+    /// Following ends. Emits what was held back, and names what is left unread.
     pub(super) fn stop(&mut self, out: &mut Output<'_>) -> Result<()> {
         for path in self.waiting() {
             out.task.context.report(Notice::new(NoticeKind::Dropped, whole::INCOMPLETE).in_file(path));

@@ -94,7 +94,7 @@ fn step_columns(measures: &[(&String, &Measure)]) -> Vec<String> {
     chosen.into_values().collect()
 }
 
-/// Nothing that is timed takes thirty years.
+/// Whether most values are timestamps. As durations they would be over thirty years.
 pub(super) fn holds_dates(column: &Sample<'_>, measure: &Measure) -> bool {
     let times = column.numbers(Some(measure.power));
     times.iter().flatten().filter(|time| *time >= EARLIEST_DATE_NS).count() * 2 > times.iter().flatten().count()
