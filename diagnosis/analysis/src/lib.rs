@@ -36,6 +36,7 @@ mod stretches;
 pub mod table;
 mod tables;
 pub mod thresholds;
+mod tracker;
 mod vocabulary;
 mod watch;
 

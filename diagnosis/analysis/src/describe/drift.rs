@@ -33,7 +33,7 @@ impl Subject<'_> {
             _ => who,
         };
         let (what, rate, ratio) = (self.growing()?, duration(curve.rate), self.candidate.ratio);
-        Some(format!("{who}: {what} drifts up by {rate} a step, to {ratio:.2}x as long, {}", self.when()))
+        Some(format!("{who}: {what} drifts up by {rate} a step, to {ratio:.2}x as long, "))
     }
 
     pub(super) fn drift_evidence(&self) -> Option<String> {

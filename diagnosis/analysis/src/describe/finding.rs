@@ -7,6 +7,13 @@ use crate::detect::{Candidate, Fault};
 use crate::job::Job;
 use crate::report::{Finding, Pattern, Suspect};
 
+/// A finding whose summary does not say yet in which steps the fault holds. Later evaluations may add to those.
+pub(crate) struct Draft {
+    pub(crate) finding: Finding,
+    /// Whether the summary is to end with the steps.
+    pub(crate) says_when: bool,
+}
+
 /// A candidate that is being put into words.
 pub(super) struct Subject<'a> {
     pub(super) job: &'a Job<'a>,
@@ -20,9 +27,13 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn finding(&self) -> Finding {
+        Finding { summary: self.summary(), ..self.draft().finding }
+    }
+
+    pub(super) fn draft(&self) -> Draft {
         let (job, candidate) = (self.job, self.candidate);
         let steps = job.step_numbers(&candidate.steps);
-        Finding {
+        let finding = Finding {
             job: job.id.name.clone(),
             job_run: job.id.run,
             cause: candidate.fault.cause(),
@@ -38,12 +49,13 @@ impl<'a> Subject<'a> {
             ratio: if candidate.ratio.is_finite() { candidate.ratio } else { 1.0 },
             cost: self.costed.cost,
             active_cost: self.costed.active_cost,
-            summary: self.summary(),
+            summary: self.summary_start(),
             evidence: self.evidence(),
             ruled_out: self.ruled_out(),
             sql: self.query(),
             advice: self.resumption_advice().or_else(|| self.drift_advice()).unwrap_or_else(|| self.advice()),
-        }
+        };
+        Draft { finding, says_when: self.says_when() }
     }
 
     pub(super) fn suspect(&self) -> Suspect {
@@ -58,41 +70,51 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn summary(&self) -> String {
+        self.summary_start() + if self.says_when() { self.when() } else { String::new() }.as_str()
+    }
+
+    /// A long stage is part of the job's layout, and not of some steps.
+    fn says_when(&self) -> bool {
+        self.candidate.fault != Fault::LongStage || self.candidate.drift.is_some()
+    }
+
+    /// The summary, up to where it says when.
+    fn summary_start(&self) -> String {
         if let Some(summary) = self.drift_summary() {
             return summary;
         }
         let Candidate { fault, ratio, excess, ranks, is_against_peers, .. } = self.candidate;
-        let (who, when, lost) = (self.who(), self.when(), duration(excess * self.steps_in_a_line()));
+        let (who, lost) = (self.who(), duration(excess * self.steps_in_a_line()));
         let (its, than) = (self.its(), if *is_against_peers { "the others" } else { "usual" });
         let as_long = format!("{ratio:.2}x as long as {than}");
         match fault {
             Fault::Custom(_) => match &self.candidate.explanation.summary {
-                Some(what) => format!("{who}: {what}, {when}"),
-                None => format!("{who}: {lost} lost in a step, {when}"),
+                Some(what) => format!("{who}: {what}, "),
+                None => format!("{who}: {lost} lost in a step, "),
             },
-            Fault::SlowWork => format!("{who}, in compute: the same work takes {as_long}, {when}"),
-            Fault::MoreWork => format!("{who}, given more to do: {its} work takes {as_long}, {when}"),
-            Fault::HotExperts => format!("{who}, with overloaded experts: {its} work takes {as_long}, {when}"),
+            Fault::SlowWork => format!("{who}, in compute: the same work takes {as_long}, "),
+            Fault::MoreWork => format!("{who}, given more to do: {its} work takes {as_long}, "),
+            Fault::HotExperts => format!("{who}, with overloaded experts: {its} work takes {as_long}, "),
             Fault::UnevenData => {
-                format!("no bad rank, but uneven batches: the longest takes {ratio:.2}x as long as the mean, {when}")
+                format!("no bad rank, but uneven batches: the longest takes {ratio:.2}x as long as the mean, ")
             }
             Fault::LongStage => format!("{}, {who}: {ratio:.2}x as much work as the other stages", self.stages()),
             Fault::LateDevice => {
-                format!("{who}, on the GPU: work that was launched in time started {lost} late {when}")
+                format!("{who}, on the GPU: work that was launched in time started {lost} late ")
             }
             Fault::LateHost if self.has_device() => {
-                format!("{who}, on the CPU side: {its} GPU sat idle for {lost} {when}")
+                format!("{who}, on the CPU side: {its} GPU sat idle for {lost} ")
             }
-            Fault::LateHost => format!("{who}, outside the model's own work: {lost} lost {when}"),
+            Fault::LateHost => format!("{who}, outside the model's own work: {lost} lost "),
             Fault::SlowTransfer if ranks.is_empty() => {
-                format!("the network, for all ranks: transfers take {as_long}, {when}")
+                format!("the network, for all ranks: transfers take {as_long}, ")
             }
-            Fault::SlowTransfer => format!("the network of {who}: transfers take {as_long}, {when}"),
+            Fault::SlowTransfer => format!("the network of {who}: transfers take {as_long}, "),
             Fault::Unexplained if self.candidate.is_against_earlier_run => {
-                format!("no rank can be named: the job takes {ratio:.2}x as long as before it was resumed, {when}")
+                format!("no rank can be named: the job takes {ratio:.2}x as long as before it was resumed, ")
             }
-            Fault::Unexplained if ranks.is_empty() => format!("no rank can be named: the job takes {as_long}, {when}"),
-            Fault::Unexplained => format!("{who}: {lost} later than {than}, {when}"),
+            Fault::Unexplained if ranks.is_empty() => format!("no rank can be named: the job takes {as_long}, "),
+            Fault::Unexplained => format!("{who}: {lost} later than {than}, "),
         }
     }
 
@@ -125,7 +147,7 @@ impl<'a> Subject<'a> {
         matches!(self.job.depth, Depth::Kernels | Depth::DevicePhases)
     }
 
-    pub(super) fn when(&self) -> String {
+    fn when(&self) -> String {
         let steps = self.job.step_numbers(&self.candidate.steps);
         let (Some(first), Some(last)) = (self.first_step(), steps.last()) else { return String::new() };
         let ranges = self.job.step_ranges(&self.candidate.steps);

@@ -10,10 +10,8 @@ use crate::job::{Job, group_by};
 use crate::report::{Note, Pattern};
 use crate::stats;
 
-pub(crate) const MOST_SLIGHT_NOTES: usize = 3;
-pub(crate) const LEAST_NOTED_COST: f64 = 0.005;
-/// From this share of a step, time that all ranks lose alike is worth a word.
-const NOTABLE_SHARE: f64 = 0.2;
+/// The most notes on candidates that are neither findings nor suspects.
+pub(crate) const MAX_MINOR_NOTES: usize = 3;
 
 pub(crate) fn notes(job: &Job, assessment: &Assessment) -> Vec<Note> {
     let note = |kind: &str, steps: Vec<i64>, text: String| Note {
@@ -23,7 +21,7 @@ pub(crate) fn notes(job: &Job, assessment: &Assessment) -> Vec<Note> {
         steps,
         text,
     };
-    let times = job.step_times();
+    let (limits, times) = (&job.thresholds.notes, job.step_times());
     let usual = usual_times(job, &times);
     let mut notes = Vec::new();
 
@@ -44,8 +42,8 @@ pub(crate) fn notes(job: &Job, assessment: &Assessment) -> Vec<Note> {
     }
     notes.extend(job.batch_changes().map(|(steps, text)| note("batch_size", steps, text)));
 
-    let slight = assessment.candidates.iter().filter(|costed| !costed.is_finding && !costed.is_suspect);
-    for costed in slight.filter(|costed| costed.cost >= LEAST_NOTED_COST).take(MOST_SLIGHT_NOTES) {
+    let minor = assessment.candidates.iter().filter(|costed| !costed.is_finding && !costed.is_suspect);
+    for costed in minor.filter(|costed| costed.cost >= limits.min_cost).take(MAX_MINOR_NOTES) {
         let candidate = &costed.candidate;
         let steps =
             if candidate.pattern == Pattern::Intermittent { job.step_numbers(&candidate.steps) } else { Vec::new() };
@@ -73,14 +71,14 @@ pub(crate) fn notes(job: &Job, assessment: &Assessment) -> Vec<Note> {
     if let Some(split) = split(job).filter(|_| {
         job.depth.sees_work() && assessment.candidates.iter().all(|costed| !costed.is_finding && !costed.is_suspect)
     }) {
-        if split.transfer >= NOTABLE_SHARE && !job.lacks_ranks() {
+        if split.transfer >= limits.min_common_share && !job.lacks_ranks() {
             let text = format!(
                 "{} of a step is communication that no computing hides, on all ranks alike",
                 percent(split.transfer)
             );
             notes.push(note("communication", Vec::new(), text));
         }
-        if split.idle >= NOTABLE_SHARE && job.depth == Depth::Kernels {
+        if split.idle >= limits.min_common_share && job.depth == Depth::Kernels {
             let text = format!(
                 "the GPUs are idle for {} of a step, on all ranks alike: the host launches work too slowly",
                 percent(split.idle)

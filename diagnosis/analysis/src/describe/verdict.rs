@@ -7,14 +7,6 @@ use crate::job::{Job, RankStep};
 use crate::report::Split;
 use crate::stats;
 
-const MIN_STEPS: usize = 3;
-/// Recorders stop unevenly: a rank may lack so many of the last steps, or a tenth of all.
-const MAX_MISSING_STEPS: usize = 5;
-/// A missing rank can only be a straggler if the others spend at least this share of a step blocked.
-const ROOM_FOR_A_STRAGGLER: f64 = 0.03;
-/// A straggler can hide in this share of the time, if nothing says what it went on.
-const MAX_UNEXPLAINED_SHARE: f64 = 0.2;
-
 const PROFILE: &str = "Record 20 steps of every rank with the PyTorch profiler.";
 
 /// Why a job with no finding is not healthy, and what to record. With a finding, only what the recording lacks.
@@ -36,9 +28,10 @@ fn lost_input(job: &Job) -> Option<String> {
     }
     // Where collectives are recorded, the others' waiting shows a straggler that is not.
     let steps = if job.ops.is_empty() { job.steps.len() } else { 0 };
+    let limits = &job.thresholds.verdicts;
     let ends_early = |rank: &usize| {
         let missing = (0..steps).rev().take_while(|step| job.rank_step(*rank, *step).is_none()).count();
-        missing > MAX_MISSING_STEPS.max(steps / 10)
+        missing > limits.max_missing_steps.max((limits.max_missing_share * steps as f64) as usize)
     };
     let short = job.rank_numbers(&Vec::from_iter((0..job.ranks.len()).filter(ends_early)));
     let ranks = numbered("rank", &short);
@@ -63,8 +56,9 @@ fn ranks_not_told_apart(job: &Job) -> Option<String> {
 }
 
 fn too_little(job: &Job, assessment: &Assessment, split: Option<Split>) -> Option<String> {
+    let limits = &job.thresholds.verdicts;
     let could_hide_one =
-        split.is_none_or(|split| job.ops.is_empty() || 1.0 - split.busy - split.idle >= ROOM_FOR_A_STRAGGLER);
+        split.is_none_or(|split| job.ops.is_empty() || 1.0 - split.busy - split.idle >= limits.min_blocked_share);
     let lacks_ranks = match job.depth {
         // One rank's step times are the whole job's.
         Depth::Steps => false,
@@ -80,12 +74,14 @@ fn too_little(job: &Job, assessment: &Assessment, split: Option<Split>) -> Optio
     let is_comparable =
         |step: usize| job.ranks_in_step(step).filter(|cell| cell.length > 0.0).count() >= job.ranks.len().min(2);
     let steps = (0..job.steps.len()).filter(|&step| assessment.exclusions[step].is_none() && is_comparable(step));
-    match (lacks_ranks, steps.count() < MIN_STEPS) {
-        (true, true) => Some(format!("Record {ranks}, for at least 5 steps after warm-up.")),
+    // Ask for two steps to spare, since some may not be judged.
+    let enough = format!("at least {} steps after warm-up", limits.min_steps + 2);
+    match (lacks_ranks, steps.count() < limits.min_steps) {
+        (true, true) => Some(format!("Record {ranks}, for {enough}.")),
         (true, false) => {
             Some(format!("Record {ranks}: a straggler may be among the missing ones{}.", few_missing(job)))
         }
-        (false, true) => Some("Record at least 5 steps after warm-up.".into()),
+        (false, true) => Some(format!("Record {enough}.")),
         (false, false) if job.is_cut_into_windows() && job.depth == Depth::Steps => {
             Some("Record steps, work or collectives: this holds none of them. A warning may say why.".into())
         }
@@ -110,14 +106,14 @@ fn unexplained_time(job: &Job, split: Split) -> Option<String> {
     }
     // A timer of phases holds its own waiting, but a device that runs no kernel may be waiting for anything.
     let unknown = if job.ops.is_empty() && job.depth != Depth::Kernels { 0.0 } else { split.unknown };
-    let allowance = bubble(job) + noise(job) + MAX_UNEXPLAINED_SHARE;
-    if unknown >= bubble(job) + MAX_UNEXPLAINED_SHARE {
+    let allowance = bubble(job) + job.thresholds.verdicts.max_unexplained_share;
+    if unknown >= allowance {
         let time = percent(unknown);
         return Some(format!(
             "{time} of the time may be waiting, for an exchange that was not recorded in full. {PROFILE}"
         ));
     }
-    (split.wait >= allowance).then(|| {
+    (split.wait >= allowance + noise(job)).then(|| {
         format!(
             "The ranks wait for each other {} of the time, which neither the schedule nor noise explains. {PROFILE}",
             percent(split.wait)

@@ -2,12 +2,13 @@
 
 use lagline_core::{Error, Result, printable};
 
-use super::candidate::{self, Candidate, Explanation, Fault, Severity};
+use super::candidate::{Candidate, Explanation, Fault, Severity};
 use super::view::JobView;
 use crate::job::{Job, group_by};
 use crate::replay::Adjustment;
 use crate::report::{Cause, Pattern};
 use crate::stats;
+use crate::tracker::candidates::{are_alike, merged};
 
 const MAX_EVIDENCE: usize = 16;
 
@@ -16,9 +17,9 @@ pub(super) fn complete(view: &JobView, detector: &str, found: Vec<Candidate>) ->
     let found = found.into_iter().map(|it| it.completed(view, detector)).collect::<Result<Vec<_>>>()?;
     let is_one_fault = |a: &Candidate, b: &Candidate| {
         (a.severity, &a.explanation.summary) == (b.severity, &b.explanation.summary)
-            && (a.ranks == b.ranks || candidate::are_alike(a, b))
+            && (a.ranks == b.ranks || are_alike(view.job, a, b))
     };
-    let mut faults = candidate::merged(found, is_one_fault);
+    let mut faults = merged(found, is_one_fault);
     for fault in faults.iter_mut().filter(|fault| fault.is_custom()) {
         fault.pattern = pattern(view, &fault.steps);
         fault.explanation.evidence.truncate(MAX_EVIDENCE);

@@ -15,7 +15,7 @@ use lagline_core::{Error, Result};
 
 pub use self::builtin::BUILT_IN;
 pub use self::candidate::{Candidate, Severity};
-pub(crate) use self::candidate::{Fault, KernelContrast};
+pub(crate) use self::candidate::{Fault, KernelContrast, MAX_NAMES};
 pub(crate) use self::detector::Detectors;
 pub use self::detector::{AddDetector, Detector};
 pub use self::shared::exclusions::Exclusion;
@@ -23,6 +23,7 @@ pub(crate) use self::shared::exclusions::{usual_times, with_drifts};
 pub use self::view::JobView;
 use crate::job::Job;
 use crate::replay::Replay;
+use crate::tracker;
 
 /// All that the detectors saw, whatever it costs.
 pub(crate) struct Detected {
@@ -51,9 +52,7 @@ pub(crate) fn detect(job: &Job, replay: &Replay, custom: &Detectors) -> Result<D
             candidate.severity = Severity::Low;
         }
     }
-    let candidates = candidate::merged(candidates, |a, b| a.fault == Fault::HotExperts && a.coincides_with(b));
-    let candidates = candidate::merged(candidates, Candidate::goes_on_in);
-    let mut candidates = candidate::without_symptoms(candidates);
+    let mut candidates = tracker::candidates::finish(job, candidates);
     for candidate in &mut candidates {
         refine::hand_over(&view, candidate);
         refine::compare_kernel(&view, candidate);
@@ -84,12 +83,7 @@ fn accept(view: &mut JobView, found: Vec<Candidate>) {
                         view.what_if_of_stages.add(adjustment);
                     }
                 }
-                match view.candidates[..earlier].iter_mut().find(|known| !new.is_residual && known.explains(&new)) {
-                    // The cost of a drift has been measured, and that of a custom fault stated.
-                    Some(known) if known.drift.is_some() || known.is_custom() => {}
-                    Some(known) => known.adjustments.extend(new.adjustments),
-                    None => view.candidates.push(new),
-                }
+                tracker::candidates::add(view.job, &mut view.candidates, earlier, new);
             }
         }
     }

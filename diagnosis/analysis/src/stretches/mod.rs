@@ -1,9 +1,8 @@
 //! A job that is too long to hold is judged a stretch of steps at a time.
 //!
-//! Each stretch is loaded with a few steps on either side, and with the job's first steps as a baseline. `faults` joins
-//! what the stretches find, and `totals` their summaries and notes.
+//! Each stretch is loaded with a few steps on either side, and with the job's first steps as a baseline. `totals`
+//! gathers the report from them.
 
-mod faults;
 mod totals;
 
 use std::ops::{Range, RangeInclusive};

@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use super::Stretch;
-use super::faults::{Faults, Sighting};
 use crate::assessment::{Assessment, assess};
 use crate::describe::words::{counted, percent};
-use crate::describe::{self, LEAST_NOTED_COST, MOST_SLIGHT_NOTES};
+use crate::describe::{self, MAX_MINOR_NOTES};
 use crate::detect::Detectors;
 use crate::job::{Job, RankStep, StepList};
-use crate::report::{Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};
+use crate::report::{Finding, JobSummary, Note, Report, Split, Suspect, Verdict};
 use crate::stats;
+use crate::thresholds::Thresholds;
+use crate::tracker::ChunkFaults;
 
 /// The notes that say why a job with no finding is slow all the same.
 const OF_HEALTHY_JOBS: [&str; 2] = ["communication", "idle"];
@@ -24,7 +25,7 @@ pub(crate) struct Totals {
     faultless_ns: f64,
     /// All ranks' time, as in [`RankStep::parts`].
     split_ns: [f64; 5],
-    faults: Faults,
+    faults: ChunkFaults,
     /// The first of each cause and ranks, with what its stretch advises.
     suspects: Vec<(Suspect, Option<String>)>,
     /// The first note of each kind, with the steps of all; and how many steps that first one had.
@@ -65,19 +66,12 @@ impl Totals {
     }
 
     fn add_faults(&mut self, job: &Job, assessment: &Assessment, own: &Range<usize>) {
-        let times = &assessment.step_times;
-        let own_ns = stats::sum(times[own.clone()].iter().copied());
-        let findings = || assessment.candidates.iter().filter(|costed| costed.is_finding);
-        // A drift is slight before it is a finding.
-        let joined =
-            assessment.candidates.iter().filter(|costed| costed.is_finding || costed.candidate.drift.is_some());
-        let sightings = Vec::from_iter(joined.filter_map(|costed| Sighting::new(job, costed, own, times)));
-        // Faults that hide each other cost more together than one by one.
-        let one_by_one = stats::sum(findings().map(|costed| costed.cost));
+        let own_ns = stats::sum(assessment.step_times[own.clone()].iter().copied());
+        // Faults that mask each other cost more together than one by one.
+        let one_by_one = stats::sum(assessment.candidates.iter().filter(|it| it.is_finding).map(|it| it.cost));
         let together = if one_by_one > 0.0 { (1.0 - 1.0 / assessment.slowdown) / one_by_one } else { 0.0 };
         self.total_ns += own_ns;
-        self.faultless_ns += (own_ns - together * stats::sum(sightings.iter().map(|seen| seen.lost_ns))).max(0.0);
-        sightings.into_iter().for_each(|sighting| self.faults.add(sighting));
+        self.faultless_ns += (own_ns - together * self.faults.add(job, assessment, own)).max(0.0);
     }
 
     fn add_note(&mut self, mut note: Note, stretch: &Stretch) {
@@ -100,21 +94,15 @@ impl Totals {
     }
 
     /// `None` if no stretch had a step that could be judged.
-    pub(crate) fn report(mut self, least_cost: f64) -> Option<Report> {
-        let (mut findings, mut slight) = (Vec::new(), Vec::new());
-        for sighting in std::mem::take(&mut self.faults).into_sightings() {
-            let (is_severe, is_sure) = (sighting.is_severe, sighting.is_sure);
-            let finding = sighting.finding(&self.steps, self.total_ns.max(1.0));
-            let cost = if finding.pattern == Pattern::Intermittent { finding.cost } else { finding.active_cost };
-            if is_severe || (is_sure && cost >= least_cost) { &mut findings } else { &mut slight }.push(finding);
-        }
-        [&mut findings, &mut slight].into_iter().for_each(|list| list.sort_by(|a, b| b.cost.total_cmp(&a.cost)));
+    pub(crate) fn report(mut self, least_cost: f64, thresholds: &Thresholds) -> Option<Report> {
+        let faults = std::mem::take(&mut self.faults);
+        let [findings, minor] = faults.findings((&self.steps, self.total_ns), least_cost, thresholds);
         let is_found = |suspect: &Suspect| findings.iter().any(|finding| finding.ranks == suspect.ranks);
         self.suspects.retain(|(suspect, _)| !is_found(suspect));
         let summary = self.summary(!findings.is_empty())?;
 
-        let is_noted = |finding: &Finding| finding.cost >= LEAST_NOTED_COST;
-        let slight = slight.into_iter().filter(is_noted).take(MOST_SLIGHT_NOTES).map(|finding| {
+        let is_noted = |finding: &Finding| finding.cost >= thresholds.notes.min_cost;
+        let minor = minor.into_iter().filter(is_noted).take(MAX_MINOR_NOTES).map(|finding| {
             let text = format!("too slight to act on, at {} of the time: {}", percent(finding.cost), finding.summary);
             Note { job: finding.job, job_run: finding.job_run, kind: "slight".into(), steps: finding.steps, text }
         });
@@ -124,7 +112,7 @@ impl Totals {
             note.text.extend((later > 0).then(|| format!("; likewise {}", counted(later, "later step"))));
             note
         });
-        let notes = notes.chain(slight).collect();
+        let notes = notes.chain(minor).collect();
         let suspects = self.suspects.into_iter().map(|(suspect, _)| suspect).collect();
         Some(Report::of_job(summary, findings, suspects, notes))
     }

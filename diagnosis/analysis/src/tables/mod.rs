@@ -122,7 +122,7 @@ impl Table {
                 {
                     gathered.charts.add(job, stretch.places(job), &describe::report(job, &found).findings)?;
                 }
-                match stretch.is_last.then(|| std::mem::take(&mut gathered.totals).report(least_cost)) {
+                match stretch.is_last.then(|| std::mem::take(&mut gathered.totals).report(least_cost, job.thresholds)) {
                     None => Ok(Vec::new()),
                     Some(None) => self.batches(job, scene, detectors, least_cost),
                     Some(Some(report)) => self.of_report(hang::amend(report, job, scene), job, &gathered.charts),

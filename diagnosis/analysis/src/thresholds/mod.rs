@@ -2,6 +2,7 @@
 
 mod declare;
 pub mod detectors;
+pub mod faults;
 pub mod model;
 pub mod what_if;
 
@@ -62,6 +63,13 @@ declare::thresholds! {
         work_segments: what_if::WorkSegments,
 
         // Faults over time, and the verdict.
+        merging: faults::Merging,
+        chunks: faults::Chunks,
+        evaluations: faults::Evaluations,
+        early_alerts: faults::EarlyAlerts,
+        alerts: faults::Alerts,
+        verdicts: faults::Verdicts,
+        notes: faults::Notes,
 
         // Comparing two jobs.
     }

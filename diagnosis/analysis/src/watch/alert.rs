@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use lagline_core::{Error, Result, printable};
 use serde::{Deserialize, Serialize};
 
+use super::steps::Now;
 use crate::report::styled::{Style, StyledText};
 use crate::report::{Finding, text};
 use crate::spelled::spelled;
@@ -39,6 +40,18 @@ pub struct Alert {
     /// The fault, as it was known then.
     #[serde(flatten)]
     pub finding: Finding,
+}
+
+/// A fault whose alert has opened and not closed.
+pub(super) struct OpenAlert {
+    pub(super) id: String,
+    pub(super) finding: Finding,
+}
+
+impl OpenAlert {
+    pub(super) fn alert(&self, change: Change, now: Now) -> Alert {
+        Alert { change, id: self.id.clone(), time_ns: now.time_ns, at_step: now.step, finding: self.finding.clone() }
+    }
 }
 
 table! {

@@ -1,16 +1,17 @@
 //! Findings while a job runs.
 //!
-//! 1. `running` holds a job's rows, `pace` says which steps are whole, and `steps` when to look at them.
-//! 2. `sighting` runs the diagnosis on them.
-//! 3. `faults` follows what it sees from look to look, each as a `track`, and `alert` tells of it.
+//! 1. `running` holds a job's rows, `pace` says which steps are whole, and `steps` when to evaluate them.
+//! 2. `observation` runs the diagnosis on them.
+//! 3. `alerting` pairs what that finds with the known faults, by the tracker's rule.
+//! 4. `lifecycle` decides when the `alert` on each one opens and closes.
 
 mod alert;
-mod faults;
+mod alerting;
+mod lifecycle;
+mod observation;
 mod pace;
 mod running;
-mod sighting;
 mod steps;
-mod track;
 
 use std::sync::Arc;
 use std::time::Duration;

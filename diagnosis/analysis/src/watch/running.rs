@@ -8,9 +8,9 @@ use lagline_core::Result;
 use lagline_jobs::JobId;
 
 use super::alert::Alert;
-use super::faults::Faults;
+use super::alerting::Alerting;
+use super::observation::Evaluation;
 use super::pace;
-use super::sighting::Look;
 use super::steps::Steps;
 use crate::activity::row::StepSource;
 use crate::detect::{self, Detectors};
@@ -24,7 +24,8 @@ pub(super) struct Running {
     loader: Loader,
     scenes: CommStates,
     detectors: Detectors,
-    faults: Faults,
+    thresholds: Arc<Thresholds>,
+    faults: Alerting,
     steps: Steps,
     history: History,
     is_streamed: bool,
@@ -48,10 +49,11 @@ impl Running {
         ended_at: Option<Option<i64>>,
     ) -> Self {
         let (steps, history, standing) = Default::default();
-        let faults = Faults::new(min_cost);
+        let faults = Alerting::new(min_cost);
         let [is_streamed, has_stood_twice, has_new_standing] = [false; 3];
         Self {
             id,
+            thresholds: thresholds.clone(),
             loader: Loader::new(thresholds, vocabulary.clone()),
             scenes: CommStates::new(vocabulary.clone()),
             detectors,
@@ -98,7 +100,7 @@ impl Running {
         if let Some(lead) = fronts.iter().filter_map(|front| front.step).max().filter(|_| self.is_streamed) {
             let first = self.steps.first.or_else(|| self.loader.steps_between(i64::MIN, lead).first().copied());
             let step_ns = self.loader.length_and_end(lead).map_or(0.0, |(length, _)| length);
-            let pace = pace::of(&fronts, first.unwrap_or(lead), step_ns);
+            let pace = pace::of(&fronts, first.unwrap_or(lead), step_ns, &self.thresholds.evaluations);
             has_ended = pace.has_ended;
             pace.whole.map_or(Ok(()), |step| self.go_to(step, alerts))?;
         }
@@ -139,7 +141,7 @@ impl Running {
         let new = self.loader.steps_between(last, bound);
         for &step in &new {
             let Some((length, time_ns)) = self.loader.length_and_end(step) else { continue };
-            let is_due = self.steps.add(step, length, time_ns);
+            let is_due = self.steps.add(step, length, time_ns, &self.thresholds.evaluations);
             self.see_if_it_has_moved_on(alerts);
             if is_due {
                 self.look(true, alerts)?;
@@ -159,8 +161,9 @@ impl Running {
             job.steps.iter_mut().for_each(|step| *step = step.saturating_sub(steps.base()));
         }
         let job = detect::with_drifts(job, &mut self.history);
-        self.faults.follow(Look::at(&job, &self.detectors, steps.hold_whole_job())?, steps.now, alerts);
-        steps.have_been_seen(job.ops.len() + job.rank_steps().map(RankStep::rows).sum::<usize>(), self.faults.onsets());
+        self.faults.follow(Evaluation::of(&job, &self.detectors, steps.hold_whole_job())?, steps.now, alerts);
+        let rows = job.ops.len() + job.rank_steps().map(RankStep::rows).sum::<usize>();
+        steps.evaluated(rows, self.faults.onsets(), &self.thresholds.evaluations);
         Ok(())
     }
 

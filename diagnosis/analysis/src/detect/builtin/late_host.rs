@@ -4,7 +4,7 @@
 
 use lagline_core::Result;
 
-use crate::detect::candidate::{self, Candidate, Fault, Severity};
+use crate::detect::candidate::{Candidate, Fault, Severity};
 use crate::detect::detector::Detector;
 use crate::detect::shared::breakdown::{self, Of, Profile};
 use crate::detect::shared::episode::{self, Bar, Episode};
@@ -15,6 +15,7 @@ use crate::job::{Grid, NamedTime};
 use crate::replay::Adjustment;
 use crate::stats;
 use crate::thresholds::Thresholds;
+use crate::tracker::candidates::{are_alike, merged};
 
 const MAX_RANKS_FOR_NOISE: usize = 256;
 
@@ -52,8 +53,7 @@ impl Detector for LateHost {
             candidates.extend(stage.iter().filter_map(propose));
         }
         let top_name = |candidate: &Candidate| candidate.names.first().map(|(name, _)| *name);
-        let mut candidates =
-            candidate::merged(candidates, |a, b| candidate::are_alike(a, b) && top_name(a) == top_name(b));
+        let mut candidates = merged(candidates, |a, b| are_alike(view.job, a, b) && top_name(a) == top_name(b));
         for candidate in &mut candidates {
             let otherwise: Vec<usize> =
                 view.judged.iter().copied().filter(|step| candidate.steps.binary_search(step).is_err()).collect();

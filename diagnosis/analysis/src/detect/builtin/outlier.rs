@@ -5,7 +5,7 @@
 
 use lagline_core::Result;
 
-use crate::detect::candidate::{self, Candidate, Fault, Severity};
+use crate::detect::candidate::{Candidate, Fault, Severity};
 use crate::detect::detector::Detector;
 use crate::detect::shared::breakdown::{self, Of, WorkDifference};
 use crate::detect::shared::sampling::sample;
@@ -15,6 +15,7 @@ use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
 use crate::thresholds::Thresholds;
+use crate::tracker::candidates::{are_alike, merged};
 
 const MAX_PEERS: usize = 64;
 
@@ -33,8 +34,7 @@ impl Detector for Outlier {
         for (rank, share) in if view.job.depth.sees_work() { Vec::new() } else { lost_shares(view.job) } {
             candidates.retain(|candidate| candidate.ranks != [rank] || candidate.excess > share * view.step_time);
         }
-        let mut candidates =
-            candidate::merged(candidates, |a, b| a.severity == b.severity && candidate::are_alike(a, b));
+        let mut candidates = merged(candidates, |a, b| a.severity == b.severity && are_alike(view.job, a, b));
         for candidate in candidates.iter_mut().filter(|candidate| candidate.severity == Severity::Low) {
             if candidate.excess >= view.thresholds().outliers.min_finding_share * view.step_time
                 && comes_last(view, &candidate.ranks)

@@ -5,7 +5,7 @@
 use lagline_core::Result;
 
 use crate::activity::row::Depth;
-use crate::detect::candidate::{self, Candidate, Fault};
+use crate::detect::candidate::{Candidate, Fault};
 use crate::detect::detector::Detector;
 use crate::detect::shared::batches::Batches;
 use crate::detect::shared::breakdown::{self, Of, Profile, WorkDifference};
@@ -15,6 +15,7 @@ use crate::job::{Grid, OrderedMap};
 use crate::replay::{Adjustment, WorkShape};
 use crate::stats;
 use crate::thresholds::Thresholds;
+use crate::tracker::candidates::{are_alike, merged};
 
 /// The three passes of the detector.
 pub(super) enum SlowCompute {
@@ -45,7 +46,7 @@ impl Detector for SlowCompute {
             Self::Plain | Self::OnTop => among(view, peers, &work, Of::Work),
         };
         let stages = view.job.peers.iter().filter(|peers| peers.len() > 1);
-        Ok(candidate::merged(stages.flat_map(in_stage).collect(), candidate::are_alike))
+        Ok(merged(stages.flat_map(in_stage).collect(), |a, b| are_alike(view.job, a, b)))
     }
 }
 

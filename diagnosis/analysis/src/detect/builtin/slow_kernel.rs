@@ -6,7 +6,7 @@
 use lagline_core::Result;
 
 use crate::activity::row::Depth;
-use crate::detect::candidate::{self, Candidate, Fault};
+use crate::detect::candidate::{Candidate, Fault};
 use crate::detect::detector::Detector;
 use crate::detect::shared::breakdown::{self, Of, WorkDifference};
 use crate::detect::shared::episode::{self, Bar, Episode};
@@ -19,6 +19,7 @@ use crate::names::Name;
 use crate::replay::Adjustment;
 use crate::stats;
 use crate::thresholds::Thresholds;
+use crate::tracker::candidates::{are_alike, merged};
 
 pub(super) struct SlowKernel;
 
@@ -33,7 +34,7 @@ impl Detector for SlowKernel {
         }
         let work = view.work();
         let found = view.job.peers.iter().flat_map(|peers| among(view, peers, &work));
-        Ok(candidate::merged(found.collect(), candidate::are_alike))
+        Ok(merged(found.collect(), |a, b| are_alike(view.job, a, b)))
     }
 }
 

@@ -13,6 +13,7 @@ use crate::detect::view::JobView;
 use crate::job::group_by;
 use crate::stats;
 use crate::thresholds::Thresholds;
+use crate::tracker::candidates::coincide;
 
 pub(super) struct SlowNetwork;
 
@@ -55,7 +56,7 @@ impl Detector for SlowNetwork {
         let mut faults: Vec<(Candidate, Vec<SlowChannel>)> = Vec::new();
         for channel in slow {
             let span = Candidate::of(Fault::SlowTransfer, Vec::new(), channel.steps.clone(), channel.pattern);
-            match faults.iter_mut().find(|(first, _)| first.coincides_with(&span)) {
+            match faults.iter_mut().find(|(first, _)| coincide(view.job, first, &span)) {
                 Some((_, channels)) => channels.push(channel),
                 None => faults.push((span, vec![channel])),
             }

@@ -5,7 +5,7 @@
 
 use lagline_core::Result;
 
-use crate::detect::candidate::{self, Candidate};
+use crate::detect::candidate::Candidate;
 use crate::detect::detector::Detector;
 use crate::detect::shared::breakdown::{self, Of, WorkDifference};
 use crate::detect::shared::episode::{self, Bar, Episode};
@@ -14,6 +14,7 @@ use crate::detect::view::JobView;
 use crate::report::Pattern;
 use crate::stats;
 use crate::thresholds::Thresholds;
+use crate::tracker::candidates::{are_alike, merged};
 
 pub(super) struct SlowingStage;
 
@@ -48,9 +49,8 @@ impl Detector for SlowingStage {
                     ..Candidate::of(difference.fault(view.job), peers.clone(), steps, pattern)
                 })
         };
-        Ok(candidate::merged(
-            std::iter::zip(&view.job.peers, &stages).zip(&excess).filter_map(slowing).collect(),
-            candidate::are_alike,
-        ))
+        Ok(merged(std::iter::zip(&view.job.peers, &stages).zip(&excess).filter_map(slowing).collect(), |a, b| {
+            are_alike(view.job, a, b)
+        }))
     }
 }

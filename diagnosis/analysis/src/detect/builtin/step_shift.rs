@@ -4,7 +4,7 @@
 
 use lagline_core::Result;
 
-use crate::detect::candidate::{self, Candidate, Fault, Severity};
+use crate::detect::candidate::{Candidate, Fault, Severity};
 use crate::detect::detector::Detector;
 use crate::detect::shared::blame::{self, Blame, Contrast};
 use crate::detect::shared::overheads::names_an_overhead;
@@ -13,6 +13,7 @@ use crate::job::batch_growth;
 use crate::report::Pattern;
 use crate::stats;
 use crate::thresholds::Thresholds;
+use crate::tracker::candidates::merged;
 
 pub(super) struct StepShift;
 
@@ -86,7 +87,7 @@ impl Detector for StepShift {
         let comes_back = |a: &Candidate, b: &Candidate| {
             a.ranks == b.ranks && a.severity == b.severity && a.steps.last() < b.steps.first()
         };
-        let mut candidates = candidate::merged(candidates, comes_back);
+        let mut candidates = merged(candidates, comes_back);
         for candidate in
             candidates.iter_mut().filter(|candidate| candidate.steps.windows(2).any(|pair| pair[1] > pair[0] + 1))
         {
