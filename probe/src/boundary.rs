@@ -1,26 +1,21 @@
 //! What every function that C calls goes through.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::losses::Loss;
 use crate::process::Probe;
+use crate::sender;
 
 static PANICS: Loss = Loss::new("the probe panicked");
 
 /// Calls `body`, unless nothing is being recorded. Then, or after a panic, the result is `otherwise`.
 #[inline]
 pub(crate) fn guard<T>(otherwise: T, body: impl FnOnce(&'static Probe) -> T) -> T {
-    match catch_unwind(AssertUnwindSafe(|| Probe::get().map(body))) {
+    match catch_unwind(AssertUnwindSafe(|| Probe::get(sender::spawn).map(body))) {
         Ok(result) => result.unwrap_or(otherwise),
         Err(_) => {
             Probe::started().inspect(|probe| probe.lose(&PANICS, probe.step(), 1));
             otherwise
         }
     }
-}
-
-/// The probe goes on after a panic.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

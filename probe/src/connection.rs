@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use lagline_wire::{Frame, Hello, Kind, NONE, Progress, Record};
 
-use crate::boundary::lock;
 use crate::link::Link;
+use crate::lock::lock;
 use crate::outbox::Outbox;
 use crate::process::Probe;
 

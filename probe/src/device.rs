@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use lagline_cuda::{Begun, Error, Reader, Timer};
 use lagline_wire::{Clock, NONE, Record};
 
-use crate::boundary::lock;
 use crate::clock::now_ns;
+use crate::lock::lock;
 use crate::losses::Loss;
-use crate::process::{Part, Probe};
-use crate::sender::{Pending, Poller};
+use crate::pending::Pending;
+use crate::process::{Part, Poller, Probe};
 
 const SOURCE: &str = "CUDA events";
 /// Looking for a driver that is not loaded reads the disk.

@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use crossbeam_queue::ArrayQueue;
 use lagline_wire::{Hello, NONE, Record, SOCKET_VARIABLE};
 
-use crate::boundary::lock;
 use crate::identity;
+use crate::lock::lock;
 use crate::losses::{Loss, Losses};
 use crate::names::Names;
-use crate::sender::{self, Poller};
+use crate::pending::Pending;
 
 /// About 6 MB: what a rank with 3,000 collectives a second makes in 20 s without a collector.
 const QUEUED_RECORDS: usize = 1 << 16;
@@ -46,6 +46,23 @@ pub(crate) struct Probe {
     parts: [OnceLock<Box<dyn Any + Send + Sync>>; Part::COUNT],
 }
 
+/// A part whose events finish later than the job's call. It runs on the probe's thread.
+pub(crate) trait Poller: Send + 'static {
+    /// Records what has finished, and returns the oldest step and start that it may still record, if any.
+    fn poll(&mut self, probe: &'static Probe) -> Pending;
+
+    /// Adds a `member` record for each of the process's groups, and its unfinished operations, the oldest first.
+    fn standing(&mut self, _probe: &'static Probe, _records: &mut Vec<Record>) {}
+
+    /// The process is ending, and only `standing` follows. Libraries may have begun to shut down.
+    fn finish(&mut self, probe: &'static Probe) {
+        self.poll(probe);
+    }
+}
+
+/// Starts the thread that sends to the collector at a path.
+type Spawn = fn(&'static Probe, PathBuf) -> Option<Thread>;
+
 /// The parts that keep state of their own in the probe.
 #[derive(Clone, Copy)]
 pub(crate) enum Part {
@@ -62,8 +79,8 @@ impl Part {
 impl Probe {
     /// The probe, which the first call starts. `None` unless the environment names a collector.
     #[inline]
-    pub(crate) fn get() -> Option<&'static Self> {
-        Self::started().or_else(|| if IS_OFF.load(Relaxed) { None } else { Self::start() })
+    pub(crate) fn get(spawn: Spawn) -> Option<&'static Self> {
+        Self::started().or_else(|| if IS_OFF.load(Relaxed) { None } else { Self::start(spawn) })
     }
 
     #[inline]
@@ -73,7 +90,7 @@ impl Probe {
     }
 
     #[cold]
-    fn start() -> Option<&'static Self> {
+    fn start(spawn: Spawn) -> Option<&'static Self> {
         let Some(path) = std::env::var_os(SOCKET_VARIABLE).filter(|path| !path.is_empty()) else {
             IS_OFF.store(true, Relaxed);
             return None;
@@ -92,7 +109,7 @@ impl Probe {
             }
         }
         let probe = Self::started()?;
-        if let Some(thread) = sender::spawn(probe, PathBuf::from(path)) {
+        if let Some(thread) = spawn(probe, PathBuf::from(path)) {
             probe.sender.get_or_init(|| thread);
         }
         Some(probe)

@@ -8,49 +8,19 @@ use std::time::{Duration, Instant};
 
 use lagline_wire::{LOST_EVENTS, NONE, Progress, Record};
 
-use crate::boundary::lock;
 use crate::clock::now_ns;
 use crate::connection::Connection;
 use crate::link::Link;
+use crate::lock::lock;
 use crate::losses::Loss;
-use crate::process::Probe;
+use crate::pending::Pending;
+use crate::process::{Poller, Probe};
 
 const TICK: Duration = Duration::from_millis(20);
 /// How often it tells where the process stands, or tries to reach a collector.
 const SLOW_TICK: Duration = Duration::from_millis(250);
 
 static BROKEN_POLLER: Loss = Loss::new("a source in the probe panicked, and was switched off");
-
-/// A part whose events finish later than the job's call. It runs on the probe's thread.
-pub(crate) trait Poller: Send + 'static {
-    /// Records what has finished, and returns the oldest step and start that it may still record, if any.
-    fn poll(&mut self, probe: &'static Probe) -> Pending;
-
-    /// Adds a `member` record for each of the process's groups, and its unfinished operations, the oldest first.
-    fn standing(&mut self, _probe: &'static Probe, _records: &mut Vec<Record>) {}
-
-    /// The process is ending, and only `standing` follows. Libraries may have begun to shut down.
-    fn finish(&mut self, probe: &'static Probe) {
-        self.poll(probe);
-    }
-}
-
-/// The oldest of what a poller waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Pending {
-    step: i64,
-    time_ns: i64,
-}
-
-impl Pending {
-    pub(crate) const NOTHING: Self = Self { step: i64::MAX, time_ns: i64::MAX };
-
-    /// Also an event of this step, which is to begin no earlier than `time_ns`. Either may be [`NONE`].
-    pub(crate) fn and(self, step: i64, time_ns: i64) -> Self {
-        let least = |own: i64, other: i64| if other == NONE { own } else { own.min(other) };
-        Self { step: least(self.step, step), time_ns: least(self.time_ns, time_ns) }
-    }
-}
 
 pub(crate) fn spawn(probe: &'static Probe, path: PathBuf) -> Option<Thread> {
     // Taken now, as the table of names may fill up.

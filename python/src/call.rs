@@ -1,13 +1,14 @@
 //! Does work for a Python caller, who meanwhile lets go of the GIL, gets the warnings, and can press Ctrl-C.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use lagline::{Error, Result};
 use pyo3::prelude::*;
 use tokio::sync::oneshot;
 
+use crate::lock::lock;
 use crate::{error, visits};
 
 const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(50);
@@ -83,8 +84,4 @@ fn block_on<T>(threads: usize, work: impl AsyncFnOnce() -> Result<T>, abandoned:
     // A reader that was cut off may still be at work, and nobody needs its rows.
     runtime.shutdown_background();
     outcome
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

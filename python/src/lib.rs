@@ -4,6 +4,7 @@ mod call;
 mod engine;
 mod error;
 mod events;
+mod lock;
 mod operator;
 mod pipeline;
 mod table;
@@ -11,7 +12,6 @@ mod values;
 mod visits;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
@@ -22,12 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Runs the `lagline` command, and returns its exit status.
 #[pyfunction]
 fn command(py: Python<'_>, arguments: Vec<OsString>, relaunch: Vec<OsString>, package: PathBuf) -> u8 {
-    py.detach(|| {
-        let status = lagline::cli::run_hosted(lagline::registry(), arguments, relaunch, package);
-        // Rust flushes only when its own `main` ends. A failure here cannot be reported.
-        let _ = std::io::stdout().flush();
-        status
-    })
+    py.detach(|| lagline::cli::run_hosted(lagline::registry(), arguments, relaunch, package))
 }
 
 /// The names that SQL already has for functions.

@@ -8,7 +8,8 @@ use lagline::arrow::datatypes::SchemaRef;
 use lagline::{Error, Operator, OperatorPlan, Options, Output, Registry, Result};
 use pyo3::prelude::*;
 
-use crate::call::{Inbox, lock};
+use crate::call::Inbox;
+use crate::lock::lock;
 use crate::table::Batches;
 
 /// Adds the operator `name`. `plan` is called with an empty table of the input's columns, and the options as JSON.

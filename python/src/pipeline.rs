@@ -7,9 +7,9 @@ use lagline::sql::Session;
 use lagline::{Error, Monitor, Node, Pipeline, Registry, Result, Scan, Sink, Stopper, async_trait};
 use pyo3::prelude::*;
 
-use crate::call::lock;
 use crate::engine::{Engine, Operators, answer};
 use crate::events::{Events, options};
+use crate::lock::lock;
 use crate::table::Batches;
 use crate::{error, operator};
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
-use crate::call::lock;
+use crate::lock::lock;
 
 static VISITS: Mutex<Visits> = Mutex::new(Visits { is_closed: false, current: Vec::new() });
 

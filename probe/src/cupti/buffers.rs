@@ -9,8 +9,9 @@ use super::activity::Activity;
 use super::kernels::KernelNames;
 use super::library::Library;
 use super::{LIBRARY, State};
-use crate::boundary::{guard, lock};
+use crate::boundary::guard;
 use crate::clock::now_ns;
+use crate::lock::lock;
 use crate::process::Probe;
 
 /// About 300 kernels. While the host runs ahead of the device, a buffer comes back only when it is full.

@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 
 use lagline_wire::NONE;
 
-use crate::sender::Pending;
+use crate::pending::Pending;
 
 const QUIET_NS: i64 = 500_000_000;
 /// After this long without a kernel that was due, CUPTI is taken to be silent.

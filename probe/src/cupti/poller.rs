@@ -10,11 +10,11 @@ use super::activity::Activity;
 use super::launches::Launches;
 use super::library::Library;
 use super::{SOURCE, State};
-use crate::boundary::lock;
 use crate::clock::now_ns;
+use crate::lock::lock;
 use crate::losses::Loss;
-use crate::process::Probe;
-use crate::sender::{Pending, Poller};
+use crate::pending::Pending;
+use crate::process::{Poller, Probe};
 
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
 const LAST_WAIT: Duration = Duration::from_millis(250);

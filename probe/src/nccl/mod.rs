@@ -22,8 +22,8 @@ use self::communicator::Communicator;
 use self::operation::{Call, Function, Operation};
 use self::slots::{SLOTS, Slots, Ticket};
 use self::tracker::Tracker;
-use crate::boundary::lock;
 use crate::clock::now_ns;
+use crate::lock::lock;
 use crate::losses::Loss;
 use crate::process::{Part, Probe};
 

@@ -12,11 +12,11 @@ use super::communicator::Communicator;
 use super::flight::{Flight, MOVES, Moment};
 use super::operation::{Function, Operation};
 use super::timer::{MAX_LEAD_NS, Timer};
-use crate::boundary::lock;
 use crate::clock::now_ns;
+use crate::lock::lock;
 use crate::losses::Loss;
-use crate::process::Probe;
-use crate::sender::{Pending, Poller};
+use crate::pending::Pending;
+use crate::process::{Poller, Probe};
 
 /// A hang shows in the oldest operations.
 const MAX_STANDING: usize = 4096;

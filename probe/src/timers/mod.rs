@@ -10,8 +10,9 @@ use lagline_wire::{Kind, NO_NAME, NONE, Record};
 
 use self::poller::OpenRanges;
 use self::state::{NO_RANGE, Timers};
-use crate::boundary::{guard, lock};
+use crate::boundary::guard;
 use crate::clock::now_ns;
+use crate::lock::lock;
 use crate::process::{Part, Probe};
 
 fn shared(probe: &'static Probe) -> &'static Mutex<Timers> {

@@ -7,8 +7,8 @@ use lagline_wire::{NONE, Record};
 use super::state::Timers;
 use super::{shared, timers};
 use crate::clock::now_ns;
-use crate::process::Probe;
-use crate::sender::{Pending, Poller};
+use crate::pending::Pending;
+use crate::process::{Poller, Probe};
 
 /// When a GPU hangs, the job may be stuck in the driver with the timers locked. Then the last state read is used.
 pub(super) struct OpenRanges {

@@ -7,8 +7,8 @@ use lagline_wire::{Kind, NONE, Record, State};
 use crate::clock::now_ns;
 use crate::device;
 use crate::losses::Loss;
+use crate::pending::Pending;
 use crate::process::Probe;
-use crate::sender::Pending;
 
 pub(super) const NO_RANGE: i32 = 0;
 const MAX_OPEN: usize = 1024;
