@@ -9,12 +9,12 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
-use lagline_core::arrow::datatypes::SchemaRef;
-use lagline_core::{Options, Registry, Scan};
+use lagline_core::Registry;
 
 pub use crate::error::{describe, from_engine, to_engine};
 pub use crate::exec::conform;
 pub use crate::memory::default_memory_limit;
+pub use crate::work::Work;
 
 use crate::Session;
 use crate::aggregates::{NumberTextKeys, sum_functions};
@@ -22,36 +22,6 @@ use crate::arithmetic::checked_functions;
 use crate::exec::LaglineExec;
 use crate::function::{Functions, Udf};
 use crate::memory::WeighWindows;
-
-/// What one of lagline's steps in a physical plan does, in terms that another process can act on.
-#[derive(Clone, Debug)]
-pub enum Work {
-    /// Reads a registered source.
-    Source {
-        /// Its type.
-        kind: String,
-        /// Its options.
-        options: Options,
-        /// What the query needs of it.
-        scan: Scan,
-    },
-    /// Computes a table from `events`.
-    Derived {
-        /// Its name in the registry.
-        table: String,
-    },
-    /// Runs a registered operator over the step's one input.
-    Operator {
-        /// Its type.
-        name: String,
-        /// Its options.
-        options: Options,
-        /// The columns that it was planned against. The input has only those that it reads.
-        offered: SchemaRef,
-    },
-    /// Yields what only this process knows.
-    Local,
-}
 
 /// What `step` does, if it is one of lagline's.
 pub fn work_of(step: &dyn ExecutionPlan) -> Option<&Work> {

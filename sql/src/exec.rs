@@ -20,8 +20,8 @@ use lagline_core::arrow::datatypes::{FieldRef, SchemaRef};
 use lagline_core::{Error, Result, columns};
 
 use crate::Rows;
-use crate::cluster::Work;
 use crate::error::to_engine;
+use crate::work::Work;
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 

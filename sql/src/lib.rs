@@ -21,6 +21,7 @@ mod rows;
 mod session;
 pub mod statements;
 mod tables;
+mod work;
 
 /// The version of DataFusion that [`Function::scalar_udf`] and [`Function::aggregate_udf`] take functions of.
 pub use datafusion;

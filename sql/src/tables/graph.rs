@@ -7,8 +7,8 @@ use lagline_core::{
 };
 
 use super::{ComputedTable, Origin, SharedTables, SourceTable, operator};
-use crate::cluster::Work;
 use crate::exec::Batches;
+use crate::work::Work;
 
 /// Each node's recent output, `nodes`, `edges` and `stats`. A query of a table that has lost rows raises a warning.
 pub(crate) fn monitored(monitor: &Monitor, context: &Context) -> Result<Vec<(String, ComputedTable)>> {

@@ -20,8 +20,8 @@ pub(crate) use operator::OperatorTable;
 pub(crate) use shared::SharedTables;
 pub(crate) use source::{Origin, SourceTable};
 
-use crate::cluster::Work;
 use crate::exec::{Batches, LaglineExec};
+use crate::work::Work;
 
 type Compute = dyn Fn(&SharedTables) -> Result<Batches> + Send + Sync;
 

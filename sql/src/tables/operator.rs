@@ -13,9 +13,9 @@ use lagline_core::arrow::datatypes::{Field, Schema, SchemaRef};
 use lagline_core::{BatchSource, Error, Message, OperatorPlan, Options, Pipeline, Registry, Result, Settings, columns};
 
 use super::{projected, without_node_named};
-use crate::cluster::Work;
 use crate::error::from_engine;
 use crate::exec::{Batches, LaglineExec, conform};
+use crate::work::Work;
 
 /// No operator can have this name, so it cannot clash with the operator's node.
 const INPUT: &str = "(input)";

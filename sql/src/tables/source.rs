@@ -14,9 +14,9 @@ use lagline_core::{Error, Filter, Node, Options, Pipeline, Registry, Result, Sca
 use lagline_jobs::{JobId, StoredJobs};
 
 use super::{projected, without_node_named};
-use crate::cluster::Work;
 use crate::exec::{Batches, LaglineExec};
 use crate::pushdown;
+use crate::work::Work;
 
 /// A registered source with its options, from which any number of pipelines can start.
 pub(crate) struct Origin {
