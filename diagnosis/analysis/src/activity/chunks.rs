@@ -42,7 +42,8 @@ impl Chunks {
         }
         let (mut depth, mut contents, mut timed) = (Depth::Steps, 0, 0);
         for steps in &left {
-            let mut chunk = spilled.read(steps, spill)?;
+            let mut chunk = RankEvents::default();
+            spilled.read(steps, &mut chunk, spill)?;
             depth = prepare::settle_depth(&mut chunk, names, limits, depth);
             contents += chunk.contents().count();
             timed += chunk.contents().filter(|span| span.start != NONE).count();
@@ -63,10 +64,8 @@ impl Chunks {
         rows: &mut Vec<ActivityRow>,
     ) -> Result<bool> {
         if let Some(own) = self.left.pop() {
-            let RankEvents { steps, tallies, spans, exchanges, .. } =
-                self.spilled.read(&(own.start().saturating_sub(1)..=*own.end()), spill)?;
-            (self.rank.steps, self.rank.tallies, self.rank.spans, self.rank.exchanges) =
-                (steps, tallies, spans, exchanges);
+            (self.rank.steps, self.rank.tallies, self.rank.spans, self.rank.exchanges) = Default::default();
+            self.spilled.read(&(own.start().saturating_sub(1)..=*own.end()), &mut self.rank, spill)?;
             self.rank.contents_mut().for_each(|span| (span.start, span.launch) = (NONE, NONE));
             let mut written = Vec::new();
             let mut pending =

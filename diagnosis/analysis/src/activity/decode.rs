@@ -4,8 +4,7 @@ use arrow::array::RecordBatch;
 use lagline_core::{Result, columns};
 use serde::{Deserialize, Serialize};
 
-use super::row::{Depth, MemberState, Part, StepSource};
-use super::tallies;
+use super::row::{Depth, MemberState, Part, StepSource, Tally};
 use crate::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
 
 /// One row.
@@ -32,8 +31,7 @@ pub(crate) enum Fact {
     Piece { start: Option<i64>, busy: i64, idle: i64, name: Option<Name>, microbatch: Option<i32> },
     Exchange { operation: Operation, exposed: i64, may_block: bool, stream: i32 },
     Moment(Option<i64>),
-    MeanOf(Option<i64>),
-    BatchSize(Option<i64>),
+    Tally(Tally, Option<i64>),
     Label { name: Name, host: Option<Name> },
     End,
     Member { label: Name, comm: Option<Name>, last_enqueued: Option<i64>, state: Option<MemberState> },
@@ -89,15 +87,17 @@ pub(crate) struct Operation {
     pub(crate) bytes: Option<i64>,
 }
 
-/// Visits each run of rows that have one job and rank, with the records of its `wanted` parts.
+/// Consecutive rows of one job and rank.
+pub(crate) struct RankRecords {
+    pub(crate) job: JobKey,
+    pub(crate) rank: Option<i64>,
+    pub(crate) records: Vec<Record>,
+}
+
+/// Decodes the rows of the `wanted` parts. A rank with none of those has an empty list.
 ///
 /// A missing column counts as nulls. A row is passed over if its part is unknown, or needs a name and has none.
-pub(crate) fn read(
-    batch: &RecordBatch,
-    names: &mut Names,
-    wanted: impl Fn(Part) -> bool,
-    mut visit: impl FnMut(JobKey, Option<i64>, &[Record], &Names) -> Result<()>,
-) -> Result<()> {
+pub(crate) fn read(batch: &RecordBatch, names: &mut Names, wanted: impl Fn(Part) -> bool) -> Result<Vec<RankRecords>> {
     let (mut job, part) = (JobColumn::new(batch)?, columns::texts(batch, "part")?);
     let parts = Vec::from_iter(part.dictionary().iter().map(|word| Part::parse(word?).filter(|part| wanted(*part))));
     let text = |column| NameColumn::new(batch, column);
@@ -155,9 +155,7 @@ pub(crate) fn read(
                 Fact::Exchange { operation: operation()?, exposed, may_block: detail.is_some(), stream }
             }
             Part::Moment => Fact::Moment(start),
-            Part::Tally if word(name) == tallies::STEPS => Fact::MeanOf(count),
-            Part::Tally if word(name) == tallies::BATCH_SIZE => Fact::BatchSize(count),
-            Part::Tally => return None,
+            Part::Tally => Fact::Tally(Tally::parse(word(name))?, count),
             Part::Label => Fact::Label { name: name?, host },
             Part::End => Fact::End,
             Part::Member => Fact::Member {
@@ -175,11 +173,10 @@ pub(crate) fn read(
     };
 
     let keys = Vec::from_iter((0..batch.num_rows()).map(|row| (job.get(row, names), rank.get(row))));
-    let (mut rows, mut records) = (0..batch.num_rows(), Vec::new());
-    for run in keys.chunk_by(|a, b| a == b) {
-        records.clear();
-        records.extend(rows.by_ref().take(run.len()).filter_map(|row| decode(row, names)));
-        visit(run[0].0, run[0].1, &records, names)?;
-    }
-    Ok(())
+    let mut rows = 0..batch.num_rows();
+    let runs = keys.chunk_by(|a, b| a == b).map(|run| {
+        let records = rows.by_ref().take(run.len()).filter_map(|row| decode(row, names)).collect();
+        RankRecords { job: run[0].0, rank: run[0].1, records }
+    });
+    Ok(runs.collect())
 }

@@ -34,7 +34,7 @@ use serde::Deserialize;
 
 use self::chunks::Chunks;
 use self::columns::{Columns, INTEGERS, RankKey, TEXTS};
-use self::decode::{Fact, Record};
+use self::decode::{Fact, RankRecords};
 use self::pending::PendingRows;
 use self::row::{ActivityRow, Depth, Part};
 use self::span::{RankEvents, Span};
@@ -104,20 +104,13 @@ impl Activity {
 
     /// The steps in a batch of the `activity` table.
     pub fn step_times(batch: &RecordBatch) -> Result<Vec<StepTime>> {
-        let mut steps = Vec::new();
-        decode::read(
-            batch,
-            &mut Names::default(),
-            |part| part == Part::Step,
-            |job, rank, records, names| {
-                for record in records {
-                    if let Record { step: Some(step), fact: Fact::Step(times), .. } = *record {
-                        steps.push(StepTime { job: names.job(job), rank, step, duration_ns: times.duration });
-                    }
-                }
-                Ok(())
-            },
-        )?;
+        let (mut names, mut steps) = (Names::default(), Vec::new());
+        for RankRecords { job, rank, records } in decode::read(batch, &mut names, |part| part == Part::Step)? {
+            steps.extend(records.into_iter().filter_map(|record| {
+                let Fact::Step(times) = record.fact else { return None };
+                Some(StepTime { job: names.job(job), rank, step: record.step?, duration_ns: times.duration })
+            }));
+        }
         Ok(steps)
     }
 
@@ -200,7 +193,7 @@ impl Reducer {
     ) -> Result<Option<T>> {
         let Some(Rank { events, spilled, stream }) = self.ranks.get_mut(&key) else { return Ok(None) };
         self.held -= events.len();
-        spilled.restore(events, &mut self.spill)?;
+        std::mem::take(spilled).read(&(i64::MIN..=i64::MAX), events, &mut self.spill)?;
         let (identity, limits) = (&identity(key, &self.names), &self.options.thresholds.activity);
         let outcome = write(stream, &mut Reducing { events, identity, names: &self.names, limits, rows });
         self.held += events.len();

@@ -83,7 +83,7 @@ pub(super) fn reduce(
         is_timed,
         step_name: range.and(detail),
         steps: Vec::from_iter(accounts.map(|(step, account)| (*step, account, has_lost_events(step)))).into_iter(),
-        last_rows: logged_rows(events, range, is_timed, identity, names),
+        last_rows: logged_rows(events, range, is_timed, identity, names, limits),
     };
     let last =
         steps.last().map(|&Step { number, marked_end, end, .. }| PreviousStep { number, marked_end, end, is_timed });
@@ -97,6 +97,7 @@ fn logged_rows(
     is_timed: bool,
     identity: &ActivityRow,
     names: &Names,
+    limits: &Reduction,
 ) -> Vec<ActivityRow> {
     let is_told = |number: i64| !is_timed && number != NONE && range.is_none_or(|it| it.numbers.contains(&number));
     let dated = events.steps.iter().filter(|step| is_told(step.step) && step.start != NONE);
@@ -111,14 +112,14 @@ fn logged_rows(
     rows.extend(tallies.into_iter().map(|&(step, key, count)| ActivityRow {
         part: Part::Tally.as_str(),
         step: Some(step),
-        name: Some(key.into()),
+        name: Some(key.as_str().into()),
         count: Some(count),
         ..identity.clone()
     }));
     let mut labels =
         Vec::from_iter(events.labels.iter().map(|(name, host)| (names.shared(Some(*name)), names.shared(*host))));
     labels.extend(events.steps.first().filter(|_| !is_timed).map(|step| (names.shared(Some(step.name)), None)));
-    labels.extend((is_timed && events.are_of_several_ranks()).then(|| (Some(SEVERAL_RANKS.into()), None)));
+    labels.extend((is_timed && events.are_of_several_ranks(limits)).then(|| (Some(SEVERAL_RANKS.into()), None)));
     labels.sort();
     rows.extend(labels.into_iter().map(|(name, host)| ActivityRow {
         part: Part::Label.as_str(),

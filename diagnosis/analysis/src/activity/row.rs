@@ -32,7 +32,7 @@ spelled! {
         P2p = "p2p",
         /// When a step began, in `start_ns`, where its parts have no times.
         Moment = "moment",
-        /// A `count` that a log gives with a step: in `name`, the `steps` that it is the mean of, or its `batch_size`.
+        /// A `count` that a log gives with a step. `name` is the [`Tally`].
         Tally = "tally",
         /// What a log says of its job: a `host` that it ran on, or in `name` what its steps are called.
         /// Or [`SEVERAL_RANKS`].
@@ -89,6 +89,15 @@ spelled! {
         Recorded = "recorded",
         Repeats = "repeats",
         Windows = "windows",
+    }
+}
+
+spelled! {
+    /// A count in a logged step's `attrs` that bears on its time.
+    pub(crate) enum Tally {
+        BatchSize = "batch_size",
+        /// How many steps the time is the mean of.
+        Steps = "steps",
     }
 }
 

@@ -1,8 +1,10 @@
 //! A rank's events, held compactly until the rank is whole.
 
 use lagline_core::events::{Clock, Kind};
+use serde::{Deserialize, Serialize};
 
 use super::progress::Progress;
+use super::row::Tally;
 use crate::names::Name;
 use crate::thresholds::model::Reduction;
 
@@ -13,10 +15,25 @@ pub(super) fn present(value: i64) -> Option<i64> {
     (value != NONE).then_some(value)
 }
 
-#[derive(Clone, Copy)]
+/// Spills [`NONE`] in one byte, not ten.
+mod optional {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(value: &i64, to: S) -> Result<S::Ok, S::Error> {
+        super::present(*value).serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<i64, D::Error> {
+        Ok(Option::deserialize(from)?.unwrap_or(super::NONE))
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Span {
+    #[serde(with = "optional")]
     pub(super) start: i64,
     pub(super) duration: i64,
+    #[serde(with = "optional")]
     pub(super) launch: i64,
     pub(super) step: i64,
     pub(super) stream: i32,
@@ -48,7 +65,7 @@ impl Span {
 }
 
 /// A collective, a send or a receive.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Exchange {
     pub(super) span: Span,
     pub(super) comm: Option<Name>,
@@ -59,7 +76,7 @@ pub(super) struct Exchange {
 }
 
 /// What an exchange does to the phase that it runs in.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) enum Overlap {
     Blocks,
     /// The phase works on beside it.
@@ -80,7 +97,7 @@ pub(super) struct RankEvents {
     pub(super) kernels_by_device: Vec<(i64, usize)>,
     pub(super) steps: Vec<Span>,
     /// The counts in the steps' `attrs`, by step and key.
-    pub(super) tallies: Vec<(i64, &'static str, i64)>,
+    pub(super) tallies: Vec<(i64, Tally, i64)>,
     /// Kernels, copies, phases and host functions.
     pub(super) spans: Vec<Span>,
     pub(super) exchanges: Vec<Exchange>,
@@ -104,7 +121,7 @@ impl RankEvents {
     }
 
     /// Whether they are the events of several ranks: of several busy devices, or with steps that run side by side.
-    pub(super) fn are_of_several_ranks(&self) -> bool {
+    pub(super) fn are_of_several_ranks(&self, limits: &Reduction) -> bool {
         let counts = || self.kernels_by_device.iter().map(|(_, count)| *count);
         let most = counts().max().unwrap_or(0);
         let are_twins = |pair: &&[Span]| {
@@ -113,8 +130,8 @@ impl RankEvents {
                 && a.start != NONE
                 && b.start < a.start + a.duration / 2
         };
-        counts().filter(|count| 4 * count >= most).count() > 1
-            || 4 * self.steps.windows(2).filter(are_twins).count() > self.steps.len()
+        counts().filter(|count| *count as f64 >= limits.min_device_share * most as f64).count() > 1
+            || self.steps.windows(2).filter(are_twins).count() as f64 > limits.max_twin_share * self.steps.len() as f64
     }
 
     /// Takes out the spans that are over, and what else is known of the steps that are.

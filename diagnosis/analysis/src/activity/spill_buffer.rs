@@ -5,15 +5,11 @@ use std::mem::take;
 use std::ops::{Range, RangeInclusive};
 
 use lagline_core::Result;
-use lagline_core::events::{Clock, Kind};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::span::{Exchange, NONE, Overlap, RankEvents, Span, present};
-use super::tallies;
-use crate::names::Name;
+use super::span::{NONE, RankEvents};
 use crate::spill::{self, Spill};
-
-const CLOCKS: [Option<Clock>; 3] = [None, Some(Clock::Host), Some(Clock::Device)];
 
 /// A chunk has about this many blocks.
 const CHUNK_BLOCKS: usize = 4;
@@ -41,20 +37,6 @@ enum List {
     Tallies,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Packed {
-    /// Start, launch and step.
-    moments: [Option<i64>; 3],
-    duration: i64,
-    stream: i32,
-    microbatch: i32,
-    name: Name,
-    kind: usize,
-    clock: usize,
-    /// The communicator; and the sequence number, the peer and the bytes.
-    exchange: Option<(Option<Name>, [Option<i64>; 3])>,
-}
-
 impl SpillBuffer {
     /// How many events it has, together with those that are not spilled.
     pub(super) fn len_with(&self, events: &RankEvents) -> usize {
@@ -75,74 +57,57 @@ impl SpillBuffer {
             events.tallies.sort_by_key(|(step, ..)| *step);
         }
         (self.len, self.timed) = (self.len + events.len(), self.timed + count_timed(events));
-        let span = |span: Span| (span.step, Packed::new(span));
-        let exchange = |Exchange { span, comm, seq, peer, bytes, .. }| {
-            (span.step, Packed { exchange: Some((comm, [seq, peer, bytes])), ..Packed::new(span) })
-        };
-        let tally = |(step, key, count)| (step, (step, tallies::KEYS.iter().position(|known| *known == key), count));
-        self.put(List::Steps, take(&mut events.steps).into_iter().map(span), block_len, spill)?;
-        self.put(List::Spans, take(&mut events.spans).into_iter().map(span), block_len, spill)?;
-        self.put(List::Exchanges, take(&mut events.exchanges).into_iter().map(exchange), block_len, spill)?;
-        self.put(List::Tallies, take(&mut events.tallies).into_iter().map(tally), block_len, spill)
+        self.put(List::Steps, take(&mut events.steps), |span| span.step, block_len, spill)?;
+        self.put(List::Spans, take(&mut events.spans), |span| span.step, block_len, spill)?;
+        self.put(List::Exchanges, take(&mut events.exchanges), |it| it.span.step, block_len, spill)?;
+        self.put(List::Tallies, take(&mut events.tallies), |tally| tally.0, block_len, spill)
     }
 
-    fn put(
+    fn put<T: Serialize>(
         &mut self,
         list: List,
-        mut items: impl ExactSizeIterator<Item = (i64, impl Serialize)>,
+        items: Vec<T>,
+        step: fn(&T) -> i64,
         block_len: usize,
         spill: &mut Spill,
     ) -> Result<()> {
-        while items.len() > 0 {
+        for block in items.chunks(block_len) {
             let (mut bytes, mut low, mut high) = (Vec::new(), i64::MAX, i64::MIN);
-            for (step, item) in items.by_ref().take(block_len) {
-                (low, high) = (low.min(step), high.max(step));
-                spill::encode(&item, &mut bytes)?;
+            for item in block {
+                (low, high) = (low.min(step(item)), high.max(step(item)));
+                spill::encode(item, &mut bytes)?;
             }
             self.blocks.push(Block { list, steps: low..=high, place: spill.put(&bytes)? });
         }
         Ok(())
     }
 
-    /// Puts them back, before those that have come since.
-    pub(super) fn restore(&mut self, events: &mut RankEvents, spill: &mut Spill) -> Result<()> {
-        if self.blocks.is_empty() {
-            return Ok(());
-        }
-        let RankEvents { mut steps, mut tallies, mut spans, mut exchanges, .. } =
-            take(self).read(&(NONE..=i64::MAX), spill)?;
-        steps.append(&mut events.steps);
-        tallies.append(&mut events.tallies);
-        spans.append(&mut events.spans);
-        exchanges.append(&mut events.exchanges);
-        (events.steps, events.tallies, events.spans, events.exchanges) = (steps, tallies, spans, exchanges);
-        Ok(())
+    /// Copies the events of these steps into `events`, before those that it has.
+    pub(super) fn read(&self, steps: &RangeInclusive<i64>, events: &mut RankEvents, spill: &mut Spill) -> Result<()> {
+        self.get(List::Steps, &mut events.steps, |span| span.step, steps, spill)?;
+        self.get(List::Spans, &mut events.spans, |span| span.step, steps, spill)?;
+        self.get(List::Exchanges, &mut events.exchanges, |it| it.span.step, steps, spill)?;
+        self.get(List::Tallies, &mut events.tallies, |tally| tally.0, steps, spill)
     }
 
-    /// A copy of the events of these steps.
-    pub(super) fn read(&self, steps: &RangeInclusive<i64>, spill: &mut Spill) -> Result<RankEvents> {
-        let mut events = RankEvents::default();
-        for block in self.blocks.iter().filter(|it| it.steps.start() <= steps.end() && steps.start() <= it.steps.end())
-        {
-            let bytes = spill.get(&block.place)?;
-            if block.list == List::Tallies {
-                spill::decode(&bytes, |(step, key, count): (i64, Option<usize>, i64)| {
-                    events
-                        .tallies
-                        .extend(key.filter(|_| steps.contains(&step)).map(|key| (step, tallies::KEYS[key], count)));
-                })?;
-                continue;
-            }
-            spill::decode(&bytes, |packed: Packed| match (packed.span(), packed.exchange) {
-                (span, _) if !steps.contains(&span.step) => {}
-                (span, Some((comm, [seq, peer, bytes]))) => {
-                    events.exchanges.push(Exchange { span, comm, seq, peer, bytes, overlap: Overlap::Blocks });
-                }
-                (span, None) if block.list == List::Steps => events.steps.push(span),
-                (span, None) => events.spans.push(span),
+    fn get<T: DeserializeOwned>(
+        &self,
+        list: List,
+        items: &mut Vec<T>,
+        step: fn(&T) -> i64,
+        steps: &RangeInclusive<i64>,
+        spill: &mut Spill,
+    ) -> Result<()> {
+        let later = items.len();
+        let is_wanted =
+            |it: &&Block| it.list == list && it.steps.start() <= steps.end() && steps.start() <= it.steps.end();
+        for block in self.blocks.iter().filter(is_wanted) {
+            spill::decode(&spill.get(&block.place)?, |item: T| {
+                items.extend(steps.contains(&step(&item)).then_some(item))
             })?;
         }
-        Ok(events)
+        items.rotate_left(later);
+        Ok(())
     }
 
     /// Whether some steps have numbers, or else, if there are no steps, some other events.
@@ -172,28 +137,4 @@ impl SpillBuffer {
 
 fn count_timed(events: &RankEvents) -> usize {
     events.contents().filter(|span| span.start != NONE).count()
-}
-
-impl Packed {
-    fn new(span: Span) -> Self {
-        let Span { start, duration, launch, step, stream, microbatch, name, kind, clock } = span;
-        let kind = Kind::ALL.iter().position(|known| *known == kind).unwrap_or(0);
-        let clock = CLOCKS.iter().position(|known| *known == clock).unwrap_or(0);
-        Self {
-            moments: [start, launch, step].map(present),
-            duration,
-            stream,
-            microbatch,
-            name,
-            kind,
-            clock,
-            exchange: None,
-        }
-    }
-
-    fn span(&self) -> Span {
-        let Self { moments, duration, stream, microbatch, name, kind, clock, .. } = *self;
-        let [start, launch, step] = moments.map(|moment| moment.unwrap_or(NONE));
-        Span { start, duration, launch, step, stream, microbatch, name, kind: Kind::ALL[kind], clock: CLOCKS[clock] }
-    }
 }

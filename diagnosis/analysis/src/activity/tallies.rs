@@ -2,11 +2,9 @@
 
 use arrow::array::{Array, AsArray, MapArray, RecordBatch};
 
+use super::row::Tally;
+
 pub(super) const COLUMN: &str = "attrs";
-/// How many steps the time is the mean of.
-pub(super) const STEPS: &str = "steps";
-pub(super) const BATCH_SIZE: &str = "batch_size";
-pub(super) const KEYS: [&str; 2] = [STEPS, BATCH_SIZE];
 
 /// A column that is missing, or is no map of strings, holds none.
 pub(super) struct Tallies<'a>(Option<&'a MapArray>);
@@ -16,8 +14,8 @@ impl<'a> Tallies<'a> {
         Self(batch.column_by_name(COLUMN).and_then(|column| column.as_map_opt()))
     }
 
-    pub(super) fn of(&self, row: usize) -> impl Iterator<Item = (&'static str, i64)> {
-        KEYS.into_iter().filter_map(move |key| Some((key, self.get(row, key)?)))
+    pub(super) fn of(&self, row: usize) -> impl Iterator<Item = (Tally, i64)> {
+        [Tally::Steps, Tally::BatchSize].into_iter().filter_map(move |key| Some((key, self.get(row, key.as_str())?)))
     }
 
     fn get(&self, row: usize, key: &str) -> Option<i64> {

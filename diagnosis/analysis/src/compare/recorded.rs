@@ -14,7 +14,7 @@ use super::blocks::{Rank, Tally};
 use super::key::Key;
 use super::profile::{Profile, SharedProfile};
 use crate::activity::Activity;
-use crate::activity::decode::{self, Fact, Record};
+use crate::activity::decode::{self, Fact, RankRecords, Record};
 use crate::activity::row::{ActivityRow, Depth};
 use crate::names::{JobColumn, JobKey, Name, Names};
 use crate::table::Row;
@@ -66,40 +66,32 @@ fn kind(record: &Record, depth: Option<Depth>, names: &Names) -> Option<(Kind, O
 impl Operator for Recorded {
     fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
         let Profile { names, keys, jobs, summarized, .. } = &mut *self.profile.lock();
-        decode::read(
-            &batch,
-            names,
-            |_| true,
-            |job, rank, records, names| {
-                for record in records {
-                    let (name, calls, start, ns) = match record.fact {
-                        Fact::Step(times) => (None, 1, times.start, times.recorded.or(Some(times.duration))),
-                        Fact::Work(total) | Fact::Auxiliary(total) => {
-                            (Some(total.name), total.calls, None, Some(total.time))
-                        }
-                        Fact::Exchange { operation, .. } => {
-                            (Some(operation.name), 1, operation.start, operation.duration)
-                        }
-                        Fact::Rank(placement) => {
-                            self.depths.extend(placement.depth.map(|depth| ((job, rank), depth)));
-                            continue;
-                        }
-                        _ => continue,
-                    };
-                    let kind = kind(record, self.depths.get(&(job, rank)).copied(), names);
-                    let (Some(step), Some(ns @ 0..), Some((kind, clock))) = (record.step, ns, kind) else { continue };
-                    let key = || Key::new(kind, clock, name.map_or(kind.as_str(), |name| names.text(name)));
-                    let id = *self.known.entry((kind, clock, name)).or_insert_with(|| keys.insert_full(key()).0);
-                    let calls = Tally { calls: calls.max(1) as f64, time: ns as f64 };
-                    let job =
-                        if record.place.is_some() { &mut *jobs } else { &mut *summarized }.entry(job).or_default();
-                    job.by_step.add_calls(id, step, rank, calls);
-                    if record.place.is_none() {
-                        job.numbered.add(step, rank, (kind == Kind::Step).then_some(Clock::Host), start, calls.time);
+        for RankRecords { job, rank, records } in decode::read(&batch, names, |_| true)? {
+            for record in &records {
+                let (name, calls, start, ns) = match record.fact {
+                    Fact::Step(times) => (None, 1, times.start, times.recorded.or(Some(times.duration))),
+                    Fact::Work(total) | Fact::Auxiliary(total) => {
+                        (Some(total.name), total.calls, None, Some(total.time))
                     }
+                    Fact::Exchange { operation, .. } => (Some(operation.name), 1, operation.start, operation.duration),
+                    Fact::Rank(placement) => {
+                        self.depths.extend(placement.depth.map(|depth| ((job, rank), depth)));
+                        continue;
+                    }
+                    _ => continue,
+                };
+                let kind = kind(record, self.depths.get(&(job, rank)).copied(), names);
+                let (Some(step), Some(ns @ 0..), Some((kind, clock))) = (record.step, ns, kind) else { continue };
+                let key = || Key::new(kind, clock, name.map_or(kind.as_str(), |name| names.text(name)));
+                let id = *self.known.entry((kind, clock, name)).or_insert_with(|| keys.insert_full(key()).0);
+                let calls = Tally { calls: calls.max(1) as f64, time: ns as f64 };
+                let job = if record.place.is_some() { &mut *jobs } else { &mut *summarized }.entry(job).or_default();
+                job.by_step.add_calls(id, step, rank, calls);
+                if record.place.is_none() {
+                    job.numbered.add(step, rank, (kind == Kind::Step).then_some(Clock::Host), start, calls.time);
                 }
-                Ok(())
-            },
-        )
+            }
+        }
+        Ok(())
     }
 }

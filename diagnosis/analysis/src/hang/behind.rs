@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::scene::{CommState, Op};
+use super::comm_state::{CommState, Op};
 use super::waits::{Wait, Waits};
 use crate::thresholds::model::Hang;
 use crate::vocabulary::Role;
@@ -20,20 +20,20 @@ pub(super) struct Behind {
     pub(super) is_sure: bool,
 }
 
-pub(super) fn find(scene: &CommState, waits: &Waits<'_>, limits: &Hang) -> Behind {
+pub(super) fn find(comms: &CommState, waits: &Waits<'_>, limits: &Hang) -> Behind {
     let mut behind = Behind::default();
     // If a member never enqueued it, the others have not truly finished it, or did not need that member.
     let finished = waits.all.iter().enumerate().filter(|(_, wait)| !wait.finished.is_empty() && wait.absent.is_empty());
     for (index, wait) in finished {
-        let passed: Vec<i64> = wait.waiting().into_iter().filter(|rank| is_passed(scene, wait, *rank)).collect();
-        let do_partners_wait = wait.finished.iter().any(|(rank, _)| !scene.is_idle(*rank));
+        let passed: Vec<i64> = wait.waiting().into_iter().filter(|rank| is_passed(comms, wait, *rank)).collect();
+        let do_partners_wait = wait.finished.iter().any(|(rank, _)| !comms.is_idle(*rank));
         // On a host, nothing shows whether a rank had only just finished something.
         behind.is_sure |= !passed.is_empty() && do_partners_wait && !wait.op().meaning.is(Role::HostCommunication);
         let ranks = if are_outliers(wait) { wait.waiting() } else { passed };
         behind.waits.extend((!ranks.is_empty()).then_some(index));
         behind.ranks.extend(ranks);
     }
-    let members = scene.ranks.len() + scene.unrecorded().len();
+    let members = comms.ranks.len() + comms.unrecorded().len();
     behind.is_sure &= behind.ranks.len() as f64 <= limits.max_behind_share * members as f64;
     behind
 }
@@ -41,12 +41,14 @@ pub(super) fn find(scene: &CommState, waits: &Waits<'_>, limits: &Hang) -> Behin
 /// Whether a partner has also finished a later collective of the group, which needed this rank.
 ///
 /// A group runs its collectives in order, so the rank's GPU did get through the first: it waits for no other rank there.
-fn is_passed(scene: &CommState, wait: &Wait<'_>, rank: i64) -> bool {
-    let seat = scene.groups.get(&wait.op().comm).and_then(|group| group.seats.get(&rank));
-    let (Some(seat), Some(state), Some(furthest)) = (seat, scene.ranks.get(&rank), wait.furthest) else { return false };
-    let later = seat.unfinished.range(..=furthest).filter(|(seq, _)| **seq > wait.op().seq);
+fn is_passed(comms: &CommState, wait: &Wait<'_>, rank: i64) -> bool {
+    let member = comms.groups.get(&wait.op().comm).and_then(|group| group.members.get(&rank));
+    let (Some(member), Some(state), Some(furthest)) = (member, comms.ranks.get(&rank), wait.furthest) else {
+        return false;
+    };
+    let later = member.unfinished.range(..=furthest).filter(|(seq, _)| **seq > wait.op().seq);
     // A partner that finished more than the rank enqueued was dumped later.
-    Some(furthest) <= seat.last_recorded()
+    Some(furthest) <= member.last_recorded()
         && later.filter_map(|(_, place)| state.unfinished.get(*place)).any(Op::needs_all_members)
 }
 

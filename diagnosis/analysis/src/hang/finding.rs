@@ -2,33 +2,33 @@
 
 use std::collections::BTreeSet;
 
-use super::JobView;
+use super::HangView;
+use super::comm_state::Op;
 use super::root::{self, Reason};
-use super::scene::Op;
 use super::waits::Wait;
 use crate::describe::words::{counted, duration, listed, numbered, short_name};
 use crate::report::{Cause, Finding, Pattern};
 
-const MOST_WAITS_TOLD: usize = 3;
+const MAX_WAITS_SHOWN: usize = 3;
 
 /// The ranks, and the form of a verb that goes with them.
 pub(super) fn subject(ranks: &[i64], one: &str, many: &str) -> String {
     format!("{} {}", numbered("rank", ranks), if ranks.len() == 1 { one } else { many })
 }
 
-impl JobView<'_> {
+impl HangView<'_> {
     /// The ranks that the finding names.
     pub(super) fn culprits(&self) -> &[i64] {
         if self.root.is_hang && self.root.reason != Reason::Unknown { &self.root.ranks } else { &[] }
     }
 
-    pub(super) fn telling(&self) -> impl Iterator<Item = &Wait<'_>> {
+    pub(super) fn evidence_waits(&self) -> impl Iterator<Item = &Wait<'_>> {
         self.root.waits.iter().map(|index| &self.waits.all[*index])
     }
 
     pub(super) fn finding(&self) -> Option<Finding> {
         let (job, ranks) = (self.job, self.culprits());
-        let first = self.telling().next().filter(|_| self.root.is_hang)?;
+        let first = self.evidence_waits().next().filter(|_| self.root.is_hang)?;
         let places: Vec<usize> = ranks.iter().filter_map(|rank| job.rank_numbered(*rank)).collect();
         let are_placed = !ranks.is_empty() && places.len() == ranks.len();
         Some(Finding {
@@ -59,7 +59,7 @@ impl JobView<'_> {
     }
 
     fn group(&self, op: &Op) -> String {
-        let description = self.scene.groups.get(&op.comm).and_then(|group| group.description());
+        let description = self.comms.groups.get(&op.comm).and_then(|group| group.description());
         description.map_or(format!("group {}", op.comm), |description| format!("group {} ({description})", op.comm))
     }
 
@@ -85,7 +85,7 @@ impl JobView<'_> {
     fn never_finished(&self) -> String {
         let (ranks, who) = (&self.root.behind, self.who(&self.root.behind));
         let holds_one = |wait: &&Wait<'_>| !wait.finished.is_empty() && wait.absent.is_empty();
-        match self.telling().find(holds_one).filter(|wait| wait.waiting() == *ranks) {
+        match self.evidence_waits().find(holds_one).filter(|wait| wait.waiting() == *ranks) {
             Some(wait) => format!("{who} never finished {}, though the other members did", self.operation(wait.op())),
             None if ranks.len() == 1 => format!("{who} never finished an operation that its partners did"),
             None => format!("{who} never finished operations that their partners did"),
@@ -94,7 +94,7 @@ impl JobView<'_> {
 
     /// A send or receive that seems to lack its other end may have finished, unseen by a GPU that failed.
     fn is_circle_of_sends(&self) -> bool {
-        self.root.reason == Reason::Cycle && self.telling().any(|wait| wait.op().is_p2p)
+        self.root.reason == Reason::Cycle && self.evidence_waits().any(|wait| wait.op().is_p2p)
     }
 
     pub(super) fn what_happened(&self, first: &Wait<'_>) -> String {
@@ -109,8 +109,8 @@ impl JobView<'_> {
                 format!("the ranks disagree on collective #{} of {}", op.seq, self.group(op))
             }
             Reason::Mismatch => format!("{who} made a different call at collective #{} of {}", op.seq, self.group(op)),
-            Reason::Unrecorded if self.scene.stood_at.is_some() => format!("nothing has been heard of {who}"),
-            Reason::Unrecorded if leading.iter().any(|rank| self.scene.empty.contains(rank)) => {
+            Reason::Unrecorded if self.comms.stood_at.is_some() => format!("nothing has been heard of {who}"),
+            Reason::Unrecorded if leading.iter().any(|rank| self.comms.empty.contains(rank)) => {
                 format!("suspect {who}, with a dump that is empty or missing")
             }
             Reason::Unrecorded if named == 1 => format!("the suspect is {who}, which left no dump"),
@@ -128,55 +128,55 @@ impl JobView<'_> {
     fn evidence(&self, first: &Wait<'_>) -> Vec<String> {
         let mut evidence = Vec::new();
         if self.root.reason == Reason::Mismatch {
-            evidence.extend(root::calls(first).iter().take(MOST_WAITS_TOLD).map(|(op, ranks)| {
+            evidence.extend(root::calls(first).iter().take(MAX_WAITS_SHOWN).map(|(op, ranks)| {
                 let size = op.bytes.map_or(String::new(), |bytes| format!(" with {bytes} bytes"));
                 format!("{} called {}{size}", numbered("rank", ranks), short_name(&op.name))
             }));
         } else {
             // What is only queued behind another wait says little, unless it is the only sign of some rank.
-            let mut untold: BTreeSet<i64> = self.root.ranks.iter().copied().collect();
+            let mut unmentioned: BTreeSet<i64> = self.root.ranks.iter().copied().collect();
             let adds = |wait: &&Wait<'_>| {
-                let before = untold.len();
+                let before = unmentioned.len();
                 let is_behind = |rank: &i64| self.root.behind.binary_search(rank).is_ok();
-                wait.lacks().filter(|rank| !is_behind(rank)).for_each(|rank| _ = untold.remove(&rank));
+                wait.lacks().filter(|rank| !is_behind(rank)).for_each(|rank| _ = unmentioned.remove(&rank));
                 wait.waiting()
                     .into_iter()
                     .filter(|_| !wait.finished.is_empty())
-                    .for_each(|rank| _ = untold.remove(&rank));
-                !matches!(self.root.reason, Reason::Absent | Reason::LeftBehind) || untold.len() < before
+                    .for_each(|rank| _ = unmentioned.remove(&rank));
+                !matches!(self.root.reason, Reason::Absent | Reason::LeftBehind) || unmentioned.len() < before
             };
-            let told: Vec<String> =
-                self.telling().filter(adds).take(MOST_WAITS_TOLD).map(|wait| self.tell(wait)).collect();
-            let more = self.root.waits.len() - told.len();
-            evidence.extend(told);
+            let shown: Vec<String> =
+                self.evidence_waits().filter(adds).take(MAX_WAITS_SHOWN).map(|wait| self.describe(wait)).collect();
+            let more = self.root.waits.len() - shown.len();
+            evidence.extend(shown);
             evidence.extend((more > 0).then(|| format!("the same goes for {}", counted(more, "more operation"))));
         }
         if self.root.reason == Reason::Absent {
             let idle = subject(&self.leading(), "has", "have");
-            let last = first.absent.iter().filter(|rank| !first.op().is_p2p && self.scene.is_idle(**rank));
-            let seats = self.scene.groups.get(&first.op().comm).map(|group| &group.seats);
-            let last = last.filter_map(|rank| seats?.get(rank)?.counter).max();
+            let last = first.absent.iter().filter(|rank| !first.op().is_p2p && self.comms.is_idle(**rank));
+            let members = self.comms.groups.get(&first.op().comm).map(|group| &group.members);
+            let last = last.filter_map(|rank| members?.get(rank)?.counter).max();
             let since = last.map_or(String::new(), |seq| format!(", and got no further than #{seq} there"));
             evidence.push(format!("{idle} nothing unfinished in any group{since}: the stop is outside communication"));
         }
         let phases =
-            self.culprits().iter().filter_map(|rank| Some((rank, self.scene.ranks.get(rank)?.phase.as_ref()?)));
-        evidence.extend(phases.take(MOST_WAITS_TOLD).map(|(rank, (phase, ns))| {
+            self.culprits().iter().filter_map(|rank| Some((rank, self.comms.ranks.get(rank)?.phase.as_ref()?)));
+        evidence.extend(phases.take(MAX_WAITS_SHOWN).map(|(rank, (phase, ns))| {
             format!("rank {rank} has been in {} for {}", short_name(phase), duration(*ns as f64))
         }));
-        let timed_out = self.scene.unfinished().filter(|op| op.is("timed out")).count();
+        let timed_out = self.comms.unfinished().filter(|op| op.is("timed out")).count();
         evidence.extend((timed_out > 0).then(|| format!("{} timed out", counted(timed_out, "operation"))));
         evidence
     }
 
-    pub(super) fn tell(&self, wait: &Wait<'_>) -> String {
+    pub(super) fn describe(&self, wait: &Wait<'_>) -> String {
         let finished: Vec<i64> = wait.finished.iter().map(|(rank, _)| *rank).collect();
         let started: Vec<i64> = wait.waiters.iter().filter(|(_, op)| op.is("started")).map(|(rank, _)| *rank).collect();
         let parts = [
             (&wait.absent, "never enqueued it", "never enqueued it"),
             (&wait.ahead, "has no record of it", "have no record of it"),
             (&wait.queued, "has it queued behind another operation", "have it queued behind another operation"),
-            match self.scene.stood_at {
+            match self.comms.stood_at {
                 Some(_) => (&wait.unknown, "is silent", "are silent"),
                 None => (&wait.unknown, "has no dump that shows it", "have no dump that shows it"),
             },
@@ -192,7 +192,7 @@ impl JobView<'_> {
     fn ruled_out(&self) -> Vec<String> {
         let mut involved: BTreeSet<i64> = self.culprits().iter().copied().collect();
         if involved.is_empty() || self.root.reason == Reason::Cycle {
-            involved.extend(self.telling().flat_map(Wait::waiting).chain(self.root.ranks.iter().copied()));
+            involved.extend(self.evidence_waits().flat_map(Wait::waiting).chain(self.root.ranks.iter().copied()));
         }
         let victims: Vec<i64> = self.waits.of_rank.keys().copied().filter(|rank| !involved.contains(rank)).collect();
         let waiting = subject(&victims, "only waits", "only wait");
@@ -202,7 +202,7 @@ impl JobView<'_> {
 
     fn advice(&self) -> &'static str {
         match self.root.reason {
-            Reason::Absent | Reason::Unrecorded | Reason::Unknown if self.scene.stood_at.is_some() => {
+            Reason::Absent | Reason::Unrecorded | Reason::Unknown if self.comms.stood_at.is_some() => {
                 "If those ranks still run, `py-spy dump --pid PID` shows where. If not, read the last lines that they \
                  logged, and `dmesg` on their machines for Xid errors and the OOM killer. A branch that only some ranks \
                  take, an exception or a stuck data loader are common. Drain a machine only if it has errors or does it again."

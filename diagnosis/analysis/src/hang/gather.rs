@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use lagline_core::Result;
 use lagline_jobs::JobId;
 
-use super::scene::{CommState, Group, Op, RankState, listed_ranks};
+use super::comm_state::{CommState, Group, Op, RankState, listed_ranks};
 use crate::activity::decode::{self, Fact, StepTimes};
 use crate::activity::progress::FINISHED_KEPT;
 use crate::activity::row::{MemberState, Part};
@@ -23,7 +23,7 @@ const MAX_LISTED: usize = 1 << 23;
 #[derive(Default)]
 struct RankLog {
     /// Each group's label, and the last number that the rank enqueued there.
-    seats: BTreeMap<(Text, Text), Option<i64>>,
+    groups: BTreeMap<(Text, Text), Option<i64>>,
     finished: BTreeMap<Text, BTreeMap<i64, Op>>,
     unfinished: Vec<Op>,
     /// Each with its start, and for how long it had been open.
@@ -50,7 +50,7 @@ impl RankLog {
                 self.is_incomplete |= state == Some(MemberState::Incomplete);
                 self.is_running |= state == Some(MemberState::Running);
                 self.has_unretired |= state == Some(MemberState::Unretired);
-                if let Some(counter) = comm.map(|comm| self.seats.entry((text(comm), text(label))).or_default()) {
+                if let Some(counter) = comm.map(|comm| self.groups.entry((text(comm), text(label))).or_default()) {
                     *counter = last_enqueued.max(*counter);
                 }
             }
@@ -89,7 +89,7 @@ impl RankLog {
         self.stood_at > self.stepped_at
     }
 
-    fn add_to(&self, scene: &mut CommState, number: i64) {
+    fn add_to(&self, comms: &mut CommState, number: i64) {
         let innermost = self.open.iter().max_by_key(|(_, (start, _))| start).filter(|_| self.stands());
         let unfinished = self.unfinished.iter().map(|op| Op { is_at_standstill: self.stands(), ..op.clone() });
         let rank = RankState {
@@ -99,20 +99,20 @@ impl RankLog {
             has_unretired: self.has_unretired,
             phase: innermost.map(|(name, (_, ns))| (name.clone(), *ns)),
         };
-        for ((comm, _), counter) in &self.seats {
-            let seat = scene.seat(comm, number);
-            seat.counter = seat.counter.max(*counter);
+        for ((comm, _), counter) in &self.groups {
+            let member = comms.member(comm, number);
+            member.counter = member.counter.max(*counter);
         }
         for (comm, ops) in &self.finished {
-            scene.seat(comm, number).finished.extend(ops.values().cloned());
+            comms.member(comm, number).finished.extend(ops.values().cloned());
         }
         for (place, op) in rank.unfinished.iter().enumerate() {
-            let seat = scene.seat(&op.comm, number);
+            let member = comms.member(&op.comm, number);
             if !op.is_p2p {
-                seat.unfinished.entry(op.seq).or_insert(place);
+                member.unfinished.entry(op.seq).or_insert(place);
             }
         }
-        scene.ranks.insert(number, rank);
+        comms.ranks.insert(number, rank);
     }
 }
 
@@ -131,56 +131,55 @@ impl CommStates {
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<Vec<i64>> {
         let is_wanted = |part: Part| part.is_progress() || matches!(part, Part::Step | Part::Moment);
         let mut standing = Vec::new();
-        decode::read(batch, &mut self.names, is_wanted, |job, rank, records, names| {
-            let Some(rank) = rank.filter(|_| !records.is_empty()) else { return Ok(()) };
-            let log = self.jobs.entry(names.job(job)).or_default().entry(rank).or_default();
-            for record in records {
+        for run in decode::read(batch, &mut self.names, is_wanted)? {
+            let Some(rank) = run.rank.filter(|_| !run.records.is_empty()) else { continue };
+            let log = self.jobs.entry(self.names.job(run.job)).or_default().entry(rank).or_default();
+            for record in run.records {
                 standing.extend(matches!(record.fact, Fact::Standing(at) if at > log.stood_at).then_some(rank));
-                log.add(record.fact, names);
+                log.add(record.fact, &self.names);
             }
-            Ok(())
-        })?;
+        }
         Ok(standing)
     }
 
     pub(crate) fn take(&mut self, job: &JobId) -> CommState {
-        let scene = self.view(job);
+        let comms = self.view(job);
         self.jobs.remove(job);
-        scene
+        comms
     }
 
-    /// The scene as it is now.
+    /// The state as it is now.
     pub(crate) fn view(&mut self, job: &JobId) -> CommState {
-        let mut scene = CommState::default();
-        let Some(ranks) = self.jobs.get_mut(job) else { return scene };
+        let mut comms = CommState::default();
+        let Some(ranks) = self.jobs.get_mut(job) else { return comms };
         ranks.values_mut().filter(|log| log.stood_at.is_some()).for_each(RankLog::settle);
         let is_live = ranks.values().any(|log| log.stood_at.is_some());
         let waits = ranks.values().filter(|log| log.stands()).flat_map(|log| &log.unfinished);
         let since = waits.map(|op| op.enqueued_ns).min();
         // A job that has moved on has only stalled.
-        let Some(since) = since.or((!is_live).then_some(None)) else { return scene };
+        let Some(since) = since.or((!is_live).then_some(None)) else { return comms };
         for (number, log) in ranks.iter() {
-            scene.has_members |= log.is_member || log.has_empty_dump;
-            scene.empty.extend((log.has_empty_dump && !log.is_member).then_some(*number));
-            for (comm, label) in log.seats.keys() {
-                scene.groups.entry(comm.clone()).or_default().labels.insert(label.clone());
+            comms.has_members |= log.is_member || log.has_empty_dump;
+            comms.empty.extend((log.has_empty_dump && !log.is_member).then_some(*number));
+            for (comm, label) in log.groups.keys() {
+                comms.groups.entry(comm.clone()).or_default().labels.insert(label.clone());
             }
             if is_live && !(log.stands() && log.stood_at >= since) {
                 // What it said before this wait began does not show where it is now.
-                let comms = log.seats.keys().map(|(comm, _)| comm).chain(log.finished.keys());
-                comms.for_each(|comm| _ = scene.seat(comm, *number));
+                let groups = log.groups.keys().map(|(comm, _)| comm).chain(log.finished.keys());
+                groups.for_each(|comm| _ = comms.member(comm, *number));
             } else if log.is_member || !log.finished.is_empty() || !log.unfinished.is_empty() {
-                log.add_to(&mut scene, *number);
-                scene.stood_at = scene.stood_at.max(log.stood_at);
+                log.add_to(&mut comms, *number);
+                comms.stood_at = comms.stood_at.max(log.stood_at);
             }
         }
         let mut room = MAX_LISTED;
-        for Group { labels, seats } in scene.groups.values_mut() {
+        for Group { labels, members } in comms.groups.values_mut() {
             for rank in labels.iter().flat_map(|label| listed_ranks(label)).take(room) {
-                seats.entry(rank).or_default();
+                members.entry(rank).or_default();
                 room -= 1;
             }
         }
-        scene
+        comms
     }
 }

@@ -1,22 +1,22 @@
 //! Jobs that have stopped: who never arrived, at which collective, and who only waits.
 //!
 //! 1. `activity` keeps each rank's groups, unfinished operations and last finished ones.
-//! 2. `gather` joins those rows into a `scene` for each job.
+//! 2. `gather` joins those rows into a `comm_state` for each job.
 //! 3. `waits` finds whom each unfinished operation lacks, and `behind` who is in one that its partners finished.
 //! 4. `root` follows the waiting to its end.
 //! 5. `finding` and `summary` put that into words, and `table` into rows.
 
 mod behind;
+mod comm_state;
 mod finding;
 mod gather;
 mod root;
-mod scene;
 mod summary;
 mod table;
 mod waits;
 
+pub(crate) use self::comm_state::CommState;
 pub(crate) use self::gather::CommStates;
-pub(crate) use self::scene::CommState;
 pub(crate) use self::table::WaitRow;
 
 use self::root::{Reason, Root};
@@ -25,29 +25,29 @@ use crate::job::Job;
 use crate::report::{Finding, Report};
 
 /// A job's unfinished operations, and what they come to.
-struct JobView<'a> {
+struct HangView<'a> {
     job: &'a Job<'a>,
-    scene: &'a CommState,
+    comms: &'a CommState,
     waits: Waits<'a>,
     root: Root,
 }
 
-impl<'a> JobView<'a> {
+impl<'a> HangView<'a> {
     /// Nothing, unless the job's events say who is in which group or what is unfinished.
-    fn new(job: &'a Job<'a>, scene: &'a CommState) -> Option<Self> {
-        scene.shows_progress().then(|| {
-            let waits = Waits::new(scene);
-            Self { job, scene, root: root::find(scene, &waits, &job.thresholds.hang), waits }
+    fn new(job: &'a Job<'a>, comms: &'a CommState) -> Option<Self> {
+        comms.shows_progress().then(|| {
+            let waits = Waits::new(comms);
+            Self { job, comms, root: root::find(comms, &waits, &job.thresholds.hang), waits }
         })
     }
 }
 
-/// Adds what `scene` shows to the report on the same job.
-pub(crate) fn amend(mut report: Report, job: &Job, scene: &CommState) -> Report {
-    let Some(case) = JobView::new(job, scene) else { return report };
-    let finding = case.finding();
+/// Adds what `comms` shows to the report on the same job.
+pub(crate) fn amend(mut report: Report, job: &Job, comms: &CommState) -> Report {
+    let Some(view) = HangView::new(job, comms) else { return report };
+    let finding = view.finding();
     for summary in &mut report.jobs {
-        case.amend(summary, finding.is_some());
+        view.amend(summary, finding.is_some());
         report.verdict = summary.verdict;
     }
     report.findings.splice(..0, finding);
@@ -64,21 +64,22 @@ pub(crate) struct Standstill {
     pub(crate) time_ns: Option<i64>,
 }
 
-pub(crate) fn standstill(job: &Job, scene: &CommState) -> Option<Standstill> {
-    let case = JobView::new(job, scene)?;
-    let is_guess = matches!(case.root.reason, Reason::Unrecorded | Reason::Unknown);
+pub(crate) fn standstill(job: &Job, comms: &CommState) -> Option<Standstill> {
+    let view = HangView::new(job, comms)?;
+    let is_guess = matches!(view.root.reason, Reason::Unrecorded | Reason::Unknown);
     // A rank that is not in the labels of any group may be the one that all wait for.
-    let lacks_ranks = case.root.reason != Reason::Absent && scene.ranks.len() < job.size();
-    let summary_when_over = format!("the job has moved on, after {}", case.what_happened(case.telling().next()?));
+    let lacks_ranks = view.root.reason != Reason::Absent && comms.ranks.len() < job.size();
+    let summary_when_over =
+        format!("the job has moved on, after {}", view.what_happened(view.evidence_waits().next()?));
     Some(Standstill {
-        finding: case.finding()?,
+        finding: view.finding()?,
         summary_when_over,
         is_certain: !is_guess && !lacks_ranks,
-        time_ns: scene.stood_at,
+        time_ns: comms.stood_at,
     })
 }
 
 /// The `waits` table.
-pub(crate) fn rows(job: &Job, scene: &CommState) -> Vec<WaitRow> {
-    JobView::new(job, scene).map_or(Vec::new(), |case| case.rows())
+pub(crate) fn rows(job: &Job, comms: &CommState) -> Vec<WaitRow> {
+    HangView::new(job, comms).map_or(Vec::new(), |view| view.rows())
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::behind::{self, Behind};
-use super::scene::{CommState, Op};
+use super::comm_state::{CommState, Op};
 use super::waits::{Wait, Waits};
 use crate::thresholds::model::Hang;
 use crate::vocabulary::Role;
@@ -42,7 +42,7 @@ pub(super) struct Root {
     pub(super) ranks: Vec<i64>,
     /// Those of them that never finished what their partners did.
     pub(super) behind: Vec<i64>,
-    /// The waits that show it, the most telling first.
+    /// The waits that show it, the clearest first.
     pub(super) waits: Vec<usize>,
 }
 
@@ -50,34 +50,34 @@ fn root(reason: Reason, is_hang: bool, ranks: impl IntoIterator<Item = i64>, wai
     Root { reason, is_hang, ranks: BTreeSet::from_iter(ranks).into_iter().collect(), behind: Vec::new(), waits }
 }
 
-pub(super) fn find(scene: &CommState, waits: &Waits<'_>, limits: &Hang) -> Root {
-    let is_overdue = scene.unfinished().any(|op| op.is_overdue(limits));
+pub(super) fn find(comms: &CommState, waits: &Waits<'_>, limits: &Hang) -> Root {
+    let is_overdue = comms.unfinished().any(|op| op.is_overdue(limits));
     if let Some(mismatch) = mismatch(waits) {
         return mismatch;
     }
-    let mut found = follow(scene, waits, limits, is_overdue);
+    let mut found = follow(comms, waits, limits, is_overdue);
     if is_overdue {
         return found;
     }
-    let running: Vec<i64> = scene.ranks.iter().filter(|(_, rank)| rank.is_running).map(|(rank, _)| *rank).collect();
+    let running: Vec<i64> = comms.ranks.iter().filter(|(_, rank)| rank.is_running).map(|(rank, _)| *rank).collect();
     // A rank that fails may dump at once, long before those that wait for it.
     if running.iter().any(|rank| !found.is_hang || found.ranks.binary_search(rank).is_err()) {
         return root(Reason::Running, false, [], Vec::new());
     }
-    let overtaken = overtaken(scene);
+    let overtaken = overtaken(comms);
     if !overtaken.is_empty() {
         return root(Reason::Staggered, false, overtaken, Vec::new());
     }
-    let unretired = scene.ranks.values().filter(|rank| rank.has_unretired).count();
-    found.is_hang &= running.is_empty() && unretired as f64 <= limits.max_unretired_share * scene.ranks.len() as f64;
+    let unretired = comms.ranks.values().filter(|rank| rank.has_unretired).count();
+    found.is_hang &= running.is_empty() && unretired as f64 <= limits.max_unretired_share * comms.ranks.len() as f64;
     found
 }
 
 /// Where the waiting ends, if the job stands still.
-fn follow(scene: &CommState, waits: &Waits<'_>, limits: &Hang, is_overdue: bool) -> Root {
-    let behind = behind::find(scene, waits, limits);
+fn follow(comms: &CommState, waits: &Waits<'_>, limits: &Hang, is_overdue: bool) -> Root {
+    let behind = behind::find(comms, waits, limits);
     let is_behind_sure = !behind.ranks.is_empty() && (behind.is_sure || is_overdue);
-    match absent(scene, waits, &behind, is_overdue) {
+    match absent(comms, waits, &behind, is_overdue) {
         Some(mut absent) if absent.is_hang => {
             absent.waits.extend(behind.waits);
             let ranks = absent.ranks.into_iter().chain(behind.ranks.iter().copied());
@@ -86,7 +86,7 @@ fn follow(scene: &CommState, waits: &Waits<'_>, limits: &Hang, is_overdue: bool)
         _ if is_behind_sure => left_behind(behind, true),
         Some(absent) => absent,
         None => {
-            let found = dead_end(scene, waits, limits, behind, is_overdue).or_else(|| cycle(waits, is_overdue));
+            let found = dead_end(comms, waits, limits, behind, is_overdue).or_else(|| cycle(waits, is_overdue));
             found.unwrap_or(root(Reason::Quiet, false, [], Vec::new()))
         }
     }
@@ -125,39 +125,39 @@ fn mismatch(waits: &Waits<'_>) -> Option<Root> {
 }
 
 /// The ranks that had not enqueued a collective which another finished, and could not have finished without them.
-fn overtaken(scene: &CommState) -> Vec<i64> {
+fn overtaken(comms: &CommState) -> Vec<i64> {
     let mut ranks = Vec::new();
-    for group in scene.groups.values() {
-        let finished = group.seats.values().flat_map(|seat| &seat.finished);
+    for group in comms.groups.values() {
+        let finished = group.members.values().flat_map(|member| &member.finished);
         let Some(furthest) = finished.filter(|op| op.is_uniform()).map(|op| op.seq).max() else { continue };
-        let behind = group.seats.iter().filter(|(rank, seat)| {
-            let is_whole = scene.ranks.get(rank).is_some_and(|rank| !rank.is_incomplete);
-            is_whole && seat.last_recorded().is_some_and(|last| seat.counter.unwrap_or(last).max(last) < furthest)
+        let behind = group.members.iter().filter(|(rank, member)| {
+            let is_whole = comms.ranks.get(rank).is_some_and(|rank| !rank.is_incomplete);
+            is_whole && member.last_recorded().is_some_and(|last| member.counter.unwrap_or(last).max(last) < furthest)
         });
         ranks.extend(behind.map(|(rank, _)| *rank));
     }
     ranks
 }
 
-fn absent(scene: &CommState, waits: &Waits<'_>, behind: &Behind, is_overdue: bool) -> Option<Root> {
+fn absent(comms: &CommState, waits: &Waits<'_>, behind: &Behind, is_overdue: bool) -> Option<Root> {
     let (mut ranks, mut shown_by, mut is_sure) = (Vec::new(), Vec::new(), is_overdue);
     // A send or receive that a rank which is behind shows as unfinished may have finished too.
     let is_stale = |wait: &Wait<'_>| wait.op().is_p2p && behind.ranks.contains(&wait.waiters[0].0);
     for (index, wait) in waits.all.iter().enumerate().filter(|(_, wait)| !is_stale(wait)) {
         let before = ranks.len();
-        ranks.extend(wait.absent.iter().filter(|rank| scene.is_idle(**rank)));
+        ranks.extend(wait.absent.iter().filter(|rank| comms.is_idle(**rank)));
         is_sure |= ranks.len() > before;
-        ranks.extend(wait.ahead.iter().filter(|rank| scene.is_idle(**rank)));
+        ranks.extend(wait.ahead.iter().filter(|rank| comms.is_idle(**rank)));
         shown_by.extend((ranks.len() > before).then_some(index));
     }
     // A wait that lacks only these ranks says more than one that lacks their victims too.
-    let is_direct = |wait: &Wait<'_>| !wait.blocked.is_empty() && wait.absent.iter().all(|rank| scene.is_idle(*rank));
+    let is_direct = |wait: &Wait<'_>| !wait.blocked.is_empty() && wait.absent.iter().all(|rank| comms.is_idle(*rank));
     shown_by.sort_by_cached_key(|index| !is_direct(&waits.all[*index]));
     (!ranks.is_empty()).then(|| root(Reason::Absent, is_sure, ranks, shown_by))
 }
 
 /// Looks at the waits that lack no recorded rank.
-fn dead_end(scene: &CommState, waits: &Waits<'_>, limits: &Hang, behind: Behind, is_overdue: bool) -> Option<Root> {
+fn dead_end(comms: &CommState, waits: &Waits<'_>, limits: &Hang, behind: Behind, is_overdue: bool) -> Option<Root> {
     let is_end = |index: &usize| !waits.all[*index].blocked.is_empty() && waits.all[*index].lacks().next().is_none();
     let ends: Vec<usize> = (0..waits.all.len()).filter(is_end).collect();
     let pick = |ranks_of: &dyn Fn(&Wait<'_>) -> Vec<i64>| {
@@ -178,10 +178,10 @@ fn dead_end(scene: &CommState, waits: &Waits<'_>, limits: &Hang, behind: Behind,
         return Some(left_behind(behind, false));
     }
     if let Some((ranks, shown_by)) = pick(&|wait| wait.unknown.clone()) {
-        let is_cut = ranks.iter().any(|rank| scene.ranks.contains_key(rank));
-        let are_few = scene.unrecorded().len() <= scene.ranks.len();
+        let is_cut = ranks.iter().any(|rank| comms.ranks.contains_key(rank));
+        let are_few = comms.unrecorded().len() <= comms.ranks.len();
         // Among many suspects, most would be victims.
-        let is_narrow = ranks.len() == 1 || ranks.len() as f64 / scene.ranks.len() as f64 <= limits.max_suspect_share;
+        let is_narrow = ranks.len() == 1 || ranks.len() as f64 / comms.ranks.len() as f64 <= limits.max_suspect_share;
         let reason = if are_few && is_narrow && !is_cut { Reason::Unrecorded } else { Reason::Unknown };
         return Some(root(reason, is_overdue || are_few, ranks, shown_by));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::JobView;
+use super::HangView;
 use super::finding::subject;
 use super::root::Reason;
 use crate::describe::words::{counted, numbered};
@@ -12,25 +12,25 @@ const TIMING: &str = "To learn whether a rank is slow, dump again with `TORCH_NC
                       steps with the PyTorch profiler on every rank.";
 const AGAIN: &str = "Dump again a minute later: if the numbers are the same, the job hangs.";
 
-impl JobView<'_> {
+impl HangView<'_> {
     pub(super) fn amend(&self, summary: &mut JobSummary, has_finding: bool) {
-        let unrecorded = self.scene.unrecorded();
+        let unrecorded = self.comms.unrecorded();
         let (empty, missing): (Vec<i64>, Vec<i64>) =
-            unrecorded.iter().partition(|rank| self.scene.empty.contains(rank));
-        let cut: Vec<i64> = self.scene.ranks.iter().filter(|(_, rank)| rank.is_incomplete).map(|(n, _)| *n).collect();
+            unrecorded.iter().partition(|rank| self.comms.empty.contains(rank));
+        let cut: Vec<i64> = self.comms.ranks.iter().filter(|(_, rank)| rank.is_incomplete).map(|(n, _)| *n).collect();
         let has_steps = summary.steps > 0;
         if has_steps || summary.error.is_some() {
             self.count_ranks(summary);
         } else {
             (summary.ranks, summary.whole_job_times) = (summary.ranks.saturating_sub(empty.len()), false);
-            let unfinished = counted(self.scene.unfinished().count(), "unfinished operation");
-            summary.trust = vec![format!("{unfinished} in {}", counted(self.scene.groups.len(), "group"))];
+            let unfinished = counted(self.comms.unfinished().count(), "unfinished operation");
+            summary.trust = vec![format!("{unfinished} in {}", counted(self.comms.groups.len(), "group"))];
             let is_whole = unrecorded.is_empty() && summary.world_size == Some(summary.ranks as i64);
             summary.trust.extend(is_whole.then(|| format!("all {} present", counted(summary.ranks, "rank"))));
             (summary.step_ms, summary.slowdown, summary.split) = (None, None, None);
             (summary.verdict, summary.advice) = (Verdict::Healthy, Some(TIMING.into()));
         }
-        let is_live = self.scene.stood_at.is_some();
+        let is_live = self.comms.stood_at.is_some();
         let nothing = if is_live { "no word" } else { "no dump" };
         for (ranks, lack) in [(&missing, nothing), (&empty, "an empty dump"), (&cut, "only part of a dump")] {
             let text = format!("{lack} of {}: unknown, not cleared", numbered("rank", ranks));
@@ -41,7 +41,7 @@ impl JobView<'_> {
         }
         if has_finding {
             let is_assumed = self.root.reason != Reason::Mismatch
-                && !self.scene.unfinished().any(|op| op.is_overdue(&self.job.thresholds.hang));
+                && !self.comms.unfinished().any(|op| op.is_overdue(&self.job.thresholds.hang));
             let assumption = "dumps do not record when they were taken: this assumes that the job had stopped by then";
             summary.trust.extend((is_assumed && !is_live).then(|| assumption.into()));
             (summary.verdict, summary.advice, summary.slowdown) = (Verdict::Problem, None, None);
@@ -53,8 +53,8 @@ impl JobView<'_> {
     /// Steps from another input, such as a log, may show fewer ranks than the dumps do.
     fn count_ranks(&self, summary: &mut JobSummary) {
         // A log also lists ranks, for their hosts, but in no group.
-        let seated = self.scene.groups.values().flat_map(|group| group.seats.keys().copied());
-        let dumped: BTreeSet<i64> = seated.filter(|rank| self.scene.ranks.contains_key(rank)).collect();
+        let in_groups = self.comms.groups.values().flat_map(|group| group.members.keys().copied());
+        let dumped: BTreeSet<i64> = in_groups.filter(|rank| self.comms.ranks.contains_key(rank)).collect();
         let only_dumped = dumped.iter().filter(|rank| self.job.rank_numbered(**rank).is_none()).count();
         if only_dumped == 0 {
             return;
@@ -66,7 +66,11 @@ impl JobView<'_> {
 
     /// Why a hang can be neither found nor ruled out, and what would settle it.
     fn doubt(&self, lacks_ranks: bool) -> Option<String> {
-        let seen = self.telling().next().map(|wait| format!("In the dumps, {}.", self.tell(wait))).unwrap_or_default();
+        let seen = self
+            .evidence_waits()
+            .next()
+            .map(|wait| format!("In the dumps, {}.", self.describe(wait)))
+            .unwrap_or_default();
         let suspect = match self.root.reason {
             Reason::Running => return None,
             Reason::Quiet => {

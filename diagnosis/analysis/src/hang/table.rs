@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::JobView;
+use super::HangView;
 use super::waits::Wait;
 use crate::table::{Text, table};
 
 /// Keeps the table linear in the number of ranks.
-const MOST_LISTED: usize = 64;
+const MAX_LISTED: usize = 64;
 
 table! {
     struct WaitRow {
@@ -25,17 +25,17 @@ table! {
     }
 }
 
-impl JobView<'_> {
+impl HangView<'_> {
     pub(super) fn rows(&self) -> Vec<WaitRow> {
         let mut missed = BTreeMap::<i64, &Wait<'_>>::new();
         for wait in &self.waits.all {
             wait.absent.iter().chain(&wait.ahead).for_each(|rank| _ = missed.entry(*rank).or_insert(wait));
         }
-        let mut ranks = self.scene.unrecorded();
-        ranks.extend(self.scene.ranks.keys());
+        let mut ranks = self.comms.unrecorded();
+        ranks.extend(self.comms.ranks.keys());
         let (job, never) = (Text::from(self.job.id.name.as_str()), Text::from("never enqueued"));
         let row = |rank: i64| {
-            let state = self.scene.ranks.get(&rank);
+            let state = self.comms.ranks.get(&rank);
             let own = state.and_then(|state| state.unfinished.first());
             let op = own.or(missed.get(&rank).map(|wait| wait.op()));
             let wait = self.waits.of_rank.get(&rank).map(|index| &self.waits.all[*index]);
@@ -47,7 +47,7 @@ impl JobView<'_> {
                 role: match own {
                     _ if self.culprits().binary_search(&rank).is_ok() => "culprit",
                     Some(_) => "waiting",
-                    None if self.scene.is_idle(rank) => "idle",
+                    None if self.comms.is_idle(rank) => "idle",
                     None => "unknown",
                 },
                 name: op.map(|op| op.name.clone()),
@@ -55,7 +55,7 @@ impl JobView<'_> {
                 seq: op.map(|op| op.seq),
                 bytes: own.and_then(|op| op.bytes),
                 state: own.map_or(op.map(|_| never.clone()), |op| op.state.clone()),
-                waits_for: lacking.take(MOST_LISTED).collect(),
+                waits_for: lacking.take(MAX_LISTED).collect(),
                 unfinished: state.map_or(0, |state| state.unfinished.len() as i64),
             }
         };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::scene::{CommState, Group, Op};
+use super::comm_state::{CommState, Group, Op};
 use crate::vocabulary::Role;
 
 /// At how many different collectives of a group the members that finished it are listed. Keeps the work linear.
@@ -56,9 +56,9 @@ pub(super) struct Waits<'a> {
 }
 
 impl<'a> Waits<'a> {
-    pub(super) fn new(scene: &'a CommState) -> Self {
-        let mut all: Vec<Wait<'a>> = scene.groups.values().flat_map(|group| collectives(scene, group)).collect();
-        all.extend(sends_and_receives(scene));
+    pub(super) fn new(comms: &'a CommState) -> Self {
+        let mut all: Vec<Wait<'a>> = comms.groups.values().flat_map(|group| collectives(comms, group)).collect();
+        all.extend(sends_and_receives(comms));
         all.sort_by_key(|wait| (wait.op().is_p2p, std::cmp::Reverse(wait.blocked.len()), wait.op().enqueued_ns));
         let blocked =
             all.iter().enumerate().flat_map(|(index, wait)| wait.blocked.iter().map(move |rank| (*rank, index)));
@@ -66,11 +66,11 @@ impl<'a> Waits<'a> {
     }
 }
 
-fn collectives<'a>(scene: &'a CommState, group: &'a Group) -> Vec<Wait<'a>> {
+fn collectives<'a>(comms: &'a CommState, group: &'a Group) -> Vec<Wait<'a>> {
     let mut waits = BTreeMap::<i64, Wait<'a>>::new();
-    for (rank, seat) in &group.seats {
-        for (seq, place) in &seat.unfinished {
-            let Some(op) = scene.ranks.get(rank).and_then(|state| state.unfinished.get(*place)) else { continue };
+    for (rank, member) in &group.members {
+        for (seq, place) in &member.unfinished {
+            let Some(op) = comms.ranks.get(rank).and_then(|state| state.unfinished.get(*place)) else { continue };
             let wait = waits.entry(*seq).or_insert_with(|| Wait::of(Vec::new()));
             wait.waiters.push((*rank, op));
             if *place == 0 { &mut wait.blocked } else { &mut wait.queued }.push(*rank);
@@ -79,17 +79,17 @@ fn collectives<'a>(scene: &'a CommState, group: &'a Group) -> Vec<Wait<'a>> {
     let (Some(&first), Some(&last)) = (waits.keys().next(), waits.keys().next_back()) else { return Vec::new() };
     // A member's front is its first unfinished collective.
     let fronts: BTreeSet<i64> =
-        group.seats.values().filter_map(|seat| seat.unfinished.keys().next().copied()).collect();
-    for (&rank, seat) in &group.seats {
-        let (recorded, state) = (seat.last_recorded(), scene.ranks.get(&rank));
-        let is_ahead = recorded.is_none() && seat.counter > Some(last);
-        let reached = if is_ahead { None } else { recorded.max(seat.counter.filter(|counter| *counter <= last)) };
+        group.members.values().filter_map(|member| member.unfinished.keys().next().copied()).collect();
+    for (&rank, member) in &group.members {
+        let (recorded, state) = (member.last_recorded(), comms.ranks.get(&rank));
+        let is_ahead = recorded.is_none() && member.counter > Some(last);
+        let reached = if is_ahead { None } else { recorded.max(member.counter.filter(|counter| *counter <= last)) };
         let is_known = state.is_some_and(|state| !state.is_incomplete);
-        let finished_through = seat.unfinished.keys().next().map(|front| front.saturating_sub(1)).or(reached);
-        let is_past = |front: &&i64| reached >= Some(**front) && !seat.unfinished.contains_key(*front);
+        let finished_through = member.unfinished.keys().next().map(|front| front.saturating_sub(1)).or(reached);
+        let is_past = |front: &&i64| reached >= Some(**front) && !member.unfinished.contains_key(*front);
         for front in fronts.iter().take(MAX_FRONTS).filter(is_past) {
             let Some(wait) = waits.get_mut(front) else { continue };
-            let record = seat.finished.iter().find(|op| op.seq == *front);
+            let record = member.finished.iter().find(|op| op.seq == *front);
             if is_known || record.is_some() {
                 wait.finished.push((rank, record));
                 wait.furthest = wait.furthest.max(finished_through.filter(|_| is_known));
@@ -109,9 +109,9 @@ fn collectives<'a>(scene: &'a CommState, group: &'a Group) -> Vec<Wait<'a>> {
 }
 
 /// The two ends count their sends differently, so a send is met by any unfinished receive from its rank.
-fn sends_and_receives(scene: &CommState) -> Vec<Wait<'_>> {
+fn sends_and_receives(comms: &CommState) -> Vec<Wait<'_>> {
     let mut channels = BTreeMap::<_, (usize, &Op)>::new();
-    for (&rank, state) in &scene.ranks {
+    for (&rank, state) in &comms.ranks {
         for (place, op) in state.unfinished.iter().enumerate().filter(|(_, op)| op.is_p2p) {
             let is_send = op.meaning.is(Role::Send);
             channels.entry((rank, op.peer, &op.comm, is_send)).or_insert((place, op));
@@ -124,7 +124,7 @@ fn sends_and_receives(scene: &CommState) -> Vec<Wait<'_>> {
         let mut wait = Wait::of(vec![(rank, op)]);
         wait.blocked.extend((place == 0).then_some(rank));
         if let Some(peer) = peer {
-            match (scene.ranks.get(&peer), channels.get(&(peer, Some(rank), comm, !is_send))) {
+            match (comms.ranks.get(&peer), channels.get(&(peer, Some(rank), comm, !is_send))) {
                 (Some(state), Some((_, theirs))) => {
                     let is_beside = |first: &Op| first.is_p2p && first.comm == theirs.comm;
                     wait.queued.extend((!state.unfinished.first().is_some_and(is_beside)).then_some(peer));

@@ -76,7 +76,9 @@ fn from_likely_partners(job: &Job, rank: usize) -> Option<f64> {
     let partners = strides.filter(|&stride| 0 < stride && stride <= rank).map(|stride| rank - stride);
     let pairs: Vec<Vec<Pair>> = partners.map(|partner| possible_pairs(job, rank, partner)).collect();
     // Groups in lockstep offer many offsets, but noise moves their ends apart as it does not those of one exchange.
-    let max_jitter = 2.0 * stats::min(pairs.iter().flatten().map(|pair| pair.jitter)) + WIDTHS_NS[0] / 10.0;
+    let max_jitter = job.thresholds.clocks.max_jitter_ratio
+        * stats::min(pairs.iter().flatten().map(|pair| pair.jitter))
+        + WIDTHS_NS[0] / 10.0;
     let is_steady = |pair: &Pair| max_jitter.is_nan() || max_jitter > WIDTHS_NS[2] || pair.jitter <= max_jitter;
     let votes = |pairs: Vec<Pair>| pairs.into_iter().filter(is_steady).flat_map(|pair| pair.votes).collect();
     let estimates: Vec<Estimate> = pairs.into_iter().map(votes).filter_map(|votes| agreed(job, votes)).collect();

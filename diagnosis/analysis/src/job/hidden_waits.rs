@@ -32,15 +32,10 @@ fn behind_overhead(job: &mut Job) {
     let (names, limits, stages, steps) = (job.names, &job.thresholds.hidden_time, job.peers.clone(), job.steps.len());
     for (peers, step) in stages.iter().flat_map(|peers| (0..steps).map(move |step| (peers, step))) {
         let rank_steps = || peers.iter().filter_map(|&rank| job.rank_step(rank, step));
-        let overheads = || rank_steps().map(|rank_step| rank_step.explained_idle(names));
-        let (lost, min_work) = (
-            stats::max(overheads()) - stats::min(overheads()),
-            stats::min(rank_steps().map(|rank_step| rank_step.busy)),
-        );
-        let quickest = rank_steps()
-            .find(|rank_step| rank_step.busy == min_work)
-            .map(|rank_step| rank_step.work.clone())
-            .unwrap_or_default();
+        let overheads = || rank_steps().map(|it| it.explained_idle(names));
+        let (lost, min_work) =
+            (stats::max(overheads()) - stats::min(overheads()), stats::min(rank_steps().map(|it| it.busy)));
+        let quickest = rank_steps().find(|it| it.busy == min_work).map(|it| it.work.clone()).unwrap_or_default();
         for &rank in peers.iter().filter(|_| lost >= limits.min_overhead_share * min_work) {
             let Some(rank_step) = &mut job.ranks[rank].steps[step] else { continue };
             if ((rank_step.busy - min_work) / lost - 1.0).abs() <= limits.overhead_tolerance {
@@ -66,12 +61,9 @@ fn in_idle_time(job: &mut Job) {
 /// With collectives alone, the rank that spent least time in them spent the rest on its own.
 fn in_unknown_step_lengths(job: &mut Job) {
     for step in (0..job.steps.len()).filter(|_| job.depth == Depth::Collectives) {
-        let longest = stats::max(job.ranks_in_step(step).map(|rank_step| rank_step.length));
-        for rank_step in job
-            .ranks
-            .iter_mut()
-            .filter_map(|rank| rank.steps[step].as_mut())
-            .filter(|rank_step| rank_step.recorded.is_none())
+        let longest = stats::max(job.ranks_in_step(step).map(|it| it.length));
+        for rank_step in
+            job.ranks.iter_mut().filter_map(|rank| rank.steps[step].as_mut()).filter(|it| it.recorded.is_none())
         {
             rank_step.busy += longest - rank_step.length;
             rank_step.length = longest;
@@ -91,7 +83,7 @@ fn between_islands(job: &mut Job) {
         let least =
             |ranks: &Vec<usize>| stats::min(ranks.iter().filter_map(|&rank| job.rank_step(rank, step)).map(left_over));
         let least: Vec<f64> = islands.iter().map(least).collect();
-        let lengths = job.ranks_in_step(step).map(|rank_step| rank_step.length);
+        let lengths = job.ranks_in_step(step).map(|it| it.length);
         if stats::min(lengths.clone()) < job.thresholds.hidden_time.min_lockstep_share * stats::max(lengths) {
             continue;
         }
@@ -128,9 +120,8 @@ fn in_a_phase(job: &mut Job) {
     for peers in job.peers.clone().iter().filter(|peers| peers.len() > 1) {
         let Some(phase) = absorbing_phase(job, peers) else { continue };
         for step in 0..job.steps.len() {
-            let least = stats::min(
-                peers.iter().filter_map(|&rank| job.rank_step(rank, step)).map(|rank_step| rank_step.time_of(phase)),
-            );
+            let least =
+                stats::min(peers.iter().filter_map(|&rank| job.rank_step(rank, step)).map(|it| it.time_of(phase)));
             for &rank in peers {
                 let Some(rank_step) = &mut job.ranks[rank].steps[step] else { continue };
                 for share in rank_step.work.iter_mut().filter(|share| share.name == phase) {
@@ -147,15 +138,13 @@ fn absorbing_phase(job: &Job, peers: &[usize]) -> Option<Name> {
     let mut deviations: OrderedMap<Name, Vec<(f64, f64)>> = OrderedMap::default();
     for step in 0..job.steps.len() {
         let rank_steps: Vec<&RankStep> = peers.iter().filter_map(|&rank| job.rank_step(rank, step)).collect();
-        for phase in
-            rank_steps.iter().take(1).flat_map(|rank_step| rank_step.work.iter().take(8)).map(|share| share.name)
-        {
+        for phase in rank_steps.iter().take(1).flat_map(|it| it.work.iter().take(8)).map(|share| share.name) {
             let pair = |rank_step: &&RankStep| {
                 (rank_step.time_of(phase), rank_step.busy + rank_step.idle - rank_step.time_of(phase))
             };
             let means = (
-                stats::mean(rank_steps.iter().map(|rank_step| pair(rank_step).0)),
-                stats::mean(rank_steps.iter().map(|rank_step| pair(rank_step).1)),
+                stats::mean(rank_steps.iter().map(|it| pair(it).0)),
+                stats::mean(rank_steps.iter().map(|it| pair(it).1)),
             );
             let centred = rank_steps.iter().map(pair).map(|(own, rest)| (own - means.0, rest - means.1));
             deviations.entry(phase).or_default().extend(centred.filter(|(own, _)| own.is_finite()));

@@ -31,7 +31,7 @@ pub(super) fn uncover(job: &mut Job) {
 
 /// Any rank may have worked through the `delay`, so none is late by less than that.
 fn behind_a_slow_group(job: &mut Job, peers: &[usize], step: usize, delay: f64) {
-    let busiest = stats::max(rank_steps(job, peers, step).map(|rank_step| rank_step.busy));
+    let busiest = stats::max(rank_steps(job, peers, step).map(|it| it.busy));
     add_work(job, peers, step, |rank_step| (busiest - rank_step.busy).min(delay));
 }
 
@@ -41,8 +41,8 @@ fn behind_own_transfers(job: &mut Job, peers: &[usize], step: usize) {
     let moving = |rank_step: &RankStep| rank_step.transfer + rank_step.unknown;
     let transfer = stats::baseline(rank_steps(job, peers, step).map(moving), |time| limits.transfer_tolerance * time);
     let extra = |rank_step: &RankStep| moving(rank_step) - (1.0 + limits.transfer_tolerance) * transfer;
-    let others = rank_steps(job, peers, step).filter(|rank_step| extra(rank_step) <= 0.0);
-    let busy = stats::baseline(others.map(|rank_step| rank_step.busy), |busy| limits.work_tolerance * busy);
+    let others = rank_steps(job, peers, step).filter(|it| extra(it) <= 0.0);
+    let busy = stats::baseline(others.map(|it| it.busy), |busy| limits.work_tolerance * busy);
     add_work(job, peers, step, |rank_step| (busy - rank_step.busy).min(extra(rank_step)));
 }
 

@@ -224,7 +224,7 @@ impl Comparable<'_> {
         let third = |index: usize| &rise[index * rise.len() / 3..(index + 1) * rise.len() / 3];
         let [first, middle, last] =
             [0, 1, 2].map(|index| stats::median(third(index).iter().map(|point| figure(point))));
-        (last - first).min(5.0 * (middle - first).min(last - middle))
+        (last - first).min(self.limits.max_growth_ratio * (middle - first).min(last - middle))
     }
 
     fn most_grown(&self) -> Vec<usize> {

@@ -11,7 +11,7 @@ impl Job<'_> {
 
     /// How many of the job's own steps this one stands for.
     pub(crate) fn mean_of(&self, step: usize) -> i64 {
-        self.ranks_in_step(step).next().and_then(|rank_step| rank_step.mean_of).unwrap_or(1).max(1)
+        self.ranks_in_step(step).next().and_then(|it| it.mean_of).unwrap_or(1).max(1)
     }
 
     /// The number of the first of those.

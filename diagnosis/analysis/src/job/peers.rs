@@ -31,7 +31,7 @@ fn by_phases(job: &Job) -> Option<Vec<Vec<usize>>> {
     }
     let (mut first_with, mut links) = (foldhash::HashMap::default(), Vec::new());
     for (index, rank) in job.ranks.iter().enumerate() {
-        let phases = rank.steps.iter().flatten().flat_map(|rank_step| &rank_step.work).map(|share| share.name);
+        let phases = rank.steps.iter().flatten().flat_map(|it| &it.work).map(|share| share.name);
         let phases: foldhash::HashSet<_> = phases.filter(|_| rank.depth == job.depth).collect();
         links.extend(phases.into_iter().map(|phase| (*first_with.entry(phase).or_insert(index), index)));
     }
@@ -57,7 +57,8 @@ fn from_sends(job: &Job) -> Option<Vec<Option<i64>>> {
         let counts = group_by(peers.into_iter().map(|peer| (peer, ())));
         let most = counts.values().map(Vec::len).max()?;
         let regular = counts.iter().filter(|(_, sends)| {
-            4 * sends.len() >= most && job.recurs(sends.len(), job.thresholds.matching.min_recurring_share)
+            sends.len() as f64 >= job.thresholds.peers.min_send_share * most as f64
+                && job.recurs(sends.len(), job.thresholds.matching.min_recurring_share)
         });
         next[rank] = regular.map(|(peer, _)| *peer).min();
     }
@@ -176,9 +177,8 @@ fn lag_behind(job: &Job, rank: usize, other: usize) -> f64 {
 fn typical_moment(job: &Job, rank: usize, moment: impl Fn(&RankStep) -> Option<f64>) -> f64 {
     let rank_steps = job.ranks[rank].steps.iter().flatten().take(64);
     // A slow loader blurs the moments, so the quick steps are the clear ones.
-    let longest = job.thresholds.peers.max_step_ratio
-        * stats::quantile(rank_steps.clone().map(|rank_step| rank_step.length), 0.2);
-    let rank_steps = rank_steps.filter(|rank_step| rank_step.length <= longest);
+    let longest = job.thresholds.peers.max_step_ratio * stats::quantile(rank_steps.clone().map(|it| it.length), 0.2);
+    let rank_steps = rank_steps.filter(|it| it.length <= longest);
     stats::median(rank_steps.filter_map(|rank_step| Some((moment(rank_step)? - rank_step.start) / rank_step.length)))
 }
 

@@ -57,9 +57,7 @@ fn endings(job: &Job, rank: usize) -> Vec<Endings> {
     let mut endings = vec![Endings::default(); job.steps.len()];
     for index in job.ranks[rank].ops.clone().filter(|&index| job.ops[index].may_block) {
         let op = &job.ops[index];
-        if let Some(phase) =
-            job.rank_step(rank, op.step).and_then(|rank_step| rank_step.pieces[piece_at_end(rank_step, op)?].name)
-        {
+        if let Some(phase) = job.rank_step(rank, op.step).and_then(|it| it.pieces[piece_at_end(it, op)?].name) {
             endings[op.step].entry(phase).or_default().push(index);
         }
     }

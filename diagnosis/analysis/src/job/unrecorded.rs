@@ -20,7 +20,7 @@ pub(super) fn uncover(job: &mut Job) {
     };
     let usual_counts = Vec::from_iter((0..job.ranks.len()).map(usual_count));
     for step in 0..job.steps.len() {
-        let length = stats::median(job.ranks_in_step(step).map(|rank_step| rank_step.length));
+        let length = stats::median(job.ranks_in_step(step).map(|it| it.length));
         let gaps = long_gaps(job, step, limits.min_gap_share * length);
         let waits = [
             at_barriers(job, step, &gaps, limits.same_moment * length),
@@ -62,7 +62,7 @@ fn at_barriers(job: &Job, step: usize, gaps: &[LongGap], tolerance: f64) -> Vec<
         let lengths = together.iter().map(|gap| gap.length);
         let (shortest, longest) = (stats::min(lengths.clone()), stats::max(lengths));
         let blur = tolerance.max(together[together.len() - 1].end - together[0].end);
-        let is_barrier = together.len() >= (job.ranks.len() / 4).max(3)
+        let is_barrier = together.len() >= (job.ranks.len() / 4).max(job.thresholds.hidden_time.min_barrier_ranks)
             && longest - shortest > job.thresholds.hidden_time.min_barrier_ratio * blur;
         // Steps that end together on all ranks, whenever their work does, end in a barrier too.
         let ends_the_step = last_end - first_end <= tolerance && together[0].end >= first_end - tolerance;

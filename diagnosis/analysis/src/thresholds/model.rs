@@ -43,6 +43,10 @@ super::declare::sections! {
         max_period_error: Share = 0.15,
         /// The fewest windows of time that a capture is cut into, where nothing repeats.
         min_windows: Count = 12,
+        /// One rank's events are those of several if a second device runs this share of the first one's kernels.
+        min_device_share: Share = 0.25,
+        /// One rank's events are those of several if a larger share of its steps run beside another.
+        max_twin_share: Share = 0.25,
     }
     /// The steps at the ends of a capture.
     Capture {
@@ -57,6 +61,8 @@ super::declare::sections! {
         min_steps: Count = 6,
         /// The share of the steps that have to agree on an offset.
         min_agreeing_share: Share = 0.8,
+        /// Two operations may be one collective if their ends jitter at most this many times as much as the steadiest.
+        max_jitter_ratio: Ratio = 2.0,
         /// The error that may be left between two aligned clocks.
         slack_ns: Number = 200e3,
     }
@@ -93,6 +99,8 @@ super::declare::sections! {
         min_stagger: Share = 0.002,
         /// The lag between stages has to be this many times that within a stage.
         min_stagger_ratio: Number = 3.0,
+        /// A rank's next stage gets at least this share of the sends that its main partner does.
+        min_send_share: Share = 0.25,
         /// A rank's work has begun once it has done this share of it.
         start_share: Share = 0.005,
         /// Steps that are this many times as long as a rank's quick ones are not used to infer its stage.
@@ -130,6 +138,8 @@ super::declare::sections! {
         same_progress: Share = 0.002,
         /// An idle gap of this share of a step may be an unrecorded wait.
         min_gap_share: Share = 0.005,
+        /// The ranks on which gaps have to end together to be a barrier; in a large job, a quarter of them.
+        min_barrier_ranks: Count = 3,
         /// Gaps were a barrier if their lengths differ this many times as much as their ends.
         min_barrier_ratio: Number = 10.0,
         /// A wait ends with what it waited for, to within this share of its length.
@@ -159,6 +169,8 @@ super::declare::sections! {
         max_jump_error: Share = 0.85,
         /// A drift has been reset if a fall leaves less than this share of it.
         max_reset_share: Share = 0.5,
+        /// A part's growth counts up to this many times that of its slower half, so that a jump is no growth.
+        max_growth_ratio: Ratio = 5.0,
         /// The share of the growth that work, idle time or transfers have to account for to be its cause.
         min_explained: Share = 0.35,
         /// Work is the cause if it grew by this share of what grew most, since others may idle while it grows.

@@ -112,7 +112,7 @@ impl Vocabulary {
     pub(crate) fn meaning(&self, name: &str) -> Meaning {
         let words = Words::of(name);
         let is_added = |role: Role| self.added.iter().any(|(own, entry)| *own == role && words.has(entry));
-        let has = |role: &Role| is_added(*role) || role.words().split(' ').any(|entry| words.has(entry));
+        let has = |role: &Role| self.entries(*role).any(|entry| words.has(entry));
         let found =
             Meaning { roles: Role::iter().filter(has).map(|role| 1 << role as u32).sum(), ..Meaning::default() };
         let any = |roles: &[Role]| roles.iter().any(|role| found.is(*role));
@@ -164,7 +164,8 @@ impl Vocabulary {
     }
 
     fn entries(&self, role: Role) -> impl Iterator<Item = &str> {
-        role.words().split(' ').chain(self.added.iter().filter(move |it| it.0 == role).map(|it| it.1.as_str()))
+        let built_in = role.get_message().unwrap_or_default().split(' ');
+        built_in.chain(self.added.iter().filter(move |it| it.0 == role).map(|it| it.1.as_str()))
     }
 }
 

@@ -2,111 +2,99 @@
 
 use strum::{Display, EnumIter, EnumMessage};
 
-/// What a word in the name of a phase, function or operation says about it.
+/// What a word in the name of a phase, function or operation says about it. `lagline vocabulary` lists the words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumMessage)]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
     /// Host overhead: loading data.
+    #[strum(
+        message = "data dataload dataloader dataloaders dataloading dataiter dataiterator datafetch datawait datatime \
+        dataset datasets waitfordata loaddata loadbatch getbatch nextbatch fetchbatch batchgenerator \
+        inputpipeline collate loader input load loading fetch"
+    )]
     Loading,
     /// Host overhead: garbage collection.
+    #[strum(message = "gc garbage garbagecollection builtinfunctioncollect")]
     GarbageCollection,
     /// Host overhead: compiling or tuning kernels.
+    #[strum(message = "compile recompile compilation recompilation jit autotune autotuner autotuning")]
     Compilation,
     /// Host overhead: allocating or freeing memory.
+    #[strum(message = "malloc memalloc cudamalloc cudafree hipfree emptycache")]
     Allocation,
     /// Any other host overhead.
+    #[strum(message = "sleep logging log io")]
     Overhead,
     /// Saving a checkpoint, which makes a step slow on purpose.
+    #[strum(message = "checkpoint checkpoints checkpointer checkpointing ckpt save saving")]
     Checkpoint,
     /// An evaluation, which makes a step slow on purpose.
+    #[strum(message = "eval evaluate evaluation evaluating validate validating validation validator val valid")]
     Evaluation,
     /// Warming up, which makes a step slow on purpose.
+    #[strum(message = "warmup")]
     WarmUp,
     /// Part of the step's work, although it holds a word for overhead or for a slow step.
+    #[strum(
+        message = "evaluatefunction checkpointfunction utilscheckpoint activationcheckpoint activationcheckpointing \
+        checkpointwrapper evalframe dataparallel distributeddata"
+    )]
     Work,
     /// A forward pass.
+    #[strum(message = "forward forwardpass forwards fwd")]
     Forward,
     /// A backward pass.
+    #[strum(message = "backward backwardpass backwards bwd")]
     Backward,
     /// The optimizer's step.
+    #[strum(message = "optimizer optimizers optim")]
     Optimizer,
     /// Any other main part of the step's work.
+    #[strum(message = "compute loss")]
     Pass,
     /// The work of experts, in a mixture of them.
+    #[strum(message = "expert experts moe")]
     Expert,
     /// An operator that only computes, and never waits for other ranks.
+    #[strum(message = "aten")]
     LeafOperator,
     /// A copy or fill of device memory.
+    #[strum(message = "memcpy memset")]
     MemoryCopy,
     /// A call that does nothing but wait.
+    #[strum(message = "synchronize synchronized synchronizing synchronization sync wait waiting barrier idle bubble")]
     Wait,
     /// A call that communicates with other ranks.
+    #[strum(
+        message = "allreduce allgather allgatherv reducescatter alltoall alltoallv broadcast barrier gradsync gradssync \
+        gradientsync comm communicate communication communications communicator p2p nccl c10d"
+    )]
     Communication,
     /// Communication that runs on the host, not on a device.
+    #[strum(message = "gloo")]
     HostCommunication,
     /// A send.
+    #[strum(message = "send isend")]
     Send,
     /// A receive.
+    #[strum(message = "recv irecv receive")]
     Receive,
     /// An all-to-all, or the fused send and receive that runs one.
+    #[strum(message = "alltoall alltoallv a2a dispatch combine sendrecv")]
     AllToAll,
     /// An all-gather.
+    #[strum(message = "allgather allgatherv")]
     AllGather,
     /// A reduce-scatter.
+    #[strum(message = "reducescatter")]
     ReduceScatter,
     /// A broadcast.
+    #[strum(message = "broadcast")]
     Broadcast,
     /// A collective to which all members bring as many bytes, and which none can finish alone.
+    #[strum(message = "allreduce reducescatter allgatherbase allgatherintotensor barrier")]
     UniformCollective,
-}
-
-impl Role {
-    /// Its built-in entries, separated by spaces.
-    pub(super) fn words(self) -> &'static str {
-        match self {
-            Self::Loading => {
-                "data dataload dataloader dataloaders dataloading dataiter dataiterator datafetch datawait datatime \
-                 dataset datasets waitfordata loaddata loadbatch getbatch nextbatch fetchbatch batchgenerator \
-                 inputpipeline collate loader input load loading fetch"
-            }
-            Self::GarbageCollection => "gc garbage garbagecollection builtinfunctioncollect",
-            Self::Compilation => "compile recompile compilation recompilation jit autotune autotuner autotuning",
-            Self::Allocation => "malloc memalloc cudamalloc cudafree hipfree emptycache",
-            Self::Overhead => "sleep logging log io",
-            Self::Checkpoint => "checkpoint checkpoints checkpointer checkpointing ckpt save saving",
-            Self::Evaluation => {
-                "eval evaluate evaluation evaluating validate validating validation validator val valid"
-            }
-            Self::WarmUp => "warmup",
-            Self::Work => {
-                "evaluatefunction checkpointfunction utilscheckpoint activationcheckpoint activationcheckpointing \
-                 checkpointwrapper evalframe dataparallel distributeddata"
-            }
-            Self::Forward => "forward forwardpass forwards fwd",
-            Self::Backward => "backward backwardpass backwards bwd",
-            Self::Optimizer => "optimizer optimizers optim",
-            Self::Pass => "compute loss",
-            Self::Expert => "expert experts moe",
-            Self::LeafOperator => "aten",
-            Self::MemoryCopy => "memcpy memset",
-            Self::Wait => {
-                "synchronize synchronized synchronizing synchronization sync wait waiting barrier idle bubble"
-            }
-            Self::Communication => {
-                "allreduce allgather allgatherv reducescatter alltoall alltoallv broadcast barrier gradsync gradssync \
-                 gradientsync comm communicate communication communications communicator p2p nccl c10d"
-            }
-            Self::HostCommunication => "gloo",
-            Self::Send => "send isend",
-            Self::Receive => "recv irecv receive",
-            Self::AllToAll => "alltoall alltoallv a2a dispatch combine sendrecv",
-            Self::AllGather => "allgather allgatherv",
-            Self::ReduceScatter => "reducescatter",
-            Self::Broadcast => "broadcast",
-            Self::UniformCollective => "allreduce reducescatter allgatherbase allgatherintotensor barrier",
-        }
-    }
 }
 
 /// What is known of the program that printed a log.

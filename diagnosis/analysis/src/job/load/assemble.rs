@@ -99,7 +99,7 @@ pub(super) fn drop_partial_steps(rank: &mut RankRows, min_call_share: f64) {
     if rank.origin.is_none() || rank.depth.is_some_and(|depth| !depth.sees_work()) {
         return;
     }
-    let usual_calls = stats::quantile(rank.steps.values().map(|rank_step| rank_step.calls()), 0.6);
+    let usual_calls = stats::quantile(rank.steps.values().map(|it| it.calls()), 0.6);
     let is_partial = |rank_step: &RankStep| rank_step.calls() < min_call_share * usual_calls;
     if let Some(last) = rank.steps.last_entry().filter(|last| is_partial(last.get())) {
         last.remove();

@@ -13,9 +13,9 @@ pub(super) fn hosts_of(rows: &JobRows) -> Vec<Name> {
 }
 
 pub(super) fn run_of(id: &JobId, rows: &JobRows) -> Option<Run> {
-    let timer = rows.values().find(|rank| rank.steps.values().any(|rank_step| rank_step.recorded.is_some()))?;
-    let mut moments = timer.steps.values().filter_map(|rank_step| rank_step.moment);
-    let batch_size = timer.steps.values().rev().find_map(|rank_step| rank_step.batch_size);
+    let timer = rows.values().find(|rank| rank.steps.values().any(|it| it.recorded.is_some()))?;
+    let mut moments = timer.steps.values().filter_map(|it| it.moment);
+    let batch_size = timer.steps.values().rev().find_map(|it| it.batch_size);
     let has_last_batch = |rank_step: &RankStep| rank_step.batch_size.is_none() || rank_step.batch_size == batch_size;
     timer.origin.is_none().then(|| Run {
         job: id.clone(),
@@ -23,7 +23,7 @@ pub(super) fn run_of(id: &JobId, rows: &JobRows) -> Option<Run> {
         hosts: hosts_of(rows),
         steps: timer.steps.iter().filter_map(|(step, rank_step)| Some((*step, rank_step.recorded?))).collect(),
         batch_size,
-        steps_at_batch_size: timer.steps.values().rev().take_while(|rank_step| has_last_batch(rank_step)).count(),
+        steps_at_batch_size: timer.steps.values().rev().take_while(|it| has_last_batch(it)).count(),
         moments: moments.next().map(|first| (first, moments.next_back().unwrap_or(first))),
     })
 }

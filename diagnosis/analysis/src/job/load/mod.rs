@@ -78,33 +78,22 @@ impl Loader {
 
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows();
-        decode::read(
-            batch,
-            &mut self.names,
-            |part| !part.is_progress(),
-            |job, rank, records, names| {
-                let rank = self.jobs.entry(names.job(job)).or_default().entry(rank).or_default();
-                records.iter().for_each(|record| rank.add(record));
-                Ok(())
-            },
-        )
+        for run in decode::read(batch, &mut self.names, |part| !part.is_progress())? {
+            let rank = self.jobs.entry(self.names.job(run.job)).or_default().entry(run.rank).or_default();
+            run.records.iter().for_each(|record| rank.add(record));
+        }
+        Ok(())
     }
 
     /// Holds the rows packed, and on disk beyond `max_bytes`.
     pub(crate) fn pack(&mut self, batch: &RecordBatch, max_bytes: usize) -> Result<()> {
-        decode::read(
-            batch,
-            &mut self.names,
-            |part| !part.is_progress(),
-            |job, rank, records, names| {
-                let backlog = self.backlogs.entry(names.job(job)).or_default();
-                let before = backlog.held_bytes();
-                backlog.add(rank, records)?;
-                self.packed_bytes += backlog.held_bytes() - before;
-                self.rows_to_load = self.rows_to_load.max(backlog.rows_in(MIN_LOADED_STEPS));
-                Ok(())
-            },
-        )?;
+        for run in decode::read(batch, &mut self.names, |part| !part.is_progress())? {
+            let backlog = self.backlogs.entry(self.names.job(run.job)).or_default();
+            let before = backlog.held_bytes();
+            backlog.add(run.rank, &run.records)?;
+            self.packed_bytes += backlog.held_bytes() - before;
+            self.rows_to_load = self.rows_to_load.max(backlog.rows_in(MIN_LOADED_STEPS));
+        }
         if self.packed_bytes > max_bytes {
             self.backlogs.values_mut().try_for_each(|backlog| backlog.move_to_disk(&mut self.spill))?;
             self.packed_bytes = 0;

@@ -2,6 +2,7 @@
 
 use super::RankRows;
 use crate::activity::decode::{Fact, Operation, Placement, Record, Total};
+use crate::activity::row::Tally;
 use crate::job::{Gap, NamedTime, Op, Piece};
 
 impl RankRows {
@@ -56,8 +57,8 @@ impl RankRows {
                 (own.recorded, own.has_lost_events) = (times.recorded.map(|ns| ns as f64), times.has_lost_events);
             }
             Fact::Moment(moment) => own.moment = moment,
-            Fact::MeanOf(steps) => own.mean_of = steps,
-            Fact::BatchSize(size) => own.batch_size = size,
+            Fact::Tally(Tally::Steps, steps) => own.mean_of = steps,
+            Fact::Tally(Tally::BatchSize, size) => own.batch_size = size,
             Fact::Queued(ns) => own.queued = ns as f64,
             Fact::Launching(ns) => own.launching = ns as f64,
             Fact::Work(total) => own.work.push(named(total)),

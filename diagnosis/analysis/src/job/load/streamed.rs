@@ -72,8 +72,7 @@ impl RankRows {
                 .into_iter()
                 .for_each(|list| list.sort_by(longest_first));
         }
-        if let (Some(origin), Some(start)) = (self.origin, self.steps.values().next().map(|rank_step| rank_step.start))
-        {
+        if let (Some(origin), Some(start)) = (self.origin, self.steps.values().next().map(|it| it.start)) {
             self.origin = Some(origin.wrapping_add(start as i64));
             super::shift(self, -start, true);
         }
@@ -160,7 +159,7 @@ impl Loader {
             rank.steps.retain(|step, _| (is_kept(*step) || Some(*step) == last) && is_of_its_kind(step));
             rank.received.retain(|step, _| rank.steps.contains_key(step));
             rank.ops.retain(|(step, ..)| rank.steps.contains_key(step));
-            self.rows += rank.ops.len() + rank.steps.values().map(|rank_step| rank_step.rows()).sum::<usize>();
+            self.rows += rank.ops.len() + rank.steps.values().map(|it| it.rows()).sum::<usize>();
         }
     }
 }

@@ -20,7 +20,7 @@ pub(super) struct Op {
     pub(super) state: Option<Text>,
     pub(super) enqueued_ns: Option<i64>,
     pub(super) waited_ns: Option<i64>,
-    /// Whether it was told because its job stood still.
+    /// Whether it was reported because its job stood still.
     pub(super) is_at_standstill: bool,
 }
 
@@ -78,7 +78,7 @@ pub(super) struct RankState {
 
 /// One rank in one group.
 #[derive(Default)]
-pub(super) struct Seat {
+pub(super) struct Member {
     /// What its `member` row says it last enqueued. Sends may have moved this.
     pub(super) counter: Option<i64>,
     /// Its last few finished collectives.
@@ -87,7 +87,7 @@ pub(super) struct Seat {
     pub(super) unfinished: BTreeMap<i64, usize>,
 }
 
-impl Seat {
+impl Member {
     pub(super) fn last_finished(&self) -> Option<&Op> {
         self.finished.iter().max_by_key(|op| op.seq)
     }
@@ -103,7 +103,7 @@ pub(super) struct Group {
     /// The names of its `member` rows: a description, and the ranks in brackets.
     pub(super) labels: BTreeSet<Text>,
     /// All known members, recorded or not.
-    pub(super) seats: BTreeMap<i64, Seat>,
+    pub(super) members: BTreeMap<i64, Member>,
 }
 
 impl Group {
@@ -141,8 +141,8 @@ impl CommState {
         self.unfinished().next().is_none()
     }
 
-    pub(super) fn seat(&mut self, comm: &Text, rank: i64) -> &mut Seat {
-        self.groups.entry(comm.clone()).or_default().seats.entry(rank).or_default()
+    pub(super) fn member(&mut self, comm: &Text, rank: i64) -> &mut Member {
+        self.groups.entry(comm.clone()).or_default().members.entry(rank).or_default()
     }
 
     pub(super) fn shows_progress(&self) -> bool {
@@ -160,7 +160,7 @@ impl CommState {
 
     /// The members of its groups that nothing was recorded of.
     pub(super) fn unrecorded(&self) -> BTreeSet<i64> {
-        let members = self.groups.values().flat_map(|group| group.seats.keys().copied());
+        let members = self.groups.values().flat_map(|group| group.members.keys().copied());
         members.chain(self.empty.iter().copied()).filter(|rank| !self.ranks.contains_key(rank)).collect()
     }
 }
