@@ -94,10 +94,15 @@ pub(crate) struct RankRecords {
     pub(crate) records: Vec<Record>,
 }
 
-/// Decodes the rows of the `wanted` parts. A rank with none of those has an empty list.
+/// Each call of the result decodes the next few rows. It keeps those of the `wanted` parts, which may be none.
 ///
 /// A missing column counts as nulls. A row is passed over if its part is unknown, or needs a name and has none.
-pub(crate) fn read(batch: &RecordBatch, names: &mut Names, wanted: impl Fn(Part) -> bool) -> Result<Vec<RankRecords>> {
+pub(crate) fn reader(
+    batch: &RecordBatch,
+    wanted: fn(Part) -> bool,
+) -> Result<impl FnMut(&mut Names) -> Option<RankRecords>> {
+    /// A whole batch of records would take megabytes.
+    const MAX_RECORDS: usize = 256;
     let (mut job, part) = (JobColumn::new(batch)?, columns::texts(batch, "part")?);
     let parts = Vec::from_iter(part.dictionary().iter().map(|word| Part::parse(word?).filter(|part| wanted(*part))));
     let text = |column| NameColumn::new(batch, column);
@@ -109,7 +114,7 @@ pub(crate) fn read(batch: &RecordBatch, names: &mut Names, wanted: impl Fn(Part)
     let [seq, peer, bytes, place] = [integer("seq")?, integer("peer")?, integer("bytes")?, integer("place")?];
     let [world_size, device, stage] = [integer("world_size")?, integer("device")?, integer("stage")?];
 
-    let mut decode = |row: usize, names: &mut Names| {
+    let mut decode = move |row: usize, rank: Option<i64>, names: &mut Names| {
         let part = parts[part.code(row)?]?;
         let [name, detail, comm, host] = [&mut name, &mut detail, &mut comm, &mut host].map(|it| it.get(row, names));
         let word = |name: Option<Name>| name.map_or("", |name| names.text(name));
@@ -169,14 +174,18 @@ pub(crate) fn read(batch: &RecordBatch, names: &mut Names, wanted: impl Fn(Part)
             Part::Open => Fact::Open { name: name?, start, duration: duration.get(row) },
             Part::Standing => Fact::Standing(start),
         };
-        Some(Record { rank: rank.get(row), step: step.get(row), place: place.get(row), fact })
+        Some(Record { rank, step: step.get(row), place: place.get(row), fact })
     };
 
-    let keys = Vec::from_iter((0..batch.num_rows()).map(|row| (job.get(row, names), rank.get(row))));
-    let mut rows = 0..batch.num_rows();
-    let runs = keys.chunk_by(|a, b| a == b).map(|run| {
-        let records = rows.by_ref().take(run.len()).filter_map(|row| decode(row, names)).collect();
-        RankRecords { job: run[0].0, rank: run[0].1, records }
-    });
-    Ok(runs.collect())
+    let mut rows = (0..batch.num_rows()).peekable();
+    Ok(move |names: &mut Names| {
+        let first = *rows.peek()?;
+        let mut run = RankRecords { job: job.get(first, names), rank: rank.get(first), records: Vec::new() };
+        while run.records.len() < MAX_RECORDS
+            && let Some(row) = rows.next_if(|&row| (job.get(row, names), rank.get(row)) == (run.job, run.rank))
+        {
+            run.records.extend(decode(row, run.rank, names));
+        }
+        Some(run)
+    })
 }

@@ -105,7 +105,8 @@ impl Activity {
     /// The steps in a batch of the `activity` table.
     pub fn step_times(batch: &RecordBatch) -> Result<Vec<StepTime>> {
         let (mut names, mut steps) = (Names::default(), Vec::new());
-        for RankRecords { job, rank, records } in decode::read(batch, &mut names, |part| part == Part::Step)? {
+        let mut read = decode::reader(batch, |part| part == Part::Step)?;
+        while let Some(RankRecords { job, rank, records }) = read(&mut names) {
             steps.extend(records.into_iter().filter_map(|record| {
                 let Fact::Step(times) = record.fact else { return None };
                 Some(StepTime { job: names.job(job), rank, step: record.step?, duration_ns: times.duration })

@@ -9,7 +9,7 @@ use super::row::Depth;
 use super::span::{Overlap, RankEvents, Span};
 use crate::names::Names;
 use crate::thresholds::model::Reduction;
-use crate::vocabulary::{Direction, Overhead, Role};
+use crate::vocabulary::{Direction, Role};
 
 /// Whether the self time of `span` is work that moves the step forward.
 pub(super) fn is_work(span: &Span, depth: Depth, names: &Names) -> bool {
@@ -46,7 +46,7 @@ pub(super) fn visit_threads<'a>(
     for (spans, &is_driver) in threads.values().zip(&drivers) {
         // A background thread spends its life waiting; only its garbage collection and the like hold the others up.
         let counts = is_driver || !drivers.contains(&true);
-        let holds_up = |span: &&Span| counts || names.meaning(span.name).overhead == Some(Overhead::GarbageCollection);
+        let holds_up = |span: &&Span| counts || names.meaning(span.name).overhead == Some(Role::GarbageCollection);
         intervals::self_time(spans.iter().copied().filter(holds_up), names, &mut visit);
     }
 }

@@ -18,7 +18,7 @@ use crate::activity::decode::{self, Fact, RankRecords, Record};
 use crate::activity::row::{ActivityRow, Depth};
 use crate::names::{JobColumn, JobKey, Name, Names};
 use crate::table::Row;
-use crate::vocabulary::{Overhead, Role};
+use crate::vocabulary::Role;
 
 const COLUMNS: [&str; 9] = ["part", "name", "rank", "step", "count", "start_ns", "duration_ns", "recorded_ns", "place"];
 
@@ -56,7 +56,7 @@ fn kind(record: &Record, depth: Option<Depth>, names: &Names) -> Option<(Kind, O
         Fact::Work(total) if names.meaning(total.name).is(Role::MemoryCopy) => (Kind::Memory, None),
         Fact::Work(_) => (Kind::Kernel, None),
         Fact::Exchange { operation, .. } => (if operation.is_p2p { Kind::P2p } else { Kind::Collective }, clock),
-        Fact::Auxiliary(total) if names.meaning(total.name).overhead == Some(Overhead::GarbageCollection) => {
+        Fact::Auxiliary(total) if names.meaning(total.name).overhead == Some(Role::GarbageCollection) => {
             (Kind::Host, None)
         }
         _ => return None,
@@ -66,7 +66,8 @@ fn kind(record: &Record, depth: Option<Depth>, names: &Names) -> Option<(Kind, O
 impl Operator for Recorded {
     fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
         let Profile { names, keys, jobs, summarized, .. } = &mut *self.profile.lock();
-        for RankRecords { job, rank, records } in decode::read(&batch, names, |_| true)? {
+        let mut read = decode::reader(&batch, |_| true)?;
+        while let Some(RankRecords { job, rank, records }) = read(names) {
             for record in &records {
                 let (name, calls, start, ns) = match record.fact {
                     Fact::Step(times) => (None, 1, times.start, times.recorded.or(Some(times.duration))),

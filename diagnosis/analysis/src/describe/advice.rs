@@ -4,7 +4,7 @@ use super::finding::Subject;
 use super::words::listed;
 use crate::activity::row::Depth;
 use crate::detect::Fault;
-use crate::vocabulary::Overhead;
+use crate::vocabulary::Role;
 
 const RECORD_MORE: &str =
     "Record a few of these steps with the PyTorch profiler on every rank, and diagnose those traces.";
@@ -92,21 +92,21 @@ Fault::Custom(_) => self.candidate.explanation.advice.clone().unwrap_or_else(|| 
         let names = self.candidate.names.iter().take(2).map(|(name, _)| *name);
         let is_local = !self.candidate.ranks.is_empty() && self.candidate.is_against_peers;
         let remedy = match names.clone().find_map(|name| self.job.names.meaning(name).overhead) {
-            Some(Overhead::Loading) if is_local => {
+            Some(Role::Loading) if is_local => {
                 format!(
                     "Check the storage, the data shard and the CPU load on {machine}. More loader workers and prefetching can hide it."
                 )
             }
-            Some(Overhead::Loading) => {
+            Some(Role::Loading) => {
                 "Speed up the input: more loader workers, more prefetching, or faster storage.".into()
             }
-            Some(Overhead::GarbageCollection) => {
+            Some(Role::GarbageCollection) => {
                 "Turn automatic garbage collection off, and collect on all ranks in the same step.".into()
             }
-            Some(Overhead::Compilation) => {
+            Some(Role::Compilation) => {
                 "Find what recompiles (TORCH_LOGS=recompiles), and fix or pad the shapes that change.".into()
             }
-            Some(Overhead::Allocation) => {
+            Some(Role::Allocation) => {
                 "The allocator is returning memory to the driver and asking for it again. Lower the peak, or \
                 set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
                     .into()

@@ -131,7 +131,8 @@ impl CommStates {
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<Vec<i64>> {
         let is_wanted = |part: Part| part.is_progress() || matches!(part, Part::Step | Part::Moment);
         let mut standing = Vec::new();
-        for run in decode::read(batch, &mut self.names, is_wanted)? {
+        let mut read = decode::reader(batch, is_wanted)?;
+        while let Some(run) = read(&mut self.names) {
             let Some(rank) = run.rank.filter(|_| !run.records.is_empty()) else { continue };
             let log = self.jobs.entry(self.names.job(run.job)).or_default().entry(rank).or_default();
             for record in run.records {

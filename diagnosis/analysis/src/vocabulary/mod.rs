@@ -34,23 +34,10 @@ pub struct Vocabulary {
     added: Vec<(Role, String)>,
 }
 
-/// Host work that keeps a device waiting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Overhead {
-    Loading,
-    GarbageCollection,
-    Compilation,
-    Allocation,
-    Other,
-}
-
-/// Work that makes a step slow on purpose.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Routine {
-    WarmUp,
-    Evaluation,
-    Checkpoint,
-}
+/// Host work that keeps a device waiting, and work that makes a step slow on purpose. The first that fits counts.
+const OVERHEADS: [Role; 5] =
+    [Role::Loading, Role::GarbageCollection, Role::Compilation, Role::Allocation, Role::Overhead];
+const ROUTINES: [Role; 3] = [Role::Checkpoint, Role::Evaluation, Role::WarmUp];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Direction {
@@ -63,8 +50,10 @@ pub(crate) enum Direction {
 pub(crate) struct Meaning {
     /// A bit for each [`Role`].
     roles: u32,
-    pub(crate) overhead: Option<Overhead>,
-    pub(crate) routine: Option<Routine>,
+    /// One of [`OVERHEADS`].
+    pub(crate) overhead: Option<Role>,
+    /// One of [`ROUTINES`].
+    pub(crate) routine: Option<Role>,
     pub(crate) direction: Option<Direction>,
     /// It may wait for a device or for other ranks.
     pub(crate) waits: bool,
@@ -124,24 +113,12 @@ impl Vocabulary {
         let communicates = !found.is(Role::LeafOperator)
             && (sends || receives || any(&[Role::Communication, Role::HostCommunication]));
         let only_waits = receives || found.is(Role::Wait);
-        let overheads = [
-            (Role::Loading, Overhead::Loading),
-            (Role::GarbageCollection, Overhead::GarbageCollection),
-            (Role::Compilation, Overhead::Compilation),
-            (Role::Allocation, Overhead::Allocation),
-            (Role::Overhead, Overhead::Other),
-        ];
-        let routines = [
-            (Role::Checkpoint, Routine::Checkpoint),
-            (Role::Evaluation, Routine::Evaluation),
-            (Role::WarmUp, Routine::WarmUp),
-        ];
-        let is_overruled = overheads.iter().any(|it| is_added(it.0)) || routines.iter().any(|it| is_added(it.0));
+        let is_overruled = OVERHEADS.into_iter().chain(ROUTINES).any(is_added);
         let counts = |role: Role, may_be: bool| if is_overruled { is_added(role) } else { may_be && found.is(role) };
         let may_be_overhead = is_plain && !is_pass && !communicates;
         Meaning {
-            overhead: overheads.into_iter().find(|it| counts(it.0, may_be_overhead)).map(|it| it.1),
-            routine: routines.into_iter().find(|it| counts(it.0, is_plain)).map(|it| it.1),
+            overhead: OVERHEADS.into_iter().find(|role| counts(*role, may_be_overhead)),
+            routine: ROUTINES.into_iter().find(|role| counts(*role, is_plain)),
             direction: (sends != receives).then_some(if sends { Direction::Send } else { Direction::Receive }),
             waits: communicates || only_waits,
             only_waits,
@@ -206,7 +183,7 @@ impl<'de> Deserialize<'de> for Vocabulary {
 mod tests {
     use super::*;
 
-    fn auxiliary(vocabulary: &Vocabulary, name: &str) -> (Option<Overhead>, Option<Routine>) {
+    fn auxiliary(vocabulary: &Vocabulary, name: &str) -> (Option<Role>, Option<Role>) {
         (vocabulary.meaning(name).overhead, vocabulary.meaning(name).routine)
     }
 
@@ -214,10 +191,10 @@ mod tests {
     fn overhead_is_known_in_any_spelling() {
         let overhead = |name| Vocabulary::default().meaning(name).overhead;
         for name in ["enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", "batch-generator", "GPTDataset2"] {
-            assert_eq!(overhead(name), Some(Overhead::Loading), "{name}");
+            assert_eq!(overhead(name), Some(Role::Loading), "{name}");
         }
-        assert_eq!(overhead("Python GC"), Some(Overhead::GarbageCollection));
-        assert_eq!(overhead("cudaMalloc"), Some(Overhead::Allocation));
+        assert_eq!(overhead("Python GC"), Some(Role::GarbageCollection));
+        assert_eq!(overhead("cudaMalloc"), Some(Role::Allocation));
     }
 
     #[test]
@@ -239,7 +216,7 @@ mod tests {
     fn added_entries_overrule_built_in_ones() {
         let mut vocabulary = Vocabulary::default();
         vocabulary.set("loading=load checkpoint shard, work=log_probs").unwrap();
-        assert_eq!(auxiliary(&vocabulary, "io::LoadCheckpointShard"), (Some(Overhead::Loading), None));
+        assert_eq!(auxiliary(&vocabulary, "io::LoadCheckpointShard"), (Some(Role::Loading), None));
         assert_eq!(auxiliary(&vocabulary, "log_probs"), (None, None));
     }
 

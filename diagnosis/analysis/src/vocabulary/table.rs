@@ -1,4 +1,4 @@
-//! The built-in table of names. No other file of the analysis tests a name, or knows a framework by its name.
+//! The built-in table of names. The rest of the analysis asks for roles, and knows no framework by its name.
 
 use strum::{Display, EnumIter, EnumMessage};
 

@@ -16,7 +16,7 @@ use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
 use crate::thresholds::Thresholds;
-use crate::vocabulary::Overhead;
+use crate::vocabulary::Role;
 
 struct Spike {
     ratio: f64,
@@ -192,7 +192,7 @@ fn beside_routine(view: &JobView, step: usize) -> Option<Candidate> {
     let (job, usual_steps) = (view.job, sample(&view.judged, MAX_SAMPLED_STEPS));
     // An evaluation loads and allocates by itself.
     let is_foreign = |share: &&NamedTime| {
-        matches!(job.names.meaning(share.name).overhead, Some(Overhead::GarbageCollection | Overhead::Compilation))
+        matches!(job.names.meaning(share.name).overhead, Some(Role::GarbageCollection | Role::Compilation))
     };
     let longest = job.ranks_in_step(step).flat_map(|cell| &cell.stalls).filter(is_foreign);
     let function = longest.max_by(|a, b| a.time.total_cmp(&b.time))?.name;

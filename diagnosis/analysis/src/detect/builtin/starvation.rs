@@ -17,7 +17,7 @@ use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
 use crate::thresholds::Thresholds;
-use crate::vocabulary::Overhead;
+use crate::vocabulary::Role;
 
 pub(super) struct Starvation;
 
@@ -30,7 +30,7 @@ impl Detector for Starvation {
         let Thresholds { detection, starvation, .. } = view.thresholds();
         let job = view.job;
         let idle = view.idle();
-        let is_loading = |name: Name| job.names.meaning(name).overhead == Some(Overhead::Loading);
+        let is_loading = |name: Name| job.names.meaning(name).overhead == Some(Role::Loading);
         let loading = job.grid(|cell| {
             stats::max(cell.stalls.iter().filter(|share| is_loading(share.name)).map(|share| share.time).chain([0.0]))
         });

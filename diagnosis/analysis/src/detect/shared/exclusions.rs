@@ -4,7 +4,7 @@ use crate::activity::row::{Depth, StepSource};
 use crate::job::{Grid, History, Job, Op, OrderedMap, RankStep, group_by};
 use crate::stats;
 use crate::thresholds::Thresholds;
-use crate::vocabulary::Routine;
+use crate::vocabulary::Role;
 
 /// Why a step is not compared with the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,9 +27,9 @@ pub(crate) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
     let mut exclusions = vec![None; times.len()];
     let (usual_times, lag) = (usual_times(job, times), job.framework().log_lag);
     for (routine, exclusion) in [
-        (Routine::WarmUp, Exclusion::WarmUp),
-        (Routine::Evaluation, Exclusion::Evaluation),
-        (Routine::Checkpoint, Exclusion::Checkpoint),
+        (Role::WarmUp, Exclusion::WarmUp),
+        (Role::Evaluation, Exclusion::Evaluation),
+        (Role::Checkpoint, Exclusion::Checkpoint),
     ] {
         let in_cell = |cell: &RankStep| {
             let shares = cell.auxiliary.iter().filter(|share| job.names.meaning(share.name).routine == Some(routine));

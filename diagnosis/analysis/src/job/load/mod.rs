@@ -78,7 +78,8 @@ impl Loader {
 
     pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows();
-        for run in decode::read(batch, &mut self.names, |part| !part.is_progress())? {
+        let mut read = decode::reader(batch, |part| !part.is_progress())?;
+        while let Some(run) = read(&mut self.names) {
             let rank = self.jobs.entry(self.names.job(run.job)).or_default().entry(run.rank).or_default();
             run.records.iter().for_each(|record| rank.add(record));
         }
@@ -87,7 +88,8 @@ impl Loader {
 
     /// Holds the rows packed, and on disk beyond `max_bytes`.
     pub(crate) fn pack(&mut self, batch: &RecordBatch, max_bytes: usize) -> Result<()> {
-        for run in decode::read(batch, &mut self.names, |part| !part.is_progress())? {
+        let mut read = decode::reader(batch, |part| !part.is_progress())?;
+        while let Some(run) = read(&mut self.names) {
             let backlog = self.backlogs.entry(self.names.job(run.job)).or_default();
             let before = backlog.held_bytes();
             backlog.add(run.rank, &run.records)?;
