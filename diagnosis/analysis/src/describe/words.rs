@@ -4,8 +4,8 @@ use crate::job::{Job, group_by};
 use crate::names::Name;
 use crate::report::Pattern;
 
-const MOST_RANGES: usize = 8;
-const LONGEST_NAME: usize = 72;
+const MAX_RANGES: usize = 8;
+const MAX_NAME_CHARS: usize = 72;
 
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -41,7 +41,7 @@ pub(crate) fn listed(items: impl IntoIterator<Item = String>) -> String {
 pub(crate) fn numbered(noun: &str, numbers: &[i64]) -> String {
     let mut parts = Vec::new();
     let mut runs = numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b));
-    for run in runs.by_ref().take(MOST_RANGES) {
+    for run in runs.by_ref().take(MAX_RANGES) {
         match run {
             [first, _, .., last] => parts.push(format!("{first}-{last}")),
             few => parts.extend(few.iter().map(i64::to_string)),
@@ -71,7 +71,7 @@ pub(crate) fn short_name(name: &str) -> String {
     let is_signature = name.starts_with("void ") || (name.ends_with(')') && !name.contains(".py"));
     let name = name.trim_start_matches("void ");
     let stem = name.find(['<', '(']).filter(|&end| is_signature && end > 0).map_or(name, |end| name[..end].trim_end());
-    match stem.char_indices().nth(LONGEST_NAME) {
+    match stem.char_indices().nth(MAX_NAME_CHARS) {
         Some((end, _)) => format!("`{}...`", &stem[..end]),
         None => format!("`{stem}`"),
     }

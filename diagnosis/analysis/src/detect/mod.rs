@@ -3,7 +3,7 @@
 //! They run one after the other. Each sees the job without the faults found so far, so no symptom is reported twice.
 
 mod builtin;
-mod candidate;
+pub(crate) mod candidate;
 mod custom;
 mod detector;
 mod growth;
@@ -15,7 +15,7 @@ use lagline_core::{Error, Result};
 
 pub use self::builtin::BUILT_IN;
 pub use self::candidate::{Candidate, Severity};
-pub(crate) use self::candidate::{Fault, KernelContrast, MAX_NAMES};
+pub(crate) use self::candidate::{Fault, KernelContrast};
 pub(crate) use self::detector::Detectors;
 pub use self::detector::{AddDetector, Detector};
 pub use self::shared::exclusions::Exclusion;

@@ -1,7 +1,7 @@
 //! Merges the candidates of one evaluation. That comes before costing, since a fault's parts cost less than the whole.
 
 use super::signature::{Match, Signature};
-use crate::detect::{Candidate, Fault, MAX_NAMES, Severity};
+use crate::detect::candidate::{Candidate, Fault, MAX_NAMES, Severity};
 use crate::job::{Drift, Job};
 use crate::report::Pattern;
 

@@ -1,6 +1,6 @@
 //! Whether two observations are of the same fault.
 
-use crate::detect::Candidate;
+use crate::detect::candidate::Candidate;
 use crate::job::Job;
 use crate::report::{Cause, Pattern};
 use crate::table::Text;

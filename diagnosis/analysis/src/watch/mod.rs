@@ -9,6 +9,7 @@ mod alert;
 mod alerting;
 mod lifecycle;
 mod observation;
+mod options;
 mod pace;
 mod running;
 mod steps;
@@ -22,21 +23,19 @@ use lagline_core::{
     Error, Extensions, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark,
 };
 use lagline_jobs::{self as jobs, JobId, Segment};
-use serde::Deserialize;
 
 pub use self::alert::{Alert, Change};
+pub use self::options::Watch;
 use self::running::Running;
-use crate::activity::Activity;
 use crate::activity::row::ActivityRow;
-use crate::detect::{Detector, Detectors};
-use crate::diagnose::{DEFAULT_MIN_COST, check_min_cost};
+use crate::diagnose::check_min_cost;
 use crate::job::OrderedMap;
 use crate::names::UNNAMED_JOB;
 use crate::table::Row;
 use crate::thresholds::Thresholds;
 use crate::vocabulary::Vocabulary;
 
-/// Further jobs are not watched. To forget one that still runs would tell its findings again and again.
+/// Further jobs are not watched. Forgetting one that still runs would repeat its alerts.
 const MAX_JOBS: usize = 65_536;
 const TICK: Duration = Duration::from_secs(60);
 /// A job is silent once it has sent nothing for so many ticks. It may hang, or have been killed with its collectors.
@@ -44,82 +43,7 @@ const SILENT_TICKS: u32 = 60;
 /// Beyond so many, those that have been silent for longest are taken to have ended.
 const MAX_SILENT_JOBS: usize = 256;
 /// The last step of so many ended jobs is remembered, since their rows may come again.
-const MOST_ENDED_JOBS: usize = 4096;
-
-/// The operator that turns the `activity` table into [`Alert`]s, by diagnosing each job's latest steps again and again.
-///
-/// It needs no watermarks. Batches may be cut anywhere, ranks may interleave, and rows may come twice.
-///
-/// ```
-/// use lagline_core::Pipeline;
-/// use lagline_simulator::simulate::{Fault, FaultKind, Simulate};
-/// use lagline_diagnosis::{Activity, Alert, Change, Watch};
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
-/// let slow_gpu = Fault::new(FaultKind::Compute).ranks([2]).factor(1.5).from_step(12);
-/// let mut pipeline = Pipeline::new();
-/// let events = pipeline.source("job", Simulate::new(1).data(4).steps(20).fault(slow_gpu))?;
-/// let activity = pipeline.operator("activity", &[events], Activity::default())?;
-/// let alerts = pipeline.operator("alerts", &[activity], Watch::default())?;
-///
-/// let first = Alert::from_batch(&pipeline.collect(alerts).await?[0])?.remove(0);
-/// assert_eq!((first.change, first.at_step, first.finding.ranks), (Change::Opened, Some(13), vec![2]));
-/// # Ok(()) }
-/// ```
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default)]
-pub struct Watch {
-    min_cost: f64,
-    thresholds: Arc<Thresholds>,
-    vocabulary: Vocabulary,
-    #[serde(skip)]
-    detectors: Detectors,
-}
-
-impl Default for Watch {
-    fn default() -> Self {
-        Self {
-            min_cost: DEFAULT_MIN_COST,
-            thresholds: Arc::default(),
-            vocabulary: Vocabulary::default(),
-            detectors: Detectors::default(),
-        }
-    }
-}
-
-impl Watch {
-    /// The share of the job's time that a fault has to cost since its onset; by default 0.02.
-    #[must_use]
-    pub fn min_cost(mut self, share: f64) -> Self {
-        self.min_cost = share;
-        self
-    }
-
-    /// Adds a detector to the built-in ones and to those of the pipeline's registry.
-    #[must_use]
-    pub fn detector(mut self, detector: impl Detector) -> Self {
-        self.detectors.add(detector);
-        self
-    }
-
-    /// The numbers that decide a finding or a verdict.
-    #[must_use]
-    pub fn thresholds(mut self, thresholds: Thresholds) -> Self {
-        self.thresholds = Arc::new(thresholds);
-        self
-    }
-
-    /// The table of names, with any entries of your own.
-    #[must_use]
-    pub fn vocabulary(self, vocabulary: Vocabulary) -> Self {
-        Self { vocabulary, ..self }
-    }
-
-    /// The operator that makes its input from events, with the same thresholds and names.
-    pub fn activity(&self) -> Activity {
-        Activity::default().thresholds(self.thresholds.clone()).vocabulary(self.vocabulary.clone())
-    }
-}
+const MAX_ENDED_JOBS: usize = 4096;
 
 impl OperatorFactory for Watch {
     const NAME: &str = "watch";
@@ -143,13 +67,8 @@ impl OperatorFactory for Watch {
         }
         let schema = ActivityRow::schema();
         let columns = schema.fields().iter().map(|field| field.name());
-        let watching = move || Watching {
-            min_cost: self.min_cost,
-            thresholds: self.thresholds.clone(),
-            vocabulary: self.vocabulary.clone(),
-            detectors: self.detectors.clone(),
-            ..Watching::default()
-        };
+        let options = Arc::new(self);
+        let watching = move || Watching { options: options.clone(), ..Watching::default() };
         Ok(OperatorPlan::new(Alert::schema(), watching)
             .ticks_every(TICK)
             .reads(columns.filter(|name| input.column_with_name(name).is_some())))
@@ -158,10 +77,7 @@ impl OperatorFactory for Watch {
 
 #[derive(Default)]
 struct Watching {
-    min_cost: f64,
-    thresholds: Arc<Thresholds>,
-    vocabulary: Vocabulary,
-    detectors: Detectors,
+    options: Arc<Watch>,
     jobs: OrderedMap<JobId, Running>,
     ended: OrderedMap<JobId, Option<i64>>,
     alerts: Vec<Alert>,
@@ -171,7 +87,7 @@ impl Watching {
     fn end(&mut self, id: &JobId) -> Result<()> {
         let Some(job) = self.jobs.shift_remove(id) else { return Ok(()) };
         self.ended.insert(id.clone(), job.end(&mut self.alerts)?);
-        self.ended.drain(..self.ended.len().saturating_sub(MOST_ENDED_JOBS));
+        self.ended.drain(..self.ended.len().saturating_sub(MAX_ENDED_JOBS));
         Ok(())
     }
 
@@ -185,7 +101,7 @@ impl Watching {
 
 impl Operator for Watching {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
-        let mut heard_of = OrderedMap::default();
+        let mut with_rows = OrderedMap::default();
         for Segment { name, run, rows } in jobs::segments(&batch)? {
             let id = JobId::new(name.as_deref().unwrap_or(UNNAMED_JOB), run);
             if self.jobs.len() >= MAX_JOBS && !self.jobs.contains_key(&id) {
@@ -193,20 +109,12 @@ impl Operator for Watching {
                 out.report(Notice::new(NoticeKind::Dropped, reason).times(rows.len() as u64));
                 continue;
             }
-            let job = self.jobs.entry(id.clone()).or_insert_with(|| {
-                Running::new(
-                    id.clone(),
-                    self.min_cost,
-                    self.thresholds.clone(),
-                    &self.vocabulary,
-                    self.detectors.clone(),
-                    self.ended.get(&id).copied(),
-                )
-            });
+            let start = || Running::new(id.clone(), self.options.clone(), self.ended.get(&id).copied());
+            let job = self.jobs.entry(id.clone()).or_insert_with(start);
             job.push(&batch.slice(rows.start, rows.len()))?;
-            heard_of.insert(id, ());
+            with_rows.insert(id, ());
         }
-        for id in heard_of.into_keys() {
+        for id in with_rows.into_keys() {
             let has_ended = self.jobs.get_mut(&id).map(|job| job.advance(&mut self.alerts)).transpose()?;
             if has_ended == Some(true) {
                 self.end(&id)?;

@@ -1,4 +1,4 @@
-//! One job under watch: its rows, and the looks at them.
+//! One job under watch: its rows, and their evaluations.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,22 +10,20 @@ use lagline_jobs::JobId;
 use super::alert::Alert;
 use super::alerting::Alerting;
 use super::observation::Evaluation;
+use super::options::Watch;
 use super::pace;
 use super::steps::Steps;
 use crate::activity::row::StepSource;
-use crate::detect::{self, Detectors};
+use crate::detect;
 use crate::hang::{self, CommStates};
 use crate::job::{Front, History, Job, Loader, RankStep};
-use crate::thresholds::Thresholds;
-use crate::vocabulary::Vocabulary;
 
 pub(super) struct Running {
     id: JobId,
     loader: Loader,
-    scenes: CommStates,
-    detectors: Detectors,
-    thresholds: Arc<Thresholds>,
-    faults: Alerting,
+    comm_states: CommStates,
+    options: Arc<Watch>,
+    alerting: Alerting,
     steps: Steps,
     history: History,
     is_streamed: bool,
@@ -33,39 +31,32 @@ pub(super) struct Running {
     silent_ticks: u32,
     /// The last step of the same job, if that has ended before.
     ended_at: Option<Option<i64>>,
-    /// The ranks that have said where they stand since the last step, and whether one has said so twice.
-    standing: BTreeSet<i64>,
-    has_stood_twice: bool,
-    has_new_standing: bool,
+    blocked: Blocked,
+}
+
+/// The reports that ranks have sent since the last step, of the operations that they are blocked in.
+#[derive(Default)]
+struct Blocked {
+    ranks: BTreeSet<i64>,
+    /// Whether a rank has reported twice, so that the others have had time to.
+    is_repeated: bool,
+    has_news: bool,
 }
 
 impl Running {
-    pub(super) fn new(
-        id: JobId,
-        min_cost: f64,
-        thresholds: Arc<Thresholds>,
-        vocabulary: &Vocabulary,
-        detectors: Detectors,
-        ended_at: Option<Option<i64>>,
-    ) -> Self {
-        let (steps, history, standing) = Default::default();
-        let faults = Alerting::new(min_cost);
-        let [is_streamed, has_stood_twice, has_new_standing] = [false; 3];
+    pub(super) fn new(id: JobId, options: Arc<Watch>, ended_at: Option<Option<i64>>) -> Self {
         Self {
             id,
-            thresholds: thresholds.clone(),
-            loader: Loader::new(thresholds, vocabulary.clone()),
-            scenes: CommStates::new(vocabulary.clone()),
-            detectors,
-            faults,
-            steps,
-            history,
-            is_streamed,
+            loader: Loader::new(options.thresholds.clone(), options.vocabulary.clone()),
+            comm_states: CommStates::new(options.vocabulary.clone()),
+            alerting: Alerting::new(options.min_cost),
+            options,
+            steps: Steps::default(),
+            history: History::default(),
+            is_streamed: false,
             silent_ticks: 0,
             ended_at,
-            standing,
-            has_stood_twice,
-            has_new_standing,
+            blocked: Blocked::default(),
         }
     }
 
@@ -85,27 +76,27 @@ impl Running {
 
     pub(super) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         self.silent_ticks = 0;
-        for rank in self.scenes.push(batch)? {
-            self.has_stood_twice |= !self.standing.insert(rank);
-            self.has_new_standing = true;
+        for rank in self.comm_states.push(batch)? {
+            self.blocked.is_repeated |= !self.blocked.ranks.insert(rank);
+            self.blocked.has_news = true;
         }
         self.loader.push(batch)
     }
 
-    /// Looks at the steps that have become whole. Returns whether the job has ended.
+    /// Evaluates the steps that have become whole. Returns whether the job has ended.
     pub(super) fn advance(&mut self, alerts: &mut Vec<Alert>) -> Result<bool> {
         let fronts = self.fronts();
-        self.is_streamed |= fronts.iter().any(|front| front.is_streamed) || self.has_new_standing;
+        self.is_streamed |= fronts.iter().any(|front| front.is_streamed) || self.blocked.has_news;
         let mut has_ended = fronts.iter().all(|front| front.has_ended);
         if let Some(lead) = fronts.iter().filter_map(|front| front.step).max().filter(|_| self.is_streamed) {
             let first = self.steps.first.or_else(|| self.loader.steps_between(i64::MIN, lead).first().copied());
             let step_ns = self.loader.length_and_end(lead).map_or(0.0, |(length, _)| length);
-            let pace = pace::of(&fronts, first.unwrap_or(lead), step_ns, &self.thresholds.evaluations);
+            let pace = pace::of(&fronts, first.unwrap_or(lead), step_ns, &self.options.thresholds.evaluations);
             has_ended = pace.has_ended;
             pace.whole.map_or(Ok(()), |step| self.go_to(step, alerts))?;
         }
-        if std::mem::take(&mut self.has_new_standing) {
-            self.look_for_a_hang(self.has_stood_twice, alerts)?;
+        if std::mem::take(&mut self.blocked.has_news) {
+            self.check_for_hang(self.blocked.is_repeated, alerts)?;
         }
         Ok(has_ended)
     }
@@ -115,12 +106,12 @@ impl Running {
         if let Some(lead) = self.fronts().iter().filter_map(|front| front.step).max() {
             self.go_to(lead, alerts)?;
         }
-        self.see_if_it_has_moved_on(alerts);
+        self.check_for_recovery(alerts);
         if self.steps.last().is_some() {
-            self.look(false, alerts)?;
+            self.evaluate(false, alerts)?;
         }
-        self.look_for_a_hang(true, alerts)?;
-        self.faults.close_all(self.steps.now, alerts);
+        self.check_for_hang(true, alerts)?;
+        self.alerting.close_all(self.steps.now, alerts);
         Ok(self.steps.last().max(self.ended_at.flatten()))
     }
 
@@ -141,10 +132,10 @@ impl Running {
         let new = self.loader.steps_between(last, bound);
         for &step in &new {
             let Some((length, time_ns)) = self.loader.length_and_end(step) else { continue };
-            let is_due = self.steps.add(step, length, time_ns, &self.thresholds.evaluations);
-            self.see_if_it_has_moved_on(alerts);
+            let is_due = self.steps.add(step, length, time_ns, &self.options.thresholds.evaluations);
+            self.check_for_recovery(alerts);
             if is_due {
-                self.look(true, alerts)?;
+                self.evaluate(true, alerts)?;
             }
         }
         if !new.is_empty() {
@@ -154,36 +145,36 @@ impl Running {
         Ok(())
     }
 
-    fn look(&mut self, is_running: bool, alerts: &mut Vec<Alert>) -> Result<()> {
+    fn evaluate(&mut self, is_running: bool, alerts: &mut Vec<Alert>) -> Result<()> {
         let steps = &mut self.steps;
         let mut job = Job { is_running, ..self.loader.view(&self.id, &steps.held()) };
         if job.step_source == StepSource::Windows {
             job.steps.iter_mut().for_each(|step| *step = step.saturating_sub(steps.base()));
         }
         let job = detect::with_drifts(job, &mut self.history);
-        self.faults.follow(Evaluation::of(&job, &self.detectors, steps.hold_whole_job())?, steps.now, alerts);
+        self.alerting.follow(Evaluation::of(&job, &self.options.detectors, steps.hold_whole_job())?, steps.now, alerts);
         let rows = job.ops.len() + job.rank_steps().map(RankStep::rows).sum::<usize>();
-        steps.evaluated(rows, self.faults.onsets(), &self.thresholds.evaluations);
+        steps.evaluated(rows, self.alerting.onsets(), &self.options.thresholds.evaluations);
         Ok(())
     }
 
-    fn see_if_it_has_moved_on(&mut self, alerts: &mut Vec<Alert>) {
-        if !self.standing.is_empty() && self.scenes.view(&self.id).has_moved_on() {
-            (self.standing, self.has_stood_twice) = Default::default();
-            self.faults.move_on(self.steps.now, alerts);
+    fn check_for_recovery(&mut self, alerts: &mut Vec<Alert>) {
+        if !self.blocked.ranks.is_empty() && self.comm_states.view(&self.id).has_moved_on() {
+            (self.blocked.ranks, self.blocked.is_repeated) = Default::default();
+            self.alerting.move_on(self.steps.now, alerts);
         }
     }
 
-    fn look_for_a_hang(&mut self, has_waited: bool, alerts: &mut Vec<Alert>) -> Result<()> {
+    fn check_for_hang(&mut self, has_waited: bool, alerts: &mut Vec<Alert>) -> Result<()> {
         // The rows of a job that has ended may come again.
         if self.ended_at.is_some() && self.steps.last().is_none() {
             return Ok(());
         }
-        let scene = self.scenes.view(&self.id);
-        let standstill = hang::standstill(&self.loader.view(&self.id, &[]), &scene);
+        let state = self.comm_states.view(&self.id);
+        let standstill = hang::standstill(&self.loader.view(&self.id, &[]), &state);
         if let Some(standstill) = standstill.filter(|standstill| standstill.is_certain || has_waited) {
             self.steps.now.time_ns = standstill.time_ns.or(self.steps.now.time_ns);
-            self.faults.stand_still(standstill, self.steps.now, alerts);
+            self.alerting.stand_still(standstill, self.steps.now, alerts);
         }
         Ok(())
     }

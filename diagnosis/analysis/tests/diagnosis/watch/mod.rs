@@ -3,63 +3,22 @@
 mod drift;
 mod faults;
 mod hangs;
-mod measure;
 mod overlap;
+mod replay;
 mod streams;
 mod timers;
 
 use lagline_core::arrow::array::RecordBatch;
-use lagline_core::{BatchSource, Context, Message, Operator, OperatorFactory, Output, Pipeline, SourceFactory, events};
-use lagline_diagnosis::{Activity, Alert, Cause, Change, Diagnose, Report, Watch};
-use lagline_simulator::simulate::Simulate;
+use lagline_core::{BatchSource, Message, Operator, Pipeline};
+use lagline_diagnosis::{Alert, Cause, Change, Diagnose, Report};
 use serde_json::Value;
 
-/// Drives an operator by hand, and returns its batches. It finishes only if `finishes`.
-fn drive(operator: &mut dyn Operator, messages: &[Message], finishes: bool) -> Vec<RecordBatch> {
-    let mut out = Output::default();
-    for message in messages {
-        match message {
-            Message::Batch(batch) => operator.push(batch.clone(), &mut out).unwrap(),
-            Message::Watermark(watermark) => operator.advance(watermark, &mut out).unwrap(),
-            _ => {}
-        }
-    }
-    if finishes {
-        operator.finish(&mut out).unwrap();
-    }
-    batches(&out.take_messages())
-}
-
-fn batches(messages: &[Message]) -> Vec<RecordBatch> {
-    messages
-        .iter()
-        .filter_map(|message| if let Message::Batch(batch) = message { Some(batch.clone()) } else { None })
-        .collect()
-}
-
-fn new_activity() -> Box<dyn Operator> {
-    Activity::default().plan(&events::schema()).unwrap().instance()
-}
-
-fn new_watch() -> Box<dyn Operator> {
-    Watch::default().plan(Activity::default().plan(&events::schema()).unwrap().schema()).unwrap().instance()
-}
-
-/// The rows that `Activity` has emitted when these messages are through, and the input has not ended.
-fn activity(messages: &[Message]) -> Vec<RecordBatch> {
-    drive(&mut *new_activity(), messages, false)
-}
+use self::replay::*;
 
 /// What `watch` says of these rows, with no watermark and no end of input.
 fn feed(watch: &mut dyn Operator, activity: &[RecordBatch]) -> Vec<Alert> {
     let messages: Vec<Message> = activity.iter().cloned().map(Message::Batch).collect();
     drive(watch, &messages, false).iter().flat_map(|batch| Alert::from_batch(batch).unwrap()).collect()
-}
-
-/// All alerts, with the input ending after these messages.
-fn watch(messages: &[Message]) -> Vec<Alert> {
-    let activity = Vec::from_iter(drive(&mut *new_activity(), messages, true).into_iter().map(Message::Batch));
-    drive(&mut *new_watch(), &activity, true).iter().flat_map(|batch| Alert::from_batch(batch).unwrap()).collect()
 }
 
 /// Of events, or of `activity`.
@@ -71,14 +30,6 @@ async fn diagnose(batches: &[RecordBatch]) -> Report {
     let reports = pipeline.collect(reports).await.unwrap();
     let texts = lagline_core::columns::texts(&reports[0], "report").unwrap();
     serde_json::from_str(texts.dictionary().value(texts.code(0).unwrap())).unwrap()
-}
-
-async fn simulate(job: Simulate) -> Vec<Message> {
-    let (mut source, mut messages) = (job.build(&Context::new(Default::default())).unwrap(), Vec::new());
-    while let Some(message) = source.next().await.unwrap() {
-        messages.push(message);
-    }
-    messages
 }
 
 async fn simulated(options: &[Value]) -> Vec<Message> {

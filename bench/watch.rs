@@ -1,6 +1,13 @@
-//! The figures in `docs/benchmarks.md`, which has the command.
+//! How soon the watch raises an alert, how often a false one, and how fast it runs.
+//!
+//! An argument sets the number of jobs in each row; by default 100.
+#![allow(clippy::print_stdout, clippy::unwrap_used, reason = "it reports figures, and fails by panicking")]
 
-#![expect(clippy::print_stdout, reason = "the figures are what a measurement is run for")]
+#[path = "../diagnosis/analysis/tests/diagnosis/watch/replay.rs"]
+mod replay;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../diagnosis/analysis/tests/diagnosis/watch/timers.rs"]
+mod timers;
 
 use std::time::Instant;
 
@@ -8,11 +15,22 @@ use lagline_diagnosis::{Alert, Change};
 use lagline_simulator::simulate::{Simulate, Truth};
 use serde_json::{Value, json};
 
-use super::timers::Timers;
-use super::{activity, batches, simulate, simulated, watch};
+use self::replay::{activity, batches, simulate, watch};
+use self::timers::Timers;
 
-const JOBS: usize = 100;
 const ONSET: i64 = 24;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    // Cargo passes `--bench`.
+    let count = std::env::args().skip(1).find(|argument| argument != "--bench");
+    let jobs = count.map_or(100, |count| count.parse().expect("the argument is a number of jobs"));
+    healthy_jobs(jobs).await;
+    clear_onsets(jobs).await;
+    random_faults(jobs).await;
+    timers_on_a_busy_machine(jobs);
+    speed().await;
+}
 
 fn opened(alerts: &[Alert]) -> impl Iterator<Item = &Alert> {
     alerts.iter().filter(|alert| alert.change == Change::Opened)
@@ -38,7 +56,7 @@ struct Score {
     jobs: usize,
     steps: i64,
     faults: usize,
-    /// For each fault that was told with its ranks, in which of its steps.
+    /// For each fault that was found with its ranks, in which of its steps.
     delays: Vec<i64>,
     other_alerts: usize,
     updates: usize,
@@ -49,14 +67,14 @@ impl Score {
     fn add(&mut self, job: &str, steps: i64, faults: &[(Vec<i64>, i64, bool)], alerts: &[Alert]) {
         let mut ids: Vec<&str> = opened(alerts).map(|alert| &*alert.id).collect();
         for (ranks, first_step, is_due) in faults {
-            let tells_it = |alert: &&Alert| {
+            let names_it = |alert: &&Alert| {
                 alert.finding.ranks == *ranks && alert.at_step >= Some(*first_step) && ids.contains(&&*alert.id)
             };
-            let told = alerts.iter().find(tells_it);
-            ids.retain(|id| told.is_none_or(|told| told.id != *id));
+            let found = alerts.iter().find(names_it);
+            ids.retain(|id| found.is_none_or(|found| found.id != *id));
             self.faults += usize::from(*is_due);
-            self.delays.extend(told.filter(|_| *is_due).map(|alert| alert.at_step.unwrap() - first_step + 1));
-            if told.is_none() && *is_due {
+            self.delays.extend(found.filter(|_| *is_due).map(|alert| alert.at_step.unwrap() - first_step + 1));
+            if found.is_none() && *is_due {
                 println!("  {job}: missed ranks {ranks:?} from step {first_step}");
             }
         }
@@ -87,7 +105,7 @@ impl Score {
             "{title}: {jobs} jobs, {steps} steps, {faults} faults, {other_alerts} other alerts, {updates} updates"
         );
         println!(
-            "    told {}: {} by step 2, {} by step 3, {} by step 5, median {median}",
+            "    found {}: {} by step 2, {} by step 3, {} by step 5, median {median}",
             self.delays.len(),
             by(2),
             by(3),
@@ -96,19 +114,15 @@ impl Score {
     }
 }
 
-#[tokio::test]
-#[ignore = "a measurement"]
-async fn healthy_jobs() {
+async fn healthy_jobs(jobs: usize) {
     let mut score = Score::default();
-    for job in random_jobs(100_000).take(JOBS).map(|job| with(job, 150, json!([]))) {
+    for job in random_jobs(100_000).take(jobs).map(|job| with(job, 150, json!([]))) {
         score.add_simulated(job.clone(), &job.truth().unwrap()).await;
     }
     score.print("healthy");
 }
 
-#[tokio::test]
-#[ignore = "a measurement"]
-async fn clear_onsets() {
+async fn clear_onsets(jobs: usize) {
     let mut score = Score::default();
     let has_peers = |job: &Value| job["depth"] != "steps" && job["data"] != 1 && job["missing"] == json!([]);
     for (job, factor) in random_jobs(200_000).filter(has_peers).zip([1.5, 1.75, 2.0].into_iter().cycle()) {
@@ -117,28 +131,24 @@ async fn clear_onsets() {
         if truth.faults[0].step_ratio >= 1.3 {
             score.add_simulated(job, &truth).await;
         }
-        if score.jobs == JOBS {
+        if score.jobs >= jobs {
             return score.print("one rank slows the steps 1.3x or more");
         }
     }
 }
 
-#[tokio::test]
-#[ignore = "a measurement"]
-async fn random_faults() {
+async fn random_faults(jobs: usize) {
     let mut score = Score::default();
-    for job in random_jobs(300_000).filter(|job| job["faults"] != json!([])).take(JOBS) {
+    for job in random_jobs(300_000).filter(|job| job["faults"] != json!([])).take(jobs) {
         let job = with(job.clone(), 72, job["faults"].clone());
         score.add_simulated(job.clone(), &job.truth().unwrap()).await;
     }
     score.print("random faults");
 }
 
-#[test]
-#[ignore = "a measurement"]
-fn timers_on_a_busy_machine() {
+fn timers_on_a_busy_machine(jobs: usize) {
     let [mut healthy, mut slow] = [Score::default(), Score::default()];
-    for seed in 400_000..400_000 + JOBS as u64 {
+    for seed in 400_000..400_000 + jobs as u64 {
         let name = format!("seed {seed}");
         healthy.add(&name, 500, &[], &watch(&Timers::new(seed).healthy(500).take()));
         let messages = Timers::new(seed).healthy(ONSET).slow(60, [1.35, 1.6][seed as usize % 2]).healthy(20).take();
@@ -148,10 +158,8 @@ fn timers_on_a_busy_machine() {
     slow.print("timers, one rank slows the steps 1.3x or 1.55x");
 }
 
-#[tokio::test]
-#[ignore = "a measurement"]
 async fn speed() {
-    let messages = simulated(&[json!({"data": 16, "layers": 24, "steps": 100})]).await;
+    let messages = simulate(with(json!({"seed": 1, "data": 16, "layers": 24}), 100, json!([]))).await;
     let events: usize = batches(&messages).iter().map(|batch| batch.num_rows()).sum();
     let per_second = |work: &dyn Fn()| {
         let began = Instant::now();
