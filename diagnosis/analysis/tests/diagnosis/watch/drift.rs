@@ -1,7 +1,9 @@
 //! A drift is one finding: in a whole job, in one that is judged in stretches, and live.
 
+use lagline_core::events;
 use lagline_core::events::{Event, EventBuilder, Kind};
 use lagline_diagnosis::{Finding, Pattern};
+use lagline_simulator::simulate::Simulate;
 use serde_json::json;
 
 use super::*;

@@ -1,15 +1,15 @@
-//! Each fault is told soon and once, and nothing else is.
+//! Each fault raises one alert, soon, and nothing else does.
 
 use lagline_core::arrow::array::BooleanArray;
 use lagline_core::arrow::compute::filter_record_batch;
-use lagline_core::{Message, Pipeline, Watermark, columns};
-use lagline_diagnosis::{Cause, Change, Pattern};
+use lagline_core::{Message, Pipeline, Result, Watermark, columns};
+use lagline_diagnosis::{Candidate, Cause, Change, Detector, JobView, Pattern, Watch};
 use lagline_sources::Files;
 use lagline_testing::repository;
 use serde_json::json;
 
 use super::timers::Timers;
-use super::{assert_one_fault, simulated, watch};
+use super::{assert_one_fault, simulated, watch, watch_with};
 use crate::support::faults;
 
 #[test]
@@ -102,6 +102,39 @@ async fn a_stall_that_keeps_coming_is_one_fault() {
         (alerts[1].finding.pattern, &alerts[1].finding.steps[..]),
         (Pattern::Intermittent, &[9, 19, 29, 39][..])
     );
+    // Step 9 has left the window by then.
+    assert!(alerts[1].finding.summary.ends_with("in each of steps 9, 19, 29 and 39"), "{}", alerts[1]);
+}
+
+struct HotGpu;
+
+impl Detector for HotGpu {
+    fn name(&self) -> &str {
+        "hot_gpu"
+    }
+
+    fn detect(&self, job: &JobView) -> Result<Vec<Candidate>> {
+        let propose = |&step: &usize| {
+            let by = job.rank_step(0, step)?.busy_ns / job.rank_step(2, step)?.busy_ns;
+            let candidate = Candidate::new(Cause::Custom("hot_gpu"), [2], [step]).scale_work(2, step, by);
+            (by < 0.8).then(|| candidate.summary("it is hot").evidence("its fan has stopped").advice("Cool it."))
+        };
+        Ok(job.judged_steps().iter().filter_map(propose).collect())
+    }
+}
+
+#[tokio::test]
+async fn an_alert_has_the_cause_and_the_sentences_of_a_users_detector() {
+    let job = [json!({"steps": 48}), faults(&["compute:ranks=2,factor=1.6,from=10"])];
+    let alerts = watch_with(Watch::default().detector(HotGpu), &simulated(&job).await);
+    assert_one_fault(&alerts, Cause::Custom("hot_gpu"), &[2], 10, 13);
+    for finding in alerts.iter().map(|alert| &alert.finding) {
+        assert!(finding.summary.ends_with(": it is hot, in every step from step 10 on"), "{finding:?}");
+        assert!(
+            finding.evidence.contains(&"its fan has stopped".into()) && finding.advice == "Cool it.",
+            "{finding:?}"
+        );
+    }
 }
 
 /// A recording's steps one by one, each with its watermark.

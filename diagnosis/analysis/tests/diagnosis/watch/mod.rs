@@ -6,14 +6,19 @@ mod hangs;
 mod overlap;
 mod replay;
 mod streams;
+mod thresholds;
 mod timers;
 
 use lagline_core::arrow::array::RecordBatch;
 use lagline_core::{BatchSource, Message, Operator, Pipeline};
-use lagline_diagnosis::{Alert, Cause, Change, Diagnose, Report};
+use lagline_diagnosis::{Alert, Cause, Change, Diagnose, Report, Watch};
 use serde_json::Value;
 
 use self::replay::*;
+
+fn new_watch() -> Box<dyn Operator> {
+    instance(Watch::default())
+}
 
 /// What `watch` says of these rows, with no watermark and no end of input.
 fn feed(watch: &mut dyn Operator, activity: &[RecordBatch]) -> Vec<Alert> {

@@ -32,8 +32,8 @@ pub(super) fn new_activity() -> Box<dyn Operator> {
     Activity::default().plan(&events::schema()).unwrap().instance()
 }
 
-pub(super) fn new_watch() -> Box<dyn Operator> {
-    Watch::default().plan(Activity::default().plan(&events::schema()).unwrap().schema()).unwrap().instance()
+pub(super) fn instance(watch: Watch) -> Box<dyn Operator> {
+    watch.plan(Activity::default().plan(&events::schema()).unwrap().schema()).unwrap().instance()
 }
 
 /// The rows that `Activity` has emitted when these messages are through, and the input has not ended.
@@ -43,8 +43,12 @@ pub(super) fn activity(messages: &[Message]) -> Vec<RecordBatch> {
 
 /// All alerts, with the input ending after these messages.
 pub(super) fn watch(messages: &[Message]) -> Vec<Alert> {
+    watch_with(Watch::default(), messages)
+}
+
+pub(super) fn watch_with(watch: Watch, messages: &[Message]) -> Vec<Alert> {
     let activity = Vec::from_iter(drive(&mut *new_activity(), messages, true).into_iter().map(Message::Batch));
-    drive(&mut *new_watch(), &activity, true).iter().flat_map(|batch| Alert::from_batch(batch).unwrap()).collect()
+    drive(&mut *instance(watch), &activity, true).iter().flat_map(|batch| Alert::from_batch(batch).unwrap()).collect()
 }
 
 pub(super) async fn simulate(job: Simulate) -> Vec<Message> {
