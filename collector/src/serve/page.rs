@@ -13,8 +13,8 @@ use axum::routing::get;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt};
 use lagline_core::{Result, columns};
-use lagline_diagnosis::{Live, Page};
 use lagline_jobs::{self as jobs, JobId};
+use lagline_reports::{Live, Page};
 
 use crate::flight_sql::Queries;
 

@@ -6,8 +6,9 @@ use arrow::compute::sum;
 use lagline_collector::Alerts;
 use lagline_collector::reduce::{self, Keep};
 use lagline_core::{Node, Pipeline, Registry, SourceFactory, columns};
-use lagline_diagnosis::compare::{Compare, Outcome, Profile};
-use lagline_diagnosis::{Cause, Diagnose};
+use lagline_diagnosis::Cause;
+use lagline_reports::Diagnose;
+use lagline_reports::compare::{Compare, Outcome, Profile};
 use lagline_simulator::simulate::{Fault, FaultKind, Part, Simulate};
 use lagline_sources::{Files, Store};
 
@@ -50,7 +51,7 @@ async fn findings(source: impl SourceFactory) -> Vec<(Cause, Vec<i64>, Option<i6
 async fn total(source: impl SourceFactory, table: &str, column: &str) -> i64 {
     let mut registry = Registry::new();
     lagline_operators::register(&mut registry).unwrap();
-    lagline_diagnosis::register(&mut registry).unwrap();
+    lagline_reports::register(&mut registry).unwrap();
     lagline_simulator::register(&mut registry).unwrap();
     let (mut pipeline, events) = reading(source);
     let node = pipeline.derived_table(table, events, &registry).unwrap();

@@ -1,20 +1,17 @@
-//! The `diagnose` operator, and the way to a [`Report`] from a pipeline.
+//! The options of the `diagnose` operator, and its plan.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use lagline_core::{Error, Extensions, Node, OperatorFactory, OperatorPlan, Pipeline, Result, Sink, async_trait};
+use lagline_core::{Error, OperatorFactory, OperatorPlan, Result};
 use serde::Deserialize;
 
 use crate::activity::Activity;
-use crate::detect::{Detector, Detectors};
-use crate::diagnosing::{Diagnosing, Judge, Observer};
+use crate::detect::Detectors;
+use crate::diagnosing::{Diagnosing, Judge};
 use crate::hosts::Hosts;
-use crate::page::PendingPage;
-use crate::report::Report;
-use crate::table::strings;
+use crate::observer::Observers;
 use crate::tables::Table;
 use crate::thresholds::Thresholds;
 use crate::vocabulary::Vocabulary;
@@ -27,44 +24,31 @@ pub(crate) fn check_min_cost(share: f64) -> Result<()> {
     (0.0..=1.0).contains(&share).then_some(()).ok_or_else(refusal)
 }
 
-/// The diagnosis. As an operator it reads events, or the `activity` table, and emits findings.
-///
-/// ```
-/// use lagline_core::events::{self, Event, EventBuilder, Kind};
-/// use lagline_core::{BatchSource, Pipeline};
-/// use lagline_diagnosis::{Cause, Diagnose};
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
-/// let mut rows = EventBuilder::new();
-/// for (rank, step) in (0..4).flat_map(|rank| (0..10).map(move |step| (rank, step))) {
-///     let mut event = Event::new(Kind::Phase, "forward");
-///     (event.rank, event.step) = (Some(rank), Some(step));
-///     event.duration_ns = Some(if rank == 2 { 150_000_000 } else { 100_000_000 });
-///     rows.push(&event)?;
-/// }
-///
-/// let mut pipeline = Pipeline::new();
-/// let events = pipeline.source_instance("events", BatchSource::new(events::schema(), [rows.finish()?]))?;
-/// let report = Diagnose::default().report(pipeline, events).await?;
-/// assert_eq!((report.findings[0].cause, &report.findings[0].ranks[..]), (Cause::Compute, &[2][..]));
-/// # Ok(()) }
-/// ```
+/// What to diagnose with. `Diagnose`, which users build, holds one and documents the options.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
-pub struct Diagnose {
-    min_cost: f64,
-    thresholds: Arc<Thresholds>,
-    vocabulary: Vocabulary,
-    hosts: Option<PathBuf>,
-    stretch_rows: Option<usize>,
-    table: Table,
+pub struct Analysis {
+    /// The share of the time that a finding has to cost.
+    pub min_cost: f64,
+    /// The numbers that decide a finding or a verdict.
+    pub thresholds: Arc<Thresholds>,
+    /// The table of names.
+    pub vocabulary: Vocabulary,
+    /// A file that says where each rank ran.
+    pub hosts: Option<PathBuf>,
+    /// About how many rows of `activity` make a chunk.
+    pub stretch_rows: Option<usize>,
+    /// What to emit.
+    pub table: Table,
+    /// The users' detectors.
     #[serde(skip)]
-    detectors: Detectors,
+    pub detectors: Detectors,
+    /// Who sees each job while its report is made.
     #[serde(skip)]
-    observer: Option<Observer>,
+    pub observer: Option<Observers>,
 }
 
-impl Default for Diagnose {
+impl Default for Analysis {
     fn default() -> Self {
         Self {
             min_cost: DEFAULT_MIN_COST,
@@ -79,106 +63,15 @@ impl Default for Diagnose {
     }
 }
 
-impl Diagnose {
-    /// The share of the job's time that a fault has to cost to be a finding; by default 0.02.
-    #[must_use]
-    pub fn min_cost(mut self, share: f64) -> Self {
-        self.min_cost = share;
-        self
-    }
-
-    /// Adds a detector to the built-in ones and to those of the pipeline's registry.
-    #[must_use]
-    pub fn detector(mut self, detector: impl Detector) -> Self {
-        self.detectors.add(detector);
-        self
-    }
-
-    /// The numbers that decide a finding or a verdict.
-    #[must_use]
-    pub fn thresholds(mut self, thresholds: Thresholds) -> Self {
-        self.thresholds = Arc::new(thresholds);
-        self
-    }
-
-    /// The table of names, with any entries of your own.
-    #[must_use]
-    pub fn vocabulary(self, vocabulary: Vocabulary) -> Self {
-        Self { vocabulary, ..self }
-    }
-
-    /// A file that says where each rank ran: lines of `RANK HOST [DEVICE]`, or a launcher's `HOST [slots=N]`.
-    #[must_use]
-    pub fn hosts(mut self, path: impl Into<PathBuf>) -> Self {
-        self.hosts = Some(path.into());
-        self
-    }
-
-    /// About how many rows of `activity` to judge at once, which bounds its memory; by default 500,000.
-    ///
-    /// A job with twice as many, and 64 steps or more, is judged in stretches of steps.
-    #[must_use]
-    pub fn stretch_rows(mut self, rows: usize) -> Self {
-        self.stretch_rows = Some(rows);
-        self
-    }
-
-    pub(crate) fn observed(self, observer: Observer) -> Self {
-        Self { observer: Some(observer), ..self }
-    }
-
-    fn activity(&self) -> Activity {
+impl Analysis {
+    /// The operator that makes its input from events.
+    pub fn activity(&self) -> Activity {
         let activity = Activity::default().thresholds(self.thresholds.clone()).vocabulary(self.vocabulary.clone());
         activity.whole_ranks(true).holding(self.stretch_rows)
     }
 
-    /// Runs `pipeline` to its end, and diagnoses the output of `events`.
-    pub async fn report(self, mut pipeline: Pipeline, events: Node) -> Result<Report> {
-        let report = self.attach(&mut pipeline, events)?;
-        pipeline.run().await?;
-        Ok(report.take())
-    }
-
-    /// Adds the nodes `activity`, `reports` and `report` after `events`, for a caller that runs the pipeline itself.
-    pub fn attach(self, pipeline: &mut Pipeline, events: Node) -> Result<PendingReport> {
-        let activity = pipeline.operator(Activity::NAME, &[events], self.activity())?;
-        let reports = pipeline.operator("reports", &[activity], Self { table: Table::Reports, ..self })?;
-        let pending = PendingReport(Arc::default());
-        pipeline.sink_instance("report", &[reports], ReportSink(pending.0.clone()))?;
-        Ok(pending)
-    }
-
-    /// Like [`attach`](Self::attach), for a [`Page`](crate::Page). Its nodes are `activity`, `pages` and `page`.
-    pub fn attach_page(self, pipeline: &mut Pipeline, events: Node) -> Result<PendingPage> {
-        let activity = pipeline.operator(Activity::NAME, &[events], self.activity())?;
-        let pages = pipeline.operator("pages", &[activity], Self { table: Table::Pages, ..self })?;
-        let (pending, sink) = PendingPage::with_sink();
-        pipeline.sink_instance("page", &[pages], sink).map(|()| pending)
-    }
-}
-
-impl OperatorFactory for Diagnose {
-    const NAME: &str = "diagnose";
-    const ABOUT: &str = "Which rank holds a job up, since when, why, and at what cost.";
-    const OPTION_DOCS: &[(&str, &str)] = &[
-        (
-            "min_cost",
-            "The share that a fault has to cost to be a finding, of its own steps if it lasts; by default 0.02.",
-        ),
-        ("thresholds", Thresholds::OPTION_DOC),
-        ("vocabulary", Vocabulary::OPTION_DOC),
-        ("hosts", "A file that says where each rank ran; by default the input says."),
-        ("stretch_rows", "About how many rows of `activity` to judge at once; by default 500,000."),
-        ("table", "Which table of the diagnosis to return, such as `'step_profiles'`; by default `'findings'`."),
-    ];
-    const FILE_OPTIONS: &[&str] = &["hosts"];
-
-    fn with_extensions(mut self, extensions: &Extensions) -> Self {
-        self.detectors.add_registered(extensions);
-        self
-    }
-
-    fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
+    /// Checks the options against the input, which is events or `activity`.
+    pub fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
         check_min_cost(self.min_cost)?;
         self.thresholds.check()?;
         let hosts = Arc::new(self.hosts.as_deref().map(Hosts::from_file).transpose()?.unwrap_or_default());
@@ -198,29 +91,5 @@ impl OperatorFactory for Diagnose {
         let Some(activity) = activity else { return Ok(plan(None)) };
         let whole = activity.input_columns().into_iter().fold(plan(Some(activity.clone())), OperatorPlan::reads);
         Ok(whole.in_stages(Activity::NAME, activity, plan(None)))
-    }
-}
-
-/// The report of a pipeline that [`Diagnose::attach`] was called on.
-#[derive(Debug)]
-pub struct PendingReport(Arc<Mutex<Vec<Report>>>);
-
-impl PendingReport {
-    /// The report on the jobs diagnosed so far: on all of them, once the pipeline has ended.
-    pub fn take(self) -> Report {
-        Report::joined(std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
-    }
-}
-
-struct ReportSink(Arc<Mutex<Vec<Report>>>);
-
-#[async_trait]
-impl Sink for ReportSink {
-    async fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        for json in strings(&batch, "report")? {
-            let report = serde_json::from_str(json).map_err(Error::other)?;
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).push(report);
-        }
-        Ok(())
     }
 }

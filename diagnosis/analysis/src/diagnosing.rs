@@ -1,7 +1,5 @@
 //! The `diagnose` operator at work: it holds each job until that is whole, and then judges it.
 
-use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -12,6 +10,7 @@ use crate::detect::{self, Detectors};
 use crate::hang::{CommState, CommStates};
 use crate::hosts::Hosts;
 use crate::job::{Backlog, History, Job, Loader};
+use crate::observer::Observers;
 use crate::stretches::Stretches;
 use crate::tables::{Gathered, Table};
 use crate::thresholds::Thresholds;
@@ -29,25 +28,7 @@ pub(crate) struct Judge {
     pub(crate) detectors: Detectors,
     pub(crate) stretch_rows: usize,
     pub(crate) hosts: Arc<Hosts>,
-    pub(crate) observer: Option<Observer>,
-}
-
-type Observe = dyn Fn(&Job, Range<usize>) + Send + Sync;
-
-/// Is shown each job, or each stretch of a long one, with the places of the steps that are its own.
-#[derive(Clone)]
-pub(crate) struct Observer(Arc<Observe>);
-
-impl Observer {
-    pub(crate) fn new(observe: impl Fn(&Job, Range<usize>) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(observe))
-    }
-}
-
-impl fmt::Debug for Observer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Observer")
-    }
+    pub(crate) observer: Option<Observers>,
 }
 
 pub(crate) struct Diagnosing {
@@ -110,7 +91,8 @@ impl Diagnosing {
         match Stretches::of(&backlog, self.judge.stretch_rows) {
             None => self.loader.unpack(id, &backlog)?,
             Some(stretches) => {
-                let (scene, history, gathered) = (self.scenes.take(id), History::default(), Gathered::default());
+                let (scene, history, gathered) =
+                    (self.scenes.take(id), History::default(), Gathered::new(self.judge.observer.as_ref()));
                 self.paused = Some(LongJob { id: id.clone(), backlog, scene, stretches, history, gathered });
             }
         }
@@ -119,7 +101,7 @@ impl Diagnosing {
 
     /// Goes on with the long job, if there is one. Returns whether it is done.
     fn resume(&mut self, out: &mut Output) -> Result<bool> {
-        let Judge { table, min_cost, detectors, hosts, observer, .. } = &self.judge;
+        let Judge { table, min_cost, detectors, hosts, .. } = &self.judge;
         while let Some(LongJob { id, backlog, scene, stretches, history, gathered }) = &mut self.paused {
             if out.pauses() {
                 return Ok(false);
@@ -131,7 +113,6 @@ impl Diagnosing {
                 break;
             }
             let job = detect::with_drifts(job, history);
-            observer.iter().for_each(|observer| observer.0(&job, stretch.places(&job)));
             let batches = table.batches_of_stretch((&job, &stretch), gathered, scene, detectors, *min_cost)?;
             batches.into_iter().for_each(|batch| out.batch(batch));
         }
@@ -152,8 +133,10 @@ fn emit_whole(
     out: &mut Output,
 ) -> Result<()> {
     job.error.iter().for_each(|error| out.report(Notice::new(NoticeKind::Dropped, format!("a diagnosis, as {error}"))));
-    observer.iter().for_each(|observer| observer.0(job, 0..job.steps.len()));
-    table.batches(job, scene, detectors, *min_cost)?.into_iter().for_each(|batch| out.batch(batch));
+    table
+        .batches(job, &mut Gathered::new(observer.as_ref()), scene, detectors, *min_cost)?
+        .into_iter()
+        .for_each(|batch| out.batch(batch));
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! The straggler diagnosis of lagline: which rank, since when, why, and at what cost.
 //!
-//! [`Diagnose`] is the way in, and a [`Report`] the result. The work has five steps, each a module:
+//! `Diagnose` of `lagline-reports` is the way in, and a [`Report`] the result. The work has five steps, each a module:
 //!
 //! 1. `activity` reduces each rank's events to an account of each step.
 //! 2. `job` joins the ranks: it aligns their clocks, matches their collectives, and finds who are peers.
@@ -18,20 +18,19 @@ mod describe;
 pub mod detect;
 mod diagnose;
 mod diagnosing;
-mod export;
 mod groups;
 mod hang;
 mod hosts;
 mod job;
 pub mod model;
-mod names;
-mod page;
+pub mod names;
+mod observer;
 mod replay;
 mod report;
 pub mod schedule;
 mod settings;
 mod spelled;
-mod spill;
+pub mod spill;
 mod stretches;
 pub mod table;
 mod tables;
@@ -40,37 +39,21 @@ mod tracker;
 mod vocabulary;
 mod watch;
 
-use lagline_core::{DerivedTable, OperatorFactory, Registry, Result, events};
 use lagline_operators::stats;
 
 pub use activity::{Activity, StepTime};
-pub use detect::{AddDetector, Candidate, Detector, JobView, Severity};
-pub use diagnose::{Diagnose, PendingReport};
-pub use export::{Export, PendingTimeline, Timeline};
-#[doc(hidden)]
-pub use page::Live;
-pub use page::{Page, PendingPage};
+pub use detect::{AddDetector, Candidate, Detector, Detectors, JobView, Severity};
+pub use diagnose::Analysis;
+pub use observer::{Observer, Observers};
 pub use report::styled::{Style, StyledText};
 pub use report::{Cause, Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};
+pub use tables::{ReportRows, Table};
 pub use thresholds::Thresholds;
 pub use vocabulary::{Role, Vocabulary};
 pub use watch::{Alert, Change, Watch};
 
-use crate::tables::ReportRows;
-
-/// Adds the diagnosis to `registry`: its operators, and a table for each of its steps.
-pub fn register(registry: &mut Registry) -> Result<()> {
-    registry.add_operator::<Activity>()?.add_operator::<Diagnose>()?.add_operator::<Watch>()?;
-    registry.add_operator::<ReportRows>()?;
-    registry.add_table(DerivedTable::new(Activity::NAME, Activity::NAME, events::TABLE).option("whole_ranks", true))?;
-    registry.add_table(DerivedTable::new(Alert::TABLE, Watch::NAME, Activity::NAME))?;
-    let diagnosed = |table| DerivedTable::new(table, Diagnose::NAME, Activity::NAME).option("table", table);
-    for table in ["ranks", "collectives", "step_profiles", "signals", "waits"] {
-        registry.add_table(diagnosed(table))?;
-    }
-    registry.add_table(diagnosed("reports").shared())?;
-    for table in ["findings", "suspects", "notes", "jobs"] {
-        registry.add_table(DerivedTable::new(table, ReportRows::NAME, "reports").option("table", table))?;
-    }
-    Ok(())
+/// The pieces of the report's text that the page and a comparison use too.
+pub mod text {
+    pub use crate::describe::words::{counted, duration, listed, numbered, percent};
+    pub use crate::report::text::{headline, outline};
 }

@@ -13,19 +13,20 @@ use crate::vocabulary::{Meaning, Vocabulary};
 pub(crate) const UNNAMED_JOB: &str = "job";
 
 /// A job's name and run.
-pub(crate) type JobKey = (Option<Name>, i64);
+pub type JobKey = (Option<Name>, i64);
 
 /// A string in [`Names`]. The numbers follow the order of arrival, so results must never be sorted by them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Name(u32);
+pub struct Name(u32);
 
 impl Name {
     /// What the pieces of a backward pass are called, where operators are the work.
     pub(crate) const BACKWARD: Self = Self(0);
 }
 
+/// Strings, each with a number.
 #[derive(Clone)]
-pub(crate) struct Names {
+pub struct Names {
     known: foldhash::HashMap<Text, Name>,
     entries: Vec<(Text, Meaning)>,
     pub(crate) vocabulary: Vocabulary,
@@ -44,7 +45,8 @@ impl Names {
         names
     }
 
-    pub(crate) fn intern(&mut self, text: &str) -> Name {
+    /// The number of `text`, which is added if it is new.
+    pub fn intern(&mut self, text: &str) -> Name {
         if let Some(&name) = self.known.get(text) {
             return name;
         }
@@ -54,11 +56,13 @@ impl Names {
         name
     }
 
-    pub(crate) fn find(&self, text: &str) -> Option<Name> {
+    /// The number of `text`, if it has one.
+    pub fn find(&self, text: &str) -> Option<Name> {
         self.known.get(text).copied()
     }
 
-    pub(crate) fn text(&self, name: Name) -> &Text {
+    /// The string with this number.
+    pub fn text(&self, name: Name) -> &Text {
         &self.entries[name.0 as usize].0
     }
 
@@ -66,7 +70,8 @@ impl Names {
         name.map(|name| self.text(name).clone())
     }
 
-    pub(crate) fn job(&self, (name, run): JobKey) -> JobId {
+    /// The job that a key stands for.
+    pub fn job(&self, (name, run): JobKey) -> JobId {
         JobId::new(name.map_or(UNNAMED_JOB, |name| self.text(name)), run)
     }
 
@@ -76,14 +81,15 @@ impl Names {
 }
 
 /// A string column whose values are interned once for each dictionary entry. A missing column is all nulls.
-pub(crate) struct NameColumn {
+pub struct NameColumn {
     texts: Option<Texts>,
     interned: Vec<Option<Name>>,
     has_nulls: bool,
 }
 
 impl NameColumn {
-    pub(crate) fn new(batch: &RecordBatch, column: &str) -> Result<Self> {
+    /// Fails if the column holds no text.
+    pub fn new(batch: &RecordBatch, column: &str) -> Result<Self> {
         let texts = batch.column_by_name(column).map(|_| columns::texts(batch, column)).transpose()?;
         let interned = vec![None; texts.as_ref().map_or(0, |texts| texts.dictionary().len())];
         Ok(Self { texts, interned, has_nulls: batch.column_by_name(column).is_some_and(|it| it.null_count() > 0) })
@@ -94,8 +100,9 @@ impl NameColumn {
         self.interned.len() <= 1 && !self.has_nulls
     }
 
+    /// The value in `row`.
     #[inline]
-    pub(crate) fn get(&mut self, row: usize, names: &mut Names) -> Option<Name> {
+    pub fn get(&mut self, row: usize, names: &mut Names) -> Option<Name> {
         let texts = self.texts.as_ref()?;
         let code = texts.code(row)?;
         Some(*self.interned[code].get_or_insert_with(|| names.intern(texts.dictionary().value(code))))
@@ -103,31 +110,36 @@ impl NameColumn {
 }
 
 /// The two columns that say which job a row is of.
-pub(crate) struct JobColumn(NameColumn, IntegerColumn);
+pub struct JobColumn(NameColumn, IntegerColumn);
 
 impl JobColumn {
-    pub(crate) const NAMES: [&str; 2] = [jobs::NAME, jobs::RUN];
+    /// Their names.
+    pub const NAMES: [&str; 2] = [jobs::NAME, jobs::RUN];
 
-    pub(crate) fn new(batch: &RecordBatch) -> Result<Self> {
+    /// Fails if they have other types than in events.
+    pub fn new(batch: &RecordBatch) -> Result<Self> {
         Ok(Self(NameColumn::new(batch, jobs::NAME)?, IntegerColumn::new(batch, jobs::RUN)?))
     }
 
+    /// The job of `row`.
     #[inline]
-    pub(crate) fn get(&mut self, row: usize, names: &mut Names) -> JobKey {
+    pub fn get(&mut self, row: usize, names: &mut Names) -> JobKey {
         (self.0.get(row, names), self.1.get(row).unwrap_or(FIRST_RUN))
     }
 }
 
 /// An integer column. A missing column is all nulls.
-pub(crate) struct IntegerColumn(Option<Int64Array>);
+pub struct IntegerColumn(Option<Int64Array>);
 
 impl IntegerColumn {
-    pub(crate) fn new(batch: &RecordBatch, column: &str) -> Result<Self> {
+    /// Fails if the column holds no integers.
+    pub fn new(batch: &RecordBatch, column: &str) -> Result<Self> {
         Ok(Self(batch.column_by_name(column).map(|_| columns::integers(batch, column)).transpose()?))
     }
 
+    /// The value in `row`.
     #[inline]
-    pub(crate) fn get(&self, row: usize) -> Option<i64> {
+    pub fn get(&self, row: usize) -> Option<i64> {
         self.0.as_ref().filter(|values| values.is_valid(row)).map(|values| values.value(row))
     }
 

@@ -10,18 +10,19 @@ use serde::de::DeserializeOwned;
 
 /// The file is made when it is first needed. It has no name, so not even a kill leaves it behind.
 #[derive(Default)]
-pub(crate) struct Spill(Option<File>);
+pub struct Spill(Option<File>);
 
 impl Spill {
     /// Returns where the bytes are.
-    pub(crate) fn put(&mut self, bytes: &[u8]) -> Result<Range<u64>> {
+    pub fn put(&mut self, bytes: &[u8]) -> Result<Range<u64>> {
         self.with_file(|file| {
             let start = file.seek(SeekFrom::End(0))?;
             file.write_all(bytes).map(|()| start..start + bytes.len() as u64)
         })
     }
 
-    pub(crate) fn get(&mut self, place: &Range<u64>) -> Result<Vec<u8>> {
+    /// The bytes that were put at `place`.
+    pub fn get(&mut self, place: &Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (place.end - place.start) as usize];
         self.with_file(|file| file.seek(SeekFrom::Start(place.start)).and_then(|_| file.read_exact(&mut bytes)))?;
         Ok(bytes)
@@ -38,13 +39,14 @@ impl Spill {
     }
 }
 
-pub(crate) fn encode(item: &impl Serialize, bytes: &mut Vec<u8>) -> Result<()> {
+/// Appends `item` to `bytes`.
+pub fn encode(item: &impl Serialize, bytes: &mut Vec<u8>) -> Result<()> {
     *bytes = postcard::to_extend(item, std::mem::take(bytes)).map_err(damaged)?;
     Ok(())
 }
 
 /// Visits the items that were encoded one after another.
-pub(crate) fn decode<T: DeserializeOwned>(mut bytes: &[u8], mut visit: impl FnMut(T)) -> Result<()> {
+pub fn decode<T: DeserializeOwned>(mut bytes: &[u8], mut visit: impl FnMut(T)) -> Result<()> {
     while !bytes.is_empty() {
         let item;
         (item, bytes) = postcard::take_from_bytes(bytes).map_err(damaged)?;

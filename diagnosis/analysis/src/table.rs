@@ -100,6 +100,6 @@ macro_rules! declare_table {
 pub use declare_table as table;
 
 /// The strings of a column that [`Column`] made from `String`s.
-pub(crate) fn strings<'a>(batch: &'a RecordBatch, name: &str) -> Result<impl Iterator<Item = &'a str>> {
+pub fn strings<'a>(batch: &'a RecordBatch, name: &str) -> Result<impl Iterator<Item = &'a str>> {
     Ok(lagline_core::columns::array(batch, name)?.as_string_opt::<i32>().into_iter().flatten().flatten())
 }

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use super::key::Key;
 use super::side::{Side, some_jobs};
-use super::text::heading;
-use super::{Comparison, Group, Input, Outcome, Unit, pace};
+use super::{Differences, Group, Input, Outcome, Unit, heading, pace};
 use crate::describe::words::{counted, listed, numbered, short_name};
 
-pub(super) fn notes(comparison: &Comparison, sides: &[Side<'_>; 2], marker: Option<&Key>) -> Vec<String> {
+pub(super) fn notes(comparison: &Differences, sides: &[Side<'_>; 2], marker: Option<&Key>) -> Vec<String> {
     let mut notes = Vec::new();
     notes.extend(unit(comparison, marker).filter(|_| comparison.comparable));
     for (side, input) in sides.iter().zip([&comparison.before, &comparison.after]) {
@@ -48,7 +47,7 @@ pub(super) fn notes(comparison: &Comparison, sides: &[Side<'_>; 2], marker: Opti
     notes
 }
 
-fn unit(comparison: &Comparison, marker: Option<&Key>) -> Option<String> {
+fn unit(comparison: &Differences, marker: Option<&Key>) -> Option<String> {
     const SCALED: &str =
         "Most names are taken to be called as often for the same work. `--step-marker NAME` gives steps";
     let by = marker.map_or(String::new(), |marker| format!(", with one call of {}", short_name(&marker.name)));

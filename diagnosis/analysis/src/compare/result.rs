@@ -5,33 +5,18 @@ use serde::Serialize;
 
 use crate::spelled::spelled;
 
-/// What changed between two inputs. It prints as text, and serializes as JSON.
-///
-/// "Per step" means in one [`unit`](Self::unit) of work, on the average rank.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Comparison {
-    /// The version of the JSON.
-    pub format_version: u32,
-    /// Whether the sides have anything in common: a name, or timed steps.
+/// What two profiles differ in.
+#[allow(missing_docs, reason = "`Comparison`, which users get, documents the same fields")]
+pub struct Differences {
     pub comparable: bool,
-    /// What stands for a step.
     pub unit: Unit,
-    /// What was compared of the first input.
     pub before: Input,
-    /// What was compared of the second.
     pub after: Input,
-    /// The time of a step, if both sides can tell.
     pub step: Option<StepChange>,
-    /// The sums of the groups whose rows add up.
     pub totals: Vec<Total>,
-    /// The names that both sides have: group by group and clock by clock, the largest change first.
     pub changes: Vec<Change>,
-    /// The names that only the second has, in the same order.
     pub appeared: Vec<Change>,
-    /// The names that only the first has.
     pub vanished: Vec<Change>,
-    /// What was assumed or left out, and how to read the result.
     pub notes: Vec<String>,
 }
 
@@ -121,7 +106,8 @@ pub struct Input {
 }
 
 impl Input {
-    pub(super) fn job_id(&self) -> Option<JobId> {
+    /// The job with its run.
+    pub fn job_id(&self) -> Option<JobId> {
         self.job.as_ref().map(|name| JobId::new(name, self.job_run))
     }
 }
@@ -226,4 +212,17 @@ pub struct Measure {
     pub calls_per_step: f64,
     /// Its time per step.
     pub ns_per_step: f64,
+}
+
+/// What the rows of a group on a clock are called.
+pub fn heading(group: Group, clock: &str) -> String {
+    match (group, clock) {
+        (Group::Work, "device") => "Device work".into(),
+        (Group::Communication, "device") => "Communication".into(),
+        (Group::Host, "host") => "Host functions".into(),
+        (Group::Work, _) => format!("Work on the {clock}"),
+        (Group::Communication, _) => format!("Communication on the {clock}"),
+        (Group::Phase, _) => format!("Phases on the {clock}"),
+        (Group::Host, _) => format!("Host functions on the {clock}"),
+    }
 }

@@ -7,12 +7,13 @@ use crate::report::Pattern;
 const MAX_RANGES: usize = 8;
 const MAX_NAME_CHARS: usize = 72;
 
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+/// As in `1 rank` or `2 ranks`.
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Three significant digits, in the unit that fits.
-pub(crate) fn duration(ns: f64) -> String {
+pub fn duration(ns: f64) -> String {
     let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
     let (scale, unit) = units.into_iter().find(|(scale, _)| ns >= 0.9995 * scale).unwrap_or((1.0, "ns"));
     let value = ns / scale;
@@ -20,7 +21,8 @@ pub(crate) fn duration(ns: f64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
-pub(crate) fn percent(share: f64) -> String {
+/// A share, with a decimal if it is small.
+pub fn percent(share: f64) -> String {
     match 100.0 * share {
         small if 0.0 < small && small < 0.05 => "under 0.1%".into(),
         small if 0.0 < small && small < 2.95 => format!("{small:.1}%"),
@@ -29,7 +31,7 @@ pub(crate) fn percent(share: f64) -> String {
 }
 
 /// `a`, `a and b`, or `a, b and c`.
-pub(crate) fn listed(items: impl IntoIterator<Item = String>) -> String {
+pub fn listed(items: impl IntoIterator<Item = String>) -> String {
     let mut items: Vec<String> = items.into_iter().collect();
     match items.pop() {
         Some(last) if !items.is_empty() => format!("{} and {last}", items.join(", ")),
@@ -38,7 +40,7 @@ pub(crate) fn listed(items: impl IntoIterator<Item = String>) -> String {
 }
 
 /// Sorted numbers after a noun, as in `rank 2` or `ranks 0, 1 and 4-7`.
-pub(crate) fn numbered(noun: &str, numbers: &[i64]) -> String {
+pub fn numbered(noun: &str, numbers: &[i64]) -> String {
     let mut parts = Vec::new();
     let mut runs = numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b));
     for run in runs.by_ref().take(MAX_RANGES) {

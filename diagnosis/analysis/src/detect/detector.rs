@@ -63,15 +63,16 @@ impl AddDetector for Registry {
 
 /// The users' detectors of one diagnosis.
 #[derive(Clone, Default)]
-pub(crate) struct Detectors(Vec<Arc<dyn Detector>>);
+pub struct Detectors(Vec<Arc<dyn Detector>>);
 
 impl Detectors {
-    pub(crate) fn add(&mut self, detector: impl Detector) {
+    /// Adds one.
+    pub fn add(&mut self, detector: impl Detector) {
         self.0.push(Arc::new(detector));
     }
 
     /// Adds the registered ones, except those whose names it has already.
-    pub(crate) fn add_registered(&mut self, extensions: &Extensions) {
+    pub fn add_registered(&mut self, extensions: &Extensions) {
         let is_new = |new: &&Arc<dyn Detector>| self.iter().all(|known| known.name() != new.name());
         let new = Vec::from_iter(extensions.all::<Arc<dyn Detector>>().filter(is_new).cloned());
         self.0.extend(new);

@@ -16,7 +16,7 @@ use lagline_core::{Error, Result};
 pub use self::builtin::BUILT_IN;
 pub use self::candidate::{Candidate, Severity};
 pub(crate) use self::candidate::{Fault, KernelContrast};
-pub(crate) use self::detector::Detectors;
+pub use self::detector::Detectors;
 pub use self::detector::{AddDetector, Detector};
 pub use self::shared::exclusions::Exclusion;
 pub(crate) use self::shared::exclusions::{usual_times, with_drifts};

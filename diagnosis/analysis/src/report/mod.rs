@@ -37,7 +37,8 @@ impl Report {
         Self { format_version: FORMAT_VERSION, verdict: job.verdict, jobs: vec![job], findings, suspects, notes }
     }
 
-    pub(crate) fn joined(mut reports: Vec<Report>) -> Self {
+    /// One report on the jobs of all these.
+    pub fn joined(mut reports: Vec<Report>) -> Self {
         reports.sort_by_cached_key(|report| report.jobs.first().map(JobSummary::job_id));
         let verdict = reports.iter().map(|report| report.verdict).max().unwrap_or(Verdict::Inconclusive);
         let (jobs, findings, suspects, notes) = Default::default();

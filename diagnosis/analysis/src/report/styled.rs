@@ -35,7 +35,8 @@ impl StyledText {
         self.0.iter().map(|(style, text)| (*style, text.as_str()))
     }
 
-    pub(crate) fn line(&mut self, style: Style, text: impl Into<String>) {
+    /// Adds a line.
+    pub fn line(&mut self, style: Style, text: impl Into<String>) {
         self.0.extend([(style, text.into()), (Style::Plain, "\n".into())]);
     }
 
@@ -47,7 +48,7 @@ impl StyledText {
     }
 
     /// Wrapped paragraphs under one label.
-    pub(crate) fn field(&mut self, mut label: &str, style: Style, paragraphs: impl IntoIterator<Item: AsRef<str>>) {
+    pub fn field(&mut self, mut label: &str, style: Style, paragraphs: impl IntoIterator<Item: AsRef<str>>) {
         for paragraph in paragraphs {
             let mut line = String::new();
             // A command or a name in backticks stays on one line, so that it can be copied.

@@ -61,7 +61,8 @@ impl Report {
     }
 }
 
-pub(crate) fn headline(job: &JobSummary, findings: usize, suspects: usize) -> String {
+/// A job's verdict, in one line.
+pub fn headline(job: &JobSummary, findings: usize, suspects: usize) -> String {
     match job.verdict {
         Verdict::Problem => format!("PROBLEM: {}", counted(findings, "finding")),
         Verdict::Healthy if job.steps == 0 => "HEALTHY: no hang".into(),
@@ -74,7 +75,8 @@ pub(crate) fn headline(job: &JobSummary, findings: usize, suspects: usize) -> St
     }
 }
 
-pub(crate) fn outline(job: &JobSummary) -> String {
+/// A job's ranks, steps and step time, in one line.
+pub fn outline(job: &JobSummary) -> String {
     // A log's times stand for all ranks, however many those are.
     let ranks =
         if job.whole_job_times { job.world_size.and_then(|size| size.try_into().ok()) } else { Some(job.ranks) };

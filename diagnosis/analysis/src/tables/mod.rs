@@ -9,7 +9,7 @@ use lagline_core::{Error, Result};
 use serde::Deserialize;
 
 use self::report_rows::ReportList;
-pub(crate) use self::report_rows::ReportRows;
+pub use self::report_rows::ReportRows;
 use self::rows::{
     CollectiveRow, ProfileRow, RankRow, ReportRow, SignalRow, batches, collectives, profiles, ranks, signals,
 };
@@ -18,15 +18,17 @@ use crate::describe;
 use crate::detect::Detectors;
 use crate::hang::{self, CommState, WaitRow};
 use crate::job::Job;
-use crate::page::{Charts, PageRow};
+use crate::model::JobModel;
+use crate::observer::{Observer, Observers};
 use crate::report::Report;
 use crate::stretches::{Stretch, Totals};
-use crate::table::Row;
+use crate::table::{Row, table};
 
 /// Which step of the diagnosis to emit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Table {
+#[allow(missing_docs, reason = "each is the table of its name")]
+pub enum Table {
     Ranks,
     Collectives,
     StepProfiles,
@@ -62,6 +64,7 @@ impl Table {
     pub(crate) fn batches(
         self,
         job: &Job,
+        gathered: &mut Gathered,
         scene: &CommState,
         detectors: &Detectors,
         least_cost: f64,
@@ -73,12 +76,11 @@ impl Table {
             Self::Signals => batches(signals(job, detectors, least_cost)?),
             Self::Waits => batches(hang::rows(job, scene).into_iter()),
             _ => {
-                let (report, mut charts) =
-                    (describe::report(job, &assess(job, detectors, least_cost)?), Charts::default());
-                if self == Self::Pages {
-                    charts.add(job, 0..job.steps.len(), &report.findings)?;
+                let report = describe::report(job, &assess(job, detectors, least_cost)?);
+                if let Some(observer) = &mut gathered.observer {
+                    observer.observe(JobModel(job), 0..job.steps.len(), &report.findings)?;
                 }
-                self.of_report(hang::amend(report, job, scene), job, &charts)
+                self.of_report(hang::amend(report, job, scene), job, gathered)
             }
         }
     }
@@ -114,26 +116,29 @@ impl Table {
                 row.steps.retain(is_own);
                 Some(row).filter(|row| !row.steps.is_empty())
             })),
-            Self::Waits if stretch.is_last => self.batches(job, scene, detectors, least_cost),
+            Self::Waits if stretch.is_last => self.batches(job, gathered, scene, detectors, least_cost),
             Self::Waits => Ok(Vec::new()),
             _ => {
-                if let Some(found) =
-                    gathered.totals.add(job, stretch, detectors, least_cost)?.filter(|_| self == Self::Pages)
-                {
-                    gathered.charts.add(job, stretch.places(job), &describe::report(job, &found).findings)?;
+                let found = gathered.totals.add(job, stretch, detectors, least_cost)?;
+                if let Some((found, observer)) = found.zip(gathered.observer.as_mut()) {
+                    observer.observe(JobModel(job), stretch.places(job), &describe::report(job, &found).findings)?;
                 }
                 match stretch.is_last.then(|| std::mem::take(&mut gathered.totals).report(least_cost, job.thresholds)) {
                     None => Ok(Vec::new()),
-                    Some(None) => self.batches(job, scene, detectors, least_cost),
-                    Some(Some(report)) => self.of_report(hang::amend(report, job, scene), job, &gathered.charts),
+                    Some(None) => self.batches(job, gathered, scene, detectors, least_cost),
+                    Some(Some(report)) => self.of_report(hang::amend(report, job, scene), job, gathered),
                 }
             }
         }
     }
 
-    fn of_report(self, report: Report, job: &Job, charts: &Charts) -> Result<Vec<RecordBatch>> {
+    fn of_report(self, report: Report, job: &Job, gathered: &Gathered) -> Result<Vec<RecordBatch>> {
         match self {
-            Self::Pages => batches([charts.row(&report, job)?].into_iter()),
+            Self::Pages => {
+                let charts = gathered.observer.as_ref().map(|observer| observer.charts(&report)).unwrap_or_default();
+                let report = serde_json::to_string(&report).map_err(Error::other)?;
+                batches([PageRow { job: job.id.name.clone(), report, charts }].into_iter())
+            }
             Self::Findings => ReportList::Findings.batches(report),
             Self::Suspects => ReportList::Suspects.batches(report),
             Self::Notes => ReportList::Notes.batches(report),
@@ -150,7 +155,21 @@ impl Table {
 #[derive(Default)]
 pub(crate) struct Gathered {
     totals: Totals,
-    charts: Charts,
+    observer: Option<Box<dyn Observer>>,
     steps_of_rank: foldhash::HashMap<Option<i64>, i64>,
     matches: i64,
+}
+
+impl Gathered {
+    pub(crate) fn new(observers: Option<&Observers>) -> Self {
+        Self { observer: observers.map(|observers| observers.0()), ..Self::default() }
+    }
+}
+
+table! {
+    struct PageRow {
+        job: String,
+        report: String,
+        charts: String,
+    }
 }

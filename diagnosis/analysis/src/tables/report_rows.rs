@@ -44,7 +44,7 @@ impl ReportList {
 /// With it, a query of several of those tables needs one diagnosis.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct ReportRows {
+pub struct ReportRows {
     table: ReportList,
 }
 

@@ -19,7 +19,8 @@ declare::thresholds! {
     /// As an option it is a text of `NAME=VALUE` settings separated by commas, a list of such texts, or a table.
     ///
     /// ```
-    /// use lagline_diagnosis::{Diagnose, Thresholds};
+    /// use lagline_diagnosis::Thresholds;
+    /// use lagline_reports::Diagnose;
     ///
     /// let mut thresholds = Thresholds::default();
     /// thresholds.clocks.min_steps = 8;
@@ -76,8 +77,8 @@ declare::thresholds! {
 }
 
 impl Thresholds {
-    pub(crate) const OPTION_DOC: &str =
-        "Thresholds to change, as `'NAME=VALUE, ...'`; `lagline thresholds` lists them.";
+    /// What an operator says of its option `thresholds`.
+    pub const OPTION_DOC: &str = "Thresholds to change, as `'NAME=VALUE, ...'`; `lagline thresholds` lists them.";
 
     /// Applies settings such as `clocks.min_steps=8`, separated by commas.
     pub fn set(&mut self, settings: &str) -> Result<()> {

@@ -21,7 +21,8 @@ use crate::settings;
 /// list of such texts, or a table.
 ///
 /// ```
-/// use lagline_diagnosis::{Diagnose, Role, Vocabulary};
+/// use lagline_diagnosis::{Role, Vocabulary};
+/// use lagline_reports::Diagnose;
 ///
 /// let mut vocabulary = Vocabulary::default();
 /// vocabulary.add(Role::Loading, "next_shard")?;
@@ -83,7 +84,8 @@ impl Meaning {
 }
 
 impl Vocabulary {
-    pub(crate) const OPTION_DOC: &str = "Names to add, as `'ROLE=WORDS, ...'`; `lagline vocabulary` lists the roles.";
+    /// What an operator says of its option `vocabulary`.
+    pub const OPTION_DOC: &str = "Names to add, as `'ROLE=WORDS, ...'`; `lagline vocabulary` lists the roles.";
 
     /// Gives `role` to the names that hold these words. For overhead and slow steps, this overrules built-in entries.
     pub fn add(&mut self, role: Role, words: &str) -> Result<()> {

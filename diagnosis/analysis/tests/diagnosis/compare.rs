@@ -2,14 +2,14 @@
 
 use lagline_core::events::{self, Clock, Event, EventBuilder, Kind};
 use lagline_core::{BatchSource, Pipeline, Registry, Scan, Settings};
-use lagline_diagnosis::compare::{Change, Compare, Comparison, Driver, Outcome, Profile, Unit};
+use lagline_reports::compare::{Change, Compare, Comparison, Driver, Outcome, Profile, Unit};
 use serde_json::{Value, json};
 
 use crate::support::{faults, job};
 
 async fn simulated(options: &[Value]) -> Profile {
     let mut registry = Registry::new();
-    lagline_diagnosis::register(&mut registry).unwrap();
+    lagline_reports::register(&mut registry).unwrap();
     lagline_simulator::register(&mut registry).unwrap();
     let mut pipeline = Pipeline::new();
     let events = pipeline.registered_source("events", &registry, "simulate", &job(options), &Scan::default()).unwrap();

@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use lagline_core::events::{self, Event, EventBuilder, Kind};
 use lagline_core::{BatchSource, Pipeline};
-use lagline_diagnosis::{Cause, Diagnose, Report, Verdict};
+use lagline_diagnosis::{Cause, Report, Verdict};
+use lagline_reports::Diagnose;
 
 const REDUCE: &str = "nccl:all_reduce";
 

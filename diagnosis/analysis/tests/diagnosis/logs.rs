@@ -2,7 +2,8 @@
 
 use lagline_core::events::{self, Clock, Event, EventBuilder, Kind};
 use lagline_core::{BatchSource, Pipeline};
-use lagline_diagnosis::{Cause, Diagnose, Report, Verdict};
+use lagline_diagnosis::{Cause, Report, Verdict};
+use lagline_reports::Diagnose;
 
 /// 2026-06-12 00:00:00.
 const MIDNIGHT_S: i64 = 1_781_222_400;

@@ -3,7 +3,8 @@
 use lagline_core::arrow::array::RecordBatch;
 use lagline_core::arrow::util::pretty::pretty_format_batches;
 use lagline_core::{Options, Pipeline, Registry, Scan, Settings, columns};
-use lagline_diagnosis::{Diagnose, Report, Verdict};
+use lagline_diagnosis::{Report, Verdict};
+use lagline_reports::Diagnose;
 use serde_json::{Value, json};
 
 use crate::support::{diagnose_with, faults, job};
@@ -17,7 +18,7 @@ fn long_job(options: &[Value]) -> Options {
 
 fn simulated(job: &Options) -> (Pipeline, lagline_core::Node, Registry) {
     let (mut registry, mut pipeline) = (Registry::new(), Pipeline::new());
-    lagline_diagnosis::register(&mut registry).unwrap();
+    lagline_reports::register(&mut registry).unwrap();
     lagline_simulator::register(&mut registry).unwrap();
     let events = pipeline.registered_source("events", &registry, "simulate", job, &Scan::default()).unwrap();
     (pipeline, events, registry)

@@ -1,7 +1,8 @@
 //! Simulates a job, diagnoses it, and holds the findings against the truth.
 
 use lagline_core::{Options, Pipeline, Registry, Scan, Settings};
-use lagline_diagnosis::{Diagnose, Report};
+use lagline_diagnosis::Report;
+use lagline_reports::Diagnose;
 use lagline_simulator::simulate::Simulate;
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ pub(crate) fn job(options: &[Value]) -> Options {
 
 pub(crate) async fn diagnose_with(job: &Options, settings: Settings) -> Report {
     let mut registry = Registry::new();
-    lagline_diagnosis::register(&mut registry).unwrap();
+    lagline_reports::register(&mut registry).unwrap();
     lagline_simulator::register(&mut registry).unwrap();
     let mut pipeline = Pipeline::with_settings(settings);
     let events = pipeline.registered_source("events", &registry, "simulate", job, &Scan::default()).unwrap();

@@ -2,7 +2,8 @@
 
 use lagline_core::events::{self, Clock, Event, EventBuilder, Kind};
 use lagline_core::{BatchSource, Pipeline, Result};
-use lagline_diagnosis::{Cause, Diagnose, Pattern, Report, Role, Thresholds, Vocabulary};
+use lagline_diagnosis::{Cause, Pattern, Report, Role, Thresholds, Vocabulary};
+use lagline_reports::Diagnose;
 use lagline_simulator::simulate::Simulate;
 use serde_json::{Value, from_value, json};
 

@@ -5,11 +5,10 @@ use std::collections::VecDeque;
 use lagline_core::events::Kind;
 
 use super::effects::Effects;
-use super::exchange::Arrival;
 use super::layout::Layout;
 use super::program::{self, Action, Instruction, Work};
 use super::rng::{Purpose, Random};
-use super::span::{Span, Stream, What};
+use super::span::{Arrival, Span, Stream, What};
 use super::{Parallelism, Simulate, model};
 
 /// What the host spends on one operator, and between two.

@@ -5,7 +5,7 @@ use super::engine::Engine;
 use super::layout::Group;
 use super::model::{self, Transfer};
 use super::program::{Channel, Instruction, Needed};
-use super::span::{Comm, Exchange, Span, Stream, What};
+use super::span::{Arrival, Comm, Exchange, Span, Stream, What};
 
 /// Bytes a nanosecond between machines, and how many times faster a group within one machine is.
 const GPU_BANDWIDTH: f64 = 25.0;
@@ -14,18 +14,6 @@ const LOCAL_SPEEDUP: f64 = 3.0;
 const GPU_LATENCY_NS: f64 = 15_000.0;
 const GLOO_LATENCY_NS: f64 = 150_000.0;
 const SCALAR_BYTES: f64 = 4.0;
-
-/// A rank's call of an operation that it cannot finish alone.
-#[derive(Clone, Copy)]
-pub(super) struct Arrival {
-    rank: usize,
-    stream: Stream,
-    transfer: &'static Transfer,
-    microbatch: Option<usize>,
-    launch: f64,
-    /// When its input is ready. Its stream may be busy for longer.
-    ready: f64,
-}
 
 impl Engine {
     pub(super) fn collectives(

@@ -80,3 +80,15 @@ impl Span {
         if is_on_gpu && self.stream != Stream::Main { Clock::Device } else { Clock::Host }
     }
 }
+
+/// A rank's call of an operation that it cannot finish alone.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival {
+    pub(super) rank: usize,
+    pub(super) stream: Stream,
+    pub(super) transfer: &'static Transfer,
+    pub(super) microbatch: Option<usize>,
+    pub(super) launch: f64,
+    /// When its input is ready. Its stream may be busy for longer.
+    pub(super) ready: f64,
+}

@@ -318,7 +318,6 @@ fn random_jobs_record_their_culprits_and_all_of_a_slow_group() {
 #[test]
 fn bad_options_are_refused_by_name() {
     let mut registry = Registry::new();
-    lagline_diagnosis::register(&mut registry).unwrap();
     lagline_simulator::register(&mut registry).unwrap();
     let cases = [
         (json!({"tensr": 2}), "did you mean `tensor`"),

@@ -11,7 +11,8 @@ mod timers;
 
 use lagline_core::arrow::array::RecordBatch;
 use lagline_core::{BatchSource, Message, Operator, Pipeline};
-use lagline_diagnosis::{Alert, Cause, Change, Diagnose, Report, Watch};
+use lagline_diagnosis::{Alert, Cause, Change, Report, Watch};
+use lagline_reports::Diagnose;
 use serde_json::Value;
 
 use self::replay::*;

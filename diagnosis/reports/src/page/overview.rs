@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use indexmap::IndexSet;
+use lagline_diagnosis::model::{JobModel, RankStep};
+use lagline_operators::stats;
 use serde_json::{Value, json};
 
 use super::rounded;
-use crate::model::{JobModel, RankStep};
-use crate::stats;
 
 const MAX_POINTS: usize = 4000;
 /// Beyond this many, the step times are thinned as they come.

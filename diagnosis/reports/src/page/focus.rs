@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
 use lagline_core::{Message, OperatorFactory, Output, Result, columns, printable};
+use lagline_diagnosis::model::JobModel;
+use lagline_diagnosis::{Cause, Finding};
 use lagline_jobs::short_name;
 use lagline_operators::W1Matrix;
+use lagline_operators::stats;
 use serde::Serialize;
 
 use super::timeline::Timeline;
 use super::{rounded, spread};
-use crate::model::JobModel;
-use crate::report::{Cause, Finding};
-use crate::stats;
 
 const MAX_CULPRITS: usize = 8;
 const MAX_RANKS: usize = 24;

@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use lagline_core::Result;
+use lagline_diagnosis::spill::{self, Spill};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-use crate::spill::{self, Spill};
 
 pub(super) struct Buffer<T> {
     held: Vec<T>,

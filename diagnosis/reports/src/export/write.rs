@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use lagline_core::events::{Clock, Kind};
+use lagline_diagnosis::names::Name;
 use lagline_jobs::short_name;
 
 use super::Extent;
@@ -15,7 +16,6 @@ use super::links::{Member, arrows};
 use super::observed::Identity;
 use super::timeline::{Matches, Rank, Timeline};
 use super::tracks::{Lane, Nester};
-use crate::names::Name;
 
 const VERSION: u32 = 1;
 const FINDINGS_PID: usize = 1;

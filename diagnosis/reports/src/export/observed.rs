@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use lagline_core::{Error, Result};
+use lagline_core::Result;
+use lagline_diagnosis::model::JobModel;
+use lagline_diagnosis::names::{Name, Names};
+use lagline_diagnosis::spill::Spill;
+use lagline_diagnosis::table::Text;
 use lagline_jobs::JobId;
 use serde::{Deserialize, Serialize};
 
 use super::Extent;
 use super::buffer::Buffer;
 use super::selection::Selection;
-use crate::model::JobModel;
-use crate::names::{Name, Names};
-use crate::spill::Spill;
-use crate::table::Text;
 
 /// Matches beyond this many go to disk.
 const HELD_MATCHES: usize = 1 << 13;
@@ -26,8 +26,6 @@ pub(super) struct Observations {
     pub(super) spill: Spill,
     /// How many matches have been noted.
     matches: usize,
-    /// The diagnosis goes on, whatever happens to its observer.
-    pub(super) failure: Option<Error>,
 }
 
 #[derive(Default)]
@@ -64,13 +62,7 @@ pub(super) struct Identity {
 
 impl Observations {
     /// Takes a job, or a chunk of it whose `own` steps no other chunk has.
-    pub(super) fn add(&mut self, job: JobModel<'_>, own: Range<usize>, selection: &Selection) {
-        if self.failure.is_none() && selection.has_job(job.id()) {
-            self.failure = self.try_add(job, own, selection).err();
-        }
-    }
-
-    fn try_add(&mut self, job: JobModel<'_>, own: Range<usize>, selection: &Selection) -> Result<()> {
+    pub(super) fn add(&mut self, job: JobModel<'_>, own: Range<usize>, selection: &Selection) -> Result<()> {
         let observed = self.jobs.entry(job.id().clone()).or_default();
         let is_chosen = |step: usize| selection.steps.has(job.steps()[step]);
         let steps = Vec::from_iter(own.clone().filter(|step| job.is_timed() && is_chosen(*step)));

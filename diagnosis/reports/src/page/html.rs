@@ -3,12 +3,12 @@
 use std::sync::LazyLock;
 
 use lagline_core::printable;
+use lagline_diagnosis::text::{duration, percent};
+use lagline_diagnosis::text::{headline, outline};
 use minijinja::{Environment, HtmlEscape, Value, context};
 use serde::Serialize;
 
 use super::Page;
-use crate::describe::words::{duration, percent};
-use crate::report::text::{headline, outline};
 
 const TEMPLATES: [(&str, &str); 3] = [
     ("base.html", include_str!("assets/base.html")),
@@ -44,7 +44,6 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
 });
 
 /// What a server adds to a page.
-#[doc(hidden)]
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Live {
     /// The jobs that it can show.
@@ -53,7 +52,7 @@ pub struct Live {
     pub remark: String,
 }
 
-pub(super) fn render(template: &str, values: Value) -> String {
+pub(crate) fn render(template: &str, values: Value) -> String {
     let filled = ENVIRONMENT.get_template(template).and_then(|template| template.render(values));
     filled.expect("the templates take any report")
 }

@@ -16,16 +16,17 @@ mod tracks;
 mod write;
 
 use std::fmt;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use lagline_core::{Error, Node, Pipeline, Result};
+use lagline_diagnosis::model::JobModel;
+use lagline_diagnosis::{Finding, Observer, Observers};
 
 use self::kept::{Keep, Kept};
 use self::observed::Observations;
 use self::selection::Selection;
 pub use self::timeline::Timeline;
-use crate::diagnosing::Observer;
 use crate::{Diagnose, PendingReport};
 
 /// Puts a job's ranks on one timeline, with clocks aligned, collectives linked and findings marked.
@@ -34,7 +35,7 @@ use crate::{Diagnose, PendingReport};
 ///
 /// ```
 /// use lagline_core::Pipeline;
-/// use lagline_diagnosis::Export;
+/// use lagline_reports::Export;
 /// use lagline_sources::Files;
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -87,14 +88,26 @@ impl Export {
     ///
     /// The chosen events wait in a temporary file. What has to be in memory, such as the events of the rank that is
     /// being written, may take up to the pipeline's memory limit, or else 1 GiB.
-    pub fn attach(self, pipeline: &mut Pipeline, events: Node) -> Result<PendingTimeline> {
+    pub fn attach(mut self, pipeline: &mut Pipeline, events: Node) -> Result<PendingTimeline> {
         let selection = Arc::new(self.selection);
         let (kept, observations) = (Shared::<Option<Kept>>::default(), Shared::<Observations>::default());
         pipeline.sink("timeline", &[events], Keep { selection: selection.clone(), kept: kept.clone() })?;
-        let (notes, chosen) = (observations.clone(), selection.clone());
-        let observer = Observer::new(move |job, own| lock(&notes).add(crate::model::JobModel(job), own, &chosen));
-        let report = self.diagnose.observed(observer).attach(pipeline, events)?;
+        let observing = Observing { observations: observations.clone(), selection: selection.clone() };
+        self.diagnose.0.observer = Some(Observers(Arc::new(move || Box::new(observing.clone()))));
+        let report = self.diagnose.attach(pipeline, events)?;
         Ok(PendingTimeline { selection, kept, observations, report })
+    }
+}
+
+#[derive(Clone)]
+struct Observing {
+    observations: Shared<Observations>,
+    selection: Arc<Selection>,
+}
+
+impl Observer for Observing {
+    fn observe(&mut self, job: JobModel<'_>, own: Range<usize>, _: &[Finding]) -> Result<()> {
+        if self.selection.has_job(job.id()) { lock(&self.observations).add(job, own, &self.selection) } else { Ok(()) }
     }
 }
 

@@ -2,12 +2,12 @@
 
 use indexmap::IndexSet;
 use lagline_core::printable;
+use lagline_diagnosis::model::{JobModel, RankStep};
 use lagline_jobs::short_name;
+use lagline_operators::stats;
 use serde::Serialize;
 
 use super::{rounded, spread};
-use crate::model::{JobModel, RankStep};
-use crate::stats;
 
 const MAX_STAGES: usize = 32;
 const MAX_CULPRITS: usize = 3;

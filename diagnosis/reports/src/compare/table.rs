@@ -1,11 +1,11 @@
 //! Rows of a comparison, in columns.
 
 use lagline_core::printable;
+use lagline_diagnosis::text::{duration, numbered};
+use lagline_diagnosis::{Style, StyledText};
 use lagline_jobs::short_name;
 
 use super::{Change, Driver, Outcome};
-use crate::describe::words::{duration, numbered};
-use crate::report::styled::{Style, StyledText};
 
 /// The header of each column, and whether it is set to the right.
 const COLUMNS: [(&str, bool); 8] = [
@@ -65,7 +65,7 @@ fn verdict(row: &Change) -> &'static str {
         (Outcome::Faster, Some(Driver::Both)) => "FEWER, FASTER calls",
         (Outcome::Faster, _) => "FASTER calls",
         (Outcome::WithinNoise, _) => "within noise",
-        (Outcome::Unknown, _) => "too few to tell",
+        _ => "too few to tell",
     }
 }
 

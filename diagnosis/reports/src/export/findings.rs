@@ -1,8 +1,9 @@
 //! When each finding held.
 
+use lagline_diagnosis::{Cause, Finding};
+
 use super::Extent;
 use super::timeline::Timeline;
-use crate::{Cause, Finding};
 
 impl Timeline {
     /// One extent for each run of shown steps that have the finding.

@@ -3,9 +3,8 @@
 //! `overview`, `focus` and `timeline` reduce a job to figures whose size does not grow with it. `html` writes the text,
 //! and the script in `assets/` draws the figures.
 
-mod comparison;
 mod focus;
-mod html;
+pub(crate) mod html;
 mod overview;
 mod timeline;
 
@@ -14,15 +13,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
 use lagline_core::{Error, Result, Sink, async_trait};
+use lagline_diagnosis::model::JobModel;
+use lagline_diagnosis::table::strings;
+use lagline_diagnosis::{Cause, Finding, JobSummary, Observer, Report};
 use serde_json::json;
 
 use self::focus::Focus;
 pub use self::html::Live;
 use self::overview::Overview;
-use crate::job::Job;
-use crate::model::JobModel;
-use crate::report::{Cause, Finding, JobSummary, Report};
-use crate::table::{strings, table};
 
 /// Further findings of a job are shown with its general charts.
 const MAX_FOCUSED: usize = 16;
@@ -31,7 +29,7 @@ const MAX_FOCUSED: usize = 16;
 ///
 /// ```
 /// use lagline_core::Pipeline;
-/// use lagline_diagnosis::Diagnose;
+/// use lagline_reports::Diagnose;
 /// use lagline_simulator::simulate::Simulate;
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> lagline_core::Result<()> {
@@ -68,13 +66,11 @@ impl Page {
     }
 
     /// The same, as a page that asks its server for news.
-    #[doc(hidden)]
     pub fn to_live_html(&self, live: &Live) -> String {
         html::report(self, Some(live))
     }
 
     /// From the rows of `diagnose(t, table => 'pages')`.
-    #[doc(hidden)]
     pub fn from_batches(batches: &[RecordBatch]) -> Result<Self> {
         let mut jobs = Vec::new();
         for batch in batches {
@@ -124,14 +120,6 @@ impl Sink for PageSink {
     }
 }
 
-table! {
-    struct PageRow {
-        job: String,
-        report: String,
-        charts: String,
-    }
-}
-
 /// A job's figures, gathered from its chunks.
 #[derive(Default)]
 pub(crate) struct Charts {
@@ -141,9 +129,8 @@ pub(crate) struct Charts {
     focused: Vec<(Finding, Focus)>,
 }
 
-impl Charts {
-    pub(crate) fn add(&mut self, job: &Job, own: Range<usize>, findings: &[Finding]) -> Result<()> {
-        let job = JobModel(job);
+impl Observer for Charts {
+    fn observe(&mut self, job: JobModel<'_>, own: Range<usize>, findings: &[Finding]) -> Result<()> {
         if own.is_empty() {
             return Ok(());
         }
@@ -160,17 +147,7 @@ impl Charts {
         Ok(())
     }
 
-    fn like<'a>(&'a self, finding: &'a Finding) -> impl Iterator<Item = &'a (Finding, Focus)> {
-        self.focused.iter().filter(|(it, _)| (it.cause, &it.ranks) == (finding.cause, &finding.ranks))
-    }
-
-    /// Of the fault with that cause on those ranks that began nearest to it.
-    fn focus_of<'a>(&'a self, finding: &'a Finding) -> Option<&'a Focus> {
-        let onset = |finding: &Finding| finding.first_step.unwrap_or(0);
-        self.like(finding).min_by_key(|(it, _)| onset(it).abs_diff(onset(finding))).map(|(_, focus)| focus)
-    }
-
-    pub(crate) fn row(&self, report: &Report, job: &Job) -> Result<PageRow> {
+    fn charts(&self, report: &Report) -> String {
         let findings = report.findings.iter().map(|finding| {
             let Finding { cause, ranks, pattern, first_step, last_step, steps, .. } = finding;
             let focus = self.focus_of(finding);
@@ -188,8 +165,19 @@ impl Charts {
             "focus": self.general,
             "findings": Vec::from_iter(findings),
         });
-        let report = serde_json::to_string(report).map_err(Error::other)?;
-        Ok(PageRow { job: job.id.name.clone(), report, charts: charts.to_string() })
+        charts.to_string()
+    }
+}
+
+impl Charts {
+    fn like<'a>(&'a self, finding: &'a Finding) -> impl Iterator<Item = &'a (Finding, Focus)> {
+        self.focused.iter().filter(|(it, _)| (it.cause, &it.ranks) == (finding.cause, &finding.ranks))
+    }
+
+    /// Of the fault with that cause on those ranks that began nearest to it.
+    fn focus_of<'a>(&'a self, finding: &'a Finding) -> Option<&'a Focus> {
+        let onset = |finding: &Finding| finding.first_step.unwrap_or(0);
+        self.like(finding).min_by_key(|(it, _)| onset(it).abs_diff(onset(finding))).map(|(_, focus)| focus)
     }
 }
 

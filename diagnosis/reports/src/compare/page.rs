@@ -1,15 +1,16 @@
 //! A comparison as a page.
 
+use lagline_diagnosis::Style;
+use lagline_diagnosis::compare::heading;
+use lagline_diagnosis::text::numbered;
 use lagline_jobs::short_name;
+use lagline_operators::stats;
 use minijinja::{Value, context};
 
-use super::html::render;
-use crate::compare::table::{cells, signed};
-use crate::compare::text::{caution, heading, outline, words};
-use crate::compare::{Change, Comparison};
-use crate::describe::words::numbered;
-use crate::report::styled::Style;
-use crate::stats;
+use super::table::{cells, signed};
+use super::text::{caution, outline, words};
+use super::{Change, Comparison};
+use crate::page::html::render;
 
 /// A section shows this many of its largest changes, whatever their verdict.
 const LARGEST_ROWS: usize = 8;

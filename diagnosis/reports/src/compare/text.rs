@@ -2,11 +2,13 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use lagline_diagnosis::Style::{self, Bad, Good, Plain, Unsure};
+use lagline_diagnosis::StyledText;
+use lagline_diagnosis::compare::heading;
+use lagline_diagnosis::text::{counted, duration};
+
 use super::table::{self, signed};
 use super::{Change, Comparison, Group, Input, Outcome, StepChange};
-use crate::describe::words::{counted, duration};
-use crate::report::styled::Style::{self, Bad, Good, Plain, Unsure};
-use crate::report::styled::StyledText;
 
 /// A section shows this many of its largest changes, whatever their verdict.
 const LARGEST_ROWS: usize = 3;
@@ -82,13 +84,11 @@ impl Comparison {
         match verdict {
             Outcome::Slower => (Bad, format!("SLOWER: {subject} takes {size} more{names}")),
             Outcome::Faster => (Good, format!("FASTER: {subject} takes {size} less{names}")),
-            Outcome::Unknown => {
-                (Unsure, format!("INCONCLUSIVE: {subject} differs by {}, which may be noise{names}", signed(change)))
-            }
             Outcome::WithinNoise if any_row => {
                 (Unsure, format!("CHANGED: {subject} differs by {}, within noise{names}", signed(change)))
             }
             Outcome::WithinNoise => (Good, format!("NO CHANGE beyond noise{names}")),
+            _ => (Unsure, format!("INCONCLUSIVE: {subject} differs by {}, which may be noise{names}", signed(change))),
         }
     }
 
@@ -130,23 +130,11 @@ fn write_section(text: &mut StyledText, section: &[Change], is_one_sided: bool) 
     }
 }
 
-pub(crate) fn heading(group: Group, clock: &str) -> String {
-    match (group, clock) {
-        (Group::Work, "device") => "Device work".into(),
-        (Group::Communication, "device") => "Communication".into(),
-        (Group::Host, "host") => "Host functions".into(),
-        (Group::Work, _) => format!("Work on the {clock}"),
-        (Group::Communication, _) => format!("Communication on the {clock}"),
-        (Group::Phase, _) => format!("Phases on the {clock}"),
-        (Group::Host, _) => format!("Host functions on the {clock}"),
-    }
-}
-
 pub(crate) fn caution(group: Group) -> &'static str {
     match group {
-        Group::Work => "",
         Group::Communication => " (with the wait for other ranks)",
         Group::Phase | Group::Host => " (they can nest, and do not add up)",
+        _ => "",
     }
 }
 
@@ -167,6 +155,6 @@ pub(crate) fn words(verdict: Outcome) -> &'static str {
         Outcome::Slower => "slower beyond noise",
         Outcome::Faster => "faster beyond noise",
         Outcome::WithinNoise => "within noise",
-        Outcome::Unknown => "too few samples to tell",
+        _ => "too few samples to tell",
     }
 }

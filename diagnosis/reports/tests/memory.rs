@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use lagline_core::events::{self, Event, EventBuilder, Kind};
 use lagline_core::futures::stream::{self, StreamExt};
 use lagline_core::{BatchSource, Message, Node, Pipeline, Settings};
-use lagline_diagnosis::{Diagnose, Export};
+use lagline_reports::{Diagnose, Export};
 use lagline_simulator::simulate::Simulate;
 
 static HELD: AtomicUsize = AtomicUsize::new(0);

@@ -6,16 +6,16 @@ use std::sync::{Mutex, PoisonError};
 
 use lagline_core::events::Kind;
 use lagline_core::{Error, Notice, NoticeKind, Result};
+use lagline_diagnosis::names::Names;
+use lagline_diagnosis::spill::Spill;
+use lagline_diagnosis::text::{counted, listed};
+use lagline_diagnosis::{Finding, Report};
 use lagline_jobs::JobId;
 
 use super::Extent;
 use super::kept::{Dictionary, Event, Kept, KeptJob, KeptRank};
 use super::observed::{Identity, Observations, ObservedJob, ObservedRank};
 use super::selection::{Numbers, Selection};
-use crate::describe::words::{counted, listed};
-use crate::names::Names;
-use crate::spill::Spill;
-use crate::{Finding, Report};
 
 /// One job's chosen events, ready to be written. Its `Display` says in a few words what it holds.
 pub struct Timeline {
@@ -93,8 +93,7 @@ impl Rank {
 impl Timeline {
     pub(super) fn new(kept: Kept, observations: Observations, report: Report, selection: &Selection) -> Result<Self> {
         let Kept { context, dictionary, jobs, spill: events, .. } = kept;
-        let Observations { jobs: mut observed_jobs, names: match_names, spill: matches, failure, .. } = observations;
-        failure.map_or(Ok(()), Err)?;
+        let Observations { jobs: mut observed_jobs, names: match_names, spill: matches, .. } = observations;
         let mut jobs = Vec::from_iter(jobs.into_iter().map(|(key, job)| (dictionary.names.job(key), job)));
         jobs.sort_by(|a, b| a.0.cmp(&b.0));
         let (job, kept) = jobs.remove(choose(&jobs, &report, selection)?);
