@@ -144,7 +144,7 @@ fn clocks_are_aligned_in_every_layout() {
 }
 
 #[tokio::test]
-async fn a_job_that_is_judged_in_stretches_has_the_same_matches() {
+async fn a_job_that_is_judged_in_chunks_has_the_same_matches() {
     let folder = Folder::new();
     let job = "simulate --data 4 --layers 1 --steps 150 --ranks-per-host 2 --skew-ms 20 -o job.parquet";
     folder.run(&Vec::from_iter(job.split(' '))).success();

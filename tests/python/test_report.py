@@ -165,7 +165,7 @@ def test_ten_thousand_ranks_make_a_small_page_that_shows_the_slow_one(report, tm
     expect(page.locator("[data-chart=splits] .lanes")).to_contain_text("rank 4242 · node530")
 
 
-def test_a_long_job_keeps_its_stall_and_its_focus_across_stretches(lagline, tmp_path):
+def test_a_long_job_keeps_its_stall_and_its_focus_across_chunks(lagline, tmp_path):
     def time_of(rank, step):
         return 900 if (rank, step) == (1, 4321) else 100 + (rank + step) % 5 / 10
 

@@ -6,13 +6,13 @@ use arrow::array::RecordBatch;
 use lagline_core::{Message, Notice, NoticeKind, Operator, Output, Result, Scalar, Watermark};
 use lagline_jobs::JobId;
 
+use crate::chunks::{Chunk, Chunks};
 use crate::detect::{self, Detectors};
 use crate::hang::{CommState, CommStates};
 use crate::hosts::Hosts;
 use crate::job::{Backlog, History, Job, Loader};
 use crate::observer::Observers;
-use crate::stretches::Stretches;
-use crate::tables::{Gathered, Table};
+use crate::tables::{JobRows, Table};
 use crate::thresholds::Thresholds;
 use crate::vocabulary::Vocabulary;
 
@@ -31,14 +31,28 @@ pub(crate) struct Judge {
     pub(crate) observer: Option<Observers>,
 }
 
+impl Judge {
+    fn rows(&self) -> JobRows {
+        JobRows::new(self.table, self.min_cost, self.detectors.clone(), self.observer.as_ref().map(|make| make.0()))
+    }
+
+    fn emit_whole(&self, job: &Job, state: &CommState, out: &mut Output) -> Result<()> {
+        if let Some(error) = &job.error {
+            out.report(Notice::new(NoticeKind::Dropped, format!("a diagnosis, as {error}")));
+        }
+        self.rows().of_chunk(job, &Chunk::WHOLE_JOB, state)?.into_iter().for_each(|batch| out.batch(batch));
+        Ok(())
+    }
+}
+
 pub(crate) struct Diagnosing {
     /// Present where the input is events.
     activity: Option<Box<dyn Operator>>,
     loader: Loader,
-    scenes: CommStates,
+    comm_states: CommStates,
     judge: Judge,
     /// The most bytes of rows to keep packed in memory.
-    most_packed: usize,
+    max_packed_bytes: usize,
     /// The job in which the last call paused.
     paused: Option<LongJob>,
 }
@@ -46,21 +60,21 @@ pub(crate) struct Diagnosing {
 struct LongJob {
     id: JobId,
     backlog: Backlog,
-    scene: CommState,
-    stretches: Stretches,
+    comm_state: CommState,
+    chunks: Chunks,
     history: History,
-    gathered: Gathered,
+    rows: JobRows,
 }
 
 impl Diagnosing {
     pub(crate) fn new(activity: Option<Box<dyn Operator>>, judge: Judge) -> Self {
-        let most_packed = judge.stretch_rows.saturating_mul(ROW_BYTES);
+        let max_packed_bytes = judge.stretch_rows.saturating_mul(ROW_BYTES);
         Self {
             activity,
             loader: Loader::new(judge.thresholds.clone(), judge.vocabulary.clone()),
-            scenes: CommStates::new(judge.vocabulary.clone()),
+            comm_states: CommStates::new(judge.vocabulary.clone()),
             judge,
-            most_packed,
+            max_packed_bytes,
             paused: None,
         }
     }
@@ -81,19 +95,18 @@ impl Diagnosing {
     }
 
     fn load(&mut self, activity: &RecordBatch) -> Result<()> {
-        self.scenes.push(activity)?;
-        self.loader.pack(activity, self.most_packed)
+        self.comm_states.push(activity)?;
+        self.loader.pack(activity, self.max_packed_bytes)
     }
 
-    /// Loads a packed job whole, or makes it the one that is judged stretch by stretch.
+    /// Loads a packed job whole, or makes it the one that is judged chunk by chunk.
     fn unpack(&mut self, id: &JobId) -> Result<()> {
         let Some(backlog) = self.loader.take_backlog(id) else { return Ok(()) };
-        match Stretches::of(&backlog, self.judge.stretch_rows) {
+        match Chunks::of(&backlog, self.judge.stretch_rows, &self.judge.thresholds) {
             None => self.loader.unpack(id, &backlog)?,
-            Some(stretches) => {
-                let (scene, history, gathered) =
-                    (self.scenes.take(id), History::default(), Gathered::new(self.judge.observer.as_ref()));
-                self.paused = Some(LongJob { id: id.clone(), backlog, scene, stretches, history, gathered });
+            Some(chunks) => {
+                let (comm_state, history, rows) = (self.comm_states.take(id), History::default(), self.judge.rows());
+                self.paused = Some(LongJob { id: id.clone(), backlog, comm_state, chunks, history, rows });
             }
         }
         Ok(())
@@ -101,20 +114,18 @@ impl Diagnosing {
 
     /// Goes on with the long job, if there is one. Returns whether it is done.
     fn resume(&mut self, out: &mut Output) -> Result<bool> {
-        let Judge { table, min_cost, detectors, hosts, .. } = &self.judge;
-        while let Some(LongJob { id, backlog, scene, stretches, history, gathered }) = &mut self.paused {
+        while let Some(LongJob { id, backlog, comm_state, chunks, history, rows }) = &mut self.paused {
             if out.pauses() {
                 return Ok(false);
             }
-            let Some(stretch) = stretches.next() else { break };
-            let job = self.loader.stretch(id, backlog, &stretch.loaded, hosts)?;
+            let Some(chunk) = chunks.next() else { break };
+            let job = self.loader.chunk(id, backlog, &chunk.loaded, &self.judge.hosts)?;
             if job.error.is_some() {
-                emit_whole(&job, scene, &self.judge, out)?;
+                self.judge.emit_whole(&job, comm_state, out)?;
                 break;
             }
             let job = detect::with_drifts(job, history);
-            let batches = table.batches_of_stretch((&job, &stretch), gathered, scene, detectors, *min_cost)?;
-            batches.into_iter().for_each(|batch| out.batch(batch));
+            rows.of_chunk(&job, &chunk, comm_state)?.into_iter().for_each(|batch| out.batch(batch));
         }
         self.paused = None;
         Ok(true)
@@ -122,28 +133,14 @@ impl Diagnosing {
 
     fn emit_loaded(&mut self, id: &JobId, out: &mut Output) -> Result<()> {
         let Some(job) = self.loader.take(id, &self.judge.hosts) else { return Ok(()) };
-        emit_whole(&job, &self.scenes.take(id), &self.judge, out)
+        self.judge.emit_whole(&job, &self.comm_states.take(id), out)
     }
-}
-
-fn emit_whole(
-    job: &Job,
-    scene: &CommState,
-    Judge { table, min_cost, detectors, observer, .. }: &Judge,
-    out: &mut Output,
-) -> Result<()> {
-    job.error.iter().for_each(|error| out.report(Notice::new(NoticeKind::Dropped, format!("a diagnosis, as {error}"))));
-    table
-        .batches(job, &mut Gathered::new(observer.as_ref()), scene, detectors, *min_cost)?
-        .into_iter()
-        .for_each(|batch| out.batch(batch));
-    Ok(())
 }
 
 impl Operator for Diagnosing {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
         let share = out.memory_share();
-        self.most_packed = self.most_packed.min(share.unwrap_or(usize::MAX));
+        self.max_packed_bytes = self.max_packed_bytes.min(share.unwrap_or(usize::MAX));
         if self.activity.is_none() {
             return self.load(&batch);
         }

@@ -13,6 +13,7 @@
 
 mod activity;
 mod assessment;
+mod chunks;
 pub mod compare;
 mod describe;
 pub mod detect;
@@ -31,7 +32,6 @@ pub mod schedule;
 mod settings;
 mod spelled;
 pub mod spill;
-mod stretches;
 pub mod table;
 mod tables;
 pub mod thresholds;

@@ -14,14 +14,14 @@ use self::rows::{
     CollectiveRow, ProfileRow, RankRow, ReportRow, SignalRow, batches, collectives, profiles, ranks, signals,
 };
 use crate::assessment::assess;
+use crate::chunks::{Chunk, Totals};
 use crate::describe;
 use crate::detect::Detectors;
 use crate::hang::{self, CommState, WaitRow};
 use crate::job::Job;
 use crate::model::JobModel;
-use crate::observer::{Observer, Observers};
+use crate::observer::Observer;
 use crate::report::Report;
-use crate::stretches::{Stretch, Totals};
 use crate::table::{Row, table};
 
 /// Which step of the diagnosis to emit.
@@ -60,109 +60,95 @@ impl Table {
             Self::Pages => PageRow::schema(),
         }
     }
-
-    pub(crate) fn batches(
-        self,
-        job: &Job,
-        gathered: &mut Gathered,
-        scene: &CommState,
-        detectors: &Detectors,
-        least_cost: f64,
-    ) -> Result<Vec<RecordBatch>> {
-        match self {
-            Self::Ranks => batches(ranks(job)),
-            Self::Collectives => batches(collectives(job)),
-            Self::StepProfiles => batches(profiles(job)),
-            Self::Signals => batches(signals(job, detectors, least_cost)?),
-            Self::Waits => batches(hang::rows(job, scene).into_iter()),
-            _ => {
-                let report = describe::report(job, &assess(job, detectors, least_cost)?);
-                if let Some(observer) = &mut gathered.observer {
-                    observer.observe(JobModel(job), 0..job.steps.len(), &report.findings)?;
-                }
-                self.of_report(hang::amend(report, job, scene), job, gathered)
-            }
-        }
-    }
-
-    /// The same for one stretch of a long job. Rows about the whole job come with the last.
-    pub(crate) fn batches_of_stretch(
-        self,
-        (job, stretch): (&Job, &Stretch),
-        gathered: &mut Gathered,
-        scene: &CommState,
-        detectors: &Detectors,
-        least_cost: f64,
-    ) -> Result<Vec<RecordBatch>> {
-        let is_own = |step: &i64| stretch.own.contains(step);
-        match self {
-            Self::Ranks => {
-                let counts = job.ranks.iter().map(|rank| rank.steps[stretch.places(job)].iter().flatten().count());
-                let rows = Vec::from_iter(std::iter::zip(ranks(job), counts).map(|(row, count)| {
-                    let steps = gathered.steps_of_rank.entry(row.rank).or_default();
-                    *steps += count as i64;
-                    RankRow { steps: *steps, ..row }
-                }));
-                batches(rows.into_iter().filter(|_| stretch.is_last))
-            }
-            Self::Collectives => {
-                let first_id = gathered.matches;
-                gathered.matches += job.matches.len() as i64;
-                let rows = collectives(job).filter(|row| is_own(&row.step));
-                batches(rows.map(|row| CollectiveRow { match_id: row.match_id.map(|id| first_id + id), ..row }))
-            }
-            Self::StepProfiles => batches(profiles(job).filter(|row| is_own(&row.step))),
-            Self::Signals => batches(signals(job, detectors, least_cost)?.filter_map(|mut row| {
-                row.steps.retain(is_own);
-                Some(row).filter(|row| !row.steps.is_empty())
-            })),
-            Self::Waits if stretch.is_last => self.batches(job, gathered, scene, detectors, least_cost),
-            Self::Waits => Ok(Vec::new()),
-            _ => {
-                let found = gathered.totals.add(job, stretch, detectors, least_cost)?;
-                if let Some((found, observer)) = found.zip(gathered.observer.as_mut()) {
-                    observer.observe(JobModel(job), stretch.places(job), &describe::report(job, &found).findings)?;
-                }
-                match stretch.is_last.then(|| std::mem::take(&mut gathered.totals).report(least_cost, job.thresholds)) {
-                    None => Ok(Vec::new()),
-                    Some(None) => self.batches(job, gathered, scene, detectors, least_cost),
-                    Some(Some(report)) => self.of_report(hang::amend(report, job, scene), job, gathered),
-                }
-            }
-        }
-    }
-
-    fn of_report(self, report: Report, job: &Job, gathered: &Gathered) -> Result<Vec<RecordBatch>> {
-        match self {
-            Self::Pages => {
-                let charts = gathered.observer.as_ref().map(|observer| observer.charts(&report)).unwrap_or_default();
-                let report = serde_json::to_string(&report).map_err(Error::other)?;
-                batches([PageRow { job: job.id.name.clone(), report, charts }].into_iter())
-            }
-            Self::Findings => ReportList::Findings.batches(report),
-            Self::Suspects => ReportList::Suspects.batches(report),
-            Self::Notes => ReportList::Notes.batches(report),
-            Self::Jobs => ReportList::Jobs.batches(report),
-            _ => {
-                let report = serde_json::to_string(&report).map_err(Error::other)?;
-                batches([ReportRow { job: job.id.name.clone(), job_run: job.id.run, report }].into_iter())
-            }
-        }
-    }
 }
 
-/// What the stretches of a long job have come to so far.
-#[derive(Default)]
-pub(crate) struct Gathered {
-    totals: Totals,
+/// Makes one job's rows of a table, a chunk at a time.
+pub(crate) struct JobRows {
+    table: Table,
+    min_cost: f64,
+    detectors: Detectors,
     observer: Option<Box<dyn Observer>>,
+    /// What the chunks so far add up to.
+    totals: Totals,
     steps_of_rank: foldhash::HashMap<Option<i64>, i64>,
     matches: i64,
 }
 
-impl Gathered {
-    pub(crate) fn new(observers: Option<&Observers>) -> Self {
-        Self { observer: observers.map(|observers| observers.0()), ..Self::default() }
+impl JobRows {
+    pub(crate) fn new(table: Table, min_cost: f64, detectors: Detectors, observer: Option<Box<dyn Observer>>) -> Self {
+        let (totals, steps_of_rank, matches) = Default::default();
+        Self { table, min_cost, detectors, observer, totals, steps_of_rank, matches }
+    }
+
+    /// The rows of one chunk. Those about the whole job come with the last.
+    pub(crate) fn of_chunk(&mut self, job: &Job, chunk: &Chunk, state: &CommState) -> Result<Vec<RecordBatch>> {
+        let is_own = |step: &i64| chunk.own.contains(step);
+        match self.table {
+            Table::Ranks => {
+                let counts = job.ranks.iter().map(|rank| rank.steps[chunk.places(job)].iter().flatten().count());
+                let rows = Vec::from_iter(std::iter::zip(ranks(job), counts).map(|(row, count)| {
+                    let steps = self.steps_of_rank.entry(row.rank).or_default();
+                    *steps += count as i64;
+                    RankRow { steps: *steps, ..row }
+                }));
+                batches(rows.into_iter().filter(|_| chunk.is_last))
+            }
+            Table::Collectives => {
+                let first_id = self.matches;
+                self.matches += job.matches.len() as i64;
+                let rows = collectives(job).filter(|row| is_own(&row.step));
+                batches(rows.map(|row| CollectiveRow { match_id: row.match_id.map(|id| first_id + id), ..row }))
+            }
+            Table::StepProfiles => batches(profiles(job).filter(|row| is_own(&row.step))),
+            Table::Signals => batches(signals(job, &self.detectors, self.min_cost)?.filter_map(|mut row| {
+                row.steps.retain(is_own);
+                Some(row).filter(|row| !row.steps.is_empty())
+            })),
+            Table::Waits if chunk.is_last => batches(hang::rows(job, state).into_iter()),
+            Table::Waits => Ok(Vec::new()),
+            _ => match self.report(job, chunk)? {
+                Some(report) => self.of_report(hang::amend(report, job, state), job),
+                None => Ok(Vec::new()),
+            },
+        }
+    }
+
+    /// `None` before the last chunk.
+    fn report(&mut self, job: &Job, chunk: &Chunk) -> Result<Option<Report>> {
+        let own = chunk.places(job);
+        if !chunk.is_whole_job() && !own.is_empty() {
+            let mut assessment = assess(job, &self.detectors, self.min_cost)?;
+            self.totals.add(job, chunk, &mut assessment);
+            if let Some(observer) = &mut self.observer {
+                observer.observe(JobModel(job), own, &describe::report(job, &assessment).findings)?;
+            }
+        }
+        if !chunk.is_last {
+            return Ok(None);
+        }
+        if let Some(of_chunks) = std::mem::take(&mut self.totals).report(self.min_cost, job.thresholds) {
+            return Ok(Some(of_chunks));
+        }
+        let report = describe::report(job, &assess(job, &self.detectors, self.min_cost)?);
+        if let Some(observer) = &mut self.observer {
+            observer.observe(JobModel(job), 0..job.steps.len(), &report.findings)?;
+        }
+        Ok(Some(report))
+    }
+
+    fn of_report(&self, report: Report, job: &Job) -> Result<Vec<RecordBatch>> {
+        let (name, json) = (job.id.name.clone(), || serde_json::to_string(&report).map_err(Error::other));
+        match self.table {
+            Table::Findings => ReportList::Findings.batches(report),
+            Table::Suspects => ReportList::Suspects.batches(report),
+            Table::Notes => ReportList::Notes.batches(report),
+            Table::Jobs => ReportList::Jobs.batches(report),
+            Table::Pages => {
+                let charts = self.observer.as_ref().map(|observer| observer.charts(&report)).unwrap_or_default();
+                batches([PageRow { job: name, report: json()?, charts }].into_iter())
+            }
+            _ => batches([ReportRow { job: name, job_run: job.id.run, report: json()? }].into_iter()),
+        }
     }
 }
 

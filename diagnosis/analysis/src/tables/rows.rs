@@ -163,9 +163,9 @@ table! {
 pub(super) fn signals(
     job: &Job,
     detectors: &Detectors,
-    least_cost: f64,
+    min_cost: f64,
 ) -> lagline_core::Result<impl Iterator<Item = SignalRow>> {
-    Ok(assess(job, detectors, least_cost)?.candidates.into_iter().map(|costed| SignalRow {
+    Ok(assess(job, detectors, min_cost)?.candidates.into_iter().map(|costed| SignalRow {
         job: job.id.name.clone(),
         job_run: job.id.run,
         cause: costed.candidate.fault.cause().as_str(),

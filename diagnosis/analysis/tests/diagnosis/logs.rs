@@ -186,7 +186,7 @@ async fn a_long_run_is_held_against_the_long_one_that_it_resumes() {
     let report = log.report_by(Diagnose::default().stretch_rows(2000)).await;
     let found = Vec::from_iter(report.findings.iter().map(|it| (it.job.as_str(), it.first_step, it.last_step)));
     assert_eq!(found, [("a later one", Some(990), Some(1999))], "{report}");
-    assert!(report.jobs.iter().all(|job| job.trust[0].contains("stretches")), "{report}");
+    assert!(report.jobs.iter().all(|job| job.trust[0].contains("chunks")), "{report}");
 }
 
 #[tokio::test]
@@ -201,7 +201,7 @@ async fn a_log_that_is_digested_in_parts_gives_the_same_report() {
         (0..60).rev().for_each(|step| log.timers(None, step, &[("forward-compute", 30.0), ("optimizer", 9.0)]));
         log
     };
-    // Sixty steps are too few for stretches, but with so few events held they make many parts.
+    // Sixty steps are too few for chunks, but with so few events held they make many parts.
     let parts = log().report_by(Diagnose::default().stretch_rows(16)).await;
     assert!(!parts.findings.is_empty());
     assert_eq!(serde_json::to_value(parts).unwrap(), serde_json::to_value(log().report().await).unwrap());

@@ -1,4 +1,4 @@
-//! Jobs that are judged in stretches, from disk, get the answers that they would get whole.
+//! Jobs that are judged in chunks, from disk, get the answers that they would get whole.
 
 use lagline_core::arrow::array::RecordBatch;
 use lagline_core::arrow::util::pretty::pretty_format_batches;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::{diagnose_with, faults, job};
 
-/// Few enough that 130 steps make four stretches, and that events and rows both go to disk.
+/// Few enough that 130 steps make four chunks, and that events and rows both go to disk.
 const STRETCH_ROWS: usize = 1000;
 
 fn long_job(options: &[Value]) -> Options {
@@ -30,7 +30,7 @@ async fn assert_same_as_whole(options: &[Value]) -> Report {
     let (pipeline, events, _) = simulated(&job);
     let long = Diagnose::default().stretch_rows(STRETCH_ROWS).report(pipeline, events).await.unwrap();
     let context = format!("{options:?}\n{whole}\n{long}");
-    assert_eq!(long.jobs[0].trust[0], "130 steps, judged in 4 stretches", "{context}");
+    assert_eq!(long.jobs[0].trust[0], "130 steps, judged in 4 chunks", "{context}");
     assert_eq!((long.verdict, long.findings.len()), (whole.verdict, whole.findings.len()), "{context}");
     for expected in &whole.findings {
         let is_it =
@@ -60,7 +60,7 @@ async fn a_healthy_job_keeps_all_the_steps_of_its_notes() {
 
 #[tokio::test]
 async fn a_fault_has_one_finding_wherever_it_begins_and_ends() {
-    // The stretches begin at steps 32, 65 and 97.
+    // The chunks begin at steps 32, 65 and 97.
     for (steps, words) in [
         ("from=0", "in every step"),
         ("from=64", "in every step from step 64 on"),
@@ -73,7 +73,7 @@ async fn a_fault_has_one_finding_wherever_it_begins_and_ends() {
 }
 
 #[tokio::test]
-async fn a_slowdown_of_all_ranks_is_not_taken_for_normal_in_later_stretches() {
+async fn a_slowdown_of_all_ranks_is_not_taken_for_normal_in_later_chunks() {
     for depth in ["kernels", "phases"] {
         let report =
             assert_same_as_whole(&[json!({"depth": depth}), faults(&["compute:ranks=0-3,factor=1.4,from=45"])]).await;

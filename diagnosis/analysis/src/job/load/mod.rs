@@ -120,7 +120,7 @@ impl Loader {
     }
 
     /// Some steps of a packed job.
-    pub(crate) fn stretch(
+    pub(crate) fn chunk(
         &mut self,
         id: &JobId,
         backlog: &Backlog,

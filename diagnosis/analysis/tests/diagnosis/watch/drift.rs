@@ -1,4 +1,4 @@
-//! A drift is one finding: in a whole job, in one that is judged in stretches, and live.
+//! A drift is one finding: in a whole job, in one that is judged in chunks, and live.
 
 use lagline_core::events;
 use lagline_core::events::{Event, EventBuilder, Kind};
@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::*;
 
-/// The findings of the whole job, those of its stretches, and the last word of each alert.
+/// The findings of the whole job, those of its chunks, and the last word of each alert.
 async fn three_views(messages: &[Message], stretch_rows: usize) -> [Vec<Finding>; 3] {
     let mut pipeline = Pipeline::new();
     let source = BatchSource::new(events::schema(), batches(messages));

@@ -1,12 +1,11 @@
-//! The report on a long job, gathered from its stretches.
+//! The report on a long job, gathered from its chunks.
 
 use std::ops::Range;
 
-use super::Stretch;
-use crate::assessment::{Assessment, assess};
+use super::Chunk;
+use crate::assessment::Assessment;
 use crate::describe::words::{counted, percent};
 use crate::describe::{self, MAX_MINOR_NOTES};
-use crate::detect::Detectors;
 use crate::job::{Job, RankStep, StepList};
 use crate::report::{Finding, JobSummary, Note, Report, Split, Suspect, Verdict};
 use crate::stats;
@@ -21,48 +20,36 @@ pub(crate) struct Totals {
     summaries: Vec<JobSummary>,
     steps: StepList,
     total_ns: f64,
-    /// The time without any of the stretches' findings.
+    /// The time without any of the chunks' findings.
     faultless_ns: f64,
     /// All ranks' time, as in [`RankStep::parts`].
     split_ns: [f64; 5],
     faults: ChunkFaults,
-    /// The first of each cause and ranks, with what its stretch advises.
+    /// The first of each cause and ranks, with what its chunk advises.
     suspects: Vec<(Suspect, Option<String>)>,
     /// The first note of each kind, with the steps of all; and how many steps that first one had.
     notes: Vec<(Note, usize)>,
 }
 
 impl Totals {
-    /// Returns what it found, unless the stretch has no step of its own.
-    pub(crate) fn add(
-        &mut self,
-        job: &Job,
-        stretch: &Stretch,
-        detectors: &Detectors,
-        least_cost: f64,
-    ) -> lagline_core::Result<Option<Assessment>> {
-        let own = stretch.places(job);
-        if own.is_empty() {
-            return Ok(None);
-        }
-        let mut assessment = assess(job, detectors, least_cost)?;
+    /// Adds a chunk that has steps of its own. Drifts that are no findings yet are taken out of `assessment`.
+    pub(crate) fn add(&mut self, job: &Job, chunk: &Chunk, assessment: &mut Assessment) {
+        let own = chunk.places(job);
         self.steps.add(job.steps[own.clone()].iter().copied());
         for parts in own.clone().flat_map(|step| job.ranks_in_step(step)).map(RankStep::parts) {
             std::iter::zip(&mut self.split_ns, parts).for_each(|(sum, part)| *sum += part);
         }
-        self.add_faults(job, &assessment, &own);
+        self.add_faults(job, assessment, &own);
         assessment.candidates.retain(|costed| costed.is_finding || costed.candidate.drift.is_none());
-        let summary = describe::summary(job, &assessment);
-        for mut suspect in describe::suspects(job, &assessment) {
+        let summary = describe::summary(job, assessment);
+        for mut suspect in describe::suspects(job, assessment) {
             if self.suspects.iter().all(|(known, _)| (known.cause, &known.ranks) != (suspect.cause, &suspect.ranks)) {
-                suspect.summary =
-                    format!("in steps {} to {}, {}", stretch.own.start(), stretch.own.end(), suspect.summary);
+                suspect.summary = format!("in steps {} to {}, {}", chunk.own.start(), chunk.own.end(), suspect.summary);
                 self.suspects.push((suspect, summary.advice.clone()));
             }
         }
         self.summaries.push(summary);
-        describe::notes(job, &assessment).into_iter().for_each(|note| self.add_note(note, stretch));
-        Ok(Some(assessment))
+        describe::notes(job, assessment).into_iter().for_each(|note| self.add_note(note, chunk));
     }
 
     fn add_faults(&mut self, job: &Job, assessment: &Assessment, own: &Range<usize>) {
@@ -74,9 +61,9 @@ impl Totals {
         self.faultless_ns += (own_ns - together * self.faults.add(job, assessment, own)).max(0.0);
     }
 
-    fn add_note(&mut self, mut note: Note, stretch: &Stretch) {
+    fn add_note(&mut self, mut note: Note, chunk: &Chunk) {
         let had_steps = !note.steps.is_empty();
-        note.steps.retain(|step| stretch.own.contains(step));
+        note.steps.retain(|step| chunk.own.contains(step));
         match self.notes.iter_mut().find(|(known, _)| known.kind == note.kind) {
             _ if had_steps && note.steps.is_empty() => {}
             Some((known, _)) if had_steps && !known.steps.is_empty() && !is_on_a_candidate(known) => {
@@ -85,7 +72,7 @@ impl Totals {
             Some(_) => {}
             None => {
                 if is_on_a_candidate(&note) {
-                    note.text = format!("in steps {} to {}, {}", stretch.own.start(), stretch.own.end(), note.text);
+                    note.text = format!("in steps {} to {}, {}", chunk.own.start(), chunk.own.end(), note.text);
                 }
                 let count = note.steps.len();
                 self.notes.push((note, count));
@@ -93,10 +80,10 @@ impl Totals {
         }
     }
 
-    /// `None` if no stretch had a step that could be judged.
-    pub(crate) fn report(mut self, least_cost: f64, thresholds: &Thresholds) -> Option<Report> {
+    /// `None` if no chunk had a step that could be judged.
+    pub(crate) fn report(mut self, min_cost: f64, thresholds: &Thresholds) -> Option<Report> {
         let faults = std::mem::take(&mut self.faults);
-        let [findings, minor] = faults.findings((&self.steps, self.total_ns), least_cost, thresholds);
+        let [findings, minor] = faults.findings((&self.steps, self.total_ns), min_cost, thresholds);
         let is_found = |suspect: &Suspect| findings.iter().any(|finding| finding.ranks == suspect.ranks);
         self.suspects.retain(|(suspect, _)| !is_found(suspect));
         let summary = self.summary(!findings.is_empty())?;
@@ -135,12 +122,12 @@ impl Totals {
         let slowdown = if has_findings { (self.total_ns / self.faultless_ns).max(1.0) } else { 1.0 };
         summary.slowdown = summary.slowdown.map(|_| slowdown).filter(|slowdown| slowdown.is_finite());
         summary.split = summary.split.map(|_| Split::of(self.split_ns));
-        summary.trust[0] = format!("{}, judged in {} stretches", counted(summary.steps, "step"), self.summaries.len());
+        summary.trust[0] = format!("{}, judged in {} chunks", counted(summary.steps, "step"), self.summaries.len());
         Some(summary)
     }
 }
 
-/// Its figures are those of one stretch.
+/// Its figures are those of one chunk.
 fn is_on_a_candidate(note: &Note) -> bool {
     ["slight", "unclear"].contains(&note.kind.as_str())
 }
