@@ -3,19 +3,17 @@
 //! DataFusion would copy, hash and compare the whole string in every row, and a kernel's name runs to a kilobyte.
 
 use std::collections::HashMap;
-use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::{
-    Aggregate, ColumnarValue, Expr, LogicalPlan, Projection, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
+    Aggregate, ColumnarValue, Expr, LogicalPlan, Projection, ScalarUDF, Signature, SimpleScalarUDF, Volatility,
 };
 use datafusion::optimizer::optimizer::ApplyOrder;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use lagline_core::arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int64Array};
-use lagline_core::arrow::datatypes::{DataType, Int32Type, Int64Type};
+use lagline_core::arrow::datatypes::{DataType, Int32Type};
 use lagline_core::columns::text_type;
 
 #[derive(Debug)]
@@ -46,16 +44,21 @@ impl OptimizerRule for NumberTextKeys {
 
 /// The same rows as `aggregate`, with the keys at `positions` numbered before it and spelt out again after it.
 fn by_numbers(aggregate: &Aggregate, positions: &[usize]) -> Result<LogicalPlan> {
-    let texts = Arc::default();
+    let texts = Arc::<Mutex<Texts>>::default();
+    let to_number = conversion("key_number", DataType::Int64, texts.clone(), |texts, column| {
+        Arc::new(texts.numbers(column.as_dictionary()))
+    });
+    let to_text =
+        conversion("key_text", text_type(), texts, |texts, column| Arc::new(texts.texts(column.as_primitive())));
     let mut keys = aggregate.group_expr.clone();
     for &position in positions {
-        keys[position] = Conversion::call(Direction::ToNumber, &texts, keys[position].clone());
+        keys[position] = to_number.call(vec![keys[position].clone()]);
     }
     let numbered = Aggregate::try_new(aggregate.input.clone(), keys, aggregate.aggr_expr.clone())?;
     let mut columns: Vec<Expr> = numbered.schema.columns().into_iter().map(Expr::Column).collect();
     for &position in positions {
         let (table, field) = aggregate.schema.qualified_field(position);
-        let text = Conversion::call(Direction::ToText, &texts, columns[position].clone());
+        let text = to_text.call(vec![columns[position].clone()]);
         columns[position] = text.alias_qualified(table.cloned(), field.name());
     }
     Projection::try_new(columns, Arc::new(LogicalPlan::Aggregate(numbered))).map(LogicalPlan::Projection)
@@ -91,65 +94,16 @@ impl Texts {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Direction {
-    ToNumber,
-    ToText,
-}
-
-#[derive(Debug)]
-struct Conversion {
-    direction: Direction,
+/// A function of one column, which `convert` computes with the aggregate's `texts`.
+fn conversion(
+    name: &str,
+    result: DataType,
     texts: Arc<Mutex<Texts>>,
-    signature: Signature,
-}
-
-impl Conversion {
-    fn call(direction: Direction, texts: &Arc<Mutex<Texts>>, argument: Expr) -> Expr {
-        let conversion = Self { direction, texts: texts.clone(), signature: Signature::any(1, Volatility::Stable) };
-        ScalarUDF::from(conversion).call(vec![argument])
-    }
-}
-
-impl PartialEq for Conversion {
-    fn eq(&self, other: &Self) -> bool {
-        self.direction == other.direction && Arc::ptr_eq(&self.texts, &other.texts)
-    }
-}
-
-impl Eq for Conversion {}
-
-impl Hash for Conversion {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.direction.hash(state);
-    }
-}
-
-impl ScalarUDFImpl for Conversion {
-    fn name(&self) -> &str {
-        match self.direction {
-            Direction::ToNumber => "key_number",
-            Direction::ToText => "key_text",
-        }
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(match self.direction {
-            Direction::ToNumber => DataType::Int64,
-            Direction::ToText => text_type(),
-        })
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let column = call.args[0].to_array(call.number_rows)?;
-        let mut texts = self.texts.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(ColumnarValue::Array(match self.direction {
-            Direction::ToNumber => Arc::new(texts.numbers(column.as_dictionary())) as ArrayRef,
-            Direction::ToText => Arc::new(texts.texts(column.as_primitive::<Int64Type>())),
-        }))
-    }
+    convert: fn(&mut Texts, &ArrayRef) -> ArrayRef,
+) -> ScalarUDF {
+    let call = move |arguments: &[ColumnarValue]| {
+        let columns = ColumnarValue::values_to_arrays(arguments)?;
+        Ok(ColumnarValue::Array(convert(&mut texts.lock().unwrap_or_else(PoisonError::into_inner), &columns[0])))
+    };
+    SimpleScalarUDF::new_with_signature(name, Signature::any(1, Volatility::Stable), result, Arc::new(call)).into()
 }
