@@ -100,7 +100,7 @@ impl CallPlanner {
             OperatorTable::new(&self.registry, &self.settings, kind, &options, input)
         };
         let table = over(input.clone())?;
-        let Some((derived, does_more)) = table.plan().first_stage() else { return scan(kind, table) };
+        let Some((derived, does_more)) = table.plan.first_stage() else { return scan(kind, table) };
         match recorded::stored_instead(&input, derived)? {
             Some(stored) if does_more => scan(kind, over(stored)?),
             Some(stored) => {

@@ -48,9 +48,9 @@ fn visit(plan: &LogicalPlan, table: &str, conditions: &mut Vec<Expr>, is_plain: 
 
 fn of_source(source: &SourceTable, table: &str, conditions: &[Expr], is_plain: bool) -> Result<Option<LogicalPlan>> {
     let Some(derived) = graph::derived_table(source, table) else { return Ok(None) };
-    let scan = Scan::new(None, conditions.iter().filter_map(|it| pushdown::filter(it, source.columns())).collect());
+    let scan = Scan::new(None, conditions.iter().filter_map(|it| pushdown::filter(it, &source.schema)).collect());
     let is_chosen = |job: &JobId| scan.admits(jobs::NAME, job.name.as_str()) && scan.admits(jobs::RUN, job.run);
-    let Some(job) = source.stored_jobs(table, derived.columns())?.into_iter().find(is_chosen) else { return Ok(None) };
+    let Some(job) = source.stored_jobs(table, &derived.schema)?.into_iter().find(is_chosen) else { return Ok(None) };
     let is_choice = |condition: &Expr| condition.column_refs().iter().all(|column| CHOICES.contains(&column.name()));
     if !is_plain || !conditions.iter().all(is_choice) {
         return Err(Error::config(format!(

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::project_schema;
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -29,7 +30,7 @@ type Compute = dyn Fn(&SharedTables) -> Result<Batches> + Send + Sync;
 pub(crate) struct ComputedTable {
     label: String,
     work: Work,
-    schema: SchemaRef,
+    pub(crate) schema: SchemaRef,
     compute: Arc<Compute>,
 }
 
@@ -41,10 +42,6 @@ impl ComputedTable {
         compute: impl Fn(&SharedTables) -> Result<Batches> + Send + Sync + 'static,
     ) -> Self {
         Self { label, work, schema, compute: Arc::new(compute) }
-    }
-
-    pub(crate) fn columns(&self) -> &SchemaRef {
-        &self.schema
     }
 }
 
@@ -65,7 +62,7 @@ impl TableProvider for ComputedTable {
         _filters: &[Expr],
         _limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        let (schema, compute) = (projected(&self.schema, projection)?, self.compute.clone());
+        let (schema, compute) = (project_schema(&self.schema, projection)?, self.compute.clone());
         let shared = session.config().get_extension::<SharedTables>().unwrap_or_default();
         Ok(LaglineExec::plan(self.label.clone(), self.work.clone(), schema, Vec::new(), move |_| compute(&shared)))
     }
@@ -75,10 +72,6 @@ impl fmt::Debug for ComputedTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.label)
     }
-}
-
-fn projected(schema: &SchemaRef, projection: Option<&Vec<usize>>) -> EngineResult<SchemaRef> {
-    datafusion::common::project_schema(schema, projection)
 }
 
 /// An input's error names its file, so the name of the node that a query made for it would only be noise.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::Column;
+use datafusion::common::{Column, project_schema};
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lagline_core::arrow::datatypes::{Field, Schema, SchemaRef};
 use lagline_core::{BatchSource, Error, Message, OperatorPlan, Options, Pipeline, Registry, Result, Settings, columns};
 
-use super::{projected, without_node_named};
+use super::without_node_named;
 use crate::error::from_engine;
 use crate::exec::{Batches, LaglineExec, conform};
 use crate::work::Work;
@@ -25,7 +25,7 @@ const INPUT: &str = "(input)";
 pub(crate) struct OperatorTable {
     name: String,
     work: Work,
-    plan: OperatorPlan,
+    pub(crate) plan: OperatorPlan,
     input: LogicalPlan,
     input_schema: SchemaRef,
     settings: Settings,
@@ -54,10 +54,6 @@ impl OperatorTable {
         let (input_schema, settings) = (nullable_schema(&input), settings.clone());
         let work = Work::Operator { name: name.into(), options: options.clone(), offered };
         Ok(Self { name: name.into(), work, plan, input, input_schema, settings })
-    }
-
-    pub(crate) fn plan(&self) -> &OperatorPlan {
-        &self.plan
     }
 }
 
@@ -93,7 +89,7 @@ impl TableProvider for OperatorTable {
         _limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let input = session.create_physical_plan(&self.input).await?;
-        let (label, schema) = (format!("operator {}", self.name), projected(self.plan.schema(), projection)?);
+        let (label, schema) = (format!("operator {}", self.name), project_schema(self.plan.schema(), projection)?);
         let Self { name, work, plan, input_schema, settings, .. } = self.clone();
         Ok(LaglineExec::plan(label, work, schema, vec![input], move |inputs| {
             let rows = stream::iter(inputs).flatten().boxed();

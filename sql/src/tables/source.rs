@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::project_schema;
 use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -13,7 +14,7 @@ use lagline_core::arrow::datatypes::SchemaRef;
 use lagline_core::{Error, Filter, Node, Options, Pipeline, Registry, Result, Scalar, Scan, Settings, events};
 use lagline_jobs::{JobId, StoredJobs};
 
-use super::{projected, without_node_named};
+use super::without_node_named;
 use crate::exec::{Batches, LaglineExec};
 use crate::pushdown;
 use crate::work::Work;
@@ -58,7 +59,7 @@ impl fmt::Debug for Origin {
 #[derive(Debug)]
 pub(crate) struct SourceTable {
     pub(super) origin: Arc<Origin>,
-    pub(super) schema: SchemaRef,
+    pub(crate) schema: SchemaRef,
 }
 
 impl SourceTable {
@@ -70,10 +71,6 @@ impl SourceTable {
         let schema = pipeline.schema(node)?;
         origin.unread = Mutex::new(Some((pipeline, node)));
         Ok(Self { origin: Arc::new(origin), schema })
-    }
-
-    pub(crate) fn columns(&self) -> &SchemaRef {
-        &self.schema
     }
 
     /// The jobs for which it holds the derived `table`, which has these columns.
@@ -112,7 +109,7 @@ impl TableProvider for SourceTable {
         conditions: &[Expr],
         _limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        let schema = projected(&self.schema, projection)?;
+        let schema = project_schema(&self.schema, projection)?;
         let columns: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
         let filters: Vec<Filter> = conditions.iter().filter_map(|it| pushdown::filter(it, &self.schema)).collect();
         let conditions: Vec<String> = filters.iter().map(describe).collect();
