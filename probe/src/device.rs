@@ -4,10 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use lagline_cuda::{Begun, Error, Reader, Timer};
+use lagline_cuda::{Begun, Error, Reader, Timer, now_ns};
 use lagline_wire::{Clock, NONE, Record};
 
-use crate::clock::now_ns;
 use crate::lock::lock;
 use crate::losses::Loss;
 use crate::pending::Pending;

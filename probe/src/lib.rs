@@ -6,7 +6,6 @@
 #![expect(unsafe_code, reason = "the probe lives behind C interfaces")]
 
 mod boundary;
-mod clock;
 mod connection;
 mod cupti;
 mod device;

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
+use lagline_cuda::now_ns;
 use lagline_wire::{LOST_EVENTS, NONE, Progress, Record};
 
-use crate::clock::now_ns;
 use crate::connection::Connection;
 use crate::link::Link;
 use crate::lock::lock;

@@ -39,6 +39,9 @@ pub use reader::{Reader, Span};
 pub use timer::{Begun, Timer};
 
 /// The host's clock, on which spans are placed: nanoseconds since the Unix epoch.
+///
+/// It is the clock that CUPTI uses, and the one that machines keep in step.
+#[inline]
 pub fn now_ns() -> i64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64)
 }

@@ -5,12 +5,13 @@ use std::ffi::c_void;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use lagline_cuda::now_ns;
+
 use super::activity::Activity;
 use super::kernels::KernelNames;
 use super::library::Library;
 use super::{LIBRARY, State};
 use crate::boundary::guard;
-use crate::clock::now_ns;
 use crate::lock::lock;
 use crate::process::Probe;
 

@@ -5,12 +5,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crossbeam_queue::ArrayQueue;
+use lagline_cuda::now_ns;
 
 use super::State;
 use super::launches::{Launch, Work};
 use super::library::{Library, Subscriber};
 use crate::boundary::guard;
-use crate::clock::now_ns;
 use crate::losses::Loss;
 use crate::process::Probe;
 

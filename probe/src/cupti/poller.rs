@@ -4,13 +4,13 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use lagline_cuda::now_ns;
 use lagline_wire::{NONE, Record};
 
 use super::activity::Activity;
 use super::launches::Launches;
 use super::library::Library;
 use super::{SOURCE, State};
-use crate::clock::now_ns;
 use crate::lock::lock;
 use crate::losses::Loss;
 use crate::pending::Pending;

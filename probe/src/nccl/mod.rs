@@ -16,13 +16,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use crossbeam_queue::ArrayQueue;
+use lagline_cuda::now_ns;
 use lagline_wire::NONE;
 
 use self::communicator::Communicator;
 use self::operation::{Call, Function, Operation};
 use self::slots::{SLOTS, Slots, Ticket};
 use self::tracker::Tracker;
-use crate::clock::now_ns;
 use crate::lock::lock;
 use crate::losses::Loss;
 use crate::process::{Part, Probe};

@@ -4,8 +4,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use crossbeam_queue::ArrayQueue;
-
-use crate::clock::now_ns;
+use lagline_cuda::now_ns;
 
 const INDEX_BITS: u32 = 14;
 const GENERATION_BITS: u32 = 12;

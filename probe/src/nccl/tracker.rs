@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
+use lagline_cuda::now_ns;
 use lagline_wire::{NONE, Record, State};
 
 use super::Nccl;
@@ -12,7 +13,6 @@ use super::communicator::Communicator;
 use super::flight::{Flight, MOVES, Moment};
 use super::operation::{Function, Operation};
 use super::timer::{MAX_LEAD_NS, Timer};
-use crate::clock::now_ns;
 use crate::lock::lock;
 use crate::losses::Loss;
 use crate::pending::Pending;

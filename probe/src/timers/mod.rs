@@ -6,12 +6,12 @@ mod state;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::{Mutex, MutexGuard};
 
+use lagline_cuda::now_ns;
 use lagline_wire::{Kind, NO_NAME, NONE, Record};
 
 use self::poller::OpenRanges;
 use self::state::{NO_RANGE, Timers};
 use crate::boundary::guard;
-use crate::clock::now_ns;
 use crate::lock::lock;
 use crate::process::{Part, Probe};
 

@@ -2,11 +2,11 @@
 
 use std::sync::{MutexGuard, TryLockError};
 
+use lagline_cuda::now_ns;
 use lagline_wire::{NONE, Record};
 
 use super::state::Timers;
 use super::{shared, timers};
-use crate::clock::now_ns;
 use crate::pending::Pending;
 use crate::process::{Poller, Probe};
 

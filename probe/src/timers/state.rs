@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use lagline_cuda::now_ns;
 use lagline_wire::{Kind, NONE, Record, State};
 
-use crate::clock::now_ns;
 use crate::device;
 use crate::losses::Loss;
 use crate::pending::Pending;
