@@ -6,87 +6,64 @@ use std::str::FromStr;
 use lagline_core::options::unknown;
 use lagline_core::{Error, Result};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
 
 use super::check::MAX_RANKS;
 use super::options::setters;
 
-/// Declares a public enum that is written as these words.
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident, $what:literal { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$variant_doc])* $variant,)*
-        }
-
-        impl $name {
-            pub(super) fn word(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)*
-                }
-            }
-
-            fn parse(text: &str) -> Result<Self> {
-                match text {
-                    $($word => Ok(Self::$variant),)*
-                    _ => Err(unknown($what, text, [$($word),*])),
-                }
-            }
-        }
-    };
+/// What goes wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// The kernels of `ranks` take `factor` times as long.
+    Compute,
+    /// Every transfer that one of `ranks` is in takes `factor` times as long.
+    Link,
+    /// Transfers take `factor` times as long in those groups `of` one parallelism that hold one of `ranks`.
+    Group,
+    /// The data loader takes `ms` more in each step, on `ranks` or on all.
+    Loader,
+    /// Garbage collection stops the host for `ms`, somewhere in each of `steps`, on `ranks` or on all.
+    Gc,
+    /// Compilation stops the host for `ms`, at the start of each of `steps`, on `ranks` or on all.
+    Compile,
+    /// A pipeline `stage` has `factor` times the work of the others.
+    Stage,
+    /// Each microbatch has its own length, up to `factor` times the shortest.
+    Sequences,
+    /// The experts on `ranks` get `factor` times as many tokens as the others in their group.
+    Experts,
 }
 
-words! {
-    /// What goes wrong.
-    FaultKind, "kind" {
-        /// The kernels of `ranks` take `factor` times as long.
-        Compute = "compute",
-        /// Every transfer that one of `ranks` is in takes `factor` times as long.
-        Link = "link",
-        /// Transfers take `factor` times as long in those groups `of` one parallelism that hold one of `ranks`.
-        Group = "group",
-        /// The data loader takes `ms` more in each step, on `ranks` or on all.
-        Loader = "loader",
-        /// Garbage collection stops the host for `ms`, somewhere in each of `steps`, on `ranks` or on all.
-        Gc = "gc",
-        /// Compilation stops the host for `ms`, at the start of each of `steps`, on `ranks` or on all.
-        Compile = "compile",
-        /// A pipeline `stage` has `factor` times the work of the others.
-        Stage = "stage",
-        /// Each microbatch has its own length, up to `factor` times the shortest.
-        Sequences = "sequences",
-        /// The experts on `ranks` get `factor` times as many tokens as the others in their group.
-        Experts = "experts",
-    }
+/// A kind of process group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Parallelism {
+    /// Ranks that share each layer.
+    Tensor,
+    /// Ranks that hold the same weights.
+    Data,
+    /// Ranks that share a layer's experts.
+    Expert,
 }
 
-words! {
-    /// A kind of process group.
-    Parallelism, "group" {
-        /// Ranks that share each layer.
-        Tensor = "tensor",
-        /// Ranks that hold the same weights.
-        Data = "data",
-        /// Ranks that share a layer's experts.
-        Expert = "expert",
-    }
-}
-
-words! {
-    /// A part of the model's work.
-    Part, "part" {
-        /// The forward pass.
-        Forward = "forward",
-        /// The backward pass.
-        Backward = "backward",
-        /// The attention kernels.
-        Attention = "attention",
-        /// The matrix products.
-        Gemm = "gemm",
-        /// The output layer and the loss, on the last stage.
-        Loss = "loss",
-    }
+/// A part of the model's work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Part {
+    /// The forward pass.
+    Forward,
+    /// The backward pass.
+    Backward,
+    /// The attention kernels.
+    Attention,
+    /// The matrix products.
+    Gemm,
+    /// The output layer and the loss, on the last stage.
+    Loss,
 }
 
 /// A fault to inject. [`FaultKind`] says which settings each kind takes.
@@ -215,9 +192,9 @@ impl Fault {
     fn settings(&self) -> [(&'static str, Option<String>); 10] {
         [
             ("ranks", spell_list(&self.ranks)),
-            ("of", self.of.map(|of| of.word().into())),
+            ("of", self.of.map(|of| of.to_string())),
             ("stage", self.stage.map(|stage| stage.to_string())),
-            ("part", self.part.map(|part| part.word().into())),
+            ("part", self.part.map(|part| part.to_string())),
             ("factor", self.factor.map(|factor| factor.to_string())),
             ("ms", self.ms.map(|ms| ms.to_string())),
             ("from", self.from.map(|from| from.to_string())),
@@ -237,9 +214,9 @@ impl Fault {
         }
         Ok(match key {
             "ranks" => self.ranks(parse_list(key, value)?),
-            "of" => self.of(Parallelism::parse(value)?),
+            "of" => self.of(parse_word("group", value)?),
             "stage" => self.stage(parse_number(key, value)?),
-            "part" => self.part(Part::parse(value)?),
+            "part" => self.part(parse_word("part", value)?),
             "factor" => self.factor(parse_number(key, value)?),
             "ms" => self.ms(parse_number(key, value)?),
             "from" => self.from_step(parse_number(key, value)?),
@@ -257,7 +234,7 @@ impl FromStr for Fault {
     fn from_str(text: &str) -> Result<Self> {
         let (kind, settings) = text.split_once(':').unwrap_or((text, ""));
         let mut settings = settings.split(',').filter(|setting| !setting.trim().is_empty());
-        FaultKind::parse(kind.trim())
+        parse_word("kind", kind.trim())
             .and_then(|kind| settings.try_fold(Self::new(kind), Self::with_setting))
             .map_err(|cause| Error::config(format!("fault `{text}`: {cause}")))
     }
@@ -266,7 +243,7 @@ impl FromStr for Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let settings = self.settings().into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?)));
-        write!(out, "{}:{}", self.kind.word(), settings.collect::<Vec<_>>().join(","))
+        write!(out, "{}:{}", self.kind, settings.collect::<Vec<_>>().join(","))
     }
 }
 
@@ -289,6 +266,10 @@ pub(super) fn sorted(numbers: impl IntoIterator<Item = usize>) -> Vec<usize> {
     numbers.sort_unstable();
     numbers.dedup();
     numbers
+}
+
+fn parse_word<T: FromStr + VariantNames>(what: &str, text: &str) -> Result<T> {
+    text.parse().map_err(|_| unknown(what, text, T::VARIANTS.iter().copied()))
 }
 
 fn parse_number<T: FromStr>(key: &str, text: &str) -> Result<T> {
