@@ -1,7 +1,6 @@
 //! `lagline compact`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use super::app::App;
 use super::console::{counted, printable};
@@ -33,13 +32,12 @@ pub(super) struct Compact {
 }
 
 impl Compact {
-    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) async fn run(self, app: &App) -> Result<()> {
         let compact = upkeep::Compact::new(&self.store).dry_run(self.dry_run);
         let compact = self.keep_steps.into_iter().fold(compact, upkeep::Compact::keep_steps);
         let compact = self.only_job.iter().fold(compact, upkeep::Compact::only_job);
         let done = app.until_interrupt(compact.run(app.settings.clone())).await?;
-        app.console.print(self.report(&done).join("\n") + "\n")?;
-        Ok(ExitCode::SUCCESS)
+        app.console.print(self.report(&done).join("\n") + "\n")
     }
 
     fn report(&self, done: &Compacted) -> Vec<String> {

@@ -1,7 +1,6 @@
 //! `lagline compare`
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use super::app::App;
 use super::diagnose::ReportFormat;
@@ -39,7 +38,7 @@ pub(super) struct Compare {
 }
 
 impl Compare {
-    pub(super) async fn run(mut self, app: &App) -> Result<ExitCode> {
+    pub(super) async fn run(mut self, app: &App) -> Result<()> {
         let [before, after] = <[PathBuf; 2]>::try_from(std::mem::take(&mut self.inputs.paths)).map_err(|paths| {
             let count = paths.len();
             Error::config(format!(
@@ -59,8 +58,7 @@ impl Compare {
         let options = self.after_job.iter().fold(options, compare::Compare::after_job);
         let comparison = options.profiles(&before, &after)?;
         page_file.map_or(Ok(()), |file| file.save_text(&comparison.to_html()))?;
-        self.format.print(app, &comparison, &comparison.styled())?;
-        Ok(ExitCode::SUCCESS)
+        self.format.print(app, &comparison, &comparison.styled())
     }
 
     /// Each side has a pipeline of its own, so that their jobs are never joined.

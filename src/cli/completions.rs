@@ -1,7 +1,5 @@
 //! `lagline completions`
 
-use std::process::ExitCode;
-
 use clap::CommandFactory;
 use clap_complete::Shell;
 
@@ -21,7 +19,7 @@ pub(super) struct Completions {
 }
 
 impl Completions {
-    pub(super) fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) fn run(self, app: &App) -> Result<()> {
         // The generator would offer hidden commands too, and panic at a closed pipe.
         let (all, mut script) = (Arguments::command(), Vec::new());
         let mut shown = clap::Command::new("lagline")
@@ -29,6 +27,6 @@ impl Completions {
             .args(all.get_arguments().cloned())
             .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
         clap_complete::generate(self.shell, &mut shown, "lagline", &mut script);
-        app.console.print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+        app.console.print(String::from_utf8_lossy(&script))
     }
 }

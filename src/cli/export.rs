@@ -3,7 +3,6 @@
 use std::io;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use super::app::App;
 use super::console::stdout_error;
@@ -44,7 +43,7 @@ pub(super) struct Export {
 }
 
 impl Export {
-    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) async fn run(self, app: &App) -> Result<()> {
         let options =
             diagnosis::Export::default().diagnose(self.hosts.iter().fold(self.tuning.diagnose()?, Diagnose::hosts));
         let options = self.ranks.into_iter().fold(options, diagnosis::Export::ranks);
@@ -75,7 +74,7 @@ impl Export {
                 app.console.note(format_args!("wrote {timeline} to {path}; open it at https://ui.perfetto.dev"));
             }
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 

@@ -1,7 +1,6 @@
 //! `lagline functions`, whose output is also `docs/sql-reference.md`.
 
 use std::collections::BTreeSet;
-use std::process::ExitCode;
 
 use super::app::App;
 use crate::arrow::datatypes::{DataType, SchemaRef};
@@ -33,10 +32,9 @@ pub(super) struct Functions {
 }
 
 impl Functions {
-    pub(super) fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) fn run(self, app: &App) -> Result<()> {
         let reference = Reference::of(&app.registry)?;
-        app.console.print(self.name.map_or_else(|| Ok(reference.page()), |name| reference.entry(&name))?)?;
-        Ok(ExitCode::SUCCESS)
+        app.console.print(self.name.map_or_else(|| Ok(reference.page()), |name| reference.entry(&name))?)
     }
 }
 

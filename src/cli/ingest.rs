@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use super::app::App;
 use super::console::{counted, printable};
@@ -29,7 +28,7 @@ pub(super) struct Ingest {
 }
 
 impl Ingest {
-    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) async fn run(self, app: &App) -> Result<()> {
         if self.summaries_only {
             return self.sum_up(app).await;
         }
@@ -44,10 +43,10 @@ impl Ingest {
         if ended.was_interrupted && !follows {
             return Err(Error::other("interrupted; run the same command again to add the rest"));
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 
-    async fn sum_up(&self, app: &App) -> Result<ExitCode> {
+    async fn sum_up(&self, app: &App) -> Result<()> {
         let done = app
             .until_interrupt(upkeep::ingest_summaries(self.inputs.files(), &self.store, app.settings.clone()))
             .await?;
@@ -57,8 +56,7 @@ impl Ingest {
             printable(&self.store.to_string_lossy()),
             known_inputs(done.known_inputs),
             Contents::of(&self.store)?,
-        ))?;
-        Ok(ExitCode::SUCCESS)
+        ))
     }
 
     fn report(&self, run: &Monitor, before: &Contents, after: &Contents) -> String {

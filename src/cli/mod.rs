@@ -70,8 +70,12 @@ enum Command {
     Sql(sql::Sql),
     Shell(shell::Shell),
     Functions(functions::Functions),
-    Thresholds(tuning::ListThresholds),
-    Vocabulary(tuning::ListVocabulary),
+    /// List the thresholds of the diagnosis, with their meanings and defaults
+    #[command(after_help = "Example:\n  lagline thresholds > thresholds.toml")]
+    Thresholds,
+    /// List the words that the diagnosis knows in names, by their roles
+    #[command(after_help = "Example:\n  lagline vocabulary > vocabulary.toml")]
+    Vocabulary,
     Ingest(ingest::Ingest),
     Compact(compact::Compact),
     Remove(remove::Remove),
@@ -88,27 +92,29 @@ enum Command {
 
 impl Command {
     async fn run(self, app: &App) -> Result<ExitCode> {
-        match self {
-            Self::Diagnose(command) => command.run(app).await,
+        // The three that return here choose their own exit status.
+        let done = match self {
+            Self::Diagnose(command) => return command.run(app).await,
             Self::Compare(command) => command.run(app).await,
             Self::Export(command) => command.run(app).await,
             Self::Sql(command) => command.run(app).await,
-            Self::Shell(command) => command.run(app).await,
+            Self::Shell(command) => return command.run(app).await,
             Self::Functions(command) => command.run(app),
-            Self::Thresholds(_) => tuning::list(app, Thresholds::default()),
-            Self::Vocabulary(_) => tuning::list(app, Vocabulary::default()),
+            Self::Thresholds => app.console.print(Thresholds::default()),
+            Self::Vocabulary => app.console.print(Vocabulary::default()),
             Self::Ingest(command) => command.run(app).await,
             Self::Compact(command) => command.run(app).await,
             Self::Remove(command) => command.run(app).await,
             Self::Serve(command) => command.run(app).await,
             #[cfg(target_os = "linux")]
-            Self::Record(command) => command.run(app).await,
+            Self::Record(command) => return command.run(app).await,
             Self::Run(command) => command.run(app).await,
             Self::Schedule(command) => command.run(app),
             Self::Simulate(command) => command.run(app).await,
             Self::Completions(command) => command.run(app),
             Self::AnswerQuery(command) => command.run(app).await,
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
     }
 }
 

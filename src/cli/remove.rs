@@ -1,7 +1,6 @@
 //! `lagline remove`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use super::app::App;
 use super::console::printable;
@@ -24,14 +23,13 @@ pub(super) struct Remove {
 }
 
 impl Remove {
-    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) async fn run(self, app: &App) -> Result<()> {
         let removed = app.until_interrupt(upkeep::remove_job(&self.store, &self.job, app.settings.clone())).await?;
         let store = self.store.to_string_lossy();
         let line = |Removed { job, job_run, .. }| {
             let job = if job == self.job { JobId::new(job, job_run).to_string() } else { self.job.clone() };
             format!("Removed {} from {}.\n", printable(&job), printable(&store))
         };
-        app.console.print(String::from_iter(removed.into_iter().map(line)))?;
-        Ok(ExitCode::SUCCESS)
+        app.console.print(String::from_iter(removed.into_iter().map(line)))
     }
 }

@@ -1,7 +1,6 @@
 //! `lagline run`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use super::app::App;
 use super::output::Format;
@@ -28,7 +27,7 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) async fn run(self, app: &App) -> Result<()> {
         let mut settings = app.settings.clone();
         if self.sql.is_some() {
             settings.snapshot_bytes = SNAPSHOT_BYTES;
@@ -44,7 +43,7 @@ impl Run {
         if let Some((session, query)) = query {
             self.format.print_query(&session, query, &app.console).await?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 

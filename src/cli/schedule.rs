@@ -1,7 +1,5 @@
 //! `lagline schedule`
 
-use std::process::ExitCode;
-
 use super::app::App;
 use super::diagnose::ReportFormat;
 use crate::Result;
@@ -52,13 +50,12 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) fn run(self, app: &App) -> Result<()> {
         let schedule = schedule::Schedule::new(self.forward).backward(self.backward).total(self.total);
         let schedule = schedule.overhead(self.overhead).order(self.order).sweep(self.sweep);
         let schedule = self.stages.into_iter().fold(schedule, schedule::Schedule::stages);
         let schedule = self.microbatches.into_iter().fold(schedule, schedule::Schedule::microbatches);
         let plan = schedule.plan()?;
-        self.format.print(app, &plan, &plan.to_string().into())?;
-        Ok(ExitCode::SUCCESS)
+        self.format.print(app, &plan, &plan.to_string().into())
     }
 }

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::pin::pin;
-use std::process::ExitCode;
 
 use tokio::sync::broadcast::error::RecvError;
 
@@ -46,7 +45,7 @@ pub(super) struct Serve {
 }
 
 impl Serve {
-    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) async fn run(self, app: &App) -> Result<()> {
         app.console.clear_progress();
         let (access, stop) = (self.access.access()?, stop_signal(app)?);
         let server = Server::new(&self.store)
@@ -73,7 +72,7 @@ impl Serve {
                     )),
                     Err(RecvError::Closed) => is_read = false,
                 },
-                ended = &mut serving => return ended.map_err(Error::other)?.map(|()| ExitCode::SUCCESS),
+                ended = &mut serving => return ended.map_err(Error::other)?,
             }
         }
     }

@@ -2,7 +2,6 @@
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use super::app::{App, parse_seconds, parse_size};
@@ -52,7 +51,7 @@ pub(super) struct AnswerQuery {
 }
 
 impl AnswerQuery {
-    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) async fn run(self, app: &App) -> Result<()> {
         app.console.clear_progress();
         // A query that crashes must leave no core file.
         #[cfg(target_os = "linux")]
@@ -64,7 +63,7 @@ impl AnswerQuery {
             session.add_events(Files::NAME, Files::new([self.store]))?;
             session.confined().map(Served)
         };
-        Isolated::work(open).await.map(|()| ExitCode::SUCCESS)
+        Isolated::work(open).await
     }
 }
 

@@ -1,7 +1,6 @@
 //! `lagline simulate`
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -146,7 +145,7 @@ struct Recording {
 }
 
 impl Simulate {
-    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) async fn run(self, app: &App) -> Result<()> {
         let job = self.job.options().map_err(Error::config)?;
         let mut pipeline = app.pipeline();
         let events = pipeline.source("job", job.clone()).map_err(Error::without_node)?;
@@ -161,7 +160,7 @@ impl Simulate {
         if app.drain(pipeline).await.map_err(Error::without_node)?.was_interrupted {
             return Err(Error::other("interrupted; the output holds only the start of the job"));
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 

@@ -1,7 +1,6 @@
 //! `lagline sql`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
@@ -36,7 +35,7 @@ pub(super) struct Sql {
 }
 
 impl Sql {
-    pub(super) async fn run(self, app: &App) -> Result<ExitCode> {
+    pub(super) async fn run(self, app: &App) -> Result<()> {
         let statements = statements::split(&self.query);
         if statements.is_empty() {
             return Err(Error::config("the query is empty"));
@@ -47,7 +46,7 @@ impl Sql {
                 let answer = server.query(statement).await?;
                 self.format.print(&answer.schema, answer.batches, &app.console).await?;
             }
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
         let session = self.readable.tables.session(app)?;
         // Each statement, and each table in one, reads the events anew. So what was followed is kept in a store.
@@ -66,7 +65,7 @@ impl Sql {
         for statement in statements {
             self.format.print_query(&session, statement, &app.console).await?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 
     /// The address of the server to ask, if there is one.

@@ -1,8 +1,5 @@
-//! The options that tune the diagnosis, and the commands that list their defaults.
+//! The options that tune the diagnosis.
 
-use std::process::ExitCode;
-
-use super::app::App;
 use crate::Result;
 use crate::diagnosis::{Diagnose, Thresholds, Vocabulary, Watch};
 
@@ -46,20 +43,4 @@ impl Tuning {
         let mut thresholds = Thresholds::default();
         self.threshold.iter().try_for_each(|setting| thresholds.set(setting)).map(|()| thresholds)
     }
-}
-
-/// List the thresholds of the diagnosis, with their meanings and defaults
-#[derive(Debug, clap::Args)]
-#[command(after_help = "Example:
-  lagline thresholds > thresholds.toml")]
-pub(super) struct ListThresholds {}
-
-/// List the words that the diagnosis knows in names, by their roles
-#[derive(Debug, clap::Args)]
-#[command(after_help = "Example:
-  lagline vocabulary > vocabulary.toml")]
-pub(super) struct ListVocabulary {}
-
-pub(super) fn list(app: &App, defaults: impl std::fmt::Display) -> Result<ExitCode> {
-    app.console.print(defaults).map(|()| ExitCode::SUCCESS)
 }
