@@ -97,7 +97,8 @@ pub(super) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     time.filter(|time| !time.is_zero()).ok_or("write a number of seconds above 0")
 }
 
-pub(super) fn parse_size(text: &str) -> Result<usize, String> {
+/// Reads a size such as `500MB`.
+pub fn parse_size(text: &str) -> Result<usize, String> {
     let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
     let bytes_per_unit: Option<u64> = match unit.to_ascii_lowercase().as_str() {
         "" | "b" => Some(1),

@@ -1,13 +1,12 @@
 //! Parts of this command line for another, such as `lagline-cluster`, so that both read options and print alike.
 
 use std::fmt::Display;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
+pub use super::app::parse_size;
 use super::console::Console;
 use super::output::Format;
-use super::{app, remote};
-use crate::collector::access::Token;
+pub use super::remote::token;
 use crate::sql::{Session, statements};
 use crate::{Error, Result};
 
@@ -35,19 +34,9 @@ impl Query {
     }
 }
 
-/// The token in `file`, or else in `LAGLINE_TOKEN`.
-pub fn token(file: Option<&PathBuf>) -> Result<Option<Token>> {
-    remote::token(file)
-}
-
 /// Writes one line to standard error.
 pub fn note(text: impl Display) {
     Console::default().note(text);
-}
-
-/// Reads a size such as `500MB`.
-pub fn parse_size(text: &str) -> Result<usize, String> {
-    app::parse_size(text)
 }
 
 /// Prints the error, if there is one, and gives the status to end with.

@@ -1,23 +1,19 @@
 //! Ctrl-C. It goes to whoever waits for it, and ends the process if nobody does, as with a second one.
 
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 /// What a shell reports for a process that SIGINT ended.
 const ABORTED: i32 = 130;
 
 type Waiter = Arc<Mutex<Option<oneshot::Sender<()>>>>;
 
+#[derive(Default)]
 pub(super) struct Interrupt {
     waiter: Waiter,
-    listening: Once,
-}
-
-impl Default for Interrupt {
-    fn default() -> Self {
-        Self { waiter: Waiter::default(), listening: Once::new() }
-    }
+    listener: OnceLock<JoinHandle<()>>,
 }
 
 impl Interrupt {
@@ -25,7 +21,7 @@ impl Interrupt {
     pub(super) fn next(&self) -> impl Future<Output = ()> + use<> {
         let (sender, receiver) = oneshot::channel();
         *self.waiter.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
-        self.listening.call_once(|| drop(tokio::spawn(listen(self.waiter.clone()))));
+        self.listener.get_or_init(|| tokio::spawn(listen(self.waiter.clone())));
         async {
             if receiver.await.is_err() {
                 std::future::pending().await

@@ -68,8 +68,8 @@ impl ServerOptions {
     }
 }
 
-/// An empty variable counts as none, as it does for most programs.
-pub(super) fn token(file: Option<&PathBuf>) -> Result<Option<Token>> {
+/// The token in `file`, or else in `LAGLINE_TOKEN`. An empty variable counts as none, as it does for most programs.
+pub fn token(file: Option<&PathBuf>) -> Result<Option<Token>> {
     match (file, std::env::var_os(TOKEN_VARIABLE).filter(|text| !text.is_empty())) {
         (Some(path), _) => Token::from_file(path).map(Some),
         (None, Some(text)) => match Token::new(&text.to_string_lossy()) {

@@ -18,7 +18,7 @@ pub(super) struct Printer {
     alerts: Receiver<Arc<Alert>>,
     file: Option<(PathBuf, File)>,
     console: Console,
-    opened: u64,
+    pub(super) opened: u64,
 }
 
 impl Printer {
@@ -28,10 +28,6 @@ impl Printer {
             Err(cause) => Err(Error::io(path, cause)),
         };
         Ok(Self { alerts: alerts.subscribe(), file: path.map(open).transpose()?, console, opened: 0 })
-    }
-
-    pub(super) fn opened(&self) -> u64 {
-        self.opened
     }
 
     pub(super) async fn print_next(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::time::Duration;
 
 use nix::libc::{SI_KERNEL, c_int};
@@ -21,13 +22,16 @@ const PASSED_ON: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR
 /// The Ctrl-C that ended a job may reach `record` this much later.
 const ECHO: Duration = Duration::from_millis(200);
 
-pub(super) struct Job(Child);
+/// These start processes on other machines, which cannot reach this one's socket.
+const REMOTE_LAUNCHERS: [&str; 4] = ["srun", "sbatch", "mpirun", "mpiexec"];
 
-impl Job {
-    pub(super) fn start((program, arguments): (&OsString, &[OsString]), variables: &Variables) -> Result<Self> {
-        let child = Command::new(program).args(arguments).envs(variables.iter().cloned()).spawn();
-        child.map(Self).map_err(|cause| Error::input(program, format!("cannot be started: {cause}")))
-    }
+pub(super) fn remote_launcher(command: &[OsString]) -> Option<&str> {
+    Path::new(command.first()?).file_name()?.to_str().filter(|program| REMOTE_LAUNCHERS.contains(program))
+}
+
+pub(super) fn start((program, arguments): (&OsString, &[OsString]), variables: &Variables) -> Result<Child> {
+    let child = Command::new(program).args(arguments).envs(variables.iter().cloned()).spawn();
+    child.map_err(|cause| Error::input(program, format!("cannot be started: {cause}")))
 }
 
 /// Each signal, and whether the terminal sent it.
@@ -46,8 +50,8 @@ impl Signals {
     }
 
     /// Passes signals on until the job ends, and returns its status as a shell would. With no job, a signal is the end.
-    pub(super) async fn pass_on(&mut self, job: Option<&mut Job>) -> Result<u8> {
-        let Some(Job(child)) = job else {
+    pub(super) async fn pass_on(&mut self, job: Option<&mut Child>) -> Result<u8> {
+        let Some(child) = job else {
             while matches!(self.0.recv().await, Some((SIGUSR1 | SIGUSR2, _))) {}
             return Ok(0);
         };

@@ -1,6 +1,5 @@
 //! `lagline record`
 
-mod cautions;
 mod environment;
 mod findings;
 mod job;
@@ -15,7 +14,7 @@ use std::time::Duration;
 
 use self::environment::{Environment, Variables};
 use self::findings::Printer;
-use self::job::{Job, Signals};
+use self::job::Signals;
 use self::sources::Sources;
 use super::app::{App, parse_seconds};
 use super::console::counted;
@@ -83,7 +82,11 @@ impl Record {
         let socket = std::path::absolute(&socket).map_err(|cause| Error::io(socket, cause))?;
         let variables = self.variables(app, &environment, &socket, &sources)?;
 
-        cautions::of(&self.command).into_iter().for_each(|text| app.console.warn(text));
+        if let Some(launcher) = job::remote_launcher(&self.command) {
+            app.console.warn(format_args!(
+                "only ranks on this machine are recorded; for the others, write `{launcher} ... lagline record ...`"
+            ));
+        }
 
         let probe = self.probe(socket, sources.clone());
         let closer = probe.closer();
@@ -92,7 +95,7 @@ impl Record {
         let mut collecting = tokio::spawn(recorder.start(app.settings.clone()).map_err(Error::without_node)?.wait());
 
         let mut signals = Signals::catch()?;
-        let mut job = self.command.split_first().map(|command| Job::start(command, &variables)).transpose()?;
+        let mut job = self.command.split_first().map(|command| job::start(command, &variables)).transpose()?;
         let mut has_failed = false;
         let status = loop {
             tokio::select! {
@@ -121,7 +124,7 @@ impl Record {
                 sources.explain_silence();
             }
             match ended {
-                Ok(monitor) => app.console.note(self.summary(&monitor, printer.opened())),
+                Ok(monitor) => app.console.note(self.summary(&monitor, printer.opened)),
                 Err(error) => app.console.warn(format_args!("the last events were not recorded: {error}")),
             }
         }
