@@ -67,8 +67,7 @@ impl Metrics {
     /// Counts a sender as connected, until the value is dropped.
     #[must_use = "the connection is counted only while this lives"]
     pub fn connection(&self) -> impl Send + Sync + use<> {
-        self.facts().connections += 1;
-        Connection(self.clone())
+        Raised::new(self, |facts| &mut facts.connections)
     }
 
     /// Wraps `queries`, so that these metrics count them while they run and when they end.
@@ -97,10 +96,21 @@ impl fmt::Display for Metrics {
     }
 }
 
-struct Connection(Metrics);
+/// Keeps a gauge one higher while it lives.
+struct Raised {
+    metrics: Metrics,
+    gauge: fn(&mut Facts) -> &mut u64,
+}
 
-impl Drop for Connection {
+impl Raised {
+    fn new(metrics: &Metrics, gauge: fn(&mut Facts) -> &mut u64) -> Self {
+        *gauge(&mut metrics.facts()) += 1;
+        Self { metrics: metrics.clone(), gauge }
+    }
+}
+
+impl Drop for Raised {
     fn drop(&mut self) {
-        self.0.facts().connections -= 1;
+        *(self.gauge)(&mut self.metrics.facts()) -= 1;
     }
 }

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, stream};
 use lagline_core::{Result, async_trait};
 
-use super::Metrics;
+use super::{Metrics, Raised};
 use crate::flight_sql::{Answer, Queries};
 
 /// A query whose rows were not all taken counts as neither answered nor failed: every client first asks for the columns.
@@ -25,19 +25,13 @@ pub(super) struct Counted<Q> {
 #[async_trait]
 impl<Q: Queries> Queries for Counted<Q> {
     async fn query(&self, sql: &str) -> Result<Answer> {
-        let running = Running::new(&self.metrics);
-        let Answer { schema, mut batches } = match self.queries.query(sql).await {
-            Ok(answer) => answer,
-            Err(error) => {
-                self.metrics.facts().queries.failed += 1;
-                return Err(error);
-            }
-        };
-        let mut running = Some(running);
+        let mut running = Some(Raised::new(&self.metrics, |facts| &mut facts.queries.running));
+        let answer = self.queries.query(sql).await;
+        let Answer { schema, mut batches } = answer.inspect_err(|_| self.metrics.facts().queries.failed += 1)?;
         let counted = stream::poll_fn(move |context| {
             let next = std::task::ready!(batches.poll_next_unpin(context));
             if let Some(query) = running.take_if(|_| !matches!(next, Some(Ok(_)))) {
-                let counts = &mut query.0.facts().queries;
+                let counts = &mut query.metrics.facts().queries;
                 match next {
                     None => counts.answered += 1,
                     Some(_) => counts.failed += 1,
@@ -50,20 +44,5 @@ impl<Q: Queries> Queries for Counted<Q> {
 
     async fn tables(&self) -> Result<Vec<(String, SchemaRef)>> {
         self.queries.tables().await
-    }
-}
-
-struct Running(Metrics);
-
-impl Running {
-    fn new(metrics: &Metrics) -> Self {
-        metrics.facts().queries.running += 1;
-        Self(metrics.clone())
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.0.facts().queries.running -= 1;
     }
 }
