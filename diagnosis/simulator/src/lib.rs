@@ -1,6 +1,18 @@
 //! Training jobs that never ran: [`simulate`] makes the events of a job with known faults, and [`schedule`] plans a
 //! pipeline's step.
 
+/// Gives each of these fields a method that sets it.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {$(
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(mut self, $name: $type) -> Self {
+            self.$name = $name.into();
+            self
+        }
+    )*};
+}
+
 pub mod schedule;
 pub mod simulate;
 

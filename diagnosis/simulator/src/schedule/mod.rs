@@ -31,7 +31,6 @@ pub use source::Table;
 /// ```
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[must_use]
 pub struct Schedule {
     #[serde(deserialize_with = "times")]
     forward: Vec<f64>,
@@ -53,43 +52,30 @@ impl Schedule {
     }
 
     /// The stages' times for a backward pass. Without them, the pipeline runs forward only.
+    #[must_use]
     pub fn backward(self, times: impl IntoIterator<Item = f64>) -> Self {
         Self { backward: times.into_iter().collect(), ..self }
     }
 
-    /// The number of stages, for when one time stands for all of them.
-    pub fn stages(self, stages: usize) -> Self {
-        Self { stages: Some(stages), ..self }
-    }
-
-    /// The microbatches in a step. With [`total`](Self::total) times, the default is the best number.
-    pub fn microbatches(self, microbatches: usize) -> Self {
-        Self { microbatches: Some(microbatches), ..self }
-    }
-
-    /// Whether the times are those of a whole step, to be split among its microbatches.
-    pub fn total(self, total: bool) -> Self {
-        Self { total, ..self }
-    }
-
-    /// The time that each pass takes on top of its work, however small the microbatch. The default is 0.
-    pub fn overhead(self, overhead: f64) -> Self {
-        Self { overhead, ..self }
-    }
-
-    /// The order of the passes. The default is GPipe.
-    pub fn order(self, order: Order) -> Self {
-        Self { order, ..self }
+    setters! {
+        /// The number of stages, for when one time stands for all of them.
+        stages: usize,
+        /// The microbatches in a step. With [`total`](Self::total) times, the default is the best number.
+        microbatches: usize,
+        /// Whether the times are those of a whole step, to be split among its microbatches.
+        total: bool,
+        /// The time that each pass takes on top of its work, however small the microbatch. The default is 0.
+        overhead: f64,
+        /// The order of the passes. The default is GPipe.
+        order: Order,
+        /// What it yields as a source. The default is the timeline.
+        table: Table,
     }
 
     /// The other numbers of microbatches to split the same work into. The default is the powers of two up to 128.
+    #[must_use]
     pub fn sweep(self, counts: impl IntoIterator<Item = usize>) -> Self {
         Self { sweep: counts.into_iter().collect(), ..self }
-    }
-
-    /// What it yields as a source. The default is the timeline.
-    pub fn table(self, table: Table) -> Self {
-        Self { table, ..self }
     }
 
     /// Plays the pipeline for each number of microbatches. An error names the option that is wrong.

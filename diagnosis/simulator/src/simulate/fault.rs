@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::check::MAX_RANKS;
-use super::options::setters;
 
 /// What goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]

@@ -140,18 +140,6 @@ impl Default for Simulate {
     }
 }
 
-macro_rules! setters {
-    ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {$(
-        $(#[$doc])*
-        #[must_use]
-        pub fn $name(mut self, $name: $type) -> Self {
-            self.$name = $name.into();
-            self
-        }
-    )*};
-}
-pub(super) use setters;
-
 impl Simulate {
     /// A healthy job of 8 data-parallel GPUs and 30 steps, recorded in full.
     pub fn new(seed: u64) -> Self {
