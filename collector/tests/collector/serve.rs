@@ -8,8 +8,8 @@ use arrow::util::display::array_value_to_string;
 use lagline_collector::WallClock;
 use lagline_collector::reduce::Keep;
 use lagline_core::events::{Event, EventBuilder, Kind};
-use lagline_core::{NoticeKind, Pipeline};
-use lagline_diagnosis::Change;
+use lagline_core::{NoticeKind, Pipeline, Registry, Result, Settings};
+use lagline_diagnosis::{AddDetector, Candidate, Cause, Change, Detector, JobView};
 use lagline_sources::Files;
 use serde_json::json;
 use tempfile::tempdir;
@@ -49,6 +49,31 @@ async fn a_finding_closes_once_the_sender_of_raw_events_has_stayed_away() {
     clock.advance(Duration::from_secs(10));
     until(|| serving.alerts.open().is_empty()).await;
     serving.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_registered_detector_takes_part() {
+    struct Halved;
+
+    impl Detector for Halved {
+        fn name(&self) -> &str {
+            "halved"
+        }
+
+        fn detect(&self, job: &JobView) -> Result<Vec<Candidate>> {
+            let (steps, times) = (0..job.steps().len(), job.step_times());
+            let candidate = Candidate::new(Cause::Custom("halved"), [], steps.clone());
+            Ok(vec![steps.fold(candidate, |candidate, step| candidate.cut_step(step, times[step] / 2.0))])
+        }
+    }
+
+    let (store, mut settings) = (tempdir().unwrap(), Settings::default());
+    settings.extensions = Registry::new().add_detector(Halved).unwrap().extensions().clone();
+    let serving = Serving::start(server(store.path()).settings(settings)).await;
+    let mut alerts = serving.alerts.subscribe();
+    serving.put(&["events"], &step_times(40)).await.unwrap();
+    serving.stop().await;
+    assert_eq!(alerts.try_recv().unwrap().finding.cause, Cause::Custom("halved"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -11,6 +11,7 @@ use lagline_jobs::JobId;
 pub use self::timeline::{Burst, Operation};
 use crate::job::{Job, Match};
 use crate::thresholds::Thresholds;
+use crate::vocabulary::{Meaning, Role};
 
 /// One job, read-only. Of a running job it holds the latest steps, and of a long one a chunk of its steps.
 #[derive(Clone, Copy)]
@@ -31,7 +32,7 @@ pub struct Rank<'a> {
 }
 
 /// What one rank did in one step. Busy, idle, wait, transfer and unknown time add up to its length.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RankStep<'a> {
     /// When it began.
@@ -57,8 +58,7 @@ pub struct RankStep<'a> {
 }
 
 /// All calls of one name in one step of one rank.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug)]
 pub struct NamedTime<'a> {
     /// The kernel, operator, phase or host function.
     pub name: &'a str,
@@ -66,6 +66,14 @@ pub struct NamedTime<'a> {
     pub calls: f64,
     /// Their total time.
     pub ns: f64,
+    meaning: Meaning,
+}
+
+impl NamedTime<'_> {
+    /// Whether the [`Vocabulary`](crate::Vocabulary) gives its name this role. Ask this rather than match on the name.
+    pub fn is(&self, role: Role) -> bool {
+        self.meaning.is(role)
+    }
 }
 
 /// A collective, or a send with its receive, as all its recorded members saw it.
@@ -153,6 +161,7 @@ impl<'a> JobModel<'a> {
             name: job.names.text(share.name),
             calls: share.count,
             ns: share.time,
+            meaning: job.names.meaning(share.name),
         };
         let [busy_ns, idle_ns, wait_ns, transfer_ns, unknown_ns] = cell.parts();
         let [work, stalls, overheads] =

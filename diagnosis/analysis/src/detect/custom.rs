@@ -22,6 +22,10 @@ pub(super) fn complete(view: &JobView, detector: &str, found: Vec<Candidate>) ->
     let mut faults = merged(found, is_one_fault);
     for fault in faults.iter_mut().filter(|fault| fault.is_custom()) {
         fault.pattern = pattern(view, &fault.steps);
+        // If every rank is affected, report no rank.
+        if fault.ranks.len() == view.job.ranks.len() && view.job.size() > 1 {
+            fault.ranks.clear();
+        }
         fault.explanation.evidence.truncate(MAX_EVIDENCE);
     }
     Ok(faults)

@@ -3,6 +3,7 @@
 
 mod compare;
 mod costs;
+mod detectors;
 mod exchanges;
 mod faults;
 mod hang;
