@@ -2,7 +2,8 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use lagline_core::{OperatorFactory, OperatorPlan, Result, options};
 use serde::Deserialize;
 
-use crate::math::distribution::{Distribution, quantile, total_weight};
+use crate::math::distribution::Distribution;
+use crate::math::points::{quantile, total_weight};
 use crate::options::{docs, grouping_options};
 use crate::{Rows, Sample, Statistic, Window};
 

@@ -2,7 +2,8 @@
 //!
 //! NaN stands for a missing value, and is passed over. A statistic of no values is NaN.
 
-use crate::math::distribution::{Distribution, Point, quantile as quantile_of_points, total_weight};
+use crate::math::distribution::Distribution;
+use crate::math::points::{Point, quantile as quantile_of_points, total_weight};
 use crate::math::shifts::Shifts;
 use crate::math::{self, MAD_PER_SIGMA};
 

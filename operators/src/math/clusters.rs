@@ -1,6 +1,6 @@
 //! Divides a distribution at the valleys of its kernel density estimate, on a logarithmic scale.
 
-use super::distribution::{Point, total_weight};
+use super::points::{Point, total_weight};
 use super::sum::Moments;
 
 const GRID_POINTS: usize = 256;

@@ -108,7 +108,7 @@ impl LogHistogram {
 
     /// The value below which `share` (0 to 1) of the values lie, linearly interpolated; `None` if it is empty.
     pub fn quantile(&self, share: f64) -> Option<f64> {
-        self.range.map(|_| super::distribution::quantile(&self.points(), share.clamp(0.0, 1.0)))
+        self.range.map(|_| super::points::quantile(&self.points(), share.clamp(0.0, 1.0)))
     }
 
     /// Midpoints and counts, lowest first. No point lies outside the true range.

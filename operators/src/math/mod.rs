@@ -6,6 +6,7 @@ mod line;
 pub(crate) mod log_histogram;
 pub(crate) mod peers;
 pub(crate) mod piecewise;
+pub(crate) mod points;
 pub(crate) mod shifts;
 pub(crate) mod slope;
 pub(crate) mod sum;

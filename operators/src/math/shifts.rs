@@ -136,7 +136,7 @@ impl Level {
     }
 }
 
-/// The steady stretches, each a jump of at least `ratio` from the next. Spikes and short bursts belong to none.
+/// The steady levels, each a jump of at least `ratio` from the next. Spikes and short bursts belong to none.
 fn levels(values: &[f64], ratio: f64) -> Vec<Level> {
     let (min, max) = extremes(values.iter().copied());
     if values.len() < 2 * MIN_POINTS || max < min * ratio {
@@ -146,13 +146,13 @@ fn levels(values: &[f64], ratio: f64) -> Vec<Level> {
     let logs: Vec<f64> = calm.iter().map(|&index| values[index].ln()).collect();
     // The floor keeps a series without noise from being cut at every wiggle.
     let noise = noise(&logs).max(ratio.ln() / 10.0);
-    let stretches = segments(&logs, noise);
+    let pieces = segments(&logs, noise);
     // A level that is noisier than the rest of the series is cut into scraps, which together may be steady.
     let level = |run: &[Segment]| {
         let indices = calm[run[0].range.start..run[run.len() - 1].range.end].to_vec();
         if run[0].is_sloped { Level::sloped(values, indices) } else { Level::flat(values, indices) }
     };
-    let runs = stretches.chunk_by(|a, b| a.range.len().max(b.range.len()) < MIN_POINTS);
+    let runs = pieces.chunk_by(|a, b| a.range.len().max(b.range.len()) < MIN_POINTS);
     let mut levels = Vec::from_iter(runs.map(level).filter(Level::is_steady));
     // A ramp that bends takes several lines.
     levels.dedup_by(|next, ramp| {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::distribution::{Point, total_weight};
+use super::points::{Point, total_weight};
 
 /// The 99th percentile of the standard normal distribution, as the KDE summary defines it.
 const Z_99: f64 = 2.326;

@@ -2,8 +2,8 @@
 
 use crate::Bucket;
 use crate::math::clusters::clusters;
-use crate::math::distribution::{Point, quantile};
 use crate::math::log_histogram::LOG_WIDTH;
+use crate::math::points::{Point, quantile};
 
 #[derive(Clone, Copy)]
 struct Tally {

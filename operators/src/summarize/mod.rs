@@ -57,7 +57,6 @@ impl Summarize {
     pub const TABLE: &str = "summaries";
 
     /// The steps in one window of the summaries that a store keeps.
-    #[doc(hidden)]
     pub const STORED_WINDOW: u32 = 100;
 
     /// Sums up each window of so many steps apart. By default there is one, with null bounds.
@@ -69,7 +68,6 @@ impl Summarize {
 
     /// After a live source, also emits what the open windows have gathered every few seconds, so that a kill loses little.
     #[must_use]
-    #[doc(hidden)]
     pub fn in_parts(mut self) -> Self {
         self.in_parts = true;
         self

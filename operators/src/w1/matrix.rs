@@ -2,7 +2,7 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use lagline_core::{OperatorFactory, OperatorPlan, Result, columns, options};
 use serde::Deserialize;
 
-use super::{Reading, Shape, labels_and_points};
+use super::{MemberDistribution, Reading, labels_and_points};
 use crate::math::wasserstein::distance;
 use crate::members::Members;
 use crate::options::{docs, grouping_options};
@@ -57,7 +57,7 @@ impl OperatorFactory for W1Matrix {
 struct Pairing(Reading);
 
 impl Statistic for Pairing {
-    type State = Members<Shape>;
+    type State = Members<MemberDistribution>;
 
     fn add(&self, members: &mut Self::State, sample: Sample<'_>) {
         self.0.add(members, sample);

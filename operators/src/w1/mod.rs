@@ -9,7 +9,8 @@ pub use matrix::W1Matrix;
 pub use scores::W1;
 
 use crate::grouping::{BOUNDS, has_histograms};
-use crate::math::distribution::{Distribution, Point};
+use crate::math::distribution::Distribution;
+use crate::math::points::Point;
 use crate::math::wasserstein::log_normal;
 use crate::members::{Member, Members};
 use crate::{Cell, Grouping, Sample, Window};
@@ -47,7 +48,7 @@ impl Reading {
         }
     }
 
-    fn add(self, members: &mut Members<Shape>, sample: Sample<'_>) {
+    fn add(self, members: &mut Members<MemberDistribution>, sample: Sample<'_>) {
         match self {
             Self::Histograms if sample.buckets().is_some_and(|mut buckets| buckets.next().is_none()) => {}
             Self::Values | Self::Histograms => members.update(sample.label, |shape| shape.values.add_sample(sample)),
@@ -62,13 +63,13 @@ impl Reading {
 
 /// One member's distribution.
 #[derive(Default)]
-struct Shape {
+struct MemberDistribution {
     values: Distribution,
     /// Each as its p50, p99 and count.
     clusters: Vec<[f64; 3]>,
 }
 
-impl Shape {
+impl MemberDistribution {
     fn into_points(self) -> Vec<Point> {
         if self.clusters.is_empty() {
             return self.values.into_points();
@@ -80,12 +81,12 @@ impl Shape {
     }
 }
 
-impl Member for Shape {
+impl Member for MemberDistribution {
     fn heap_bytes(&self) -> usize {
         self.values.heap_bytes() + self.clusters.capacity() * size_of::<[f64; 3]>()
     }
 }
 
-fn labels_and_points(members: Members<Shape>) -> (Vec<Cell>, Vec<Vec<Point>>) {
+fn labels_and_points(members: Members<MemberDistribution>) -> (Vec<Cell>, Vec<Vec<Point>>) {
     members.into_sorted().into_iter().map(|(label, shape)| (label, shape.into_points())).unzip()
 }

@@ -2,7 +2,7 @@ use arrow::datatypes::{DataType, Field, SchemaRef};
 use lagline_core::{OperatorFactory, OperatorPlan, Result, columns, options};
 use serde::Deserialize;
 
-use super::{Reading, Shape, labels_and_points};
+use super::{MemberDistribution, Reading, labels_and_points};
 use crate::math::peers::{DEFAULT_RATIO, flag_slow};
 use crate::math::sum::Moments;
 use crate::math::wasserstein::total_distances;
@@ -83,7 +83,7 @@ struct Scoring {
 }
 
 impl Statistic for Scoring {
-    type State = Members<Shape>;
+    type State = Members<MemberDistribution>;
 
     fn add(&self, members: &mut Self::State, sample: Sample<'_>) {
         self.reading.add(members, sample);

@@ -39,12 +39,12 @@ impl Delivery {
     fn messages(&self, input: &RecordBatch, rows_a_watermark: usize) -> Vec<Message> {
         let mut rows: Vec<u32> = (0..input.num_rows() as u32).collect();
         let mut messages = Vec::new();
-        for (stretch, rows) in (1..).zip(rows.chunks_mut(rows_a_watermark)) {
+        for (chunk, rows) in (1..).zip(rows.chunks_mut(rows_a_watermark)) {
             rows.shuffle(&mut ChaCha8Rng::seed_from_u64(self.seed));
             let batches =
                 rows.chunks(self.batch_rows).map(|rows| take_record_batch(input, &UInt32Array::from(rows.to_vec())));
             messages.extend(batches.map(|batch| Message::Batch(batch.unwrap())));
-            messages.push(Message::Watermark(Watermark::before("step", stretch * self.steps_a_watermark as i64)));
+            messages.push(Message::Watermark(Watermark::before("step", chunk * self.steps_a_watermark as i64)));
         }
         messages
     }

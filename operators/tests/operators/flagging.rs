@@ -75,7 +75,7 @@ fn a_difference_has_to_matter() {
 }
 
 #[test]
-fn one_spike_does_not_make_a_rank_slow_but_a_slow_stretch_does() {
+fn one_spike_does_not_make_a_rank_slow_but_a_slow_period_does() {
     let mut ranks = noisy(0, [100.0; 4], 0.02, 40);
     ranks[1][7] = 5_000.0;
     ranks[3][30..].fill(300.0);

@@ -35,7 +35,7 @@ fn a_level_that_is_far_noisier_than_the_one_before_is_still_a_level() {
 }
 
 #[test]
-fn a_slow_stretch_of_five_points_or_more_is_a_rise_and_a_fall() {
+fn a_slow_period_of_five_points_or_more_is_a_rise_and_a_fall() {
     for (start, length) in (5..300).step_by(13).flat_map(|start| [5, 12, 70].map(|length| (start, length))) {
         let values = levels(start as u64, 0.02, &[(10.0, start), (20.0, length), (10.0, 60)]);
         let shifts = Driven::new(ChangePoint::default(), &series(&values)).finish();
