@@ -9,8 +9,8 @@ use crate::names::Name;
 use crate::report::Pattern;
 use crate::stats;
 
-const MOST_HOSTS: usize = 8;
-const MOST_RANGES: usize = 8;
+const MAX_HOSTS: usize = 8;
+const MAX_RANGES: usize = 8;
 /// The year 2000. An earlier time does not count from the epoch.
 const EARLIEST_DATE_NS: i64 = 946_684_800_000_000_000;
 
@@ -29,8 +29,8 @@ impl Job<'_> {
             1 => self.steps[step].to_string(),
             _ => format!("{}-{}", self.first_number(step), self.steps[step]),
         };
-        let more = (steps.len() > MOST_RANGES).then(|| format!("{} more such ranges", steps.len() - MOST_RANGES));
-        format!("steps {}", listed(steps.iter().take(MOST_RANGES).map(range).chain(more)))
+        let more = (steps.len() > MAX_RANGES).then(|| format!("{} more such ranges", steps.len() - MAX_RANGES));
+        format!("steps {}", listed(steps.iter().take(MAX_RANGES).map(range).chain(more)))
     }
 
     /// The steps at which the batch size changes, also from that of the run before, and a note on them.
@@ -48,8 +48,8 @@ impl Job<'_> {
     }
 
     fn listed_hosts(&self, hosts: &[Name]) -> String {
-        let more = (hosts.len() > MOST_HOSTS).then(|| format!("{} more", hosts.len() - MOST_HOSTS));
-        listed(hosts.iter().take(MOST_HOSTS).map(|host| self.names.text(*host).to_string()).chain(more))
+        let more = (hosts.len() > MAX_HOSTS).then(|| format!("{} more", hosts.len() - MAX_HOSTS));
+        listed(hosts.iter().take(MAX_HOSTS).map(|host| self.names.text(*host).to_string()).chain(more))
     }
 }
 

@@ -5,7 +5,7 @@ use crate::detect::Fault;
 use crate::report::Pattern;
 
 /// More steps than this are given as a range, to keep the query readable.
-const MOST_LISTED_STEPS: usize = 20;
+const MAX_LISTED_STEPS: usize = 20;
 
 impl Subject<'_> {
     pub(super) fn query(&self) -> String {
@@ -54,7 +54,7 @@ impl Subject<'_> {
     fn steps_condition(&self) -> String {
         let steps = self.job.step_numbers(&self.candidate.steps);
         match (steps.first(), steps.last()) {
-            _ if self.candidate.pattern == Pattern::Intermittent && steps.len() <= MOST_LISTED_STEPS => among(&steps),
+            _ if self.candidate.pattern == Pattern::Intermittent && steps.len() <= MAX_LISTED_STEPS => among(&steps),
             (Some(first), Some(last)) if steps.len() < self.job.steps.len() => {
                 format!(" AND step BETWEEN {first} AND {last}")
             }
@@ -67,7 +67,7 @@ impl Subject<'_> {
         let (starts, reach) = match self.candidate.pattern {
             Pattern::Persistent | Pattern::Drift => return String::new(),
             Pattern::Onset => (1, 5),
-            Pattern::Intermittent => (MOST_LISTED_STEPS / 3, 1),
+            Pattern::Intermittent => (MAX_LISTED_STEPS / 3, 1),
         };
         let around = |&step: &usize| step.saturating_sub(reach)..self.job.steps.len().min(step + reach + 1);
         let mut steps: Vec<usize> = self.candidate.steps.iter().take(starts).flat_map(around).collect();

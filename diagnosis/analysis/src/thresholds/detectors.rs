@@ -95,6 +95,8 @@ super::declare::sections! {
         min_function_share: Share = 0.05,
         /// A host function is listed if it has this share of a step's growth.
         min_function_growth: Share = 0.1,
+        /// A stall is a known overhead if one is among this many of its first names.
+        leading_names: Count = 2,
         /// If a device's work is this share of the fast steps, growth in no recorded part is the host's.
         device_coverage: Share = 0.8,
         /// The quantile of the step times that stands for the fast steps.
@@ -307,7 +309,11 @@ super::declare::sections! {
         clear_transfer_ratio: Ratio = 2.5,
         /// Step times that fall back this often are wandering, and a shift has to exceed their range.
         wandering_falls: Count = 4,
-        /// That range, in sigmas.
+        /// The quantile of the step times at which that range is centred.
+        wandering_centre: Share = 0.4,
+        /// The quantile that lies one sigma below the centre.
+        wandering_low: Share = 0.1,
+        /// The reach of that range, in sigmas.
         wandering_sigmas: Number = 5.0,
         /// The first steps of a resumed run that are compared with the run before.
         restart_steps: Count = 100,

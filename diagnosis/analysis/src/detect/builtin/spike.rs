@@ -46,7 +46,7 @@ impl Detector for Spikes {
             let function = candidate
                 .names
                 .iter()
-                .take(2)
+                .take(view.thresholds().attribution.leading_names)
                 .find(|(name, _)| view.job.names.meaning(*name).overhead.is_some())
                 .or(candidate.names.first());
             match candidate.fault {

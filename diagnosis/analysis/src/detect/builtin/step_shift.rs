@@ -33,14 +33,13 @@ impl Detector for StepShift {
         }
         let noise = stats::noise([blame.times.as_slice()]) / view.step_time;
 
-        // Step times that go up and down all the time are the job's usual noise. The faster steps show how far that reaches:
-        // the 10th percentile lies about one sigma below the 40th.
+        // Step times that go up and down all the time are the job's usual noise. The faster steps show how far that reaches.
         let time = |share: f64| stats::quantile(view.judged.iter().map(|&step| blame.times[step]), share);
         let falls = levels.windows(2).filter(|pair| blame.level(pair[1]) < blame.level(pair[0])).count();
         let is_one_size = view.batch_sizes.windows(2).all(|pair| pair[0] == pair[1]);
         let wanders = falls >= step_shifts.wandering_falls && is_one_size;
-        let (usual, reach) =
-            (time(0.4), if wanders { 1.0 + step_shifts.wandering_sigmas * (1.0 - time(0.1) / time(0.4)) } else { 0.0 });
+        let (usual, low) = (time(step_shifts.wandering_centre), time(step_shifts.wandering_low));
+        let reach = if wanders { 1.0 + step_shifts.wandering_sigmas * (1.0 - low / usual) } else { 0.0 };
         let top_of_wandering = |before: f64| reach * if before > reach * usual { before } else { usual };
 
         let mut candidates = Vec::new();
