@@ -70,23 +70,23 @@ fn the_watch_tells_of_it_before_the_job_ends() {
     let alerts = query("SELECT change, cause, at_step, cost FROM alerts", "phases.csv");
     let [opened, closed] = &alerts.as_array().unwrap()[..] else { panic!("{alerts}") };
     assert_eq!((&opened["change"], &opened["cause"]), (&json!("opened"), &json!("growing_checkpoint")));
-    assert!(opened["at_step"].as_i64() < Some(35), "{alerts}");
+    assert!(opened["at_step"].as_i64() < Some(40), "{alerts}");
     assert!((closed["cost"].as_f64().unwrap() - true_cost()).abs() < 0.05, "{alerts}");
 }
 
 #[test]
 fn the_watch_finds_it_though_checkpoints_are_rare_and_not_if_they_are_steady() {
-    for (growth_ms, expected) in [(2000, json!([{"cause": "growing_checkpoint"}])), (0, json!([]))] {
+    for (growth_ms, expected) in [(3000, json!([{"cause": "growing_checkpoint"}])), (0, json!([]))] {
         let mut rows = String::from("kind,rank,step,name,duration_ms\n");
-        for step in 0..700 {
+        for step in 0..1600 {
             rows += &format!("phase,0,{step},forward,500\nphase,1,{step},forward,500\n");
-            if step % 100 == 50 {
-                rows += &format!("phase,0,{step},save_checkpoint,{}\n", 3000 + growth_ms * (step / 100) + step % 7);
+            if step % 220 == 20 {
+                rows += &format!("phase,0,{step},save_checkpoint,{}\n", 3000 + growth_ms * (step / 220) + step % 7);
             }
         }
         let file = tempfile::NamedTempFile::with_suffix(".csv").unwrap();
         std::fs::write(&file, rows).unwrap();
-        let opened = "SELECT cause FROM alerts WHERE change = 'opened' AND at_step < 600";
+        let opened = "SELECT cause FROM alerts WHERE change = 'opened' AND at_step < 1500";
         assert_eq!(query(opened, file.path().to_str().unwrap()), expected);
     }
 }

@@ -78,6 +78,10 @@ impl Detectors {
         self.0.extend(new);
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = &dyn Detector> {
         self.0.iter().map(Arc::as_ref)
     }

@@ -39,6 +39,8 @@ super::declare::sections! {
         steps_before_onset: Count = 12,
         /// The steps from a fault's onset on that are kept while it lasts.
         steps_from_onset: Count = 3,
+        /// The latest checkpoints whose steps are kept for users' detectors, beside the first. Likewise evaluations of the model.
+        routine_steps: Count = 8,
         /// A rank is no longer waited for once it lags by more than this many steps, and by `max_lag_ns`.
         max_lag_steps: Integer = 3,
         /// The same, in the job's time.

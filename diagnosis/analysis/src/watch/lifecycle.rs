@@ -34,6 +34,8 @@ pub(super) struct WatchedFault {
     steady_since: Option<usize>,
     /// Whether the last evaluation found it at all, though perhaps in earlier steps.
     is_observed: bool,
+    /// Whether a user's detector found it. That may see it in checkpoints, which can be far apart.
+    is_custom: bool,
     /// What its alerts have said before.
     announced: Vec<Headline>,
     /// What it has been observed as instead, and since which step count.
@@ -52,6 +54,7 @@ impl WatchedFault {
             elapsed_ns: 0.0,
             steady_since: None,
             is_observed: true,
+            is_custom: observation.is_custom(),
             announced: Vec::new(),
             pending: None,
         }
@@ -207,7 +210,7 @@ impl WatchedFault {
         let (limits, window) = (&job.thresholds.alerts, job.thresholds.evaluations.window_steps);
         let (is_drift, unseen) = (self.record.signature.is_drift, now.count - self.last_seen.count);
         if !self.is_lasting() && !self.record.steps.is_empty() {
-            unseen >= limits.rare_recovery_steps
+            unseen >= limits.rare_recovery_steps && !(self.is_custom && self.is_observed)
         } else if self.open.is_none() {
             // A drift is followed while it is still small, so that its early steps are kept as its baseline.
             self.steady_since.is_none() && !(is_drift && self.is_observed)

@@ -6,7 +6,7 @@ use lagline_core::Result;
 
 use crate::assessment::{self, Costed};
 use crate::describe::{self, Draft};
-use crate::detect::{Detectors, Fault, Severity};
+use crate::detect::{Detectors, Exclusion, Fault, Severity};
 use crate::job::{Job, RankStep};
 use crate::names::Name;
 use crate::report::{Cause, Pattern};
@@ -20,6 +20,8 @@ pub(super) struct Evaluation<'a> {
     pub(super) is_whole_job: bool,
     /// The steps that have no exclusion.
     pub(super) judged: Vec<i64>,
+    /// The first and the latest steps with a checkpoint or an evaluation of the model. Only a user's detector examines those.
+    pub(super) routines: Vec<i64>,
     step_times: Vec<f64>,
 }
 
@@ -66,12 +68,24 @@ impl<'a> Evaluation<'a> {
         let is_a_wait = |it: &Signature| lacks_ranks && it.cause == Cause::Communication && it.ranks.is_empty();
         let observations = assessment.candidates.into_iter().filter_map(observe);
         let observations = observations.filter(|it| !is_a_wait(&it.signature)).collect();
+        let latest = |exclusion: Exclusion| {
+            let steps =
+                std::iter::zip(&job.steps, &assessment.exclusions).filter(move |(_, own)| **own == Some(exclusion));
+            let latest = steps.clone().rev().take(job.thresholds.evaluations.routine_steps);
+            steps.take(1).chain(latest).map(|(step, _)| *step)
+        };
+        let kinds = [Exclusion::Checkpoint, Exclusion::Evaluation].into_iter().filter(|_| !detectors.is_empty());
+        let routines = kinds.flat_map(latest).collect();
         let (judged, step_times) = (job.step_numbers(&judged), assessment.step_times);
-        Ok(Self { job, observations, is_whole_job, judged, step_times })
+        Ok(Self { job, observations, is_whole_job, judged, routines, step_times })
     }
 }
 
 impl Observation {
+    pub(super) fn is_custom(&self) -> bool {
+        self.costed.candidate.is_custom()
+    }
+
     pub(super) fn last_step(&self) -> i64 {
         self.steps[self.steps.len() - 1]
     }

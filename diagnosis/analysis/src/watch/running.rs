@@ -152,7 +152,9 @@ impl Running {
             job.steps.iter_mut().for_each(|step| *step = step.saturating_sub(steps.base()));
         }
         let job = detect::with_drifts(job, &mut self.history);
-        self.alerting.follow(Evaluation::of(&job, &self.options.detectors, steps.hold_whole_job())?, steps.now, alerts);
+        let evaluation = Evaluation::of(&job, &self.options.detectors, steps.hold_whole_job())?;
+        steps.hold_routines(&evaluation.routines);
+        self.alerting.follow(evaluation, steps.now, alerts);
         let rows = job.ops.len() + job.rank_steps().map(RankStep::rows).sum::<usize>();
         steps.evaluated(rows, self.alerting.onsets(), &self.options.thresholds.evaluations);
         Ok(())

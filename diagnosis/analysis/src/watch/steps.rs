@@ -31,6 +31,7 @@ pub(super) struct Steps {
     /// Each with its length.
     latest: VecDeque<(i64, f64)>,
     around_onsets: Vec<i64>,
+    routines: Vec<i64>,
     count: usize,
     /// How many have come since the last evaluation, and how long they took.
     unseen: (usize, f64),
@@ -61,7 +62,7 @@ impl Steps {
 
     pub(super) fn held(&self) -> Vec<i64> {
         let latest = self.latest.iter().map(|(step, _)| step);
-        Vec::from_iter(BTreeSet::from_iter(self.around_onsets.iter().chain(latest).copied()))
+        Vec::from_iter(BTreeSet::from_iter(self.around_onsets.iter().chain(&self.routines).chain(latest).copied()))
     }
 
     /// Returns whether an evaluation is due.
@@ -82,6 +83,11 @@ impl Steps {
         let is_extra = !is_due && EXTRA_WHILE_SLOW.contains(&self.slow_in_a_row) && can_afford;
         self.debt += if is_extra { STEPS_PER_EXTRA } else { 0 };
         (is_due || is_extra) && self.count >= limits.min_steps
+    }
+
+    /// Holds these steps, in place of those of the last call.
+    pub(super) fn hold_routines(&mut self, steps: &[i64]) {
+        self.routines = steps.iter().map(|step| step.saturating_add(self.base())).collect();
     }
 
     /// Notes an evaluation of so many rows, which has left faults with these first steps.
