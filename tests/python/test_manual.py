@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 LAGLINE = Path(os.environ["LAGLINE"]).resolve()
 MANUAL = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 OTHER_PAGES = ["examples/gloo-job/README.md", "bench/recordings/README.md"]
+SOURCES = [file for folder in ["src", "*/src", "*/*/src"] for file in ROOT.glob(f"{folder}/**/*.rs")]
 TOKEN = "a-long-random-word"
 TIMEOUT_SECONDS = 300
 
@@ -56,8 +57,7 @@ NEVER_RUN = re.compile(r"\b(cargo|pip|srun|torchrun|serve)\b|://|--(server|to|li
 OWN_SERVER = re.compile(r"(--server |grpc://|http://)(localhost|127\.0\.0\.1):7447")
 SUBSTITUTES = {
     "cargo run --release --": "lagline",
-    "cargo run -q --": "example-plugin",
-    "follow = true": "follow = false",
+    "cargo run -q --": "example-{folder}",
 }
 
 
@@ -149,7 +149,7 @@ class Reader:
 
     def follow(self, language, text, shown):
         for written, substitute in SUBSTITUTES.items():
-            text = text.replace(written, substitute)
+            text = text.replace(written, substitute.format(folder=self.folder.name))
         assert not NEVER_RUN.search(OWN_SERVER.sub("", text)), f"put this on CANNOT_RUN:\n{text}"
         text = OWN_SERVER.sub(lambda found: found[1] + self.request.getfixturevalue("server"), text)
         if language == "sh":
@@ -205,9 +205,15 @@ def test_all_that_cannot_run_is_still_in_the_manual():
     assert not stale
 
 
-def test_rust_blocks_are_doctests_or_excerpts_of_the_examples():
+def doctests():
+    for file in SOURCES:
+        comments = re.findall(r"^ *//[/!] ?(.*\n)", file.read_text(), re.MULTILINE)
+        yield from (text for language, text in FENCE.findall("".join(comments)) if not language)
+
+
+def test_rust_blocks_are_doctests_or_excerpts_of_tested_code():
     library = (ROOT / "src/lib.rs").read_text()
-    programs = [program.read_text() for program in ROOT.glob("examples/*/src/**/*.rs")]
+    programs = [program.read_text() for program in ROOT.glob("examples/*/src/**/*.rs")] + list(doctests())
     for page in MANUAL:
         for block in blocks(page):
             if block.language == "rust" and not cannot_run(page, block.text):
@@ -249,6 +255,5 @@ def test_the_readme_links_to_each_page():
 
 
 def test_the_pages_that_the_code_names_exist():
-    sources = [file for folder in ["src", "*/src", "*/*/src"] for file in ROOT.glob(f"{folder}/**/*.rs")]
-    named = [(file, page) for file in sources for page in re.findall(r"docs/[a-z-]+\.md", file.read_text())]
+    named = [(file, page) for file in SOURCES for page in re.findall(r"docs/[a-z-]+\.md", file.read_text())]
     assert named and not [(file, page) for file, page in named if page not in MANUAL]
