@@ -27,7 +27,7 @@ CANNOT_RUN = [
     ("README.md", "scripts/test", "it runs this test"),
     ("README.md", "lagline record", "test_live.py runs this job"),
     ("docs/benchmarks.md", "bench/accuracy.py", "a benchmark"),
-    ("docs/benchmarks.md", "cargo", "a benchmark"),
+    ("docs/benchmarks.md", "--example load", "a benchmark"),
     ("docs/benchmarks.md", "scripts/bench", "a benchmark"),
     ("docs/development.md", "cargo run", "it writes to the repository"),
     ("docs/formats.md", "diagnose inspector", "what NCCL's Inspector wrote"),
