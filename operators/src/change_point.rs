@@ -1,49 +1,22 @@
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use lagline_core::{OperatorFactory, OperatorPlan, Result, columns, options};
-use serde::Deserialize;
+use lagline_core::{OperatorFactory, OperatorPlan, Result, columns};
 
 use crate::math::shifts::{Shift, Shifts};
 use crate::options::{check_ratio, docs, grouping_options};
 use crate::series::Pending;
-use crate::{Cell, Rows, Sample, Statistic, Window};
+use crate::{Cell, Rows, Sample, Statistic};
 
-/// Finds where a series moves to another level and stays there: `onset, ratio, mean_before, mean_after`.
-///
-/// `ratio` is after over before, so it is below 1 for a fall. A level has at least 5 points, and spikes
-/// are left out of it. A ramp is no shift, or one if it leads from a level to another. With watermarks, a shift comes out within 64 points of its onset.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default)]
-pub struct ChangePoint {
-    value: Option<String>,
-    #[serde(deserialize_with = "options::one_or_many")]
-    group_by: Vec<String>,
-    window: Option<Window>,
-    window_by: Option<String>,
-    order_by: String,
-    ratio: f64,
-}
-
-impl Default for ChangePoint {
-    fn default() -> Self {
-        Self { value: None, group_by: Vec::new(), window: None, window_by: None, order_by: "step".into(), ratio: 1.2 }
-    }
-}
-
-grouping_options!(ChangePoint);
-
-impl ChangePoint {
-    /// The column that orders the series; by default `step`. Rows that agree in it count as one point, their mean.
-    #[must_use]
-    pub fn order_by(mut self, column: impl Into<String>) -> Self {
-        self.order_by = column.into();
-        self
-    }
-
-    /// The least ratio of the higher level to the lower; by default 1.2.
-    #[must_use]
-    pub fn ratio(mut self, ratio: f64) -> Self {
-        self.ratio = ratio;
-        self
+grouping_options! {
+    /// Finds where a series moves to another level and stays there: `onset, ratio, mean_before, mean_after`.
+    ///
+    /// `ratio` is after over before, so it is below 1 for a fall. A level has at least 5 points, and spikes
+    /// are left out of it. A ramp is no shift, or one if it leads from a level to another. With watermarks, a shift
+    /// comes out within 64 points of its onset.
+    pub struct ChangePoint {
+        /// The column that orders the series; by default `step`. Rows that agree in it count as one point, their mean.
+        order_by(column: impl Into<String>): String = "step".into(),
+        /// The least ratio of the higher level to the lower; by default 1.2.
+        ratio(ratio: f64): f64 = 1.2,
     }
 }
 

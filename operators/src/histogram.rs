@@ -1,24 +1,15 @@
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use lagline_core::{OperatorFactory, OperatorPlan, Result, options};
-use serde::Deserialize;
+use lagline_core::{OperatorFactory, OperatorPlan, Result};
 
 use crate::options::{docs, grouping_options};
-use crate::{Bucket, LogHistogram, Rows, Sample, Statistic, Window};
+use crate::{Bucket, LogHistogram, Rows, Sample, Statistic};
 
-/// Each group's [`LogHistogram`], a row a bucket: `bucket, low, high, midpoint, count`.
-///
-/// Buckets are the same everywhere, so summing `count` by `bucket` merges groups and windows.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Histogram {
-    value: Option<String>,
-    #[serde(deserialize_with = "options::one_or_many")]
-    group_by: Vec<String>,
-    window: Option<Window>,
-    window_by: Option<String>,
+grouping_options! {
+    /// Each group's [`LogHistogram`], a row a bucket: `bucket, low, high, midpoint, count`.
+    ///
+    /// Buckets are the same everywhere, so summing `count` by `bucket` merges groups and windows.
+    pub struct Histogram {}
 }
-
-grouping_options!(Histogram);
 
 impl OperatorFactory for Histogram {
     const NAME: &str = "histogram";

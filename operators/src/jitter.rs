@@ -1,67 +1,26 @@
 use std::collections::VecDeque;
 
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use lagline_core::{Error, OperatorFactory, OperatorPlan, Result, columns, options};
-use serde::Deserialize;
+use lagline_core::{Error, OperatorFactory, OperatorPlan, Result, columns};
 
 use crate::grouping::BOUNDS;
 use crate::options::{check_ratio, docs, grouping_options};
 use crate::series::Pending;
-use crate::{Cell, Rows, Sample, Statistic, Window};
+use crate::{Cell, Rows, Sample, Statistic};
 
-/// Finds every run of `width` points whose largest is `ratio` times its smallest: `window_start, window_end, ratio`.
-///
-/// Both ends are inclusive. As those names are taken, the bounds of the `window` option come back
-/// as `period_start` and `period_end`. A run with a point at or below zero has no ratio.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default)]
-pub struct Jitter {
-    value: Option<String>,
-    #[serde(deserialize_with = "options::one_or_many")]
-    group_by: Vec<String>,
-    window: Option<Window>,
-    window_by: Option<String>,
-    order_by: String,
-    width: usize,
-    ratio: f64,
-}
-
-impl Default for Jitter {
-    fn default() -> Self {
-        Self {
-            value: None,
-            group_by: Vec::new(),
-            window: None,
-            window_by: None,
-            order_by: "step".into(),
-            width: 6,
-            ratio: 2.0,
-        }
-    }
-}
-
-grouping_options!(Jitter);
-
-impl Jitter {
-    /// The column that orders the series; by default `step`. Rows that agree in it count as one point, their mean.
-    #[must_use]
-    pub fn order_by(mut self, column: impl Into<String>) -> Self {
-        self.order_by = column.into();
-        self
-    }
-
-    /// How many points make a run; by default 6.
-    #[must_use]
-    pub fn width(mut self, points: usize) -> Self {
-        self.width = points;
-        self
-    }
-
-    /// The least ratio of a run's largest point to its smallest; by default 2.
-    #[must_use]
-    pub fn ratio(mut self, ratio: f64) -> Self {
-        self.ratio = ratio;
-        self
+grouping_options! {
+    /// Finds every run of `width` points whose largest is `ratio` times its smallest:
+    /// `window_start, window_end, ratio`.
+    ///
+    /// Both ends are inclusive. As those names are taken, the bounds of the `window` option come back
+    /// as `period_start` and `period_end`. A run with a point at or below zero has no ratio.
+    pub struct Jitter {
+        /// The column that orders the series; by default `step`. Rows that agree in it count as one point, their mean.
+        order_by(column: impl Into<String>): String = "step".into(),
+        /// How many points make a run; by default 6.
+        width(points: usize): usize = 6,
+        /// The least ratio of a run's largest point to its smallest; by default 2.
+        ratio(ratio: f64): f64 = 2.0,
     }
 }
 

@@ -1,36 +1,27 @@
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use lagline_core::{OperatorFactory, OperatorPlan, Result, options};
-use serde::Deserialize;
+use lagline_core::{OperatorFactory, OperatorPlan, Result};
 
 use crate::math::clusters::clusters;
 use crate::math::distribution::Distribution;
 use crate::math::points::{quantile, total_weight};
 use crate::options::{docs, grouping_options};
-use crate::{Rows, Sample, Statistic, Window};
+use crate::{Rows, Sample, Statistic};
 
-/// Compresses each group's values to a few clusters: `cluster, count, p50, p99, log_lo, log_hi`.
-///
-/// It is exact up to 4,096 values in a group and window, and within 1% beyond. Values at or below
-/// zero make a cluster of their own, with null bounds.
-///
-/// ```
-/// use lagline_core::{OperatorFactory, events};
-///
-/// let plan = lagline_operators::Kde::default().group_by(["rank", "name"]).window(100).plan(&events::schema())?;
-/// assert_eq!(plan.schema().field(2).name(), "window_start");
-/// # Ok::<(), lagline_core::Error>(())
-/// ```
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Kde {
-    value: Option<String>,
-    #[serde(deserialize_with = "options::one_or_many")]
-    group_by: Vec<String>,
-    window: Option<Window>,
-    window_by: Option<String>,
+grouping_options! {
+    /// Compresses each group's values to a few clusters: `cluster, count, p50, p99, log_lo, log_hi`.
+    ///
+    /// It is exact up to 4,096 values in a group and window, and within 1% beyond. Values at or below
+    /// zero make a cluster of their own, with null bounds.
+    ///
+    /// ```
+    /// use lagline_core::{OperatorFactory, events};
+    ///
+    /// let plan = lagline_operators::Kde::default().group_by(["rank", "name"]).window(100).plan(&events::schema())?;
+    /// assert_eq!(plan.schema().field(2).name(), "window_start");
+    /// # Ok::<(), lagline_core::Error>(())
+    /// ```
+    pub struct Kde {}
 }
-
-grouping_options!(Kde);
 
 impl OperatorFactory for Kde {
     const NAME: &str = "kde";

@@ -21,10 +21,44 @@ pub(crate) mod docs {
         ("ratio", "The least ratio of a flagged member's mean to that of the faster half; by default 1.08.");
 }
 
-/// Gives a struct with the fields `value`, `group_by`, `window` and `window_by` their setters, and `grouping()`.
+/// Declares an operator's struct, with the options `value`, `group_by`, `window` and `window_by`, and `grouping()`.
+///
+/// Each option of its own is written `name(the setter's argument): type = default`.
 macro_rules! grouping_options {
-    ($operator:ty) => {
+    (
+        $(#[$doc:meta])*
+        pub struct $operator:ident {
+            $($(#[$about:meta])* $option:ident($argument:ident: $given:ty): $kept:ty = $default:expr,)*
+        }
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, serde::Deserialize)]
+        #[serde(default)]
+        pub struct $operator {
+            value: Option<String>,
+            #[serde(deserialize_with = "lagline_core::options::one_or_many")]
+            group_by: Vec<String>,
+            window: Option<$crate::Window>,
+            window_by: Option<String>,
+            $($option: $kept,)*
+        }
+
+        impl Default for $operator {
+            fn default() -> Self {
+                Self { value: None, group_by: Vec::new(), window: None, window_by: None, $($option: $default,)* }
+            }
+        }
+
         impl $operator {
+            $(
+                $(#[$about])*
+                #[must_use]
+                pub fn $option(mut self, $argument: $given) -> Self {
+                    self.$option = $argument.into();
+                    self
+                }
+            )*
+
             /// The column of numbers to read; by default `duration_ns`.
             #[must_use]
             pub fn value(mut self, column: impl Into<String>) -> Self {

@@ -1,27 +1,18 @@
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use lagline_core::{OperatorFactory, OperatorPlan, Result, options};
-use serde::Deserialize;
+use lagline_core::{OperatorFactory, OperatorPlan, Result};
 
 use crate::math::distribution::Distribution;
 use crate::math::points::{quantile, total_weight};
 use crate::options::{docs, grouping_options};
-use crate::{Rows, Sample, Statistic, Window};
+use crate::{Rows, Sample, Statistic};
 
-/// Each group's `count, p50, p90, p99`, in bounded memory.
-///
-/// It is exact up to 4,096 values in a group and window, and within 1% beyond. Given the rows of
-/// [`Summarize`](crate::Summarize), it merges their histograms, and is within 1% however many it merges.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Percentiles {
-    value: Option<String>,
-    #[serde(deserialize_with = "options::one_or_many")]
-    group_by: Vec<String>,
-    window: Option<Window>,
-    window_by: Option<String>,
+grouping_options! {
+    /// Each group's `count, p50, p90, p99`, in bounded memory.
+    ///
+    /// It is exact up to 4,096 values in a group and window, and within 1% beyond. Given the rows of
+    /// [`Summarize`](crate::Summarize), it merges their histograms, and is within 1% however many it merges.
+    pub struct Percentiles {}
 }
-
-grouping_options!(Percentiles);
 
 impl OperatorFactory for Percentiles {
     const NAME: &str = "percentiles";

@@ -1,49 +1,21 @@
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use lagline_core::{Error, OperatorFactory, OperatorPlan, Result, columns, options};
-use serde::Deserialize;
+use lagline_core::{Error, OperatorFactory, OperatorPlan, Result, columns};
 
 use crate::options::{docs, grouping_options};
 use crate::series::Pending;
-use crate::{Cell, Rows, Sample, Slope, Statistic, Window};
+use crate::{Cell, Rows, Sample, Slope, Statistic};
 
-/// Fits a line to a series, and tests it against noise: `count, slope, start_value, end_value, p_value, flagged`.
-///
-/// `slope` is in units of the value for each unit of `order_by`. Spikes hardly move it, and the test allows for
-/// autocorrelated noise. A series of fewer than 5 points has nulls, and is not flagged.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default)]
-pub struct Trend {
-    value: Option<String>,
-    #[serde(deserialize_with = "options::one_or_many")]
-    group_by: Vec<String>,
-    window: Option<Window>,
-    window_by: Option<String>,
-    order_by: String,
-    false_alarm: f64,
-}
-
-impl Default for Trend {
-    fn default() -> Self {
-        let order_by = "step".into();
-        Self { value: None, group_by: Vec::new(), window: None, window_by: None, order_by, false_alarm: 0.001 }
-    }
-}
-
-grouping_options!(Trend);
-
-impl Trend {
-    /// The column of numbers or times that orders the series; by default `step`. Rows that agree in it count as their mean.
-    #[must_use]
-    pub fn order_by(mut self, column: impl Into<String>) -> Self {
-        self.order_by = column.into();
-        self
-    }
-
-    /// The accepted chance of flagging a series that has no trend; by default 0.001.
-    #[must_use]
-    pub fn false_alarm(mut self, chance: f64) -> Self {
-        self.false_alarm = chance;
-        self
+grouping_options! {
+    /// Fits a line to a series, and tests it against noise: `count, slope, start_value, end_value, p_value, flagged`.
+    ///
+    /// `slope` is in units of the value for each unit of `order_by`. Spikes hardly move it, and the test allows for
+    /// autocorrelated noise. A series of fewer than 5 points has nulls, and is not flagged.
+    pub struct Trend {
+        /// The column of numbers or times that orders the series; by default `step`.
+        /// Rows that agree in it count as their mean.
+        order_by(column: impl Into<String>): String = "step".into(),
+        /// The accepted chance of flagging a series that has no trend; by default 0.001.
+        false_alarm(chance: f64): f64 = 0.001,
     }
 }
 

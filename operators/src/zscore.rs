@@ -1,57 +1,22 @@
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use lagline_core::{OperatorFactory, OperatorPlan, Result, columns, options};
-use serde::Deserialize;
+use lagline_core::{OperatorFactory, OperatorPlan, Result, columns};
 
 use crate::math::peers::{DEFAULT_RATIO, flag_slow};
 use crate::math::sum::Moments;
 use crate::members::{Member, Members};
 use crate::options::{check_ratio, docs, grouping_options};
-use crate::{ExactSum, Rows, Sample, Statistic, Window};
+use crate::{ExactSum, Rows, Sample, Statistic};
 
-/// Compares the means of a group's members: the member, `mean, z, cv, flagged`.
-///
-/// `flagged` does not depend on `z`, which few members keep small. It marks those whose excess over the
-/// faster half matters and is beyond noise, so it works with two members, or with half of them slow.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default)]
-pub struct Zscore {
-    value: Option<String>,
-    #[serde(deserialize_with = "options::one_or_many")]
-    group_by: Vec<String>,
-    window: Option<Window>,
-    window_by: Option<String>,
-    across: String,
-    ratio: f64,
-}
-
-impl Default for Zscore {
-    fn default() -> Self {
-        Self {
-            value: None,
-            group_by: Vec::new(),
-            window: None,
-            window_by: None,
-            across: "rank".into(),
-            ratio: DEFAULT_RATIO,
-        }
-    }
-}
-
-grouping_options!(Zscore);
-
-impl Zscore {
-    /// The column that tells the members apart; by default `rank`.
-    #[must_use]
-    pub fn across(mut self, column: impl Into<String>) -> Self {
-        self.across = column.into();
-        self
-    }
-
-    /// The least ratio of a flagged member's mean to that of the faster half; by default 1.08.
-    #[must_use]
-    pub fn ratio(mut self, ratio: f64) -> Self {
-        self.ratio = ratio;
-        self
+grouping_options! {
+    /// Compares the means of a group's members: the member, `mean, z, cv, flagged`.
+    ///
+    /// `flagged` does not depend on `z`, which few members keep small. It marks those whose excess over the
+    /// faster half matters and is beyond noise, so it works with two members, or with half of them slow.
+    pub struct Zscore {
+        /// The column that tells the members apart; by default `rank`.
+        across(column: impl Into<String>): String = "rank".into(),
+        /// The least ratio of a flagged member's mean to that of the faster half; by default 1.08.
+        ratio(ratio: f64): f64 = DEFAULT_RATIO,
     }
 }
 

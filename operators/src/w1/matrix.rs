@@ -1,41 +1,19 @@
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use lagline_core::{OperatorFactory, OperatorPlan, Result, columns, options};
-use serde::Deserialize;
+use lagline_core::{OperatorFactory, OperatorPlan, Result, columns};
 
 use super::{MemberDistribution, Reading, labels_and_points};
 use crate::math::wasserstein::distance;
 use crate::members::Members;
 use crate::options::{docs, grouping_options};
-use crate::{Rows, Sample, Statistic, Window};
+use crate::{Rows, Sample, Statistic};
 
-/// The Wasserstein-1 distance between every two members of a group: `a, b, distance`.
-///
-/// It emits the whole square, diagonal included, and reads what [`W1`](crate::W1) reads.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default)]
-pub struct W1Matrix {
-    value: Option<String>,
-    #[serde(deserialize_with = "options::one_or_many")]
-    group_by: Vec<String>,
-    window: Option<Window>,
-    window_by: Option<String>,
-    across: String,
-}
-
-impl Default for W1Matrix {
-    fn default() -> Self {
-        Self { value: None, group_by: Vec::new(), window: None, window_by: None, across: "rank".into() }
-    }
-}
-
-grouping_options!(W1Matrix);
-
-impl W1Matrix {
-    /// The column that tells the members apart; by default `rank`.
-    #[must_use]
-    pub fn across(mut self, column: impl Into<String>) -> Self {
-        self.across = column.into();
-        self
+grouping_options! {
+    /// The Wasserstein-1 distance between every two members of a group: `a, b, distance`.
+    ///
+    /// It emits the whole square, diagonal included, and reads what [`W1`](crate::W1) reads.
+    pub struct W1Matrix {
+        /// The column that tells the members apart; by default `rank`.
+        across(column: impl Into<String>): String = "rank".into(),
     }
 }
 

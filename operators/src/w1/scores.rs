@@ -1,6 +1,5 @@
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use lagline_core::{OperatorFactory, OperatorPlan, Result, columns, options};
-use serde::Deserialize;
+use lagline_core::{OperatorFactory, OperatorPlan, Result, columns};
 
 use super::{MemberDistribution, Reading, labels_and_points};
 use crate::math::peers::{DEFAULT_RATIO, flag_slow};
@@ -8,53 +7,19 @@ use crate::math::sum::Moments;
 use crate::math::wasserstein::total_distances;
 use crate::members::Members;
 use crate::options::{check_ratio, docs, grouping_options};
-use crate::{Rows, Sample, Statistic, Window};
+use crate::{Rows, Sample, Statistic};
 
-/// Compares the distributions of a group's members: the member, `score, flagged`.
-///
-/// The score is the mean Wasserstein-1 distance to the other members, in the value's unit. Slow members
-/// are flagged as in [`Zscore`](crate::Zscore). With no `value`, it reads the output of [`Kde`](crate::Kde)
-/// too. Raw values are exact up to 4,096 a member, and within 1% beyond.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default)]
-pub struct W1 {
-    value: Option<String>,
-    #[serde(deserialize_with = "options::one_or_many")]
-    group_by: Vec<String>,
-    window: Option<Window>,
-    window_by: Option<String>,
-    across: String,
-    ratio: f64,
-}
-
-impl Default for W1 {
-    fn default() -> Self {
-        Self {
-            value: None,
-            group_by: Vec::new(),
-            window: None,
-            window_by: None,
-            across: "rank".into(),
-            ratio: DEFAULT_RATIO,
-        }
-    }
-}
-
-grouping_options!(W1);
-
-impl W1 {
-    /// The column that tells the members apart; by default `rank`.
-    #[must_use]
-    pub fn across(mut self, column: impl Into<String>) -> Self {
-        self.across = column.into();
-        self
-    }
-
-    /// The least ratio of a flagged member's mean to that of the faster half; by default 1.08.
-    #[must_use]
-    pub fn ratio(mut self, ratio: f64) -> Self {
-        self.ratio = ratio;
-        self
+grouping_options! {
+    /// Compares the distributions of a group's members: the member, `score, flagged`.
+    ///
+    /// The score is the mean Wasserstein-1 distance to the other members, in the value's unit. Slow members
+    /// are flagged as in [`Zscore`](crate::Zscore). With no `value`, it reads the output of [`Kde`](crate::Kde)
+    /// too. Raw values are exact up to 4,096 a member, and within 1% beyond.
+    pub struct W1 {
+        /// The column that tells the members apart; by default `rank`.
+        across(column: impl Into<String>): String = "rank".into(),
+        /// The least ratio of a flagged member's mean to that of the faster half; by default 1.08.
+        ratio(ratio: f64): f64 = DEFAULT_RATIO,
     }
 }
 
