@@ -1,7 +1,6 @@
 //! Plugins of kinds that other crates define, such as file formats and detectors.
 
 use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
 
 use crate::{Error, Result};
@@ -10,7 +9,7 @@ use crate::{Error, Result};
 ///
 /// A [`Registry`](crate::Registry) hands its own to each source and operator that it makes, and a
 /// [`Pipeline`](crate::Pipeline) those of its [`Settings`](crate::Settings).
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Extensions(Vec<(String, Arc<dyn Any + Send + Sync>)>);
 
 impl Extensions {
@@ -26,12 +25,6 @@ impl Extensions {
     /// The plugins of one type, in the order in which they were added.
     pub fn all<T: Any>(&self) -> impl Iterator<Item = &T> {
         self.0.iter().filter_map(|(_, plugin)| plugin.downcast_ref())
-    }
-}
-
-impl fmt::Debug for Extensions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
     }
 }
 

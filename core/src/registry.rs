@@ -10,6 +10,7 @@ use crate::{
     Context, Error, Extensions, OperatorFactory, OperatorPlan, Result, Sink, SinkFactory, Source, SourceFactory,
 };
 
+type Factories<F> = BTreeMap<&'static str, (PartInfo, Arc<F>)>;
 type BuildSource = dyn Fn(&Options, &Context, &Extensions) -> Result<Box<dyn Source>> + Send + Sync;
 type PlanOperator = dyn Fn(&Options, &SchemaRef, &Extensions) -> Result<OperatorPlan> + Send + Sync;
 type BuildSink = dyn Fn(&Options, &SchemaRef, &Context) -> Result<Box<dyn Sink>> + Send + Sync;
@@ -17,7 +18,7 @@ type BuildSink = dyn Fn(&Options, &SchemaRef, &Context) -> Result<Box<dyn Sink>>
 /// The kinds of source, operator and sink that pipeline files and SQL can name.
 ///
 /// Built-in parts and plugins register through the same calls.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Registry {
     sources: Factories<BuildSource>,
     operators: Factories<PlanOperator>,
@@ -99,13 +100,10 @@ impl Registry {
     /// Adds a kind of source. A name that is taken is an error.
     pub fn add_source<F: SourceFactory + DeserializeOwned>(&mut self) -> Result<&mut Self> {
         let info = PartInfo { option_docs: F::OPTION_DOCS, ..PartInfo::of::<F>(F::NAME, F::ABOUT, F::IN_SQL) };
-        self.sources.add(
-            "source type",
-            info,
-            Arc::new(|options, context, extensions| {
-                options::parse::<F>(options)?.with_extensions(extensions).build(context)
-            }),
-        )?;
+        let build: Arc<BuildSource> = Arc::new(|options, context, extensions| {
+            options::parse::<F>(options)?.with_extensions(extensions).build(context)
+        });
+        add(&mut self.sources, "source type", info, build)?;
         Ok(self)
     }
 
@@ -113,13 +111,10 @@ impl Registry {
     pub fn add_operator<F: OperatorFactory + DeserializeOwned>(&mut self) -> Result<&mut Self> {
         let (option_docs, file_options) = (F::OPTION_DOCS, F::FILE_OPTIONS);
         let info = PartInfo { option_docs, file_options, ..PartInfo::of::<F>(F::NAME, F::ABOUT, true) };
-        self.operators.add(
-            "operator type",
-            info,
-            Arc::new(|options, input, extensions| {
-                options::parse::<F>(options)?.with_extensions(extensions).plan(input)
-            }),
-        )?;
+        let plan: Arc<PlanOperator> = Arc::new(|options, input, extensions| {
+            options::parse::<F>(options)?.with_extensions(extensions).plan(input)
+        });
+        add(&mut self.operators, "operator type", info, plan)?;
         Ok(self)
     }
 
@@ -127,7 +122,7 @@ impl Registry {
     pub fn add_sink<F: SinkFactory + DeserializeOwned>(&mut self) -> Result<&mut Self> {
         let build: Arc<BuildSink> =
             Arc::new(|options, input, context| options::parse::<F>(options)?.build(input, context));
-        self.sinks.add("sink type", PartInfo::of::<F>(F::NAME, F::ABOUT, false), build)?;
+        add(&mut self.sinks, "sink type", PartInfo::of::<F>(F::NAME, F::ABOUT, false), build)?;
         Ok(self)
     }
 
@@ -138,11 +133,8 @@ impl Registry {
         about: &'static str,
         build: impl Fn(&Options, &Context) -> Result<Box<dyn Source>> + Send + Sync + 'static,
     ) -> Result<&mut Self> {
-        self.sources.add(
-            "source type",
-            PartInfo::of::<Options>(name, about, false),
-            Arc::new(move |options, context, _| build(options, context)),
-        )?;
+        let build: Arc<BuildSource> = Arc::new(move |options, context, _| build(options, context));
+        add(&mut self.sources, "source type", PartInfo::of::<Options>(name, about, false), build)?;
         Ok(self)
     }
 
@@ -153,17 +145,14 @@ impl Registry {
         about: &'static str,
         plan: impl Fn(&Options, &SchemaRef) -> Result<OperatorPlan> + Send + Sync + 'static,
     ) -> Result<&mut Self> {
-        self.operators.add(
-            "operator type",
-            PartInfo::of::<Options>(name, about, true),
-            Arc::new(move |options, input, _| plan(options, input)),
-        )?;
+        let plan: Arc<PlanOperator> = Arc::new(move |options, input, _| plan(options, input));
+        add(&mut self.operators, "operator type", PartInfo::of::<Options>(name, about, true), plan)?;
         Ok(self)
     }
 
     /// Adds a derived table. Its operator and its input have to be registered already.
     pub fn add_table(&mut self, table: DerivedTable) -> Result<&mut Self> {
-        let _ = self.operators.get("operator type", &table.operator)?;
+        let _ = get(&self.operators, "operator type", &table.operator)?;
         if table.input != crate::events::TABLE {
             self.table(&table.input)?;
         }
@@ -186,17 +175,17 @@ impl Registry {
 
     /// The kinds of source, by name.
     pub fn sources(&self) -> Vec<PartInfo> {
-        self.sources.list()
+        self.sources.values().map(|(info, _)| *info).collect()
     }
 
     /// The kinds of operator, by name.
     pub fn operators(&self) -> Vec<PartInfo> {
-        self.operators.list()
+        self.operators.values().map(|(info, _)| *info).collect()
     }
 
     /// The kinds of sink, by name.
     pub fn sinks(&self) -> Vec<PartInfo> {
-        self.sinks.list()
+        self.sinks.values().map(|(info, _)| *info).collect()
     }
 
     /// The derived tables, each after the one it is computed from.
@@ -212,12 +201,12 @@ impl Registry {
 
     /// Makes a source of the registered `kind`.
     pub fn build_source(&self, kind: &str, options: &Options, context: &Context) -> Result<Box<dyn Source>> {
-        self.sources.get("source type", kind)?(options, context, &self.extensions)
+        get(&self.sources, "source type", kind)?(options, context, &self.extensions)
     }
 
     /// Checks an operator of the registered `kind` against its input.
     pub fn plan_operator(&self, kind: &str, options: &Options, input: &SchemaRef) -> Result<OperatorPlan> {
-        self.operators.get("operator type", kind)?(options, input, &self.extensions)
+        get(&self.operators, "operator type", kind)?(options, input, &self.extensions)
     }
 
     /// Makes a sink of the registered `kind`.
@@ -228,44 +217,26 @@ impl Registry {
         input: &SchemaRef,
         context: &Context,
     ) -> Result<Box<dyn Sink>> {
-        self.sinks.get("sink type", kind)?(options, input, context)
+        get(&self.sinks, "sink type", kind)?(options, input, context)
     }
 }
 
-struct Factories<F: ?Sized>(BTreeMap<&'static str, (PartInfo, Arc<F>)>);
-
-impl<F: ?Sized> Default for Factories<F> {
-    fn default() -> Self {
-        Self(BTreeMap::new())
-    }
-}
-
-impl<F: ?Sized> Clone for Factories<F> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<F: ?Sized> fmt::Debug for Factories<F> {
+impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.keys()).finish()
+        let names = self.sources.keys().chain(self.operators.keys()).chain(self.sinks.keys());
+        f.debug_list().entries(names).entries(&self.tables).entry(&self.extensions).finish()
     }
 }
 
-impl<F: ?Sized> Factories<F> {
-    fn add(&mut self, what: &str, info: PartInfo, build: Arc<F>) -> Result<()> {
-        if self.0.contains_key(info.name) {
-            return Err(Error::config(format!("the {what} `{}` is already registered", info.name)));
-        }
-        self.0.insert(info.name, (info, build));
-        Ok(())
+fn add<F: ?Sized>(factories: &mut Factories<F>, what: &str, info: PartInfo, build: Arc<F>) -> Result<()> {
+    if factories.contains_key(info.name) {
+        return Err(Error::config(format!("the {what} `{}` is already registered", info.name)));
     }
+    factories.insert(info.name, (info, build));
+    Ok(())
+}
 
-    fn get(&self, what: &str, name: &str) -> Result<&F> {
-        self.0.get(name).map(|(_, build)| &**build).ok_or_else(|| options::unknown(what, name, self.0.keys().copied()))
-    }
-
-    fn list(&self) -> Vec<PartInfo> {
-        self.0.values().map(|(info, _)| *info).collect()
-    }
+fn get<'a, F: ?Sized>(factories: &'a Factories<F>, what: &str, name: &str) -> Result<&'a F> {
+    let unknown = || options::unknown(what, name, factories.keys().copied());
+    factories.get(name).map(|(_, build)| &**build).ok_or_else(unknown)
 }
