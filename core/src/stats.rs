@@ -10,7 +10,8 @@ use std::time::Duration;
 pub(crate) const MAX_NOTICES: usize = 10_000;
 
 /// What happened to the records that a [`Notice`] counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum NoticeKind {
     /// Left out on purpose, with nothing lost. It raises no warning.
@@ -30,14 +31,7 @@ pub enum NoticeKind {
 impl NoticeKind {
     /// The `metric` in the `stats` table.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Skipped => "skipped",
-            Self::Repaired => "repaired",
-            Self::Dropped => "dropped",
-            Self::Late => "late",
-            Self::Silent => "silent",
-            Self::Doubtful => "doubtful",
-        }
+        self.into()
     }
 }
 

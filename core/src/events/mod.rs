@@ -9,6 +9,8 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 pub use builder::{Event, EventBuilder};
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use crate::columns::text_type;
 
@@ -56,8 +58,9 @@ pub fn schema() -> SchemaRef {
 }
 
 /// What an event is: the `kind` column.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Kind {
     /// One training step.
@@ -86,16 +89,7 @@ impl Kind {
 
     /// Its spelling in the column.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Step => "step",
-            Self::Phase => "phase",
-            Self::Kernel => "kernel",
-            Self::Memory => "memory",
-            Self::Collective => "collective",
-            Self::P2p => "p2p",
-            Self::Host => "host",
-            Self::Member => "member",
-        }
+        self.into()
     }
 
     /// The kind with this spelling.
@@ -105,8 +99,9 @@ impl Kind {
 }
 
 /// Which clock measured an event: the `clock` column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Clock {
     /// The CPU's.
@@ -118,10 +113,7 @@ pub enum Clock {
 impl Clock {
     /// Its spelling in the column.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Host => "host",
-            Self::Device => "device",
-        }
+        self.into()
     }
 
     /// The clock with this spelling.

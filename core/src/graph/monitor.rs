@@ -8,7 +8,8 @@ use crate::{Context, Notice, Result, options};
 
 pub(super) const BUILT_IN_TABLES: [&str; 3] = ["nodes", "edges", "stats"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub(super) enum Role {
     Source,
     Operator,
@@ -100,15 +101,10 @@ impl Monitor {
     }
 
     fn nodes_table(&self) -> Vec<(&'static str, ArrayRef)> {
-        let role = |role| match role {
-            Role::Source => "source",
-            Role::Operator => "operator",
-            Role::Sink => "sink",
-        };
         vec![
             ("name", texts(&self.nodes, |node| Some(&node.name))),
             ("type", texts(&self.nodes, |node| Some(&node.kind))),
-            ("role", texts(&self.nodes, |node| Some(role(node.role)))),
+            ("role", texts(&self.nodes, |node| Some(node.role.into()))),
         ]
     }
 
