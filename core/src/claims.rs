@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use crate::stats::lock;
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Access {

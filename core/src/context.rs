@@ -3,8 +3,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use crate::claims::{Access, Claims};
-use crate::stats::{MAX_NOTICES, NodeStats, lock};
-use crate::{Notice, NoticeKind, Result, Settings};
+use crate::stats::{MAX_NOTICES, NodeStats};
+use crate::{Notice, NoticeKind, Result, Settings, lock};
 
 /// A source's or sink's link to the engine. Clones are cheap, and count towards the same node.
 #[derive(Clone, Debug)]

@@ -30,6 +30,8 @@ mod stats;
 mod text;
 mod watermark;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use arrow;
 pub use async_trait::async_trait;
 pub use batch_source::BatchSource;
@@ -51,3 +53,8 @@ pub use source::{Coverage, Message, Source, SourceFactory, StoredTable};
 pub use stats::{Notice, NoticeKind};
 pub use text::printable;
 pub use watermark::Watermark;
+
+/// Locks `mutex` even if a thread has panicked with it. That panic is reported where its thread is joined.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use crate::lock;
 
 /// Past this many, a node's notices are summed without their file, so that the table stays bounded.
 pub(crate) const MAX_NOTICES: usize = 10_000;
@@ -163,9 +165,4 @@ impl NodeStats {
     pub(crate) fn notices(&self) -> Vec<Notice> {
         lock(&self.notices).values().cloned().collect()
     }
-}
-
-/// Counters and snapshots stay readable after a node has panicked.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -15,14 +15,7 @@ mod storage;
 pub mod upkeep;
 pub mod write;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use input::{ALREADY_STORED, InputInfo, opening, position};
 pub use layout::{VERSION_KEY, is_data_file, is_store_listing};
 pub use log::{DataFile, Located, Members, Outcome, Roster, Snapshot, Span, Target, Writer};
 pub use storage::{Contents, is_store};
-
-/// A thread that panics leaves none of this crate's locked values half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -3,7 +3,7 @@ use std::sync::Mutex;
 
 use arrow::array::RecordBatch;
 
-use crate::stats::lock;
+use crate::lock;
 
 /// A node's most recent output, bounded in bytes. Old rows are dropped, so a viewer never slows the graph.
 #[derive(Debug)]

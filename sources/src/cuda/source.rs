@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use lagline_core::events::{self, Clock, Event, EventBuilder, Kind};
-use lagline_core::{Context, Message, Notice, NoticeKind, Result, Source, Watermark};
+use lagline_core::{Context, Message, Notice, NoticeKind, Result, Source, Watermark, lock};
 use lagline_cuda::now_ns;
 use lagline_wire::LOST_EVENTS;
 
@@ -48,7 +48,7 @@ impl CudaSource {
     fn look(&mut self) -> Result<()> {
         let CudaEvents { reader, queue, origin } = &mut self.events;
         // Before the reader: a range that is no longer open has been sent to it.
-        let mut entries = queue.lock();
+        let mut entries = lock(queue);
         let (ended, mut unfinished) =
             (std::mem::take(&mut entries.ended), Vec::from_iter(entries.open.values().copied()));
         let (next_step, is_closed, now) = (entries.next_step, entries.is_closed, now_ns());
@@ -63,7 +63,7 @@ impl CudaSource {
         let mut spans = Vec::new();
         reader.poll(|label, span| match span {
             Ok(span) => spans.push((label, span)),
-            Err(cause) => queue.lock().lose(label.step, cause),
+            Err(cause) => lock(queue).lose(label.step, cause),
         });
         for (Label { kind, name, step, launch_ns }, span) in spans {
             let mut event = origin.event(kind, &name, step);
@@ -87,7 +87,7 @@ impl CudaSource {
     }
 
     fn tell_losses(&mut self) -> Result<()> {
-        let mut entries = self.events.queue.lock();
+        let mut entries = lock(&self.events.queue);
         let (losses, spoiled) = (std::mem::take(&mut entries.losses), entries.spoiled.take());
         drop(entries);
         for (reason, count) in losses {

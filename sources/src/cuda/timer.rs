@@ -4,10 +4,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use lagline_core::events::Kind;
+use lagline_core::lock;
 use lagline_cuda::cudarc::driver::{CudaContext, CudaStream, result, sys::CUstream};
 use lagline_cuda::{Begun, Timer, now_ns};
 
@@ -32,8 +33,7 @@ pub(super) struct Ended {
     pub(super) duration_ns: i64,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Queue(Mutex<Entries>);
+pub(super) type Queue = Mutex<Entries>;
 
 #[derive(Debug, Default)]
 pub(super) struct Entries {
@@ -51,12 +51,6 @@ pub(super) struct Entries {
     begun: u64,
     /// Kept alive for the events in them.
     contexts: Vec<Arc<CudaContext>>,
-}
-
-impl Queue {
-    pub(super) fn lock(&self) -> MutexGuard<'_, Entries> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Entries {
@@ -81,7 +75,7 @@ struct Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.queue.lock().is_closed = true;
+        lock(&self.queue).is_closed = true;
     }
 }
 
@@ -102,7 +96,7 @@ impl CudaTimer {
 
     fn begin<'a>(&'a self, kind: Kind, name: Cow<'static, str>, stream: &'a CudaStream) -> CudaRange<'a> {
         let Shared { timer, queue } = &*self.0;
-        let mut entries = queue.lock();
+        let mut entries = lock(queue);
         if kind == Kind::Step {
             let step = entries.next_step.unwrap_or(0);
             (entries.open_step, entries.next_step) = (Some(step), Some(step + 1));
@@ -118,7 +112,7 @@ impl CudaTimer {
 
         // SAFETY: the stream is borrowed, and the queue keeps its context.
         let begun = unsafe { timer.begin(bind(stream)) };
-        let begun = begun.inspect_err(|cause| queue.lock().lose(label.step, cause)).ok().flatten();
+        let begun = begun.inspect_err(|cause| lock(queue).lose(label.step, cause)).ok().flatten();
         CudaRange { shared: &self.0, stream, number, label, began, begun }
     }
 }
@@ -144,7 +138,7 @@ impl Drop for CudaRange<'_> {
             unsafe { timer.end(begun, bind(self.stream), label.clone()) }
         });
 
-        let mut entries = queue.lock();
+        let mut entries = lock(queue);
         entries.open.remove(&self.number);
         entries.open_step.take_if(|step| label.kind == Kind::Step && Some(*step) == label.step);
         if let Some(Err(cause)) = outcome {

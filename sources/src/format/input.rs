@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use lagline_core::{Error, Result, decode};
+use lagline_core::{Error, Result, decode, lock};
 use lagline_store::Contents;
 use lagline_store::cloud::{self, Object, Place};
 use xxhash_rust::xxh3::xxh3_64;
@@ -140,7 +140,7 @@ impl Input {
     pub(crate) fn stdin() -> Result<Self> {
         static COPY: Mutex<Option<Arc<File>>> = Mutex::new(None);
         let path = Path::new(STDIN);
-        let mut copy = COPY.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut copy = lock(&COPY);
         if copy.is_none() {
             *copy = Some(spool(&mut io::stdin().lock()).map_err(|error| Error::io(path, error))?);
         }

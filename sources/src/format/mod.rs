@@ -24,7 +24,7 @@ pub(crate) use self::lines::{MAX_LINE_BYTES, scan_lines};
 pub use self::spill::{Block, SpillBuffer};
 pub use self::task::Task;
 pub(crate) use self::task::stopped;
-pub(crate) use self::threads::{Threads, lock};
+pub(crate) use self::threads::Threads;
 use crate::Files;
 
 /// One kind of file that holds events. Add it with [`add_format`](crate::RegisterFormats::add_format).

@@ -6,9 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use lagline_core::{Error, Result, Settings};
-
-use super::threads::lock;
+use lagline_core::{Error, Result, Settings, lock};
 
 const BUDGET_BYTES: usize = 128 << 20;
 

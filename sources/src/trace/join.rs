@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
-use lagline_core::{Error, Result};
+use lagline_core::{Error, Result, lock};
 
 use super::Trace;
 use super::flaws::{Flaw, Flaws};
@@ -13,7 +13,7 @@ use super::label::{Labels, Lane, MAX_LABEL_BYTES, MAX_LABELS, over_limit};
 use super::parse::{Part, Piece, Place, parse};
 use super::record::{self, Record};
 use super::wanted::Wanted;
-use crate::format::{Input, Task, lock};
+use crate::format::{Input, Task};
 
 /// The most spans that may be open on one thread.
 const MAX_OPEN_SPANS: usize = 100_000;

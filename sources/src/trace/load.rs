@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 
-use lagline_core::{Error, Result};
+use lagline_core::{Error, Result, lock};
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use super::Trace;
@@ -15,7 +15,7 @@ use super::join::Joiner;
 use super::label::Labels;
 use super::parse::{Part, Place, parse};
 use super::wanted::Wanted;
-use crate::format::{Input, Task, lock};
+use crate::format::{Input, Task};
 
 /// Small enough to stay in a core's cache between being read and being parsed.
 const CHUNK_BYTES: usize = 512 << 10;

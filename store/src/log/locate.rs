@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use lagline_core::{Error, Result};
+use lagline_core::{Error, Result, lock};
 
 use super::data_file::{DataFile, Within};
 use super::snapshot::Snapshot;
 use crate::checksums::{check_checksum, check_whole};
+use crate::layout;
 use crate::storage::Contents;
-use crate::{layout, lock};
 
 /// The file that holds the rows of a committed file now.
 #[derive(Debug)]

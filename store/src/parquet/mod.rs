@@ -15,7 +15,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
 use lagline_core::blocking::Put;
-use lagline_core::{Error, Result, Scan, columns};
+use lagline_core::{Error, Result, Scan, columns, lock};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::errors::ParquetError;
@@ -29,7 +29,7 @@ use crate::checksums::Checksums;
 use crate::cloud::Object;
 use crate::log::Located;
 use crate::storage::Contents;
-use crate::{checksums, layout, lock};
+use crate::{checksums, layout};
 
 /// The most columns that a table may have.
 pub const MAX_COLUMNS: usize = 4096;

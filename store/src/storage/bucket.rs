@@ -6,11 +6,10 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use lagline_core::{Error, Result};
+use lagline_core::{Error, Result, lock};
 
 use super::backend::{Contents, Storage};
 use crate::cloud::{self, Bucket, Object, Place, Stat, if_present};
-use crate::lock;
 
 /// A prefix exists only while an object lies under it.
 const MARKER: &str = "store";

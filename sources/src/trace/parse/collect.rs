@@ -5,12 +5,12 @@ use std::hash::{Hash, Hasher};
 use std::sync::Mutex;
 
 use foldhash::{HashMap, HashMapExt};
+use lagline_core::lock;
 
 use super::args::{self, Args, Traits};
 use super::cursor::Cursor;
 use super::event::RawEvent;
 use super::{Part, text};
-use crate::format::lock;
 use crate::trace::comm::{Call, kind_of_span};
 use crate::trace::flaws::Flaw;
 use crate::trace::header;
