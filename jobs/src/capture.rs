@@ -1,3 +1,7 @@
+use std::ops::Range;
+
+use arrow::array::Int64Array;
+use arrow::compute::{max, min};
 use serde::{Deserialize, Serialize};
 
 use crate::id::{FIRST_RUN, JobId};
@@ -47,5 +51,19 @@ impl Capture {
     /// Gives its events this job and run.
     pub fn set_id(&mut self, job: JobId) {
         (self.job, self.job_run) = (job.name, Some(job.run).filter(|run| *run != FIRST_RUN));
+    }
+}
+
+/// The least and the greatest of these rows' values.
+pub fn range_of(values: &Option<Int64Array>, rows: &Range<usize>) -> Option<(i64, i64)> {
+    let values = values.as_ref()?.slice(rows.start, rows.len());
+    min(&values).zip(max(&values))
+}
+
+/// Makes `range` cover `by` too.
+#[inline(always)]
+pub fn widen(range: &mut Option<(i64, i64)>, by: Option<(i64, i64)>) {
+    if let Some((low, high)) = by {
+        *range = Some(range.map_or((low, high), |range| (range.0.min(low), range.1.max(high))));
     }
 }

@@ -9,7 +9,7 @@ mod id;
 mod kernel_name;
 mod stored;
 
-pub use capture::Capture;
+pub use capture::{Capture, range_of, widen};
 pub use id::{
     FIRST_RUN, JobId, NAME, RUN, Segment, choose, default_column, filter, first_run, listed, mask, names_called,
     renumber, segments, with_run_column, with_runs,

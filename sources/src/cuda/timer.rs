@@ -11,6 +11,7 @@ use lagline_core::events::Kind;
 use lagline_core::lock;
 use lagline_cuda::cudarc::driver::{CudaContext, CudaStream, result, sys::CUstream};
 use lagline_cuda::{Begun, Timer, now_ns};
+use lagline_jobs::widen;
 
 /// The most ranges that wait for a graph that is behind.
 const MAX_UNREAD: usize = 1 << 16;
@@ -56,9 +57,7 @@ pub(super) struct Entries {
 impl Entries {
     pub(super) fn lose(&mut self, step: Option<i64>, reason: impl ToString) {
         *self.losses.entry(reason.to_string()).or_default() += 1;
-        if let Some(step) = step {
-            self.spoiled = Some(self.spoiled.map_or((step, step), |(first, last)| (first.min(step), last.max(step))));
-        }
+        widen(&mut self.spoiled, step.zip(step));
     }
 }
 

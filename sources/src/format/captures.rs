@@ -1,12 +1,10 @@
 //! Finds whose events a file holds, from its rows.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use arrow::array::{Int64Array, RecordBatch};
-use arrow::compute::{max, min};
+use arrow::array::RecordBatch;
 use lagline_core::columns;
-use lagline_jobs::{self as jobs, Capture, JobId};
+use lagline_jobs::{self as jobs, Capture, JobId, range_of, widen};
 
 /// By job, whose name is empty for rows without one.
 #[derive(Default)]
@@ -21,10 +19,10 @@ impl Captures {
             ["world_size", "rank", "step", "start_ns"].map(|name| columns::integers(events, name).ok());
         for segment in jobs::segments(events).unwrap_or_default() {
             let (capture, rows) = (self.0.entry(segment.job()).or_default(), segment.rows);
-            capture.world_size = capture.world_size.max(range(&sizes, &rows).map(|(_, most)| most));
-            widen(&mut capture.ranks, range(&ranks, &rows));
-            widen(&mut capture.steps, range(&steps, &rows));
-            widen(&mut capture.time_ns, range(&starts, &rows));
+            capture.world_size = capture.world_size.max(range_of(&sizes, &rows).map(|(_, most)| most));
+            widen(&mut capture.ranks, range_of(&ranks, &rows));
+            widen(&mut capture.steps, range_of(&steps, &rows));
+            widen(&mut capture.time_ns, range_of(&starts, &rows));
         }
     }
 
@@ -38,19 +36,5 @@ impl Captures {
             capture
         });
         named.collect()
-    }
-}
-
-/// The least and the greatest of these rows' values.
-fn range(values: &Option<Int64Array>, rows: &Range<usize>) -> Option<(i64, i64)> {
-    let values = values.as_ref()?.slice(rows.start, rows.len());
-    min(&values).zip(max(&values))
-}
-
-/// Makes `range` cover `by` too.
-#[inline(always)]
-pub(crate) fn widen(range: &mut Option<(i64, i64)>, by: Option<(i64, i64)>) {
-    if let Some((low, high)) = by {
-        *range = Some(range.map_or((low, high), |range| (range.0.min(low), range.1.max(high))));
     }
 }

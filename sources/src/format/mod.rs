@@ -15,7 +15,7 @@ mod threads;
 use lagline_core::{Error, NoticeKind, Result, decode, events};
 pub use lagline_jobs::Capture;
 
-pub(crate) use self::captures::{Captures, widen};
+pub(crate) use self::captures::Captures;
 pub use self::emitter::Emitter;
 pub use self::input::{Content, Input, is_read_failure};
 pub(crate) use self::input::{HEAD_BYTES, STDIN, check_decompressed, read_at};

@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lagline_jobs::Capture;
-
-use crate::format::widen;
+use lagline_jobs::{Capture, widen};
 
 use lagline_jobs::assign::EARLIEST_DATE_NS;
 use lagline_jobs::assign::numbering;

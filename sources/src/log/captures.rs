@@ -1,11 +1,9 @@
 //! Describes each run of a log, so that it gets a job.
 
 use lagline_core::events::{Event, Kind};
-use lagline_jobs::Capture;
+use lagline_jobs::{Capture, widen};
 
 use lagline_jobs::assign::EARLIEST_DATE_NS;
-
-use crate::format::widen;
 
 /// What the events of each run span, by its index.
 #[derive(Default)]

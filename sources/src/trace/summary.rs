@@ -1,8 +1,9 @@
 //! What decides a trace's job.
 
+use lagline_jobs::widen;
+
 use super::label::Category;
 use super::record::{self, Record};
-use crate::format::widen;
 
 pub(super) const DAY_NS: i64 = 86_400_000_000_000;
 

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{Int64Array, RecordBatch};
-use arrow::compute::{max, min};
+use arrow::array::RecordBatch;
 use lagline_core::{Result, columns};
-use lagline_jobs::{self as jobs, FIRST_RUN, Segment};
+use lagline_jobs::{self as jobs, FIRST_RUN, Segment, range_of, widen};
 
 use crate::log::Span;
 
@@ -23,10 +22,8 @@ impl Spans {
         let all = || vec![Segment { name: None, run: FIRST_RUN, rows: 0..batch.num_rows() }];
         for Segment { name, run, rows } in jobs::segments(batch).unwrap_or_else(|_| all()) {
             let span = self.0.entry((name, run)).or_default();
-            let range =
-                |all: &Int64Array| Some(all.slice(rows.start, rows.len())).and_then(|it| min(&it).zip(max(&it)));
-            widen(&mut span.ranks, ranks.as_ref().and_then(range));
-            widen(&mut span.steps, steps.as_ref().and_then(range));
+            widen(&mut span.ranks, range_of(&ranks, &rows));
+            widen(&mut span.steps, range_of(&steps, &rows));
         }
         Ok(())
     }
@@ -43,11 +40,5 @@ impl Spans {
             span
         });
         named.collect()
-    }
-}
-
-fn widen(range: &mut Option<(i64, i64)>, by: Option<(i64, i64)>) {
-    if let Some((low, high)) = by {
-        *range = Some(range.map_or((low, high), |(min, max)| (min.min(low), max.max(high))));
     }
 }

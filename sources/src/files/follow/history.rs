@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use lagline_core::Result;
 use lagline_jobs::assign::{Known, assign};
-use lagline_jobs::{Capture, FIRST_RUN, JobId};
+use lagline_jobs::{Capture, FIRST_RUN, JobId, widen};
 use lagline_store::InputInfo;
 
 use crate::files::identity::Resume;
-use crate::format::{Input, Task, widen};
+use crate::format::{Input, Task};
 
 pub(super) struct History {
     pub(super) stored: Resume,

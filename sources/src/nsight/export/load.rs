@@ -1,6 +1,7 @@
 //! One pass over the tables of activity.
 
 use lagline_core::{Error, Notice, NoticeKind, Result};
+use lagline_jobs::widen;
 
 use super::Export;
 use super::database::Column::{self, Integer, Text};
@@ -75,7 +76,7 @@ pub(super) fn load(database: &Database<'_>, task: &Task) -> Result<(Export, Opti
                     record.pid *= i64::from(has_pids);
                     tally.add(&record);
                     record.write(&mut words);
-                    time = Some(time.map_or((start, end), |time| (time.0.min(start), time.1.max(end))));
+                    widen(&mut time, Some((start, end)));
                     kept += 1;
                 }
                 _ => untimed += 1,

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 use lagline_core::Result;
+use lagline_jobs::widen;
 
-use crate::format::{Task, widen};
+use crate::format::Task;
 use crate::rank_name::rank_in;
 use crate::trace::Trace;
 use crate::trace::comm::Call;
