@@ -64,11 +64,9 @@ impl fmt::Display for Changed {
 
 impl std::error::Error for Changed {}
 
-/// The hash of the last of a file's first `size` bytes.
-fn end_hash(file: &File, size: u64) -> io::Result<u64> {
-    let mut end = vec![0; size.min(END_BYTES) as usize];
-    let count = read_at(file, &mut end, size.saturating_sub(END_BYTES))?;
-    Ok(xxh3_64(&end[..count]))
+/// The last of a file's first `size` bytes.
+pub(crate) fn end_of(file: &File, size: u64) -> io::Result<Vec<u8>> {
+    bytes_at(file, size.saturating_sub(END_BYTES), size.min(END_BYTES) as usize)
 }
 
 /// A file as it was when it was found: what is appended later is not read.
@@ -83,7 +81,7 @@ pub struct Input {
     /// Set for some lines of a followed file, which then are all its content.
     excerpt: Option<Excerpt>,
     size: u64,
-    /// Of a file, its [`end_hash`] when it was found.
+    /// Of a file, the hash of its [end](end_of) when it was found.
     end_hash: Option<u64>,
     compression: Compression,
     /// How many of its bytes count as done in the progress.
@@ -110,8 +108,7 @@ impl Input {
 
     /// The member of an archive that was copied to these bytes of `spool`.
     pub(crate) fn member(path: &Path, spool: &Arc<File>, bytes: Range<u64>) -> io::Result<Self> {
-        let mut magic = [0; 4];
-        read_at(spool, &mut magic, bytes.start)?;
+        let magic = bytes_at(spool, bytes.start, 4)?;
         let (start, size, compression) = (Some(bytes.start), bytes.end - bytes.start, Compression::of(&magic));
         Ok(Self { spool: Some(spool.clone()), start, size, compression, ..Self::empty(path) })
     }
@@ -151,10 +148,8 @@ impl Input {
         let mut input = Self { spool, ..Self::empty(path) };
         let file = input.stored_file()?;
         input.size = file.metadata()?.len();
-        input.end_hash = Some(end_hash(&file, input.size)?);
-        let mut magic = [0; 4];
-        read_at(&file, &mut magic, 0)?;
-        input.compression = Compression::of(&magic);
+        input.end_hash = Some(xxh3_64(&end_of(&file, input.size)?));
+        input.compression = Compression::of(&bytes_at(&file, 0, 4)?);
         Ok(input)
     }
 
@@ -299,7 +294,7 @@ impl Read for Stored {
             Origin::File(file, start) => {
                 let count = read_at(file, &mut buffer[..wanted], *start + position)?;
                 // Only once they are read is it known that the bytes are not those of the file's successor.
-                if self.end_hash.is_some() && self.end_hash != Some(end_hash(file, self.size)?) {
+                if self.end_hash.is_some() && self.end_hash != Some(xxh3_64(&end_of(file, self.size)?)) {
                     return Err(io::Error::other(Changed));
                 }
                 count
@@ -311,7 +306,15 @@ impl Read for Stored {
     }
 }
 
-pub(crate) fn read_at(file: &File, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+/// At most `length` bytes from `position` on.
+pub(crate) fn bytes_at(file: &File, position: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    let count = read_at(file, &mut bytes, position)?;
+    bytes.truncate(count);
+    Ok(bytes)
+}
+
+fn read_at(file: &File, buffer: &mut [u8], position: u64) -> io::Result<usize> {
     #[cfg(unix)]
     return std::os::unix::fs::FileExt::read_at(file, buffer, position);
     #[cfg(windows)]

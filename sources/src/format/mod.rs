@@ -18,7 +18,7 @@ pub use lagline_jobs::Capture;
 pub(crate) use self::captures::Captures;
 pub use self::emitter::Emitter;
 pub use self::input::{Content, Input, is_read_failure};
-pub(crate) use self::input::{HEAD_BYTES, STDIN, check_decompressed, read_at};
+pub(crate) use self::input::{HEAD_BYTES, STDIN, bytes_at, check_decompressed, end_of};
 pub use self::lines::Line;
 pub(crate) use self::lines::{MAX_LINE_BYTES, scan_lines};
 pub use self::spill::{Block, SpillBuffer};

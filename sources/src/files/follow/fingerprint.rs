@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::listing::FileId;
-use crate::format::read_at;
+use crate::format::bytes_at;
 
 const WINDOW_BYTES: usize = 1024;
 
@@ -84,13 +84,9 @@ impl Fingerprint {
 }
 
 pub(super) fn head(file: &File) -> io::Result<Vec<u8>> {
-    let mut head = vec![0; WINDOW_BYTES];
-    let count = read_at(file, &mut head, 0)?;
-    head.truncate(count);
-    Ok(head)
+    bytes_at(file, 0, WINDOW_BYTES)
 }
 
 fn holds(file: &File, position: u64, bytes: &[u8]) -> bool {
-    let mut found = vec![0; bytes.len()];
-    read_at(file, &mut found, position).is_ok_and(|count| found[..count] == *bytes)
+    bytes_at(file, position, bytes.len()).is_ok_and(|found| found == bytes)
 }

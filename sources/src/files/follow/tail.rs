@@ -11,7 +11,7 @@ use super::fingerprint::Fingerprint;
 use super::listing::{Listing, Stat};
 use super::output::Output;
 use super::stream::Stream;
-use crate::format::{Input, read_at};
+use crate::format::{Input, bytes_at};
 
 pub(super) const CHUNK_BYTES: usize = 1 << 20;
 /// A file that has not been written for this long is not worth a descriptor.
@@ -145,11 +145,11 @@ impl Tail {
     fn read(&mut self, file: File, stat: Stat, out: &mut Output<'_>) -> Result<()> {
         self.seen = None;
         while self.fingerprint.offset < stat.size && !self.stream.is_whole() {
-            let mut buffer = vec![0; (stat.size - self.fingerprint.offset).min(CHUNK_BYTES as u64) as usize];
-            match read_at(&file, &mut buffer, self.fingerprint.offset) {
+            let length = (stat.size - self.fingerprint.offset).min(CHUNK_BYTES as u64) as usize;
+            match bytes_at(&file, self.fingerprint.offset, length) {
                 // If it was truncated and written again meanwhile, these bytes are its successor's.
-                Ok(count) if count == 0 || !self.fingerprint.is_in(&file) => return Ok(()),
-                Ok(count) => self.push(&buffer[..count], out)?,
+                Ok(bytes) if bytes.is_empty() || !self.fingerprint.is_in(&file) => return Ok(()),
+                Ok(bytes) => self.push(&bytes, out)?,
                 Err(error) => return out.fail(&self.fingerprint.path, Error::io(&self.fingerprint.path, error)),
             }
         }

@@ -19,7 +19,7 @@ use crate::files::discover::{Found, InputFile, notice_of};
 use crate::files::driver;
 use crate::files::identity::Resume;
 use crate::files::outlet::Outlet;
-use crate::format::{Input, read_at};
+use crate::format::{Input, bytes_at};
 
 pub(super) const COPY: &str = "a copy of a file that is followed";
 pub(super) const INCOMPLETE: &str = "it was not complete when following stopped";
@@ -41,8 +41,7 @@ fn is_cut(path: &Path) -> bool {
         if input.is_compressed() {
             return Some(std::io::copy(&mut input.content().ok()?, &mut std::io::sink()).is_err());
         }
-        let mut end = [0; 64];
-        read_at(&file, &mut end, stat.size.saturating_sub(64)).ok()?;
+        let end = bytes_at(&file, stat.size.saturating_sub(64), 64).ok()?;
         let last = end.iter().rfind(|byte| **byte > b' ')?;
         let is_json = decode::lossy(&fingerprint::head(&file).ok()?).trim_start().starts_with(['{', '[']);
         Some(is_json && !matches!(last, b'}' | b']'))

@@ -9,15 +9,13 @@ use crate::files::follow::framing::is_binary;
 use crate::files::follow::listing::Listing;
 use crate::files::follow::{fingerprint, tail};
 use crate::files::hashes::{Hashes, families};
-use crate::format::read_at;
-
-/// Files that begin alike are compared this far from the shorter one's end, before they are compared whole.
-const END_BYTES: u64 = 256;
+use crate::format::{bytes_at, end_of};
 
 struct Text<'a> {
     path: &'a Path,
     size: u64,
     head_prefixes: String,
+    /// Files that begin alike are compared by this, before they are compared whole.
     end: Vec<u8>,
 }
 
@@ -57,8 +55,8 @@ impl<'a> Text<'a> {
         }
         let (mut own, mut position) = (BufReader::new(tail::open(self.path)?.0.take(self.size)), 0);
         while let bytes @ [_, ..] = own.fill_buf()? {
-            let mut other = vec![0; bytes.len()];
-            if read_at(longer, &mut other, position)? < bytes.len() || other != bytes {
+            let other = bytes_at(longer, position, bytes.len())?;
+            if other != bytes {
                 return Ok(false);
             }
             own.consume(other.len());
@@ -66,12 +64,4 @@ impl<'a> Text<'a> {
         }
         Ok(position == self.size)
     }
-}
-
-/// The last of the first `size` bytes of `file`.
-fn end_of(file: &File, size: u64) -> io::Result<Vec<u8>> {
-    let mut end = vec![0; size.min(END_BYTES) as usize];
-    let count = read_at(file, &mut end, size.saturating_sub(END_BYTES))?;
-    end.truncate(count);
-    Ok(end)
 }
