@@ -12,7 +12,7 @@ mod pickle;
 mod progress;
 mod tree;
 
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 use std::path::Path;
 
 use lagline_core::{Error, Notice, NoticeKind, Result, decode};
@@ -22,7 +22,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::dump::Dump;
 use self::tree::{Flaw, Tree};
-use crate::format::{FileFormat, Head, Input, Survey, Task, is_read_failure};
+use crate::format::{FileFormat, Head, Input, Survey, Task};
 
 /// A full buffer of the default size takes about 1 MB.
 const MAX_BYTES: u64 = 128 << 20;
@@ -121,12 +121,8 @@ fn with_dump<T>(
 ) -> Result<T> {
     let path = input.path();
     let mut bytes = Vec::new();
-    let compression_error = match input.text()?.take(MAX_BYTES + 1).read_to_end(&mut bytes) {
-        Err(error) if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge => {
-            return Err(Error::io(path, error));
-        }
-        outcome => outcome.err(),
-    };
+    let outcome = input.text()?.take(MAX_BYTES + 1).read_to_end(&mut bytes);
+    let compression_error = outcome.err().map(|error| input.damage(error)).transpose()?;
     if bytes.len() as u64 > MAX_BYTES {
         return Err(Error::input(path, format!("a dump may have at most {} MiB", MAX_BYTES >> 20)));
     }

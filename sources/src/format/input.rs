@@ -231,6 +231,12 @@ impl Input {
         }
     }
 
+    /// Gives back an error of its [`Content`] that means damaged compression. Any other is a failure.
+    pub(crate) fn damage(&self, error: io::Error) -> Result<io::Error> {
+        let is_failure = is_read_failure(&error) || error.kind() == io::ErrorKind::FileTooLarge;
+        if is_failure { Err(Error::io(&self.path, error)) } else { Ok(error) }
+    }
+
     /// Takes back the progress of a pass that nobody was shown.
     pub(crate) fn reset_progress(&self) {
         self.reported.store(0, Relaxed);

@@ -1,13 +1,13 @@
 //! One pass over the lines of a file.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::{BufRead, BufReader, Read};
 
 use foldhash::HashMap;
 use lagline_core::{Error, Notice, NoticeKind, Result};
 
 use super::line::{Line, Operation};
 use super::process::Process;
-use crate::format::{Block, Input, Task, is_read_failure};
+use crate::format::{Block, Input, Task};
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_PROCESSES: usize = 4096;
@@ -67,10 +67,8 @@ pub(super) fn load(input: &Input, task: &Task) -> Result<Log> {
         let is_broken = match reader.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut text) {
             Ok(0) => break,
             Ok(length) if length as u64 > MAX_LINE_BYTES => return refuse("1 MiB for one line".into()),
-            Err(error) if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge => {
-                return Err(Error::io(input.path(), error));
-            }
-            outcome => outcome.is_err(),
+            Ok(_) => false,
+            Err(error) => input.damage(error).map(|_| true)?,
         };
         match Line::parse(&text) {
             Some(line) if line.has_content() => {

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, ErrorKind};
 
 use lagline_core::{Error, Result};
 
-use crate::format::{Content, Input, is_read_failure};
+use crate::format::{Content, Input};
 
 /// The header is the longest record, with about 70 bytes a rank.
 const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -47,10 +47,8 @@ impl<'a> Records<'a> {
         loop {
             let buffer = match self.reader.fill_buf() {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                Err(error) if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge => {
-                    return Err(Error::io(self.input.path(), error));
-                }
-                Ok([]) | Err(_) => return Ok(Next::Cut),
+                Err(error) => return self.input.damage(error).map(|_| Next::Cut),
+                Ok([]) => return Ok(Next::Cut),
                 Ok(buffer) => buffer,
             };
             let (mut used, mut is_over) = (0, false);

@@ -4,10 +4,10 @@
 
 use std::io::{self, ErrorKind, Read};
 
-use lagline_core::{Error, Result};
+use lagline_core::Result;
 
 use super::parse::Piece;
-use crate::format::{Content, Input, Task, is_read_failure};
+use crate::format::{Content, Input, Task};
 
 /// The size of the reads that close in on a damaged place in a compressed stream.
 const CAREFUL_READ_BYTES: usize = 16;
@@ -74,10 +74,7 @@ impl<'a> Chunker<'a> {
 
     /// A read that meets damage in a compressed stream loses what it had decompressed, so that is read again.
     fn salvage(&mut self, error: io::Error, buffer: &mut [u8], filled: &mut usize) -> Result<()> {
-        if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge {
-            return Err(Error::io(self.input.path(), error));
-        }
-        if error.kind() != ErrorKind::UnexpectedEof {
+        if self.input.damage(error)?.kind() != ErrorKind::UnexpectedEof {
             let mut content = self.input.text()?;
             let known = io::copy(&mut content.by_ref().take(self.offset + *filled as u64), &mut io::sink());
             // This is expected to end in the same error.

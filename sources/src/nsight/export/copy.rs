@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use lagline_core::{Error, Result};
 use tempfile::NamedTempFile;
 
-use crate::format::{Input, is_read_failure};
+use crate::format::Input;
 use crate::nsight::SQLITE_MAGIC;
 
 /// Compressed or piped content has no path. And SQLite would fill a page that is cut with zeros, and read them as
@@ -23,10 +23,8 @@ pub(super) fn if_needed(input: &Input) -> Result<Option<NamedTempFile>> {
     let in_folder = |error| Error::io(std::env::temp_dir(), error);
     let mut copy = NamedTempFile::new().map_err(in_folder)?;
     // Compression that breaks off only leaves a cut database.
-    if let Err(error) = io::copy(&mut input.content()?, copy.as_file_mut())
-        && (is_read_failure(&error) || error.kind() == io::ErrorKind::FileTooLarge)
-    {
-        return Err(Error::io(input.path(), error));
+    if let Err(error) = io::copy(&mut input.content()?, copy.as_file_mut()) {
+        input.damage(error)?;
     }
     let file = copy.as_file();
     file.metadata().and_then(|metadata| file.set_len(metadata.len() / page_bytes * page_bytes)).map_err(in_folder)?;

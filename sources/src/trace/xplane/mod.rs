@@ -11,7 +11,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use lagline_core::{Error, Result};
+use lagline_core::Result;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use self::planes::Planes;
@@ -19,7 +19,7 @@ use self::schema::{plane, space};
 use super::flaws::Flaw;
 use super::header::MAX_HOST_BYTES;
 use super::{Trace, xla};
-use crate::format::{FileFormat, Head, Input, Survey, Task, is_read_failure};
+use crate::format::{FileFormat, Head, Input, Survey, Task};
 
 const SUFFIX: &str = ".xplane.pb";
 /// No protocol buffer is larger. One plane at a time is held in memory.
@@ -64,10 +64,8 @@ fn load(input: &Input, task: &Task) -> Result<Trace> {
                 host = Some(String::from_utf8_lossy(&message).into_owned());
             }
             Ok(Some(_)) => {}
-            Err(error) if is_read_failure(&error) || error.kind() == ErrorKind::FileTooLarge => {
-                return Err(Error::io(input.path(), error));
-            }
-            Err(_) => {
+            Err(error) => {
+                input.damage(error)?;
                 planes.flaws.add(Flaw::CutPlane, Some(start), 1);
                 break;
             }
