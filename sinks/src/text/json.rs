@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, AsArray, MapArray, RecordBatch};
+use arrow::array::{Array, AsArray, MapArray};
 use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
@@ -21,31 +21,6 @@ impl<'a> Values<'a> {
 
     pub(super) fn write(&mut self, row: usize, out: &mut Vec<u8>) {
         if self.0.is_null(row) { out.extend(b"null") } else { self.0.encode(row, out) }
-    }
-}
-
-/// The rows of one batch.
-pub(super) struct Objects<'a>(Vec<(Vec<u8>, Values<'a>)>);
-
-impl<'a> Objects<'a> {
-    pub(super) fn new(batch: &'a RecordBatch) -> Result<Self, ArrowError> {
-        let mut members = Vec::new();
-        for (field, array) in std::iter::zip(batch.schema_ref().fields(), batch.columns()) {
-            let mut key = if members.is_empty() { Vec::new() } else { b",".to_vec() };
-            write_string(field.name(), &mut key);
-            key.push(b':');
-            members.push((key, Values::new(field, array)?));
-        }
-        Ok(Self(members))
-    }
-
-    pub(super) fn write(&mut self, row: usize, out: &mut Vec<u8>) {
-        out.push(b'{');
-        for (key, values) in &mut self.0 {
-            out.extend_from_slice(key);
-            values.write(row, out);
-        }
-        out.push(b'}');
     }
 }
 
@@ -87,7 +62,8 @@ impl<'a> Strings<'a> {
 
 impl Encoder for Strings<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        write_string(&self.0.value(row).to_string(), out);
+        // Writing a string to memory cannot fail.
+        let _ = serde_json::to_writer(out, &self.0.value(row).to_string());
     }
 }
 
@@ -124,9 +100,4 @@ impl Encoder for DictionaryEncoder<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
         self.values.write(self.codes[row], out);
     }
-}
-
-fn write_string(text: &str, out: &mut Vec<u8>) {
-    // Writing a string to memory cannot fail.
-    let _ = serde_json::to_writer(out, text);
 }

@@ -1,7 +1,8 @@
 use std::io::{self, Write};
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
+use arrow::array::{Array, RecordBatch, StructArray};
+use arrow::datatypes::{Field, Schema};
 use arrow::error::ArrowError;
 
 use super::{csv, json};
@@ -70,7 +71,9 @@ impl<W: Write> TextWriter<W> {
         if self.format == TextFormat::Csv {
             return csv::write_rows(batch, &mut self.pending);
         }
-        let mut objects = json::Objects::new(batch)?;
+        let rows = StructArray::from(batch.clone());
+        let field = Arc::new(Field::new("row", rows.data_type().clone(), false));
+        let mut objects = json::Values::new(&field, &rows)?;
         for row in 0..batch.num_rows() {
             if self.format == TextFormat::JsonArray && self.has_rows {
                 self.pending.extend(b",\n");
