@@ -96,7 +96,8 @@ pub(crate) fn position(schema: &Schema, name: &str) -> Result<usize> {
     names.clone().position(|known| known == name).ok_or_else(|| options::unknown("column", name, names))
 }
 
-fn value_type(data_type: &DataType) -> &DataType {
+/// The type of a dictionary's values, and any other type as it is.
+pub fn value_type(data_type: &DataType) -> &DataType {
     match data_type {
         DataType::Dictionary(_, values) => values,
         other => other,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use lagline_core::blocking::{self, BlockingSink};
-use lagline_core::{Context, Error, InputRecord, Result, Sink, SinkFactory};
+use lagline_core::{Context, Error, Result, Sink, SinkFactory};
 use lagline_store::parquet::{failure, properties};
 use parquet::arrow::ArrowWriter;
 use serde::Deserialize;
@@ -60,10 +60,6 @@ impl ParquetFile {
 impl BlockingSink for ParquetFile {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.writer.write(batch).map_err(failure(&self.path))
-    }
-
-    fn commit(&mut self, _: &[InputRecord]) -> Result<()> {
-        Ok(())
     }
 
     fn close(self) -> Result<()> {

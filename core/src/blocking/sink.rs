@@ -12,7 +12,9 @@ pub trait BlockingSink: Send + 'static {
     fn write(&mut self, batch: &RecordBatch) -> Result<()>;
 
     /// See [`Sink::commit`].
-    fn commit(&mut self, inputs: &[InputRecord]) -> Result<()>;
+    fn commit(&mut self, _inputs: &[InputRecord]) -> Result<()> {
+        Ok(())
+    }
 
     /// See [`Sink::close`].
     fn close(self) -> Result<()>;

@@ -2,10 +2,10 @@
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, FieldRef, Schema};
+use arrow::datatypes::{FieldRef, Schema};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use lagline_core::spreadsheet;
+use lagline_core::{columns, spreadsheet};
 
 use super::json;
 
@@ -56,11 +56,7 @@ enum Spelling<'a> {
 impl<'a> Column<'a> {
     fn new(field: &'a FieldRef, array: &'a ArrayRef) -> Result<Self, ArrowError> {
         let formatter = || ArrayFormatter::try_new(array, &FormatOptions::new());
-        let value_type = match array.data_type() {
-            DataType::Dictionary(_, values) => values,
-            other => other,
-        };
-        let spelling = match value_type {
+        let spelling = match columns::value_type(array.data_type()) {
             nested if nested.is_nested() => Spelling::Nested(json::Values::new(field, array)?, Vec::new()),
             number if number.is_numeric() => Spelling::Plain(formatter()?),
             _ => Spelling::Text(formatter()?),

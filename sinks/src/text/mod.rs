@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use lagline_core::blocking::{self, BlockingSink};
-use lagline_core::{Context, Error, InputRecord, Result, Sink, SinkFactory};
+use lagline_core::{Context, Error, Result, Sink, SinkFactory};
 use serde::Deserialize;
 pub use writer::{TextFormat, TextWriter};
 
@@ -90,11 +90,6 @@ impl TextFile {
 impl BlockingSink for TextFile {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.writer.write(batch).map_err(|cause| Error::io(&self.path, cause))
-    }
-
-    /// Nothing is held back between batches.
-    fn commit(&mut self, _: &[InputRecord]) -> Result<()> {
-        Ok(())
     }
 
     fn close(self) -> Result<()> {
