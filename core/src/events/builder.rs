@@ -87,12 +87,7 @@ pub struct EventBuilder {
 
 impl Default for EventBuilder {
     fn default() -> Self {
-        let names = MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
-        Self {
-            texts: Default::default(),
-            integers: Default::default(),
-            attrs: MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new()),
-        }
+        Self { texts: Default::default(), integers: Default::default(), attrs: attrs_builder() }
     }
 }
 
@@ -158,4 +153,10 @@ impl EventBuilder {
         });
         Ok(RecordBatch::try_new(schema.clone(), columns.collect())?)
     }
+}
+
+/// A builder of the column `attrs`, for code that makes events column by column.
+pub fn attrs_builder() -> MapBuilder<StringBuilder, StringBuilder> {
+    let names = MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
+    MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new())
 }

@@ -8,7 +8,7 @@ pub mod secrets;
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-pub use builder::{Event, EventBuilder};
+pub use builder::{Event, EventBuilder, attrs_builder};
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 

@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, DictionaryArray, Int32Array, Int64Array, MapBuilder, MapFieldNames, RecordBatch, StringArray,
-    StringBuilder,
-};
+use arrow::array::{ArrayRef, DictionaryArray, Int32Array, Int64Array, RecordBatch, StringArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use lagline_core::{Result, events};
 use lagline_jobs::FIRST_RUN;
@@ -191,8 +188,7 @@ fn dictionary(mut codes: Vec<i32>, texts: &[impl AsRef<str>]) -> Result<ArrayRef
 }
 
 fn attributes(records: &[Record]) -> Result<ArrayRef> {
-    let names = MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
-    let mut attributes = MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new());
+    let mut attributes = events::attrs_builder();
     for record in records {
         if record.peer_is_local {
             attributes.keys().append_value("group_peer");

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, DictionaryArray, Int32Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray};
-use arrow::array::{MapBuilder, MapFieldNames, StringBuilder};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::Schema;
 use lagline_core::events::{self, Clock, Kind};
@@ -161,8 +160,7 @@ impl<'a> Rows<'a> {
     }
 
     fn attrs(&self) -> Result<ArrayRef> {
-        let names = MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
-        let mut attrs = MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new());
+        let mut attrs = events::attrs_builder();
         let mut details = self.details.iter().peekable();
         for (index, row) in self.rows.iter().enumerate() {
             let group = details.next_if(|details| details.row == index).and_then(|details| details.group);

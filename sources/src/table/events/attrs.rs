@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, MapArray, MapBuilder, MapFieldNames, StringArray, StringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, MapArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
@@ -31,8 +31,7 @@ pub(super) fn gather(own: Option<&ArrayRef>, extras: &[(&str, ArrayRef)], rows: 
     for (name, array) in extras {
         parts.push(Part::Column(name, strings(array)?));
     }
-    let names = MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
-    let mut attrs = MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new());
+    let mut attrs = events::attrs_builder();
     let mut seen = foldhash::HashSet::default();
     for row in 0..rows {
         seen.clear();
