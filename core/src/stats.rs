@@ -80,7 +80,7 @@ impl Notice {
         self
     }
 
-    /// Counts it `count` times.
+    /// Counts it `count` times. With 0 it is neither counted nor warned of.
     #[must_use]
     pub fn times(mut self, count: u64) -> Self {
         self.count = count;

@@ -41,9 +41,7 @@ pub(super) fn emit(log: &Log, input: &Input, task: &Task, out: &mut Emitter<'_>)
             out.push(&event)?;
         }
     }
-    if unplaced > 0 {
-        let reason = "the rank of an operation, as its process has several GPUs and its communicator only some of them";
-        task.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(input.path()).times(unplaced));
-    }
+    let reason = "the rank of an operation, as its process has several GPUs and its communicator only some of them";
+    task.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(input.path()).times(unplaced));
     Ok(())
 }

@@ -104,9 +104,7 @@ pub(super) fn emit_collectives(trace: &Trace, input: &Input, task: &Task, out: &
     unfinished += tensors.values().filter(|tensor| !tensor.arrivals.is_empty()).count() as u64;
     let no_ranks = "the ranks of an operation from Horovod's cache; record with HOROVOD_CACHE_CAPACITY=0 to see them";
     for (reason, count) in [(no_ranks, cached), ("the ranks of an operation whose end is not recorded", unfinished)] {
-        if count > 0 {
-            task.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(input.path()).times(count));
-        }
+        task.context.report(Notice::new(NoticeKind::Dropped, reason).in_file(input.path()).times(count));
     }
     Ok(())
 }

@@ -56,9 +56,7 @@ fn columns(activity: Activity) -> Vec<Column> {
 /// The export, and its first and last moment if it has any event.
 pub(super) fn load(database: &Database<'_>, task: &Task) -> Result<(Export, Option<(i64, i64)>)> {
     let report = |kind, reason: &str, table, count| {
-        if count > 0 {
-            task.context.report(Notice::new(kind, reason).in_file(database.path).at(table).times(count));
-        }
+        task.context.report(Notice::new(kind, reason).in_file(database.path).at(table).times(count));
     };
     // An export that was trimmed of the kernels' processes is taken as one process.
     let has_pids = database.columns(table(Activity::Kernel)).is_none_or(|columns| columns.contains("globalpid"));

@@ -91,10 +91,8 @@ impl<'a> Namer<'a> {
             }
             Ok(())
         })?;
-        if !self.by_id.is_empty() {
-            let notice = Notice::new(NoticeKind::Repaired, format!("a name that is lost; its events are `{UNNAMED}`"));
-            task.context.report(notice.in_file(database.path).times(self.by_id.len() as u64));
-        }
+        let notice = Notice::new(NoticeKind::Repaired, format!("a name that is lost; its events are `{UNNAMED}`"));
+        task.context.report(notice.in_file(database.path).times(self.by_id.len() as u64));
         self.by_text.clear();
         Ok(Names { texts: self.texts.into_iter().map(|text| text.to_string()).collect(), places: self.places })
     }
