@@ -5,5 +5,5 @@ mod sink;
 mod source;
 
 pub use ordered::{Put, for_each_ordered};
-pub use sink::{BlockingSink, paced_sink, sink, unblock};
+pub use sink::{BlockingSink, paced_sink, sink, unblock, unblock_on};
 pub use source::{Request, source};

@@ -55,8 +55,7 @@ impl<S: BlockingSink> Adapter<S> {
     }
 
     async fn call(&mut self, work: impl FnOnce(&mut S) -> Result<()> + Send + 'static) -> Result<()> {
-        let mut sink = self.take()?;
-        self.sink = Some(unblock(move || work(&mut sink).map(|()| sink)).await?);
+        self.sink = Some(unblock_on(self.take()?, work).await?);
         Ok(())
     }
 }
@@ -100,4 +99,12 @@ impl<S: BlockingSink> Sink for Adapter<S> {
 /// Runs `work` off the runtime's own threads.
 pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::other)?
+}
+
+/// Runs `work` on `state` off the runtime's own threads, and hands that back.
+pub async fn unblock_on<S: Send + 'static>(
+    mut state: S,
+    work: impl FnOnce(&mut S) -> Result<()> + Send + 'static,
+) -> Result<S> {
+    unblock(move || work(&mut state).map(|()| state)).await
 }

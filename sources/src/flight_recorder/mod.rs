@@ -7,7 +7,6 @@ mod emit;
 mod entry;
 mod group;
 mod json;
-mod name;
 mod pickle;
 mod progress;
 mod tree;
@@ -23,6 +22,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use self::dump::Dump;
 use self::tree::{Flaw, Tree};
 use crate::format::{FileFormat, Head, Input, Survey, Task};
+use crate::rank_name::{dump_pattern, rank_of_dump};
 
 /// A full buffer of the default size takes about 1 MB.
 const MAX_BYTES: u64 = 128 << 20;
@@ -41,15 +41,15 @@ impl FileFormat for FlightRecorderFormat {
         let path = head.input.path();
         match &head.bytes[..] {
             // A file that is followed may have yet to be written.
-            [] => !head.options.follow && name::rank(path).is_some() && lies_among_dumps(path),
-            bytes if is_truncated(bytes) => name::rank(path).is_some(),
+            [] => !head.options.follow && rank_of_dump(path).is_some() && lies_among_dumps(path),
+            bytes if is_truncated(bytes) => rank_of_dump(path).is_some(),
             bytes => is_dump(bytes, &head.text),
         }
     }
 
     fn survey(&self, input: &Input, task: &Task) -> Result<Survey> {
         let cause = "a Flight Recorder dump holds no rank, and this name does not end in one; name it like `trace_3` or `rank_3_host`";
-        let rank = name::rank(input.path()).ok_or_else(|| Error::input(input.path(), cause))?;
+        let rank = rank_of_dump(input.path()).ok_or_else(|| Error::input(input.path(), cause))?;
         let is_address = lagline_store::cloud::is_address(input.path());
         let path = if is_address { Some(input.path().into()) } else { std::path::absolute(input.path()).ok() };
         let folder = path.and_then(|path| Some(path.parent()?.to_owned()));
@@ -70,14 +70,14 @@ impl FileFormat for FlightRecorderFormat {
 
 /// The rank of a dump. Only its name tells, so two equal files can be two inputs.
 pub(crate) fn rank_of(format: &dyn FileFormat, input: &Input) -> Option<i64> {
-    name::rank(input.path()).filter(|_| format.name() == FlightRecorderFormat.name())
+    rank_of_dump(input.path()).filter(|_| format.name() == FlightRecorderFormat.name())
 }
 
 /// Whether a file beside this one, named alike but for its numbers, is a dump.
 fn lies_among_dumps(path: &Path) -> bool {
     let listing = std::path::absolute(path).ok().and_then(|path| std::fs::read_dir(path.parent()?).ok());
-    let (others, pattern) = (listing.into_iter().flatten().flatten().map(|entry| entry.path()), name::pattern(path));
-    let alike = others.filter(|other| name::pattern(other) == pattern && other.is_file()).take(MAX_NEIGHBOURS);
+    let (others, pattern) = (listing.into_iter().flatten().flatten().map(|entry| entry.path()), dump_pattern(path));
+    let alike = others.filter(|other| dump_pattern(other) == pattern && other.is_file()).take(MAX_NEIGHBOURS);
     let mut heads = alike.filter_map(|other| Input::open(&other).and_then(|input| input.head()).ok());
     heads.find(|head| !head.is_empty() && !is_truncated(head)).is_some_and(|head| is_dump(&head, &decode::lossy(&head)))
 }

@@ -9,11 +9,9 @@ use lagline_jobs::{self as jobs, JobId};
 
 use super::reducer::{DerivedPlan, Reducer};
 use super::retention::{Retention, Thinned};
-use super::small_files;
-use super::unblock::unblock;
 use crate::log::{DataFile, Snapshot};
 use crate::read::Store;
-use crate::write::Editor;
+use crate::write::{Editor, SMALL_FILE_BYTES, by_size};
 
 /// What a compaction did, or in a dry run would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -63,27 +61,27 @@ impl Compaction {
     /// `marked` is given a job and its last step. A job's `tables` are stored before it loses events, and the first of
     /// them shows whether they have been.
     pub async fn thin(
-        self,
+        mut self,
         keep_steps: u64,
         marked: impl Fn(&JobId, Option<i64>) -> Vec<i64> + Send + 'static,
         only_job: Option<String>,
         tables: Vec<DerivedPlan>,
     ) -> Result<Self> {
         let table = tables.first().ok_or_else(|| Error::config("events can be deleted only for a derived table"))?.0;
-        let plan = move |work: &mut Self| {
-            work.retention = Retention::new(&work.before, keep_steps, marked)?;
-            Ok(work.plan(only_job, table))
+        let plan = move || {
+            self.retention = Retention::new(&self.before, keep_steps, marked)?;
+            Ok((self.plan(only_job, table), self))
         };
-        let (mut work, unrecorded) = unblock(self, plan).await?;
+        let (unrecorded, mut work) = blocking::unblock(plan).await?;
         for job in unrecorded {
             work = work.summarize(job, tables.clone()).await?;
         }
-        unblock(work, Self::delete).await.map(|(work, ())| work)
+        blocking::unblock_on(work, Self::delete).await
     }
 
     /// Merges the small files, and ends the compaction.
     pub async fn finish(self) -> Result<Compacted> {
-        unblock(self, Self::merge).await.map(|(work, ())| work.done)
+        blocking::unblock_on(self, Self::merge).await.map(|work| work.done)
     }
 
     /// Returns the jobs that have to be summarized before they lose events.
@@ -125,7 +123,7 @@ impl Compaction {
                 Message::Watermark(watermark) => reducer.advance(&watermark),
                 _ => Ok(()),
             };
-            (reducer, _) = unblock(reducer, take).await?;
+            reducer = blocking::unblock_on(reducer, take).await?;
         }
         let commit = move |work: &mut Self| {
             reducer.finish()?;
@@ -137,7 +135,7 @@ impl Compaction {
             work.editor = Some(reducer.editor);
             Ok(())
         };
-        unblock(self, commit).await.map(|(work, ())| work)
+        blocking::unblock_on(self, commit).await
     }
 
     fn delete(&mut self) -> Result<()> {
@@ -160,7 +158,7 @@ impl Compaction {
         let (is_in_use, mut groups) = (snapshot.is_in_use()?, Vec::new());
         let can_wait = |file: &DataFile| is_in_use(file) && !self.editor.as_ref().is_some_and(|it| it.has_made(file));
         for table in snapshot.tables() {
-            groups.extend(small_files::groups(snapshot, table, can_wait).into_iter().map(|it| (table.to_owned(), it)));
+            groups.extend(small_groups(snapshot, table, can_wait).into_iter().map(|it| (table.to_owned(), it)));
         }
         self.done.files_after = match &mut self.editor {
             Some(editor) => {
@@ -187,4 +185,19 @@ fn is_wholly_summarized(job: &JobId, table: &str, snapshot: &Snapshot) -> bool {
 fn pieces_of(job: &JobId, snapshot: &Snapshot) -> BTreeSet<String> {
     let pieces = snapshot.pieces(events::TABLE).into_iter();
     pieces.filter(|piece| piece.has_job(job)).map(|piece| piece.name.clone()).collect()
+}
+
+/// The groups of small files that are merged into one, each in the order of its rows.
+fn small_groups(snapshot: &Snapshot, table: &str, is_in_use: impl Fn(&DataFile) -> bool) -> Vec<Vec<DataFile>> {
+    // The events of inputs are read by job and rank. All other rows have to stay in their order.
+    let can_move =
+        |file: &DataFile| table == events::TABLE && file.as_pieces().iter().all(|it| it.row_numbers.is_none());
+    let is_small = |file: &DataFile| file.bytes < SMALL_FILE_BYTES;
+    let mut files = snapshot.files(table);
+    files.retain(|file| !is_in_use(file) && (is_small(file) || !can_move(file)));
+    files.sort_by_cached_key(|file| file.jobs.first().filter(|_| can_move(file)).map(|span| (&span.job, span.ranks)));
+
+    let files = Vec::from_iter(files.into_iter().cloned());
+    let runs = files.chunk_by(|a, b| is_small(a) && is_small(b) && can_move(a) == can_move(b));
+    runs.flat_map(|run| by_size(run, SMALL_FILE_BYTES)).filter(|group| group.len() > 1).map(Vec::from).collect()
 }

@@ -10,7 +10,6 @@ use lagline_core::{
 use lagline_jobs::JobId;
 
 use super::reducer::{DerivedPlan, Reducer};
-use super::unblock::unblock;
 use crate::input::{ALREADY_STORED, InputInfo};
 use crate::log::Target;
 use crate::write::Editor;
@@ -52,13 +51,14 @@ pub async fn ingest(
 
     let mut ingest = Ingest::new(reducer, stored);
     while let Some(message) = source.next().await? {
-        (ingest, _) = unblock(ingest, |ingest| ingest.take(message)).await?;
+        ingest = blocking::unblock_on(ingest, |ingest| ingest.take(message)).await?;
     }
-    let (mut ingest, _) = unblock(ingest, |ingest| ingest.reducer.finish().and_then(|()| ingest.commit())).await?;
+    let mut ingest =
+        blocking::unblock_on(ingest, |ingest| ingest.reducer.finish().and_then(|()| ingest.commit())).await?;
     let known = ingest.reducer.context.notices().into_iter().filter(|notice| notice.reason == ALREADY_STORED);
     ingest.done.known_inputs += known.map(|notice| notice.count).sum::<u64>();
     if ingest.done.known_inputs > 0 {
-        (ingest, _) = unblock(ingest, |ingest| ingest.reducer.editor.snapshot().check_inputs_intact()).await?;
+        ingest = blocking::unblock_on(ingest, |ingest| ingest.reducer.editor.snapshot().check_inputs_intact()).await?;
     }
     Ok(ingest.done)
 }

@@ -7,8 +7,6 @@ mod ingest;
 mod reducer;
 mod remove;
 mod retention;
-mod small_files;
-mod unblock;
 
 pub use compact::{Compacted, Compaction};
 pub use ingest::{Ingested, ingest};
