@@ -179,7 +179,7 @@ impl Pipeline {
 
     /// A view into the nodes added so far, which stays valid while they run and afterwards.
     pub fn monitor(&self) -> Monitor {
-        Monitor::new(self.nodes.clone())
+        Monitor { nodes: self.nodes.as_slice().into() }
     }
 
     pub(super) fn info(&self, node: Node) -> Result<&NodeInfo> {

@@ -35,7 +35,7 @@ impl Pipeline {
             }
             None => {
                 let input = self.derived_table(&table.input, events, registry)?;
-                self.add_plan(name, &table.operator, input, plan)
+                self.add_plan(name, &table.operator, &[input], plan)
             }
         }
     }
@@ -44,16 +44,17 @@ impl Pipeline {
     /// then gets the stored rows, or refuses those events if they come by way of other nodes.
     pub(super) fn add_staged(&mut self, name: &str, kind: &str, inputs: &[Node], plan: OperatorPlan) -> Result<Node> {
         let Some(stages) = plan.stages.clone() else {
-            return self.add(name, kind, inputs, |_, _| Ok(Part::Operator(plan)));
+            return self.add_plan(name, kind, inputs, plan);
         };
         let (table, schema) = (stages.table, stages.head.schema());
         let first = if stages.tail.is_some() { format!("{name}_{table}") } else { name.into() };
         if let [events] = *inputs
             && let Some((stored, held)) = self.add_stored(&first, table, events, schema)?
         {
-            let computed = self.add_plan(&computed_name(&first), table, events, skipping(stages.head.clone(), held))?;
+            let computed =
+                self.add_plan(&computed_name(&first), table, &[events], skipping(stages.head.clone(), held))?;
             let all = self.union(&first, &[computed, stored])?;
-            return stages.tail.clone().map_or(Ok(all), |tail| self.add_plan(name, kind, all, tail));
+            return stages.tail.clone().map_or(Ok(all), |tail| self.add_plan(name, kind, &[all], tail));
         }
         let (mut upstream, mut plan) = (BTreeSet::from_iter(inputs.iter().map(|input| input.index)), plan);
         while let Some(index) = upstream.pop_last() {
@@ -62,7 +63,7 @@ impl Pipeline {
                 plan = guarded(plan, stored.coverage, Some(table));
             }
         }
-        self.add(name, kind, inputs, |_, _| Ok(Part::Operator(plan)))
+        self.add_plan(name, kind, inputs, plan)
     }
 
     /// Which events the source `events` [holds](crate::Source::stored_table) that table for, if any.
@@ -110,15 +111,15 @@ impl Pipeline {
         }
         let input = self.uncovered(&table.input, events, held, registry)?;
         let plan = plan_of(table, &self.schema(events)?, registry)?;
-        self.add_plan(&name, &table.operator, input, skipping(plan, held.clone()))
+        self.add_plan(&name, &table.operator, &[input], skipping(plan, held.clone()))
     }
 
     fn union(&mut self, name: &str, inputs: &[Node]) -> Result<Node> {
         self.add(name, "union", inputs, |input, _| Ok(Part::Operator(OperatorPlan::new(input?.clone(), || Union))))
     }
 
-    fn add_plan(&mut self, name: &str, kind: &str, input: Node, plan: OperatorPlan) -> Result<Node> {
-        self.add(name, kind, &[input], |_, _| Ok(Part::Operator(plan)))
+    fn add_plan(&mut self, name: &str, kind: &str, inputs: &[Node], plan: OperatorPlan) -> Result<Node> {
+        self.add(name, kind, inputs, |_, _| Ok(Part::Operator(plan)))
     }
 
     /// Whether the first inputs of `node` lead back to `events`.

@@ -10,7 +10,7 @@ type Scope = Vec<(Arc<str>, Scalar)>;
 type Subject = (Scope, Option<Arc<str>>);
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+pub(super) enum State {
     Active,
     Idle,
     Ended,
@@ -47,16 +47,6 @@ impl FanIn {
         self.inputs[input] = State::Active;
     }
 
-    /// Returns the watermarks that this input was holding back.
-    pub(super) fn idle(&mut self, input: usize) -> Vec<Watermark> {
-        self.leave(input, State::Idle)
-    }
-
-    /// Returns the watermarks that this input was holding back.
-    pub(super) fn end(&mut self, input: usize) -> Vec<Watermark> {
-        self.leave(input, State::Ended)
-    }
-
     pub(super) fn all_ended(&self) -> bool {
         self.inputs.iter().all(|state| *state == State::Ended)
     }
@@ -65,7 +55,8 @@ impl FanIn {
         !self.inputs.contains(&State::Active)
     }
 
-    fn leave(&mut self, input: usize, state: State) -> Vec<Watermark> {
+    /// Marks an input as idle or ended. Returns the watermarks that it was holding back.
+    pub(super) fn leave(&mut self, input: usize, state: State) -> Vec<Watermark> {
         let was_active = std::mem::replace(&mut self.inputs[input], state) == State::Active;
         if was_active { self.advance_within(&Scope::new()) } else { Vec::new() }
     }

@@ -70,15 +70,10 @@ impl Pipeline {
     }
 }
 
-fn check_size(bytes: usize, path: &Path) -> Result<()> {
-    match bytes > MAX_BYTES {
-        true => Err(Error::input(path, format!("a pipeline file may have {} MiB at most", MAX_BYTES >> 20))),
-        false => Ok(()),
-    }
-}
-
 fn build(text: &str, path: &Path, registry: &Registry, settings: Settings) -> Result<Pipeline> {
-    check_size(text.len(), path)?;
+    if text.len() > MAX_BYTES {
+        return Err(Error::input(path, format!("a pipeline file may have {} MiB at most", MAX_BYTES >> 20)));
+    }
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let line_of = |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
     let refuse = |offset: usize, cause: &dyn std::fmt::Display| {

@@ -41,14 +41,10 @@ impl NodeInfo {
 /// Each node is a table of its recent output. `nodes`, `edges` and `stats` describe the graph itself.
 #[derive(Clone, Debug)]
 pub struct Monitor {
-    nodes: Arc<[Arc<NodeInfo>]>,
+    pub(super) nodes: Arc<[Arc<NodeInfo>]>,
 }
 
 impl Monitor {
-    pub(super) fn new(nodes: Vec<Arc<NodeInfo>>) -> Self {
-        Self { nodes: nodes.into() }
-    }
-
     /// The names of all tables.
     pub fn table_names(&self) -> Vec<&str> {
         self.nodes.iter().map(|node| node.name.as_str()).chain(BUILT_IN_TABLES).collect()

@@ -10,7 +10,7 @@ use arrow::array::RecordBatch;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use super::fan_in::FanIn;
+use super::fan_in::{FanIn, State};
 use super::partition;
 use super::queue::{Delivery, Inbox, Outlet, Signal};
 use super::reorder::{self, Reorder};
@@ -104,9 +104,9 @@ impl OperatorTask {
                 return round.push(Work::Push(batch));
             }
             Signal::Message(Message::Watermark(watermark)) => self.inputs.promise(input, watermark),
-            Signal::Message(Message::Idle) => self.inputs.idle(input),
+            Signal::Message(Message::Idle) => self.inputs.leave(input, State::Idle),
             Signal::Message(Message::Checkpoint(_)) => return,
-            Signal::End { .. } => self.inputs.end(input),
+            Signal::End { .. } => self.inputs.leave(input, State::Ended),
         };
         round.extend(watermarks.into_iter().map(Work::Advance));
     }

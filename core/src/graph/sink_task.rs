@@ -1,6 +1,5 @@
 use std::time::{Duration, Instant};
 
-use super::fan_in::FanIn;
 use super::monitor::NodeInfo;
 use super::queue::{Inbox, Signal};
 use crate::{InputRecord, Message, Result, Sink};
@@ -13,11 +12,11 @@ pub(super) async fn run(
     commit_interval: Option<Duration>,
 ) -> Result<()> {
     let keeps_inputs = sink.stored().is_some();
-    let mut inputs = FanIn::new(node.inputs.len());
+    let mut open_inputs = node.inputs.len();
     let mut checkpoints: Vec<InputRecord> = Vec::new();
     let mut commit_due = None;
     let mut all_whole = true;
-    while !inputs.all_ended() {
+    while open_inputs > 0 {
         let delivery = match commit_due {
             Some(due) if tokio::time::Instant::now() >= due => {
                 sink.commit(&[]).await?;
@@ -49,7 +48,7 @@ pub(super) async fn run(
             Signal::Message(_) => {}
             Signal::End { whole } => {
                 all_whole &= whole;
-                inputs.end(delivery.input);
+                open_inputs -= 1;
             }
         }
         node.context.stats.add_busy(began.elapsed());
