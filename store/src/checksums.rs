@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 const MAGIC: [u8; 8] = *b"LAGLSUMS";
 /// A section's end and its checksum.
 const ENTRY_BYTES: u64 = 16;
-const MAX_FOOTER_BYTES: u64 = 64 << 20;
+pub(crate) const MAX_FOOTER_BYTES: u64 = 64 << 20;
 const BUFFER_BYTES: u64 = 256 << 10;
 
 /// What the bytes of a file have to be.

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use lagline_core::{Error, Result};
+use lagline_core::{Error, Result, events};
 
 use crate::cloud::Listing;
 
@@ -107,6 +107,11 @@ pub(crate) fn check_version(path: &Path, version: u64) -> Result<()> {
     }
     let cause = format!("it has store format version {version}, newer than this lagline's {VERSION}; upgrade lagline");
     Err(Error::input(path, cause))
+}
+
+/// The table that is read or written by default.
+pub(crate) fn events_table() -> String {
+    events::TABLE.into()
 }
 
 /// Refuses a name that cannot be a table's folder.

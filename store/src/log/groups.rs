@@ -8,7 +8,7 @@ use lagline_core::{Attachment, InputRecord};
 use lagline_jobs::JobId;
 
 use super::data_file::DataFile;
-use super::snapshot::{Snapshot, StoredInput};
+use super::snapshot::Snapshot;
 use crate::input::InputInfo;
 
 /// Rows of one table that cannot be divided further among inputs.
@@ -58,11 +58,9 @@ impl Import {
 impl Snapshot {
     /// All rows and inputs of `table`, in the order of their first rows. A piece of no input is a group of its own.
     pub(crate) fn groups(&self, table: &str) -> Vec<Group> {
-        let mut inputs: Vec<_> = self.stored_inputs(table).filter(|input| !input.is_replaced).collect();
-        inputs.sort_by_key(|input| (input.sequence, &input.record.hash));
         let (mut groups, mut owners) = (Vec::<(usize, Group)>::new(), HashMap::<&String, usize>::new());
         let new_group = || (usize::MAX, Group { table: table.into(), inputs: Vec::new(), pieces: Vec::new() });
-        for input in inputs {
+        for input in self.stored_inputs(table) {
             let index = input.files.first().and_then(|file| owners.get(file).copied()).unwrap_or_else(|| {
                 owners.extend(input.files.iter().map(|file| (file, groups.len())));
                 groups.push(new_group());
@@ -102,9 +100,5 @@ impl Snapshot {
             _ => Some(*piece),
         };
         pieces.iter().filter_map(whole).collect()
-    }
-
-    fn stored_inputs(&self, table: &str) -> impl Iterator<Item = &StoredInput> {
-        self.tables.get(table).into_iter().flat_map(|state| state.inputs.values())
     }
 }

@@ -121,10 +121,14 @@ impl Snapshot {
 
     /// The inputs whose rows `table` holds, in the order of their commits.
     pub fn inputs(&self, table: &str) -> Vec<InputInfo> {
+        self.stored_inputs(table).into_iter().map(|input| input.record.clone()).collect()
+    }
+
+    pub(super) fn stored_inputs(&self, table: &str) -> Vec<&StoredInput> {
         let inputs = self.tables.get(table).into_iter().flat_map(|state| state.inputs.values());
         let mut inputs: Vec<_> = inputs.filter(|input| !input.is_replaced).collect();
         inputs.sort_by_key(|input| (input.sequence, &input.record.hash));
-        inputs.into_iter().map(|input| input.record.clone()).collect()
+        inputs
     }
 
     /// How many rows `table` has of each live sender that has given its [position](crate::position).

@@ -6,8 +6,8 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::reader::ChunkReader;
 
 use super::{MAX_COLUMNS, SharedFile, thrift};
+use crate::checksums::MAX_FOOTER_BYTES;
 
-pub(super) const MAX_FOOTER_BYTES: u64 = 64 << 20;
 const MAX_NESTING: usize = 64;
 /// For the largest pages of all the columns that are read together, unpacked.
 const MAX_PAGE_BYTES: u64 = 512 << 20;

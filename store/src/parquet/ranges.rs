@@ -6,8 +6,7 @@ use std::ops::Range;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::SharedFile;
-use super::claims::MAX_FOOTER_BYTES;
-use crate::checksums::Checksums;
+use crate::checksums::{Checksums, MAX_FOOTER_BYTES};
 use crate::cloud::{Object, TAIL_BYTES};
 use crate::storage::Contents;
 

@@ -34,6 +34,7 @@ pub use selection::Selection;
 use serde::Deserialize;
 
 use self::reader::Reader;
+use crate::layout::events_table;
 use crate::log::Snapshot;
 use crate::parquet::ParquetFile;
 
@@ -57,10 +58,6 @@ pub struct Store {
     /// The table to read; by default `events`.
     #[serde(default = "events_table")]
     pub table: String,
-}
-
-fn events_table() -> String {
-    events::TABLE.into()
 }
 
 impl Store {

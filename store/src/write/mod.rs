@@ -20,7 +20,7 @@ pub use self::editor::Editor;
 pub(crate) use self::open_file::{SMALL_FILE_BYTES, by_size};
 pub use self::rewrite::RowFilter;
 pub(crate) use self::rewrite::read;
-use crate::layout;
+use crate::layout::{self, events_table};
 
 /// Adds rows to a store: a folder of Parquet files with commit records.
 ///
@@ -58,10 +58,6 @@ pub struct Store {
     /// The seconds between commits after a live source, in place of the pipeline's `commit_interval`.
     #[serde(default)]
     pub commit_seconds: Option<f64>,
-}
-
-fn events_table() -> String {
-    events::TABLE.into()
 }
 
 impl Store {
