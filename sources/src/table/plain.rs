@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use lagline_core::blocking::{
-    Put, for_each_ordered, {self},
-};
+use lagline_core::blocking::{self, Put, for_each_ordered};
 use lagline_core::{Context, Error, Message, Result, Source, SourceFactory, decode};
 use lagline_store::parquet::{ParquetFile, RowGroup, is_parquet};
 use serde::Deserialize;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, DictionaryArray, Int32Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::Schema;
+use lagline_core::columns::repeated_text;
 use lagline_core::events::{self, Clock, Kind};
 use lagline_core::{Result, Scan};
 
 use super::header::Header;
 use super::meaning::{Group, Meaning, Meanings, TextId};
 use super::record::{Field, Record};
-use lagline_core::columns::repeated_text;
 
 /// What every event has. Times count from the trace's base.
 pub(super) struct Row {

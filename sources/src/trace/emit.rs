@@ -2,6 +2,7 @@
 
 use lagline_core::events::{Clock, Event, EventBuilder, Kind};
 use lagline_core::{Notice, NoticeKind, Result};
+use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 use super::Trace;
 use super::batch::{Row, Rows};
@@ -12,7 +13,6 @@ use super::operations::Operation;
 use super::record::{Field, Record};
 use super::wanted::{Wanted, admits};
 use crate::format::{Emitter, Input, Task};
-use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 /// The profiler's time base is a multiple of this: a quarter of a year.
 const BASE_PERIOD_NS: i64 = 7_889_238_000_000_000;

@@ -30,12 +30,11 @@ pub(crate) mod xplane;
 use foldhash::HashMap;
 use lagline_core::{Notice, Result};
 use lagline_jobs::Capture;
+use lagline_jobs::assign::{EARLIEST_DATE_NS, numbering};
 
 use self::label::{Label, Lane};
 use self::record::Record;
 use crate::format::{Block, FileFormat, Head, Input, Survey, Task};
-use lagline_jobs::assign::EARLIEST_DATE_NS;
-use lagline_jobs::assign::numbering;
 
 pub(crate) struct TraceFormat;
 

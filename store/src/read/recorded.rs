@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use lagline_core::blocking::{self};
-use lagline_core::{Context, Error, Result, StoredTable, events};
+use lagline_core::{Context, Error, Result, StoredTable, blocking, events};
 use lagline_jobs::{Capture, FIRST_RUN, JobId, StoredJobs};
 
 use super::choice::JobChoice;

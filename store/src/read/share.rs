@@ -5,8 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use lagline_core::blocking::{self};
-use lagline_core::{Context, Scan, Source};
+use lagline_core::{Context, Scan, Source, blocking};
 
 use super::reader::Reader;
 use super::{Store, plan};

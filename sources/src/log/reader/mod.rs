@@ -229,11 +229,6 @@ impl LogReader {
         put(self.runs.index, &event)
     }
 
-    /// Emits what it holds back in case later lines add to it: at the end of the file, or when that has gone quiet.
-    pub(crate) fn flush(&mut self, put: &mut Put<'_>) -> Result<()> {
-        self.put_held(put)
-    }
-
     /// Whether the next few lines may show that it has misread all so far.
     pub(crate) fn is_unsure(&self) -> bool {
         self.learned.grade == Grade::Loose && !self.learned.has_totals && self.steps.rises.may_be_of_a_total()

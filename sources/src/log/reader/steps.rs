@@ -155,7 +155,7 @@ impl LogReader {
 
     /// Finds a line's run and step, and makes that run the current one.
     pub(super) fn place(&mut self, seen: &Observation, put: &mut Put<'_>) -> Result<Place> {
-        self.put_held(put)?;
+        self.flush(put)?;
         let run = self.runs.index;
         let place = self.runs.place(seen);
         if self.runs.index != run {
@@ -195,7 +195,8 @@ impl LogReader {
         })
     }
 
-    pub(super) fn put_held(&mut self, put: &mut Put<'_>) -> Result<()> {
+    /// Emits what it holds back in case later lines add to it, as at the end of the file or when that has gone quiet.
+    pub(crate) fn flush(&mut self, put: &mut Put<'_>) -> Result<()> {
         self.steps.held.take().map_or(Ok(()), |held| self.put_step(held, Event::new(Kind::Step, "step"), put))
     }
 

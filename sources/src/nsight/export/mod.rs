@@ -13,11 +13,11 @@ mod steps;
 
 use lagline_core::{Error, Result};
 use lagline_jobs::Capture;
+use lagline_jobs::assign::numbering;
 
 use self::database::Database;
 use self::record::Record;
 use crate::format::{Block, Input, Survey, Task};
-use lagline_jobs::assign::numbering;
 
 struct Export {
     origin: origin::Origin,

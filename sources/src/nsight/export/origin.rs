@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use lagline_core::Result;
-
-use super::database::{Column, Database};
 use lagline_jobs::assign::EARLIEST_DATE_NS;
 use lagline_jobs::assign::numbering::MAX_RANKS;
+
+use super::database::{Column, Database};
 
 /// Rank and world size, the innermost launcher first: torchrun can run under mpirun, and that under Slurm.
 const LAUNCHERS: [(&str, &str); 4] = [

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use lagline_core::columns::repeated_text;
 use lagline_core::{Error, Notice, NoticeKind, Result, Scan, events};
 use lagline_jobs as jobs;
 
@@ -14,7 +15,6 @@ use super::plan::Plan;
 use super::values;
 use super::wide::Counts;
 use crate::table::{Chunk, MAX_COLUMNS, Places};
-use lagline_core::columns::repeated_text;
 
 /// What errors call the table.
 const PLACE: &str = "the stream";

@@ -7,6 +7,7 @@ use arrow::compute::{filter_record_batch, min};
 use arrow::datatypes::Int64Type;
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
+use lagline_core::columns::repeated_text;
 use lagline_core::events::{Clock, Kind, secrets};
 use lagline_core::{Notice, NoticeKind, Result};
 
@@ -16,7 +17,6 @@ use super::measure::Measure;
 use super::values::{self, BadValues, Reading, Texts};
 use super::wide::{self, Naming, Times, WideLayout};
 use crate::table::Chunk;
-use lagline_core::columns::repeated_text;
 
 const UNKNOWN_KIND: &str = "is none of step, phase, kernel, memory, collective, p2p, host, member";
 const UNKNOWN_CLOCK: &str = "is neither host nor device";
@@ -79,8 +79,7 @@ impl<'a> Conversion<'a> {
         if !known.iter().flatten().any(is_secret) {
             return Ok(texts);
         }
-        let cells = texts.keys_iter().map(|key| key.filter(|key| known.is_valid(*key)).map(|key| known.value(key)));
-        let kept: Texts = cells.map(|text| text.filter(|text| !is_secret(text))).collect();
+        let kept: Texts = values::strings(&texts).map(|text| text.filter(|text| !is_secret(text))).collect();
         let notice = Notice::new(NoticeKind::Skipped, format!("an object in {name:?} may hold a secret"));
         self.drops.push(notice.times((kept.null_count() - texts.logical_null_count()) as u64));
         Ok(kept)

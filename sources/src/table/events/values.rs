@@ -167,7 +167,7 @@ pub(super) fn or_else(texts: Texts, fallback: &Texts) -> Texts {
     std::iter::zip(strings(&texts), strings(fallback)).map(|(text, fallback)| text.or(fallback)).collect()
 }
 
-fn strings(texts: &Texts) -> impl Iterator<Item = Option<&str>> {
+pub(super) fn strings(texts: &Texts) -> impl Iterator<Item = Option<&str>> {
     let values = texts.values().as_string::<i32>();
     texts.keys_iter().map(|key| key.filter(|key| values.is_valid(*key)).map(|key| values.value(key)))
 }

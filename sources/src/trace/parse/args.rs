@@ -1,9 +1,10 @@
 //! The few arguments of an event that are kept. All others may hold anything, secrets too, and are never copied.
 
+use lagline_jobs::assign::numbering::MAX_RANKS;
+
 use super::cursor::{Cursor, Scanned};
 use crate::trace::label::Category;
 use crate::trace::record::{Field, Record};
-use lagline_jobs::assign::numbering::MAX_RANKS;
 
 /// The arguments that describe what an event is, and repeat from step to step.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]

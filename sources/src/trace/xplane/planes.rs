@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use lagline_core::Result;
+use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 use super::schema::{entry, event, line, metadata, plane};
 use super::stats::{StatNames, Stats};
@@ -12,7 +13,6 @@ use crate::trace::flaws::{Flaw, Flaws};
 use crate::trace::label::{Category, Label, Labels, Lane, MAX_LABEL_BYTES, MAX_LABELS, MAX_LANE_NAME_BYTES};
 use crate::trace::record::{Field, Record};
 use crate::trace::xla;
-use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 /// Its spans last from the start of a transfer to its end, over the work in between.
 const ASYNC_LINE: &[u8] = b"Async XLA Ops";

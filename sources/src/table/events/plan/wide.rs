@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use lagline_core::events::secrets::is_secret_name;
 use lagline_core::{Notice, NoticeKind};
+use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 use super::Plan;
 use crate::table::events::header::{ROUNDS, Role};
@@ -12,7 +13,6 @@ use crate::table::events::measure::{Extent, Measure};
 use crate::table::events::sample::Sample;
 use crate::table::events::spelling::{is_in, snake_case};
 use crate::table::events::wide::{Naming, WideLayout};
-use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 /// Each event of a row gets a copy of its other columns, so only this many are kept.
 const MAX_ATTRS: usize = 32;
