@@ -33,7 +33,7 @@ pub(crate) struct Assessment {
     /// The observed time over the time without any of the findings.
     pub(crate) slowdown: f64,
     /// The cost from which a candidate can be a finding.
-    pub(crate) least_cost: f64,
+    pub(crate) min_cost: f64,
     pub(crate) exclusions: Vec<Option<Exclusion>>,
     pub(crate) blips: Vec<usize>,
     /// How many candidates were too many to cost.
@@ -42,12 +42,12 @@ pub(crate) struct Assessment {
     pub(crate) step_times: Vec<f64>,
 }
 
-pub(crate) fn assess(job: &Job, detectors: &Detectors, least_cost: f64) -> Result<Assessment> {
+pub(crate) fn assess(job: &Job, detectors: &Detectors, min_cost: f64) -> Result<Assessment> {
     let replay = Replay::new(job);
     let Detected { candidates, exclusions, blips } = detect::detect(job, &replay, detectors)?;
     let uncosted = candidates.len().saturating_sub(job.thresholds.costs.max_candidates);
-    let (candidates, slowdown) = estimate_costs(job, &replay, candidates, least_cost);
-    Ok(Assessment { candidates, slowdown, least_cost, exclusions, blips, uncosted, step_times: replay.observed })
+    let (candidates, slowdown) = estimate_costs(job, &replay, candidates, min_cost);
+    Ok(Assessment { candidates, slowdown, min_cost, exclusions, blips, uncosted, step_times: replay.observed })
 }
 
 /// A masked fault saves no time when fixed alone, so require stronger evidence for it.
@@ -64,7 +64,7 @@ pub(crate) fn costs_enough(job: &Job, candidate: &Candidate, (alone, when_last):
     }
 }
 
-fn estimate_costs(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, least_cost: f64) -> (Vec<Costed>, f64) {
+fn estimate_costs(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, min_cost: f64) -> (Vec<Costed>, f64) {
     let Thresholds { costs, outliers, .. } = job.thresholds;
     let size = |candidate: &Candidate| candidate.excess * candidate.steps.len() as f64;
     candidates.sort_by(|a, b| b.severity.cmp(&a.severity).then(size(b).total_cmp(&size(a))));
@@ -111,17 +111,13 @@ fn estimate_costs(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, le
         // Busy hosts lower the cost of a rank that is clearly slower, but do not clear it.
         let lost_to_hosts =
             if candidate.is_slower_by(outliers.min_finding_share * step_time) { alone.lost_to_hosts } else { 0.0 };
-        let matters = costs_enough(
-            job,
-            &candidate,
-            (share(saved + lost_to_hosts, time), share(saved_last, observed)),
-            least_cost,
-        );
+        let matters =
+            costs_enough(job, &candidate, (share(saved + lost_to_hosts, time), share(saved_last, observed)), min_cost);
         // A transfer's time depends on a match, which may be wrong. So it needs both estimates.
         let is_disputed = candidate.fault == Fault::SlowTransfer
             && doubt == Some(Doubt::Disagrees)
             && seen.is_none()
-            && share(total(alone.given(None)).max(last(None)), time) < least_cost;
+            && share(total(alone.given(None)).max(last(None)), time) < min_cost;
         let is_sure = candidate.severity == Severity::Medium && !is_disputed;
         Costed {
             cost: share(saved, observed),
@@ -134,7 +130,7 @@ fn estimate_costs(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, le
             is_finding: candidate.severity == Severity::High || (is_sure && matters),
             is_suspect: !is_sure
                 && candidate.severity != Severity::High
-                && share(saved, time) >= least_cost
+                && share(saved, time) >= min_cost
                 && !candidate.ranks.is_empty(),
             candidate,
         }

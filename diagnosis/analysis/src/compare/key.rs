@@ -6,7 +6,7 @@ use lagline_core::events::{Clock, Kind};
 
 use super::Group;
 use crate::table::Text;
-use crate::vocabulary::Vocabulary;
+use crate::vocabulary::{Role, Vocabulary};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Key {
@@ -51,7 +51,7 @@ impl Key {
 /// `name` without what differs from run to run: a step's number, or the address of a Python object.
 fn lasting(kind: Kind, name: &str) -> Cow<'_, str> {
     if let Some((stem, number)) = name.rsplit_once('#')
-        && (kind == Kind::Step || stem == "ProfilerStep")
+        && (kind == Kind::Step || Vocabulary::default().meaning(stem).is(Role::StepMarker))
         && number.parse::<i64>().is_ok()
     {
         return stem.into();

@@ -91,7 +91,7 @@ Fault::Custom(_) => self.candidate.explanation.advice.clone().unwrap_or_else(|| 
     fn host_advice(&self, machine: &str) -> String {
         let names = self.candidate.names.iter().take(2).map(|(name, _)| *name);
         let is_local = !self.candidate.ranks.is_empty() && self.candidate.is_against_peers;
-        let remedy = match names.clone().find_map(|name| self.job.names.meaning(name).overhead) {
+        let advice = match names.clone().find_map(|name| self.job.names.meaning(name).overhead) {
             Some(Role::Loading) if is_local => {
                 format!(
                     "Check the storage, the data shard and the CPU load on {machine}. More loader workers and prefetching can hide it."
@@ -125,8 +125,8 @@ Fault::Custom(_) => self.candidate.explanation.advice.clone().unwrap_or_else(|| 
             false if self.candidate.ranks.is_empty() && self.clears_the_machines() => {
                 "Draining a node will not help.".into()
             }
-            false => return remedy,
+            false => return advice,
         };
-        format!("{remedy} {draining}")
+        format!("{advice} {draining}")
     }
 }

@@ -49,7 +49,7 @@ pub(crate) fn notes(job: &Job, assessment: &Assessment) -> Vec<Note> {
             if candidate.pattern == Pattern::Intermittent { job.step_numbers(&candidate.steps) } else { Vec::new() };
         let name = candidate.names.first().map_or(String::new(), |(name, _)| format!(", in {}", job.short_name(*name)));
         let (cost, summary) = (percent(costed.cost), Subject::new(job, costed).summary());
-        let (kind, why) = match costed.cost < assessment.least_cost {
+        let (kind, why) = match costed.cost < assessment.min_cost {
             true => ("slight", format!("too slight to act on, at {cost} of the time")),
             false => ("unclear", format!("not clearly a fault, though it takes {cost} of the time")),
         };

@@ -28,7 +28,7 @@ impl Arrivals {
             let matched = &job.matches[theirs[0]];
             if theirs.len() < matched.ops.len() {
                 arrivals.total += 1;
-                arrivals.last += u64::from(is_theirs(job.latecomer(matched)));
+                arrivals.last += u64::from(is_theirs(job.last_arrival(matched)));
                 arrivals.by_chance += theirs.len() as f64 / matched.ops.len() as f64;
             }
         }

@@ -1,6 +1,6 @@
 //! Groups that were taken for two, because their members' ends lie too far apart, and sends paired with sends.
 //!
-//! The half without the latecomer would show its wait as a slow transfer. It gives itself away by ending, time and
+//! The half without the last arrival would show its wait as a slow transfer. It gives itself away by ending, time and
 //! again, with a much shorter match of the same other rank. A group that is really slow does so only by chance.
 
 use super::{Basis, Job, Match, Op, OrderedMap, group_by};
@@ -65,7 +65,7 @@ fn ending_together(job: &Job, matches: &[Match]) -> Vec<(usize, usize)> {
     (0..matches.len()).flat_map(|own| nearby(own).map(move |other| (own, other))).filter(explains).collect()
 }
 
-/// The `pairs` that are no chance: most of the stream's matches that are so long end with that latecomer.
+/// The `pairs` that are no chance: most of the stream's matches that are so long end with that last arrival.
 fn regular(job: &Job, matches: &[Match], pairs: &[(usize, usize)]) -> Vec<(usize, usize)> {
     let limits = &job.thresholds.matching;
     let lane = |op: &Op| (op.rank, op.name, op.stream);
@@ -85,7 +85,7 @@ fn regular(job: &Job, matches: &[Match], pairs: &[(usize, usize)]) -> Vec<(usize
         let (lane, other) = (lane(first_op(job, &matches[own])), &matches[other]);
         let all = &transfers[&lane];
         let long = all.len() - all.partition_point(|transfer| *transfer <= limits.min_split_ratio * other.transfer);
-        meetings[&(lane, job.latecomer(other))] >= limits.min_split_share * long.max(job.steps.len()) as f64
+        meetings[&(lane, job.last_arrival(other))] >= limits.min_split_share * long.max(job.steps.len()) as f64
     };
     pairs.iter().filter(is_regular).copied().collect()
 }

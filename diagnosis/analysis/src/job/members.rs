@@ -23,7 +23,7 @@ pub(super) fn settle(job: &mut Job) {
     let full: OrderedMap<_, usize> =
         sizes.into_iter().map(|(purpose, sizes)| (purpose, stats::quantile(sizes, 0.9).ceil() as usize)).collect();
 
-    // One that was left over and is far shorter may well be the latecomer's part.
+    // One that was left over and is far shorter may well be the last arrival's part.
     let left_over = job.ops.iter().filter(|op| op.matched.is_none() && !op.is_p2p && !job.may_lack_ranks());
     let left_over = group_by(left_over.map(|op| ((op.name, op.comm, op.bytes, op.step), op)));
     let may_lack_one = |matched: &Match| {

@@ -226,7 +226,7 @@ impl Job<'_> {
     }
 
     /// The member that came last.
-    pub(crate) fn latecomer(&self, matched: &Match) -> usize {
+    pub(crate) fn last_arrival(&self, matched: &Match) -> usize {
         let shortest = matched.ops.iter().map(|&op| &self.ops[op]).min_by(|a, b| a.duration.total_cmp(&b.duration));
         shortest.map_or(0, |op| op.rank)
     }

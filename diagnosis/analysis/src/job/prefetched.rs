@@ -86,7 +86,7 @@ fn exposed(job: &Job, step: usize, ranks: &[(usize, &Endings)], usual: &OrderedM
     let waits = rank_steps
         .iter()
         .map(|(rank_step, endings)| (stats::sum(endings.values().flatten().map(|&op| wait(op))), *rank_step));
-    let Some((_, latecomer)) = waits.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Vec::new() };
+    let Some((_, last_rank)) = waits.min_by(|a, b| a.0.total_cmp(&b.0)) else { return Vec::new() };
     let undisturbed = |rank_step: &RankStep| {
         let passes = rank_step.work.iter().filter(|share| job.names.meaning(share.name).is_pass);
         stats::sum(passes.filter(|share| !usual.contains_key(&share.name)).map(|share| share.time))
@@ -99,9 +99,9 @@ fn exposed(job: &Job, step: usize, ranks: &[(usize, &Endings)], usual: &OrderedM
             rank_steps.iter().filter_map(|(rank_step, endings)| Some((rank_step, endings.get(&phase)?)))
         {
             // A device that was slow from the first step on has left no usual time.
-            let slowness = undisturbed(latecomer) / undisturbed(rank_step);
+            let slowness = undisturbed(last_rank) / undisturbed(rank_step);
             let is_slow = slowness.is_finite() && slowness >= job.thresholds.hidden_time.slow_device_ratio;
-            let least = if is_slow { quickest.min(latecomer.time_of(phase) / slowness) } else { quickest };
+            let least = if is_slow { quickest.min(last_rank.time_of(phase) / slowness) } else { quickest };
             let slow_share = (1.0 - usual.transfer / transfers(job, ops)).max(0.0);
             let lateness = |op: usize| wait(op) + slow_share * transfer(job, op);
             let share = (rank_step.time_of(phase) - least) / stats::sum(ops.iter().map(|&op| lateness(op)));

@@ -73,7 +73,7 @@ table! {
 
 pub(super) fn collectives(job: &Job) -> impl Iterator<Item = CollectiveRow> {
     let name = Text::from(job.id.name.as_str());
-    let latecomers: Vec<usize> = job.matches.iter().map(|matched| job.latecomer(matched)).collect();
+    let last_arrivals: Vec<usize> = job.matches.iter().map(|matched| job.last_arrival(matched)).collect();
     job.ops.iter().map(move |op| {
         let matched = op.matched.map(|index| &job.matches[index]);
         CollectiveRow {
@@ -89,7 +89,7 @@ pub(super) fn collectives(job: &Job) -> impl Iterator<Item = CollectiveRow> {
             match_id: op.matched.map(|index| index as i64),
             matched_by: matched.map(|matched| if matched.basis == Basis::Recorded { "group" } else { "end time" }),
             members: matched.map(|matched| matched.ops.len() as i64),
-            late_rank: op.matched.and_then(|index| job.ranks[latecomers[index]].number),
+            late_rank: op.matched.and_then(|index| job.ranks[last_arrivals[index]].number),
             duration_ns: whole(op.duration),
             wait_ns: matched.map(|matched| whole(op.duration - matched.transfer)),
             transfer_ns: job.whole_match(op).map(|matched| whole(matched.transfer)),

@@ -82,7 +82,7 @@ super::declare::sections! {
         min_partner_share: Share = 0.5,
         /// A stream's partners are also those within this many standard errors of its main partner.
         partner_sigmas: Number = 2.0,
-        /// A match may lack its latecomer if it is this many times as long as a like operation of another rank.
+        /// A match may lack its last arrival if it is this many times as long as a like operation of another rank.
         min_split_ratio: Ratio = 2.0,
         /// The two halves of one group end within this share of its longest wait.
         max_split_end_share: Share = 0.05,

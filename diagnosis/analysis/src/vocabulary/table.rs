@@ -95,6 +95,9 @@ pub enum Role {
     /// A collective to which all members bring as many bytes, and which none can finish alone.
     #[strum(message = "allreduce reducescatter allgatherbase allgatherintotensor barrier")]
     UniformCollective,
+    /// A span that marks a step, with the step's number after a `#`.
+    #[strum(message = "profilerstep")]
+    StepMarker,
 }
 
 /// What is known of the program that printed a log.
