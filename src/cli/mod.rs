@@ -71,10 +71,10 @@ enum Command {
     Shell(shell::Shell),
     Functions(functions::Functions),
     /// List the thresholds of the diagnosis, with their meanings and defaults
-    #[command(after_help = "Example:\n  lagline thresholds > thresholds.toml")]
+    #[command(after_help = "Example:\n  lagline thresholds | less")]
     Thresholds,
     /// List the words that the diagnosis knows in names, by their roles
-    #[command(after_help = "Example:\n  lagline vocabulary > vocabulary.toml")]
+    #[command(after_help = "Example:\n  lagline vocabulary | less")]
     Vocabulary,
     Ingest(ingest::Ingest),
     Compact(compact::Compact),

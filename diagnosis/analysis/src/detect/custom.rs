@@ -49,14 +49,14 @@ impl Candidate {
         self.adjusted(Adjustment::CutIdle { rank, step, ns })
     }
 
-    /// Without the fault, the busy time of `rank` in `step` would be multiplied `by` this.
+    /// Without the fault, the busy time of `rank` in `step` would be multiplied `by` this, from 0 to 1.
     #[must_use]
     pub fn scale_work(self, rank: usize, step: usize, by: f64) -> Self {
         self.adjusted(Adjustment::ScaleWork { rank, step, by })
     }
 
     /// Without the fault, the transfer of the [`collective`](crate::model::JobModel::collectives) with this index would be
-    /// multiplied `by` this.
+    /// multiplied `by` this, from 0 to 1.
     #[must_use]
     pub fn scale_transfer(self, collective: usize, by: f64) -> Self {
         self.adjusted(Adjustment::ScaleTransfer { matched: collective, by })
@@ -71,7 +71,7 @@ impl Candidate {
     /// What is wrong, as a clause in lower case. The report puts the ranks before it and the steps after it.
     #[must_use]
     pub fn summary(mut self, clause: impl AsRef<str>) -> Self {
-        self.explanation.summary = Some(printable(clause.as_ref()).into());
+        self.explanation.summary = Some(printable(clause.as_ref().trim()).into_owned()).filter(|it| !it.is_empty());
         self
     }
 
@@ -130,6 +130,9 @@ impl Candidate {
         }
         let job = view.job;
         self.fault = Fault::Custom(Cause::named(self.fault.cause().as_str())?);
+        if self.fault.cause() == Cause::Hang {
+            return Err(Error::config("a candidate cannot have the cause `hang`, which has no cost by steps"));
+        }
         check_index("rank", self.ranks.last().copied().unwrap_or(0), job.ranks.len())?;
         check_index(
             "step",
@@ -137,13 +140,21 @@ impl Candidate {
             job.steps.len(),
         )?;
         for (name, ns) in std::mem::take(&mut self.explanation.names) {
-            let known = job.names.find(&name).ok_or_else(|| Error::config(format!("the job has no name {name:?}")))?;
-            self.names.push((known, finite(ns)?));
+            let known = job
+                .names
+                .find(&name)
+                .ok_or_else(|| Error::config(format!("no event of the job has the name {name:?}")))?;
+            self.names.push((known, finite(ns)?.max(0.0)));
         }
         self.names.sort_by(|a, b| b.1.total_cmp(&a.1));
 
-        let savings = self.adjustments.iter().map(|adjustment| saving(job, adjustment)).collect::<Result<Vec<_>>>()?;
+        let savings =
+            self.adjustments.iter_mut().map(|adjustment| saving(job, adjustment)).collect::<Result<Vec<_>>>()?;
         self.excess = stats::mean(group_by(savings).into_values().map(stats::sum)).max(0.0);
+        // What saves no time explains nothing, and so must not hide the faults that other detectors find.
+        if self.excess == 0.0 && self.severity == Severity::Medium {
+            self.severity = Severity::Low;
+        }
         if finite(self.ratio)? == 1.0 {
             let step_time = stats::mean(self.steps.iter().map(|&step| view.replay.observed[step]));
             self.ratio = view.ratio_of_step(step_time, self.excess);
@@ -152,7 +163,7 @@ impl Candidate {
     }
 
     /// Whether `later` is this custom fault again, as another detector sees it.
-    pub(super) fn covers(&self, later: &Candidate) -> bool {
+    pub(super) fn covers(&self, job: &Job, later: &Candidate) -> bool {
         let has_ranks =
             self.ranks.is_empty() == later.ranks.is_empty() && later.ranks.iter().all(|rank| self.ranks.contains(rank));
         let shared_steps = later.steps.iter().filter(|step| self.steps.binary_search(step).is_ok()).count();
@@ -160,7 +171,13 @@ impl Candidate {
             || later.names.first().is_some_and(|(name, _)| self.names.iter().any(|(own, _)| own == name));
         self.is_custom()
             && self.severity >= Severity::Medium
+            && self.is_as_large_as(job, later)
             && (has_ranks && is_same_thing && 2 * shared_steps > later.steps.len())
+    }
+
+    /// A custom fault can only stand for another one of about its own size.
+    pub(crate) fn is_as_large_as(&self, job: &Job, other: &Candidate) -> bool {
+        other.excess <= job.thresholds.merging.max_excess_ratio * self.excess
     }
 }
 
@@ -174,8 +191,15 @@ fn finite(figure: f64) -> Result<f64> {
     figure.is_finite().then_some(figure).ok_or_else(refusal)
 }
 
-/// The rank and step that an adjustment changes, and the time that it takes off them.
-fn saving(job: &Job, adjustment: &Adjustment) -> Result<((Option<usize>, usize), f64)> {
+/// The share of a time that is saved if it is multiplied `by` this.
+fn saved_share(by: f64) -> Result<f64> {
+    let refusal =
+        || Error::config(format!("a candidate scales a time by {by}; give the share that would be left, 0 to 1"));
+    (0.0..=1.0).contains(&by).then_some(1.0 - by).ok_or_else(refusal)
+}
+
+/// The rank and step that an adjustment changes, and the time that it takes off them. A cut is limited to the time that there is.
+fn saving(job: &Job, adjustment: &mut Adjustment) -> Result<((Option<usize>, usize), f64)> {
     let (rank, step) = match *adjustment {
         Adjustment::ScaleTransfer { matched, .. } => {
             let first = job.ops[job.matches[check_index("collective", matched, job.matches.len())?].ops[0]];
@@ -190,11 +214,18 @@ fn saving(job: &Job, adjustment: &Adjustment) -> Result<((Option<usize>, usize),
     };
     check_index("step", step, job.steps.len())?;
     let ns = match *adjustment {
-        Adjustment::ScaleTransfer { matched, by } => job.matches[matched].transfer * (1.0 - finite(by)?),
+        Adjustment::ScaleTransfer { matched, by } => job.matches[matched].transfer * saved_share(by)?,
         Adjustment::ScaleWork { rank, by, .. } => {
-            job.rank_step(rank, step).map_or(0.0, |it| it.busy) * (1.0 - finite(by)?)
+            job.rank_step(rank, step).map_or(0.0, |it| it.busy) * saved_share(by)?
         }
-        Adjustment::CutIdle { ns, .. } | Adjustment::CutStep { ns, .. } => finite(ns)?,
+        Adjustment::CutIdle { ref mut ns, .. } | Adjustment::CutStep { ref mut ns, .. } => {
+            let available = match rank {
+                Some(rank) => job.rank_step(rank, step).map_or(0.0, |it| it.idle),
+                None => stats::max(job.ranks_in_step(step).map(|it| it.length)),
+            };
+            *ns = finite(*ns)?.min(available).max(0.0);
+            *ns
+        }
         _ => 0.0,
     };
     Ok(((rank, step), ns))

@@ -16,8 +16,7 @@ use lagline_core::{Error, Result};
 pub use self::builtin::BUILT_IN;
 pub use self::candidate::{Candidate, Severity};
 pub(crate) use self::candidate::{Fault, KernelContrast};
-pub use self::detector::Detectors;
-pub use self::detector::{AddDetector, Detector};
+pub use self::detector::{AddDetector, Detector, Detectors};
 pub use self::shared::exclusions::Exclusion;
 pub(crate) use self::shared::exclusions::{usual_times, with_drifts};
 pub use self::view::JobView;
@@ -74,7 +73,7 @@ fn accept(view: &mut JobView, found: Vec<Candidate>) {
             }
             Severity::Noise => view.blips.extend(new.steps.iter().filter(|_| !is_windows)),
             _ if is_windows && new.compares_moments() => {}
-            _ if view.candidates[..earlier].iter().any(|known| known.covers(&new)) => {}
+            _ if view.candidates[..earlier].iter().any(|known| known.covers(view.job, &new)) => {}
             _ => {
                 // A user's detector that is unsure must not hide a fault from the built-in ones.
                 for adjustment in new.adjustments.iter().filter(|_| !new.is_custom() || new.severity != Severity::Low) {

@@ -127,7 +127,9 @@ fn explains(job: &Job, known: &Candidate, later: &Candidate) -> bool {
         [known.fault, later.fault] == [Fault::SlowTransfer; 2]
             && (later.ranks.is_empty() || known.ranks.is_empty() || contains(job, later, known))
     };
-    known.severity != Severity::Low && (is_leftover() || (begins_with_it && (is_vague || is_wider_link())))
+    known.severity != Severity::Low
+        && (!known.is_custom() || known.is_as_large_as(job, later))
+        && (is_leftover() || (begins_with_it && (is_vague || is_wider_link())))
 }
 
 /// The same for a drift. A jump on top of a drift is a second fault.

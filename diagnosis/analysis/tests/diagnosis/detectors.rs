@@ -62,6 +62,22 @@ async fn an_unsure_detector_hides_no_finding() {
 }
 
 #[tokio::test]
+async fn a_candidate_that_explains_little_or_nothing_hides_no_finding() {
+    let mistakes: [fn(Candidate, usize) -> Candidate; 4] = [
+        |candidate, _| candidate,
+        |candidate, step| candidate.cut_idle(2, step, 1e9),
+        |candidate, step| candidate.cut_step(step, -1e9),
+        |candidate, step| candidate.scale_work(2, step, 0.99),
+    ];
+    for (mistake, cause) in mistakes.into_iter().flat_map(|it| [(it, Cause::Compute), (it, Cause::Custom("hot_gpu"))]) {
+        let detect = move |_: &JobView| Ok(vec![(8..16).fold(Candidate::new(cause, [2], 8..16), mistake)]);
+        let report = report_on(16, with(detect)).await.unwrap();
+        let finding = &report.findings[0];
+        assert!((finding.cause, &finding.ranks[..]) == (Cause::Compute, &[2][..]) && finding.cost > 0.1, "{report}");
+    }
+}
+
+#[tokio::test]
 async fn steps_that_a_detector_expects_to_be_slow_are_not_judged() {
     let expected = |_: &JobView| Ok(vec![Candidate::new(Cause::Slowdown, [], 8..16).severity(Severity::Expected)]);
     let report = report_on(16, with(expected)).await.unwrap();
@@ -101,7 +117,9 @@ async fn a_wrong_candidate_is_an_error_that_says_what_is_wrong() {
         (valid().scale_work(0, 7, 0.5), "step index 7"),
         (valid().scale_transfer(usize::MAX, 0.5), "collective index"),
         (valid().cut_step(1, f64::INFINITY), "not finite"),
-        (valid().name("no such kernel", 1.0), "no name \"no such kernel\""),
+        (valid().name("no such kernel", 1.0), "the name \"no such kernel\""),
+        (valid().scale_work(0, 1, 1.25), "scales a time by 1.25"),
+        (Candidate::new(Cause::Hang, [0], [1]), "the cause `hang`"),
     ];
     for (candidate, expected) in cases {
         let mut pipeline = Pipeline::new();
