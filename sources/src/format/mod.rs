@@ -12,7 +12,7 @@ mod spill;
 mod task;
 mod threads;
 
-use lagline_core::{Error, NoticeKind, Result, decode, events};
+use lagline_core::{Error, Notice, NoticeKind, Result, decode, events};
 pub use lagline_jobs::Capture;
 
 pub(crate) use self::captures::Captures;
@@ -75,6 +75,7 @@ pub trait FileFormat: Send + Sync + 'static {
     /// Emits the file's events. Those that name no job are given one.
     ///
     /// It is called twice, and has to emit the same both times. Only the second call's notices are reported.
+    /// After an error about the input, the events so far are kept with a warning. With none, the file is refused.
     fn read(&self, input: &Input, _task: &Task, _events: &mut Emitter<'_>) -> Result<()> {
         Err(Error::input(
             input.path(),
@@ -90,10 +91,15 @@ pub trait FileFormat: Send + Sync + 'static {
         let (quiet, mut captures) = (Task { scan: Default::default(), ..task.quiet() }, Captures::default());
         let put = &mut |batch| task.check_running().map(|()| captures.add(&batch));
         let mut emitter = Emitter::new(events::schema(), &[], put);
-        self.read(input, &quiet, &mut emitter).and_then(|()| emitter.flush()).map_err(|error| match error {
-            Error::Input { .. } | Error::Io { .. } => error,
-            other => Error::input(input.path(), other),
-        })?;
+        let outcome = self.read(input, &quiet, &mut emitter);
+        let flushed = emitter.flush();
+        match flushed.and(outcome) {
+            Ok(()) => {}
+            // The second pass keeps the events before the damage, and warns of the rest.
+            Err(Error::Input { .. }) if captures.count() > 0 => {}
+            Err(error @ (Error::Input { .. } | Error::Io { .. })) => return Err(error),
+            Err(other) => return Err(Error::input(input.path(), other)),
+        }
         input.reset_progress();
         // The new lines of a followed file need not hold an event.
         if captures.count() == 0 && !task.options.follow {
@@ -165,7 +171,14 @@ impl Survey {
     pub(crate) fn emit(self, format: &dyn FileFormat, input: &Input, task: &Task, out: &mut Emitter<'_>) -> Result<()> {
         match self.read {
             Some(read) => read(input, task, out)?,
-            None => format.read(input, task, out)?,
+            None => match format.read(input, task, out) {
+                Err(Error::Input { place, cause, .. }) => {
+                    let mut notice = Notice::new(NoticeKind::Dropped, format!("the rest of the file: {cause}"));
+                    notice.place = place;
+                    task.context.report(notice.in_file(input.path()));
+                }
+                outcome => outcome?,
+            },
         }
         out.flush()
     }

@@ -88,7 +88,7 @@ fn a_format_may_name_jobs_and_fill_several_batches() {
 #[test]
 fn what_a_format_cannot_read_is_an_error_with_its_place() {
     for (content, expected) in [
-        (format!("{HEADER}0,0,5,\n0,x,5,\n"), "a, line 3: invalid digit"),
+        (format!("{HEADER}0,x,5,\n"), "a, line 2: invalid digit"),
         (format!("{HEADER}noise\n"), "a: holds no events that can be read: no tick"),
         (format!("{HEADER}{}", "0".repeat(2 << 20)), "a, line 2: the line has more than 1 MiB"),
         ("prose".into(), "it is not a file of ticks, an Nsight"),
@@ -97,6 +97,21 @@ fn what_a_format_cannot_read_is_an_error_with_its_place() {
         let files = with_plugins(Files::new([folder.write("a", content)]));
         let error = try_read(files, Settings::default(), |_| {}).err().unwrap().to_string();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn the_events_before_a_bad_line_or_a_cut_are_kept_with_a_warning() {
+    let rows = format!("{HEADER}0,0,5,\n0,1,6,\n");
+    let whole = gzip(&rows);
+    for content in [format!("{rows}0,x,7,\n0,3,8,\n").as_bytes(), &whole[..whole.len() - 4]] {
+        let folder = Folder::new();
+        folder.write("a", content);
+        let output = read_all(&folder);
+        assert_eq!(output.lines("step duration_ns"), ["0 5", "1 6"]);
+        let [notice] = &output.notices[..] else { panic!("{:?}", output.notices) };
+        assert!(notice.reason.starts_with("the rest of the file: "), "{notice}");
+        assert_eq!(notice.place.as_deref(), Some("line 4"));
     }
 }
 
