@@ -90,6 +90,8 @@ def main() -> None:
         if dist.get_rank() == 0:
             print(f"step {step}: loss {loss.item():.3f}", flush=True)
     dist.destroy_process_group()
+    # PyTorch aborts if Python shuts down while a gloo thread is still freeing its last operation.
+    time.sleep(0.5)
 
 
 if __name__ == "__main__":

@@ -31,16 +31,23 @@ class Process:
             self.unread.put(line.rstrip("\n"))
         self.unread.put(None)
 
+    def next_line(self):
+        """None once the output has ended."""
+        try:
+            return self.unread.get(timeout=PATIENCE_SECONDS)
+        except queue.Empty:
+            raise AssertionError(f"it printed nothing more after:\n{self.text}") from None
+
     def until(self, pattern):
         """The match in the next line that has one."""
-        while (line := self.unread.get(timeout=PATIENCE_SECONDS)) is not None:
+        while (line := self.next_line()) is not None:
             self.lines.append(line)
             if match := re.search(pattern, line):
                 return match
         raise AssertionError(f"it ended without printing {pattern!r}:\n{self.text}")
 
     def wait(self):
-        while (line := self.unread.get(timeout=PATIENCE_SECONDS)) is not None:
+        while (line := self.next_line()) is not None:
             self.lines.append(line)
         return self.process.wait(PATIENCE_SECONDS)
 

@@ -1,5 +1,7 @@
 """A job that calls for the timers late, and whose loader has a worker with a Python of its own."""
 
+import time
+
 import torch
 import torch.distributed as dist
 
@@ -25,3 +27,5 @@ if __name__ == "__main__":
             model(batch).sum().backward()
         optimizer.step()
     dist.destroy_process_group()
+    # PyTorch aborts if Python shuts down while a gloo thread is still freeing its last operation.
+    time.sleep(0.5)
