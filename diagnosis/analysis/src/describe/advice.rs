@@ -37,7 +37,7 @@ Fault::Custom(_) => self.candidate.explanation.advice.clone().unwrap_or_else(|| 
                  several ranks were put on it."
             ),
             Fault::MoreWork => {
-                "NamedTime the work out evenly: look at how batches, layers or embedding tables are assigned. \
+                "Share the work out evenly: look at how batches, layers or embedding tables are assigned. \
                 Draining a node will not help."
                     .into()
             }
