@@ -1,10 +1,10 @@
 //! Broadcasts alerts outside the graph, so that nodes upstream of the diagnosis can subscribe too.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use arrow::array::RecordBatch;
-use lagline_core::{Result, Sink, async_trait};
+use lagline_core::{Result, Sink, async_trait, lock};
 use lagline_diagnosis::{Alert, Change};
 use lagline_jobs::JobId;
 use tokio::sync::broadcast;
@@ -56,7 +56,7 @@ impl Alerts {
     }
 
     fn board(&self) -> MutexGuard<'_, Board> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

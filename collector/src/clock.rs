@@ -1,7 +1,9 @@
 //! The clock by which a collector measures silence.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+
+use lagline_core::lock;
 
 /// The time by which a [`Server`](crate::serve::Server) decides that a rank or a job has gone silent.
 ///
@@ -29,7 +31,7 @@ impl WallClock {
 
     /// Moves it forward. A server notices at its next tick, which comes four times a real second.
     pub fn advance(&self, time: Duration) {
-        *self.advanced.lock().unwrap_or_else(PoisonError::into_inner) += time;
+        *lock(&self.advanced) += time;
     }
 
     /// The time now.
@@ -39,7 +41,7 @@ impl WallClock {
 
     /// How far it has moved since it was made, if `real` time has passed in the meantime.
     pub(crate) fn elapsed(&self, real: Duration) -> Duration {
-        let advanced = *self.advanced.lock().unwrap_or_else(PoisonError::into_inner);
+        let advanced = *lock(&self.advanced);
         if self.paused_at.is_some() { advanced } else { advanced + real }
     }
 }

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
 use arrow::array::RecordBatch;
 use arrow::compute::max;
-use lagline_core::{Node, Operator, OperatorPlan, Output, Pipeline, Result, Watermark, columns};
+use lagline_core::{Node, Operator, OperatorPlan, Output, Pipeline, Result, Watermark, columns, lock};
 use lagline_jobs::{self as jobs, JobId};
 use lagline_sources::Probe;
 use lagline_store::{Members, Roster};
@@ -30,7 +30,7 @@ impl Runs {
     }
 
     pub(crate) fn roster(&self) -> MutexGuard<'_, Roster> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// The rows of `recorder`, in the runs that the store has for them.

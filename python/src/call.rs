@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use lagline::{Error, Result};
+use lagline_core::lock;
 use pyo3::prelude::*;
 use tokio::sync::oneshot;
 
-use crate::lock::lock;
 use crate::{error, visits};
 
 const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(50);

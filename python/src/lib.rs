@@ -4,7 +4,6 @@ mod call;
 mod engine;
 mod error;
 mod events;
-mod lock;
 mod operator;
 mod pipeline;
 mod table;

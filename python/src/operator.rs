@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 use lagline::arrow::array::RecordBatch;
 use lagline::arrow::datatypes::SchemaRef;
 use lagline::{Error, Operator, OperatorPlan, Options, Output, Registry, Result};
+use lagline_core::lock;
 use pyo3::prelude::*;
 
 use crate::call::Inbox;
-use crate::lock::lock;
 use crate::table::Batches;
 
 /// Adds the operator `name`. `plan` is called with an empty table of the input's columns, and the options as JSON.

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use lagline::arrow::array::RecordBatch;
 use lagline::sql::Session;
 use lagline::{Error, Monitor, Node, Pipeline, Registry, Result, Scan, Sink, Stopper, async_trait};
+use lagline_core::lock;
 use pyo3::prelude::*;
 
 use crate::engine::{Engine, Operators, answer};
 use crate::events::{Events, options};
-use crate::lock::lock;
 use crate::table::Batches;
 use crate::{error, operator};
 

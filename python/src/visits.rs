@@ -7,10 +7,9 @@ use std::sync::Mutex;
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
+use lagline_core::lock;
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
-
-use crate::lock::lock;
 
 static VISITS: Mutex<Visits> = Mutex::new(Visits { is_closed: false, current: Vec::new() });
 

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use lagline_diagnosis::text::counted;
+
 use super::app::App;
-use super::console::{counted, printable};
+use super::console::printable;
 use crate::Result;
 use crate::jobs::JobId;
 use crate::upkeep::{self, Compacted, Thinned};

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use lagline_core::lock;
 
 use super::colour;
 use super::progress::Progress;
@@ -91,7 +93,7 @@ impl Console {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
@@ -106,9 +108,4 @@ pub(super) fn is_closed_pipe(error: &Error) -> bool {
         Error::Node { cause, .. } => is_closed_pipe(cause),
         _ => false,
     }
-}
-
-/// `count` and the noun, in the plural unless it is one.
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

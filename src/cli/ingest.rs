@@ -3,8 +3,10 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use lagline_diagnosis::text::counted;
+
 use super::app::App;
-use super::console::{counted, printable};
+use super::console::printable;
 use super::inputs::Inputs;
 use crate::sinks::Store;
 use crate::store::{self, Snapshot};

@@ -1,7 +1,8 @@
 //! Ctrl-C. It goes to whoever waits for it, and ends the process if nobody does, as with a second one.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use lagline_core::lock;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
@@ -20,7 +21,7 @@ impl Interrupt {
     /// Completes at the next Ctrl-C.
     pub(super) fn next(&self) -> impl Future<Output = ()> + use<> {
         let (sender, receiver) = oneshot::channel();
-        *self.waiter.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
+        *lock(&self.waiter) = Some(sender);
         self.listener.get_or_init(|| tokio::spawn(listen(self.waiter.clone())));
         async {
             if receiver.await.is_err() {
@@ -32,7 +33,7 @@ impl Interrupt {
 
 async fn listen(waiter: Waiter) {
     while tokio::signal::ctrl_c().await.is_ok() {
-        let waiter = waiter.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let waiter = lock(&waiter).take();
         if waiter.is_none_or(|waiter| waiter.send(()).is_err()) {
             std::process::exit(ABORTED);
         }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::pin::pin;
 
+use lagline_diagnosis::text::counted;
 use tokio::sync::broadcast::error::RecvError;
 
 use super::app::App;
-use super::console::{Console, counted};
+use super::console::Console;
 use super::keep::KeepOption;
 use super::remote::ServerOptions;
 use super::served::QueryOptions;

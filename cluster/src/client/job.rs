@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{BufReader, Seek};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use lagline_core::lock;
 use ballista_core::client::BallistaClient;
 use ballista_core::extension::{BallistaConfigGrpcEndpoint, SessionConfigHelperExt};
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
@@ -98,7 +99,7 @@ impl Cluster {
     }
 
     fn set_running(&self, job: Option<(Scheduler, String)>) -> Option<(Scheduler, String)> {
-        std::mem::replace(&mut self.running.lock().unwrap_or_else(PoisonError::into_inner), job)
+        std::mem::replace(&mut lock(&self.running), job)
     }
 
     async fn submit(&self, scheduler: &mut Scheduler, plan: &[u8], config: &SessionConfig) -> Result<String> {

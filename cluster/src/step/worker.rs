@@ -1,8 +1,9 @@
 //! Runs steps with an executor's own parts.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use lagline_core::lock;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future};
 use lagline::arrow::array::RecordBatch;
@@ -90,7 +91,7 @@ impl Worker {
     /// The store as it is now. It serves only to find the files that a share names, wherever writers have moved them.
     async fn store(&self, read: &Read) -> Result<Arc<Snapshot>> {
         let snapshot = {
-            let mut visits = self.visits.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut visits = lock(&self.visits);
             let known = visits.iter().position(|(visit, _)| *visit == read.visit);
             let (_, snapshot) = known.and_then(|index| visits.remove(index)).unwrap_or_default();
             visits.push_front((read.visit, snapshot.clone()));

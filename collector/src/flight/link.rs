@@ -1,7 +1,7 @@
 //! Keeps one table's stream to the server going.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
@@ -9,7 +9,7 @@ use arrow_flight::FlightData;
 use arrow_flight::encode::{DictionaryHandling, FlightDataEncoderBuilder};
 use arrow_flight::flight_service_client::FlightServiceClient;
 use futures::{Stream, StreamExt, future, stream};
-use lagline_core::Error;
+use lagline_core::{Error, lock};
 use lagline_diagnosis::Alert;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
@@ -152,6 +152,6 @@ impl Warnings {
     }
 
     fn told(&self) -> MutexGuard<'_, HashSet<Trouble>> {
-        self.told.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.told)
     }
 }

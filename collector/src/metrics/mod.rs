@@ -6,13 +6,13 @@ mod page;
 mod queries;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use lagline_core::{Monitor, Node, Pipeline, Result};
+use lagline_core::{Monitor, Node, Pipeline, Result, lock};
 use tokio::net::TcpListener;
 
 use crate::Alerts;
@@ -84,7 +84,7 @@ impl Metrics {
     }
 
     fn facts(&self) -> MutexGuard<'_, Facts> {
-        self.facts.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.facts)
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use lagline_core::{Node, Operator, OperatorFactory, OperatorPlan, Output, Pipeline, Result, columns};
+use lagline_core::{Node, Operator, OperatorFactory, OperatorPlan, Output, Pipeline, Result, columns, lock};
 use lagline_diagnosis::Activity;
 use lagline_jobs::{self as jobs, JobId};
 use lagline_sources::{StoreCloser, StoreFollower};
@@ -73,7 +73,7 @@ impl Operator for Sieve {
     fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
         let ranks = columns::integers(&batch, "rank").ok();
         let mut ranks = ranks.iter().flatten();
-        let (mut known, mut passing) = (self.nodes.0.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+        let (mut known, mut passing) = (lock(&self.nodes.0), Vec::new());
         for segment in jobs::segments(&batch)? {
             let job = segment.job();
             passing.extend(segment.rows.map(|_| (self.passes)(&mut known, &job, ranks.next().flatten().unwrap_or(0))));

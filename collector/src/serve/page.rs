@@ -1,7 +1,7 @@
 //! The live report. It is made by queries, so it has their limits and cannot hold up the nodes.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
@@ -12,7 +12,7 @@ use axum::response::{Html, IntoResponse};
 use axum::routing::get;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryStreamExt};
-use lagline_core::{Result, columns};
+use lagline_core::{Result, columns, lock};
 use lagline_jobs::{self as jobs, JobId};
 use lagline_reports::{Live, Page};
 
@@ -48,7 +48,7 @@ async fn answer(State(pages): State<Arc<Pages>>, RawQuery(query): RawQuery) -> i
 impl Pages {
     /// All readers of a job share one page, which is finished even if they leave.
     fn get(self: &Arc<Self>, job: Option<String>) -> Making {
-        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut made = lock(&self.made);
         made.retain(|_, making| making.peek().is_none_or(|(end, _)| Instant::now() < *end));
         let start = |job: &Option<String>| {
             let making = self.clone().make(job.clone()).boxed().shared();

@@ -1,10 +1,10 @@
 //! Raw events from any Flight client, on their way into the server's graph.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use lagline_core::{Context, Result, Watermark, events};
+use lagline_core::{Context, Result, Watermark, events, lock};
 use lagline_sources::{EventBatches, FeedSender};
 
 use super::ranks::{Presence, Ranks, Reaches};
@@ -107,6 +107,6 @@ impl RawInlet {
     }
 
     fn ranks(&self) -> MutexGuard<'_, Ranks> {
-        self.ranks.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.ranks)
     }
 }

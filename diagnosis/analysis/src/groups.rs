@@ -1,7 +1,7 @@
 //! Sorting items into groups, in an order that never depends on hashing.
 
 /// A map that keeps the order of insertion, so that results never depend on hashing.
-pub(crate) type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+pub type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
 /// Sorts `items` into lists by key, in the order in which the keys first come.
 pub(crate) fn group_by<K: std::hash::Hash + Eq, T>(items: impl IntoIterator<Item = (K, T)>) -> OrderedMap<K, Vec<T>> {

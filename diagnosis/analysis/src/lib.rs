@@ -44,6 +44,7 @@ use lagline_operators::stats;
 pub use activity::{Activity, StepTime};
 pub use detect::{AddDetector, Candidate, Detector, Detectors, JobView, Severity};
 pub use diagnose::Analysis;
+pub use groups::OrderedMap;
 pub use observer::{Observer, Observers};
 pub use report::styled::{Style, StyledText};
 pub use report::{Cause, Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};

@@ -92,6 +92,8 @@ pub struct Collective<'a> {
     pub is_complete: bool,
     /// Its members, by rank.
     pub members: Vec<Member>,
+    /// The rank of the member that came last.
+    pub last_arrival: usize,
 }
 
 /// One rank's part in a [`Collective`].
@@ -184,7 +186,7 @@ impl<'a> JobModel<'a> {
     /// The collectives and sends that were matched between ranks.
     pub fn collectives(&self) -> impl ExactSizeIterator<Item = Collective<'a>> + use<'a> {
         let job = self.0;
-        job.matches.iter().map(move |Match { ops, transfer, is_whole, .. }| {
+        job.matches.iter().map(move |matched @ Match { ops, transfer, is_whole, .. }| {
             let (first, ops) = (&job.ops[ops[0]], ops.iter().map(|&op| &job.ops[op]));
             Collective {
                 name: job.names.text(first.name),
@@ -192,6 +194,7 @@ impl<'a> JobModel<'a> {
                 bytes: first.bytes,
                 transfer_ns: *transfer,
                 is_complete: *is_whole,
+                last_arrival: job.last_arrival(matched),
                 members: ops.map(|op| Member { rank: op.rank, start_ns: op.start, duration_ns: op.duration }).collect(),
             }
         })

@@ -1,11 +1,11 @@
 //! The `diagnose` operator, and the way to a [`Report`] or a page from a pipeline.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use lagline_core::{Error, Extensions, Node, OperatorFactory, OperatorPlan, Pipeline, Result, Sink, async_trait};
+use lagline_core::{Error, Extensions, Node, OperatorFactory, OperatorPlan, Pipeline, Result, Sink, async_trait, lock};
 use lagline_diagnosis::table::strings;
 use lagline_diagnosis::{Activity, Analysis, Detector, Observers, Report, Table, Thresholds, Vocabulary};
 use serde::Deserialize;
@@ -145,7 +145,7 @@ pub struct PendingReport(Arc<Mutex<Vec<Report>>>);
 impl PendingReport {
     /// The report on the jobs diagnosed so far: on all of them, once the pipeline has ended.
     pub fn take(self) -> Report {
-        Report::joined(std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+        Report::joined(std::mem::take(&mut lock(&self.0)))
     }
 }
 
@@ -156,7 +156,7 @@ impl Sink for ReportSink {
     async fn write(&mut self, batch: RecordBatch) -> Result<()> {
         for json in strings(&batch, "report")? {
             let report = serde_json::from_str(json).map_err(Error::other)?;
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).push(report);
+            lock(&self.0).push(report);
         }
         Ok(())
     }

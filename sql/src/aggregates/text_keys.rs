@@ -3,7 +3,7 @@
 //! DataFusion would copy, hash and compare the whole string in every row, and a kernel's name runs to a kilobyte.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
@@ -15,6 +15,7 @@ use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use lagline_core::arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int64Array};
 use lagline_core::arrow::datatypes::{DataType, Int32Type};
 use lagline_core::columns::text_type;
+use lagline_core::lock;
 
 #[derive(Debug)]
 pub(crate) struct NumberTextKeys;
@@ -103,7 +104,7 @@ fn conversion(
 ) -> ScalarUDF {
     let call = move |arguments: &[ColumnarValue]| {
         let columns = ColumnarValue::values_to_arrays(arguments)?;
-        Ok(ColumnarValue::Array(convert(&mut texts.lock().unwrap_or_else(PoisonError::into_inner), &columns[0])))
+        Ok(ColumnarValue::Array(convert(&mut lock(&texts), &columns[0])))
     };
     SimpleScalarUDF::new_with_signature(name, Signature::any(1, Volatility::Stable), result, Arc::new(call)).into()
 }

@@ -1,11 +1,11 @@
 //! The rows of the [shared](lagline_core::DerivedTable::shared) tables of one query.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, stream};
 use lagline_core::arrow::array::RecordBatch;
-use lagline_core::{Error, Result};
+use lagline_core::{Error, Result, lock};
 use tokio::sync::watch;
 
 use crate::exec::Batches;
@@ -55,8 +55,4 @@ fn record(batches: Batches) -> History {
 /// An error cannot be cloned. The first reader gets it, and later ones get its text.
 fn take_error(error: &mut Error) -> Error {
     std::mem::replace(error, Error::other(error.to_string()))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,7 +1,7 @@
 //! Tables that a registered source fills.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 use lagline_core::arrow::datatypes::SchemaRef;
-use lagline_core::{Error, Filter, Node, Options, Pipeline, Registry, Result, Scalar, Scan, Settings, events};
+use lagline_core::{Error, Filter, Node, Options, Pipeline, Registry, Result, Scalar, Scan, Settings, events, lock};
 use lagline_jobs::{JobId, StoredJobs};
 
 use super::without_node_named;
@@ -32,7 +32,7 @@ pub(crate) struct Origin {
 impl Origin {
     /// A pipeline of this source alone, which has not read anything.
     pub(super) fn open(&self) -> Result<(Pipeline, Node)> {
-        let unread = self.unread.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let unread = lock(&self.unread).take();
         unread.map_or_else(|| self.build(), Ok)
     }
 
@@ -78,7 +78,7 @@ impl SourceTable {
         let of = |(pipeline, events): &(Pipeline, Node)| {
             Ok(pipeline.coverage(table, *events, schema)?.map_or_else(Vec::new, |coverage| StoredJobs::of(&*coverage)))
         };
-        let unread = self.origin.unread.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(of);
+        let unread = lock(&self.origin.unread).as_ref().map(of);
         unread.unwrap_or_else(|| of(&self.origin.build()?))
     }
 }

@@ -12,12 +12,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use lagline_diagnosis::text::counted;
+
 use self::environment::{Environment, Variables};
 use self::findings::Printer;
 use self::job::Signals;
 use self::sources::Sources;
 use super::app::{App, parse_seconds};
-use super::console::counted;
 use super::keep::KeepOption;
 use super::remote::ClientOptions;
 use super::tuning::Tuning;

@@ -1,8 +1,10 @@
 //! Tells the user which sources are on, and why the others are not.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use lagline_core::lock;
 
 use crate::cli::console::Console;
 use crate::sources::ProbeStatus;
@@ -47,7 +49,7 @@ impl Sources {
 
     /// Explains the sources that nothing has been said of.
     pub(super) fn explain_silence(&self) {
-        let said = self.said.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let said = lock(&self.said).clone();
         for (source, why) in SILENCES.iter().filter(|(source, _)| said.iter().all(|(known, _)| known != source)) {
             self.off(source, why);
         }
@@ -56,14 +58,14 @@ impl Sources {
     /// Warns while the job runs if the timers send nothing: at the end of a long job it would be too late.
     pub(super) async fn await_timers(self) {
         tokio::time::sleep(TIMERS_TIMEOUT).await;
-        if self.said.lock().unwrap_or_else(PoisonError::into_inner).iter().all(|(source, _)| source != TIMERS) {
+        if lock(&self.said).iter().all(|(source, _)| source != TIMERS) {
             self.off(TIMERS, &format!("so far, {NO_TIMERS}"));
         }
     }
 
     fn say(&self, source: &str, obstacle: Option<&str>, rank: Option<i64>) {
         let key = (source.into(), obstacle.map(String::from));
-        if self.said.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
+        if lock(&self.said).insert(key) {
             let place = rank.map_or(String::new(), |rank| format!(" (first on rank {rank})"));
             let state = obstacle.map_or("on".into(), |obstacle| format!("off{place}: {obstacle}"));
             self.console.note(format_args!("lagline: {source} {state}"));

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use foldhash::{HashMap, HashSet};
 use lagline_core::events::{Clock, Kind};
-use lagline_core::{Error, Node, Operator, OperatorPlan, Output, Pipeline, Result, columns};
+use lagline_core::{Error, Node, Operator, OperatorPlan, Output, Pipeline, Result, columns, lock};
 
 use super::key::Key;
 use super::profile::{PendingProfile, Profile, SharedProfile};
@@ -60,7 +60,7 @@ impl Operator for Collector {
         let (mut job, [mut kind, mut name, mut clock]) = (JobColumn::new(&batch)?, [kind?, name?, clock?]);
         let [rank, step, start, duration] = INTEGERS.map(|column| IntegerColumn::new(&batch, column));
         let [rank, step, start, duration] = [rank?, step?, start?, duration?];
-        let Profile { names, keys, jobs, untimed, .. } = &mut *self.profile.lock();
+        let Profile { names, keys, jobs, untimed, .. } = &mut *lock(&self.profile);
         for row in 0..batch.num_rows() {
             let Some(kind) = kind.get(row, names) else { continue };
             let Some(ns @ 0..) = duration.get(row) else {

@@ -51,8 +51,8 @@ impl Key {
 /// `name` without what differs from run to run: a step's number, or the address of a Python object.
 fn lasting(kind: Kind, name: &str) -> Cow<'_, str> {
     if let Some((stem, number)) = name.rsplit_once('#')
-        && (kind == Kind::Step || Vocabulary::default().meaning(stem).is(Role::StepMarker))
         && number.parse::<i64>().is_ok()
+        && (kind == Kind::Step || Vocabulary::default().meaning(stem).is(Role::StepMarker))
     {
         return stem.into();
     }

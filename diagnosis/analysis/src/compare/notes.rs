@@ -80,8 +80,7 @@ fn other_jobs(label: &str, input: &Input) -> Option<String> {
 fn left_out(label: &str, input: &Input) -> Option<String> {
     let steps = |steps: &[i64], why| (!steps.is_empty()).then(|| format!("{} ({why})", numbered("step", steps)));
     let lack = if input.repeats.is_some() { "that differ in having a start time" } else { "outside any step" };
-    let events =
-        (input.events_left_out > 0).then(|| format!("{} {lack}", counted(input.events_left_out as usize, "event")));
+    let events = (input.events_left_out > 0).then(|| format!("{} {lack}", counted(input.events_left_out, "event")));
     let parts = [steps(&input.warm_up_steps, "warm-up"), steps(&input.partial_steps, "partial"), events];
     let parts = listed(parts.into_iter().flatten());
     (!parts.is_empty()).then(|| format!("left out of {label}: {parts}"))

@@ -1,11 +1,12 @@
 //! One side's events, summed up.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use lagline_core::events::Kind;
+use lagline_core::lock;
 
 use super::blocks::{BlockSums, Rank};
 use super::key::Key;
@@ -67,19 +68,12 @@ impl fmt::Debug for Profile {
 pub struct PendingProfile(pub(super) SharedProfile);
 
 /// A profile that is being filled, from events and from the activity of recorded jobs.
-#[derive(Clone, Debug, Default)]
-pub(super) struct SharedProfile(Arc<Mutex<Profile>>);
-
-impl SharedProfile {
-    pub(super) fn lock(&self) -> MutexGuard<'_, Profile> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub(super) type SharedProfile = Arc<Mutex<Profile>>;
 
 impl PendingProfile {
     /// The profile, which is whole once the pipeline has ended.
     pub fn take(self) -> Profile {
-        let mut profile = std::mem::take(&mut *self.0.lock());
+        let mut profile = std::mem::take(&mut *lock(&self.0));
         profile.jobs.extend(profile.summarized.drain());
         profile
     }

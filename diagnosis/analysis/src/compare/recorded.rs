@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use foldhash::{HashMap, HashSet};
 use lagline_core::events::{Clock, Kind};
-use lagline_core::{Node, Operator, OperatorFactory, OperatorPlan, Output, Pipeline, Result};
+use lagline_core::{Node, Operator, OperatorFactory, OperatorPlan, Output, Pipeline, Result, lock};
 use lagline_jobs::StoredJobs;
 
 use super::blocks::{Rank, Tally};
@@ -32,7 +32,7 @@ pub(super) fn attach(pipeline: &mut Pipeline, events: Node, profile: &SharedProf
     let plan = OperatorPlan::new(Arc::new(Schema::empty()), create).reads(COLUMNS.into_iter().chain(JobColumn::NAMES));
     pipeline.operator_instance("recorded_profile", &[activity], plan)?;
     let jobs = StoredJobs::of(&*coverage);
-    Ok(jobs.iter().map(|job| (Some(profile.lock().names.intern(&job.name)), job.run)).collect())
+    Ok(jobs.iter().map(|job| (Some(lock(profile).names.intern(&job.name)), job.run)).collect())
 }
 
 #[derive(Default)]
@@ -65,7 +65,7 @@ fn kind(record: &Record, depth: Option<Depth>, names: &Names) -> Option<(Kind, O
 
 impl Operator for Recorded {
     fn push(&mut self, batch: RecordBatch, _: &mut Output) -> Result<()> {
-        let Profile { names, keys, jobs, summarized, .. } = &mut *self.profile.lock();
+        let Profile { names, keys, jobs, summarized, .. } = &mut *lock(&self.profile);
         let mut read = decode::reader(&batch, |_| true)?;
         while let Some(RankRecords { job, rank, records }) = read(names) {
             for record in &records {

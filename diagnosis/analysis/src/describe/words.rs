@@ -8,8 +8,9 @@ const MAX_RANGES: usize = 8;
 const MAX_NAME_CHARS: usize = 72;
 
 /// As in `1 rank` or `2 ranks`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+pub fn counted(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 /// Three significant digits, in the unit that fits.

@@ -1,8 +1,9 @@
 //! [`Cause`], which a detector can extend.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use lagline_core::lock;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 const MAX_NAME_BYTES: usize = 64;
@@ -66,7 +67,7 @@ impl Cause {
                 "the cause {name:?} is not 1 to {MAX_NAME_BYTES} lower-case letters, digits and underscores"
             ));
         }
-        let mut read = READ.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut read = lock(&READ);
         match read.get(name).copied() {
             Some(known) => Ok(Self::Custom(known)),
             None if read.len() >= MAX_NAMES_READ => refusal(format!("there are more than {MAX_NAMES_READ} causes")),

@@ -79,7 +79,7 @@ pub fn headline(job: &JobSummary, findings: usize, suspects: usize) -> String {
 pub fn outline(job: &JobSummary) -> String {
     // A log's times stand for all ranks, however many those are.
     let ranks =
-        if job.whole_job_times { job.world_size.and_then(|size| size.try_into().ok()) } else { Some(job.ranks) };
+        if job.whole_job_times { job.world_size.and_then(|size| usize::try_from(size).ok()) } else { Some(job.ranks) };
     let mut parts = Vec::from_iter(ranks.map(|ranks| counted(ranks, "rank")));
     match job.first_step.zip(job.last_step) {
         Some((first, last)) if first == last => parts.push(format!("step {first}")),

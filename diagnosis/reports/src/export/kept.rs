@@ -7,16 +7,16 @@ use arrow::array::{Array, AsArray, MapArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use lagline_core::columns::{field, integer_field};
 use lagline_core::events::{Clock, Kind};
-use lagline_core::{Context, Error, Result, Sink, SinkFactory, async_trait};
+use lagline_core::{Context, Error, Result, Sink, SinkFactory, async_trait, lock};
 use lagline_diagnosis::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
 use lagline_diagnosis::spill::Spill;
 use serde::{Deserialize, Serialize};
 
+use super::Shared;
 use super::buffer::Buffer;
 use super::json::Quoted;
 use super::links::Member;
 use super::selection::Selection;
-use super::{Shared, lock};
 
 const DEFAULT_LIMIT_BYTES: usize = 1 << 30;
 /// Events beyond this much, or an eighth of the limit, go to disk.

@@ -17,9 +17,9 @@ mod write;
 
 use std::fmt;
 use std::ops::{Range, RangeInclusive};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use lagline_core::{Error, Node, Pipeline, Result};
+use lagline_core::{Error, Node, Pipeline, Result, lock};
 use lagline_diagnosis::model::JobModel;
 use lagline_diagnosis::{Finding, Observer, Observers};
 
@@ -137,10 +137,6 @@ impl fmt::Debug for PendingTimeline {
 }
 
 type Shared<T> = Arc<Mutex<T>>;
-
-fn lock<T>(shared: &Shared<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// An interval in nanoseconds.
 #[derive(Clone, Copy)]

@@ -76,9 +76,8 @@ impl Observations {
         let mut is_shown = vec![false; job.collectives().len()];
         ranks().flat_map(|(rank, _)| shown(rank)).filter_map(|op| op.collective).for_each(|it| is_shown[it] = true);
         let places = Vec::from_iter(job.collectives().zip(is_shown).map(|(collective, is_shown)| {
-            let last = collective.members.iter().min_by(|a, b| a.duration_ns.total_cmp(&b.duration_ns))?;
             (is_shown && own.contains(&collective.step)).then(|| {
-                observed.last_arrivals.push(numbers[last.rank]);
+                observed.last_arrivals.push(numbers[collective.last_arrival]);
                 observed.last_arrivals.len() - 1
             })
         }));

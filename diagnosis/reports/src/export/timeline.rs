@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use lagline_core::events::Kind;
-use lagline_core::{Error, Notice, NoticeKind, Result};
+use lagline_core::{Error, Notice, NoticeKind, Result, lock};
 use lagline_diagnosis::names::Names;
 use lagline_diagnosis::spill::Spill;
 use lagline_diagnosis::text::{counted, listed};
@@ -171,15 +171,14 @@ impl Timeline {
 
     /// A rank's chosen events.
     pub(super) fn events_of(&self, rank: &Rank) -> Result<Vec<Event>> {
-        let mut events =
-            rank.kept.events.read(&mut self.files.lock().unwrap_or_else(PoisonError::into_inner).events)?;
+        let mut events = rank.kept.events.read(&mut lock(&self.files).events)?;
         self.infers_steps.into_iter().for_each(|infers_steps| rank.trim(&mut events, &self.dictionary, infers_steps));
         Ok(events)
     }
 
     /// A rank's matches, with the names that its events have.
     pub(super) fn matches_of(&self, rank: &Rank) -> Result<Matches> {
-        let Files { matches, match_names, .. } = &mut *self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let Files { matches, match_names, .. } = &mut *lock(&self.files);
         let renamed = |(identity, matched): (Identity, usize)| {
             let name = self.dictionary.names.find(match_names.text(identity.name))?;
             Some((Identity { name, ..identity }, matched))

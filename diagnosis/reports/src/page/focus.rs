@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
 use lagline_core::{Message, OperatorFactory, Output, Result, columns, printable};
 use lagline_diagnosis::model::JobModel;
-use lagline_diagnosis::{Cause, Finding};
+use lagline_diagnosis::{Cause, Finding, OrderedMap};
 use lagline_jobs::short_name;
 use lagline_operators::W1Matrix;
 use lagline_operators::stats;
@@ -48,7 +48,6 @@ struct Matrix {
 
 /// One rank's time in one step, by name. `None` stands for the whole step.
 type Times<'a> = OrderedMap<Option<&'a str>, f64>;
-type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
 impl Focus {
     pub(super) fn new(job: JobModel<'_>, steps: Range<usize>, finding: Option<&Finding>) -> Result<Self> {

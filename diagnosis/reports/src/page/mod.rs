@@ -9,10 +9,10 @@ mod overview;
 mod timeline;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
-use lagline_core::{Error, Result, Sink, async_trait};
+use lagline_core::{Error, Result, Sink, async_trait, lock};
 use lagline_diagnosis::model::JobModel;
 use lagline_diagnosis::table::strings;
 use lagline_diagnosis::{Cause, Finding, JobSummary, Observer, Report};
@@ -105,7 +105,7 @@ impl PendingPage {
 
     /// The page on the jobs diagnosed so far: on all of them, once the pipeline has ended.
     pub fn take(self) -> Page {
-        Page::of(std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+        Page::of(std::mem::take(&mut lock(&self.0)))
     }
 }
 
@@ -115,7 +115,7 @@ struct PageSink(PendingPage);
 impl Sink for PageSink {
     async fn write(&mut self, batch: RecordBatch) -> Result<()> {
         let jobs = parts(&batch)?;
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner).extend(jobs);
+        lock(&self.0.0).extend(jobs);
         Ok(())
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Formatter};
 
+use lagline_diagnosis::text::counted;
+
 use super::plan::by_stage;
 use super::{Direction, Pass, Plan};
 
@@ -18,7 +20,7 @@ impl fmt::Display for Plan {
 
 impl Plan {
     fn write_summary(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (outcome, stages) = (&self.outcome, counted(self.stages.len(), "stage", "stages"));
+        let (outcome, stages) = (&self.outcome, counted(self.stages.len(), "stage"));
         writeln!(f, "Plan   {}, {stages}, {}", self.order, microbatches(outcome.microbatches))?;
         writeln!(f, "Step   {}", time(outcome.elapsed))?;
         let [busy, work, bubbles] = [outcome.utilization, outcome.compute_utilization, outcome.bubble_share].map(share);
@@ -71,11 +73,7 @@ fn mark(passes: &[Pass], moment: f64) -> char {
 }
 
 fn microbatches(count: usize) -> String {
-    counted(count, "microbatch", "microbatches")
-}
-
-fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
+    format!("{count} microbatch{}", if count == 1 { "" } else { "es" })
 }
 
 /// Five significant digits, without trailing zeros.
