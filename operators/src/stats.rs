@@ -78,8 +78,8 @@ pub fn outlier_bound(sigma: f64, count: usize) -> f64 {
 }
 
 /// The standard deviation from one step to the next, over several series. Shifts and rare spikes leave it alone.
-pub fn noise<'a>(series: impl IntoIterator<Item = &'a [f64]>) -> f64 {
-    let changes = sorted(series.into_iter().flat_map(math::changes));
+pub fn noise(series: impl IntoIterator<Item: AsRef<[f64]>>) -> f64 {
+    let changes = sorted(series.into_iter().flat_map(|series| Vec::from_iter(math::changes(series.as_ref()))));
     let from_median = quantile_of_sorted(&changes, 0.5) / MAD_PER_SIGMA;
     // Real noise has heavy tails, which the median misses; a higher quantile needs enough values to be safe from faults.
     let from_tail = if changes.len() >= 30 { quantile_of_sorted(&changes, 0.8) / 1.2816 } else { 0.0 };
@@ -139,6 +139,16 @@ pub fn w1(a: impl IntoIterator<Item = f64>, b: impl IntoIterator<Item = f64>) ->
     if a.is_empty() || b.is_empty() { f64::NAN } else { math::wasserstein::distance(&a, &b) }
 }
 
+/// The same between pairs of a value and its weight; `None` if a side has no weight.
+pub fn weighted_w1(a: &[(f64, f64)], b: &[(f64, f64)]) -> Option<f64> {
+    let [a, b] = [a, b].map(|points| {
+        let mut points = Vec::from_iter(points.iter().copied().filter(|it| it.0.is_finite() && it.1 > 0.0));
+        points.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        points
+    });
+    (!a.is_empty() && !b.is_empty()).then(|| math::wasserstein::distance(&a, &b))
+}
+
 /// With their resolution.
 fn points(values: impl IntoIterator<Item = f64>) -> (Vec<Point>, f64) {
     let mut distribution = Distribution::default();
@@ -183,6 +193,8 @@ mod tests {
         assert_eq!(clusters, [(100.0, 101.0, 20.0), (150.0, 151.0, 20.0)]);
         assert!((w1(level(100.0), level(150.0)) - 50.0).abs() < 1e-9);
         assert!(w1([], level(100.0)).is_nan());
+        assert_eq!(weighted_w1(&[(20.0, 1.0), (10.0, 3.0)], &[(10.0, 1.0)]), Some(2.5));
+        assert_eq!(weighted_w1(&[], &[(10.0, 1.0)]), None);
     }
 
     #[test]

@@ -6,7 +6,6 @@ use std::io::{BufReader, Seek};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use lagline_core::lock;
 use ballista_core::client::BallistaClient;
 use ballista_core::extension::{BallistaConfigGrpcEndpoint, SessionConfigHelperExt};
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
@@ -24,6 +23,7 @@ use lagline::arrow::ipc::reader::StreamReader;
 use lagline::arrow::ipc::writer::StreamWriter;
 use lagline::cli::cluster::note;
 use lagline::{Error, Result};
+use lagline_core::lock;
 use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 

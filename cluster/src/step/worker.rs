@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use lagline_core::lock;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future};
 use lagline::arrow::array::RecordBatch;
@@ -11,6 +10,7 @@ use lagline::arrow::datatypes::{Schema, SchemaRef};
 use lagline::sql::cluster::conform;
 use lagline::store::Snapshot;
 use lagline::{BatchSource, Context, Error, Message, Pipeline, Registry, Result, Scan, Settings};
+use lagline_core::lock;
 use tokio::sync::OnceCell;
 
 use super::read::Messages;

@@ -1,18 +1,15 @@
-//! The options of the `diagnose` operator, and its plan.
+//! The options of the `diagnose` operator.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
-use lagline_core::{Error, OperatorFactory, OperatorPlan, Result};
+use lagline_core::{Error, Result};
 use serde::Deserialize;
 
 use crate::activity::Activity;
 use crate::detect::Detectors;
-use crate::diagnosing::{Diagnosing, Judge};
-use crate::hosts::Hosts;
 use crate::observer::Observers;
-use crate::tables::Table;
+use crate::tables::{JobRows, Table};
 use crate::thresholds::Thresholds;
 use crate::vocabulary::Vocabulary;
 
@@ -70,26 +67,12 @@ impl Analysis {
         activity.whole_ranks(true).holding(self.stretch_rows)
     }
 
-    /// Checks the options against the input, which is events or `activity`.
-    pub fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
-        check_min_cost(self.min_cost)?;
-        self.thresholds.check()?;
-        let hosts = Arc::new(self.hosts.as_deref().map(Hosts::from_file).transpose()?.unwrap_or_default());
-        if self.stretch_rows == Some(0) {
-            return Err(Error::config("option `stretch_rows` has to be above 0"));
-        }
-        let activity = input.column_with_name("part").is_none().then(|| self.activity().plan(input)).transpose()?;
-        let Self { min_cost, thresholds, vocabulary, detectors, table, stretch_rows, observer, .. } = self;
-        let stretch_rows = stretch_rows.unwrap_or(DEFAULT_STRETCH_ROWS);
-        let judge = Judge { table, min_cost, thresholds, vocabulary, detectors, stretch_rows, hosts, observer };
-        // One instance takes the jobs in order, so that the rows come in one order on any number of threads.
-        let plan = |activity: Option<OperatorPlan>| {
-            let judge = judge.clone();
-            let instance = move || Diagnosing::new(activity.as_ref().map(OperatorPlan::instance), judge.clone());
-            OperatorPlan::new(table.schema(), instance)
-        };
-        let Some(activity) = activity else { return Ok(plan(None)) };
-        let whole = activity.input_columns().into_iter().fold(plan(Some(activity.clone())), OperatorPlan::reads);
-        Ok(whole.in_stages(Activity::NAME, activity, plan(None)))
+    pub(crate) fn chunk_rows(&self) -> usize {
+        self.stretch_rows.unwrap_or(DEFAULT_STRETCH_ROWS)
+    }
+
+    /// What makes the rows of one job.
+    pub(crate) fn rows(&self) -> JobRows {
+        JobRows::new(self.table, self.min_cost, self.detectors.clone(), self.observer.as_ref().map(|make| make.0()))
     }
 }

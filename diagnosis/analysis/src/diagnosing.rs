@@ -3,54 +3,54 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use lagline_core::{Message, Notice, NoticeKind, Operator, Output, Result, Scalar, Watermark};
+use arrow::datatypes::SchemaRef;
+use lagline_core::{
+    Error, Message, Notice, NoticeKind, Operator, OperatorFactory, OperatorPlan, Output, Result, Scalar, Watermark,
+};
 use lagline_jobs::JobId;
 
+use crate::activity::Activity;
 use crate::chunks::{Chunk, Chunks};
-use crate::detect::{self, Detectors};
+use crate::detect;
+use crate::diagnose::{Analysis, check_min_cost};
 use crate::hang::{CommState, CommStates};
 use crate::hosts::Hosts;
 use crate::job::{Backlog, History, Job, Loader};
-use crate::observer::Observers;
-use crate::tables::{JobRows, Table};
-use crate::thresholds::Thresholds;
-use crate::vocabulary::Vocabulary;
+use crate::tables::JobRows;
 
 /// About what a packed row takes.
 const ROW_BYTES: usize = 40;
 
-#[derive(Clone)]
-pub(crate) struct Judge {
-    pub(crate) table: Table,
-    pub(crate) min_cost: f64,
-    pub(crate) thresholds: Arc<Thresholds>,
-    pub(crate) vocabulary: Vocabulary,
-    pub(crate) detectors: Detectors,
-    pub(crate) stretch_rows: usize,
-    pub(crate) hosts: Arc<Hosts>,
-    pub(crate) observer: Option<Observers>,
-}
-
-impl Judge {
-    fn rows(&self) -> JobRows {
-        JobRows::new(self.table, self.min_cost, self.detectors.clone(), self.observer.as_ref().map(|make| make.0()))
-    }
-
-    fn emit_whole(&self, job: &Job, state: &CommState, out: &mut Output) -> Result<()> {
-        if let Some(error) = &job.error {
-            out.report(Notice::new(NoticeKind::Dropped, format!("a diagnosis, as {error}")));
+impl Analysis {
+    /// Checks the options against the input, which is events or `activity`.
+    pub fn plan(self, input: &SchemaRef) -> Result<OperatorPlan> {
+        check_min_cost(self.min_cost)?;
+        self.thresholds.check()?;
+        let hosts = Arc::new(self.hosts.as_deref().map(Hosts::from_file).transpose()?.unwrap_or_default());
+        if self.stretch_rows == Some(0) {
+            return Err(Error::config("option `stretch_rows` has to be above 0"));
         }
-        self.rows().of_chunk(job, &Chunk::WHOLE_JOB, state)?.into_iter().for_each(|batch| out.batch(batch));
-        Ok(())
+        let activity = input.column_with_name("part").is_none().then(|| self.activity().plan(input)).transpose()?;
+        // One instance takes the jobs in order, so that the rows come in one order on any number of threads.
+        let plan = |activity: Option<OperatorPlan>| {
+            let (options, hosts) = (self.clone(), hosts.clone());
+            let instance =
+                move || Diagnosing::new(activity.as_ref().map(OperatorPlan::instance), options.clone(), hosts.clone());
+            OperatorPlan::new(self.table.schema(), instance)
+        };
+        let Some(activity) = activity else { return Ok(plan(None)) };
+        let whole = activity.input_columns().into_iter().fold(plan(Some(activity.clone())), OperatorPlan::reads);
+        Ok(whole.in_stages(Activity::NAME, activity, plan(None)))
     }
 }
 
-pub(crate) struct Diagnosing {
+struct Diagnosing {
     /// Present where the input is events.
     activity: Option<Box<dyn Operator>>,
     loader: Loader,
     comm_states: CommStates,
-    judge: Judge,
+    options: Analysis,
+    hosts: Arc<Hosts>,
     /// The most bytes of rows to keep packed in memory.
     max_packed_bytes: usize,
     /// The job in which the last call paused.
@@ -67,14 +67,14 @@ struct LongJob {
 }
 
 impl Diagnosing {
-    pub(crate) fn new(activity: Option<Box<dyn Operator>>, judge: Judge) -> Self {
-        let max_packed_bytes = judge.stretch_rows.saturating_mul(ROW_BYTES);
+    fn new(activity: Option<Box<dyn Operator>>, options: Analysis, hosts: Arc<Hosts>) -> Self {
         Self {
             activity,
-            loader: Loader::new(judge.thresholds.clone(), judge.vocabulary.clone()),
-            comm_states: CommStates::new(judge.vocabulary.clone()),
-            judge,
-            max_packed_bytes,
+            loader: Loader::new(options.thresholds.clone(), options.vocabulary.clone()),
+            comm_states: CommStates::new(options.vocabulary.clone()),
+            max_packed_bytes: options.chunk_rows().saturating_mul(ROW_BYTES),
+            options,
+            hosts,
             paused: None,
         }
     }
@@ -99,16 +99,14 @@ impl Diagnosing {
         self.loader.pack(activity, self.max_packed_bytes)
     }
 
-    /// Loads a packed job whole, or makes it the one that is judged chunk by chunk.
-    fn unpack(&mut self, id: &JobId) -> Result<()> {
+    /// Judges a packed job whole, or makes it the one that is judged chunk by chunk.
+    fn begin(&mut self, id: &JobId, out: &mut Output) -> Result<()> {
         let Some(backlog) = self.loader.take_backlog(id) else { return Ok(()) };
-        match Chunks::of(&backlog, self.judge.stretch_rows, &self.judge.thresholds) {
-            None => self.loader.unpack(id, &backlog)?,
-            Some(chunks) => {
-                let (comm_state, history, rows) = (self.comm_states.take(id), History::default(), self.judge.rows());
-                self.paused = Some(LongJob { id: id.clone(), backlog, comm_state, chunks, history, rows });
-            }
-        }
+        let (comm_state, mut rows) = (self.comm_states.take(id), self.options.rows());
+        let Some(chunks) = Chunks::of(&backlog, self.options.chunk_rows(), &self.options.thresholds.chunks) else {
+            return emit_whole(&self.loader.whole(id, &backlog, &self.hosts)?, &comm_state, &mut rows, out);
+        };
+        self.paused = Some(LongJob { id: id.clone(), backlog, comm_state, chunks, history: History::default(), rows });
         Ok(())
     }
 
@@ -119,9 +117,9 @@ impl Diagnosing {
                 return Ok(false);
             }
             let Some(chunk) = chunks.next() else { break };
-            let job = self.loader.chunk(id, backlog, &chunk.loaded, &self.judge.hosts)?;
+            let job = self.loader.chunk(id, backlog, &chunk.loaded, &self.hosts)?;
             if job.error.is_some() {
-                self.judge.emit_whole(&job, comm_state, out)?;
+                emit_whole(&job, comm_state, &mut self.options.rows(), out)?;
                 break;
             }
             let job = detect::with_drifts(job, history);
@@ -130,11 +128,14 @@ impl Diagnosing {
         self.paused = None;
         Ok(true)
     }
+}
 
-    fn emit_loaded(&mut self, id: &JobId, out: &mut Output) -> Result<()> {
-        let Some(job) = self.loader.take(id, &self.judge.hosts) else { return Ok(()) };
-        self.judge.emit_whole(&job, &self.comm_states.take(id), out)
+fn emit_whole(job: &Job, state: &CommState, rows: &mut JobRows, out: &mut Output) -> Result<()> {
+    if let Some(error) = &job.error {
+        out.report(Notice::new(NoticeKind::Dropped, format!("a diagnosis, as {error}")));
     }
+    rows.of_chunk(job, &Chunk::WHOLE_JOB, state)?.into_iter().for_each(|batch| out.batch(batch));
+    Ok(())
 }
 
 impl Operator for Diagnosing {
@@ -163,8 +164,7 @@ impl Operator for Diagnosing {
                     return Ok(());
                 }
                 if !self.loader.may_resume_another(&id) {
-                    self.unpack(&id)?;
-                    self.emit_loaded(&id, out)?;
+                    self.begin(&id, out)?;
                 }
             }
         }
@@ -180,8 +180,7 @@ impl Operator for Diagnosing {
             if !self.resume(out)? {
                 return Ok(());
             }
-            self.unpack(&id)?;
-            self.emit_loaded(&id, out)?;
+            self.begin(&id, out)?;
         }
         self.resume(out).map(drop)
     }

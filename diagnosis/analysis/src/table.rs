@@ -81,9 +81,18 @@ pub trait Row: Sized {
     }
 }
 
-/// Declares a struct and makes it a [`Row`].
+/// Declares a struct and makes it a [`Row`]. Given inputs, and a value for each field, it also declares `new`.
 #[macro_export]
 macro_rules! declare_table {
+    (struct $name:ident($($input:ident: $input_type:ty),*) { $($field:ident: $type:ty = $value:expr,)* }) => {
+        $crate::declare_table! { struct $name { $($field: $type,)* } }
+
+        impl $name {
+            pub(crate) fn new($($input: $input_type),*) -> Self {
+                Self { $($field: $value,)* }
+            }
+        }
+    };
     ($(#[$attribute:meta])* struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$attribute])*
         pub(crate) struct $name {

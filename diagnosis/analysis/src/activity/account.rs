@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
 use lagline_core::events::Kind;
 
 use super::intervals::Interval;
@@ -48,9 +49,8 @@ impl Totals {
     }
 
     fn longest_first(&self, names: &Names) -> Vec<(Name, Total)> {
-        let mut totals: Vec<(Name, Total)> = self.0.iter().map(|(name, total)| (*name, *total)).collect();
-        totals.sort_by_key(|(name, total)| (Reverse(total.time), names.text(*name)));
-        totals
+        let totals = self.0.iter().map(|(name, total)| (*name, *total));
+        totals.sorted_by_key(|(name, total)| (Reverse(total.time), names.text(*name))).collect()
     }
 }
 
@@ -80,11 +80,10 @@ impl Account {
         rows: &mut Vec<ActivityRow>,
     ) {
         let row = |part: Part, name: Option<Name>, start: i64, duration: i64| ActivityRow {
-            part: part.as_str(),
             name: names.shared(name),
             start_ns: present(start).filter(|_| is_timed),
             duration_ns: Some(duration),
-            ..identity.clone()
+            ..identity.with_part(part)
         };
         let (busy_ns, idle_ns) = (Some(self.busy), Some(self.idle));
         rows.push(ActivityRow {
@@ -119,6 +118,7 @@ impl Account {
             ..row(Part::Piece, piece.name, piece.start, piece.busy + piece.idle)
         }));
         rows.extend(self.exchanges.iter().map(|(Exchange { span, comm, seq, peer, bytes, overlap }, exposed)| {
+            let part = if span.kind == Kind::P2p { Part::P2p } else { Part::Collective };
             ActivityRow {
                 detail: (*overlap == Overlap::Unknown).then(|| MAY_BLOCK.into()),
                 idle_ns: Some(*exposed),
@@ -127,12 +127,7 @@ impl Account {
                 seq: *seq,
                 peer: *peer,
                 bytes: *bytes,
-                ..row(
-                    if span.kind == Kind::P2p { Part::P2p } else { Part::Collective },
-                    Some(span.name),
-                    span.start,
-                    span.duration,
-                )
+                ..row(part, Some(span.name), span.start, span.duration)
             }
         }));
     }

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use lagline_core::Result;
 
 use super::prepare;
-use super::reduce::reduce;
+use super::reduce::{Reducing, reduce};
 use super::row::{ActivityRow, Depth};
 use super::span::{NONE, RankEvents};
 use super::spill_buffer::SpillBuffer;
@@ -68,9 +68,9 @@ impl Chunks {
             self.spilled.read(&(own.start().saturating_sub(1)..=*own.end()), &mut self.rank, spill)?;
             self.rank.contents_mut().for_each(|span| (span.start, span.launch) = (NONE, NONE));
             let mut written = Vec::new();
-            let mut pending =
-                reduce(&mut self.rank, None, self.depth, &self.identity, names, limits, &mut written).pending;
-            pending.write(usize::MAX, names, &mut written);
+            let mut rank =
+                Reducing { events: &mut self.rank, identity: &self.identity, names, limits, rows: &mut written };
+            reduce(&mut rank, None, self.depth).pending.write(usize::MAX, names, &mut written);
             let is_own = |row: &ActivityRow| row.step.map_or(*own.start() == NONE, |step| own.contains(&step));
             rows.extend(written.into_iter().filter(is_own));
         }

@@ -36,10 +36,11 @@ use self::chunks::Chunks;
 use self::columns::{Columns, INTEGERS, RankKey, TEXTS};
 use self::decode::{Fact, RankRecords};
 use self::pending::PendingRows;
+use self::reduce::Reducing;
 use self::row::{ActivityRow, Depth, Part};
 use self::span::{RankEvents, Span};
 use self::spill_buffer::SpillBuffer;
-use self::stream::{Reducing, Stream};
+use self::stream::Stream;
 use crate::names::{JobColumn, Name, Names};
 use crate::spill::Spill;
 use crate::table::Row;
@@ -321,21 +322,16 @@ fn identity(((name, job_run), rank): RankKey, names: &Names) -> ActivityRow {
 /// Returns the rows that are still to be appended, if the rank has been held whole.
 fn write_rest(stream: &mut Option<Stream>, rank: &mut Reducing<'_>) -> Option<PendingRows> {
     let mut pending = None;
-    match stream.as_mut().filter(|stream| stream.has_begun()) {
+    match stream.as_mut().filter(|stream| stream.last.is_some()) {
         Some(stream) => stream.finish(rank),
-        None => {
-            pending = Some(
-                reduce::reduce(rank.events, None, Depth::Steps, rank.identity, rank.names, rank.limits, rank.rows)
-                    .pending,
-            )
-        }
+        None => pending = Some(reduce::reduce(rank, None, Depth::Steps).pending),
     }
     let rows = pending.as_mut().map_or(&mut *rank.rows, |pending| &mut pending.last_rows);
     let RankEvents { mut progress, mut spans, .. } = std::mem::take(rank.events);
     progress.write(rank.identity, rank.names, rows);
     spans.clear();
     rank.events.spans = spans;
-    rows.extend(stream.as_ref().map(|_| ActivityRow { part: Part::End.as_str(), ..rank.identity.clone() }));
+    rows.extend(stream.as_ref().map(|_| rank.identity.with_part(Part::End)));
     pending
 }
 

@@ -85,14 +85,13 @@ impl Progress {
         self.file();
         let stood_at = self.stood_at.filter(|_| self.is_standing());
         let row = |part: Part, event: &ProgressEvent| ActivityRow {
-            part: part.as_str(),
             name: names.shared(Some(event.name)),
             detail: names.shared(event.state),
             comm: names.shared(event.comm),
             seq: event.seq,
             peer: event.peer,
             bytes: event.bytes,
-            ..identity.clone()
+            ..identity.with_part(part)
         };
         let mut finished: Vec<ProgressEvent> = self.finished.values().flatten().copied().collect();
         for (part, events) in [(Part::Member, &mut self.members), (Part::Finished, &mut finished)] {
@@ -112,10 +111,8 @@ impl Progress {
             let duration_ns = self.stood_at.zip(phase.start).map(|(now, since)| now.saturating_sub(since));
             ActivityRow { start_ns: phase.start, duration_ns, ..row(Part::Open, &phase) }
         }));
-        rows.extend(stood_at.map(|moment| ActivityRow {
-            part: Part::Standing.as_str(),
-            start_ns: Some(moment),
-            ..identity.clone()
-        }));
+        rows.extend(
+            stood_at.map(|moment| ActivityRow { start_ns: Some(moment), ..identity.with_part(Part::Standing) }),
+        );
     }
 }

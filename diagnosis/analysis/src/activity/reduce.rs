@@ -1,5 +1,6 @@
 //! One rank's events as rows of the `activity` table.
 
+use itertools::Itertools;
 use lagline_core::events::Kind;
 
 use super::account::Account;
@@ -23,6 +24,15 @@ struct Accounts<'a> {
     by_step: Vec<Account>,
 }
 
+/// A rank's events, and where their rows go.
+pub(super) struct Reducing<'a> {
+    pub(super) events: &'a mut RankEvents,
+    pub(super) identity: &'a ActivityRow,
+    pub(super) names: &'a Names,
+    pub(super) limits: &'a Reduction,
+    pub(super) rows: &'a mut Vec<ActivityRow>,
+}
+
 pub(super) struct Reduced {
     pub(super) pending: PendingRows,
     /// What the next range of a stream goes on from.
@@ -33,19 +43,12 @@ pub(super) struct Reduced {
 /// Where the rank ran.
 pub(super) fn rank_row(events: &RankEvents, identity: &ActivityRow, names: &Names) -> ActivityRow {
     let (world_size, host, device, stage) = (events.world_size, names.shared(events.host), events.device, events.stage);
-    ActivityRow { part: Part::Rank.as_str(), world_size, host, device, stage, ..identity.clone() }
+    ActivityRow { world_size, host, device, stage, ..identity.with_part(Part::Rank) }
 }
 
 /// Reduces a whole rank, or one `range` of it, and appends its first row. Each row is made from `identity`.
-pub(super) fn reduce(
-    events: &mut RankEvents,
-    range: Option<&StreamRange>,
-    min_depth: Depth,
-    identity: &ActivityRow,
-    names: &Names,
-    limits: &Reduction,
-    rows: &mut Vec<ActivityRow>,
-) -> Reduced {
+pub(super) fn reduce(rank: &mut Reducing<'_>, range: Option<&StreamRange>, min_depth: Depth) -> Reduced {
+    let (events, identity, names, limits) = (&mut *rank.events, rank.identity, rank.names, rank.limits);
     let previous = range.and_then(|range| range.previous);
     let depth = prepare::settle_depth(events, names, limits, min_depth);
     let is_timed = match previous.filter(|_| events.contents().next().is_none()) {
@@ -73,7 +76,7 @@ pub(super) fn reduce(
     }
 
     let (name, detail) = (Some(depth.as_str().into()), Some(step_source.as_str().into()));
-    rows.push(ActivityRow { name, detail: detail.clone(), ..rank_row(events, identity, names) });
+    rank.rows.push(ActivityRow { name, detail: detail.clone(), ..rank_row(events, identity, names) });
     let has_lost_events = |step: &Step| {
         events.lossy_steps.contains(&if range.is_some_and(|range| range.is_windows) { NONE } else { step.number })
     };
@@ -83,7 +86,7 @@ pub(super) fn reduce(
         is_timed,
         step_name: range.and(detail),
         steps: Vec::from_iter(accounts.map(|(step, account)| (*step, account, has_lost_events(step)))).into_iter(),
-        last_rows: logged_rows(events, range, is_timed, identity, names, limits),
+        last_rows: logged_rows(rank, range, is_timed),
     };
     let last =
         steps.last().map(|&Step { number, marked_end, end, .. }| PreviousStep { number, marked_end, end, is_timed });
@@ -91,42 +94,26 @@ pub(super) fn reduce(
 }
 
 /// What a log says of its steps and its job, besides their times.
-fn logged_rows(
-    events: &RankEvents,
-    range: Option<&StreamRange>,
-    is_timed: bool,
-    identity: &ActivityRow,
-    names: &Names,
-    limits: &Reduction,
-) -> Vec<ActivityRow> {
+fn logged_rows(rank: &Reducing<'_>, range: Option<&StreamRange>, is_timed: bool) -> Vec<ActivityRow> {
+    let Reducing { events, identity, names, limits, .. } = rank;
+    let row = |part, step| ActivityRow { step, ..identity.with_part(part) };
     let is_told = |number: i64| !is_timed && number != NONE && range.is_none_or(|it| it.numbers.contains(&number));
     let dated = events.steps.iter().filter(|step| is_told(step.step) && step.start != NONE);
-    let mut rows = Vec::from_iter(dated.map(|step| ActivityRow {
-        part: Part::Moment.as_str(),
-        step: Some(step.step),
-        start_ns: Some(step.start),
-        ..identity.clone()
-    }));
-    let mut tallies = Vec::from_iter(events.tallies.iter().filter(|(step, ..)| is_told(*step)));
-    tallies.sort();
-    rows.extend(tallies.into_iter().map(|&(step, key, count)| ActivityRow {
-        part: Part::Tally.as_str(),
-        step: Some(step),
+    let mut rows = Vec::from_iter(
+        dated.map(|step| ActivityRow { start_ns: Some(step.start), ..row(Part::Moment, Some(step.step)) }),
+    );
+    let tallies = events.tallies.iter().filter(|(step, ..)| is_told(*step)).sorted();
+    rows.extend(tallies.map(|&(step, key, count)| ActivityRow {
         name: Some(key.as_str().into()),
         count: Some(count),
-        ..identity.clone()
+        ..row(Part::Tally, Some(step))
     }));
     let mut labels =
         Vec::from_iter(events.labels.iter().map(|(name, host)| (names.shared(Some(*name)), names.shared(*host))));
     labels.extend(events.steps.first().filter(|_| !is_timed).map(|step| (names.shared(Some(step.name)), None)));
     labels.extend((is_timed && events.are_of_several_ranks(limits)).then(|| (Some(SEVERAL_RANKS.into()), None)));
     labels.sort();
-    rows.extend(labels.into_iter().map(|(name, host)| ActivityRow {
-        part: Part::Label.as_str(),
-        name,
-        host,
-        ..identity.clone()
-    }));
+    rows.extend(labels.into_iter().map(|(name, host)| ActivityRow { name, host, ..row(Part::Label, None) }));
     rows
 }
 

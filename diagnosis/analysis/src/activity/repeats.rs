@@ -1,5 +1,6 @@
 //! Finds steps where nothing marks them.
 
+use itertools::Itertools;
 use lagline_core::events::Kind;
 
 use super::row::StepSource;
@@ -28,8 +29,7 @@ pub(super) fn boundaries(
     let (start, end) = (spans.first()?.start, spans.iter().map(|span| span.end()).max()?);
     let routines =
         events.spans.iter().filter(|span| span.kind == Kind::Phase && names.meaning(span.name).routine.is_some());
-    let routine_counts: Vec<usize> =
-        group_by(routines.map(|span| ((span.name, span.clock), ()))).values().map(Vec::len).collect();
+    let routine_counts = Vec::from_iter(routines.counts_by(|span| (span.name, span.clock)).into_values());
     if let Some(marker) = marker(&spans, names, limits, end - start, &routine_counts) {
         // Each step has as many spans before its marker as the first one has. It begins when the
         // work before them ends, so that a late start counts against it.
@@ -86,8 +86,7 @@ fn marker(spans: &[&Span], names: &Names, limits: &Reduction, length: i64, routi
             && regular as f64 / (count - 1) as f64 >= limits.min_steady_share
             && !names.meaning(**name).is_auxiliary()
     };
-    let mut regular: Vec<(&Name, &Vec<usize>)> = places.iter().filter(is_regular).collect();
-    regular.sort_by_key(|(_, places)| (places.len(), places[0]));
+    let regular = places.iter().filter(is_regular).sorted_by_key(|(_, at)| (at.len(), at[0])).collect_vec();
     // A rank that only waits for a checkpoint has nothing of it but a rare barrier. So work that comes far more often
     // is believed instead, if other work comes more often still: then the first is a step's, and the second a layer's.
     let is_work = |span: &Span| !matches!(span.kind, Kind::Collective | Kind::P2p) && !names.meaning(span.name).waits;

@@ -157,3 +157,9 @@ table! {
         job_run: i64,
     }
 }
+
+impl ActivityRow {
+    pub(super) fn with_part(&self, part: Part) -> Self {
+        Self { part: part.as_str(), ..self.clone() }
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use itertools::Itertools;
 use lagline_core::events::Kind;
 
 use super::repeats;
@@ -159,11 +160,8 @@ fn untimed(events: &RankEvents, limits: &Reduction) -> Vec<Step> {
         let follows =
             previous.filter(|previous| previous.start != NONE && previous.step.checked_add(1) == Some(span.step));
         let pause = follows.map_or(0, |previous| span.start - previous.end());
-        let pause = if pause > limits.min_pause_ns.max((limits.min_pause_steps * span.duration as f64) as i64) {
-            pause
-        } else {
-            0
-        };
+        let min_pause = limits.min_pause_ns.max((limits.min_pause_steps * span.duration as f64) as i64);
+        let pause = if pause > min_pause { pause } else { 0 };
         steps.insert(span.step, Step { recorded: Some(span.duration), end: span.duration + pause, ..blank(span.step) });
         previous = Some(span);
     }
@@ -188,13 +186,7 @@ fn marked(events: &RankEvents) -> Vec<Step> {
     for span in &events.steps {
         steps.entry(span.step).and_modify(|step| step.recorded = step.recorded.max(Some(span.duration)));
     }
-    let mut steps: Vec<Step> = steps.into_values().collect();
-    steps.sort_by_key(|step| step.start);
-    steps
-}
-
-fn are_consecutive(a: &Step, b: &Step) -> bool {
-    a.number.checked_add(1) == Some(b.number)
+    steps.into_values().sorted_by_key(|step| step.start).collect()
 }
 
 /// Where most steps are far apart with nothing between them, each is a capture of its own.
@@ -214,7 +206,7 @@ fn are_captures(steps: &[Step], events: &RankEvents, limits: &Reduction) -> bool
 fn close_gaps(steps: &mut [Step], are_captures: bool) {
     for index in 1..steps.len() {
         let (before, step) = (steps[index - 1], &mut steps[index]);
-        if step.start < before.end || (are_consecutive(&before, step) && !are_captures) {
+        if step.start < before.end || (before.number.checked_add(1) == Some(step.number) && !are_captures) {
             step.start = before.end;
             step.end = step.end.max(step.start);
         }

@@ -2,12 +2,10 @@
 
 use lagline_core::events::Clock;
 
-use super::reduce::{self, Reduced};
+use super::reduce::{self, Reduced, Reducing};
 use super::row::{ActivityRow, Depth, Part};
 use super::span::{NONE, RankEvents, Span};
 use super::steps::{StreamRange, WINDOW_NS};
-use crate::names::Names;
-use crate::thresholds::model::Reduction;
 
 /// A job that has yet to begin its steps is cut into windows only after this many windows or events.
 const MAX_WINDOWS_BEFORE_STEPS: i64 = 12;
@@ -18,16 +16,13 @@ const MAX_HELD: usize = 1 << 20;
 /// A rank that watermarks are moving through.
 #[derive(Default)]
 pub(super) struct Stream {
-    last: Option<StreamRange>,
+    /// Present once it has begun.
+    pub(super) last: Option<StreamRange>,
     /// Whether its steps have spans of their own. One that lacks its span has not ended.
     has_step_spans: bool,
 }
 
 impl Stream {
-    pub(super) fn has_begun(&self) -> bool {
-        self.last.is_some()
-    }
-
     /// Appends the rows of the steps below `bound`.
     pub(super) fn steps_before(&mut self, bound: i64, rank: &mut Reducing<'_>) {
         let last = self.last.as_ref().filter(|last| !last.is_windows);
@@ -89,8 +84,11 @@ impl Stream {
         let is_joining = range.previous.is_none() && over.contents().any(|span| span.start != NONE);
         over.lossy_steps.extend(first.filter(|first| is_joining && *first > 1));
         let first_row = rows.len();
-        let Reduced { mut pending, depth, last } =
-            reduce::reduce(&mut over, Some(&range), range.depth, identity, names, limits, rows);
+        let Reduced { mut pending, depth, last } = reduce::reduce(
+            &mut Reducing { events: &mut over, identity, names, limits, rows },
+            Some(&range),
+            range.depth,
+        );
         pending.write(usize::MAX, names, rows);
         number_rows(&mut rows[first_row..]);
 
@@ -105,15 +103,6 @@ impl Stream {
         }
         self.last = Some(StreamRange { depth, previous: last.or(range.previous), ..range });
     }
-}
-
-/// A rank's events, and where their rows go.
-pub(super) struct Reducing<'a> {
-    pub(super) events: &'a mut RankEvents,
-    pub(super) identity: &'a ActivityRow,
-    pub(super) names: &'a Names,
-    pub(super) limits: &'a Reduction,
-    pub(super) rows: &'a mut Vec<ActivityRow>,
 }
 
 /// Returns how many events had to go. Their steps are marked, so that they raise no alarm.

@@ -9,7 +9,7 @@ use std::ops::{Range, RangeInclusive};
 
 pub(crate) use self::totals::Totals;
 use crate::job::{Backlog, Job, StepList};
-use crate::thresholds::Thresholds;
+use crate::thresholds::faults;
 
 /// To judge one rank's step takes as much memory as this many rows do, even if it has only one, as in a log.
 const MIN_ROWS_OF_A_RANK_STEP: usize = 10;
@@ -19,8 +19,7 @@ pub(crate) struct Chunks {
     steps: StepList,
     count: usize,
     taken: usize,
-    margin_steps: usize,
-    min_baseline_steps: usize,
+    limits: faults::Chunks,
 }
 
 pub(crate) struct Chunk {
@@ -33,22 +32,10 @@ pub(crate) struct Chunk {
 
 impl Chunks {
     /// `None` if the job is to be judged whole.
-    pub(crate) fn of(
-        backlog: &Backlog,
-        max_rows: usize,
-        Thresholds { chunks: limits, .. }: &Thresholds,
-    ) -> Option<Self> {
-        let (rows, steps) =
-            (backlog.row_count().max(backlog.rank_step_count() * MIN_ROWS_OF_A_RANK_STEP), backlog.steps());
+    pub(crate) fn of(backlog: &Backlog, max_rows: usize, limits: &faults::Chunks) -> Option<Self> {
+        let (rows, steps) = (backlog.rows.max(backlog.rank_steps * MIN_ROWS_OF_A_RANK_STEP), backlog.steps());
         let count = (rows / max_rows).min(steps.len() / limits.min_steps);
-        let (margin_steps, min_baseline_steps) = (limits.margin_steps, limits.min_baseline_steps);
-        (count > 1 && backlog.has_recorded_steps()).then_some(Self {
-            steps,
-            count,
-            taken: 0,
-            margin_steps,
-            min_baseline_steps,
-        })
+        (count > 1 && backlog.has_recorded_steps()).then_some(Self { steps, count, taken: 0, limits: limits.clone() })
     }
 
     fn numbers(&self, places: Range<usize>) -> RangeInclusive<i64> {
@@ -63,8 +50,8 @@ impl Iterator for Chunks {
     fn next(&mut self) -> Option<Chunk> {
         let bound = |index: usize| index * self.steps.len() / self.count;
         let own = (self.taken < self.count).then(|| bound(self.taken)..bound(self.taken + 1))?;
-        let (start, end) = (own.start.saturating_sub(self.margin_steps), own.end + self.margin_steps);
-        let baseline = self.min_baseline_steps.max(own.len() / 4).min(start);
+        let (start, end) = (own.start.saturating_sub(self.limits.margin_steps), own.end + self.limits.margin_steps);
+        let baseline = self.limits.min_baseline_steps.max(own.len() / 4).min(start);
         let loaded = [0..baseline, start..end].into_iter().filter(|places| !places.is_empty());
         let loaded = loaded.map(|places| self.numbers(places)).collect();
         self.taken += 1;

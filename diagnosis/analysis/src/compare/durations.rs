@@ -1,10 +1,6 @@
-//! The durations of calls, and the distance between two sets of them.
+//! The durations of calls.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
-use lagline_core::{Error, Message, OperatorFactory, Output, Result, columns};
-use lagline_operators::{LogHistogram, W1Matrix};
+use lagline_operators::LogHistogram;
 
 /// The most durations that one cell keeps as they are.
 const MAX_EXACT: usize = 256;
@@ -70,29 +66,4 @@ impl Durations {
     pub(super) fn bytes(&self) -> usize {
         size_of::<f64>() * if let Self::Exact(values) = self { values.len() } else { MAX_EXACT }
     }
-}
-
-/// The Wasserstein-1 distance; `None` if a side is empty.
-pub(super) fn w1([before, after]: [&[Point]; 2]) -> Result<Option<f64>> {
-    if before.is_empty() || after.is_empty() {
-        return Ok(None);
-    }
-    // The operator reads clusters, and one whose p50 and p99 agree is a single point.
-    let points = || before.iter().chain(after);
-    let values: ArrayRef = Arc::new(Float64Array::from_iter_values(points().map(|point| point.0)));
-    let sides = (0..before.len() + after.len()).map(|row| i64::from(row >= before.len()));
-    let clusters = RecordBatch::try_from_iter([
-        ("side", Arc::new(Int64Array::from_iter_values(sides)) as ArrayRef),
-        ("count", Arc::new(Float64Array::from_iter_values(points().map(|point| point.1)))),
-        ("p50", values.clone()),
-        ("p99", values),
-    ])?;
-    let mut operator = W1Matrix::default().across("side").plan(&clusters.schema())?.instance();
-    let mut out = Output::default();
-    operator.push(clusters, &mut out)?;
-    operator.finish(&mut out)?;
-    let Some(Message::Batch(square)) = out.take_messages().into_iter().next() else {
-        return Err(Error::other("w1_matrix gave no distance"));
-    };
-    Ok(columns::numbers(&square, "distance")?.values().iter().copied().reduce(f64::max))
 }

@@ -37,8 +37,8 @@ pub fn differences(
     let mut sides = [Side::new(before, before_job, "BEFORE")?, Side::new(after, after_job, "AFTER")?];
     side::settle_steps(&mut sides);
     let (unit, marker) = repeats::align(&mut sides);
-    let step = pace::change(&sides, marker)?;
-    let rows::Rows { totals, changes, appeared, vanished } = rows::compare(&sides, step.as_ref())?;
+    let step = pace::change(&sides, marker);
+    let rows::Rows { totals, changes, appeared, vanished } = rows::compare(&sides, step.as_ref());
 
     let mut differences = Differences {
         comparable: step.is_some() || !changes.is_empty(),

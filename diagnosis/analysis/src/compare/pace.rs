@@ -1,9 +1,7 @@
 //! The time of a step, before and after.
 
-use lagline_core::Result;
-
 use super::blocks::MAX_BLOCKS;
-use super::durations::{self, Point};
+use super::durations::Point;
 use super::key::Key;
 use super::noise::{Sample, Threshold};
 use super::series::Series;
@@ -19,13 +17,13 @@ pub(super) fn are_on_one_clock([before, after]: &[Side<'_>; 2]) -> bool {
 }
 
 /// `None` unless both sides can tell. Without steps, the calls of `marker` show where each repeat begins.
-pub(super) fn change(sides: &[Side<'_>; 2], marker: Option<&Key>) -> Result<Option<StepChange>> {
+pub(super) fn change(sides: &[Side<'_>; 2], marker: Option<&Key>) -> Option<StepChange> {
     let times = sides.each_ref().map(|side| match marker {
         Some(marker) if side.step_times.is_empty() => between_calls(side, marker),
         _ => side.step_times.clone(),
     });
     if times.iter().any(Vec::is_empty) || !are_on_one_clock(sides) {
-        return Ok(None);
+        return None;
     }
     let [before, after] = times.each_ref().map(|times| StepTimes {
         count: times.len(),
@@ -53,15 +51,15 @@ pub(super) fn change(sides: &[Side<'_>; 2], marker: Option<&Key>) -> Result<Opti
     let found = found.filter(|change| change * (to - from) > 0.0);
 
     let points = times.each_ref().map(|times| times.iter().map(|&ns| (ns, 1.0)).collect::<Vec<Point>>());
-    Ok(Some(StepChange {
+    Some(StepChange {
         verdict: bar.verdict(found, to - from, before.count.min(after.count)),
-        w1_ns: durations::w1([&points[0], &points[1]])?.unwrap_or_default(),
+        w1_ns: stats::weighted_w1(&points[0], &points[1]).unwrap_or_default(),
         change_ns: to - from,
         ratio: (from > 0.0).then(|| to / from),
         is_of_means,
         before,
         after,
-    }))
+    })
 }
 
 fn between_calls(side: &Side<'_>, marker: &Key) -> Vec<f64> {

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lagline_core::Result;
 use lagline_core::events::Clock;
 
-use super::durations::{self, Point};
+use super::durations::Point;
 use super::key::{Key, Section};
 use super::noise::{FEW_BLOCKS, Threshold};
 use super::series::Pair;
@@ -25,7 +24,7 @@ pub(super) struct Rows {
     pub(super) vanished: Vec<Change>,
 }
 
-pub(super) fn compare(sides: &[Side<'_>; 2], step: Option<&StepChange>) -> Result<Rows> {
+pub(super) fn compare(sides: &[Side<'_>; 2], step: Option<&StepChange>) -> Rows {
     let keys: BTreeSet<&Key> = sides.iter().flat_map(|side| side.entries.keys().copied()).collect();
     let mut sections: BTreeMap<Section, Vec<(&Key, f64)>> = BTreeMap::new();
     let mut sums: BTreeMap<Section, Sum> = BTreeMap::new();
@@ -50,7 +49,7 @@ pub(super) fn compare(sides: &[Side<'_>; 2], step: Option<&StepChange>) -> Resul
         for &(key, time) in names {
             // Half of the false-alarm rate is divided by time, so that many small names do not hide a change in a large one.
             let share = (time / all + 1.0 / names.len() as f64) / 2.0;
-            changes.push((key, change(sides, key, CHANCE * share / sections.len() as f64, step_ns)?));
+            changes.push((key, change(sides, key, CHANCE * share / sections.len() as f64, step_ns)));
         }
         changes.sort_by(|a, b| b.1.change_ns.abs().total_cmp(&a.1.change_ns.abs()));
         for (key, change) in changes {
@@ -61,7 +60,7 @@ pub(super) fn compare(sides: &[Side<'_>; 2], step: Option<&StepChange>) -> Resul
             }
         }
     }
-    Ok(rows)
+    rows
 }
 
 /// The least change that counts, in a name that took `ns` of a step of `step_ns`.
@@ -71,7 +70,7 @@ fn least_change(key: &Key, ns: f64, step_ns: f64) -> f64 {
     own.max(if key.waits() { pace::MIN_CHANGE * step_ns } else { (0.002 * step_ns).min(0.25 * ns) })
 }
 
-fn change(sides: &[Side<'_>; 2], key: &Key, chance: f64, step_ns: f64) -> Result<Change> {
+fn change(sides: &[Side<'_>; 2], key: &Key, chance: f64, step_ns: f64) -> Change {
     let pair = Pair::new(sides, key, None);
     let (times, means) = (pair.times(), pair.series.each_ref().map(|series| series.mean()));
     let points: [Vec<Point>; 2] = sides
@@ -112,7 +111,7 @@ fn change(sides: &[Side<'_>; 2], key: &Key, chance: f64, step_ns: f64) -> Result
         calls_per_step: pair.calls[side],
         ns_per_step: times[side],
     });
-    Ok(Change {
+    Change {
         group: key.group(),
         kind: key.kind.as_str(),
         clock: key.clock.as_str(),
@@ -124,11 +123,11 @@ fn change(sides: &[Side<'_>; 2], key: &Key, chance: f64, step_ns: f64) -> Result
         from_calls_ns,
         from_duration_ns,
         driver: found.map(|_| driver(from_calls_ns, from_duration_ns)),
-        w1_ns: durations::w1(points)?,
+        w1_ns: stats::weighted_w1(points[0], points[1]),
         verdict: bar.verdict(found, change_ns, blocks),
         ranks,
         ranks_change_ns,
-    })
+    }
 }
 
 fn driver(from_calls: f64, from_duration: f64) -> Driver {

@@ -89,9 +89,8 @@ Fault::Custom(_) => self.candidate.explanation.advice.clone().unwrap_or_else(|| 
     }
 
     fn host_advice(&self, machine: &str) -> String {
-        let names = self.candidate.names.iter().take(2).map(|(name, _)| *name);
         let is_local = !self.candidate.ranks.is_empty() && self.candidate.is_against_peers;
-        let advice = match names.clone().find_map(|name| self.job.names.meaning(name).overhead) {
+        let advice = match self.candidate.overhead(self.job).and_then(|name| self.job.names.meaning(name).overhead) {
             Some(Role::Loading) if is_local => {
                 format!(
                     "Check the storage, the data shard and the CPU load on {machine}. More loader workers and prefetching can hide it."
@@ -111,8 +110,8 @@ Fault::Custom(_) => self.candidate.explanation.advice.clone().unwrap_or_else(|| 
                 set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
                     .into()
             }
-            _ => match names.clone().next() {
-                Some(name) => format!(
+            _ => match self.candidate.names.first() {
+                Some(&(name, _)) => format!(
                     "Look at what {} does there, with py-spy or the profiler's with_stack=True.",
                     self.job.short_name(name)
                 ),

@@ -144,10 +144,7 @@ impl Subject<'_> {
         let extra_wait = |rank: usize| self.mean_over_steps(rank, RankStep::wait) - own;
         let victims: Vec<usize> = self.others().filter(|&rank| extra_wait(rank) >= 0.2 * candidate.excess).collect();
         let mut waits: OrderedMap<_, f64> = OrderedMap::default();
-        for op in job.ops[job.ranks[*victims.first()?].ops.clone()]
-            .iter()
-            .filter(|op| candidate.steps.binary_search(&op.step).is_ok())
-        {
+        for op in job.ops_of(*victims.first()?).iter().filter(|op| candidate.has_step(op.step)) {
             *waits.entry(op.name).or_default() +=
                 op.matched.map_or(0.0, |matched| op.duration - job.matches[matched].transfer);
         }
@@ -196,7 +193,7 @@ impl Subject<'_> {
             (level(&candidate.ranks) - level(&peers), level(&peers))
         };
         let mut lines = Vec::new();
-        let (more_work, work) = difference(|cell| stats::sum(cell.work.iter().map(|share| share.time)));
+        let (more_work, work) = difference(RankStep::work_time);
         if matches!(candidate.fault, Fault::LateHost | Fault::SlowTransfer) && more_work.abs() <= 0.1 * work {
             let (part, within) =
                 (if self.has_device() { "GPU" } else { "model" }, (100.0 * more_work.abs() / work).ceil().max(1.0));

@@ -1,5 +1,7 @@
 //! One candidate as a finding, and the sentence that sums it up.
 
+use itertools::Itertools;
+
 use super::words::{duration, numbered, when};
 use crate::activity::row::Depth;
 use crate::assessment::Costed;
@@ -65,7 +67,7 @@ impl<'a> Subject<'a> {
             job_run: self.job.id.run,
             cause: self.candidate.fault.cause(),
             ranks: self.job.rank_numbers(&self.candidate.ranks),
-            summary: Vec::from_iter(seen.into_iter().flatten()).join("; "),
+            summary: seen.into_iter().flatten().join("; "),
         }
     }
 
@@ -157,14 +159,8 @@ impl<'a> Subject<'a> {
         when(self.candidate.pattern, first, &steps, &ranges, Some(last) == self.job.steps.last())
     }
 
-    pub(super) fn stage_numbers(&self) -> Vec<i64> {
-        let mut stages: Vec<i64> = self.candidate.ranks.iter().filter_map(|&rank| self.job.ranks[rank].stage).collect();
-        stages.sort_unstable();
-        stages.dedup();
-        stages
-    }
-
     pub(super) fn stages(&self) -> String {
-        numbered("pipeline stage", &self.stage_numbers())
+        let stages = self.candidate.ranks.iter().filter_map(|&rank| self.job.ranks[rank].stage);
+        numbered("pipeline stage", &stages.sorted_unstable().dedup().collect_vec())
     }
 }

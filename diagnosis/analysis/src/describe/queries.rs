@@ -1,5 +1,7 @@
 //! The query that shows a finding's evidence.
 
+use itertools::Itertools;
+
 use super::finding::Subject;
 use crate::detect::Fault;
 use crate::report::Pattern;
@@ -9,19 +11,12 @@ const MAX_LISTED_STEPS: usize = 20;
 
 impl Subject<'_> {
     pub(super) fn query(&self) -> String {
-        if let Some(query) = self.resumption_query() {
-            return query;
-        }
         let job = self.job.id.condition();
-        if let Some(query) = self.drift_query(&job) {
+        if let Some(query) = self.resumption_query().or_else(|| self.drift_query(&job)) {
             return query;
         }
         let ms = |columns: &[&str], total: &str| {
-            columns
-                .iter()
-                .map(|column| format!("round({total}({column}_ns) / 1e6, 3) AS {column}_ms"))
-                .collect::<Vec<_>>()
-                .join(", ")
+            columns.iter().map(|column| format!("round({total}({column}_ns) / 1e6, 3) AS {column}_ms")).join(", ")
         };
         let (steps, is_against_peers) = (self.steps_condition(), self.candidate.is_against_peers);
         let by_rank = |key: &str, first: &str| {
@@ -70,13 +65,11 @@ impl Subject<'_> {
             Pattern::Intermittent => (MAX_LISTED_STEPS / 3, 1),
         };
         let around = |&step: &usize| step.saturating_sub(reach)..self.job.steps.len().min(step + reach + 1);
-        let mut steps: Vec<usize> = self.candidate.steps.iter().take(starts).flat_map(around).collect();
-        steps.sort_unstable();
-        steps.dedup();
+        let steps = self.candidate.steps.iter().take(starts).flat_map(around).sorted_unstable().dedup().collect_vec();
         among(&self.job.step_numbers(&steps))
     }
 }
 
 fn among(steps: &[i64]) -> String {
-    format!(" AND step IN ({})", steps.iter().map(i64::to_string).collect::<Vec<_>>().join(", "))
+    format!(" AND step IN ({})", steps.iter().join(", "))
 }

@@ -81,9 +81,9 @@ impl Stages {
         // Both orders have the same bubbles but for uneven stages, so either will do where the recording does not say.
         let order = pipeline.order.unwrap_or(Order::OneForwardOneBackward);
         let now = self.elapsed(order, count).filter(|now| *now <= MAX_MISFIT * step)?;
-        let (name, option) = if order == Order::GPipe { ("GPipe", "gpipe") } else { ("1F1B", "1f1b") };
+        let option = order.to_string().to_lowercase();
         Some(format!(
-            "{} {name}, the same batch in {} microbatches, not {count}, would at best give {}. To see the bubbles, run \
+            "{} {order}, the same batch in {} microbatches, not {count}, would at best give {}. To see the bubbles, run \
              `lagline schedule --order {option} {} --microbatches {count}`.",
             if pipeline.order.is_some() { "Under the job's" } else { "If the schedule is" },
             2 * count,

@@ -1,6 +1,8 @@
 //! Numbers, ranks and names as they read in a sentence.
 
-use crate::job::{Job, group_by};
+use itertools::Itertools;
+
+use crate::job::Job;
 use crate::names::Name;
 use crate::report::Pattern;
 
@@ -90,8 +92,8 @@ impl Job<'_> {
     }
 
     pub(crate) fn hosts_of(&self, ranks: &[usize]) -> Vec<String> {
-        let hosts = group_by(ranks.iter().filter_map(|&rank| Some((self.ranks[rank].host?, ()))));
-        hosts.keys().map(|host| self.names.text(*host).to_string()).collect()
+        let hosts = ranks.iter().filter_map(|&rank| self.ranks[rank].host).unique();
+        hosts.map(|host| self.names.text(host).to_string()).collect()
     }
 
     pub(crate) fn devices_of(&self, ranks: &[usize]) -> Vec<i64> {
@@ -104,17 +106,14 @@ impl Job<'_> {
 
     /// As in `rank 2 (node1, GPU 2)`.
     pub(crate) fn ranks_with_places(&self, ranks: &[usize]) -> String {
-        let (numbers, mut places, mut devices) =
-            (self.rank_numbers(ranks), self.hosts_of(ranks), self.devices_of(ranks));
+        let (numbers, mut places, devices) = (self.rank_numbers(ranks), self.hosts_of(ranks), self.devices_of(ranks));
         if numbers.is_empty() {
             return "the recorded process".into();
         }
         if places.len() > 4 {
             places = vec![counted(places.len(), "host")];
         } else if !devices.is_empty() && (places.len() == 1 || ranks.len() == 1) {
-            devices.sort_unstable();
-            devices.dedup();
-            places.push(numbered("GPU", &devices));
+            places.push(numbered("GPU", &devices.into_iter().sorted_unstable().dedup().collect_vec()));
         }
         let ranks = numbered("rank", &numbers);
         if places.is_empty() { ranks } else { format!("{ranks} ({})", places.join(", ")) }

@@ -145,6 +145,16 @@ impl Candidate {
         matches!(self.fault, Fault::Custom(_))
     }
 
+    pub(crate) fn has_step(&self, step: usize) -> bool {
+        self.steps.binary_search(&step).is_ok()
+    }
+
+    /// The first known host overhead among its leading names.
+    pub(crate) fn overhead(&self, job: &Job) -> Option<Name> {
+        let mut leading = self.names.iter().take(job.thresholds.attribution.leading_names).map(|(name, _)| *name);
+        leading.find(|name| job.names.meaning(*name).overhead.is_some())
+    }
+
     /// Whether it is costed over its own steps. A rare stall is costed over the whole job.
     pub(crate) fn is_lasting(&self) -> bool {
         self.pattern != Pattern::Intermittent

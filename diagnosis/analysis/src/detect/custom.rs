@@ -166,7 +166,7 @@ impl Candidate {
     pub(super) fn covers(&self, job: &Job, later: &Candidate) -> bool {
         let has_ranks =
             self.ranks.is_empty() == later.ranks.is_empty() && later.ranks.iter().all(|rank| self.ranks.contains(rank));
-        let shared_steps = later.steps.iter().filter(|step| self.steps.binary_search(step).is_ok()).count();
+        let shared_steps = later.steps.iter().filter(|step| self.has_step(**step)).count();
         let is_same_thing = [self.fault.cause(), Cause::Slowdown].contains(&later.fault.cause())
             || later.names.first().is_some_and(|(name, _)| self.names.iter().any(|(own, _)| own == name));
         self.is_custom()

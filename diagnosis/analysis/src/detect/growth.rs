@@ -18,10 +18,6 @@ pub(super) fn measure(view: &JobView, candidates: &mut [Candidate]) {
     }
 }
 
-fn has(candidate: &Candidate, step: &usize) -> bool {
-    candidate.steps.binary_search(step).is_ok()
-}
-
 /// The mean by which its steps exceed the nearest ones that have the same other faults.
 fn in_its_steps(view: &JobView, candidate: &Candidate, others: Vec<&Candidate>) -> Option<f64> {
     let detection = &view.thresholds().detection;
@@ -30,9 +26,9 @@ fn in_its_steps(view: &JobView, candidate: &Candidate, others: Vec<&Candidate>) 
         let around =
             view.judged[place.saturating_sub(detection.neighbours)..].iter().take(2 * detection.neighbours + 1);
         let is_comparable = |near: &&usize| {
-            !has(candidate, near)
+            !candidate.has_step(**near)
                 && view.batch_sizes[**near] == view.batch_sizes[*step]
-                && others.iter().all(|other| has(other, near) == has(other, step))
+                && others.iter().all(|other| other.has_step(**near) == other.has_step(*step))
         };
         let usual: Vec<f64> = around.filter(is_comparable).map(|&near| view.replay.observed[near]).collect();
         (usual.len() >= detection.min_steps).then(|| view.replay.observed[*step] - stats::median(usual))
@@ -52,16 +48,16 @@ fn at_onset(view: &JobView, candidate: &Candidate, others: Vec<&Candidate>) -> O
     let (rare, lasting): (Vec<&Candidate>, Vec<&Candidate>) =
         others.iter().partition(|other| other.pattern == Pattern::Intermittent);
     // A stall may hide the fault in its steps, which only a replay can tell.
-    let may_hide_it = |other: &&Candidate| other.steps.iter().any(|step| has(candidate, step));
-    if lasting.iter().any(|other| has(other, &first) != has(other, &last))
+    let may_hide_it = |other: &&Candidate| other.steps.iter().any(|step| candidate.has_step(*step));
+    if lasting.iter().any(|other| other.has_step(first) != other.has_step(last))
         || (view.replay.knows_dependencies() && rare.iter().any(may_hide_it))
     {
         return None;
     }
     let is_comparable = |step: &&usize| {
         view.batch_sizes[**step] == view.batch_sizes[first]
-            && !rare.iter().any(|other| has(other, step))
-            && lasting.iter().all(|other| has(other, step) == has(other, &first))
+            && !rare.iter().any(|other| other.has_step(**step))
+            && lasting.iter().all(|other| other.has_step(**step) == other.has_step(first))
     };
     let times = |steps: std::ops::Range<usize>| {
         let comparable = view.judged.iter().filter(|step| steps.contains(step)).filter(is_comparable);

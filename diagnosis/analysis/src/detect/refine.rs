@@ -17,7 +17,7 @@ pub(super) fn blame_the_device(view: &JobView, candidate: &mut Candidate) {
     let everyone = Vec::from_iter(0..view.job.ranks.len());
     let queued = |ranks: &[usize], steps: &[usize]| {
         let (ranks, steps) = (sample(ranks, MAX_SAMPLED_RANKS), sample(steps, MAX_SAMPLED_STEPS));
-        let cells = ranks.iter().flat_map(|&rank| steps.iter().filter_map(move |&step| view.job.rank_step(rank, step)));
+        let cells = steps.iter().flat_map(|&step| view.job.steps_of(&ranks, step));
         stats::median(cells.map(|cell| cell.queued))
     };
     let without =

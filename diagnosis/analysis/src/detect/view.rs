@@ -103,9 +103,7 @@ impl<'a> JobView<'a> {
 
     pub(super) fn work_after(&self, what_if: &WhatIf) -> Grid {
         let total = match self.job.depth.sees_work() {
-            true => self.job.grid(|cell| {
-                Some(stats::sum(cell.work.iter().map(|share| share.time))).filter(|ns| *ns > 0.0).unwrap_or(f64::NAN)
-            }),
+            true => self.job.grid(|cell| Some(cell.work_time()).filter(|ns| *ns > 0.0).unwrap_or(f64::NAN)),
             false => self.job.grid(|cell| cell.busy),
         };
         self.judged_grid(|rank, step| total[rank][step] * what_if.work_scale[rank][step])
@@ -132,7 +130,7 @@ impl<'a> JobView<'a> {
 
     /// Whether it has no culprit, and is compared with so few inferred steps that those may be the odd ones.
     pub(super) fn rests_on_guessed_steps(&self, candidate: &Candidate) -> bool {
-        let others = self.judged.iter().filter(|step| candidate.steps.binary_search(step).is_err());
+        let others = self.judged.iter().filter(|step| !candidate.has_step(**step));
         let is_vague = candidate.compares_moments() && !candidate.is_against_peers && candidate.ranks.is_empty();
         self.job.step_source == StepSource::Repeats
             && is_vague

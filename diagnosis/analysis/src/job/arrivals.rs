@@ -1,5 +1,6 @@
 //! Who comes last to the collectives. It needs no model and no common clock, and it works on a single step.
 
+use itertools::Itertools;
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::{Job, Op};
@@ -20,16 +21,15 @@ impl Arrivals {
     pub(crate) fn of(job: &Job, ranks: &[usize], steps: &[usize]) -> Self {
         let is_theirs = |rank: usize| ranks.binary_search(&rank).is_ok();
         let counts = |op: &&Op| !op.is_p2p && steps.binary_search(&op.step).is_ok();
-        let ops = ranks.iter().flat_map(|&rank| &job.ops[job.ranks[rank].ops.clone()]);
-        let mut matches: Vec<usize> = ops.filter(counts).filter_map(|op| op.matched).collect();
-        matches.sort_unstable();
+        let ops = ranks.iter().flat_map(|&rank| job.ops_of(rank));
+        let matches = ops.filter(counts).filter_map(|op| op.matched).sorted_unstable();
         let mut arrivals = Self::default();
-        for theirs in matches.chunk_by(|a, b| a == b) {
-            let matched = &job.matches[theirs[0]];
-            if theirs.len() < matched.ops.len() {
+        for (theirs, index) in matches.dedup_with_count() {
+            let matched = &job.matches[index];
+            if theirs < matched.ops.len() {
                 arrivals.total += 1;
                 arrivals.last += u64::from(is_theirs(job.last_arrival(matched)));
-                arrivals.by_chance += theirs.len() as f64 / matched.ops.len() as f64;
+                arrivals.by_chance += theirs as f64 / matched.ops.len() as f64;
             }
         }
         arrivals

@@ -38,7 +38,7 @@ pub(super) fn align(job: &mut Job) {
             known.or_else(|| from_matches(job, rank)).or_else(|| from_likely_partners(job, rank)).unwrap_or(0.0);
         // A host's send and its receive end together by chance as often as not, and one machine is the likelier case.
         let is_doubtful = || {
-            let ops = &job.ops[job.ranks[rank].ops.clone()];
+            let ops = job.ops_of(rank);
             job.runs_on_cpus()
                 && job.ranks[rank].host.is_none()
                 && stats::mode(ops.iter().map(|op| op.is_p2p)) == Some(true)
@@ -62,11 +62,10 @@ fn from_matches(job: &Job, rank: usize) -> Option<f64> {
     // A send can end long before its receive, so sends are asked only where there is no collective.
     [false, true].into_iter().find_map(|is_p2p| {
         let vote = |op: &Op| {
-            let first = &job.ops[job.matches[op.matched?].ops[0]];
+            let first = job.first_op(&job.matches[op.matched?]);
             (op.is_p2p == is_p2p && first.rank < rank).then_some(Vote { offset: op.end() - first.end(), step: op.step })
         };
-        agreed(job, job.ops[job.ranks[rank].ops.clone()].iter().filter_map(vote).collect())
-            .map(|estimate| estimate.offset)
+        agreed(job, job.ops_of(rank).iter().filter_map(vote).collect()).map(|estimate| estimate.offset)
     })
 }
 
@@ -89,7 +88,7 @@ fn from_likely_partners(job: &Job, rank: usize) -> Option<f64> {
 
 /// Every pair of operations in the first steps that could be one exchange.
 fn possible_pairs(job: &Job, rank: usize, partner: usize) -> Vec<Pair> {
-    let by_step = |rank: usize| job.ops[job.ranks[rank].ops.clone()].chunk_by(|a, b| a.step == b.step);
+    let by_step = |rank: usize| job.ops_of(rank).chunk_by(|a, b| a.step == b.step);
     let theirs: foldhash::HashMap<usize, &[Op]> = by_step(partner).take(64).map(|ops| (ops[0].step, ops)).collect();
     let could_pair = |own: &Op, other: &Op| {
         let points_at = |op: &Op, rank: usize| op.peer.is_none() || op.peer == job.ranks[rank].number;
@@ -117,14 +116,8 @@ fn possible_pairs(job: &Job, rank: usize, partner: usize) -> Vec<Pair> {
     }
     let pair = |votes: Vec<Vote>| {
         let quantile = |share| stats::quantile(votes.iter().map(|vote| vote.offset), share);
-        Pair {
-            jitter: if votes.len() < job.thresholds.clocks.min_steps {
-                f64::NAN
-            } else {
-                quantile(0.85) - quantile(0.15)
-            },
-            votes,
-        }
+        let is_enough = votes.len() >= job.thresholds.clocks.min_steps;
+        Pair { jitter: if is_enough { quantile(0.85) - quantile(0.15) } else { f64::NAN }, votes }
     };
     group_by(votes).into_values().map(pair).collect()
 }

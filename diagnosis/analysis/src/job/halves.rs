@@ -3,6 +3,8 @@
 //! The half without the last arrival would show its wait as a slow transfer. It gives itself away by ending, time and
 //! again, with a much shorter match of the same other rank. A group that is really slow does so only by chance.
 
+use itertools::Itertools;
+
 use super::{Basis, Job, Match, Op, OrderedMap, group_by};
 use crate::groups::connected;
 use crate::stats;
@@ -15,22 +17,20 @@ pub(super) fn join(job: &mut Job, first: usize) {
     let limits = &job.thresholds.matching;
     let mut matches = job.matches.split_off(first);
     matches.iter().flat_map(|matched| &matched.ops).for_each(|&op| job.ops[op].matched = None);
-    matches.sort_by(|a, b| first_op(job, a).end().total_cmp(&first_op(job, b).end()));
+    matches.sort_by(|a, b| job.first_op(a).end().total_cmp(&job.first_op(b).end()));
     let wholes = connected(matches.len(), regular(job, &matches, &ending_together(job, &matches)));
     for parts in group_by(std::iter::zip(wholes, matches)).into_values() {
         let transfer = stats::min(parts.iter().map(|part| part.transfer));
         let ops_of = |is_long: bool| {
             let parts = parts.iter().filter(|part| (part.transfer > limits.min_split_ratio * transfer) == is_long);
-            let mut ops: Vec<usize> = parts.flat_map(|part| &part.ops).copied().collect();
-            ops.sort_unstable();
-            ops
+            Vec::from_iter(parts.flat_map(|part| &part.ops).copied().sorted_unstable())
         };
         let (long, short, basis) = (ops_of(true), ops_of(false), parts[0].basis);
-        let are_sends = parts.iter().all(|part| part.ops.len() == 2 && first_op(job, part).is_p2p);
+        let are_sends = parts.iter().all(|part| part.ops.len() == 2 && job.first_op(part).is_p2p);
         if are_sends && long.len() == short.len() {
             // Pipelines in lockstep have their ranks in the same order on both stages.
             std::iter::zip(long, short).for_each(|(long, short)| job.add_match(vec![long, short], basis));
-        } else if is_each_rank_once(job, &parts) {
+        } else if parts.len() == 1 || parts.iter().flat_map(|part| &part.ops).map(|&op| job.ops[op].rank).all_unique() {
             job.add_match([long, short].concat(), basis);
         } else {
             parts.into_iter().for_each(|part| job.add_match(part.ops, part.basis));
@@ -38,27 +38,18 @@ pub(super) fn join(job: &mut Job, first: usize) {
     }
 }
 
-fn is_each_rank_once(job: &Job, parts: &[Match]) -> bool {
-    let mut ranks = foldhash::HashSet::default();
-    parts.len() == 1 || parts.iter().flat_map(|part| &part.ops).all(|&op| ranks.insert(job.ops[op].rank))
-}
-
-fn first_op<'a>(job: &'a Job, matched: &Match) -> &'a Op {
-    &job.ops[matched.ops[0]]
-}
-
 /// Pairs of a match and a much shorter one like it that ends with it, by their places in `matches`.
 fn ending_together(job: &Job, matches: &[Match]) -> Vec<(usize, usize)> {
     let limits = &job.thresholds.matching;
     let kind = |matched: &Match| {
-        let op = first_op(job, matched);
+        let op = job.first_op(matched);
         (matched.basis, op.bytes, (!op.is_p2p).then_some((op.name, op.stream)))
     };
     let explains = |&(own, other): &(usize, usize)| {
         let (own, other) = (&matches[own], &matches[other]);
         (own.basis == Basis::EndTime && kind(own) == kind(other))
             && own.transfer > limits.min_split_ratio * other.transfer
-            && (first_op(job, other).end() - first_op(job, own).end()).abs()
+            && (job.first_op(other).end() - job.first_op(own).end()).abs()
                 <= f64::max(limits.loose_share * other.transfer, limits.max_split_end_share * own.transfer)
     };
     let nearby = |own: usize| own.saturating_sub(NEIGHBOURS)..matches.len().min(own + NEIGHBOURS + 1);
@@ -82,7 +73,7 @@ fn regular(job: &Job, matches: &[Match], pairs: &[(usize, usize)]) -> Vec<(usize
         }
     }
     let is_regular = |&&(own, other): &&(usize, usize)| {
-        let (lane, other) = (lane(first_op(job, &matches[own])), &matches[other]);
+        let (lane, other) = (lane(job.first_op(&matches[own])), &matches[other]);
         let all = &transfers[&lane];
         let long = all.len() - all.partition_point(|transfer| *transfer <= limits.min_split_ratio * other.transfer);
         meetings[&(lane, job.last_arrival(other))] >= limits.min_split_share * long.max(job.steps.len()) as f64

@@ -31,7 +31,7 @@ pub(super) fn uncover(job: &mut Job) {
 fn behind_overhead(job: &mut Job) {
     let (names, limits, stages, steps) = (job.names, &job.thresholds.hidden_time, job.peers.clone(), job.steps.len());
     for (peers, step) in stages.iter().flat_map(|peers| (0..steps).map(move |step| (peers, step))) {
-        let rank_steps = || peers.iter().filter_map(|&rank| job.rank_step(rank, step));
+        let rank_steps = || job.steps_of(peers, step);
         let overheads = || rank_steps().map(|it| it.explained_idle(names));
         let (lost, min_work) =
             (stats::max(overheads()) - stats::min(overheads()), stats::min(rank_steps().map(|it| it.busy)));
@@ -80,8 +80,7 @@ fn between_islands(job: &mut Job) {
         if sees_work { rank_step.idle - rank_step.explained_idle(names) } else { rank_step.busy }
     };
     for step in (0..job.steps.len()).filter(|_| islands.len() > 1) {
-        let least =
-            |ranks: &Vec<usize>| stats::min(ranks.iter().filter_map(|&rank| job.rank_step(rank, step)).map(left_over));
+        let least = |ranks: &Vec<usize>| stats::min(job.steps_of(ranks, step).map(left_over));
         let least: Vec<f64> = islands.iter().map(least).collect();
         let lengths = job.ranks_in_step(step).map(|it| it.length);
         if stats::min(lengths.clone()) < job.thresholds.hidden_time.min_lockstep_share * stats::max(lengths) {
@@ -107,7 +106,7 @@ fn between_islands(job: &mut Job) {
 
 /// The sets of ranks that matched exchanges connect.
 fn islands(job: &Job) -> Vec<Vec<usize>> {
-    let first_member = |matched: usize| job.ops[job.matches[matched].ops[0]].rank;
+    let first_member = |matched: usize| job.first_op(&job.matches[matched]).rank;
     let links = job.ops.iter().filter_map(|op| Some((op.rank, first_member(op.matched?))));
     group_by(connected(job.ranks.len(), links).into_iter().zip(0..)).into_values().collect()
 }
@@ -120,8 +119,7 @@ fn in_a_phase(job: &mut Job) {
     for peers in job.peers.clone().iter().filter(|peers| peers.len() > 1) {
         let Some(phase) = absorbing_phase(job, peers) else { continue };
         for step in 0..job.steps.len() {
-            let least =
-                stats::min(peers.iter().filter_map(|&rank| job.rank_step(rank, step)).map(|it| it.time_of(phase)));
+            let least = stats::min(job.steps_of(peers, step).map(|it| it.time_of(phase)));
             for &rank in peers {
                 let Some(rank_step) = &mut job.ranks[rank].steps[step] else { continue };
                 for share in rank_step.work.iter_mut().filter(|share| share.name == phase) {
@@ -137,7 +135,7 @@ fn absorbing_phase(job: &Job, peers: &[usize]) -> Option<Name> {
     let limits = &job.thresholds.hidden_time;
     let mut deviations: OrderedMap<Name, Vec<(f64, f64)>> = OrderedMap::default();
     for step in 0..job.steps.len() {
-        let rank_steps: Vec<&RankStep> = peers.iter().filter_map(|&rank| job.rank_step(rank, step)).collect();
+        let rank_steps: Vec<&RankStep> = job.steps_of(peers, step).collect();
         for phase in rank_steps.iter().take(1).flat_map(|it| it.work.iter().take(8)).map(|share| share.name) {
             let pair = |rank_step: &&RankStep| {
                 (rank_step.time_of(phase), rank_step.busy + rank_step.idle - rank_step.time_of(phase))

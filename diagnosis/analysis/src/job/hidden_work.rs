@@ -6,6 +6,7 @@
 use super::{Grid, Job, RankStep};
 use crate::activity::row::Depth;
 use crate::stats;
+use crate::thresholds::Thresholds;
 
 pub(super) fn uncover(job: &mut Job) {
     if job.depth != Depth::Collectives {
@@ -31,23 +32,19 @@ pub(super) fn uncover(job: &mut Job) {
 
 /// Any rank may have worked through the `delay`, so none is late by less than that.
 fn behind_a_slow_group(job: &mut Job, peers: &[usize], step: usize, delay: f64) {
-    let busiest = stats::max(rank_steps(job, peers, step).map(|it| it.busy));
+    let busiest = stats::max(job.steps_of(peers, step).map(|it| it.busy));
     add_work(job, peers, step, |rank_step| (busiest - rank_step.busy).min(delay));
 }
 
 /// A rank with long transfers is taken to work as long as its peers with short ones do.
 fn behind_own_transfers(job: &mut Job, peers: &[usize], step: usize) {
-    let limits = &job.thresholds.hidden_time;
+    let Thresholds { compute, network, .. } = job.thresholds;
     let moving = |rank_step: &RankStep| rank_step.transfer + rank_step.unknown;
-    let transfer = stats::baseline(rank_steps(job, peers, step).map(moving), |time| limits.transfer_tolerance * time);
-    let extra = |rank_step: &RankStep| moving(rank_step) - (1.0 + limits.transfer_tolerance) * transfer;
-    let others = rank_steps(job, peers, step).filter(|it| extra(it) <= 0.0);
-    let busy = stats::baseline(others.map(|it| it.busy), |busy| limits.work_tolerance * busy);
+    let transfer = stats::baseline(job.steps_of(peers, step).map(moving), |time| network.tolerance * time);
+    let extra = |rank_step: &RankStep| moving(rank_step) - (1.0 + network.tolerance) * transfer;
+    let others = job.steps_of(peers, step).filter(|it| extra(it) <= 0.0);
+    let busy = stats::baseline(others.map(|it| it.busy), |busy| compute.tolerance * busy);
     add_work(job, peers, step, |rank_step| (busy - rank_step.busy).min(extra(rank_step)));
-}
-
-fn rank_steps<'a>(job: &'a Job, peers: &'a [usize], step: usize) -> impl Iterator<Item = &'a RankStep> {
-    peers.iter().filter_map(move |&rank| job.rank_step(rank, step))
 }
 
 /// It comes out of the waiting first, and then out of the transfers.

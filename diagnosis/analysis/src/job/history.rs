@@ -2,11 +2,13 @@
 //!
 //! A drift can be too slow to show in the steps that are held at once. A history is small enough to outlive them.
 
+use itertools::Itertools;
+
 use super::curve::Curve;
 use super::{Job, OrderedMap, RankStep};
 use crate::activity::row::StepSource;
 use crate::stats;
-use crate::thresholds::model::Trend;
+use crate::thresholds::Thresholds;
 
 /// Of the steps that are `age` old, about this many in `age` are kept: some 650 of 30,000 steps, and 1,000 of a million.
 const KEPT_BY_AGE: f64 = 96.0;
@@ -82,7 +84,7 @@ impl History {
         // Only steps of one size have to take the same time.
         let size = stats::mode(self.points.iter().map(|point| point.batch_size));
         let points = Vec::from_iter(self.points.iter().filter(|point| Some(point.batch_size) == size));
-        let drifts = Comparable { points, history: self, limits: &job.thresholds.trend }
+        let drifts = Comparable { points, history: self, limits: job.thresholds }
             .drifts(job.depth.sees_work() && !job.is_seen_as_a_whole());
         self.thin(&drifts);
         drifts
@@ -96,7 +98,7 @@ impl History {
         let places = Vec::from_iter(job.ranks.iter().map(|rank| self.ranks.insert_full(rank.number, ()).0));
         let (times, sizes, last) = (job.step_times(), job.batch_sizes(), self.points.last().map(|point| point.step));
         let work = |rank_step: &RankStep| match job.depth.sees_work() {
-            true => stats::sum(rank_step.work.iter().map(|share| share.time)),
+            true => rank_step.work_time(),
             false => rank_step.busy,
         };
         for &step in judged.iter().filter(|&&step| Some(job.steps[step]) > last && times[step] > 0.0) {
@@ -135,13 +137,13 @@ impl History {
 struct Comparable<'a> {
     points: Vec<&'a Point>,
     history: &'a History,
-    limits: &'a Trend,
+    limits: &'a Thresholds,
 }
 
 impl Comparable<'_> {
     fn drifts(&self, sees_each_ranks_work: bool) -> Vec<Drift> {
         let of_steps =
-            Curve::of(&Vec::from_iter(self.points.iter().map(|point| (point.step, point.time))), self.limits);
+            Curve::of(&Vec::from_iter(self.points.iter().map(|point| (point.step, point.time))), &self.limits.trend);
         let mut drifts = Vec::from_iter(of_steps.map(|curve| self.explained(curve)));
         for rank in if sees_each_ranks_work { self.most_grown() } else { Vec::new() } {
             let is_known = |rank: usize| {
@@ -169,11 +171,11 @@ impl Comparable<'_> {
         let most = |growths: &[f64]| stats::max(growths.iter().copied());
         let most_of_all = stats::max(parts.iter().map(|(_, growths)| most(growths)));
         let least =
-            |part: StepPart| most_of_all * if part == StepPart::Work { self.limits.min_work_share } else { 1.0 };
+            |part: StepPart| most_of_all * if part == StepPart::Work { self.limits.trend.min_work_share } else { 1.0 };
         let of_steps = self.growth(&curve, |point| point.time);
-        let grown = parts
-            .iter()
-            .find(|(part, growths)| most(growths) >= least(*part).max(self.limits.min_explained * of_steps));
+        let grown = parts.iter().find(|(part, growths)| {
+            most(growths) >= least(*part).max(self.limits.attribution.min_explained * of_steps)
+        });
         let drift = grown.and_then(|(part, growths)| self.of_part(*part, growths, curve.clone()));
         let vague = || Drift { part: None, ranks: Vec::new(), curve: curve.clone(), part_base: None, of_steps: None };
         Drift { of_steps: Some(curve.clone()), ..drift.unwrap_or_else(vague) }
@@ -182,10 +184,11 @@ impl Comparable<'_> {
     /// The drift of the ranks with the greatest `growths`, which are from the clearest rise of `curve`.
     fn of_part(&self, part: StepPart, growths: &[f64], curve: Curve) -> Option<Drift> {
         let most = Some(stats::max(growths.iter().copied())).filter(|most| *most > 0.0)?;
-        let mut ranks =
-            Vec::from_iter((0..growths.len()).filter(|&rank| growths[rank] >= self.limits.min_culprit_share * most));
+        let mut ranks = Vec::from_iter(
+            (0..growths.len()).filter(|&rank| growths[rank] >= self.limits.detection.culprit_share * most),
+        );
         // Noise leaves out a few of many that are alike.
-        if ranks.len() as f64 > self.limits.max_culprits_share * growths.len() as f64 {
+        if ranks.len() as f64 > self.limits.attribution.max_late_ranks * growths.len() as f64 {
             ranks = (0..growths.len()).collect();
         }
         let own =
@@ -207,8 +210,10 @@ impl Comparable<'_> {
                 .map(|means| stats::median(means.iter().map(|(point, mean)| point.time - mean))),
         );
         let lift = lift.max(0.0);
-        let curve =
-            Curve::of(&Vec::from_iter(means.iter().map(|(point, mean)| (point.step, mean + lift))), self.limits)?;
+        let curve = Curve::of(
+            &Vec::from_iter(means.iter().map(|(point, mean)| (point.step, mean + lift))),
+            &self.limits.trend,
+        )?;
         let base = curve.base - lift;
         Some((curve, base))
     }
@@ -224,7 +229,7 @@ impl Comparable<'_> {
         let third = |index: usize| &rise[index * rise.len() / 3..(index + 1) * rise.len() / 3];
         let [first, middle, last] =
             [0, 1, 2].map(|index| stats::median(third(index).iter().map(|point| figure(point))));
-        (last - first).min(self.limits.max_growth_ratio * (middle - first).min(last - middle))
+        (last - first).min(self.limits.trend.max_growth_ratio * (middle - first).min(last - middle))
     }
 
     fn most_grown(&self) -> Vec<usize> {
@@ -233,8 +238,7 @@ impl Comparable<'_> {
         let ends = self.points.first_chunk::<STEPS_AT_AN_END>().zip(self.points.last_chunk::<STEPS_AT_AN_END>());
         let Some((first, last)) = ends else { return Vec::new() };
         let growths = (0..self.history.ranks.len()).map(|rank| (rank, level(last, rank) / level(first, rank) - 1.0));
-        let mut growths = Vec::from_iter(growths.filter(|(_, growth)| *growth >= self.limits.min_rise));
-        growths.sort_by(|a, b| b.1.total_cmp(&a.1));
-        growths.into_iter().take(MAX_RANKS_TESTED).map(|(rank, _)| rank).collect()
+        let grown = growths.filter(|(_, growth)| *growth >= self.limits.trend.min_rise);
+        grown.sorted_by(|a, b| b.1.total_cmp(&a.1)).take(MAX_RANKS_TESTED).map(|(rank, _)| rank).collect()
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::Job;
 use crate::names::Name;
 
@@ -19,9 +21,9 @@ pub(crate) fn lost_shares(job: &Job) -> Vec<(usize, f64)> {
     }
     let mut counts = vec![(0, 0); job.ranks.len()];
     for by_rank in series.into_values() {
-        let all = distinct(by_rank.values().flatten().copied().collect());
+        let all = Vec::from_iter(by_rank.values().flatten().copied().sorted_unstable().dedup());
         for (rank, own) in by_rank {
-            let own = distinct(own);
+            let own = Vec::from_iter(own.into_iter().sorted_unstable().dedup());
             let start = all.partition_point(|seq| Some(seq) < own.first());
             let expected = all[start..].partition_point(|seq| Some(seq) <= own.last());
             counts[rank].0 += expected - own.len();
@@ -30,10 +32,4 @@ pub(crate) fn lost_shares(job: &Job) -> Vec<(usize, f64)> {
     }
     let lacking = counts.into_iter().enumerate().filter(|(_, (lost, _))| *lost > 0);
     lacking.map(|(rank, (lost, expected))| (rank, lost as f64 / expected as f64)).collect()
-}
-
-fn distinct(mut numbers: Vec<i64>) -> Vec<i64> {
-    numbers.sort_unstable();
-    numbers.dedup();
-    numbers
 }

@@ -1,5 +1,7 @@
 //! Matches exchanges by what was recorded of them: communicator and sequence number, or the two ends of a send.
 
+use itertools::Itertools;
+
 use super::{Basis, Job, Op, OrderedMap, group_by};
 use crate::vocabulary::Direction;
 
@@ -85,9 +87,6 @@ fn by_position(job: &mut Job) {
 /// `ops` must be in the order of [`Job::ops`].
 pub(super) fn in_order(job: &Job, ops: &[usize]) -> Vec<Vec<usize>> {
     let by_rank: Vec<&[usize]> = ops.chunk_by(|&a, &b| job.ops[a].rank == job.ops[b].rank).collect();
-    let count = by_rank.first().map_or(0, |ops| ops.len());
-    if by_rank.iter().any(|ops| ops.len() != count) {
-        return Vec::new();
-    }
+    let count = by_rank.iter().map(|ops| ops.len()).all_equal_value().unwrap_or(0);
     (0..count).map(|position| by_rank.iter().map(|ops| ops[position]).collect()).collect()
 }

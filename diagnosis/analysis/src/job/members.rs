@@ -7,27 +7,25 @@ use crate::stats;
 const MAX_TRIED: usize = 16;
 
 pub(super) fn settle(job: &mut Job) {
-    let first = |matched: &Match| &job.ops[matched.ops[0]];
     let lane = |op: usize| (job.ops[op].rank, job.ops[op].name, job.ops[op].comm, job.ops[op].stream);
-    let mut sizes_in_lane: OrderedMap<_, Vec<usize>> = OrderedMap::default();
-    for matched in job.matches.iter().filter(|matched| !first(matched).is_p2p) {
-        matched.ops.iter().for_each(|&op| sizes_in_lane.entry(lane(op)).or_default().push(matched.ops.len()));
-    }
+    let collectives = job.matches.iter().filter(|matched| !job.first_op(matched).is_p2p);
+    let in_lanes = group_by(collectives.flat_map(|it| it.ops.iter().map(|&op| (lane(op), it.ops.len()))));
     let usual: OrderedMap<_, usize> =
-        sizes_in_lane.into_iter().map(|(lane, sizes)| (lane, stats::mode(sizes).unwrap_or(0))).collect();
+        in_lanes.into_iter().map(|(lane, sizes)| (lane, stats::mode(sizes).unwrap_or(0))).collect();
 
     // Groups that serve one purpose have one size. Not quite the largest: ranks that lack their partners can pass for a group.
-    let purpose = |matched: &Match| (first(matched).name, first(matched).bytes, first(matched).stream);
+    let kind = |op: &Op| (op.name, op.bytes, op.stream);
+    let purpose = |matched: &Match| kind(job.first_op(matched));
     let members = job.matches.iter().flat_map(|matched| matched.ops.iter().map(move |_| matched));
     let sizes = group_by(members.filter(|_| job.may_lack_ranks()).map(|it| (purpose(it), it.ops.len() as f64)));
-    let full: OrderedMap<_, usize> =
-        sizes.into_iter().map(|(purpose, sizes)| (purpose, stats::quantile(sizes, 0.9).ceil() as usize)).collect();
+    let full_size = |sizes| stats::quantile(sizes, job.thresholds.network.full_group_quantile).ceil() as usize;
+    let full: OrderedMap<_, usize> = sizes.into_iter().map(|(purpose, sizes)| (purpose, full_size(sizes))).collect();
 
     // One that was left over and is far shorter may well be the last arrival's part.
     let left_over = job.ops.iter().filter(|op| op.matched.is_none() && !op.is_p2p && !job.may_lack_ranks());
     let left_over = group_by(left_over.map(|op| ((op.name, op.comm, op.bytes, op.step), op)));
     let may_lack_one = |matched: &Match| {
-        let op = first(matched);
+        let op = job.first_op(matched);
         let could_belong = |other: &&Op| {
             job.thresholds.matching.min_split_ratio * other.duration < matched.transfer
                 && matched.ops.iter().all(|&op| job.ops[op].rank != other.rank)
@@ -38,7 +36,7 @@ pub(super) fn settle(job: &mut Job) {
 
     let is_whole = |matched: &Match| {
         let size = matched.ops.len();
-        if first(matched).is_p2p {
+        if job.first_op(matched).is_p2p {
             let direction = |op: usize| job.names.meaning(job.ops[op].name).direction;
             let is_one_way =
                 matched.ops.iter().all(|&op| direction(op).is_some() && direction(op) == direction(matched.ops[0]));

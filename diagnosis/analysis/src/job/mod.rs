@@ -30,6 +30,7 @@ mod unrecorded;
 
 use std::ops::Range;
 
+use itertools::Itertools;
 use lagline_jobs::JobId;
 
 pub(crate) use arrivals::Arrivals;
@@ -104,6 +105,25 @@ impl Job<'_> {
         op.matched.map(|index| &self.matches[index]).filter(|matched| matched.is_whole)
     }
 
+    pub(crate) fn ops_of(&self, rank: usize) -> &[Op] {
+        &self.ops[self.ranks[rank].ops.clone()]
+    }
+
+    pub(crate) fn first_op(&self, matched: &Match) -> &Op {
+        &self.ops[matched.ops[0]]
+    }
+
+    /// The operations of the match that `op` is in; none if it is in no match.
+    pub(crate) fn matched_ops(&self, op: &Op) -> &[usize] {
+        op.matched.map_or(&[], |index| &self.matches[index].ops)
+    }
+
+    /// The other rank, if `op` is in a match of two.
+    pub(crate) fn partner(&self, op: &Op) -> Option<usize> {
+        let &[a, b] = self.matched_ops(op) else { return None };
+        Some(self.ops[a].rank + self.ops[b].rank - op.rank)
+    }
+
     /// The part of an operation that is not known to be waiting.
     pub(crate) fn transfer(&self, op: &Op) -> f64 {
         op.matched.map_or(op.duration, |index| self.matches[index].transfer)
@@ -111,6 +131,11 @@ impl Job<'_> {
 
     pub(crate) fn rank_step(&self, rank: usize, step: usize) -> Option<&RankStep> {
         self.ranks[rank].steps[step].as_deref()
+    }
+
+    /// What these ranks did in a step, as far as they recorded it.
+    pub(crate) fn steps_of<'a>(&'a self, ranks: &'a [usize], step: usize) -> impl Iterator<Item = &'a RankStep> {
+        ranks.iter().filter_map(move |&rank| self.rank_step(rank, step))
     }
 
     pub(crate) fn rank_steps(&self) -> impl Iterator<Item = &RankStep> {
@@ -220,9 +245,7 @@ impl Job<'_> {
 
     /// The ranks that took part in a match, each once and in order.
     pub(crate) fn members(&self, matched: &Match) -> Vec<usize> {
-        let mut members: Vec<usize> = matched.ops.iter().map(|&op| self.ops[op].rank).collect();
-        members.dedup();
-        members
+        matched.ops.iter().map(|&op| self.ops[op].rank).dedup().collect()
     }
 
     /// The member that came last.

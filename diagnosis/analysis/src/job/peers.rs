@@ -1,5 +1,7 @@
 //! Which ranks do the same work: those of one pipeline stage, recorded or inferred.
 
+use itertools::Itertools;
+
 use super::{Job, Op, Piece, RankStep, group_by};
 use crate::groups::connected;
 use crate::stats;
@@ -46,21 +48,17 @@ fn by_phases(job: &Job) -> Option<Vec<Vec<usize>>> {
 fn from_sends(job: &Job) -> Option<Vec<Option<i64>>> {
     let mut links = Vec::new();
     for op in job.ops.iter().filter(|op| op.is_p2p) {
-        let members = op.matched.map(|index| &job.matches[index].ops).filter(|ops| ops.len() == 2);
-        let matched_peer = members.map(|ops| job.ops[ops[0]].rank + job.ops[ops[1]].rank - op.rank);
-        let peer = op.peer.and_then(|peer| job.rank_numbered(peer)).or(matched_peer);
+        let peer = op.peer.and_then(|peer| job.rank_numbered(peer)).or(job.partner(op));
         links.extend(peer.filter(|&peer| peer > op.rank).map(|peer| (op.rank, peer)));
     }
     // Each rank's next stage is the nearest rank above it that it sends to time and again.
     let mut next = vec![None; job.ranks.len()];
     for (rank, peers) in group_by(links) {
-        let counts = group_by(peers.into_iter().map(|peer| (peer, ())));
-        let most = counts.values().map(Vec::len).max()?;
-        let regular = counts.iter().filter(|(_, sends)| {
-            sends.len() as f64 >= job.thresholds.peers.min_send_share * most as f64
-                && job.recurs(sends.len(), job.thresholds.matching.min_recurring_share)
-        });
-        next[rank] = regular.map(|(peer, _)| *peer).min();
+        let (counts, limits) = (peers.into_iter().counts(), job.thresholds);
+        let min_sends = limits.peers.min_send_share * *counts.values().max()? as f64;
+        let is_regular =
+            |sends: usize| sends as f64 >= min_sends && job.recurs(sends, limits.matching.min_recurring_share);
+        next[rank] = counts.into_iter().filter(|(_, sends)| is_regular(*sends)).map(|(peer, _)| peer).min();
     }
     let mut is_first = vec![true; job.ranks.len()];
     for &rank in next.iter().flatten() {
@@ -119,11 +117,8 @@ fn from_stagger(job: &Job) -> Option<Vec<Option<i64>>> {
         let blocks = group_by(blocks(stages).zip(moments.iter().copied()));
         let levels: Vec<f64> = blocks.values().map(|block| stats::median(block.iter().copied())).collect();
         let min_rise = stats::min(levels.windows(2).map(|pair| pair[1] - pair[0]));
-        let within = stats::median(
-            blocks
-                .values()
-                .map(|block| stats::quantile(block.iter().copied(), 0.4) - stats::min(block.iter().copied())),
-        );
+        let spread = |block: &Vec<f64>| stats::quantile(block.iter().copied(), 0.4) - stats::min(block.iter().copied());
+        let within = stats::median(blocks.values().map(spread));
         blocks.len() == stages && min_rise > job.thresholds.peers.min_stagger.max(clearance * within)
     };
     // A late host also begins later, but does not end sooner.
@@ -151,8 +146,7 @@ fn from_timers(job: &Job) -> Option<Vec<Option<i64>>> {
 /// Stages share a collective only before or after their passes.
 fn meet_while_working(job: &Job, stages: &[Option<i64>]) -> bool {
     let spans_stages = |op: &&Op| {
-        let members = op.matched.filter(|_| !op.is_p2p).map_or(&[][..], |index| &job.matches[index].ops);
-        members.iter().any(|&other| stages[job.ops[other].rank] != stages[op.rank])
+        !op.is_p2p && job.matched_ops(op).iter().any(|&other| stages[job.ops[other].rank] != stages[op.rank])
     };
     let is_amid_work = |op: &&Op| {
         job.rank_step(op.rank, op.step).is_some_and(|rank_step| {
@@ -161,8 +155,8 @@ fn meet_while_working(job: &Job, stages: &[Option<i64>]) -> bool {
             (job.thresholds.peers.mid_work_start..job.thresholds.peers.mid_work_end).contains(&(done / rank_step.busy))
         })
     };
-    let meetings = job.ops[job.ranks[0].ops.clone()].iter().filter(spans_stages).filter(is_amid_work);
-    2 * group_by(meetings.map(|op| (op.step, ()))).len() > job.steps.len()
+    let meetings = job.ops_of(0).iter().filter(spans_stages).filter(is_amid_work);
+    2 * meetings.map(|op| op.step).unique().count() > job.steps.len()
 }
 
 fn lag_behind(job: &Job, rank: usize, other: usize) -> f64 {

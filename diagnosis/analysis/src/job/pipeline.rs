@@ -62,18 +62,14 @@ impl Job<'_> {
     }
 
     fn other_end(&self, op: &Op) -> Option<usize> {
-        let matched =
-            || self.matches[op.matched?].ops.iter().map(|&op| self.ops[op].rank).find(|&rank| rank != op.rank);
+        let matched = || self.matched_ops(op).iter().map(|&op| self.ops[op].rank).find(|&rank| rank != op.rank);
         op.peer.and_then(|peer| self.rank_numbered(peer)).or_else(matched)
     }
 
     fn sends_between_stages(&self, rank: usize, step: usize) -> impl Iterator<Item = &Op> {
         let leaves_stage =
             move |op: &&Op| self.other_end(op).is_none_or(|it| self.ranks[it].stage != self.ranks[rank].stage);
-        self.ops[self.ranks[rank].ops.clone()]
-            .iter()
-            .filter(move |op| op.is_p2p && op.step == step)
-            .filter(leaves_stage)
+        self.ops_of(rank).iter().filter(move |op| op.is_p2p && op.step == step).filter(leaves_stage)
     }
 
     /// A single phase may well be the sum of all microbatches, and counts as none.

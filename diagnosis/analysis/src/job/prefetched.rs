@@ -70,19 +70,15 @@ fn piece_at_end(rank_step: &RankStep, op: &Op) -> Option<usize> {
     (rank_step.pieces[index].end() >= moment).then_some(index)
 }
 
-fn transfer(job: &Job, op: usize) -> f64 {
-    job.transfer(&job.ops[op])
-}
-
 fn transfers(job: &Job, ops: &[usize]) -> f64 {
-    stats::sum(ops.iter().map(|&op| transfer(job, op)))
+    stats::sum(ops.iter().map(|&op| job.transfer(&job.ops[op])))
 }
 
 /// For how long each collective of these peers held its phase up.
 fn exposed(job: &Job, step: usize, ranks: &[(usize, &Endings)], usual: &OrderedMap<Name, Usual>) -> Vec<(usize, f64)> {
     let rank_steps =
         Vec::from_iter(ranks.iter().filter_map(|(rank, endings)| Some((job.rank_step(*rank, step)?, *endings))));
-    let wait = |op: usize| job.ops[op].duration - transfer(job, op);
+    let wait = |op: usize| job.ops[op].duration - job.transfer(&job.ops[op]);
     let waits = rank_steps
         .iter()
         .map(|(rank_step, endings)| (stats::sum(endings.values().flatten().map(|&op| wait(op))), *rank_step));
@@ -103,7 +99,7 @@ fn exposed(job: &Job, step: usize, ranks: &[(usize, &Endings)], usual: &OrderedM
             let is_slow = slowness.is_finite() && slowness >= job.thresholds.hidden_time.slow_device_ratio;
             let least = if is_slow { quickest.min(last_rank.time_of(phase) / slowness) } else { quickest };
             let slow_share = (1.0 - usual.transfer / transfers(job, ops)).max(0.0);
-            let lateness = |op: usize| wait(op) + slow_share * transfer(job, op);
+            let lateness = |op: usize| wait(op) + slow_share * job.transfer(&job.ops[op]);
             let share = (rank_step.time_of(phase) - least) / stats::sum(ops.iter().map(|&op| lateness(op)));
             if share > 0.0 {
                 exposed.extend(ops.iter().map(|&op| (op, share.min(1.0) * lateness(op))));
@@ -115,7 +111,7 @@ fn exposed(job: &Job, step: usize, ranks: &[(usize, &Endings)], usual: &OrderedM
 
 /// Takes the last `ns` of a collective out of its rank's work.
 fn expose(job: &mut Job, index: usize, ns: f64) {
-    let (op, transfer) = (job.ops[index], transfer(job, index));
+    let (op, transfer) = (job.ops[index], job.transfer(&job.ops[index]));
     let Some(rank_step) = job.ranks[op.rank].steps[op.step].as_mut().filter(|_| ns >= 1.0) else { return };
     let (from, to) = (op.end() - ns, op.end());
     let first = rank_step.pieces.partition_point(|piece| piece.end() <= from);

@@ -99,6 +99,15 @@ impl RankStep {
         stats::sum(self.work.iter().map(|share| share.count))
     }
 
+    pub(crate) fn work_time(&self) -> f64 {
+        stats::sum(self.work.iter().map(|share| share.time))
+    }
+
+    /// The longest stall under a name that `is_taken` accepts, or 0.
+    pub(crate) fn longest_stall(&self, is_taken: impl Fn(Name) -> bool) -> f64 {
+        self.stalls.iter().filter(|share| is_taken(share.name)).map(|share| share.time).fold(0.0, f64::max)
+    }
+
     /// The idle time under host functions that were not themselves waiting.
     pub(crate) fn explained_idle(&self, names: &Names) -> f64 {
         let explains = |share: &&NamedTime| !share.is_caller && !names.meaning(share.name).waits;

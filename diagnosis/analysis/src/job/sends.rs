@@ -48,11 +48,8 @@ pub(super) fn by_order(job: &mut Job) {
                 let pairs = in_order(job, sends, receives);
                 let share = pairs.len() as f64 / sends.len().max(receives.len()) as f64;
                 let delay = stats::mean(pairs.iter().map(|pair| job.common_time(pair).max(1.0).ln()));
-                candidates.extend((share >= job.thresholds.matching.min_paired_share).then_some((
-                    delay - 10.0 * share,
-                    [sender, receiver],
-                    pairs,
-                )));
+                let is_enough = share >= job.thresholds.matching.min_paired_share;
+                candidates.extend(is_enough.then_some((delay - 10.0 * share, [sender, receiver], pairs)));
             }
         }
     }

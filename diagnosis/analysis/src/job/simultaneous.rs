@@ -4,6 +4,8 @@
 //! So several tolerances are tried, and the tightest wins at which the same groups come up step after step.
 //! That is done within each set of [`partners`] first, and then for what is left of them all.
 
+use itertools::Itertools;
+
 use super::matching::in_order;
 use super::{Basis, Job, Op, group_by, halves, partners};
 use crate::stats;
@@ -65,9 +67,8 @@ fn adopt_leftovers(job: &mut Job, first_inferred: usize) {
         lanes.into_values().filter(|ops| job.recurs(ops.len(), job.thresholds.matching.min_leftover_share)).flatten(),
     );
     let inferred = (first_inferred..job.matches.len()).filter(|_| !regular.is_empty());
-    let end = |job: &Job, matched: usize| job.ops[job.matches[matched].ops[0]].end();
-    let mut alike =
-        group_by(inferred.map(|index| (kind(&job.ops[job.matches[index].ops[0]]), (end(job, index), index))));
+    let end = |job: &Job, matched: usize| job.first_op(&job.matches[matched]).end();
+    let mut alike = group_by(inferred.map(|index| (kind(job.first_op(&job.matches[index])), (end(job, index), index))));
     alike.values_mut().for_each(|matches| matches.sort_by(|a, b| a.0.total_cmp(&b.0)));
     for index in regular {
         let op = job.ops[index];
@@ -103,9 +104,7 @@ fn match_recurring(job: &mut Job, mut ops: Vec<usize>, rules: &[Rule], basis: Ba
 /// `ops` must be sorted by end.
 fn clusters(job: &Job, ops: &[usize], rule: Rule) -> Vec<Vec<usize>> {
     if let Rule::InOrder = rule {
-        let mut ops = ops.to_vec();
-        ops.sort_unstable();
-        let steps = group_by(ops.into_iter().map(|op| (job.ops[op].step, op)));
+        let steps = group_by(ops.iter().sorted_unstable().map(|&op| (job.ops[op].step, op)));
         return steps.values().flat_map(|ops| in_order(job, ops)).filter(|ops| job.overlap(ops)).collect();
     }
     let loose =

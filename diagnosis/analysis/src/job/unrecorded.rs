@@ -15,7 +15,7 @@ struct LongGap {
 pub(super) fn uncover(job: &mut Job) {
     let limits = &job.thresholds.hidden_time;
     let usual_count = |rank: usize| {
-        let steps = job.ops[job.ranks[rank].ops.clone()].chunk_by(|a, b| a.step == b.step);
+        let steps = job.ops_of(rank).chunk_by(|a, b| a.step == b.step);
         stats::quantile(steps.map(|ops| ops.len() as f64), 0.6).ceil() as usize
     };
     let usual_counts = Vec::from_iter((0..job.ranks.len()).map(usual_count));
@@ -132,7 +132,7 @@ fn doubt_lost_exchanges(job: &mut Job, step: usize, usual_counts: &[usize]) {
 }
 
 fn ops_in<'a>(job: &'a Job, rank: usize, step: usize) -> &'a [Op] {
-    let ops = &job.ops[job.ranks[rank].ops.clone()];
+    let ops = job.ops_of(rank);
     let ops = &ops[ops.partition_point(|op| op.step < step)..];
     &ops[..ops.partition_point(|op| op.step <= step)]
 }

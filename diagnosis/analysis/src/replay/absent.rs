@@ -5,7 +5,7 @@ use crate::stats;
 
 /// The operations that lack a partner, each with how long a transfer like it takes where none is lacking.
 pub(super) fn transfers(job: &Job) -> Vec<(usize, f64)> {
-    let members = |op: &Op| op.matched.map_or(1, |index| job.matches[index].ops.len());
+    let members = |op: &Op| job.matched_ops(op).len().max(1);
     let kind = |op: &Op| (op.name, op.bytes, op.stream);
     let mut found = Vec::new();
     for alike in group_by(job.ops.iter().enumerate().map(|(index, op)| (kind(op), (index, op)))).into_values() {

@@ -60,7 +60,7 @@ type Turn = (Name, usize, usize);
 fn in_turn<'a>(job: &'a Job, rank: usize) -> impl Iterator<Item = (Turn, (&'a Op, bool))> {
     type LastOnStream<'a> = OrderedMap<i32, Option<(&'a Op, usize)>>;
     let mut streams: OrderedMap<Name, LastOnStream<'_>> = OrderedMap::default();
-    job.ops[job.ranks[rank].ops.clone()].iter().map(move |op| {
+    job.ops_of(rank).iter().map(move |op| {
         let stream = streams.entry(op.name).or_default().entry(op.stream);
         let (place, last) = (stream.index(), stream.or_default());
         let ahead = last.filter(|(ahead, _)| ahead.step == op.step);

@@ -10,9 +10,7 @@ use serde::Deserialize;
 
 use self::report_rows::ReportList;
 pub use self::report_rows::ReportRows;
-use self::rows::{
-    CollectiveRow, ProfileRow, RankRow, ReportRow, SignalRow, batches, collectives, profiles, ranks, signals,
-};
+use self::rows::{CollectiveRow, ProfileRow, RankRow, ReportRow, SignalRow, batches, collectives, profiles};
 use crate::assessment::assess;
 use crate::chunks::{Chunk, Totals};
 use crate::describe;
@@ -22,7 +20,7 @@ use crate::job::Job;
 use crate::model::JobModel;
 use crate::observer::Observer;
 use crate::report::Report;
-use crate::table::{Row, table};
+use crate::table::{Row, Text, table};
 
 /// Which step of the diagnosis to emit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -85,11 +83,11 @@ impl JobRows {
         let is_own = |step: &i64| chunk.own.contains(step);
         match self.table {
             Table::Ranks => {
-                let counts = job.ranks.iter().map(|rank| rank.steps[chunk.places(job)].iter().flatten().count());
-                let rows = Vec::from_iter(std::iter::zip(ranks(job), counts).map(|(row, count)| {
-                    let steps = self.steps_of_rank.entry(row.rank).or_default();
-                    *steps += count as i64;
-                    RankRow { steps: *steps, ..row }
+                let name = Text::from(job.id.name.as_str());
+                let rows = Vec::from_iter(job.ranks.iter().map(|rank| {
+                    let steps = self.steps_of_rank.entry(rank.number).or_default();
+                    *steps += rank.steps[chunk.places(job)].iter().flatten().count() as i64;
+                    RankRow::new(job, &name, rank, *steps)
                 }));
                 batches(rows.into_iter().filter(|_| chunk.is_last))
             }
@@ -100,10 +98,13 @@ impl JobRows {
                 batches(rows.map(|row| CollectiveRow { match_id: row.match_id.map(|id| first_id + id), ..row }))
             }
             Table::StepProfiles => batches(profiles(job).filter(|row| is_own(&row.step))),
-            Table::Signals => batches(signals(job, &self.detectors, self.min_cost)?.filter_map(|mut row| {
-                row.steps.retain(is_own);
-                Some(row).filter(|row| !row.steps.is_empty())
-            })),
+            Table::Signals => {
+                batches(assess(job, &self.detectors, self.min_cost)?.candidates.into_iter().filter_map(|costed| {
+                    let mut row = SignalRow::new(job, costed);
+                    row.steps.retain(is_own);
+                    Some(row).filter(|row| !row.steps.is_empty())
+                }))
+            }
             Table::Waits if chunk.is_last => batches(hang::rows(job, state).into_iter()),
             Table::Waits => Ok(Vec::new()),
             _ => match self.report(job, chunk)? {

@@ -33,10 +33,10 @@ impl ReportList {
 
     pub(super) fn batches(self, report: Report) -> Result<Vec<RecordBatch>> {
         match self {
-            Self::Findings => batches(report.findings.into_iter().map(FindingRow::from)),
-            Self::Suspects => batches(report.suspects.into_iter().map(SuspectRow::from)),
-            Self::Notes => batches(report.notes.into_iter().map(NoteRow::from)),
-            Self::Jobs => batches(report.jobs.into_iter().map(JobRow::from)),
+            Self::Findings => batches(report.findings.into_iter().map(FindingRow::new)),
+            Self::Suspects => batches(report.suspects.into_iter().map(SuspectRow::new)),
+            Self::Notes => batches(report.notes.into_iter().map(NoteRow::new)),
+            Self::Jobs => batches(report.jobs.into_iter().map(JobRow::new)),
         }
     }
 }

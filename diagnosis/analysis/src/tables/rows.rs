@@ -1,11 +1,11 @@
 //! The rows of each table.
 
 use arrow::array::RecordBatch;
+use itertools::Itertools;
 use lagline_core::Result;
 
-use crate::assessment::assess;
-use crate::detect::Detectors;
-use crate::job::{Basis, Job};
+use crate::assessment::Costed;
+use crate::job::{Basis, Job, Match, Op, Rank, RankStep};
 use crate::report::{Finding, JobSummary, Note, Suspect};
 use crate::table::{Row, Text, table};
 
@@ -21,53 +21,39 @@ fn whole(ns: f64) -> i64 {
 }
 
 table! {
-    struct RankRow {
-        job: Option<Text>,
-        rank: Option<i64>,
-        host: Option<Text>,
-        device: Option<i64>,
-        stage: Option<i64>,
-        depth: &'static str,
-        steps: i64,
-        clock_offset_ns: i64,
-        job_run: i64,
+    struct RankRow(job: &Job, name: &Text, rank: &Rank, steps: i64) {
+        job: Option<Text> = Some(name.clone()),
+        rank: Option<i64> = rank.number,
+        host: Option<Text> = job.names.shared(rank.host),
+        device: Option<i64> = rank.device,
+        stage: Option<i64> = rank.stage,
+        depth: &'static str = rank.depth.as_str(),
+        steps: i64 = steps,
+        clock_offset_ns: i64 = whole(rank.clock_offset),
+        job_run: i64 = job.id.run,
     }
 }
 
-pub(super) fn ranks(job: &Job) -> impl Iterator<Item = RankRow> {
-    let name = Text::from(job.id.name.as_str());
-    job.ranks.iter().map(move |rank| RankRow {
-        job: Some(name.clone()),
-        job_run: job.id.run,
-        rank: rank.number,
-        host: job.names.shared(rank.host),
-        device: rank.device,
-        stage: rank.stage,
-        depth: rank.depth.as_str(),
-        steps: rank.steps.iter().flatten().count() as i64,
-        clock_offset_ns: whole(rank.clock_offset),
-    })
-}
-
 table! {
-    struct CollectiveRow {
-        job: Option<Text>,
-        rank: Option<i64>,
-        step: i64,
-        kind: &'static str,
-        name: Option<Text>,
-        comm: Option<Text>,
-        seq: Option<i64>,
-        bytes: Option<i64>,
-        match_id: Option<i64>,
-        matched_by: Option<&'static str>,
-        members: Option<i64>,
-        late_rank: Option<i64>,
-        duration_ns: i64,
-        wait_ns: Option<i64>,
-        transfer_ns: Option<i64>,
-        exposed_ns: i64,
-        job_run: i64,
+    struct CollectiveRow(job: &Job, name: &Text, op: &Op, matched: Option<&Match>, late: Option<usize>) {
+        job: Option<Text> = Some(name.clone()),
+        rank: Option<i64> = job.ranks[op.rank].number,
+        step: i64 = job.steps[op.step],
+        kind: &'static str = if op.is_p2p { "p2p" } else { "collective" },
+        name: Option<Text> = job.names.shared(Some(op.name)),
+        comm: Option<Text> = job.names.shared(op.comm),
+        seq: Option<i64> = op.seq,
+        bytes: Option<i64> = op.bytes,
+        match_id: Option<i64> = op.matched.map(|index| index as i64),
+        matched_by: Option<&'static str> =
+            matched.map(|it| if it.basis == Basis::Recorded { "group" } else { "end time" }),
+        members: Option<i64> = matched.map(|it| it.ops.len() as i64),
+        late_rank: Option<i64> = late.and_then(|rank| job.ranks[rank].number),
+        duration_ns: i64 = whole(op.duration),
+        wait_ns: Option<i64> = matched.map(|it| whole(op.duration - it.transfer)),
+        transfer_ns: Option<i64> = job.whole_match(op).map(|it| whole(it.transfer)),
+        exposed_ns: i64 = whole(op.exposed),
+        job_run: i64 = job.id.run,
     }
 }
 
@@ -76,230 +62,111 @@ pub(super) fn collectives(job: &Job) -> impl Iterator<Item = CollectiveRow> {
     let last_arrivals: Vec<usize> = job.matches.iter().map(|matched| job.last_arrival(matched)).collect();
     job.ops.iter().map(move |op| {
         let matched = op.matched.map(|index| &job.matches[index]);
-        CollectiveRow {
-            job: Some(name.clone()),
-            job_run: job.id.run,
-            rank: job.ranks[op.rank].number,
-            step: job.steps[op.step],
-            kind: if op.is_p2p { "p2p" } else { "collective" },
-            name: job.names.shared(Some(op.name)),
-            comm: job.names.shared(op.comm),
-            seq: op.seq,
-            bytes: op.bytes,
-            match_id: op.matched.map(|index| index as i64),
-            matched_by: matched.map(|matched| if matched.basis == Basis::Recorded { "group" } else { "end time" }),
-            members: matched.map(|matched| matched.ops.len() as i64),
-            late_rank: op.matched.and_then(|index| job.ranks[last_arrivals[index]].number),
-            duration_ns: whole(op.duration),
-            wait_ns: matched.map(|matched| whole(op.duration - matched.transfer)),
-            transfer_ns: job.whole_match(op).map(|matched| whole(matched.transfer)),
-            exposed_ns: whole(op.exposed),
-        }
+        CollectiveRow::new(job, &name, op, matched, op.matched.map(|index| last_arrivals[index]))
     })
 }
 
 table! {
-    struct ProfileRow {
-        job: Option<Text>,
-        rank: Option<i64>,
-        host: Option<Text>,
-        stage: Option<i64>,
-        step: i64,
-        step_ns: i64,
-        busy_ns: i64,
-        idle_ns: i64,
-        wait_ns: i64,
-        transfer_ns: i64,
-        unknown_ns: i64,
-        job_run: i64,
+    struct ProfileRow(job: &Job, name: &Text, rank: &Rank, step: i64, own: &RankStep) {
+        job: Option<Text> = Some(name.clone()),
+        rank: Option<i64> = rank.number,
+        host: Option<Text> = job.names.shared(rank.host),
+        stage: Option<i64> = rank.stage,
+        step: i64 = step,
+        step_ns: i64 = whole(own.length),
+        busy_ns: i64 = whole(own.busy),
+        idle_ns: i64 = whole(own.idle),
+        wait_ns: i64 = whole(own.wait()),
+        transfer_ns: i64 = whole(own.transfer),
+        unknown_ns: i64 = whole(own.unknown),
+        job_run: i64 = job.id.run,
     }
 }
 
 pub(super) fn profiles(job: &Job) -> impl Iterator<Item = ProfileRow> {
     let name = Text::from(job.id.name.as_str());
-    let cells = job
-        .ranks
-        .iter()
-        .flat_map(|rank| std::iter::zip(&job.steps, &rank.steps).map(move |(step, cell)| (rank, *step, cell)));
-    cells.filter_map(move |(rank, step, cell)| {
-        let cell = cell.as_ref()?;
-        Some(ProfileRow {
-            job: Some(name.clone()),
-            job_run: job.id.run,
-            rank: rank.number,
-            host: job.names.shared(rank.host),
-            stage: rank.stage,
-            step,
-            step_ns: whole(cell.length),
-            busy_ns: whole(cell.busy),
-            idle_ns: whole(cell.idle),
-            wait_ns: whole(cell.wait()),
-            transfer_ns: whole(cell.transfer),
-            unknown_ns: whole(cell.unknown),
-        })
+    let cells = job.ranks.iter().cartesian_product(0..job.steps.len());
+    cells.filter_map(move |(rank, step)| {
+        Some(ProfileRow::new(job, &name, rank, job.steps[step], rank.steps[step].as_ref()?))
     })
 }
 
 table! {
-    struct SignalRow {
-        job: String,
-        cause: &'static str,
-        against: &'static str,
-        ranks: Vec<i64>,
-        steps: Vec<i64>,
-        ratio: f64,
-        excess_ns: i64,
-        cost: f64,
-        cost_when_last: f64,
-        is_finding: bool,
-        active_cost: f64,
-        direct_cost: f64,
-        replayed_cost: Option<f64>,
-        is_suspect: bool,
-        job_run: i64,
-    }
-}
-
-pub(super) fn signals(
-    job: &Job,
-    detectors: &Detectors,
-    min_cost: f64,
-) -> lagline_core::Result<impl Iterator<Item = SignalRow>> {
-    Ok(assess(job, detectors, min_cost)?.candidates.into_iter().map(|costed| SignalRow {
-        job: job.id.name.clone(),
-        job_run: job.id.run,
-        cause: costed.candidate.fault.cause().as_str(),
-        against: if costed.candidate.is_against_peers { "peers" } else { "other steps" },
-        ranks: job.rank_numbers(&costed.candidate.ranks),
-        steps: job.step_numbers(&costed.candidate.steps),
-        ratio: costed.candidate.ratio,
-        excess_ns: whole(costed.candidate.excess),
-        cost: costed.cost,
-        cost_when_last: costed.cost_when_last,
-        is_finding: costed.is_finding,
-        active_cost: costed.active_cost,
-        direct_cost: costed.direct_cost,
-        replayed_cost: costed.replayed_cost,
-        is_suspect: costed.is_suspect,
-    }))
-}
-
-table! {
-    struct FindingRow {
-        job: String,
-        cause: &'static str,
-        ranks: Vec<i64>,
-        hosts: Vec<String>,
-        devices: Vec<i64>,
-        first_step: Option<i64>,
-        last_step: Option<i64>,
-        steps: Vec<i64>,
-        pattern: &'static str,
-        rate_ms_per_step: Option<f64>,
-        names: Vec<String>,
-        ratio: f64,
-        cost: f64,
-        summary: String,
-        evidence: Vec<String>,
-        ruled_out: Vec<String>,
-        sql: String,
-        advice: String,
-        active_cost: f64,
-        job_run: i64,
-    }
-}
-
-impl From<Finding> for FindingRow {
-    fn from(finding: Finding) -> Self {
-        let Finding { job, ranks, hosts, devices, first_step, last_step, steps, names, ratio, cost, .. } = finding;
-        let Finding { cause, pattern, summary, evidence, ruled_out, sql, advice, active_cost, .. } = finding;
-        let (cause, pattern) = (cause.as_str(), pattern.as_str());
-        Self {
-            job,
-            job_run: finding.job_run,
-            cause,
-            ranks,
-            hosts,
-            devices,
-            first_step,
-            last_step,
-            steps,
-            pattern,
-            rate_ms_per_step: finding.rate_ms_per_step,
-            names,
-            ratio,
-            cost,
-            summary,
-            evidence,
-            ruled_out,
-            sql,
-            advice,
-            active_cost,
-        }
+    struct SignalRow(job: &Job, costed: Costed) {
+        job: String = job.id.name.clone(),
+        cause: &'static str = costed.candidate.fault.cause().as_str(),
+        against: &'static str = if costed.candidate.is_against_peers { "peers" } else { "other steps" },
+        ranks: Vec<i64> = job.rank_numbers(&costed.candidate.ranks),
+        steps: Vec<i64> = job.step_numbers(&costed.candidate.steps),
+        ratio: f64 = costed.candidate.ratio,
+        excess_ns: i64 = whole(costed.candidate.excess),
+        cost: f64 = costed.cost,
+        cost_when_last: f64 = costed.cost_when_last,
+        is_finding: bool = costed.is_finding,
+        active_cost: f64 = costed.active_cost,
+        direct_cost: f64 = costed.direct_cost,
+        replayed_cost: Option<f64> = costed.replayed_cost,
+        is_suspect: bool = costed.is_suspect,
+        job_run: i64 = job.id.run,
     }
 }
 
 table! {
-    struct SuspectRow {
-        job: String,
-        cause: &'static str,
-        ranks: Vec<i64>,
-        summary: String,
-        job_run: i64,
-    }
-}
-
-impl From<Suspect> for SuspectRow {
-    fn from(Suspect { job, job_run, cause, ranks, summary }: Suspect) -> Self {
-        Self { job, job_run, cause: cause.as_str(), ranks, summary }
-    }
-}
-
-table! {
-    struct NoteRow {
-        job: String,
-        kind: String,
-        steps: Vec<i64>,
-        text: String,
-        job_run: i64,
-    }
-}
-
-impl From<Note> for NoteRow {
-    fn from(Note { job, job_run, kind, steps, text }: Note) -> Self {
-        Self { job, job_run, kind, steps, text }
+    struct FindingRow(finding: Finding) {
+        job: String = finding.job,
+        cause: &'static str = finding.cause.as_str(),
+        ranks: Vec<i64> = finding.ranks,
+        hosts: Vec<String> = finding.hosts,
+        devices: Vec<i64> = finding.devices,
+        first_step: Option<i64> = finding.first_step,
+        last_step: Option<i64> = finding.last_step,
+        steps: Vec<i64> = finding.steps,
+        pattern: &'static str = finding.pattern.as_str(),
+        rate_ms_per_step: Option<f64> = finding.rate_ms_per_step,
+        names: Vec<String> = finding.names,
+        ratio: f64 = finding.ratio,
+        cost: f64 = finding.cost,
+        summary: String = finding.summary,
+        evidence: Vec<String> = finding.evidence,
+        ruled_out: Vec<String> = finding.ruled_out,
+        sql: String = finding.sql,
+        advice: String = finding.advice,
+        active_cost: f64 = finding.active_cost,
+        job_run: i64 = finding.job_run,
     }
 }
 
 table! {
-    struct JobRow {
-        job: String,
-        verdict: &'static str,
-        ranks: i64,
-        world_size: Option<i64>,
-        steps: i64,
-        step_ms: Option<f64>,
-        slowdown: Option<f64>,
-        trust: Vec<String>,
-        job_run: i64,
+    struct SuspectRow(suspect: Suspect) {
+        job: String = suspect.job,
+        cause: &'static str = suspect.cause.as_str(),
+        ranks: Vec<i64> = suspect.ranks,
+        summary: String = suspect.summary,
+        job_run: i64 = suspect.job_run,
     }
 }
 
-impl From<JobSummary> for JobRow {
-    fn from(
-        JobSummary { job, job_run, verdict, ranks, world_size, steps, step_ms, slowdown, trust, .. }: JobSummary,
-    ) -> Self {
-        Self {
-            job,
-            job_run,
-            verdict: verdict.as_str(),
-            ranks: ranks as i64,
-            world_size,
-            steps: steps as i64,
-            step_ms,
-            slowdown,
-            trust,
-        }
+table! {
+    struct NoteRow(note: Note) {
+        job: String = note.job,
+        kind: String = note.kind,
+        steps: Vec<i64> = note.steps,
+        text: String = note.text,
+        job_run: i64 = note.job_run,
+    }
+}
+
+table! {
+    struct JobRow(summary: JobSummary) {
+        job: String = summary.job,
+        verdict: &'static str = summary.verdict.as_str(),
+        ranks: i64 = summary.ranks as i64,
+        world_size: Option<i64> = summary.world_size,
+        steps: i64 = summary.steps as i64,
+        step_ms: Option<f64> = summary.step_ms,
+        slowdown: Option<f64> = summary.slowdown,
+        trust: Vec<String> = summary.trust,
+        job_run: i64 = summary.job_run,
     }
 }
 

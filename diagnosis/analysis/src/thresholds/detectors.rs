@@ -105,7 +105,7 @@ super::declare::sections! {
         min_transfer_ratio: Ratio = 1.2,
         /// It also has to make up this share of the step's growth.
         min_transfer_share: Share = 0.02,
-        /// If a larger share of the ranks have a late host, no rank is named.
+        /// If a larger share of the ranks have a late host, or a drift, no rank is named.
         max_late_ranks: Share = 0.75,
         /// On a CPU, a function is a stall if it has this share of the excess.
         stall_share: Share = 0.7,

@@ -60,8 +60,6 @@ super::declare::sections! {
         max_steady_ratio: Ratio = 1.15,
         /// A kernel or phase stays slow if each step has this share of its typical excess.
         min_excess_share: Share = 0.4,
-        /// A kernel or phase counts if its excess is this share of the largest one's.
-        min_part_share: Share = 0.15,
     }
     /// Opening and closing the alert on any other fault.
     Alerts {

@@ -8,6 +8,7 @@ pub mod what_if;
 
 use std::fmt;
 
+use itertools::Itertools;
 use lagline_core::{Error, Result, options};
 use serde::{Deserialize, Deserializer};
 
@@ -72,7 +73,6 @@ declare::thresholds! {
         verdicts: faults::Verdicts,
         notes: faults::Notes,
 
-        // Comparing two jobs.
     }
 }
 
@@ -103,8 +103,7 @@ impl Thresholds {
 fn unknown(name: &str) -> Error {
     let names = Vec::from_iter(Thresholds::default().fields().into_iter().map(|(name, _)| name));
     let section_of = |name: &'_ str| name.split('.').next().unwrap_or_default().to_owned();
-    let (section, mut sections) = (section_of(name), Vec::from_iter(names.iter().map(|name| section_of(name))));
-    sections.dedup();
+    let (section, sections) = (section_of(name), names.iter().map(|name| section_of(name)).dedup().collect_vec());
     match sections.contains(&section) {
         true => {
             options::unknown("threshold", name, names.iter().map(String::as_str).filter(|it| section_of(it) == section))

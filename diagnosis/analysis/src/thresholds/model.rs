@@ -122,10 +122,6 @@ super::declare::sections! {
         min_mirror_correlation: Share = 0.8,
         /// The samples needed for that correlation.
         min_mirror_samples: Count = 6,
-        /// Transfers that are longer than the peers' by up to this share are like theirs.
-        transfer_tolerance: Share = 0.1,
-        /// Work that is longer than the peers' by up to this share is like theirs.
-        work_tolerance: Share = 0.04,
         /// Transfers that take this many times as long as usual can hold up other groups too.
         congestion_ratio: Ratio = 2.0,
         /// The usual time of a phase with prefetched collectives is its lowest median over this many steps in a row.
@@ -171,14 +167,8 @@ super::declare::sections! {
         max_reset_share: Share = 0.5,
         /// A part's growth counts up to this many times that of its slower half, so that a jump is no growth.
         max_growth_ratio: Ratio = 5.0,
-        /// The share of the growth that work, idle time or transfers have to account for to be its cause.
-        min_explained: Share = 0.35,
         /// Work is the cause if it grew by this share of what grew most, since others may idle while it grows.
         min_work_share: Share = 0.6,
-        /// A rank is a culprit if it grew by this share of the most that any did.
-        min_culprit_share: Share = 0.4,
-        /// If a larger share of the ranks are culprits, all are.
-        max_culprits_share: Share = 0.75,
     }
     /// Telling a hang from a job that was at work when it was dumped.
     Hang {

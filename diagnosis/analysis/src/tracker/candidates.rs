@@ -116,7 +116,7 @@ fn explains(job: &Job, known: &Candidate, later: &Candidate) -> bool {
     let is_leftover = || {
         (later.fault == known.fault && !later.ranks.is_empty())
             && (later.excess < known.excess || later.is_lasting())
-            && later.steps.iter().all(|step| known.steps.binary_search(step).is_ok())
+            && later.steps.iter().all(|step| known.has_step(*step))
             && contains(job, known, later)
     };
     let begins_with_it = known.pattern != Pattern::Persistent

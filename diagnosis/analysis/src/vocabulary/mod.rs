@@ -68,8 +68,6 @@ pub(crate) struct Meaning {
     pub(crate) is_pass: bool,
     pub(crate) is_forward: bool,
     pub(crate) is_backward: bool,
-    pub(crate) is_all_to_all: bool,
-    pub(crate) is_expert: bool,
 }
 
 impl Meaning {
@@ -130,8 +128,6 @@ impl Vocabulary {
             is_pass,
             is_forward: found.is(Role::Forward),
             is_backward: found.is(Role::Backward),
-            is_all_to_all: found.is(Role::AllToAll),
-            is_expert: found.is(Role::Expert),
             ..found
         }
     }

@@ -55,21 +55,21 @@ impl OpenAlert {
 }
 
 table! {
-    struct AlertRow {
-        job: String,
-        id: String,
-        change: &'static str,
-        time_ns: Option<i64>,
-        at_step: Option<i64>,
-        cause: &'static str,
-        ranks: Vec<i64>,
-        hosts: Vec<String>,
-        first_step: Option<i64>,
-        last_step: Option<i64>,
-        cost: f64,
-        summary: String,
-        alert: String,
-        job_run: i64,
+    struct AlertRow(alert: Alert, json: String) {
+        job: String = alert.finding.job,
+        id: String = alert.id,
+        change: &'static str = alert.change.as_str(),
+        time_ns: Option<i64> = alert.time_ns,
+        at_step: Option<i64> = alert.at_step,
+        cause: &'static str = alert.finding.cause.as_str(),
+        ranks: Vec<i64> = alert.finding.ranks,
+        hosts: Vec<String> = alert.finding.hosts,
+        first_step: Option<i64> = alert.finding.first_step,
+        last_step: Option<i64> = alert.finding.last_step,
+        cost: f64 = alert.finding.cost,
+        summary: String = alert.finding.summary,
+        alert: String = json,
+        job_run: i64 = alert.finding.job_run,
     }
 }
 
@@ -89,7 +89,8 @@ impl Alert {
 
     /// These alerts as rows of that table.
     pub fn batch(alerts: &[Self]) -> Result<RecordBatch> {
-        AlertRow::batch(&alerts.iter().map(Self::row).collect::<Result<Vec<_>>>()?)
+        let row = |alert: &Self| Ok(AlertRow::new(alert.clone(), serde_json::to_string(alert).map_err(Error::other)?));
+        AlertRow::batch(&alerts.iter().map(row).collect::<Result<Vec<_>>>()?)
     }
 
     /// Its text, for a caller that colours it.
@@ -104,29 +105,6 @@ impl Alert {
             text::write_finding(&mut styled, &self.finding);
         }
         styled
-    }
-
-    fn row(&self) -> Result<AlertRow> {
-        let Self { change, id, time_ns, at_step, finding } = self.clone();
-        let Finding { job, job_run, cause, ranks, hosts, first_step, last_step, cost, summary, .. } = finding;
-        let (change, cause, alert) =
-            (change.as_str(), cause.as_str(), serde_json::to_string(self).map_err(Error::other)?);
-        Ok(AlertRow {
-            job,
-            id,
-            change,
-            time_ns,
-            at_step,
-            cause,
-            ranks,
-            hosts,
-            first_step,
-            last_step,
-            cost,
-            summary,
-            alert,
-            job_run,
-        })
     }
 }
 

@@ -135,7 +135,7 @@ impl Operator for Watching {
 
     fn tick(&mut self, out: &mut Output) -> Result<()> {
         // A job that is not streamed has its ranks one after the other, so only the end of the input ends it.
-        let streamed = self.jobs.iter_mut().filter(|(_, job)| job.is_streamed());
+        let streamed = self.jobs.iter_mut().filter(|(_, job)| job.is_streamed);
         let silences = streamed.map(|(id, job)| (job.tick(), id)).filter(|(ticks, _)| *ticks > SILENT_TICKS);
         let mut silent = Vec::from_iter(silences.map(|(ticks, id)| (ticks, id.clone())));
         silent.sort_unstable();

@@ -168,7 +168,8 @@ impl Observation {
         };
         // A stall is counted both under its function and under that one's caller.
         let max_parts = if candidate.fault == Fault::LateHost { 1 } else { usize::MAX };
-        let large = candidate.names.iter().filter(|(_, ns)| *ns >= limits.min_part_share * candidate.names[0].1);
+        let min_ns = job.thresholds.attribution.min_name_share * candidate.names[0].1;
+        let large = candidate.names.iter().filter(|(_, ns)| *ns >= min_ns);
         large.filter_map(of_name).take(max_parts).collect()
     }
 
@@ -176,7 +177,9 @@ impl Observation {
     pub(super) fn is_explained(&self, job: &Job) -> bool {
         let candidate = &self.costed.candidate;
         match candidate.fault {
-            Fault::LateHost => self.names_an_overhead(job) || (!job.runs_on_cpus() && !candidate.names.is_empty()),
+            Fault::LateHost => {
+                candidate.overhead(job).is_some() || (!job.runs_on_cpus() && !candidate.names.is_empty())
+            }
             Fault::Unexplained | Fault::MoreWork => false,
             Fault::Custom(_) => true,
             _ => !job.runs_on_cpus() && !self.signature.ranks.is_empty(),
@@ -186,11 +189,7 @@ impl Observation {
     pub(super) fn is_long_stall(&self, job: &Job) -> bool {
         let is_severe =
             self.costed.candidate.severity == Severity::High && self.lost_ns >= job.thresholds.alerts.long_stall_ns;
-        is_severe && !self.signature.ranks.is_empty() && self.names_an_overhead(job)
-    }
-
-    fn names_an_overhead(&self, job: &Job) -> bool {
-        self.costed.candidate.names.iter().take(2).any(|(name, _)| job.names.meaning(*name).overhead.is_some())
+        is_severe && !self.signature.ranks.is_empty() && self.costed.candidate.overhead(job).is_some()
     }
 
     /// Its words, for a fault that began in step `first` and has this cost.

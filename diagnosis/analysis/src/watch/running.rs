@@ -26,7 +26,7 @@ pub(super) struct Running {
     alerting: Alerting,
     steps: Steps,
     history: History,
-    is_streamed: bool,
+    pub(super) is_streamed: bool,
     /// The ticks since its last rows.
     silent_ticks: u32,
     /// The last step of the same job, if that has ended before.
@@ -58,10 +58,6 @@ impl Running {
             ended_at,
             blocked: Blocked::default(),
         }
-    }
-
-    pub(super) fn is_streamed(&self) -> bool {
-        self.is_streamed
     }
 
     /// Returns how many ticks have passed since its last rows.
@@ -96,7 +92,7 @@ impl Running {
             pace.whole.map_or(Ok(()), |step| self.go_to(step, alerts))?;
         }
         if std::mem::take(&mut self.blocked.has_news) {
-            self.check_for_hang(self.blocked.is_repeated, alerts)?;
+            self.check_for_hang(self.blocked.is_repeated, alerts);
         }
         Ok(has_ended)
     }
@@ -110,7 +106,7 @@ impl Running {
         if self.steps.last().is_some() {
             self.evaluate(false, alerts)?;
         }
-        self.check_for_hang(true, alerts)?;
+        self.check_for_hang(true, alerts);
         self.alerting.close_all(self.steps.now, alerts);
         Ok(self.steps.last().max(self.ended_at.flatten()))
     }
@@ -167,10 +163,10 @@ impl Running {
         }
     }
 
-    fn check_for_hang(&mut self, has_waited: bool, alerts: &mut Vec<Alert>) -> Result<()> {
+    fn check_for_hang(&mut self, has_waited: bool, alerts: &mut Vec<Alert>) {
         // The rows of a job that has ended may come again.
         if self.ended_at.is_some() && self.steps.last().is_none() {
-            return Ok(());
+            return;
         }
         let state = self.comm_states.view(&self.id);
         let standstill = hang::standstill(&self.loader.view(&self.id, &[]), &state);
@@ -178,6 +174,5 @@ impl Running {
             self.steps.now.time_ns = standstill.time_ns.or(self.steps.now.time_ns);
             self.alerting.stand_still(standstill, self.steps.now, alerts);
         }
-        Ok(())
     }
 }

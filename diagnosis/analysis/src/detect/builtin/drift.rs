@@ -2,6 +2,7 @@
 //!
 //! It runs first, since the other detectors would see a drift as a series of onsets.
 
+use itertools::iproduct;
 use lagline_core::Result;
 
 use crate::detect::candidate::{Candidate, Fault, Severity};
@@ -98,8 +99,7 @@ fn own_time_adjustments(
         StepPart::Work => Adjustment::ScaleWork { rank, step, by: 1.0 - ns / work[rank][step] },
         _ => Adjustment::CutIdle { rank, step, ns },
     };
-    let cells = shares.iter().flat_map(|&(rank, share)| steps.iter().map(move |&step| (rank, step, share)));
-    cells.map(|(rank, step, share)| adjustment(rank, step, share * excess[step])).collect()
+    iproduct!(shares, steps).map(|(&(rank, share), &step)| adjustment(rank, step, share * excess[step])).collect()
 }
 
 /// The candidate's adjustments undo what transfers grew by between two `levels` of the drift. These undo what each step has of it.
@@ -107,7 +107,7 @@ fn transfer_adjustments(job: &Job, candidate: &Candidate, excess: &[f64], [low, 
     let scaled = |adjustment: &Adjustment| {
         let Adjustment::ScaleTransfer { matched, by } = *adjustment else { return None };
         let time_at = |excess: f64| (1.0 + (1.0 / by - 1.0) * (excess - low) / (high - low)).max(by);
-        let step = job.ops[job.matches[matched].ops[0]].step;
+        let step = job.first_op(&job.matches[matched]).step;
         Some(Adjustment::ScaleTransfer { matched, by: time_at(0.0) / time_at(excess[step]) })
     };
     candidate.adjustments.iter().filter_map(scaled).collect()

@@ -43,9 +43,7 @@ impl Detector for LateHost {
                 if idle.is_nan() { idle } else { idle.min(own_time[rank][step] - normal_own[step]) }
             };
             let series = |&rank: &usize| (0..normal_idle.len()).map(|step| excess(rank, step)).collect::<Vec<f64>>();
-            let noise = stats::noise(
-                sample(peers, MAX_RANKS_FOR_NOISE).iter().map(series).collect::<Vec<_>>().iter().map(Vec::as_slice),
-            );
+            let noise = stats::noise(sample(peers, MAX_RANKS_FOR_NOISE).iter().map(series));
             let usual = breakdown::profile(view, &calmer_half(&idle, peers), &view.judged, Of::Stalls);
             let propose = |rank: &usize| {
                 IdleRank { view, rank: *rank, peers, excess: series(rank), usual: &usual }.candidate(noise)
@@ -55,8 +53,7 @@ impl Detector for LateHost {
         let top_name = |candidate: &Candidate| candidate.names.first().map(|(name, _)| *name);
         let mut candidates = merged(candidates, |a, b| are_alike(view.job, a, b) && top_name(a) == top_name(b));
         for candidate in &mut candidates {
-            let otherwise: Vec<usize> =
-                view.judged.iter().copied().filter(|step| candidate.steps.binary_search(step).is_err()).collect();
+            let otherwise: Vec<usize> = view.judged.iter().copied().filter(|step| !candidate.has_step(*step)).collect();
             let is_everywhere =
                 |name| overheads::strikes_every_rank(view, name, &candidate.steps, &otherwise, candidate.excess);
             if !otherwise.is_empty() && top_name(candidate).is_some_and(is_everywhere) {
@@ -108,9 +105,9 @@ impl IdleRank<'_> {
         } else {
             0.0
         };
-        let Episode { steps, level, pattern } = self.in_one_function(floor).or_else(|| {
-            episode::find(self.view.thresholds(), &self.excess, Bar { noise, floor: floor.max(noise_floor) })
-        })?;
+        let Episode { steps, level, pattern } = self
+            .in_one_function(floor)
+            .or_else(|| episode::find(view.thresholds(), &self.excess, Bar { noise, floor: floor.max(noise_floor) }))?;
 
         let own = breakdown::profile(view, &[self.rank], &steps, Of::Stalls);
         let mut names = breakdown::stalling_functions(view, &own, self.usual);
@@ -170,26 +167,20 @@ impl IdleRank<'_> {
         let own = breakdown::profile(view, &[self.rank], &worst, Of::Stalls);
         let peers = sample(self.peers, MAX_SAMPLED_RANKS);
         breakdown::stalling_functions(view, &own, self.usual).into_iter().find_map(|(function, _)| {
-            let series = |rank: usize| -> Vec<f64> {
-                let time = |step: usize| {
-                    job.rank_step(rank, step)
-                        .filter(|_| view.exclusions[step].is_none())
-                        .map(|cell| overheads::time_in(&cell.stalls, function))
-                };
-                (0..job.steps.len()).map(|step| time(step).unwrap_or(f64::NAN)).collect()
+            let time = |rank: usize, step: usize| {
+                let cell = job.rank_step(rank, step).filter(|_| view.exclusions[step].is_none());
+                cell.map_or(f64::NAN, |cell| overheads::time_in(&cell.stalls, function))
             };
+            let series = |rank: usize| Vec::from_iter((0..job.steps.len()).map(|step| time(rank, step)));
             let (own, theirs): (Vec<f64>, Vec<Vec<f64>>) =
                 (series(self.rank), peers.iter().map(|&peer| series(peer)).collect());
             let normal = |step: usize| {
                 stats::baseline(theirs.iter().map(|series| series[step]), |_| late_host.tolerance * view.step_time)
             };
             let excess: Vec<f64> = (0..own.len()).map(|step| own[step] - normal(step)).collect();
-            let noise = stats::noise(theirs.iter().map(Vec::as_slice));
-            let episode = episode::find(
-                self.view.thresholds(),
-                &excess,
-                Bar { noise, floor: floor.max(detection.floor_sigmas * noise) },
-            )?;
+            let noise = stats::noise(&theirs);
+            let bar = Bar { noise, floor: floor.max(detection.floor_sigmas * noise) };
+            let episode = episode::find(view.thresholds(), &excess, bar)?;
             (stats::median(episode.steps.iter().map(|&step| self.excess[step]))
                 >= late_host.min_idle_share * episode.level)
                 .then_some(episode)

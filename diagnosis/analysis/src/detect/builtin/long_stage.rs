@@ -24,7 +24,7 @@ impl Detector for LongStage {
     fn detect(&self, view: &JobView) -> Result<Vec<Candidate>> {
         let stage_balance = &view.thresholds().stage_balance;
         let (normal, excess) = compared(&work_of_stages(view), stage_balance.tolerance);
-        let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: stage_balance.min_excess };
+        let bar = Bar { noise: stats::noise(&excess), floor: stage_balance.min_excess };
         let steps: Vec<usize> = (0..view.job.steps.len()).collect();
         let mut candidate = Candidate::of(Fault::LongStage, Vec::new(), steps, Pattern::Persistent);
         let (mut others, mut long) = (Vec::new(), Vec::new());

@@ -81,9 +81,8 @@ impl Comparison {
         // In noisy steps the faster half lies below the middle, which would make every rank look slow.
         let levels: Vec<f64> =
             excess.iter().map(|series| stats::mean(series.iter().map(|excess| excess.min(1.0)))).collect();
-        let bias = stats::baseline(levels.iter().copied(), |_| compute.tolerance)
-            .max(0.0)
-            .min(stats::noise(excess.iter().map(Vec::as_slice)).max(0.0));
+        let bias =
+            stats::baseline(levels.iter().copied(), |_| compute.tolerance).max(0.0).min(stats::noise(&excess).max(0.0));
         excess.iter_mut().flatten().for_each(|excess| *excess -= bias);
         let spread = if peers.len() >= detection.min_peers_for_spread { stats::lower_sigma(levels) } else { 0.0 };
         Self { normal, unit, excess, spread }
@@ -93,7 +92,7 @@ impl Comparison {
 fn among(view: &JobView, peers: &[usize], work: &Grid, of: Of) -> Vec<Candidate> {
     let Thresholds { compute, detection, .. } = view.thresholds();
     let comparison = Comparison::new(view, peers, work);
-    let noise = stats::noise(comparison.excess.iter().map(Vec::as_slice));
+    let noise = stats::noise(&comparison.excess);
     let outlier = stats::outlier_bound(comparison.spread, peers.len());
     let floor = match view.job.depth {
         Depth::Steps => compute.min_excess_by_steps.max(outlier),

@@ -75,7 +75,7 @@ fn in_kernel(view: &JobView, name: Name, rank: usize, peers: &[usize], work: &Gr
     let steps = 0..view.job.steps.len();
     let baseline = Vec::from_iter(steps.clone().map(|step| stats::median(peers.iter().map(|&peer| time(peer, step)))));
     let excess = Vec::from_iter(steps.map(|step| time(rank, step) / baseline[step] - 1.0));
-    let bar = Bar { noise: stats::noise([excess.as_slice()]), floor: compute.min_call_ratio - 1.0 };
+    let bar = Bar { noise: stats::noise([&excess]), floor: compute.min_call_ratio - 1.0 };
     let Episode { steps, level, pattern } = episode::find(view.thresholds(), &excess, bar)?;
 
     let contrast = kernels::contrast(view, name, &[rank], peers, &steps)?;

@@ -35,7 +35,7 @@ impl Detector for SlowNetwork {
             let is_p2p = channels[0]
                 .samples
                 .first()
-                .is_some_and(|sample| view.job.ops[view.job.matches[sample.matched].ops[0]].is_p2p);
+                .is_some_and(|sample| view.job.first_op(&view.job.matches[sample.matched]).is_p2p);
             if family.size_class.is_some() || is_p2p {
                 slow.extend(among(view, family, &channels, network.min_excess));
                 continue;
@@ -83,7 +83,7 @@ fn among(view: &JobView, family: &Family, channels: &[&Channel], floor: f64) -> 
         series.iter().map(|series| (0..steps).map(|step| series[step] / normal[step] - 1.0).collect()).collect();
     // Noise grows with the level, so it is measured on a logarithmic scale.
     let logarithms: Vec<Vec<f64>> = series.iter().map(|series| series.iter().map(|time| time.ln()).collect()).collect();
-    let noise = stats::noise(logarithms.iter().map(Vec::as_slice));
+    let noise = stats::noise(&logarithms);
     let usual_calls = stats::median(channels.iter().map(|channel| channel.calls_per_step));
     let slow = |(channel, excess): (&&Channel, &Vec<f64>)| {
         let episode =

@@ -29,7 +29,7 @@ impl Detector for SlowingStage {
             |stage: Vec<f64>| stage.iter().map(|work| work / episode::at_first(view.thresholds(), &stage)).collect();
         let stages: Vec<Vec<f64>> = work_of_stages(view).into_iter().map(relative).collect();
         let (_, excess) = compared(&stages, compute.tolerance);
-        let bar = Bar { noise: stats::noise(excess.iter().map(Vec::as_slice)), floor: compute.min_call_ratio - 1.0 };
+        let bar = Bar { noise: stats::noise(&excess), floor: compute.min_call_ratio - 1.0 };
         let slowing = |((peers, stage), excess): ((&Vec<usize>, &Vec<f64>), &Vec<f64>)| {
             let Episode { steps, level, pattern } =
                 episode::find(view.thresholds(), excess, bar).filter(|episode| episode.pattern == Pattern::Onset)?;

@@ -43,14 +43,9 @@ impl Detector for Spikes {
 
         // A stall is one fault wherever it strikes if it has one name. Slow work and slow links belong to their ranks.
         let key = |candidate: &Candidate| {
-            let function = candidate
-                .names
-                .iter()
-                .take(view.thresholds().attribution.leading_names)
-                .find(|(name, _)| view.job.names.meaning(*name).overhead.is_some())
-                .or(candidate.names.first());
+            let function = candidate.overhead(view.job).or(candidate.names.first().map(|(name, _)| *name));
             match candidate.fault {
-                Fault::LateHost => (candidate.fault, function.map(|(name, _)| *name), Vec::new()),
+                Fault::LateHost => (candidate.fault, function, Vec::new()),
                 Fault::Unexplained => (candidate.fault, None, Vec::new()),
                 fault => (fault, None, candidate.ranks.clone()),
             }
@@ -104,8 +99,7 @@ fn suspects(view: &JobView, spikes: Vec<Spike>) -> (Vec<Candidate>, Vec<Spike>) 
         let lost = stats::sum(spikes.iter().filter(|spike| is_tall(spike)).map(|spike| spike.ratio - 1.0));
         if lost >= step_spikes.min_suspect_steps && (1..=view.job.ranks.len() / 2).contains(&ranks.len()) {
             let tall = spikes.extract_if(.., |spike| is_tall(spike)).map(|spike| spike.candidate);
-            candidates
-                .extend(Candidate::joined(tall).map(|candidate| Candidate { severity: Severity::Low, ..candidate }));
+            candidates.extend(Candidate::joined(tall).map(|candidate| candidate.severity(Severity::Low)));
         }
         rest.extend(spikes);
     }
@@ -196,10 +190,7 @@ fn beside_routine(view: &JobView, step: usize) -> Option<Candidate> {
     };
     let longest = job.ranks_in_step(step).flat_map(|cell| &cell.stalls).filter(is_foreign);
     let function = longest.max_by(|a, b| a.time.total_cmp(&b.time))?.name;
-    let in_routine = |cell: &RankStep| {
-        let routines = cell.stalls.iter().filter(|share| job.names.meaning(share.name).routine.is_some());
-        stats::max(routines.map(|share| share.time).chain([0.0]))
-    };
+    let in_routine = |cell: &RankStep| cell.longest_stall(|name| job.names.meaning(name).routine.is_some());
     let excess_of = |rank: usize| {
         let usual = usual_steps.iter().filter_map(|&step| Some(time_in(&job.rank_step(rank, step)?.stalls, function)));
         let Some(cell) = job.rank_step(rank, step) else { return 0.0 };

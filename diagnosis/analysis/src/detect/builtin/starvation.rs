@@ -2,6 +2,7 @@
 //!
 //! All ranks lose the same, so no comparison between them can show it.
 
+use itertools::iproduct;
 use lagline_core::Result;
 
 use crate::activity::row::Depth;
@@ -17,7 +18,7 @@ use crate::replay::Adjustment;
 use crate::report::Pattern;
 use crate::stats;
 use crate::thresholds::Thresholds;
-use crate::vocabulary::Role;
+use crate::vocabulary::{Meaning, Role};
 
 pub(super) struct Starvation;
 
@@ -31,15 +32,10 @@ impl Detector for Starvation {
         let job = view.job;
         let idle = view.idle();
         let is_loading = |name: Name| job.names.meaning(name).overhead == Some(Role::Loading);
-        let loading = job.grid(|cell| {
-            stats::max(cell.stalls.iter().filter(|share| is_loading(share.name)).map(|share| share.time).chain([0.0]))
-        });
+        let loading = job.grid(|cell| cell.longest_stall(is_loading));
         let longest_gap = job.grid(|cell| cell.longest_gap.map_or(0.0, |gap| gap.length.min(cell.idle)));
-        let runs_operators = |cell: &RankStep| {
-            cell.stalls
-                .iter()
-                .any(|share| job.names.meaning(share.name).is_operator && !job.names.meaning(share.name).waits)
-        };
+        let is_operator = |meaning: Meaning| meaning.is_operator && !meaning.waits;
+        let runs_operators = |cell: &RankStep| cell.stalls.iter().any(|it| is_operator(job.names.meaning(it.name)));
         let named_share = if job.depth.is_on_host() && job.rank_steps().take(MAX_SAMPLED_RANKS / 2).any(runs_operators)
         {
             starvation.min_share_on_cpu
@@ -74,7 +70,7 @@ impl Detector for Starvation {
             let series: Vec<f64> = (0..times.len())
                 .map(|step| stats::quantile(lost.across(&ranks, step), detection.low_quantile))
                 .collect();
-            let (noise, at_first) = (stats::noise([series.as_slice()]), episode::at_first(view.thresholds(), &series));
+            let (noise, at_first) = (stats::noise([&series]), episode::at_first(view.thresholds(), &series));
             let grown: Vec<f64> = series.iter().map(|lost| lost - at_first).collect();
             // What began at some step is a fault at a level that would be fair from the start.
             let onset = episode::find(
@@ -92,7 +88,7 @@ impl Detector for Starvation {
                 onset.or((always.level >= min_share * step_time).then_some(always))?;
 
             let fair = if pattern == Pattern::Onset { at_first } else { 0.0 };
-            let cut = |rank: usize, step: usize| Adjustment::CutIdle {
+            let cut = |(&rank, &step): (&usize, &usize)| Adjustment::CutIdle {
                 rank,
                 step,
                 ns: (lost[rank][step] - fair).min(starvation.max_step_loss * level),
@@ -104,20 +100,11 @@ impl Detector for Starvation {
                 excess: level,
                 names: breakdown::stalling_functions(view, &own, &Profile::default()),
                 is_against_peers: false,
-                adjustments: ranks
-                    .iter()
-                    .flat_map(|&rank| steps.iter().map(move |&step| (rank, step)))
-                    .map(|(rank, step)| cut(rank, step))
-                    .collect(),
+                adjustments: iproduct!(&ranks, &steps).map(cut).collect(),
                 ..Candidate::of(Fault::LateHost, Vec::new(), steps, pattern)
             })
         };
-        Ok(losses
-            .into_iter()
-            .flatten()
-            .filter(|_| view.judged.len() >= detection.min_steps)
-            .find_map(starved)
-            .into_iter()
-            .collect())
+        let losses = losses.into_iter().flatten().filter(|_| view.judged.len() >= detection.min_steps);
+        Ok(Vec::from_iter(losses.filter_map(starved).take(1)))
     }
 }

@@ -31,7 +31,7 @@ impl Detector for StepShift {
             let onsets = Vec::from_iter(onsets.into_iter().map(|index| steps[index]));
             levels.extend(steps.chunk_by(|_, next| !onsets.contains(next)));
         }
-        let noise = stats::noise([blame.times.as_slice()]) / view.step_time;
+        let noise = stats::noise([&blame.times]) / view.step_time;
 
         // Step times that go up and down all the time are the job's usual noise. The faster steps show how far that reaches.
         let time = |share: f64| stats::quantile(view.judged.iter().map(|&step| blame.times[step]), share);

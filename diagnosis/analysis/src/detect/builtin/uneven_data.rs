@@ -48,7 +48,7 @@ impl Detector for UnevenData {
         let mut excesses = Vec::new();
         for peers in &job.peers {
             let means: Vec<f64> = (0..job.steps.len()).map(|step| stats::mean(work.across(peers, step))).collect();
-            let (usual, noise) = (stats::mean(means.iter().copied()), stats::noise([means.as_slice()]));
+            let (usual, noise) = (stats::mean(means.iter().copied()), stats::noise([&means]));
             for (position, &step) in view.judged.iter().enumerate() {
                 excesses.push(stats::max(work.across(peers, step)) - means[step]);
                 // A level that shifts for all ranks alike is another fault, and has to stay for its own detector.
@@ -67,16 +67,22 @@ impl Detector for UnevenData {
     }
 }
 
+/// Each peer's median work; and for each judged step, each peer's work over that.
+fn relative_work(view: &JobView, peers: &[usize], work: &Grid) -> (Vec<f64>, Vec<Vec<f64>>) {
+    let standing = Vec::from_iter(peers.iter().map(|&rank| stats::median(work.along(rank, &view.judged))));
+    let in_step = |&step: &usize| work.across(peers, step).zip(&standing).map(|(own, usual)| own / usual).collect();
+    let steps = view.judged.iter().map(in_step).collect();
+    (standing, steps)
+}
+
 /// The slowest peer's work over the mean, and the names that vary, if the data is to blame.
 fn unevenness(view: &JobView, peers: &[usize], work: &Grid) -> Option<(f64, Vec<(Name, f64)>)> {
     let Thresholds { detection, uneven_data, .. } = view.thresholds();
     let mut deviations = Vec::new();
     let (mut leads, mut uneven_steps) = (vec![0; peers.len()], 0_u32);
     let (mut slowest, mut outliers) = (Vec::new(), Vec::new());
-    let standing: Vec<f64> = peers.iter().map(|&rank| stats::median(work.along(rank, &view.judged))).collect();
-    for &step in &view.judged {
-        let relative: Vec<f64> =
-            std::iter::zip(work.across(peers, step), &standing).map(|(work, standing)| work / standing).collect();
+    let (standing, steps) = relative_work(view, peers, work);
+    for relative in steps {
         let (mean, most, least) =
             (stats::mean(relative.clone()), stats::max(relative.clone()), stats::min(relative.clone()));
         deviations.extend(
@@ -220,24 +226,15 @@ fn between_microbatches(view: &JobView) -> Option<(f64, Vec<(Name, f64)>)> {
 fn between_pipelines(view: &JobView, work: &Grid) -> Option<(f64, Vec<(Name, f64)>)> {
     let uneven_data = &view.thresholds().uneven_data;
     let [first, second, ..] = &view.job.peers[..] else { return None };
-    let deviations = |peers: &[usize]| {
-        let standing: Vec<f64> = peers.iter().map(|&rank| stats::median(work.along(rank, &view.judged))).collect();
-        let in_step = |&step: &usize| {
-            let relative =
-                || std::iter::zip(work.across(peers, step), &standing).map(|(work, standing)| work / standing);
-            let mean = stats::mean(relative());
-            relative().map(|work| work / mean - 1.0).collect::<Vec<f64>>()
-        };
-        view.judged.iter().map(in_step).collect::<Vec<_>>()
+    let from_mean = |relative: Vec<f64>| {
+        let mean = stats::mean(relative.iter().copied());
+        Vec::from_iter(relative.iter().map(|work| work / mean - 1.0))
     };
+    let deviations = |peers: &[usize]| Vec::from_iter(relative_work(view, peers, work).1.into_iter().map(from_mean));
     let (own, next) = (deviations(first), deviations(second));
     let pairs: Vec<(f64, f64)> = std::iter::zip(own.concat(), next.concat()).collect();
     // The bulk of the steps, since a fault that strikes a whole pipeline in a few is also the same on its stages.
-    let variation = stats::noise(
-        Vec::from_iter((0..first.len()).map(|peer| Vec::from_iter(own.iter().map(|step| step[peer]))))
-            .iter()
-            .map(Vec::as_slice),
-    );
+    let variation = stats::noise((0..first.len()).map(|peer| Vec::from_iter(own.iter().map(|step| step[peer]))));
     let is_from_data = view.job.depth.sees_work()
         && view.judged.len() >= uneven_data.min_samples
         && first.len() == second.len()

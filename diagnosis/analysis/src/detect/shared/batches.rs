@@ -3,6 +3,8 @@
 //! A larger batch lengthens each kernel by its own power: attention most, the optimizer not at all. A slow device
 //! lengthens all kernels alike, or a few. So the steady kernels give a device's pace, and the others then its batch.
 
+use itertools::iproduct;
+
 use super::sampling::{MAX_SAMPLED_RANKS, MAX_SAMPLED_STEPS, sample};
 use crate::detect::view::JobView;
 use crate::job::{Grid, OrderedMap, RankStep, group_by};
@@ -76,14 +78,12 @@ fn cells<'a>(
     ranks: &'a [usize],
     steps: &'a [usize],
 ) -> impl Iterator<Item = (usize, usize, &'a RankStep)> {
-    ranks.iter().flat_map(move |&rank| {
-        steps.iter().filter_map(move |&step| Some((rank, step, view.job.rank_step(rank, step)?)))
-    })
+    iproduct!(ranks, steps).filter_map(|(&rank, &step)| Some((rank, step, view.job.rank_step(rank, step)?)))
 }
 
 fn noise_of(work: &Grid, peers: &[usize]) -> f64 {
     let series = |&rank: &usize| work[rank].iter().map(|work| work.ln()).collect::<Vec<f64>>();
-    stats::noise(sample(peers, MAX_SAMPLED_RANKS * 2).iter().map(series).collect::<Vec<_>>().iter().map(Vec::as_slice))
+    stats::noise(sample(peers, MAX_SAMPLED_RANKS * 2).iter().map(series))
 }
 
 fn kernels(view: &JobView, peers: &[usize]) -> Option<OrderedMap<Name, Kernel>> {

@@ -1,5 +1,7 @@
 //! Why some steps are slower than others: which part grew, and on which ranks.
 
+use itertools::iproduct;
+
 use super::breakdown::{self, Of, WorkDifference};
 use super::links::{self, SlowChannel};
 use super::overheads;
@@ -136,17 +138,13 @@ impl<'a> Blame<'a> {
     }
 
     fn slow_work(&self, contrast: &Contrast, growth: &Growth, mut candidate: Candidate) -> Candidate {
-        for &rank in &candidate.ranks {
+        for (&rank, &step) in iproduct!(&candidate.ranks, contrast.affected) {
             // What grew comes off each step, so that a later shift on top of this one stays to be found.
-            let by = |step: usize| match self.work[rank][step] {
+            let by = match self.work[rank][step] {
                 work if work > growth.by_rank[rank] => 1.0 - growth.by_rank[rank] / work,
                 _ => growth.normal[rank] / (growth.normal[rank] + growth.by_rank[rank]),
             };
-            candidate.adjustments.extend(contrast.affected.iter().map(|&step| Adjustment::ScaleWork {
-                rank,
-                step,
-                by: by(step),
-            }));
+            candidate.adjustments.push(Adjustment::ScaleWork { rank, step, by });
         }
         if self.view.job.depth.sees_work() {
             let profile = |steps| breakdown::profile(self.view, &candidate.ranks, steps, Of::Work);
@@ -170,12 +168,8 @@ impl<'a> Blame<'a> {
         let profile = |steps| breakdown::profile(self.view, &candidate.ranks, steps, Of::Stalls);
         candidate.names = breakdown::stalling_functions(self.view, &profile(contrast.slow), &profile(contrast.normal));
         candidate.names.retain(|(_, ns)| *ns >= attribution.min_function_growth * growth.most);
-        for &rank in &candidate.ranks {
-            candidate.adjustments.extend(contrast.affected.iter().map(|&step| Adjustment::CutIdle {
-                rank,
-                step,
-                ns: growth.by_rank[rank],
-            }));
+        for (&rank, &step) in iproduct!(&candidate.ranks, contrast.affected) {
+            candidate.adjustments.push(Adjustment::CutIdle { rank, step, ns: growth.by_rank[rank] });
         }
         let is_everywhere = |&(function, _): &(Name, f64)| {
             overheads::strikes_every_rank(self.view, function, contrast.slow, contrast.normal, growth.most)

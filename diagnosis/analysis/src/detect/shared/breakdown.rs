@@ -9,6 +9,7 @@ use crate::detect::view::JobView;
 use crate::job::{Job, NamedTime, OrderedMap};
 use crate::names::Name;
 use crate::stats;
+use crate::vocabulary::Role;
 
 const MAX_STEPS: usize = 200;
 
@@ -156,7 +157,7 @@ impl WorkDifference {
         };
         // A phase's name says where in the step it is, as a kernel's does not.
         let in_experts = |profile: &Profile| {
-            let phases = profile.names.iter().filter(|(name, _)| view.job.names.meaning(**name).is_expert);
+            let phases = profile.names.iter().filter(|(name, _)| view.job.names.meaning(**name).is(Role::Expert));
             stats::sum(phases.filter(|_| view.job.depth.is_phases()).map(|(_, typical)| typical.time))
         };
         let by_phase = || {

@@ -59,20 +59,14 @@ pub(crate) fn find(thresholds: &Thresholds, excess: &[f64], bar: Bar) -> Option<
     let level = stats::median(high.iter().map(|&index| excess[present[index]]));
     let (first, last) = (*high.first()?, *high.last()?);
     let has_passed = first > 0 && last + 1 < present.len() && high.len() <= episodes.max_passing_steps;
-    if has_passed || last - first + 1 > high.len() {
-        return Some(Episode {
-            steps: high.iter().map(|&index| present[index]).collect(),
-            level,
-            pattern: Pattern::Intermittent,
-        });
-    }
     let start = if first == 0 { 0 } else { present[first] };
     let end = if last + 1 == present.len() { excess.len() } else { present[last] + 1 };
-    Some(Episode {
-        steps: (start..end).collect(),
-        level,
-        pattern: if first == 0 { Pattern::Persistent } else { Pattern::Onset },
-    })
+    let (steps, pattern) = if has_passed || last - first + 1 > high.len() {
+        (high.iter().map(|&index| present[index]).collect(), Pattern::Intermittent)
+    } else {
+        ((start..end).collect(), if first == 0 { Pattern::Persistent } else { Pattern::Onset })
+    };
+    Some(Episode { steps, level, pattern })
 }
 
 /// The last two steps of a running job, if they are alike and stand far above all before them.

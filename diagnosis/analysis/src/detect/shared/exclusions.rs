@@ -94,7 +94,7 @@ pub(crate) fn usual_times(job: &Job, times: &[f64]) -> Vec<f64> {
 fn damaged_steps(job: &Job) -> Vec<usize> {
     let expected_steps = &job.thresholds.expected_steps;
     let numbered = job.ops.iter().filter(|op| op.seq.is_some() && !op.is_p2p);
-    let members = |op: &Op| op.matched.map_or(1, |index| job.matches[index].ops.len());
+    let members = |op: &Op| job.matched_ops(op).len().max(1);
     let by_group = group_by(numbered.map(|op| (op.comm, members(op))));
     let lacking = |sizes: &Vec<usize>| {
         let whole = sizes.iter().max();

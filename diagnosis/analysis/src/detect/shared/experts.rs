@@ -6,21 +6,22 @@
 use crate::job::{Job, Op};
 use crate::stats;
 use crate::thresholds::Thresholds;
+use crate::vocabulary::Role;
 
 /// NCCL runs an all-to-all under the name of a send, but a pipeline's sends go to another stage.
 pub(crate) fn is_all_to_all(job: &Job, op: &Op) -> bool {
     let stays_in_stage = || {
-        let members = op.matched.map_or(&[][..], |index| &job.matches[index].ops);
+        let members = job.matched_ops(op);
         let is_peer = |&other: &usize| job.ranks[job.ops[other].rank].stage == job.ranks[op.rank].stage;
         op.peer.is_none() && (job.peers.len() == 1 || (!members.is_empty() && members.iter().all(is_peer)))
     };
-    job.names.meaning(op.name).is_all_to_all && (!op.is_p2p || stays_in_stage())
+    job.names.meaning(op.name).is(Role::AllToAll) && (!op.is_p2p || stays_in_stage())
 }
 
 /// The work before a step's first all-to-all, between each two, and after the last.
 pub(crate) fn work_by_place(job: &Job, rank: usize, step: usize) -> Vec<f64> {
     let Some(cell) = job.rank_step(rank, step) else { return Vec::new() };
-    let ops = &job.ops[job.ranks[rank].ops.clone()];
+    let ops = job.ops_of(rank);
     let ops = ops[ops.partition_point(|op| op.start < cell.start)..].iter().take_while(|op| op.start < cell.end());
     let cuts = Vec::from_iter(ops.filter(|op| is_all_to_all(job, op)).map(|op| op.start));
     let mut work = vec![0.0; cuts.len() + 1];

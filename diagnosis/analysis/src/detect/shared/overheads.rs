@@ -33,10 +33,5 @@ pub(crate) fn strikes_every_rank(
 
 /// Whether one of its leading names is a known host overhead.
 pub(crate) fn names_an_overhead(view: &JobView, candidate: &Candidate) -> bool {
-    candidate.fault == Fault::LateHost
-        && candidate
-            .names
-            .iter()
-            .take(view.thresholds().attribution.leading_names)
-            .any(|(name, _)| view.job.names.meaning(*name).overhead.is_some())
+    candidate.fault == Fault::LateHost && candidate.overhead(view.job).is_some()
 }

@@ -1,5 +1,7 @@
 //! Pipeline stages against each other. They run different kernels, so only their totals can be compared.
 
+use itertools::iproduct;
+
 use crate::activity::row::Depth;
 use crate::detect::view::JobView;
 use crate::replay::Adjustment;
@@ -26,8 +28,6 @@ pub(crate) fn compared(stages: &[Vec<f64>], tolerance: f64) -> (Vec<f64>, Vec<Ve
 }
 
 pub(crate) fn scaled_down(ranks: &[usize], steps: &[usize], level: f64) -> Vec<Adjustment> {
-    ranks
-        .iter()
-        .flat_map(|&rank| steps.iter().map(move |&step| Adjustment::ScaleWork { rank, step, by: 1.0 / (1.0 + level) }))
-        .collect()
+    let by = 1.0 / (1.0 + level);
+    iproduct!(ranks, steps).map(|(&rank, &step)| Adjustment::ScaleWork { rank, step, by }).collect()
 }

@@ -1,5 +1,7 @@
 //! Transfer times, sorted into series that can be compared.
 
+use itertools::Itertools;
+
 use crate::job::{Basis, Job, Match, Op, OrderedMap, group_by};
 use crate::names::Name;
 use crate::stats;
@@ -52,9 +54,7 @@ impl Transfers {
         let hosts_spanned = |ops: &[usize]| {
             ops.iter().map(|&op| job.ranks[job.ops[op].rank].host).collect::<foldhash::HashSet<_>>().len()
         };
-        let crosses_stages = |ops: &[usize]| {
-            ops.iter().any(|&op| job.ranks[job.ops[op].rank].stage != job.ranks[job.ops[ops[0]].rank].stage)
-        };
+        let crosses_stages = |ops: &[usize]| !ops.iter().map(|&op| job.ranks[job.ops[op].rank].stage).all_equal();
         let bytes = |ops: &[usize]| ops.iter().filter_map(|&op| job.ops[op].bytes).max();
         let of_match =
             |matched: &Match| (hosts_spanned(&matched.ops), crosses_stages(&matched.ops), bytes(&matched.ops));
@@ -71,20 +71,17 @@ impl Transfers {
                 let bytes = bytes.filter(|bytes| *bytes > 0);
                 let groups = groups_of_name.entry(op.name).or_default();
                 let nth_group = if op.is_p2p { 0 } else { groups.insert_full(op.comm, ()).0 };
+                let size = if op.is_p2p { 2 } else { matched.ops.len() };
                 let family = Family {
                     name: op.name,
                     size_class: bytes.map(i64::ilog2),
-                    group: (matched.basis == Basis::Recorded || op.is_p2p).then_some((
-                        if op.is_p2p { 2 } else { matched.ops.len() },
-                        hosts,
-                        nth_group,
-                    )),
+                    group: (matched.basis == Basis::Recorded || op.is_p2p).then_some((size, hosts, nth_group)),
                     stream: (matched.basis == Basis::EndTime && !op.is_p2p).then_some(op.stream),
                     crosses_stages,
                 };
                 let scale = bytes.map_or(1.0, |bytes| 1.5 * (1u64 << bytes.ilog2()) as f64 / bytes as f64);
                 let sample = Sample { matched: index, step: op.step, time: matched.transfer * scale };
-                channels.entry((family, other_end(job, op, &matched.ops))).or_default().push(sample);
+                channels.entry((family, job.partner(op).filter(|_| op.is_p2p))).or_default().push(sample);
             }
             for ((family, _), samples) in channels {
                 let calls_per_step =
@@ -131,10 +128,6 @@ fn take_partial_groups(job: &Job, families: &mut OrderedMap<Family, Vec<Channel>
     }
     families.retain(|_, channels| !channels.is_empty());
     partial
-}
-
-fn other_end(job: &Job, op: &Op, ops: &[usize]) -> Option<usize> {
-    (op.is_p2p && ops.len() == 2).then(|| job.ops[ops[0]].rank + job.ops[ops[1]].rank - op.rank)
 }
 
 impl Channel {

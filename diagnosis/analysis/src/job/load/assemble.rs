@@ -1,5 +1,6 @@
 //! Lays the ranks' steps side by side.
 
+use itertools::Itertools;
 use lagline_jobs::JobId;
 
 use super::{JobRows, RankRows};
@@ -34,9 +35,8 @@ pub(super) fn assemble<'a>(
     if step_source == StepSource::Repeats {
         renumber_by_time(&mut rows);
     }
-    let mut steps: Vec<i64> = rows.values().flat_map(|rank| rank.steps.keys().copied()).collect();
-    steps.sort_unstable();
-    steps.dedup();
+    let mut steps: Vec<i64> =
+        rows.values().flat_map(|rank| rank.steps.keys().copied()).sorted_unstable().dedup().collect();
     let recorded: usize = rows.values().map(|rank| rank.steps.len()).sum();
     let is_sparse =
         rows.len().saturating_mul(steps.len()) > MAX_EMPTY_RANK_STEPS.max(MAX_EMPTY_PER_RECORDED * recorded);

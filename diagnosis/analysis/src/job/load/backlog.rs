@@ -26,11 +26,11 @@ pub(crate) struct Backlog {
     steps_on_disk: StepList,
     /// The steps in each block on disk, and where it is.
     blocks: Vec<(RangeInclusive<i64>, Range<u64>)>,
-    held_bytes: usize,
-    rows: usize,
+    pub(super) held_bytes: usize,
+    pub(crate) rows: usize,
     /// The steps of all ranks.
-    rank_steps: usize,
-    is_timed: bool,
+    pub(crate) rank_steps: usize,
+    pub(super) is_timed: bool,
 }
 
 impl Backlog {
@@ -50,14 +50,6 @@ impl Backlog {
             self.is_timed |= run.iter().any(|record| matches!(record.fact, Fact::Step(times) if times.start.is_some()));
         }
         Ok(())
-    }
-
-    pub(super) fn held_bytes(&self) -> usize {
-        self.held_bytes
-    }
-
-    pub(super) fn is_timed(&self) -> bool {
-        self.is_timed
     }
 
     pub(super) fn move_to_disk(&mut self, spill: &mut Spill) -> Result<()> {
@@ -81,14 +73,6 @@ impl Backlog {
         let mut steps = self.steps_on_disk.clone();
         steps.add(self.held.keys().copied());
         steps
-    }
-
-    pub(crate) fn row_count(&self) -> usize {
-        self.rows
-    }
-
-    pub(crate) fn rank_step_count(&self) -> usize {
-        self.rank_steps
     }
 
     /// About how many rows this many of its steps have.

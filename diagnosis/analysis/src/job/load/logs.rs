@@ -1,15 +1,16 @@
 //! Jobs as a log gives them: the whole job's steps, beside what it says of single ranks and hosts.
 
+use itertools::Itertools;
 use lagline_jobs::JobId;
 
 use super::JobRows;
-use crate::job::{NamedTime, RankStep, Run, group_by};
+use crate::job::{NamedTime, RankStep, Run};
 use crate::names::{Name, Names};
 use crate::stats;
 
 pub(super) fn hosts_of(rows: &JobRows) -> Vec<Name> {
     let named = rows.values().flat_map(|rank| rank.labels.iter().map(|(_, host)| *host).chain([rank.host]));
-    group_by(named.flatten().map(|host| (host, ()))).into_keys().collect()
+    named.flatten().unique().collect()
 }
 
 pub(super) fn run_of(id: &JobId, rows: &JobRows) -> Option<Run> {

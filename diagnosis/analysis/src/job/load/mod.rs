@@ -59,7 +59,8 @@ type JobRows = BTreeMap<Option<i64>, RankRows>;
 pub(crate) struct Loader {
     names: Names,
     thresholds: Arc<Thresholds>,
-    jobs: BTreeMap<JobId, JobRows>,
+    /// The ranks of the one job that is pushed, and about how many rows they hold.
+    ranks: JobRows,
     rows: usize,
     /// The jobs that are held packed, until they are loaded.
     backlogs: BTreeMap<JobId, Backlog>,
@@ -80,7 +81,7 @@ impl Loader {
         self.rows += batch.num_rows();
         let mut read = decode::reader(batch, |part| !part.is_progress())?;
         while let Some(run) = read(&mut self.names) {
-            let rank = self.jobs.entry(self.names.job(run.job)).or_default().entry(run.rank).or_default();
+            let rank = self.ranks.entry(run.rank).or_default();
             run.records.iter().for_each(|record| rank.add(record));
         }
         Ok(())
@@ -91,9 +92,9 @@ impl Loader {
         let mut read = decode::reader(batch, |part| !part.is_progress())?;
         while let Some(run) = read(&mut self.names) {
             let backlog = self.backlogs.entry(self.names.job(run.job)).or_default();
-            let before = backlog.held_bytes();
+            let before = backlog.held_bytes;
             backlog.add(run.rank, &run.records)?;
-            self.packed_bytes += backlog.held_bytes() - before;
+            self.packed_bytes += backlog.held_bytes - before;
             self.rows_to_load = self.rows_to_load.max(backlog.rows_in(MIN_LOADED_STEPS));
         }
         if self.packed_bytes > max_bytes {
@@ -105,18 +106,11 @@ impl Loader {
 
     pub(crate) fn take_backlog(&mut self, id: &JobId) -> Option<Backlog> {
         let backlog = self.backlogs.remove(id)?;
-        self.packed_bytes -= backlog.held_bytes();
+        self.packed_bytes -= backlog.held_bytes;
         if self.backlogs.is_empty() {
             self.rows_to_load = 0;
         }
         Some(backlog)
-    }
-
-    /// Loads a packed job whole, to be taken.
-    pub(crate) fn unpack(&mut self, id: &JobId, backlog: &Backlog) -> Result<()> {
-        self.rows += backlog.row_count();
-        self.jobs.insert(id.clone(), backlog.rows(&[i64::MIN..=i64::MAX], &mut self.spill)?);
-        Ok(())
     }
 
     /// Some steps of a packed job.
@@ -128,21 +122,20 @@ impl Loader {
         hosts: &Hosts,
     ) -> Result<Job<'_>> {
         let rows = backlog.rows(steps, &mut self.spill)?;
-        let earlier = self.run_before(id);
+        let earlier = self.runs.as_ref().and_then(|runs| runs.get(id)?.resumes(runs.values())).cloned();
         Ok(Job { earlier, ..self.join(id, rows, hosts) })
     }
 
-    /// Those that are loaded or packed, in order: all, or the runs of one name.
+    /// The packed jobs, in order: all, or the runs of one name.
     pub(crate) fn job_ids(&self, name: Option<&str>) -> BTreeSet<JobId> {
         let first = JobId::new(name.unwrap_or_default(), i64::MIN);
         let is_wanted = |id: &&JobId| name.is_none_or(|name| id.name == name);
-        let loaded = self.jobs.range(&first..).map(|(id, _)| id).take_while(is_wanted);
-        loaded.chain(self.backlogs.range(&first..).map(|(id, _)| id).take_while(is_wanted)).cloned().collect()
+        self.backlogs.range(&first..).map(|(id, _)| id).take_while(is_wanted).cloned().collect()
     }
 
     /// Whether the job has no timeline. It may then resume another such job, and has to wait for [`Self::note_runs`].
     pub(crate) fn may_resume_another(&self, id: &JobId) -> bool {
-        self.backlogs.get(id).is_some_and(|backlog| !backlog.is_timed())
+        self.backlogs.get(id).is_some_and(|backlog| !backlog.is_timed)
     }
 
     /// All jobs have come. Notes how each one without a timeline began and ended.
@@ -151,7 +144,7 @@ impl Loader {
             return Ok(());
         }
         let runs = self.runs.insert(BTreeMap::new());
-        for (id, backlog) in self.backlogs.iter().filter(|(_, backlog)| !backlog.is_timed()) {
+        for (id, backlog) in self.backlogs.iter().filter(|(_, backlog)| !backlog.is_timed) {
             let steps = backlog.steps();
             let ends = match steps.get(STEPS_AT_AN_END).zip(steps.get(steps.len().saturating_sub(STEPS_AT_AN_END))) {
                 Some((early, late)) if early < late => vec![i64::MIN..=early, late..=i64::MAX],
@@ -163,28 +156,19 @@ impl Loader {
         Ok(())
     }
 
-    fn run_before(&self, id: &JobId) -> Option<Run> {
-        let runs = self.runs.as_ref()?;
-        runs.get(id)?.resumes(runs.values()).cloned()
-    }
-
-    /// Takes a job out, with `hosts` in place of the recorded ones where it names them.
-    pub(crate) fn take(&mut self, id: &JobId, hosts: &Hosts) -> Option<Job<'_>> {
-        let earlier = self.run_before(id);
-        let rows = self.jobs.remove(id)?;
-        if self.jobs.is_empty() {
-            self.rows = 0;
-        }
-        let mut job = self.join(id, rows, hosts);
+    /// All steps of a packed job, with `hosts` in place of the recorded ones where it names them.
+    pub(crate) fn whole(&mut self, id: &JobId, backlog: &Backlog, hosts: &Hosts) -> Result<Job<'_>> {
+        let mut job = self.chunk(id, backlog, &[i64::MIN..=i64::MAX], hosts)?;
         if job.step_source == StepSource::Windows {
             job.steps = (0..).take(job.steps.len()).collect();
         }
-        Some(Job { earlier, ..job })
+        Ok(job)
     }
 
     /// Some steps of the only job, which stays. They are in order.
     pub(crate) fn view(&mut self, id: &JobId, steps: &[i64]) -> Job<'_> {
-        self.join(id, self.copy_of(steps), &Hosts::default())
+        let rows = self.ranks.iter().map(|(number, rank)| (*number, rank.copy_of(steps))).collect();
+        self.join(id, rows, &Hosts::default())
     }
 
     fn join(&mut self, id: &JobId, mut rows: JobRows, hosts: &Hosts) -> Job<'_> {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{JobRows, Loader, RankRows};
+use itertools::Itertools;
+
+use super::{Loader, RankRows};
 use crate::activity::row::StepSource;
 use crate::job::NamedTime;
 use crate::names::Names;
@@ -95,7 +97,8 @@ impl RankRows {
         }
     }
 
-    fn copy_of(&self, steps: &[i64]) -> Self {
+    /// Its rows in these steps, which are in order.
+    pub(super) fn copy_of(&self, steps: &[i64]) -> Self {
         fn pick<T: Clone>(all: &BTreeMap<i64, T>, steps: &[i64]) -> BTreeMap<i64, T> {
             steps.iter().filter_map(|step| Some((*step, all.get(step)?.clone()))).collect()
         }
@@ -111,48 +114,31 @@ impl RankRows {
 
 /// For a loader that is given one job only.
 impl Loader {
-    fn ranks(&self) -> impl Iterator<Item = &RankRows> {
-        self.jobs.values().flat_map(JobRows::values)
-    }
-
     pub(crate) fn fronts(&self) -> impl Iterator<Item = Front> {
-        self.ranks().map(RankRows::front)
+        self.ranks.values().map(RankRows::front)
     }
 
     /// The steps after `last` and up to `bound` that some rank has, in order.
     pub(crate) fn steps_between(&self, last: i64, bound: i64) -> Vec<i64> {
         let range = last.saturating_add(1).min(bound)..=bound;
-        let steps = self.ranks().flat_map(|rank| rank.steps.range(range.clone()).map(|(step, _)| *step));
-        let mut steps: Vec<i64> = steps.filter(|step| *step > last).collect();
-        steps.sort_unstable();
-        steps.dedup();
-        steps
+        let steps = self.ranks.values().flat_map(|rank| rank.steps.range(range.clone()).map(|(step, _)| *step));
+        steps.filter(|step| *step > last).sorted_unstable().dedup().collect()
     }
 
     /// The longest that a rank took over a step, and when it ended there.
     pub(crate) fn length_and_end(&self, step: i64) -> Option<(f64, Option<i64>)> {
-        self.ranks()
-            .filter(|rank| rank.is_whole(step))
-            .filter_map(|rank| {
-                let rank_step = rank.steps.get(&step)?;
-                let end = rank.origin.map(|origin| origin.wrapping_add(rank_step.end() as i64));
-                Some((
-                    rank_step.length,
-                    end.or(rank_step.moment.map(|moment| moment.saturating_add(rank_step.length as i64))),
-                ))
-            })
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-    }
-
-    /// A copy of the job's rows in these steps, which are in order.
-    pub(super) fn copy_of(&self, steps: &[i64]) -> JobRows {
-        self.jobs.values().flatten().map(|(number, rank)| (*number, rank.copy_of(steps))).collect()
+        let of_rank = |rank: &RankRows| {
+            let own = rank.steps.get(&step).filter(|_| rank.is_whole(step))?;
+            let end = rank.origin.map(|origin| origin.wrapping_add(own.end() as i64));
+            Some((own.length, end.or(own.moment.map(|moment| moment.saturating_add(own.length as i64)))))
+        };
+        self.ranks.values().filter_map(of_rank).max_by(|a, b| a.0.total_cmp(&b.0))
     }
 
     /// Forgets the other steps, and the windows of a job that has gone over to steps.
     pub(crate) fn retain(&mut self, keeps_windows: bool, is_kept: impl Fn(i64) -> bool) {
         self.rows = 0;
-        for rank in self.jobs.values_mut().flat_map(JobRows::values_mut) {
+        for rank in self.ranks.values_mut() {
             let is_of_its_kind = |step: &i64| keeps_windows || rank.received.get(step).is_none_or(|it| !it.is_window);
             // A silent rank's last step shows how far it has come.
             let last = rank.front().step;
