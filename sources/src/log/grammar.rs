@@ -3,10 +3,10 @@
 use std::sync::OnceLock;
 
 use lagline_core::{Error, Result, printable};
-use memchr::memmem::Finder;
 use regex::Regex;
 
-use super::matcher::{compile, expand, try_compile};
+use super::matcher::{expand, try_compile};
+use super::search::Pattern;
 use super::values::{DURATION_GROUPS, time_unit};
 
 /// The lines that one trainer prints, each with a regular expression.
@@ -47,11 +47,12 @@ impl LogGrammar {
     ///
     /// For speed, `pattern` is tried only on lines that contain one of the `keywords`, if there are any. It has the
     /// named groups that `kind` lists. In it, `{int}`, `{num}` and `{name}` stand for a whole number, any number and
-    /// a timer's name.
+    /// a timer's name. A pattern with the anchor `^` sees the line without launchers' prefixes.
     #[must_use]
     pub fn line(mut self, kind: LineKind, keywords: &[&str], pattern: &str) -> Self {
-        let keywords = keywords.iter().map(|keyword| Finder::new(keyword).into_owned()).collect();
-        self.rules.push(Rule { kind, keywords, pattern: pattern.into(), regex: OnceLock::new() });
+        let keywords = keywords.iter().map(|keyword| keyword.to_string()).collect();
+        let is_anchored = pattern.replace("[^", "").replace(r"\^", "").contains('^');
+        self.rules.push(Rule { kind, keywords, is_anchored, pattern: pattern.into(), compiled: OnceLock::new() });
         self
     }
 
@@ -68,17 +69,16 @@ impl LogGrammar {
 #[derive(Debug)]
 pub(super) struct Rule {
     pub(super) kind: LineKind,
-    keywords: Vec<Finder<'static>>,
+    pub(super) keywords: Vec<String>,
+    pub(super) is_anchored: bool,
     pattern: String,
     /// Compiled when a line first needs it.
-    regex: OnceLock<Regex>,
+    compiled: OnceLock<Pattern>,
 }
 
 impl Rule {
-    /// Its expression, if `line` could match it.
-    pub(super) fn regex_for(&self, line: &str) -> Option<&Regex> {
-        let could_match = self.keywords.is_empty() || self.keywords.iter().any(|it| it.find(line.as_bytes()).is_some());
-        could_match.then(|| self.regex.get_or_init(|| compile(&self.pattern)))
+    pub(super) fn pattern(&self) -> &Pattern {
+        self.compiled.get_or_init(|| Pattern::new(&self.pattern))
     }
 }
 

@@ -3,7 +3,10 @@
 use std::sync::LazyLock;
 
 use lagline_core::printable;
-use regex::{Captures, Regex};
+use regex::Regex;
+
+use super::prefix::Prefix;
+pub(super) use super::search::{Groups, Pattern};
 
 const SHORTHANDS: [(&str, &str); 4] = [
     ("{int}", "[0-9]+"),
@@ -34,11 +37,12 @@ pub(super) fn try_compile(pattern: &str) -> Result<Regex, String> {
 
 /// One match in a line.
 pub(super) struct Match<'a> {
-    pub(super) groups: Captures<'a>,
-    /// The whole line.
+    pub(super) groups: Groups<'a>,
+    /// The line that was searched.
     pub(super) line: &'a str,
     /// The line from the match before, if there is one, to the end of this one: with its prefixes and timestamps.
     pub(super) lead: &'a str,
+    pub(super) prefix: Prefix<'a>,
     /// What its grammar calls a step.
     pub(super) step_name: &'a str,
 }
@@ -54,26 +58,19 @@ impl<'a> Match<'a> {
 
     /// Who wrote the line, by the launcher's prefixes. Their numbers may be local, so they are not used as ranks.
     pub(super) fn writer(&self) -> u64 {
-        static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-            compile(
-                r"^ *{int}: |\[[A-Za-z_]+{int}\]:|\[[^ \]]+,{int}\]<std|\[rank-{int}/|^\[pod/[^ \]]+\]|^[^ ]+/{int} ",
-            )
-        });
-        let add =
-            |seed, prefix: regex::Match<'_>| xxhash_rust::xxh3::xxh3_64_with_seed(prefix.as_str().as_bytes(), seed);
-        PREFIX.find_iter(self.lead).fold(0, add)
+        self.prefix.writer
     }
 
     /// The global batch size, which stands after the start of the match.
     pub(super) fn batch_size(&self) -> Option<i64> {
-        static SIZE: LazyLock<Regex> = LazyLock::new(|| compile(r"global[ _]batch[ _]size: *({int}) *\|"));
-        SIZE.captures_at(self.line, self.groups.get(0)?.start())?[1].parse().ok()
+        static SIZE: LazyLock<Pattern> = LazyLock::new(|| Pattern::new(r"global[ _]batch[ _]size: *({int}) *\|"));
+        SIZE.find(&self.line[self.groups.get(0)?.start()..])?.get(1)?.as_str().parse().ok()
     }
 
     /// The rank that the program itself put in the line, as in `rank 3` or `rank=3`.
     pub(super) fn stated_rank(&self) -> Option<i64> {
-        static RANK: LazyLock<Regex> =
-            LazyLock::new(|| compile(r"(?i)(local |node |local-|node-)?\b(?:global_)?rank[ =:]+({int})\b"));
-        RANK.captures_iter(self.lead).find(|groups| groups.get(1).is_none())?[2].parse().ok()
+        static RANK: LazyLock<Pattern> =
+            LazyLock::new(|| Pattern::new(r"(?i)(local |node |local-|node-)?\b(?:global_)?rank[ =:]+({int})\b"));
+        RANK.find_iter(self.lead).find(|groups| groups.get(1).is_none())?.get(2)?.as_str().parse().ok()
     }
 }

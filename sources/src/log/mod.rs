@@ -2,12 +2,16 @@
 
 mod captures;
 pub mod grammar;
+mod keywords;
 mod matcher;
+mod memo;
 mod notes;
 mod pattern;
+mod prefix;
 mod reader;
 mod rounded;
 mod runs;
+mod search;
 mod text;
 mod totals;
 mod trainers;

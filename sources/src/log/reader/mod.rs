@@ -13,7 +13,6 @@ use std::sync::Arc;
 
 use lagline_core::events::{Clock, Event, Kind};
 use lagline_core::{Context, Error, NoticeKind, Result};
-use regex::Regex;
 
 use self::dump::Dump;
 use self::hosts::Hosts;
@@ -22,9 +21,10 @@ use self::steps::Steps;
 use self::timers::{NO_STEP, Timers};
 use crate::format::{Line, MAX_LINE_BYTES};
 use crate::log::grammar::{Grade, LineKind};
-use crate::log::matcher::Match;
+use crate::log::matcher::{Match, Pattern};
 use crate::log::notes::Notes;
 use crate::log::pattern::Patterns;
+use crate::log::prefix::{Prefix, Prefixes};
 use crate::log::runs::Runs;
 use crate::log::text::{begins_like, with_plain_spaces, without_colours};
 use crate::log::values::{self, Reason};
@@ -60,6 +60,16 @@ impl From<Error> for Stop {
     }
 }
 
+/// A line, as one rule sees it.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    line: &'a str,
+    /// Where the search begins.
+    start: usize,
+    prefix: Prefix<'a>,
+    step_name: &'a str,
+}
+
 /// What later lines can show about earlier ones. A whole file is read again with it; a growing one learns as it goes.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Learned {
@@ -93,6 +103,7 @@ pub(crate) struct LogReader {
     stated_world_size: Option<i64>,
     /// The latest step's line, to recognize a similar one that is cut off.
     step_text: String,
+    prefixes: Prefixes,
     layout: Layout,
     pub(super) runs: Runs,
     steps: Steps,
@@ -116,17 +127,18 @@ impl LogReader {
         let text = without_colours(line.text);
         let text = &*with_plain_spaces(text.trim_start_matches('\u{feff}'));
         let (patterns, mut is_read) = (self.patterns.clone(), false);
-        for regex in &patterns.custom {
-            is_read |= self.apply(LineKind::Event, regex, "step", text, put)?;
+        let mut inherited = String::new();
+        let prefix = self.prefixes.split(text, line.number, &mut inherited);
+        let whole = Subject { line: text, start: 0, prefix, step_name: "step" };
+        for pattern in &patterns.custom {
+            is_read |= self.apply(LineKind::Event, pattern, whole, put)?;
         }
-        for grammar in patterns.grammars.iter().filter(|_| patterns.custom.is_empty()) {
-            for rule in &grammar.rules {
-                if !is_read
-                    && self.wants(rule.kind)
-                    && let Some(regex) = rule.regex_for(text)
-                {
-                    is_read = self.apply(rule.kind, regex, &grammar.step_name, text, put)?;
-                }
+        for (grammar, rule) in patterns.rules_for(text) {
+            let start = if rule.is_anchored { text.len() - prefix.text.len() } else { 0 };
+            let subject = Subject { start, step_name: &grammar.step_name, ..whole };
+            if self.wants(rule.kind) && self.apply(rule.kind, rule.pattern(), subject, put)? {
+                is_read = true;
+                break;
             }
         }
         self.has_matched |= is_read;
@@ -161,17 +173,18 @@ impl LogReader {
     }
 
     /// Reads every match, as processes that share a file can run their lines together.
-    fn apply(&mut self, kind: LineKind, regex: &Regex, step_name: &str, line: &str, put: &mut Put<'_>) -> Result<bool> {
-        let mut end = None;
-        for (index, groups) in regex.captures_iter(line).enumerate() {
+    fn apply(&mut self, kind: LineKind, pattern: &Pattern, subject: Subject<'_>, put: &mut Put<'_>) -> Result<bool> {
+        let (line, step_name, mut end) = (&subject.line[subject.start..], subject.step_name, None);
+        for (index, groups) in pattern.find_iter(line).enumerate() {
             // Each search can take as long as the rest of the line.
             if index == MAX_MATCHES && kind != LineKind::DumpValue {
                 self.notes.report(NoticeKind::Dropped, "the matches after the first 256 in one line");
                 break;
             }
             let start = end.unwrap_or(0);
-            let lead = &line[start..*end.insert(groups.get(0).map_or(start, |all| all.end()))];
-            match self.take(kind, &Match { groups, line, lead, step_name }, put) {
+            let lead = &subject.line[start..*end.insert(groups.get(0).map_or(start, |all| subject.start + all.end()))];
+            let prefix = if index == 0 { subject.prefix } else { subject.prefix.within(lead) };
+            match self.take(kind, &Match { groups, line, lead, prefix, step_name }, put) {
                 Ok(()) => {}
                 Err(Stop::Line(reason)) => self.notes.report(NoticeKind::Dropped, reason),
                 Err(Stop::File(error)) => return Err(error),

@@ -1,0 +1,70 @@
+//! Remembers what searches found in lines of the same shape.
+//!
+//! Most lines of a long log differ from an earlier one only in their digits. A search that treats all digits alike
+//! finds the same places in both, so it runs once for each shape.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+/// How many results each thread keeps. A new one replaces the one in its slot.
+const SLOTS: usize = 1 << 14;
+/// A longer line has too many numbers for its shape to come again.
+const MAX_TEXT_BYTES: usize = 2048;
+/// Odd, so that multiplying by it mixes a number's bits and loses none.
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Places in a line, or in a list.
+pub(super) type Places = Rc<[u32]>;
+
+thread_local! {
+    static RESULTS: RefCell<Vec<Option<(u64, Places)>>> = RefCell::new(vec![None; SLOTS]);
+    static SHAPE: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Each byte of `text`, with 0 for every digit.
+pub(super) fn shape(text: &str) -> impl Iterator<Item = u8> {
+    text.as_bytes().iter().map(|byte| if byte.is_ascii_digit() { b'0' } else { *byte })
+}
+
+/// The results of one search.
+#[derive(Debug)]
+pub(super) struct Memo(u64);
+
+/// One search in the lines of one shape.
+#[derive(Clone, Copy)]
+pub(super) struct Key(Option<u64>);
+
+impl Memo {
+    pub(super) fn new() -> Self {
+        static SEARCHES: AtomicU64 = AtomicU64::new(0);
+        Self(SEARCHES.fetch_add(1 << 16, Relaxed))
+    }
+
+    pub(super) fn key(&self, text: &str) -> Key {
+        let hash = |bytes: &mut Vec<u8>| {
+            bytes.clear();
+            bytes.extend(shape(text));
+            xxh3_64(bytes).wrapping_add(self.0)
+        };
+        Key((text.len() <= MAX_TEXT_BYTES).then(|| SHAPE.with_borrow_mut(hash)))
+    }
+}
+
+impl Key {
+    /// For a search whose results are not kept.
+    pub(super) const NONE: Self = Self(None);
+
+    /// What `search` finds from the byte `start` on.
+    pub(super) fn recall(self, start: usize, search: impl FnOnce() -> Places) -> Places {
+        let Some(key) = self.0.map(|key| key.wrapping_add(start as u64)) else { return search() };
+        let slot = (key.wrapping_mul(MIXER) >> (u64::BITS - SLOTS.ilog2())) as usize;
+        RESULTS.with_borrow_mut(|results| match &mut results[slot] {
+            Some((known, places)) if *known == key => places.clone(),
+            other => other.insert((key, search())).1.clone(),
+        })
+    }
+}

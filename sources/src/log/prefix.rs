@@ -1,0 +1,356 @@
+//! What launchers and log collectors put before each line, and what that says of the process that wrote it.
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// Each is tried once, from the outermost to the innermost. [`Prefix::field`] says what the fields match.
+const FORMS: &[&str] = &[
+    // `kubectl logs --prefix`, and Docker Compose
+    "[pod/{host}/{name}] ",
+    "{bare_host}{spaces}| ",
+    // Container runtimes, and CI systems
+    "{time} stdout {word} ",
+    "{time} stderr {word} ",
+    "{time} {number}O ",
+    "{time} {number}E ",
+    "{time} ",
+    "[{time}] ",
+    // SkyPilot
+    "({name}, rank={task}, pid={pid}, ip={host}) ",
+    "({name}, rank={task}, pid={pid}) ",
+    // `srun --label`
+    "{spaces}{task}: ",
+    "{spaces}{task}:{end}",
+    // Open MPI, Horovod, SageMaker and Cray's PALS
+    "[{name},{task}]<std{word}>:",
+    "[{task}]<std{word}>:",
+    "[{number},mpirank:{task},{host}]<std{word}>:",
+    "{bare_host} {task}: ",
+    // pdsh, which DeepSpeed's launcher uses
+    "{bare_host}: ",
+    "{bare_host}:{end}",
+    // TorchX and NeMo-Run
+    "{role}/{task} [{local_rank}]:",
+    "{role}/{task} ",
+    // Ray
+    "({name} pid={pid}, ip={host}) ",
+    "({name} pid={pid}) ",
+    "(pid={pid}, ip={host}) ",
+    "(pid={pid}) ",
+    // `torchrun --tee`. Its role can be `rank`, so `Prefixes::split` reads that one.
+    "[{other_role}{local_rank}]:",
+    "[{bare_host}:{local_rank}]:",
+    // Primus
+    "[{number} {number}:{number}:{number}][rank-{rank}/{world_size}]",
+    "[rank-{rank}/{world_size}]",
+];
+const RANK: &str = "[rank{rank}]:";
+const DEFAULT_ROLE: &str = "[default{local_rank}]:";
+
+/// With a number after them, these begin a program's own lines.
+const NOT_HOSTS: &[&str] = &[
+    "acc",
+    "batch",
+    "bf",
+    "block",
+    "conv",
+    "cuda",
+    "ep",
+    "epoch",
+    "eth",
+    "eval",
+    "f",
+    "fc",
+    "fold",
+    "fp",
+    "ib",
+    "int",
+    "it",
+    "iter",
+    "iteration",
+    "layer",
+    "loss",
+    "md",
+    "mlx",
+    "phase",
+    "python",
+    "rank",
+    "round",
+    "sha",
+    "slurmstepd",
+    "stage",
+    "step",
+    "task",
+    "test",
+    "top",
+    "train",
+    "val",
+    "zero",
+];
+/// The hosts that need no digit in their name.
+const PLAIN_HOSTS: &[&str] = &["localhost", "master", "worker"];
+/// How far into a line torchrun's prefix is looked for, behind one that is not known.
+const MAX_UNKNOWN_BYTES: usize = 96;
+/// So many lines show that `[rank3]:` is torchrun's. Fewer can come from processes that wrote at the same time.
+const MIN_ROLE_LINES: u8 = 3;
+
+/// A line, and who wrote it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Prefix<'a> {
+    /// The line without its prefixes.
+    pub(super) text: &'a str,
+    /// The same for all lines of a process, as far as their prefixes show. It is 0 for a line with none.
+    pub(super) writer: u64,
+    /// The global rank.
+    pub(super) rank: Option<i64>,
+    /// The rank within its machine.
+    pub(super) local_rank: Option<i64>,
+    /// The launcher's number for what it started. That is the rank only if it started a task for each rank.
+    pub(super) task: Option<i64>,
+    pub(super) host: Option<&'a str>,
+    pub(super) pid: Option<i64>,
+    pub(super) world_size: Option<i64>,
+    /// When a collector received the line.
+    pub(super) time: Option<&'a str>,
+}
+
+/// Splits the lines of one log.
+#[derive(Default)]
+pub(super) struct Prefixes {
+    /// How many lines have shown that torchrun was given `--role rank`, which makes `[rank3]:` a local rank.
+    role_lines: u8,
+    /// The latest line's number, and its prefixes.
+    number: u64,
+    latest: String,
+}
+
+impl Prefixes {
+    /// A launcher marks only the start of a line, so what follows a carriage return has the same `number` and writer.
+    pub(super) fn split<'a>(&mut self, line: &'a str, number: u64, held: &'a mut String) -> Prefix<'a> {
+        let prefix = self.parse(line);
+        if prefix.text.len() < line.len() || self.number != number {
+            self.number = number;
+            line[..line.len() - prefix.text.len()].clone_into(&mut self.latest);
+            return prefix;
+        }
+        if self.latest.is_empty() {
+            return prefix;
+        }
+        held.clone_from(&self.latest);
+        Prefix { text: line, ..self.parse(held) }
+    }
+
+    fn parse<'a>(&mut self, line: &'a str) -> Prefix<'a> {
+        let mut prefix = Prefix { text: line, ..Prefix::default() };
+        if may_have_prefix(line) {
+            prefix = FORMS.iter().fold(prefix, |prefix, form| prefix.after(form).unwrap_or(prefix));
+        }
+        if prefix.local_rank.or(prefix.rank).is_none() {
+            prefix.text = behind_unknown(prefix.text).unwrap_or(prefix.text);
+            prefix = prefix.after(DEFAULT_ROLE).unwrap_or(prefix);
+        }
+        if let Some(role) = prefix.after(RANK).filter(|_| prefix.local_rank.is_none()) {
+            let is_role = !is_from_pytorch(role.text);
+            self.role_lines = self.role_lines.saturating_add(is_role.into());
+            if is_role || self.role_lines >= MIN_ROLE_LINES {
+                prefix = Prefix { text: role.text, local_rank: role.rank, ..prefix };
+            }
+        }
+        if let Some(own) = prefix.after(RANK) {
+            prefix = Prefix { text: own.text.strip_prefix(' ').unwrap_or(own.text), ..own };
+        }
+        prefix.identified()
+    }
+}
+
+impl<'a> Prefix<'a> {
+    /// The writer of the last of the lines that have run together in `text`, if that has a prefix in brackets.
+    pub(super) fn within(self, text: &'a str) -> Self {
+        let outer = Self { local_rank: None, rank: None, ..self };
+        let at = |(at, _)| {
+            let start = Self { text: &text[at..], ..outer };
+            [RANK].iter().chain(FORMS).find_map(|form| start.after(form).filter(|it| it.time == self.time))
+        };
+        text.rmatch_indices('[').find_map(at).map_or(self, Self::identified)
+    }
+
+    fn identified(self) -> Self {
+        let numbers = [self.task, self.pid, self.local_rank.or(self.rank)];
+        if numbers == [None; 3] && self.host.is_none() {
+            return self;
+        }
+        let seed = xxh3_64_with_seed(bytemuck::cast_slice(&numbers.map(|number| number.unwrap_or(-1))), 0);
+        Self { writer: xxh3_64_with_seed(self.host.unwrap_or_default().as_bytes(), seed), ..self }
+    }
+
+    /// With the prefix of this form read, if the text begins with one.
+    fn after(&self, mut form: &str) -> Option<Self> {
+        if !form.starts_with('{') && form.as_bytes().first() != self.text.as_bytes().first() {
+            return None;
+        }
+        let mut prefix = *self;
+        while let Some(open) = form.bytes().position(|byte| byte == b'{') {
+            let close = form.bytes().position(|byte| byte == b'}')?;
+            prefix.text = prefix.text.strip_prefix(&form[..open])?;
+            prefix.field(&form[open + 1..close])?;
+            form = &form[close + 1..];
+        }
+        Some(Self { text: prefix.text.strip_prefix(form)?, ..prefix })
+    }
+
+    /// Moves past a field, and keeps its value.
+    fn field(&mut self, field: &str) -> Option<()> {
+        let is_in_host = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+        let is_in_word = |byte: u8| byte.is_ascii_alphabetic() || b"-_".contains(&byte);
+        match field {
+            "rank" => self.rank = Some(self.number()?),
+            "local_rank" => self.local_rank = Some(self.number()?),
+            "task" => self.task = Some(self.number()?),
+            "pid" => self.pid = Some(self.number()?),
+            "world_size" => self.world_size = Some(self.number()?),
+            "number" => _ = self.number()?,
+            "host" => self.host = Some(self.take(is_in_host)?),
+            "bare_host" => self.host = Some(self.take(is_in_host).filter(|name| is_host(name))?),
+            "name" => _ = self.take(|byte| is_in_host(byte) || b"/@".contains(&byte))?,
+            "word" => _ = self.take(is_in_word)?,
+            "role" => _ = self.take(is_in_host).filter(|role| is_own_name(role))?,
+            "other_role" => _ = self.take(is_in_word).filter(|role| is_own_name(role))?,
+            "time" => {
+                let is_date = |time: &&str| time.len() >= 19 && time.as_bytes()[10] == b'T';
+                self.time = Some(self.take(|byte| byte.is_ascii_digit() || b"-+:.TZ".contains(&byte)).filter(is_date)?);
+            }
+            "spaces" => self.text = self.text.trim_start_matches(' '),
+            _ => return self.text.is_empty().then_some(()),
+        }
+        Some(())
+    }
+
+    fn number(&mut self) -> Option<i64> {
+        self.take(|byte| byte.is_ascii_digit())?.parse::<u32>().ok().map(i64::from)
+    }
+
+    /// The ASCII characters at the start that are wanted, if there are any.
+    fn take(&mut self, is_wanted: impl Fn(u8) -> bool) -> Option<&'a str> {
+        let (taken, rest) = self.text.split_at(self.text.bytes().take_while(|byte| is_wanted(*byte)).count());
+        self.text = rest;
+        Some(taken).filter(|taken| !taken.is_empty())
+    }
+}
+
+/// A quick test: each form begins with a bracket, or has a digit in its first word, or is a host without one.
+fn may_have_prefix(line: &str) -> bool {
+    let mut word = line.bytes().skip_while(|byte| *byte == b' ').take_while(|byte| *byte != b' ');
+    line.starts_with(['[', '('])
+        || word.any(|byte| byte.is_ascii_digit())
+        || PLAIN_HOSTS.iter().any(|host| line.starts_with(host))
+}
+
+/// Whether a name begins with a letter, and is not a word that programs number.
+fn is_own_name(name: &str) -> bool {
+    let word = &name[..name.bytes().take_while(u8::is_ascii_alphabetic).count()];
+    let is_numbered = !name[word.len()..].contains(|letter: char| letter.is_ascii_alphabetic()) || word == "slurmstepd";
+    !word.is_empty() && !(is_numbered && NOT_HOSTS.iter().any(|other| other.eq_ignore_ascii_case(word)))
+}
+
+/// Whether a word with nothing around it to say so is the name of a machine.
+fn is_host(name: &str) -> bool {
+    let is_address = || name.parse::<std::net::Ipv4Addr>().is_ok();
+    let is_file = || [".py", ".sh", ".cc", ".cpp", ".so"].iter().any(|end| name.ends_with(end));
+    // Errors and their modules have capitals after small letters, as in `c10d.DistError`.
+    let is_code =
+        || name.contains('_') || (name.contains(char::is_lowercase) && name[1..].contains(char::is_uppercase));
+    let has_digit = name.bytes().any(|byte| byte.is_ascii_digit());
+    PLAIN_HOSTS.contains(&name) || (has_digit && (is_address() || (is_own_name(name) && !is_file() && !is_code())))
+}
+
+/// Whether what follows `[rank3]:` is a line of a traceback, or of PyTorch's loggers: `[E102`, `W0102` or `[2023-`.
+fn is_from_pytorch(text: &str) -> bool {
+    matches!(
+        text.as_bytes(),
+        [] | [b' ', ..]
+            | [b'[', b'E' | b'W' | b'I' | b'F', b' ' | b'0'..=b'9', ..]
+            | [b'E' | b'W' | b'I' | b'V' | b'C', b'0' | b'1', b'0'..=b'9', ..]
+    ) || (text.starts_with("[20") && text.contains("] torch."))
+}
+
+/// From torchrun's or PyTorch's prefix on. One that follows a progress bar begins another line.
+fn behind_unknown(text: &str) -> Option<&str> {
+    let head = &text.as_bytes()[..text.len().min(MAX_UNKNOWN_BYTES)];
+    let rest = |at: usize| Some(&text[at..]).filter(|rest| rest.starts_with("[rank") || rest.starts_with("[default"));
+    let is_prefix = |text: &&str| {
+        [RANK, DEFAULT_ROLE].iter().any(|form| Prefix { text, ..Prefix::default() }.after(form).is_some())
+    };
+    memchr::memchr2_iter(b'[', b'%', head).take_while(|at| head[*at] == b'[').filter_map(rest).find(is_prefix)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Prefix, Prefixes};
+
+    /// Each line as `rank local_rank task host|text`.
+    fn split(lines: &[(u64, &str)]) -> Vec<String> {
+        let mut prefixes = Prefixes::default();
+        let brief = |(number, line): &(u64, &str)| {
+            let mut held = String::new();
+            let Prefix { rank, local_rank, task, host, text, .. } = prefixes.split(line, *number, &mut held);
+            let numbers = [rank, local_rank, task].map(|it| it.map_or("-".into(), |it| it.to_string()));
+            format!("{} {}|{text}", numbers.join(" "), host.unwrap_or("-"))
+        };
+        lines.iter().map(brief).collect()
+    }
+
+    #[test]
+    fn each_launchers_prefix_says_what_it_knows() {
+        for (line, expected) in [
+            ("[rank29]: Traceback", "29 - - -|Traceback"),
+            ("[rank29]:[E102 x] [Rank 1]", "29 - - -|[E102 x] [Rank 1]"),
+            ("[default3]:[rank11]:   File", "11 3 - -|  File"),
+            ("[rank3]:[rank11]: x", "11 3 - -|x"),
+            ("[rank3]:[titan] x", "- 3 - -|[titan] x"),
+            (" 1: [rank9]: x", "9 - 1 -|x"),
+            ("12:", "- - 12 -|"),
+            ("[1,5]<stderr>:x", "- - 5 -|x"),
+            ("[prterun-a1-77@1,5]<stdout>:x", "- - 5 -|x"),
+            ("[1,mpirank:5,algo-2]<stdout>:x", "- - 5 algo-2|x"),
+            ("x30c0s1.hsn.lab 7: x", "- - 7 x30c0s1.hsn.lab|x"),
+            ("node3: [rank24]: x", "24 - - node3|x"),
+            ("10.0.0.7: x", "- - - 10.0.0.7|x"),
+            ("(WorkerDict pid=77, ip=10.0.0.7) x", "- - - 10.0.0.7|x"),
+            ("(worker1, rank=1, pid=7) [gpu-a1:3]:x", "- 3 1 gpu-a1|x"),
+            ("trainer/1 [default2]:x", "- 2 1 -|x"),
+            ("[pod/job-worker-1/pytorch] 2025-01-02T03:04:05.6Z x", "- - - job-worker-1|x"),
+            ("2025-01-02T03:04:05.6+01:00 stderr F [rank2]: x", "2 - - -|x"),
+            ("[20250102 03:04:05][rank-7/8][INFO] x", "7 - - -|[INFO] x"),
+            ("Jan  2 03:04:05 a run[7]: [default1]:x", "- 1 - -|x"),
+        ] {
+            assert_eq!(split(&[(1, line)]), [expected]);
+        }
+    }
+
+    #[test]
+    fn a_programs_own_words_are_no_prefix() {
+        for line in [
+            "step10: loss 2",
+            "Epoch3: x",
+            "epoch 3: x",
+            "[epoch3]: x",
+            "12/100 [==>]",
+            "12:30:45 x",
+            "[0]:",
+            "mlx5: x",
+            "adam_beta1: 0.9",
+            "train2.py: error",
+            "slurmstepd-n1: error",
+            "c10d.DistError: x",
+            " 10%|# | 1/10 [rank1]: x",
+            "é1: x",
+        ] {
+            assert_eq!(split(&[(1, line)]), [format!("- - - -|{line}")]);
+        }
+    }
+
+    #[test]
+    fn a_role_named_rank_is_local_and_a_bars_states_keep_their_writer() {
+        let lines = [(1, "[rank1]:a"), (2, "[rank1]:b"), (3, "[rank1]:c"), (4, "[rank1]: d"), (4, "e"), (5, "f")];
+        assert_eq!(split(&lines)[3..], ["- 1 - -| d", "- 1 - -|e", "- - - -|f"]);
+    }
+}
