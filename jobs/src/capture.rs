@@ -5,6 +5,7 @@ use arrow::compute::{max, min};
 use serde::{Deserialize, Serialize};
 
 use crate::id::{FIRST_RUN, JobId};
+use crate::log_part::LogPart;
 
 /// What one input holds of one job.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +41,9 @@ pub struct Capture {
     /// When a dump's first and last entry were made. That says neither when its job began nor when it was dumped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entries_ns: Option<(i64, i64)>,
+    /// Only for a log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<LogPart>,
 }
 
 impl Capture {

@@ -7,6 +7,7 @@ pub mod assign;
 mod capture;
 mod id;
 mod kernel_name;
+mod log_part;
 mod stored;
 
 pub use capture::{Capture, range_of, widen};
@@ -15,4 +16,5 @@ pub use id::{
     renumber, segments, with_run_column, with_runs,
 };
 pub use kernel_name::{demangled, short_name};
+pub use log_part::{LogOwner, LogPart, StepsRole};
 pub use stored::StoredJobs;

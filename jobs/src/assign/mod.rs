@@ -1,5 +1,6 @@
 //! Decides which captures belong to one job. `docs/formats.md` gives the rules.
 
+mod logs;
 pub mod numbering;
 mod relation;
 mod runs;
@@ -18,8 +19,21 @@ use crate::id::{FIRST_RUN, JobId};
 ///
 /// Those with a name get their run, and those that await [ranks](numbering) get them too.
 pub fn assign(mut captures: Vec<&mut Capture>, known: Known<'_>, is_one_run: bool) {
-    runs::number(&mut captures, &known, is_one_run);
     let stored = &[known.stored, known.companions].concat();
+    let leaders = HashMap::<usize, usize>::from_iter(logs::join(&mut captures, stored));
+    let leading = captures.iter_mut().enumerate().filter(|(place, _)| !leaders.contains_key(place));
+    name(leading.map(|(_, capture)| &mut **capture).collect(), known, stored, is_one_run);
+    for (follower, leader) in leaders {
+        let job = captures.get(leader).map_or_else(|| stored[leader - captures.len()].id(), |leader| leader.id());
+        if captures[follower].job.is_empty() || captures[follower].job == job.name {
+            captures[follower].set_id(job);
+        }
+    }
+}
+
+/// `stored` has all of the `known` captures.
+fn name(mut captures: Vec<&mut Capture>, known: Known<'_>, stored: &[Capture], is_one_run: bool) {
+    runs::number(&mut captures, &known, is_one_run);
     let all: Vec<&Capture> = captures.iter().map(|capture| &**capture).chain(stored).collect();
     let mut taken: HashSet<String> = all.iter().map(|capture| capture.job.clone()).collect();
     taken.extend(known.recorded.iter().map(|job| job.name.clone()));

@@ -3,11 +3,13 @@
 use super::numbering::{is_pending, known_ranks};
 use crate::capture::Capture;
 
-const SECOND: i64 = 1_000_000_000;
+pub(super) const SECOND: i64 = 1_000_000_000;
 /// Ranks this far apart still count as overlapping: profilers start unevenly, and clocks differ.
 const SLACK_NS: i64 = 30 * SECOND;
 /// The same for different machines that recorded the very same steps, and for folders of dumps.
 pub(super) const SKEW_NS: i64 = 15 * 60 * SECOND;
+/// How many step lines may be missing between two parts of a log.
+const MAX_LOST_LINES: i64 = 4;
 /// The year 2000. An earlier time does not count from the epoch.
 pub const EARLIEST_DATE_NS: i64 = 946_684_800 * SECOND;
 
@@ -59,6 +61,9 @@ pub(super) fn distance(a: &Capture, b: &Capture, is_timed: bool) -> Option<Dista
     if a.pid.is_some() && (a.pid, &a.host, known_ranks(a)) == (b.pid, &b.host, known_ranks(b)) {
         return Some(Distance::SameProcess);
     }
+    if a.log.is_some() && b.log.is_some() && !may_continue(a, b, is_timed) {
+        return None;
+    }
     if !is_timed {
         let are_alike = a.ranks.is_some() == b.ranks.is_some();
         return are_alike.then_some(Distance::Untimed { in_other_steps: a.steps != b.steps });
@@ -73,6 +78,18 @@ pub(super) fn distance(a: &Capture, b: &Capture, is_timed: bool) -> Option<Dista
     let gap_ns = gap(a.time_ns, b.time_ns)?.max(0);
     let between_starts_ns = a.time_ns?.0.abs_diff(b.time_ns?.0);
     (gap_ns <= slack).then_some(Distance::Timed { gap_ns, on_other_host, between_starts_ns })
+}
+
+/// Whether two logs can be parts of one that was rotated. Without dates, the steps of one go on where the other's end.
+fn may_continue(a: &Capture, b: &Capture, is_timed: bool) -> bool {
+    let slack = |capture: &Capture| {
+        let (length, count) = (capture.steps?.1.saturating_sub(capture.steps?.0), capture.log?.timed_steps);
+        // The lines of a log can be many steps apart, and a few are lost at a cut.
+        (count > 1).then(|| (length / (count - 1)).saturating_mul(MAX_LOST_LINES).max(length / 10))
+    };
+    let are_near = |gap| is_timed || slack(a).max(slack(b)).is_none_or(|slack| gap <= slack);
+    let have_other_ranks = gap(a.ranks, b.ranks) > Some(0);
+    gap(a.steps, b.steps).is_some_and(|gap| have_other_ranks || are_near(gap))
 }
 
 pub(super) fn is_dump(capture: &Capture) -> bool {

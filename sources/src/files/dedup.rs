@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use lagline_core::{Result, Scan, events};
-use lagline_jobs::assign as jobs;
+use lagline_jobs::{LogOwner, assign as jobs};
 use lagline_store::InputInfo;
 use lagline_store::read::{Catalog, Destination, RowKeys, Selection};
 
@@ -13,7 +13,7 @@ use super::hashes::families;
 use super::identity::{Identity, Resume};
 use crate::format::{Emitter, FileFormat, Task};
 use crate::trace::xplane;
-use crate::{flight_recorder, table};
+use crate::{flight_recorder, log, table};
 
 pub(super) const EARLIER_VERSION: &str = "the beginning of another input";
 
@@ -108,13 +108,16 @@ fn identify(file: &InputFile, known: &Resume, task: &Task) -> Result<Identity> {
     Ok(identity)
 }
 
-/// Tables that get their rank from their name can be alike without being copies. All but the first get another hash.
+/// Tables and logs that get their rank from their name can be alike without being copies. All but the first get another hash.
 fn tell_ranks_apart(files: &[InputFile], identities: &mut [Result<Option<Identity>>], known: &Resume) {
-    let rank_of = |record: &InputInfo| table::events::rank_in_name(Path::new(&record.name));
+    let rank_of = |record: &InputInfo| {
+        let path = Path::new(&record.name);
+        let of_log = || log::log_part(path).owner.filter(|(owner, _)| *owner != LogOwner::Suffix);
+        table::events::rank_in_name(path).or_else(|| Some(of_log()?.1))
+    };
     let mut owners: HashMap<_, _> = known.stored.iter().map(|record| (record.hash.clone(), rank_of(record))).collect();
-    for (_, identity) in
-        files.iter().zip(identities).filter(|(file, _)| file.format.name() == table::events::TableFormat.name())
-    {
+    let has_named_rank = |file: &InputFile| file.is_log() || file.format.name() == table::events::TableFormat.name();
+    for (_, identity) in files.iter().zip(identities).filter(|(file, _)| has_named_rank(file)) {
         let Ok(Some(Identity { record, earlier })) = identity else { continue };
         let Some(rank) = rank_of(record) else { continue };
         let mut own = |hash: &String| match owners.entry(hash.clone()).or_insert(Some(rank)) {

@@ -123,12 +123,17 @@ impl Driver<'_> {
             self.task.check_running()?;
             file.format.survey(&file.input, self.task)
         })?;
-        let mut surveyed = (Vec::new(), Vec::new());
+        let (mut surveyed, mut failed) = ((Vec::<Entry>::new(), Vec::new()), Vec::new());
         for (entry, survey) in entries.into_iter().zip(surveys) {
             match survey {
                 Ok(survey) => surveyed.extend([(entry, survey)]),
-                Err(error) => self.fail(&entry.file, error)?,
+                Err(error) => failed.push((entry.file, error)),
             }
+        }
+        for (mut file, error) in failed {
+            let has_sibling = || surveyed.0.iter().any(|entry| entry.file.is_log_beside(file.input.path()));
+            file.is_named = file.is_named && !(file.is_log() && has_sibling());
+            self.fail(&file, error)?;
         }
         Ok(surveyed)
     }

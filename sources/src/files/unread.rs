@@ -26,7 +26,7 @@ pub(super) fn lacking_jobs<'a>(unread: &'a [Unread], read: &[(&Path, &[Capture])
     }
     let lacks = |((pattern, _), places): ((String, JobId), Vec<usize>)| {
         let files = lacking.get(&pattern)?;
-        let ranks = HashSet::<_>::from_iter(places.iter().map(|place| read[*place].1[0].ranks));
+        let ranks = HashSet::<_>::from_iter(places.iter().filter_map(|place| read[*place].1[0].ranks));
         let is_a_rank = |file: &&&Unread| file.is_damaged && rank_in_name(&file.path).is_some();
         let file = files.iter().find(is_a_rank).or(files.first().filter(|_| ranks.len() > files.len()))?;
         Some((places[0], file.path.as_path()))

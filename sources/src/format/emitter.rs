@@ -5,13 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, StringDictionaryBuilder, new_null_array,
+    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, StringDictionaryBuilder, new_null_array,
 };
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int32Type, SchemaRef};
 use lagline_core::columns::repeated_text;
 use lagline_core::events::{self, Event, EventBuilder, Kind};
 use lagline_core::{Result, columns};
-use lagline_jobs::{self as jobs, Capture, FIRST_RUN, Segment};
+use lagline_jobs::{self as jobs, Capture, FIRST_RUN, Segment, StepsRole};
 
 /// How many pushed events make a batch.
 const BATCH_ROWS: usize = 8192;
@@ -100,6 +101,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn pass_on(&mut self, batch: &RecordBatch) -> Result<()> {
+        let role = self.captures.get(self.capture).and_then(|capture| capture.log).map(|log| log.role);
+        let batch = &in_role(batch, role.unwrap_or_default())?;
         let rows = batch.num_rows();
         let columns = self.schema.fields().iter().map(|field| match batch.column_by_name(field.name()) {
             _ if field.name() == "job" => self.jobs(batch),
@@ -150,4 +153,22 @@ impl<'a> Emitter<'a> {
             _ => repeated_text(job, rows),
         }
     }
+}
+
+/// The events of a log, as its job takes them.
+fn in_role(batch: &RecordBatch, role: StepsRole) -> Result<RecordBatch> {
+    if role == StepsRole::Whole {
+        return Ok(batch.clone());
+    }
+    let (kinds, ranks) = (columns::texts(batch, "kind")?, columns::integers(batch, "rank")?);
+    let timings = [Kind::Step, Kind::Phase].map(|kind| Some(kind.as_str()));
+    let is_shared = |row| ranks.is_null(row) && timings.contains(&kinds.get(row));
+    let StepsRole::OfRank(own) = role else {
+        let kept = BooleanArray::from_iter((0..batch.num_rows()).map(|row| Some(!is_shared(row))));
+        return Ok(filter_record_batch(batch, &kept)?);
+    };
+    let ranks = ranks.iter().enumerate().map(|(row, rank)| rank.or(is_shared(row).then_some(own)));
+    let mut arrays = batch.columns().to_vec();
+    arrays[batch.schema_ref().index_of("rank")?] = Arc::new(Int64Array::from_iter(ranks));
+    Ok(RecordBatch::try_new(batch.schema(), arrays)?)
 }

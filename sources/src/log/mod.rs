@@ -1,6 +1,7 @@
 //! Training logs, key-value dumps of timings, and a user's own log. `docs/formats.md` gives the rules.
 
 mod captures;
+mod file_name;
 pub mod grammar;
 mod keywords;
 mod matcher;
@@ -25,7 +26,8 @@ use std::sync::Arc;
 use lagline_core::{Context, Error, NoticeKind, Result};
 
 use self::captures::Spans;
-pub(crate) use self::captures::extend_capture;
+pub(crate) use self::captures::{extend_capture, place_capture};
+pub(crate) use self::file_name::log_part;
 use self::pattern::Patterns;
 pub(crate) use self::reader::LogReader;
 use self::reader::{ENOUGH_EVIDENCE, Learned, Put};
@@ -87,7 +89,7 @@ impl FileFormat for LogFormat {
                 None => break (reader, spans),
             }
         };
-        let (captures, indices) = spans.finish(reader.runs.has_first_start);
+        let (captures, indices) = spans.finish(reader.runs.has_first_start, reader.part());
         if captures.is_empty() {
             let cause = match reader.evidence {
                 0 if !patterns.custom.is_empty() => "holds no timings: no line matches the pattern",
@@ -109,6 +111,11 @@ impl FileFormat for LogFormat {
 /// A reader for the log at `path`, which may be empty as yet.
 pub(crate) fn reader(path: &Path, options: &Files, context: &Context) -> Result<LogReader> {
     Ok(LogReader::new(path, Arc::new(Patterns::new(options)?), Learned::default(), Some(context)))
+}
+
+/// Whether the names of two files make them logs of one job, such as its output and its errors.
+pub(crate) fn are_siblings(a: &Path, b: &Path) -> bool {
+    a != b && log_part(a).set == log_part(b).set
 }
 
 /// Checks the options `pattern` and `unit`.

@@ -1,5 +1,6 @@
 //! What launchers and log collectors put before each line, and what that says of the process that wrote it.
 
+use lagline_jobs::{LogOwner, LogPart};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Each is tried once, from the outermost to the innermost. [`Prefix::field`] says what the fields match.
@@ -116,6 +117,7 @@ pub(super) struct Prefix<'a> {
 /// Splits the lines of one log.
 #[derive(Default)]
 pub(super) struct Prefixes {
+    pub(super) file: LogPart,
     /// How many lines have shown that torchrun was given `--role rank`, which makes `[rank3]:` a local rank.
     role_lines: u8,
     /// The latest line's number, and its prefixes.
@@ -124,6 +126,10 @@ pub(super) struct Prefixes {
 }
 
 impl Prefixes {
+    pub(super) fn new(file: LogPart) -> Self {
+        Self { file, ..Self::default() }
+    }
+
     /// A launcher marks only the start of a line, so what follows a carriage return has the same `number` and writer.
     pub(super) fn split<'a>(&mut self, line: &'a str, number: u64, held: &'a mut String) -> Prefix<'a> {
         let prefix = self.parse(line);
@@ -158,7 +164,7 @@ impl Prefixes {
         if let Some(own) = prefix.after(RANK) {
             prefix = Prefix { text: own.text.strip_prefix(' ').unwrap_or(own.text), ..own };
         }
-        prefix.identified()
+        prefix.identified().in_file(self.file)
     }
 }
 
@@ -171,6 +177,16 @@ impl<'a> Prefix<'a> {
             [RANK].iter().chain(FORMS).find_map(|form| start.after(form).filter(|it| it.time == self.time))
         };
         text.rmatch_indices('[').find_map(at).map_or(self, Self::identified)
+    }
+
+    /// Adds what the file's name says of its writer, where the line itself does not.
+    fn in_file(self, file: LogPart) -> Self {
+        match file.owner {
+            Some((LogOwner::Rank, rank)) if self.writer == 0 => Self { rank: Some(rank), ..self },
+            Some((LogOwner::LocalRank, rank)) => Self { local_rank: self.local_rank.or(Some(rank)), ..self },
+            Some((LogOwner::Task | LogOwner::Suffix, task)) => Self { task: self.task.or(Some(task)), ..self },
+            _ => self,
+        }
     }
 
     fn identified(self) -> Self {

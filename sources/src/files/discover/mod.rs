@@ -19,7 +19,7 @@ use super::growth::Form;
 use super::hashes::Hashes;
 use super::unread::Unread;
 use crate::format::{FileFormat, Head, Input};
-use crate::{Files, formats};
+use crate::{Files, formats, log};
 
 /// A file of a known format.
 pub(super) struct InputFile {
@@ -41,6 +41,15 @@ impl InputFile {
             Self { input, format, is_named, head_prefixes }
         }))
     }
+
+    pub(super) fn is_log(&self) -> bool {
+        self.format.name() == log::LogFormat.name()
+    }
+
+    /// Whether it is a log of the job that wrote `path`, which then need not hold anything, even if it was named.
+    pub(super) fn is_log_beside(&self, path: &Path) -> bool {
+        self.is_log() && log::are_siblings(self.input.path(), path)
+    }
 }
 
 /// All that the paths lead to.
@@ -55,13 +64,26 @@ pub(super) struct Found {
 pub(super) fn discover(options: &Files, context: &Context) -> Result<Found> {
     let (found, seen, usable, refusals, store_failure) = Default::default();
     let mut search = Search { options, context, found, seen, usable, refusals, store_failure };
+    let mut unknown = Vec::new();
     for path in &options.paths {
         (search.usable, search.refusals) = (0, Vec::new());
-        search.add_path(path)?;
+        match search.add_path(path) {
+            Err(error @ Error::Input { .. }) if path.is_file() => {
+                unknown.push((path, error));
+                continue;
+            }
+            outcome => outcome?,
+        }
         search.store_failure.take().map_or(Ok(()), Err)?;
         if search.usable == 0 {
             return Err(nothing_usable(path, &search.refusals));
         }
+    }
+    for (path, error) in unknown {
+        if !search.found.files.iter().any(|file| file.is_log_beside(path)) {
+            return Err(error);
+        }
+        search.refuse(NoticeKind::Skipped, path, error);
     }
     let mut found = search.found;
     found.files.retain(|file| !found.stores.have_file(file.input.path()));

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::framing::Units;
 use super::output::Part;
 use crate::format::{FileFormat, Head, Input, Line, Task};
-use crate::log::{LogFormat, LogReader, extend_capture};
+use crate::log::{LogFormat, LogReader, extend_capture, place_capture};
 
 /// How much of a log's start is kept, to be read again.
 const MAX_OPENING_BYTES: usize = 2 << 20;
@@ -124,6 +124,7 @@ impl Log {
             // As where the log is read whole, a number for the run's process keeps other runs out of its job.
             let process = xxh3_64(format!("{run} {}", self.path.display()).as_bytes()) >> 12;
             capture.pid = (run > 0 || has_start).then_some(process as i64);
+            place_capture(&mut capture, self.reader.part(), run);
             parts.push(Part { capture, run, batches: vec![events.finish()?] });
         }
         // Runs that ended before they timed anything.
@@ -139,6 +140,7 @@ impl Runs {
             self.timed.push(run);
         }
         let (capture, events) = self.events.entry(run).or_default();
+        capture.log.get_or_insert_default();
         // A step without a rank is the whole job's, so it counts as rank 0's.
         extend_capture(capture, event, event.rank.or((event.kind == Kind::Step).then_some(0)));
         events.push(event)

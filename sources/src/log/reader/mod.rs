@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use lagline_core::events::{Clock, Event, Kind};
 use lagline_core::{Context, Error, NoticeKind, Result};
+use lagline_jobs::LogPart;
 
 use self::dump::Dump;
 use self::hosts::Hosts;
@@ -20,6 +21,7 @@ use self::layout::Layout;
 use self::steps::Steps;
 use self::timers::{NO_STEP, Timers};
 use crate::format::{Line, MAX_LINE_BYTES};
+use crate::log::file_name::log_part;
 use crate::log::grammar::{Grade, LineKind};
 use crate::log::matcher::{Match, Pattern};
 use crate::log::notes::Notes;
@@ -115,7 +117,8 @@ pub(crate) struct LogReader {
 impl LogReader {
     /// With no `context`, it reports nothing.
     pub(super) fn new(path: &Path, patterns: Arc<Patterns>, learned: Learned, context: Option<&Context>) -> Self {
-        Self { patterns, notes: Notes::new(path, context), learned, ..Self::default() }
+        let prefixes = Prefixes::new(log_part(path));
+        Self { patterns, notes: Notes::new(path, context), learned, prefixes, ..Self::default() }
     }
 
     pub(crate) fn read(&mut self, line: &Line<'_>, put: &mut Put<'_>) -> Result<()> {
@@ -146,6 +149,11 @@ impl LogReader {
             self.notes.report(NoticeKind::Dropped, CUT_OFF);
         }
         Ok(())
+    }
+
+    /// What its name and its best lines make the file.
+    pub(crate) fn part(&self) -> LogPart {
+        LogPart { grade: self.learned.grade as u8, ..self.prefixes.file }
     }
 
     /// What to read the file again with, if that would change its events.

@@ -1,6 +1,7 @@
 //! Training logs, key-value dumps, and a user's own log.
 
 mod damage;
+mod files;
 mod frameworks;
 mod own;
 mod properties;
