@@ -35,6 +35,10 @@ impl SpillBuffer {
         if self.free_bytes.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(size_of_val(words))).is_ok() {
             return Ok(Block(Place::Held(words.into())));
         }
+        self.put_on_disk(words)
+    }
+
+    pub(crate) fn put_on_disk(&self, words: &[i64]) -> Result<Block> {
         self.with_spill(|file| {
             let offset = file.seek(SeekFrom::End(0))?;
             file.write_all(bytemuck::cast_slice(words))?;

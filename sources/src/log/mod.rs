@@ -10,6 +10,7 @@ mod notes;
 mod pattern;
 mod prefix;
 mod reader;
+mod replay;
 mod rounded;
 mod runs;
 mod search;
@@ -31,11 +32,14 @@ pub(crate) use self::file_name::log_part;
 use self::pattern::Patterns;
 pub(crate) use self::reader::LogReader;
 use self::reader::{ENOUGH_EVIDENCE, Learned, Put};
+use self::replay::Replay;
 use crate::Files;
-use crate::format::{FileFormat, Head, Input, Survey, Task, scan_lines};
+use crate::format::{FileFormat, Head, Input, Line, Survey, Task, scan_lines};
 
 /// How far a file is searched for its first line in any known grammar.
 const MAX_SEARCH_BYTES: u64 = 64 << 20;
+/// By this line, most logs have shown all that would change how their first lines are read.
+const OPENING_LINES: u64 = 50_000;
 /// A code fence that stays open longer is a stray line in a log.
 const MAX_QUOTED_LINES: u64 = 300;
 
@@ -77,16 +81,17 @@ impl FileFormat for LogFormat {
         let patterns = Arc::new(Patterns::new(&task.options)?);
         let mut learned = Learned::default();
         // A pass is repeated only if it has learned something new, which happens a few times at most.
-        let (reader, spans) = loop {
-            let (mut reader, mut spans) =
-                (LogReader::new(input.path(), patterns.clone(), learned, None), Spans::default());
+        let (mut reader, spans, mut replay) = loop {
+            let mut reader = LogReader::new(input.path(), patterns.clone(), learned, None);
+            let (mut spans, mut replay) = (Spans::default(), Replay::default());
+            reader.report_totals();
             read(&mut reader, input, task, &mut |run, event| {
                 spans.add(run, event);
-                Ok(())
+                replay.add(run, event, &task.spill)
             })?;
             match reader.correction() {
                 Some(correction) => learned = correction,
-                None => break (reader, spans),
+                None => break (reader, spans, replay),
             }
         };
         let (captures, indices) = spans.finish(reader.runs.has_first_start, reader.part());
@@ -97,10 +102,11 @@ impl FileFormat for LogFormat {
             };
             return Err(reader.notes.first_loss.unwrap_or_else(|| Error::input(input.path(), cause)));
         }
-        Ok(Survey::new(captures, move |input, task, emitter| {
-            let mut reader = LogReader::new(input.path(), patterns, learned, Some(&task.context));
-            reader.report_totals();
-            read(&mut reader, input, task, &mut |run, event| match indices.get(run).copied().flatten() {
+        replay.close(&task.spill)?;
+        let notices = reader.notes.take_held();
+        Ok(Survey::new(captures, move |_, task, emitter| {
+            notices.into_iter().for_each(|notice| task.context.report(notice));
+            replay.play(&task.spill, &mut |run, event| match indices.get(run).copied().flatten() {
                 Some(capture) => emitter.select_capture(capture).and_then(|()| emitter.push(event)),
                 None => Ok(()),
             })
@@ -123,13 +129,23 @@ pub(crate) fn check(options: &Files) -> Result<()> {
     Patterns::new(options).map(drop)
 }
 
+/// Ends early if the start of the log already shows that it has to be read again.
 fn read(reader: &mut LogReader, input: &Input, task: &Task, put: &mut Put<'_>) -> Result<()> {
-    let tick = |_| task.check_running().map(Continue);
-    if let Some((line, cause)) = scan_lines(input, tick, |line| reader.read(&line, put).map(Continue))? {
+    let (tick, mut lines, mut is_vain) = (|_| task.check_running().map(Continue), 0_u64, false);
+    let take = |line: Line<'_>| {
+        reader.read(&line, put)?;
+        lines += 1;
+        is_vain = lines == OPENING_LINES && reader.is_surely_stale();
+        Ok(if is_vain { Break(()) } else { Continue(()) })
+    };
+    if let Some((line, cause)) = scan_lines(input, tick, take)? {
         reader.notes.line = line;
         reader
             .notes
             .report(NoticeKind::Dropped, &format!("the rest of the file, which cannot be decompressed: {cause}"));
+    }
+    if is_vain {
+        return Ok(());
     }
     reader.flush(put)
 }

@@ -11,8 +11,9 @@ const MAX_NAME_BYTES: usize = 1024;
 #[derive(Default)]
 pub(super) struct Notes {
     path: PathBuf,
-    /// Set for the pass whose events count.
+    /// Without one, the notices are held until it is known that this pass counts.
     context: Option<Context>,
+    held: Vec<Notice>,
     pub(super) line: u64,
     /// The first loss, which explains a log that gives nothing.
     pub(super) first_loss: Option<Error>,
@@ -28,9 +29,19 @@ impl Notes {
         if kind == NoticeKind::Dropped && self.first_loss.is_none() {
             self.first_loss = Some(self.error(format!("holds no timings that can be read: {reason}")));
         }
-        if let Some(context) = &self.context {
-            context.report(Notice::new(kind, reason).in_file(&self.path).at(format!("line {}", self.line)));
+        if let Some(held) = self.held.iter_mut().find(|held| held.kind == kind && held.reason == reason) {
+            held.count += 1;
+            return;
         }
+        let notice = Notice::new(kind, reason).in_file(&self.path).at(format!("line {}", self.line));
+        match &self.context {
+            Some(context) => context.report(notice),
+            None => self.held.push(notice),
+        }
+    }
+
+    pub(super) fn take_held(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.held)
     }
 
     pub(super) fn error(&self, cause: impl std::fmt::Display) -> Error {

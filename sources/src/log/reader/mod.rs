@@ -115,7 +115,7 @@ pub(crate) struct LogReader {
 }
 
 impl LogReader {
-    /// With no `context`, it reports nothing.
+    /// With no `context`, its notes hold what it reports.
     pub(super) fn new(path: &Path, patterns: Arc<Patterns>, learned: Learned, context: Option<&Context>) -> Self {
         let prefixes = Prefixes::new(log_part(path));
         Self { patterns, notes: Notes::new(path, context), learned, prefixes, ..Self::default() }
@@ -161,6 +161,11 @@ impl LogReader {
         let is_total = self.learned.grade == Grade::Loose && self.steps.rises.are_of_a_total();
         let learned = Learned { has_totals: self.learned.has_totals || is_total, ..self.learned };
         (self.is_stale || learned.has_totals != self.learned.has_totals).then_some(learned)
+    }
+
+    /// Whether it has a correction that no later line can take back.
+    pub(super) fn is_surely_stale(&self) -> bool {
+        self.correction().is_some_and(|learned| learned.has_totals == self.learned.has_totals)
     }
 
     pub(super) fn report_totals(&mut self) {
