@@ -21,6 +21,7 @@ mod logs;
 mod once;
 mod operators;
 mod real_traces;
+mod real_trainers;
 mod recorded;
 mod run;
 mod runs;

@@ -94,8 +94,6 @@ pub enum LineKind {
     /// Any event, such as one rank's step or phase, with the groups of
     /// [`Files::pattern`](crate::Files#structfield.pattern).
     Event,
-    /// A progress bar: `step`, `total`, `elapsed`, a duration, (`per_second`, which matches if that is a rate).
-    ProgressBar,
     /// The number of the step that the next lines belong to: `step`.
     StepCounter,
     /// Timers before their step's line, as `| name: ms | name: ms`: `timers`, (`rank`).
@@ -152,9 +150,9 @@ pub enum StepTime {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Grade {
-    /// The rate of a progress bar.
+    /// The clock of a progress bar.
     #[default]
-    Smoothed,
+    Bar,
     /// The timestamps of a step counter.
     Counted,
     /// A line in no known trainer's wording.
@@ -181,7 +179,6 @@ impl LineKind {
             Self::Event => {
                 ("", "duration step unit time rank name kind host device stage microbatch bytes epoch world_size")
             }
-            Self::ProgressBar => ("duration step total elapsed", "unit per_second"),
             Self::StepCounter => ("step", ""),
             Self::Breakdown => ("timers", "rank"),
             Self::TimerLine => ("timers", ""),

@@ -1,6 +1,8 @@
 //! Training logs, key-value dumps of timings, and a user's own log. `docs/formats.md` gives the rules.
 
+mod bars;
 mod captures;
+pub(crate) mod clock;
 mod file_name;
 pub mod grammar;
 mod keywords;
@@ -147,5 +149,5 @@ fn read(reader: &mut LogReader, input: &Input, task: &Task, put: &mut Put<'_>) -
     if is_vain {
         return Ok(());
     }
-    reader.flush(put)
+    reader.finish(put)
 }

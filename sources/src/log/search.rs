@@ -35,7 +35,6 @@ impl Pattern {
         self.find_iter(text).next()
     }
 
-    #[allow(dead_code)]
     pub(super) fn is_match(&self, text: &str) -> bool {
         self.find(text).is_some()
     }

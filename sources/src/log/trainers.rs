@@ -90,11 +90,8 @@ pub(super) fn built_in() -> Vec<LogGrammar> {
         LogGrammar::new("llm.c")
             .line(Step(Single, Grade::Full), &[" ms |", " ms)", " ms,"],
                 r"\bstep +(?<step>{int})/{int}(?: \||:) (?:train )?loss .*?(?:\| |\()(?<duration_ms>{num}) ms\b"),
-        // Also other users of tqdm.
+        // Its steps are those of its progress bar.
         LogGrammar::new("Hugging Face")
-            .line(ProgressBar, &["s/it", "it/s"], concat!(
-                r"(?:^|\]:|[0-9]:|[0-9]Z|(?i:train|training|steps?|iters?|iterations?):) *{int}%\|[^|]*\| *",
-                r"(?<step>{int})/(?<total>{int}) \[(?<elapsed>[0-9:]+)<[^,]*, *(?<duration_s>{num})(?:s/it|(?<per_second>it/s))"))
             .line(Evaluation, &["eval_runtime"], r"'eval_runtime': '?(?<duration_s>{num})")
             .line(Start, &["Running training"], r"\* Running training \*"),
         LogGrammar::new("key-value dump")

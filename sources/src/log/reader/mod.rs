@@ -1,10 +1,12 @@
 //! Reads a log line by line, and hands each to the part that reads its kind.
 
+mod bars;
 mod custom;
 mod dump;
 mod fields;
 mod hosts;
 mod layout;
+mod pools;
 mod steps;
 mod timers;
 
@@ -15,12 +17,15 @@ use lagline_core::events::{Clock, Event, Kind};
 use lagline_core::{Context, Error, NoticeKind, Result};
 use lagline_jobs::LogPart;
 
+use self::bars::Bars;
 use self::dump::Dump;
 use self::hosts::Hosts;
 use self::layout::Layout;
+use self::pools::Pools;
 use self::steps::Steps;
 use self::timers::{NO_STEP, Timers};
 use crate::format::{Line, MAX_LINE_BYTES};
+use crate::log::bars::Chosen;
 use crate::log::file_name::log_part;
 use crate::log::grammar::{Grade, LineKind};
 use crate::log::matcher::{Match, Pattern};
@@ -77,8 +82,7 @@ struct Subject<'a> {
 pub(super) struct Learned {
     /// The best grade of any step line so far.
     grade: Grade,
-    /// The length of the progress bar that has run longest, and its seconds.
-    bar: Option<(i64, i64)>,
+    bars: Chosen,
     decimal_mark: Option<DecimalMark>,
     /// Whether the times in loose lines are running totals.
     has_totals: bool,
@@ -109,6 +113,8 @@ pub(crate) struct LogReader {
     layout: Layout,
     pub(super) runs: Runs,
     steps: Steps,
+    bars: Bars,
+    pools: Pools,
     timers: Timers,
     hosts: Hosts,
     dump: Dump,
@@ -136,6 +142,9 @@ impl LogReader {
         for pattern in &patterns.custom {
             is_read |= self.apply(LineKind::Event, pattern, whole, put)?;
         }
+        if patterns.custom.is_empty() {
+            self.bar_line(prefix.text, put)?;
+        }
         for (grammar, rule) in patterns.rules_for(text) {
             let start = if rule.is_anchored { text.len() - prefix.text.len() } else { 0 };
             let subject = Subject { start, step_name: &grammar.step_name, ..whole };
@@ -154,6 +163,13 @@ impl LogReader {
     /// What its name and its best lines make the file.
     pub(crate) fn part(&self) -> LogPart {
         LogPart { grade: self.learned.grade as u8, ..self.prefixes.file }
+    }
+
+    /// Emits all that it still holds, as no more lines will come.
+    pub(crate) fn finish(&mut self, put: &mut Put<'_>) -> Result<()> {
+        self.finish_bars(put)?;
+        self.flush(put)?;
+        self.finish_pools(self.runs.index, put)
     }
 
     /// What to read the file again with, if that would change its events.
@@ -178,7 +194,6 @@ impl LogReader {
     fn wants(&self, kind: LineKind) -> bool {
         match kind {
             LineKind::Step(_, grade) => grade >= self.learned.grade,
-            LineKind::ProgressBar => self.learned.grade == Grade::Smoothed,
             LineKind::TimerName | LineKind::TimerRow => self.timers.is_in_block,
             LineKind::StrayTimer => self.begins_in_mid_run(),
             _ => true,
@@ -214,7 +229,6 @@ impl LogReader {
         match kind {
             LineKind::Step(measure, grade) => self.step_line(found, measure, grade, put),
             LineKind::Event => self.custom(found, put),
-            LineKind::ProgressBar => self.bar(found, put),
             LineKind::StepCounter => self.counter(found, put),
             LineKind::Breakdown => self.breakdown(found, put),
             LineKind::TimerLine => self.timer_line(found, put),

@@ -3,13 +3,13 @@
 use lagline_core::events::{Event, Kind};
 use lagline_core::{NoticeKind, Result};
 
-use super::{ENOUGH_EVIDENCE, EVALUATION, LogReader, Put, Stop};
+use super::{ENOUGH_EVIDENCE, LogReader, Put, Stop};
 use crate::log::grammar::{Grade, StepTime};
 use crate::log::matcher::Match;
 use crate::log::rounded::BarCount;
 use crate::log::runs::{Observation, Place};
 use crate::log::totals::Rises;
-use crate::log::values::{self, Reason, UNGROUPED, rounded};
+use crate::log::values::{self, Reason, UNGROUPED};
 use crate::number::DecimalMark;
 
 const MAX_RUNS: usize = 2000;
@@ -68,6 +68,9 @@ impl LogReader {
             (seen.writer, seen.is_separate) = event.rank.map_or((seen.writer, false), |rank| (rank as u64, true));
             measure = if self.learned.has_totals { StepTime::Total } else { measure };
         }
+        if grade <= Grade::Loose && event.rank.is_none() && self.prefers_bar() {
+            return Ok(());
+        }
         self.step(seen, measure, grade, event, put)
     }
 
@@ -76,29 +79,6 @@ impl LogReader {
         let outcome = if is_timed { self.step_line(found, StepTime::Timestamps, Grade::Counted, put) } else { Ok(()) };
         self.steps.counter = self.integer(found, "step")?;
         outcome
-    }
-
-    /// The bar that has run longest counts the steps. Others within it are evaluations.
-    pub(super) fn bar(&mut self, found: &Match<'_>, put: &mut Put<'_>) -> Result<(), Stop> {
-        let parts = found.text("elapsed").unwrap_or_default().split(':').filter_map(|part| part.parse::<i64>().ok());
-        let elapsed = parts.fold(0_i64, |sum, part| sum.saturating_mul(60).saturating_add(part));
-        let total = self.integer(found, "total")?.unwrap_or(0);
-        match self.learned.bar {
-            Some((main, longest)) if main != total && elapsed <= longest => {
-                self.add_overhead(EVALUATION, None, None);
-                return Ok(());
-            }
-            Some((main, longest)) => {
-                (self.is_stale, self.learned.bar) =
-                    (self.is_stale || main != total, Some((total, elapsed.max(longest))));
-            }
-            None => self.learned.bar = Some((total, elapsed)),
-        }
-        let mut seen = self.observation(found, UNGROUPED)?;
-        if found.has("per_second") {
-            seen.value = seen.value.map(|rate| rounded(1e18 / rate as f64)).transpose()?;
-        }
-        self.step(seen, StepTime::Mean, Grade::Smoothed, Event::new(Kind::Step, "step"), put)
     }
 
     /// Takes a step's line. `event` has all that the line says besides its number and times.
@@ -120,6 +100,7 @@ impl LogReader {
         if let Some(last) = replaced {
             (self.steps.held, seen.step) = (None, seen.step.or(Some(last.step)));
             self.runs.forget();
+            self.pools = Default::default();
         }
         self.learned.grade = grade;
         self.runs.is_restarting |= grade == Grade::Full && self.runs.runs_last_step_again(&seen);
@@ -132,10 +113,12 @@ impl LogReader {
             self.notes.report(NoticeKind::Skipped, "a step that is printed again, or by another rank");
             return Ok(());
         }
-        let is_weak = matches!(grade, Grade::Smoothed | Grade::Loose);
-        self.evidence = self.evidence.saturating_add(if is_weak { 1 } else { ENOUGH_EVIDENCE });
+        self.evidence = self.evidence.saturating_add(if grade == Grade::Loose { 1 } else { ENOUGH_EVIDENCE });
         if let Some(before) = before.filter(|_| grade == Grade::Loose) {
             self.steps.rises.add(before, end);
+        }
+        if self.pool_step(&seen, measure, &place, if grade == Grade::Full { event.name } else { "step" }, put)? {
+            return Ok(());
         }
         if let Some((duration_ns, steps)) = self.measure(measure, &place)? {
             let printed_ns = end.value.filter(|printed| measure == StepTime::Timestamps && *printed != duration_ns);
@@ -159,6 +142,7 @@ impl LogReader {
         let run = self.runs.index;
         let place = self.runs.place(seen);
         if self.runs.index != run {
+            self.finish_pools(run, put)?;
             self.notes.limit(self.runs.index + 1, MAX_RUNS, "runs: its step numbers keep falling")?;
             (self.world_size, self.layout.stages, self.timers.step) = (None, None, None);
             self.timers.overheads.clear();

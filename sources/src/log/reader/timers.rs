@@ -35,8 +35,8 @@ pub(super) struct Timers {
 
 #[derive(Default)]
 pub(super) struct Overhead {
-    after_step: Option<i64>,
-    duration_ns: Option<i64>,
+    pub(super) after_step: Option<i64>,
+    pub(super) duration_ns: Option<i64>,
 }
 
 impl LogReader {

@@ -107,30 +107,13 @@ fn torchtitan_needs_its_timestamps() {
 }
 
 #[test]
-fn the_longest_progress_bar_counts_the_steps() {
-    let bar = |step, total, elapsed, rate| format!("\r {step}%|#  | {step}/{total} [00:{elapsed}<01:00, {rate}]");
-    let log = [
-        "Loading checkpoint shards:  50%|# | 1/2 [00:59<00:59, 59.00s/it]\n".into(),
-        bar(7, 8, "01", "7.00it/s"),
-        bar(1, 100, "02", "2.00s/it"),
-        bar(2, 100, "04", "2.50s/it"),
-        bar(2, 100, "04", "2.50s/it"),
-        bar(5, 8, "01", "5.00it/s"),
-        bar(4, 100, "06", " 2.00it/s"),
-    ];
-    let output = read_log(log.concat());
-    assert_eq!(steps(&output), "1:2000 2:2500 4:500");
-    assert_eq!(of_kind(&output, "phase", "name step"), ["evaluation 4"]);
-}
-
-#[test]
 fn a_loose_line_needs_a_step_a_time_and_a_unit() {
     let log = |line: fn(i64) -> String| String::from_iter((1..=12).map(|step| line(step) + "\n"));
     let output = read_log(log(|n| format!("epoch {} step {} | data time: 1 ms | time: 0.5 s", n / 7, (n - 1) % 6 + 1)));
     assert!(steps(&output).ends_with("6:500 7:500 8:500 9:500 10:500 11:500 12:500"));
     let output = read_log(log(|n| format!("[rank0]: rank {} step={} step_time={}ms", n % 2, (n + 1) / 2, 5 + n % 2)));
     assert_eq!(output.distinct("rank duration_ns"), ["0 5000000", "1 6000000"]);
-    let totals = read_log(log(|n| format!("step {n}, time {} s", 3 * n)));
+    let totals = read_log(log(|n| format!("step {n}, time {}.5 s", 3 * n)));
     assert_eq!((totals.rows().len(), totals.distinct("duration_ns")), (11, vec!["3000000000".into()]));
 
     let vague: [fn(i64) -> String; 3] =
@@ -204,5 +187,5 @@ fn step_times_that_creep_up_are_no_running_total() {
         read_log(String::from_iter((1..=20).map(|n| format!("step {n} took {} s\n", time(n)))))
     };
     assert!(steps(&read(|n| format!("5.{n:02}"))).starts_with("1:5010 2:5020"));
-    assert!(steps(&read(|n| format!("{}", 30 + 5 * n))).starts_with("2:5000 3:5000"));
+    assert!(steps(&read(|n| format!("{}.5", 30 + 5 * n))).starts_with("2:5000 3:5000"));
 }

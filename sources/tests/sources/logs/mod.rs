@@ -1,5 +1,6 @@
 //! Training logs, key-value dumps, and a user's own log.
 
+mod bars;
 mod damage;
 mod files;
 mod frameworks;

@@ -25,6 +25,8 @@ const OTHER_LINES: &[&str] = &[
     r#"DLLL {"timestamp": "@", "step": #, "data": {"train_step_timing in s": @}}"#,
     "step:#/9 train_time:@ms",
     " 5%|é | #/# [00:0#<00:09, @it/s]",
+    "Epoch #: 0%| | 0/# [00:0#<?, ?it/s]\rEpoch #: 5%|é | #/# [#:0#<#, @s/it, v_num=1]\rValidating: #/# [00:#, @it/s]",
+    "Epoch #/#\n#/# [=>.] - ETA: #s\n#/# ━ #s #ms/step",
     "rank # epoch # step # time @ s",
     "=== 2025-01-01 00:00:0# ===\n\"rank_#_x_step_#(MB)\": @,",
     "using world size: #\nNode list: n[#-#]\nn#:1:1 [0] NCCL INFO comm rank # nranks # Init START",

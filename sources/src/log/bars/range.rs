@@ -1,0 +1,57 @@
+//! The values that a rounded number can stand for.
+
+/// Seconds, or seconds for each step.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Range {
+    pub(crate) low: f64,
+    pub(crate) high: f64,
+}
+
+impl Range {
+    /// Of a decimal number that was rounded to its last digit.
+    pub(super) fn of_rounded(text: &str) -> Option<Self> {
+        let decimals = text.split_once('.').map_or(0, |(_, decimals)| decimals.len().min(9));
+        let value = text.parse::<f64>().ok().filter(|value| *value < 1e9)?;
+        Some(Self::exact(value).widened(0.5 / 10_f64.powi(decimals as i32)))
+    }
+
+    /// Of a time such as `1:02:03`, whose fraction of a second was cut off.
+    pub(super) fn of_clock(text: &str) -> Option<Self> {
+        let add = |sum: f64, part: &str| Some(sum * 60.0 + f64::from(part.parse::<u32>().ok()?));
+        let low = text.split(':').try_fold(0.0, add).filter(|seconds| *seconds < 1e9)?;
+        Some(Self { low, high: low + 1.0 })
+    }
+
+    pub(super) fn exact(value: f64) -> Self {
+        Self { low: value, high: value }
+    }
+
+    pub(crate) fn middle(self) -> f64 {
+        (self.low + self.high) / 2.0
+    }
+
+    pub(super) fn width(self) -> f64 {
+        self.high - self.low
+    }
+
+    pub(super) fn widened(self, by: f64) -> Self {
+        Self { low: self.low - by, high: self.high + by }
+    }
+
+    pub(super) fn plus(self, value: f64) -> Self {
+        Self { low: self.low + value, high: self.high + value }
+    }
+
+    pub(super) fn times(self, factor: f64) -> Self {
+        Self { low: self.low * factor, high: self.high * factor }
+    }
+
+    pub(super) fn inverse(self) -> Option<Self> {
+        (self.low > 0.0).then(|| Self { low: 1.0 / self.high, high: 1.0 / self.low })
+    }
+
+    /// What both allow.
+    pub(super) fn and(self, other: Self) -> Option<Self> {
+        Some(Self { low: self.low.max(other.low), high: self.high.min(other.high) }).filter(|it| it.low <= it.high)
+    }
+}

@@ -1,0 +1,113 @@
+//! Steps that a coarse clock times, as one event for each pool of them.
+
+use std::collections::VecDeque;
+
+use lagline_core::Result;
+use lagline_core::events::{Event, Kind};
+
+use super::{LogReader, Put};
+use crate::log::clock::{Pool, Pooler, Reading};
+use crate::log::grammar::StepTime;
+use crate::log::runs::{Observation, Place, StepEnd};
+use crate::log::values::SECOND;
+
+/// While a clock stands still, only so many epochs are told apart.
+const MAX_EPOCHS: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Pools {
+    pub(super) pooler: Pooler,
+    /// The first step of each epoch that may still get a pool.
+    epochs: VecDeque<(i64, Option<i64>)>,
+    /// Of the lines that are pooled.
+    step_name: Option<String>,
+    batch_size: Option<i64>,
+    has_timestamps: bool,
+    /// Whether any line's time has had a fraction of a second.
+    has_fine_clock: bool,
+}
+
+impl Pools {
+    pub(super) fn note_epoch(&mut self, step: i64, epoch: Option<i64>) {
+        if self.epochs.back().is_none_or(|(_, last)| *last != epoch) && self.epochs.len() < MAX_EPOCHS {
+            self.epochs.push_back((step, epoch));
+        }
+    }
+
+    fn epoch_of(&mut self, step: i64) -> Option<i64> {
+        while self.epochs.get(1).is_some_and(|(first, _)| *first <= step) {
+            self.epochs.pop_front();
+        }
+        self.epochs.front()?.1
+    }
+}
+
+impl LogReader {
+    /// Takes a step's line if a clock in whole seconds times it, and returns whether it did.
+    pub(super) fn pool_step(
+        &mut self,
+        seen: &Observation,
+        measure: StepTime,
+        place: &Place,
+        step_name: &str,
+        put: &mut Put<'_>,
+    ) -> Result<bool> {
+        let reading = |end: StepEnd| {
+            let time_ns = match measure {
+                StepTime::Timestamps => end.time,
+                StepTime::Total => end.value,
+                _ => None,
+            };
+            Some(Reading { step: end.step, time_ns: time_ns?, tick_ns: SECOND })
+        };
+        let Some((before, end)) = place.before.and_then(reading).zip(reading(place.end)) else { return Ok(false) };
+        self.pools.has_fine_clock |= before.time_ns % SECOND != 0 || end.time_ns % SECOND != 0;
+        let is_pooled = !self.pools.has_fine_clock && !seen.is_separate && before.time_ns <= end.time_ns;
+        if !is_pooled || self.pools.batch_size != seen.batch_size {
+            let pools = self.pools.pooler.finish();
+            self.put_pools(pools, None, put)?;
+        }
+        if is_pooled {
+            let is_alone = self.timers.overheads.values().any(|overhead| overhead.after_step < Some(end.step));
+            let it = &mut self.pools;
+            it.step_name.get_or_insert_with(|| step_name.into());
+            (it.batch_size, it.has_timestamps) = (seen.batch_size, measure == StepTime::Timestamps);
+            it.note_epoch(end.step, seen.epoch);
+            let mut pools = it.pooler.add(before);
+            pools.extend(if is_alone { it.pooler.add_alone(end) } else { it.pooler.add(end) });
+            self.put_pools(pools, is_alone.then_some(end.step), put)?;
+        }
+        Ok(is_pooled)
+    }
+
+    /// Emits the steps that wait for their pool to fill, at the end of `run`.
+    pub(super) fn finish_pools(&mut self, run: usize, put: &mut Put<'_>) -> Result<()> {
+        let (pools, current) = (self.pools.pooler.finish(), std::mem::replace(&mut self.runs.index, run));
+        let outcome = self.put_pools(pools, None, put);
+        (self.runs.index, self.pools) = (current, Pools::default());
+        outcome
+    }
+
+    /// The overheads that are waiting go to the pool that ends at `overheads_step`.
+    pub(super) fn put_pools(&mut self, pools: Vec<Pool>, overheads_step: Option<i64>, put: &mut Put<'_>) -> Result<()> {
+        for pool in pools {
+            let numbers = [
+                ("steps", Some(pool.steps).filter(|steps| *steps > 1)),
+                ("epoch", self.pools.epoch_of(pool.step)),
+                ("resolution_ns", pool.resolution_ns),
+                ("batch_size", self.pools.batch_size),
+            ];
+            let texts =
+                Vec::from_iter(numbers.into_iter().filter_map(|(key, number)| Some((key, number?.to_string()))));
+            let attrs = Vec::from_iter(texts.iter().map(|(key, text)| (*key, text.as_str())));
+            let mut event = Event::new(Kind::Step, self.pools.step_name.as_deref().unwrap_or("step"));
+            (event.step, event.duration_ns, event.attrs) = (Some(pool.step), Some(pool.duration_ns), &attrs);
+            event.start_ns = self.pools.has_timestamps.then(|| pool.end_ns - pool.duration_ns);
+            self.put(event, put)?;
+            let later = (overheads_step != Some(pool.step)).then(|| std::mem::take(&mut self.timers.overheads));
+            self.open_step(pool.step, Some(pool.step - pool.steps), put)?;
+            self.timers.overheads.extend(later.into_iter().flatten());
+        }
+        Ok(())
+    }
+}
