@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::matcher::{expand, try_compile};
 use super::search::Pattern;
-use super::values::{DURATION_GROUPS, time_unit};
+use super::values::{DURATION_GROUPS, OTHER_TIME_GROUPS, time_unit};
 
 /// The lines that one trainer prints, each with a regular expression.
 ///
@@ -71,7 +71,7 @@ pub(super) struct Rule {
     pub(super) kind: LineKind,
     pub(super) keywords: Vec<String>,
     pub(super) is_anchored: bool,
-    pattern: String,
+    pub(super) pattern: String,
     /// Compiled when a line first needs it.
     compiled: OnceLock<Pattern>,
 }
@@ -90,12 +90,29 @@ impl Rule {
 pub enum LineKind {
     /// A step of the whole job has ended: a duration unless timestamps measure it, (`step`, `epoch`, `time`).
     /// `rounded_step` is for a number such as `1e+3`, which a progress bar on the line makes exact.
+    ///
+    /// | other groups | hold |
+    /// |---|---|
+    /// | `per_second`, `hours`, `elapsed` | in place of a duration: steps a second, hours, or text like `1h 2m 3s` |
+    /// | `tokens_per_second` | the same; the time is that of 1,000 tokens, with a warning |
+    /// | `factor` | `K` or `M` after the duration's number |
+    /// | `epoch_length` | the steps in an epoch, where `step` starts again with each |
+    /// | `epochs` | in place of `step`: the epochs so far, with a fraction. See [`EpochSize`](Self::EpochSize) |
+    /// | `loader_s` | the part of one step's time in which it waited for data |
+    /// | `mean_s`, `loader_mean_s` | the means of the two times since the epoch began |
+    /// | `timer_mark` | the text before each `name:seconds` on the line. Without a duration, the step is their sum |
     Step(StepTime, Grade),
     /// Any event, such as one rank's step or phase, with the groups of
     /// [`Files::pattern`](crate::Files#structfield.pattern).
     Event,
-    /// The number of the step that the next lines belong to: `step`.
+    /// The number of the step that the next lines belong to: (`step` or `steps_before`, `epoch`, `epoch_length`).
     StepCounter,
+    /// How long the step of the last [`StepCounter`](Self::StepCounter) waited for data: a duration.
+    Loader,
+    /// The allocator has emptied its cache since the last step: (`count`).
+    CacheFlush,
+    /// The steps in an epoch, as one line's `examples` over another's `batch_size`.
+    EpochSize,
     /// Timers before their step's line, as `| name: ms | name: ms`: `timers`, (`rank`).
     Breakdown,
     /// The same after their step's line: `timers`.
@@ -140,6 +157,12 @@ pub enum StepTime {
     Single,
     /// The mean of the steps since the line before.
     Mean,
+    /// The sum of the steps since the line before. The first line needs none.
+    Interval,
+    /// The mean of the last so many steps. Where lines are further apart, their timestamps correct it.
+    Window(u8),
+    /// The same, of a window that begins empty in each epoch.
+    EpochWindow(u8),
     /// A running total.
     Total,
     /// Absent or smoothed, so the lines' timestamps measure the step.
@@ -153,6 +176,8 @@ pub enum Grade {
     /// The clock of a progress bar.
     #[default]
     Bar,
+    /// A line that lacks the step's number or its time, which are then estimated.
+    Uncounted,
     /// The timestamps of a step counter.
     Counted,
     /// A line in no known trainer's wording.
@@ -167,6 +192,9 @@ pub enum Grade {
     Full,
 }
 
+const STEP_GROUPS: &str = "duration unit step rounded_step epoch time per_second hours elapsed tokens_per_second factor \
+    epoch_length epochs loader_s mean_s loader_mean_s timer_mark";
+
 impl LineKind {
     /// The usual step line: the trainer's own, with the time of that one step.
     pub const STEP: Self = Self::Step(StepTime::Single, Grade::Full);
@@ -174,12 +202,15 @@ impl LineKind {
     /// The groups that it needs, and the others that it reads. `duration` stands for any group of a duration.
     fn groups(self) -> (&'static str, &'static str) {
         match self {
-            Self::Step(StepTime::Timestamps, _) => ("", "duration unit step rounded_step epoch time"),
-            Self::Step(..) => ("duration", "unit step rounded_step epoch time"),
+            Self::Step(StepTime::Timestamps, _) => ("", STEP_GROUPS),
+            Self::Step(..) => ("duration", STEP_GROUPS),
             Self::Event => {
                 ("", "duration step unit time rank name kind host device stage microbatch bytes epoch world_size")
             }
-            Self::StepCounter => ("step", ""),
+            Self::StepCounter => ("", "step steps_before epoch epoch_length"),
+            Self::Loader => ("duration", "unit"),
+            Self::CacheFlush => ("", "count"),
+            Self::EpochSize => ("", "examples batch_size"),
             Self::Breakdown => ("timers", "rank"),
             Self::TimerLine => ("timers", ""),
             Self::TimerBlock | Self::StrayTimer => ("", ""),
@@ -203,12 +234,15 @@ impl LineKind {
             "duration" => DURATION_GROUPS.map(|(group, _)| group).to_vec(),
             _ => vec![group],
         };
-        let known = Vec::from_iter(needed.split_whitespace().chain(optional.split_whitespace()).flat_map(spellings));
+        let optional = optional.split_whitespace().filter(|group| *group != needed);
+        let known = Vec::from_iter(needed.split_whitespace().chain(optional).flat_map(spellings));
         if let Some(unknown) = regex.capture_names().flatten().find(|name| !known.contains(name)) {
             return Err(format!("has the unknown group `{unknown}`; the groups are {}", known.join(", ")));
         }
         let has = |group: &str| regex.capture_names().flatten().any(|name| name == group);
-        if let Some(missing) = needed.split_whitespace().find(|group| !spellings(group).into_iter().any(has)) {
+        let has_other_time = OTHER_TIME_GROUPS.into_iter().chain(["timer_mark"]).any(has);
+        let mut needed = needed.split_whitespace().filter(|_| !has_other_time);
+        if let Some(missing) = needed.find(|group| !spellings(group).into_iter().any(has)) {
             return Err(format!("needs a group `{missing}`"));
         }
         let durations: Vec<_> = DURATION_GROUPS.iter().filter(|(group, _)| has(group)).collect();

@@ -16,6 +16,7 @@ mod replay;
 mod rounded;
 mod runs;
 mod search;
+mod stamps;
 mod text;
 mod totals;
 mod trainers;

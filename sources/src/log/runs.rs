@@ -2,6 +2,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use lagline_jobs::assign::EARLIEST_DATE_NS;
+
+use super::stamps::Stamp;
 use super::values::SECOND;
 
 /// How many recent steps are remembered, to recognize a repeated line.
@@ -23,9 +26,31 @@ pub(super) struct Observation {
     pub(super) is_custom: bool,
     pub(super) step: Option<i64>,
     pub(super) epoch: Option<i64>,
-    pub(super) time: Option<i64>,
+    /// The steps in an epoch, where `step` starts again with each.
+    pub(super) epoch_length: Option<i64>,
+    pub(super) stamp: Option<Stamp>,
+    /// The printed time. It and the five that follow are in nanoseconds.
     pub(super) value: Option<i64>,
+    /// The unit of its last digit.
+    pub(super) value_tick: i64,
+    /// The part of it in which the step waited for data.
+    pub(super) loader: Option<i64>,
+    /// The means of the two since the epoch began.
+    pub(super) mean: Option<i64>,
+    pub(super) loader_mean: Option<i64>,
+    pub(super) mean_tick: i64,
     pub(super) batch_size: Option<i64>,
+}
+
+impl Observation {
+    /// When the step ended, if the line states the year.
+    pub(super) fn end_ns(&self) -> Option<i64> {
+        self.stamp.filter(|stamp| stamp.has_year).map(|stamp| stamp.ns)
+    }
+
+    fn time(&self) -> Option<i64> {
+        self.stamp.map(|stamp| stamp.ns)
+    }
 }
 
 /// An observation with its step's number in the run.
@@ -41,6 +66,10 @@ pub(super) struct Place {
     /// The step before it, by the same writer if possible.
     pub(super) before: Option<StepEnd>,
     pub(super) is_repeat: bool,
+    /// How many steps have ended since the log's count last began.
+    pub(super) count: i64,
+    /// Whether that was since the writer's line before.
+    pub(super) is_new_epoch: bool,
 }
 
 /// The latest step of one writer.
@@ -50,6 +79,9 @@ struct Writer {
     epoch: Option<i64>,
     /// The steps of earlier epochs, where the count starts again with each.
     offset: i64,
+    /// The same in the epoch before, whose last lines can come late from other processes with this prefix.
+    earlier_offset: i64,
+    counts_from_zero: bool,
 }
 
 #[derive(Default)]
@@ -84,7 +116,8 @@ impl Runs {
         };
         let first_time = self.recent.front().and_then(|first| first.time);
         let is_known = self.writers.contains_key(&writer);
-        let is_late = match time.zip(last.time) {
+        // A timestamp without a year cannot be compared with it.
+        let is_late = match time.zip(last.time.filter(|last| *last >= EARLIEST_DATE_NS)) {
             Some((time, last)) => time <= last && (!is_known || Some(time) >= first_time),
             None => !is_known && self.recent.len() < 3,
         };
@@ -95,7 +128,7 @@ impl Runs {
     pub(super) fn runs_last_step_again(&self, seen: &Observation) -> bool {
         let last =
             self.last().filter(|last| !seen.is_separate && Some(last.step) == seen.step && last.value != seen.value);
-        last.is_some_and(|last| has_paused(last.time, seen.time))
+        last.is_some_and(|last| has_paused(last.time, seen.time()))
     }
 
     /// Forgets the steps so far, and stays in the run.
@@ -126,7 +159,13 @@ impl Runs {
         }
         let before = own.filter(|own| seen.is_separate || last.is_some_and(|last| last.step == own.step));
         let before = before.or(last.filter(|_| !seen.is_separate));
-        Place { end, before, is_repeat: before.is_some_and(|before| end.step <= before.step) }
+        Place {
+            end,
+            before,
+            is_repeat: before.is_some_and(|before| end.step <= before.step),
+            count: (end.step - writer.offset).saturating_add(i64::from(writer.counts_from_zero)),
+            is_new_epoch: known.is_some_and(|known| known.offset < writer.offset),
+        }
     }
 
     fn has_fallen(&self, seen: &Observation, known: Option<Writer>) -> bool {
@@ -159,15 +198,22 @@ fn has_paused(from: Option<i64>, to: Option<i64>) -> bool {
 
 fn advance(seen: &Observation, known: Option<Writer>) -> Writer {
     let last = known.map(|writer| writer.end.step);
-    let offset = match (known, seen.step) {
+    let (offset, earlier_offset) = match (known, seen.step) {
         (Some(writer), Some(step))
             if seen.epoch > writer.epoch && step.saturating_add(writer.offset) <= writer.end.step =>
         {
-            writer.end.step.saturating_add(i64::from(step == 0))
+            // The last steps of an epoch may have had no line.
+            let by_length = writer.offset.saturating_add(seen.epoch_length.unwrap_or(0));
+            (writer.end.step.saturating_add(i64::from(step == 0)).max(by_length), writer.offset)
         }
-        (Some(writer), _) if seen.epoch >= writer.epoch => writer.offset,
-        _ => 0,
+        (Some(writer), _) if seen.epoch >= writer.epoch => (writer.offset, writer.earlier_offset),
+        (Some(writer), _) if seen.epoch.map(|epoch| epoch.saturating_add(1)) == writer.epoch => {
+            (writer.earlier_offset, 0)
+        }
+        _ => (0, 0),
     };
     let step = seen.step.map_or(last.unwrap_or(0).saturating_add(1), |step| step.saturating_add(offset));
-    Writer { end: StepEnd { step, time: seen.time, value: seen.value }, epoch: seen.epoch, offset }
+    let counts_from_zero = seen.step == Some(0) || known.is_some_and(|writer| writer.counts_from_zero);
+    let end = StepEnd { step, time: seen.time(), value: seen.value };
+    Writer { end, epoch: seen.epoch, offset, earlier_offset, counts_from_zero }
 }

@@ -1,11 +1,6 @@
 //! Numbers, units and times of day, as logs print them.
 
-use std::sync::LazyLock;
-
-use chrono::NaiveDate;
-use regex::{Captures, Regex};
-
-use super::matcher::compile;
+use super::stamps::{self, Stamp};
 pub(super) use crate::number::Reason;
 use crate::number::{self, DecimalMark};
 
@@ -18,6 +13,9 @@ pub(super) const DURATION_GROUPS: [(&str, Option<&str>); 5] = [
     ("duration_us", Some("us")),
     ("duration_ns", Some("ns")),
 ];
+
+/// The groups that give a step's time in another way.
+pub(super) const OTHER_TIME_GROUPS: [&str; 4] = ["per_second", "tokens_per_second", "hours", "elapsed"];
 
 /// Trainers never group the digits of a time, so a comma in one is a decimal mark.
 pub(super) const UNGROUPED: Option<DecimalMark> = Some(DecimalMark::Comma);
@@ -60,33 +58,33 @@ pub(super) fn rounded(number: f64) -> Result<i64, Reason> {
     if number < 4e18 { Ok(number.round() as i64) } else { Err("a number that is too large") }
 }
 
-/// The moment that a line was written. Of several timestamps the last is the program's own, unless it is coarser.
-pub(super) fn timestamp(text: &str) -> Option<i64> {
-    static STAMP: LazyLock<Regex> = LazyLock::new(|| {
-        compile(concat!(
-            r"\b([0-9]{4})[-/]?([0-9]{2})[-/]?([0-9]{2})[ T_]([0-9]{2}):([0-9]{2}):([0-9]{2})",
-            r"(?:[.,]({int}))?(?: ?([-+])([0-9]{2}):?([0-9]{2})\b)?"
-        ))
-    });
-    let stamps = STAMP.captures_iter(text).filter_map(|groups| Some((groups.get(7).is_some(), moment(&groups)?)));
-    stamps.max_by_key(|(has_fraction, _)| *has_fraction).map(|(_, moment)| moment)
+/// The unit of a number's last digit, such as 0.01 for `1.50`.
+pub(super) fn last_digit(text: &str) -> f64 {
+    let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let decimals = digits.rsplit_once(['.', ',']).map_or(0, |(_, decimals)| decimals.len());
+    10_f64.powf(exponent.parse().unwrap_or(0.0) - decimals as f64)
 }
 
-fn moment(groups: &Captures<'_>) -> Option<i64> {
-    let part = |index: usize| groups.get(index)?.as_str().parse::<u32>().ok();
-    let date = NaiveDate::from_ymd_opt(i32::try_from(part(1)?).ok()?, part(2)?, part(3)?)?;
-    let local = date.and_hms_opt(part(4)?, part(5)?, part(6)?)?.and_utc().timestamp();
-    let offset = i64::from(part(9).unwrap_or(0) * 3600 + part(10).unwrap_or(0) * 60);
-    let is_west = groups.get(8).is_some_and(|sign| sign.as_str() == "-");
-    let seconds = if is_west { local + offset } else { local - offset };
-    join(seconds, groups.get(7).map_or("", |digits| digits.as_str()))
+/// The seconds in a text like `1d 2h 3m 4s`.
+pub(super) fn elapsed(text: &str) -> Result<f64, Reason> {
+    let seconds = |part: &str| {
+        let units = [('d', 86_400.0), ('h', 3600.0), ('m', 60.0), ('s', 1.0)];
+        units.into_iter().find_map(|(unit, seconds)| Some(number(part.strip_suffix(unit)?, UNGROUPED).ok()? * seconds))
+    };
+    text.split_whitespace().map(seconds).sum::<Option<f64>>().ok_or(NO_NUMBER)
+}
+
+/// The moment that a line was written, if it states the year.
+pub(super) fn timestamp(text: &str) -> Option<i64> {
+    stamps::dated(text).map(|stamp| stamp.ns)
 }
 
 /// A date and time, or seconds since 1970.
-pub(super) fn time_of_day(text: &str) -> Option<i64> {
-    timestamp(text).or_else(|| {
+pub(super) fn time_of_day(text: &str) -> Option<Stamp> {
+    stamps::dated(text).or_else(|| {
         let (seconds, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
-        join(seconds.parse().ok()?, fraction)
+        let tick_ns = (last_digit(text) * SECOND as f64).round() as i64;
+        Some(Stamp { ns: join(seconds.parse().ok()?, fraction)?, tick_ns, has_year: true })
     })
 }
 

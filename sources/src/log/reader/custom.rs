@@ -35,11 +35,11 @@ impl LogReader {
         }
         if kind == Kind::Step && (seen.value.is_some() || found.has("time")) {
             let measure = if seen.value.is_some() { StepTime::Single } else { StepTime::Timestamps };
-            return self.step(seen, measure, Grade::Full, event, put);
+            return self.step(seen, (measure, Grade::Full), event, &[], put);
         }
         let duration_ns = seen.value.ok_or("a line whose duration is empty")?;
         event.step = if seen.step.is_some() { Some(self.place(&seen, put)?.end.step) } else { self.timers.step };
-        (event.duration_ns, event.start_ns) = (Some(duration_ns), seen.time.map(|end| end - duration_ns));
+        (event.duration_ns, event.start_ns) = (Some(duration_ns), seen.end_ns().map(|end| end - duration_ns));
         Ok(self.put(event, put)?)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{CUT_OFF, LogReader};
 use crate::log::matcher::Match;
-use crate::log::values::{self, DURATION_GROUPS, Reason, rounded, time_unit};
+use crate::log::values::{self, DURATION_GROUPS, OTHER_TIME_GROUPS, Reason, SECOND, UNGROUPED, rounded, time_unit};
 use crate::number::{DecimalMark, proven_mark};
 
 impl LogReader {
@@ -37,11 +37,45 @@ impl LogReader {
 
     /// In nanoseconds, from whichever group holds it.
     pub(super) fn duration(&mut self, found: &Match<'_>, mark: Option<DecimalMark>) -> Result<Option<i64>, Reason> {
-        let Some((group, unit)) = DURATION_GROUPS.into_iter().find(|(group, _)| found.has(group)) else {
-            return Ok(None);
-        };
-        let scale = unit.or(found.text("unit")).map_or(self.patterns.unit, time_unit);
-        let scale = scale.ok_or("a time whose unit is not ns, us, ms, s or min")?;
-        self.number(found, group, mark)?.map(|number| rounded(number * scale)).transpose()
+        Ok(self.time(found, mark)?.map(|(ns, _)| ns))
+    }
+
+    /// The same with the nanoseconds of its last digit. A rate of 0 gives no time.
+    pub(super) fn time(&mut self, found: &Match<'_>, mark: Option<DecimalMark>) -> Result<Option<(i64, i64)>, Reason> {
+        if let Some((group, unit)) = DURATION_GROUPS.into_iter().find(|(group, _)| found.has(group)) {
+            let scale = unit.or(found.text("unit")).map_or(self.patterns.unit, time_unit);
+            let scale = scale.ok_or("a time whose unit is not ns, us, ms, s or min")?;
+            let factor = found.text("factor").map_or(1.0, |factor| if factor == "M" { 1e6 } else { 1e3 });
+            return self.scaled(found, group, mark, scale * factor);
+        }
+        let second = SECOND as f64;
+        match OTHER_TIME_GROUPS.into_iter().find(|group| found.has(group)) {
+            Some("hours") => self.scaled(found, "hours", mark, 3600.0 * second),
+            Some("elapsed") => {
+                Ok(Some((rounded(values::elapsed(found.text("elapsed").unwrap_or_default())? * second)?, SECOND)))
+            }
+            Some(group) => {
+                let amount = if group == "tokens_per_second" { 1000.0 } else { 1.0 };
+                let rate = self.number(found, group, mark)?.filter(|rate| *rate > 0.0);
+                rate.map(|rate| Ok((rounded(amount * second / rate)?, 0))).transpose()
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// A group in seconds, as by [`time`](Self::time).
+    pub(super) fn seconds(&mut self, found: &Match<'_>, group: &str) -> Result<Option<(i64, i64)>, Reason> {
+        self.scaled(found, group, UNGROUPED, SECOND as f64)
+    }
+
+    fn scaled(
+        &mut self,
+        found: &Match<'_>,
+        group: &str,
+        mark: Option<DecimalMark>,
+        scale: f64,
+    ) -> Result<Option<(i64, i64)>, Reason> {
+        let Some((number, text)) = self.number(found, group, mark)?.zip(found.text(group)) else { return Ok(None) };
+        Ok(Some((rounded(number * scale)?, (values::last_digit(text) * scale).round() as i64)))
     }
 }

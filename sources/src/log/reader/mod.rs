@@ -6,8 +6,11 @@ mod dump;
 mod fields;
 mod hosts;
 mod layout;
+mod measure;
+mod numbering;
 mod pools;
 mod steps;
+mod tallies;
 mod timers;
 
 use std::path::Path;
@@ -21,8 +24,10 @@ use self::bars::Bars;
 use self::dump::Dump;
 use self::hosts::Hosts;
 use self::layout::Layout;
+use self::numbering::Numbering;
 use self::pools::Pools;
 use self::steps::Steps;
+use self::tallies::Tallies;
 use self::timers::{NO_STEP, Timers};
 use crate::format::{Line, MAX_LINE_BYTES};
 use crate::log::bars::Chosen;
@@ -86,6 +91,10 @@ pub(super) struct Learned {
     decimal_mark: Option<DecimalMark>,
     /// Whether the times in loose lines are running totals.
     has_totals: bool,
+    /// Whether the means that lines state are not those since the epoch began.
+    has_false_means: bool,
+    /// The steps between two lines that have no step number.
+    steps_a_line: Option<i64>,
 }
 
 /// Reads one log, line by line, in bounded memory.
@@ -116,6 +125,8 @@ pub(crate) struct LogReader {
     bars: Bars,
     pools: Pools,
     timers: Timers,
+    tallies: Tallies,
+    numbering: Numbering,
     hosts: Hosts,
     dump: Dump,
 }
@@ -230,6 +241,9 @@ impl LogReader {
             LineKind::Step(measure, grade) => self.step_line(found, measure, grade, put),
             LineKind::Event => self.custom(found, put),
             LineKind::StepCounter => self.counter(found, put),
+            LineKind::Loader => self.loader(found, put),
+            LineKind::CacheFlush => self.cache_flush(found),
+            LineKind::EpochSize => self.epoch_size(found),
             LineKind::Breakdown => self.breakdown(found, put),
             LineKind::TimerLine => self.timer_line(found, put),
             LineKind::TimerBlock => self.timer_block(),

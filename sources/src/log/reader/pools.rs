@@ -7,9 +7,7 @@ use lagline_core::events::{Event, Kind};
 
 use super::{LogReader, Put};
 use crate::log::clock::{Pool, Pooler, Reading};
-use crate::log::grammar::StepTime;
-use crate::log::runs::{Observation, Place, StepEnd};
-use crate::log::values::SECOND;
+use crate::log::runs::{Observation, Place};
 
 /// While a clock stands still, only so many epochs are told apart.
 const MAX_EPOCHS: usize = 4096;
@@ -22,9 +20,8 @@ pub(super) struct Pools {
     /// Of the lines that are pooled.
     step_name: Option<String>,
     batch_size: Option<i64>,
-    has_timestamps: bool,
-    /// Whether any line's time has had a fraction of a second.
-    has_fine_clock: bool,
+    /// From the clock to the time since 1970, if the lines state that.
+    offset_ns: Option<i64>,
 }
 
 impl Pools {
@@ -43,41 +40,32 @@ impl Pools {
 }
 
 impl LogReader {
-    /// Takes a step's line if a clock in whole seconds times it, and returns whether it did.
+    /// Takes a step's line, with the clock's readings at the line before and at this one.
     pub(super) fn pool_step(
         &mut self,
         seen: &Observation,
-        measure: StepTime,
         place: &Place,
+        (before, end): (Reading, Reading),
         step_name: &str,
         put: &mut Put<'_>,
-    ) -> Result<bool> {
-        let reading = |end: StepEnd| {
-            let time_ns = match measure {
-                StepTime::Timestamps => end.time,
-                StepTime::Total => end.value,
-                _ => None,
-            };
-            Some(Reading { step: end.step, time_ns: time_ns?, tick_ns: SECOND })
-        };
-        let Some((before, end)) = place.before.and_then(reading).zip(reading(place.end)) else { return Ok(false) };
-        self.pools.has_fine_clock |= before.time_ns % SECOND != 0 || end.time_ns % SECOND != 0;
-        let is_pooled = !self.pools.has_fine_clock && !seen.is_separate && before.time_ns <= end.time_ns;
-        if !is_pooled || self.pools.batch_size != seen.batch_size {
-            let pools = self.pools.pooler.finish();
-            self.put_pools(pools, None, put)?;
+    ) -> Result<()> {
+        if place.is_new_epoch || self.pools.batch_size != seen.batch_size {
+            self.end_clock(put)?;
         }
-        if is_pooled {
-            let is_alone = self.timers.overheads.values().any(|overhead| overhead.after_step < Some(end.step));
-            let it = &mut self.pools;
-            it.step_name.get_or_insert_with(|| step_name.into());
-            (it.batch_size, it.has_timestamps) = (seen.batch_size, measure == StepTime::Timestamps);
-            it.note_epoch(end.step, seen.epoch);
-            let mut pools = it.pooler.add(before);
-            pools.extend(if is_alone { it.pooler.add_alone(end) } else { it.pooler.add(end) });
-            self.put_pools(pools, is_alone.then_some(end.step), put)?;
-        }
-        Ok(is_pooled)
+        let is_alone = self.timers.overheads.values().any(|overhead| overhead.after_step < Some(end.step));
+        let it = &mut self.pools;
+        it.step_name.get_or_insert_with(|| step_name.into());
+        (it.batch_size, it.offset_ns) = (seen.batch_size, seen.end_ns().map(|time| time - end.time_ns));
+        it.note_epoch(end.step, seen.epoch);
+        let mut pools = it.pooler.add(before);
+        pools.extend(if is_alone { it.pooler.add_alone(end) } else { it.pooler.add(end) });
+        self.put_pools(pools, is_alone.then_some(end.step), put)
+    }
+
+    /// Emits the steps that wait for their pool to fill, as the next ones have another clock or none.
+    pub(super) fn end_clock(&mut self, put: &mut Put<'_>) -> Result<()> {
+        let pools = self.pools.pooler.finish();
+        self.put_pools(pools, None, put)
     }
 
     /// Emits the steps that wait for their pool to fill, at the end of `run`.
@@ -102,7 +90,7 @@ impl LogReader {
             let attrs = Vec::from_iter(texts.iter().map(|(key, text)| (*key, text.as_str())));
             let mut event = Event::new(Kind::Step, self.pools.step_name.as_deref().unwrap_or("step"));
             (event.step, event.duration_ns, event.attrs) = (Some(pool.step), Some(pool.duration_ns), &attrs);
-            event.start_ns = self.pools.has_timestamps.then(|| pool.end_ns - pool.duration_ns);
+            event.start_ns = self.pools.offset_ns.map(|offset| offset.saturating_add(pool.end_ns - pool.duration_ns));
             self.put(event, put)?;
             let later = (overheads_step != Some(pool.step)).then(|| std::mem::take(&mut self.timers.overheads));
             self.open_step(pool.step, Some(pool.step - pool.steps), put)?;

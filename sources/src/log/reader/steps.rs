@@ -3,11 +3,14 @@
 use lagline_core::events::{Event, Kind};
 use lagline_core::{NoticeKind, Result};
 
+use super::measure::{Span, Sums, Timing};
+use super::timers::{marked_timers, sum_of};
 use super::{ENOUGH_EVIDENCE, LogReader, Put, Stop};
 use crate::log::grammar::{Grade, StepTime};
 use crate::log::matcher::Match;
 use crate::log::rounded::BarCount;
 use crate::log::runs::{Observation, Place};
+use crate::log::stamps::Calendar;
 use crate::log::totals::Rises;
 use crate::log::values::{self, Reason, UNGROUPED};
 use crate::number::DecimalMark;
@@ -17,8 +20,11 @@ const MAX_WRITERS: usize = 1_000_000;
 
 #[derive(Default)]
 pub(super) struct Steps {
-    /// The number that DeepSpeed has given for the next step's lines.
-    pub(super) counter: Option<i64>,
+    /// The number that a line of its own has given to the next step's lines.
+    pub(super) counter: Option<Observation>,
+    calendar: Calendar,
+    /// Of the last step's line, if that states a mean since the epoch began.
+    pub(super) sums: Option<Sums>,
     /// A step whose next line may be a better measure of it.
     held: Option<Timed>,
     /// The run and the step of the last event.
@@ -38,19 +44,29 @@ struct Timed {
     steps: i64,
     /// The printed time, where the timestamps gave another.
     printed_ns: Option<i64>,
+    epoch: Option<i64>,
     batch_size: Option<i64>,
 }
 
 impl LogReader {
     /// What a line says of its step. `mark` is the decimal mark to assume.
     pub(super) fn observation(&mut self, found: &Match<'_>, mark: Option<DecimalMark>) -> Result<Observation, Reason> {
-        let time = match found.text("time") {
+        let stamp = match found.text("time") {
             Some(time) => Some(values::time_of_day(time).ok_or("a `time` that is no date, nor seconds since 1970")?),
-            None => values::timestamp(found.lead),
+            None => self.steps.calendar.read(found.lead),
         };
-        let (step, epoch) = (self.integer(found, "step")?, self.integer(found, "epoch")?);
-        let value = self.duration(found, mark)?;
-        Ok(Observation { writer: found.writer(), step, epoch, time, value, ..Observation::default() })
+        let mut seen = Observation { writer: found.writer(), stamp, ..Observation::default() };
+        (seen.step, seen.epoch) = (self.integer(found, "step")?, self.integer(found, "epoch")?);
+        seen.epoch_length = self.integer(found, "epoch_length")?;
+        if let Some((value, tick)) = self.time(found, mark)? {
+            (seen.value, seen.value_tick) = (Some(value), tick);
+        }
+        if let Some((mean, tick)) = self.seconds(found, "mean_s")? {
+            (seen.mean, seen.mean_tick) = (Some(mean), tick);
+            seen.loader_mean = self.seconds(found, "loader_mean_s")?.map(|(ns, _)| ns);
+        }
+        seen.loader = self.seconds(found, "loader_s")?.map(|(ns, _)| ns);
+        Ok(seen)
     }
 
     pub(super) fn step_line(
@@ -68,32 +84,52 @@ impl LogReader {
             (seen.writer, seen.is_separate) = event.rank.map_or((seen.writer, false), |rank| (rank as u64, true));
             measure = if self.learned.has_totals { StepTime::Total } else { measure };
         }
-        if grade <= Grade::Loose && event.rank.is_none() && self.prefers_bar() {
+        let has_bar = self.learned.grade == Grade::Bar && self.runs.last().is_some();
+        let has_time = seen.value.is_some() || (measure == StepTime::Timestamps && seen.stamp.is_some());
+        if (grade == Grade::Uncounted && (has_bar || !has_time))
+            || (found.has("per_second") && !has_time)
+            || (grade <= Grade::Loose && event.rank.is_none() && self.prefers_bar())
+        {
             return Ok(());
         }
-        self.step(seen, measure, grade, event, put)
+        if let Some(epochs) = self.number(found, "epochs", UNGROUPED)? {
+            seen.step = Some(self.step_at(epochs, found));
+        }
+        if found.has("tokens_per_second") && self.runs.last().is_none() {
+            let reason = "the log has only a rate of tokens, so a step's time is that of 1,000 tokens on one device";
+            self.notes.report(NoticeKind::Repaired, reason);
+        }
+        let timers = found.text("timer_mark").map_or(Vec::new(), |mark| marked_timers(found.line, mark));
+        seen.value = seen.value.or((!timers.is_empty()).then(|| sum_of(&timers, |_| true)));
+        self.step(seen, (measure, grade), event, &timers, put)
     }
 
     pub(super) fn counter(&mut self, found: &Match<'_>, put: &mut Put<'_>) -> Result<(), Stop> {
-        let is_timed = values::timestamp(found.lead).is_some();
-        let outcome = if is_timed { self.step_line(found, StepTime::Timestamps, Grade::Counted, put) } else { Ok(()) };
-        self.steps.counter = self.integer(found, "step")?;
+        let mut seen = self.observation(found, None)?;
+        seen.step = seen.step.or(self.integer(found, "steps_before")?.map(|before| before.saturating_add(1)));
+        let is_timed = seen.stamp.is_some() && !self.prefers_bar();
+        let (event, how) = (Event::new(Kind::Step, found.step_name), (StepTime::Timestamps, Grade::Counted));
+        let outcome = if is_timed { self.step(seen, how, event, &[], put) } else { Ok(()) };
+        self.steps.counter = Some(seen);
         outcome
     }
 
-    /// Takes a step's line. `event` has all that the line says besides its number and times.
+    /// Takes a step's line, with the `timers` on it. `event` has all that it says besides its number and times.
     pub(super) fn step(
         &mut self,
         mut seen: Observation,
-        measure: StepTime,
-        grade: Grade,
-        mut event: Event<'_>,
+        (measure, grade): (StepTime, Grade),
+        event: Event<'_>,
+        timers: &[(&str, i64)],
         put: &mut Put<'_>,
     ) -> Result<(), Stop> {
         if grade < self.learned.grade {
             return Ok(());
         }
-        seen.step = seen.step.or(self.steps.counter.take());
+        if let Some(counter) = self.steps.counter.take().filter(|_| seen.step.is_none()) {
+            (seen.step, seen.epoch, seen.epoch_length) = (counter.step, counter.epoch, counter.epoch_length);
+            seen.stamp = seen.stamp.or(counter.stamp.filter(|_| measure == StepTime::Timestamps));
+        }
         let last = self.runs.last().filter(|_| grade > self.learned.grade);
         self.is_stale |= last.is_some();
         let replaced = last.filter(|_| !self.runs.is_restarting);
@@ -117,21 +153,42 @@ impl LogReader {
         if let Some(before) = before.filter(|_| grade == Grade::Loose) {
             self.steps.rises.add(before, end);
         }
-        if self.pool_step(&seen, measure, &place, if grade == Grade::Full { event.name } else { "step" }, put)? {
-            return Ok(());
+        // A trainer's timer starts again with each epoch. What came before is in no step, and must not excuse this one.
+        if place.is_new_epoch && !matches!(measure, StepTime::Timestamps | StepTime::Total) && grade != Grade::Loose {
+            self.timers.overheads.clear();
         }
-        if let Some((duration_ns, steps)) = self.measure(measure, &place)? {
-            let printed_ns = end.value.filter(|printed| measure == StepTime::Timestamps && *printed != duration_ns);
-            let (rank, batch_size) = (event.rank, seen.batch_size);
-            let timed = Timed { step: end.step, rank, duration_ns, end_ns: end.time, steps, printed_ns, batch_size };
-            event.step = Some(end.step);
-            match grade {
-                Grade::Full => self.put_step(timed, event, put)?,
-                _ => self.steps.held = Some(timed),
+        let Some(Span { steps, timing, loader_ns }) = self.measure(&seen, measure, &place)? else {
+            return Ok(self.end_clock(put)?);
+        };
+        if let Some(loader_ns) = loader_ns {
+            self.tallies.loader.add(end.step, loader_ns, steps);
+        }
+        let duration_ns = match timing {
+            Timing::Coarse(from, to) => {
+                let name = if grade == Grade::Full { event.name } else { "step" };
+                return Ok(self.pool_step(&seen, &place, (from, to), name, put)?);
             }
-            if self.timers.step <= event.step || !seen.is_separate {
-                self.open_step(end.step, before.map(|before| before.step), put)?;
-            }
+            Timing::Exact(duration_ns) => duration_ns,
+        };
+        self.end_clock(put)?;
+        let is_by_clock = matches!(measure, StepTime::Timestamps | StepTime::Window(_) | StepTime::EpochWindow(_));
+        let timed = Timed {
+            step: end.step,
+            rank: event.rank,
+            duration_ns,
+            end_ns: seen.end_ns(),
+            steps,
+            printed_ns: end.value.filter(|printed| is_by_clock && *printed != duration_ns),
+            epoch: seen.epoch,
+            batch_size: seen.batch_size,
+        };
+        match grade {
+            Grade::Full => self.put_step(timed, event, put)?,
+            _ => self.steps.held = Some(timed),
+        }
+        if self.timers.step <= Some(end.step) || !seen.is_separate {
+            self.step_timers(timers, duration_ns)?;
+            self.open_step(end.step, before.map(|before| before.step), put)?;
         }
         Ok(())
     }
@@ -146,6 +203,7 @@ impl LogReader {
             self.notes.limit(self.runs.index + 1, MAX_RUNS, "runs: its step numbers keep falling")?;
             (self.world_size, self.layout.stages, self.timers.step) = (None, None, None);
             self.timers.overheads.clear();
+            self.tallies = Default::default();
             self.hosts.known = Default::default();
         }
         self.notes.limit(self.runs.writers(), MAX_WRITERS, "series of steps")?;
@@ -153,30 +211,6 @@ impl LogReader {
         self.layout.stages = self.layout.stages.or(self.layout.stated_stages.take());
         self.put_hosts(put)?;
         Ok(place)
-    }
-
-    /// One step's time, and how many steps that is the mean of. A difference needs a line before.
-    fn measure(&mut self, measure: StepTime, place: &Place) -> Result<Option<(i64, i64)>, Reason> {
-        let (end, before) = (place.end, place.before);
-        let steps = before.map_or(1, |before| end.step.saturating_sub(before.step));
-        let since = |now: Option<i64>, then: Option<i64>| Some(now? - then?);
-        Ok(match measure {
-            StepTime::Single => end.value.map(|value| (value, 1)),
-            StepTime::Mean => end.value.map(|value| (value, steps)),
-            StepTime::Total => match since(end.value, before.and_then(|before| before.value)) {
-                Some(..0) => {
-                    self.notes.report(NoticeKind::Skipped, "a step at which the running total was reset");
-                    None
-                }
-                time => time.map(|time| (time / steps, steps)),
-            },
-            StepTime::Timestamps => match (since(end.time, before.and_then(|before| before.time)), end.value) {
-                (None | Some(..=0), Some(printed)) => Some((printed, 1)),
-                (Some(..0), None) => return Err("a step whose timestamp is before that of the step before"),
-                (None, None) if end.time.is_none() => return Err("a step with neither a time nor a timestamp"),
-                (time, _) => time.map(|time| (time / steps, steps)),
-            },
-        })
     }
 
     /// Emits what it holds back in case later lines add to it, as at the end of the file or when that has gone quiet.
@@ -187,6 +221,7 @@ impl LogReader {
     fn put_step(&mut self, timed: Timed, event: Event<'_>, put: &mut Put<'_>) -> Result<()> {
         let numbers = [
             ("steps", Some(timed.steps).filter(|steps| *steps > 1)),
+            ("epoch", timed.epoch),
             ("printed_ns", timed.printed_ns),
             ("batch_size", timed.batch_size),
         ];

@@ -9,9 +9,12 @@ use super::{CHECKPOINT, EVALUATION, LogReader, Put, Stop};
 use crate::log::grammar::{Grade, StepTime};
 use crate::log::matcher::Match;
 use crate::log::runs::Observation;
-use crate::log::values::{self, Reason, UNGROUPED, rounded};
+use crate::log::stamps;
+use crate::log::values::{self, Reason, SECOND, UNGROUPED, rounded};
 
 const MAX_TIMERS_A_STEP: usize = 1_000_000;
+/// Bounds the work for a line with very many timers.
+const MAX_WHOLES: usize = 64;
 pub(super) const NO_STEP: Reason = "a timer whose step's line is missing";
 
 #[derive(Default)]
@@ -39,7 +42,49 @@ pub(super) struct Overhead {
     pub(super) duration_ns: Option<i64>,
 }
 
+/// The overhead that a timer measures, if it is one.
+fn overhead_of(timer: &str) -> Option<&'static str> {
+    match timer {
+        "evaluate" | "eval-time" | "testing" => Some(EVALUATION),
+        _ => ["save-checkpoint", "save_checkpoint"].iter().any(|name| timer.starts_with(name)).then_some(CHECKPOINT),
+    }
+}
+
+/// The timers on a step's line, each as `name:seconds` after `mark`.
+pub(super) fn marked_timers<'a>(line: &'a str, mark: &str) -> Vec<(&'a str, i64)> {
+    let timer = |text: &'a str| {
+        let (name, value) = text.split_whitespace().next()?.split_once(':')?;
+        let value = value.trim_start_matches("np.float64(").trim_end_matches(')');
+        // A name with a slash is a statistic of some part of a timer.
+        let is_timer = name != "step" && !name.contains('/');
+        is_timer.then_some((name, rounded(values::number(value, UNGROUPED).ok()? * SECOND as f64).ok()?))
+    };
+    line.split(mark).skip(1).filter_map(timer).collect()
+}
+
+/// The sum of the timers for which `counts` holds. One whose name begins with another's is a part of that.
+pub(super) fn sum_of(timers: &[(&str, i64)], counts: impl Fn(&str) -> bool) -> i64 {
+    let is_part =
+        |name: &str| timers.iter().take(MAX_WHOLES).any(|(whole, _)| *whole != name && name.starts_with(whole));
+    timers.iter().filter(|(name, _)| counts(name) && !is_part(name)).fold(0, |sum, (_, ns)| sum.saturating_add(*ns))
+}
+
 impl LogReader {
+    /// Takes the timers on the line of a step that is about to be opened.
+    pub(super) fn step_timers(&mut self, timers: &[(&str, i64)], step_ns: i64) -> Result<()> {
+        let rest = step_ns - sum_of(timers, |name| overhead_of(name).is_none());
+        for &(name, duration_ns) in timers {
+            self.notes.name(name)?;
+            match overhead_of(name) {
+                // Some versions evaluate after they have stopped the step's timer.
+                Some(_) if rest < duration_ns / 2 => {}
+                Some(overhead) => self.add_overhead(overhead, None, Some(duration_ns)),
+                None => _ = self.timers.ahead.insert(name.into(), (duration_ns, 1)),
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn timer_block(&mut self) -> Result<(), Stop> {
         (self.timers.is_in_block, self.timers.listed) = (true, None);
         Ok(())
@@ -73,8 +118,7 @@ impl LogReader {
     /// One of Megatron's timers. Some belong to no step.
     fn timer(&mut self, event: Event<'_>, put: &mut Put<'_>) -> Result<()> {
         match event.name {
-            "evaluate" | "eval-time" => self.add_overhead(EVALUATION, None, event.duration_ns),
-            name if name.starts_with("save-checkpoint") => self.add_overhead(CHECKPOINT, None, event.duration_ns),
+            name if let Some(overhead) = overhead_of(name) => self.add_overhead(overhead, None, event.duration_ns),
             name if name.starts_with("load-") || name.ends_with("setup") || self.runs.is_restarting => {}
             _ if self.lacks_its_step(&event)? => self.notes.report(NoticeKind::Dropped, NO_STEP),
             _ => self.put_phase(event, put)?,
@@ -103,10 +147,10 @@ impl LogReader {
             return Ok(());
         }
         let (rank, hash) = (self.integer(found, "rank")?, xxhash_rust::xxh3::xxh3_64(found.line.as_bytes()));
-        let time = values::timestamp(found.lead);
+        let stamp = stamps::dated(found.lead);
         match self.timers.breakdown {
             Some((first, _)) if first != rank => return Err("DeepSpeed's timers of a second rank".into()),
-            Some((_, last)) if last == hash && time.is_some() && self.steps.counter.is_none() => return Ok(()),
+            Some((_, last)) if last == hash && stamp.is_some() && self.steps.counter.is_none() => return Ok(()),
             _ => self.timers.breakdown = Some((rank, hash)),
         }
         for (name, duration_ns) in &pairs {
@@ -116,8 +160,8 @@ impl LogReader {
         }
         let Some((forward, backward)) = passes else { return Ok(()) };
         let value = Some((forward + backward).saturating_add(time_of(&["step"]).unwrap_or(0)));
-        let seen = Observation { writer: found.writer(), time, value, ..Observation::default() };
-        self.step(seen, StepTime::Single, Grade::Engine, Event::new(Kind::Step, "step"), put)
+        let seen = Observation { writer: found.writer(), stamp, value, ..Observation::default() };
+        self.step(seen, (StepTime::Single, Grade::Engine), Event::new(Kind::Step, "step"), &[], put)
     }
 
     /// The timers of `| name: 1.5 | other: 2.5`.
@@ -180,11 +224,11 @@ impl LogReader {
             event.duration_ns = duration_ns;
             self.put_phase(event, put)?;
         }
-        Ok(())
+        self.put_tallies(step, put)
     }
 
     /// Gives the current step a phase, once.
-    fn put_phase(&mut self, mut event: Event<'_>, put: &mut Put<'_>) -> Result<()> {
+    pub(super) fn put_phase(&mut self, mut event: Event<'_>, put: &mut Put<'_>) -> Result<()> {
         event.step = self.timers.step;
         if event.step.is_none() {
             return Ok(());

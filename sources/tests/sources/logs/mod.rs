@@ -8,6 +8,7 @@ mod own;
 mod properties;
 mod real;
 mod runs;
+mod trainers;
 
 use crate::run::{Folder, Output, read};
 

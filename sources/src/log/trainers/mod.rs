@@ -1,4 +1,10 @@
-//! The built-in log grammars. A new trainer is one more entry in [`built_in`].
+//! The built-in log grammars. A new trainer is one more entry in a table, and a line in `samples.txt`.
+
+mod language;
+mod tensorflow;
+#[cfg(test)]
+mod tests;
+mod vision;
 
 use super::grammar::LineKind::*;
 use super::grammar::StepTime::*;
@@ -7,8 +13,15 @@ use super::grammar::{Grade, LogGrammar};
 const TORCHTITAN_STEP: &str = r"(?:^|[^a-z ]) *step: *(?<step>{int}) +loss:.*?\b[tw]ps:";
 
 /// In the order in which they are tried.
-#[rustfmt::skip]
 pub(super) fn built_in() -> Vec<LogGrammar> {
+    [pretraining(), language::grammars(), vision::grammars(), tensorflow::grammars(), general()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+#[rustfmt::skip]
+fn pretraining() -> Vec<LogGrammar> {
     vec![
         // Also Megatron-DeepSpeed and GPT-NeoX.
         LogGrammar::new("Megatron").step_name("Megatron step")
@@ -43,6 +56,7 @@ pub(super) fn built_in() -> Vec<LogGrammar> {
             .line(StepCounter, &[", skipped="], r"\bstep=(?<step>{int}), skipped={int}")
             .line(Step(Mean, Grade::Batch), &["iter time (s)"],
                 r"steps: (?<step>{int}) loss: .*?iter time \(s\): (?<duration_s>{num})")
+            .line(CacheFlush, &["allocator cache flushes"], r"(?<count>{int}) pytorch allocator cache flushes")
             .line(WorldInfo, &["WORLD INFO DICT"], r"WORLD INFO DICT: \{(?<hosts>.*)\}")
             .line(WorldSize, &["dist_world_size="], r"dist_world_size=(?<world_size>{int})")
             .line(Start, &["DeepSpeed info: "], r"DeepSpeed info: version="),
@@ -83,17 +97,19 @@ pub(super) fn built_in() -> Vec<LogGrammar> {
         LogGrammar::new("nanoGPT")
             .line(Evaluation, &[" val_loss:"], r"step:(?<step>{int})/{int} val_loss:")
             .line(Step(Total, Grade::Full), &["train_time:"],
-                r"step:(?<step>{int})/{int} (?:train_loss:[^ ]+ )?train_time:(?<duration_ms>{num})ms")
-            .line(Step(Single, Grade::Full), &[", time "],
-                r"\biter (?<step>{int}): loss [^ ]+, time (?<duration_ms>{num})ms")
-            .line(Evaluation, &[", val loss "], r"step {int}: train loss [^ ]+, val loss "),
+                r"step:(?<step>{int})/{int} (?:[^ ]+ )*?train_time:(?<duration_ms>{num})ms")
+            .line(Step(Single, Grade::Full), &[", time ", ", time: "],
+                r"\biter (?<step>{int}): loss .*?, time:? (?<duration_ms>{num})ms")
+            .line(Evaluation, &[", val loss "], r"step {int}: train loss [^,]+, val loss "),
         LogGrammar::new("llm.c")
             .line(Step(Single, Grade::Full), &[" ms |", " ms)", " ms,"],
                 r"\bstep +(?<step>{int})/{int}(?: \||:) (?:train )?loss .*?(?:\| |\()(?<duration_ms>{num}) ms\b"),
-        // Its steps are those of its progress bar.
-        LogGrammar::new("Hugging Face")
-            .line(Evaluation, &["eval_runtime"], r"'eval_runtime': '?(?<duration_s>{num})")
-            .line(Start, &["Running training"], r"\* Running training \*"),
+    ]
+}
+
+#[rustfmt::skip]
+fn general() -> Vec<LogGrammar> {
+    vec![
         LogGrammar::new("key-value dump")
             .line(DumpValue, &["rank_"], concat!(
                 r#"\brank_(?<rank>{int})_(?<name>[^ "'()]+?)_step_(?<step>{int}) ?\((?<unit>[^()]*)\)["']? *[:=] *"#,
@@ -109,7 +125,7 @@ pub(super) fn built_in() -> Vec<LogGrammar> {
                 r#"["']?(?<hosts>[A-Za-z][-A-Za-z0-9_.,\[\]]*)["']? *$"#))
             .line(Start, &["esuming "], r"[Rr]esuming (?:training )?from ")
             .line(Checkpoint, &["aving ", "aved "],
-                r"\b[Ss]av(?:ing|ed) (?:a |the )?(?:model |full )?checkpoint")
+                r"\b[Ss]av(?:ing|ed) (?:a |the )?(?:(?:model|full|final|ephemeral|unsharded) )*checkpoint")
             .line(Evaluation, &["val", "Val"],
                 r"(?i)\b(?:eval|evaluation|val|valid|validation)[ _:|\]]+(?:at )?(?:step|iter)[ :=]+[0-9]|running (?:evaluation|validation)")
             .line(Step(Single, Grade::Loose), &["tep", "ter", "TEP"], concat!(
@@ -118,12 +134,4 @@ pub(super) fn built_in() -> Vec<LogGrammar> {
                 r"(?<duration>{num}) ?(?<unit>ms|us|s|secs?|seconds)\b"))
             .line(TimerName, &["  "], r"  (?<name>{name}): *$"),
     ]
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_built_in_grammars_pass_the_checks_for_plugins() -> lagline_core::Result<()> {
-        super::built_in().iter().try_for_each(super::LogGrammar::check)
-    }
 }
