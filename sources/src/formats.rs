@@ -10,6 +10,7 @@ use crate::format::{FileFormat, Head};
 use crate::inspector::InspectorFormat;
 use crate::log::LogFormat;
 use crate::log::grammar::LogGrammar;
+use crate::metrics::MetricsFormat;
 use crate::nsight::NsightFormat;
 use crate::table::events::TableFormat;
 use crate::timeline::TimelineFormat;
@@ -17,7 +18,7 @@ use crate::trace::TraceFormat;
 use crate::trace::xplane::XplaneFormat;
 
 /// In the order in which they are tried: the most specific first.
-static BUILT_IN: LazyLock<[Arc<dyn FileFormat>; 8]> = LazyLock::new(|| {
+static BUILT_IN: LazyLock<[Arc<dyn FileFormat>; 9]> = LazyLock::new(|| {
     [
         Arc::new(NsightFormat),
         Arc::new(XplaneFormat),
@@ -25,6 +26,7 @@ static BUILT_IN: LazyLock<[Arc<dyn FileFormat>; 8]> = LazyLock::new(|| {
         Arc::new(FlightRecorderFormat),
         Arc::new(InspectorFormat),
         Arc::new(TraceFormat),
+        Arc::new(MetricsFormat),
         Arc::new(TableFormat),
         Arc::new(LogFormat),
     ]

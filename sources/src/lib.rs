@@ -12,6 +12,7 @@ pub mod format;
 mod formats;
 mod inspector;
 mod log;
+mod metrics;
 mod nsight;
 mod number;
 mod options;

@@ -40,7 +40,7 @@ pub struct Files {
     /// Regular expressions for the lines of your own log, with named groups such as `step`, `duration` and `rank`.
     #[serde(default, deserialize_with = "options::one_or_many")]
     pub pattern: Vec<String>,
-    /// The unit of a pattern's `duration` group: `ns`, `us`, `ms`, `s` or `min`.
+    /// The unit of a table's times that have none, and of a pattern's `duration` group: `ns`, `us`, `ms`, `s` or `min`.
     #[serde(default)]
     pub unit: Option<String>,
     /// Goes on reading as the files grow, and as new ones come, until the pipeline is stopped.

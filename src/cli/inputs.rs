@@ -31,7 +31,7 @@ pub(super) struct Inputs {
     /// Read logs by this regular expression, with named groups such as step, duration and rank; may be repeated
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     pattern: Vec<String>,
-    /// The unit of a pattern's duration group: ns, us, ms, s or min
+    /// The unit of a table's times that have none, and of a pattern's duration group: ns, us, ms, s or min
     #[arg(long, value_name = "UNIT")]
     unit: Option<String>,
     /// Go on reading as the files grow, until Ctrl-C

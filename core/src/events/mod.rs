@@ -23,6 +23,9 @@ pub const FIRST_RUN: i64 = 1;
 /// The name of a `member` event that says that a file of its job could not be read. The attribute `file` names it.
 pub const UNREAD_FILE: &str = "unread file";
 
+/// How the name of a `member` event begins that says what a reader took for the step time. Reports quote the name.
+pub const STEP_TIMES_FROM: &str = "step times from ";
+
 /// The columns of an event. Only `kind` and `name` are never null.
 pub fn schema() -> SchemaRef {
     static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {

@@ -48,9 +48,6 @@ impl Patterns {
             time_unit(unit).ok_or_else(|| Error::config(refusal))
         });
         let unit = unit.transpose()?;
-        if unit.is_some() && options.pattern.is_empty() {
-            return Err(Error::config("option `unit` is the unit of a `pattern`, and there is none"));
-        }
         let custom = options.pattern.iter().map(|pattern| {
             let refuse = |cause| Error::config(format!("pattern `{}` {cause}", printable(pattern)));
             LineKind::Event.compile(pattern, unit).map(Pattern::from).map_err(refuse)

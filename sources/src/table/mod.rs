@@ -3,7 +3,7 @@
 pub(crate) mod events;
 mod infer;
 mod plain;
-mod text;
+pub(crate) mod text;
 
 use arrow::array::RecordBatch;
 use lagline_store::parquet::MAX_COLUMNS;
@@ -12,11 +12,11 @@ pub use plain::Table;
 use crate::number::DecimalMark;
 
 /// Rows as the file has them.
-struct Chunk {
-    batch: RecordBatch,
+pub(crate) struct Chunk {
+    pub(crate) batch: RecordBatch,
     places: Places,
     /// What the file's numbers are known to have before their fraction.
-    mark: Option<DecimalMark>,
+    pub(crate) mark: Option<DecimalMark>,
 }
 
 /// Where a chunk's rows are in their file.

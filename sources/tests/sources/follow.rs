@@ -2,6 +2,7 @@
 
 mod ending;
 mod growth;
+mod metrics;
 mod properties;
 mod rotation;
 mod store;

@@ -17,6 +17,7 @@ mod limits;
 mod live_store;
 mod logs;
 mod merged;
+mod metrics;
 #[cfg(feature = "sqlite")]
 mod nsight;
 mod operations;

@@ -26,6 +26,8 @@ pub const TARGETS: &[Target] = &[
     Target { name: "xplane", pipeline: events },
     Target { name: "csv", pipeline: events },
     Target { name: "json_lines", pipeline: events },
+    Target { name: "event_file", pipeline: events },
+    Target { name: "metrics", pipeline: events },
     Target { name: "log", pipeline: events },
     Target { name: "timing_dump", pipeline: events },
     Target { name: "inspector", pipeline: events },

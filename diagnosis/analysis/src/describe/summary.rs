@@ -1,5 +1,9 @@
 //! The job as a whole: its verdict, and how far that can be trusted.
 
+use std::collections::BTreeSet;
+
+use lagline_core::events::STEP_TIMES_FROM;
+
 use super::verdict;
 use super::words::{counted, duration, numbered, percent};
 use crate::activity::row::{Depth, StepSource};
@@ -72,6 +76,9 @@ fn trust(job: &Job, assessment: &Assessment) -> Vec<String> {
             depth => format!("judged by {}", depth.as_str()),
         },
     ];
+    let labels = job.labels.iter().map(|label| &**job.names.text(*label));
+    let sources: BTreeSet<&str> = labels.filter(|label| label.starts_with(STEP_TIMES_FROM)).collect();
+    trust.extend(sources.into_iter().map(String::from));
     let incomplete = job
         .ranks
         .iter()

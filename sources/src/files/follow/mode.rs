@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::framing::{Units, is_binary};
-use super::rows::Rows;
+use super::rows::{Metrics, Rows};
 use crate::format::{FileFormat, HEAD_BYTES, Head, Input};
 use crate::log::LogFormat;
+use crate::metrics::{MetricsFile, MetricsFormat};
 use crate::table::events::TableFormat;
 use crate::{Files, formats};
 
@@ -17,7 +18,7 @@ const SAMPLE_ROWS: usize = 8;
 pub(super) enum Mode {
     /// A log, or nothing so far.
     Unknown,
-    Rows(Rows),
+    Rows(Box<Rows>),
     /// It cannot be read line by line.
     Whole,
 }
@@ -34,7 +35,8 @@ impl Mode {
         let start: Vec<u8> = units.ascii(&head[mark_length..]).skip_while(u8::is_ascii_whitespace).take(64).collect();
         let is_json = matches!(start[..], [b'{' | b'[', ..]);
         let is_document = |format: Arc<dyn FileFormat>| {
-            format.header_lines().is_none() && ![TableFormat.name(), LogFormat.name()].contains(&format.name())
+            let by_lines = [TableFormat.name(), MetricsFormat.name(), LogFormat.name()];
+            format.header_lines().is_none() && !by_lines.contains(&format.name())
         };
         if sniff(head).is_some_and(is_document) || (is_json && lines.is_empty() && head.len() as u64 >= HEAD_BYTES) {
             return Self::Whole;
@@ -44,20 +46,28 @@ impl Mode {
         let Some(format) = sniff(if is_nested { head } else { lines }) else { return Self::Unknown };
         let second_line = units.line_ends(lines, false).next().and_then(|end| units.ascii(&lines[end..]).next());
         let has_objects = first_line.starts_with(b"{") || second_line == Some(b'{');
-        let is_table = |head: &[u8]| {
-            Head::of(&Input::excerpt(path, head, head.into()), options).is_ok_and(|head| TableFormat.matches(&head))
+        let metrics_of = |head: &[u8]| {
+            let file = MetricsFile::of(&Head::of(&Input::excerpt(path, head, head.into()), options).ok()?);
+            file.filter(MetricsFile::has_lines)
+        };
+        let metrics = (format.name() == MetricsFormat.name()).then(|| metrics_of(lines)).flatten();
+        let is_table = |head: &[u8]| match metrics {
+            Some(_) => metrics_of(head).is_some(),
+            None => {
+                Head::of(&Input::excerpt(path, head, head.into()), options).is_ok_and(|head| TableFormat.matches(&head))
+            }
         };
         let (header_length, is_csv) = match format.header_lines() {
             Some(count) => ([mark_length].into_iter().chain(units.line_ends(lines, false)).nth(count), false),
             None if format.name() == LogFormat.name() => return Self::Unknown,
-            None if is_nested || format.name() != TableFormat.name() => return Self::Whole,
+            None if is_nested || (format.name() != TableFormat.name() && metrics.is_none()) => return Self::Whole,
             None if has_objects => (Some(mark_length), false),
             None => (header_length(lines, is_table), true),
         };
-        let rows = header_length
-            .filter(|length| *length <= lines.len())
-            .map(|length| Rows::new(format, lines, length, is_csv));
-        rows.map_or(Self::Unknown, Self::Rows)
+        let Some(length) = header_length.filter(|length| *length <= lines.len()) else { return Self::Unknown };
+        let mut rows = Rows::new(format, lines, length, is_csv);
+        rows.metrics = metrics.map(|file| Metrics::new(path, file));
+        Self::Rows(Box::new(rows))
     }
 }
 

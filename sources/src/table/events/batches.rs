@@ -74,7 +74,7 @@ fn plan_for(first: &Chunk) -> Result<Plan, String> {
         let given = names.join(", ");
         return Err(format!("its columns ({given}) are not those of events, such as rank, step and duration_ns"));
     }
-    Plan::new(first, Path::new(PLACE))
+    Plan::new(first, Path::new(PLACE), None)
 }
 
 fn with_all_columns(batch: &RecordBatch, default_job: &str) -> Result<RecordBatch> {

@@ -100,6 +100,14 @@ pub(super) fn is_timings(names: &[String], rows: usize) -> bool {
     is_events(names) || is_wide(names, rows)
 }
 
+/// Whether a column says where or what an event is, in a way that a series of metrics has no need of.
+pub(crate) fn is_event_column(name: &str) -> bool {
+    let spelled = snake_case(name);
+    [RANKS, LOCAL_RANKS, VARIANTS].iter().any(|list| is_in(list, &spelled))
+        || matches!(Role::named(name), Role::Time(..))
+        || is_in("rank kind name job comm host microbatch round trial", &spelled)
+}
+
 /// Whether events have all these columns. So do a leaderboard's `rank,name` and a host file's `rank,host`.
 pub(super) fn is_subset(names: &[String]) -> bool {
     let roles = || names.iter().map(|name| Role::named(name)).filter(|role| *role != Role::Ignored);
@@ -158,5 +166,5 @@ pub(super) fn without_rivals(schema: &Schema, mut roles: Vec<Role>) -> Result<Ve
 }
 
 pub(super) fn no_unit(name: &str, stem: &str) -> String {
-    format!("the time column {name:?} has no unit; call it {stem}_ns, {stem}_us, {stem}_ms or {stem}_s")
+    format!("the time column {name:?} has no unit; call it {stem}_ns, {stem}_us, {stem}_ms or {stem}_s, or give --unit")
 }

@@ -71,6 +71,12 @@ impl Measure {
         Some(Self { name, power, clock, rank, extent: extent(&words) })
     }
 
+    /// The same of a column that [lacks its unit](lacks_unit), in the one with this power.
+    pub(super) fn in_unit(column: &str, power: u32) -> Option<Self> {
+        let measure = lacks_unit(column).then(|| Self::named(&format!("{column} (ms)")))??;
+        Some(Self { power, ..measure })
+    }
+
     /// Whether the name alone shows that this is a time. `sales_us` and `size_s` need more to go on.
     pub(super) fn is_plainly_time(&self) -> bool {
         let is_telling = |word| [TIME, STEP, PHASES, ON_HOST, ON_DEVICE].iter().any(|list| is_in(list, word));

@@ -13,7 +13,7 @@ mod pass;
 mod plan;
 pub(crate) mod restarts;
 mod sample;
-mod spelling;
+pub(crate) mod spelling;
 mod values;
 mod wide;
 
@@ -21,6 +21,7 @@ use lagline_core::{Error, Notice, NoticeKind, Result, Scan};
 use lagline_jobs::Capture;
 use lagline_store::parquet::{ParquetFile, is_parquet};
 
+pub(crate) use self::header::is_event_column;
 use self::limits::Names;
 use self::pass::{Pass, Storage};
 use self::plan::Plan;
@@ -62,7 +63,10 @@ impl FileFormat for TableFormat {
             }
         };
         let plan = match storage.first_chunk(input)? {
-            Some(first) => Plan::new(&first, input.path()).map_err(|cause| Error::input(input.path(), cause))?,
+            Some(first) => {
+                let plan = Plan::new(&first, input.path(), task.options.unit.as_deref());
+                plan.map_err(|cause| Error::input(input.path(), cause))?
+            }
             None => Plan::default(),
         };
         let mut table = EventsTable { storage, plan, has_restarts: false };

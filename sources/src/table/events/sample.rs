@@ -3,7 +3,9 @@
 use std::cell::OnceCell;
 
 use arrow::array::{Array, ArrayRef, Int64Array, StringArray};
+use arrow::compute::max;
 use arrow::datatypes::Field;
+use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 use super::attrs;
 use super::spelling::snake_case;
@@ -58,6 +60,11 @@ impl<'a> Sample<'a> {
     pub(super) fn is_whole(&self) -> bool {
         let (numbers, values) = (self.numbers(None), self.values().count());
         values > 0 && (numbers.len() - numbers.null_count()) * 3 >= values * 2
+    }
+
+    /// Whether it has numbers, and none is as large as a timestamp in seconds.
+    pub(super) fn is_small(&self) -> bool {
+        max(&self.numbers(Some(0))).is_some_and(|most| most < EARLIEST_DATE_NS / 1_000_000_000)
     }
 
     /// Whether it has values, and none is even meant as a number or a date.

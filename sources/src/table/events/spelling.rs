@@ -3,7 +3,7 @@
 pub(super) use crate::number::unit;
 
 /// `Duration (µs)` and `durationUs` become `duration_us`. A slash is a word of its own, as it can mean "per".
-pub(super) fn snake_case(name: &str) -> String {
+pub(crate) fn snake_case(name: &str) -> String {
     let (mut spaced, mut previous) = (String::new(), ' ');
     for letter in name.chars() {
         if (previous.is_lowercase() && letter.is_uppercase()) || letter == '/' || previous == '/' {
@@ -17,7 +17,7 @@ pub(super) fn snake_case(name: &str) -> String {
 }
 
 /// Whether `word` is among the words of `list`, which has spaces between them.
-pub(super) fn is_in(list: &str, word: &str) -> bool {
+pub(crate) fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 

@@ -33,6 +33,8 @@ pub(super) fn read(text: Text, dialect: &Dialect, rows: &mut Rows<'_>) -> Result
     while let Some(record) = records.next(spare, rows)? {
         if repeats(&header, &record) {
             rows.report(NoticeKind::Skipped, "the header again");
+        } else if is_rule(&record) {
+            rows.report(NoticeKind::Skipped, "a row of dashes");
         } else if fits(&record, width, records.reader.get_ref().has_ended, rows) {
             for (column, field) in record.iter().take(width).enumerate() {
                 let field = if is_padded { field.trim() } else { field };
@@ -50,6 +52,11 @@ pub(super) fn read(text: Text, dialect: &Dialect, rows: &mut Rows<'_>) -> Result
 /// As where files were joined with `cat`.
 fn repeats(header: &StringRecord, record: &StringRecord) -> bool {
     record.len() > 1 && record.iter().map(|field| field.trim_start_matches('\u{feff}')).eq(header)
+}
+
+/// A line under the header, or a row with a dash for each value.
+fn is_rule(record: &StringRecord) -> bool {
+    record.as_slice().contains(['-', '=']) && record.as_slice().chars().all(|c| c.is_whitespace() || "-=+:".contains(c))
 }
 
 fn fits(record: &StringRecord, width: usize, is_last: bool, rows: &mut Rows<'_>) -> bool {

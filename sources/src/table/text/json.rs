@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, BufRead, BufReader};
+use std::sync::LazyLock;
 
 use foldhash::HashMap;
 use lagline_core::{NoticeKind, Result};
+use regex::Regex;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -23,6 +25,16 @@ pub(crate) enum Framing {
     Lines,
     /// Only their braces: they are in an array, spread over lines, or on lines that end in a bare CR.
     Braces,
+    /// The same, in an array that begins after this many bytes. What follows the array is not read.
+    Inside(usize),
+}
+
+/// Finds the array of rows in an object such as Hugging Face's `trainer_state.json`.
+pub(super) fn history(head: &str) -> Option<Framing> {
+    static KEY: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r#"\A\s*\{(?:[^{}]|\{[^{}]*\})*?"(?:[a-z_]*history|logs?|steps|metrics)"\s*:\s*\[\s*\{"#).ok()
+    });
+    KEY.as_ref()?.find(head).map(|found| Framing::Inside(found.end() - 1))
 }
 
 /// The keys of each of the first objects. `None` if `head` does not start with any.
@@ -52,6 +64,13 @@ pub(super) fn read(text: Text, framing: Framing, rows: &mut Rows<'_>) -> Result<
     // By key: its column, and the last object that had it.
     let mut columns = HashMap::<String, (usize, u64)>::default();
     let (mut record, mut line) = (Vec::new(), 1);
+    if let Framing::Inside(start) = framing {
+        record.resize(start, 0);
+        if let Err(cause) = io::Read::read_exact(&mut reader, &mut record) {
+            return rows.give_up(cause);
+        }
+        line += memchr::memchr_iter(b'\n', &record).count() as u64;
+    }
     for object in 0.. {
         reader.get_mut().start_row();
         match framing.next(&mut reader, &mut record) {
@@ -108,14 +127,14 @@ impl Framing {
         record.clear();
         let line_feeds = match self {
             Self::Lines => reader.read_until(b'\n', record).map(|_| u64::from(record.ends_with(b"\n")))?,
-            Self::Braces => read_braces(reader, record)?,
+            Self::Braces | Self::Inside(_) => read_braces(reader, record, matches!(self, Self::Inside(_)))?,
         };
         replace_non_finite(record);
         Ok((!record.is_empty()).then_some(line_feeds))
     }
 }
 
-fn read_braces(reader: &mut impl BufRead, record: &mut Vec<u8>) -> io::Result<u64> {
+fn read_braces(reader: &mut impl BufRead, record: &mut Vec<u8>, ends_with_array: bool) -> io::Result<u64> {
     let (mut depth, mut line_feeds, mut strings) = (0_usize, 0, Strings::default());
     for byte in io::Read::bytes(reader) {
         let byte = byte?;
@@ -123,6 +142,7 @@ fn read_braces(reader: &mut impl BufRead, record: &mut Vec<u8>) -> io::Result<u6
         let is_text = strings.holds(byte);
         let is_between = !is_text && depth == 0 && (byte.is_ascii_whitespace() || b"[,]".contains(&byte));
         match byte {
+            b']' if is_between && ends_with_array => break,
             _ if is_between && record.is_empty() => continue,
             _ if is_between => break,
             b'{' if !is_text => depth += 1,

@@ -6,17 +6,17 @@ mod json;
 mod reader;
 mod rows;
 
-pub(super) use json::pairs;
+pub(crate) use json::pairs;
 use lagline_core::Result;
 use lagline_core::blocking::Put;
-pub(super) use rows::{Options, is_quoted};
+pub(crate) use rows::{Options, is_quoted};
 
 use self::dialect::Dialect;
 use super::Chunk;
 use crate::format::Input;
 
 /// How a text file holds its table.
-pub(super) enum Layout {
+pub(crate) enum Layout {
     Csv(Dialect),
     Json(json::Framing),
 }
@@ -24,7 +24,7 @@ pub(super) enum Layout {
 impl Layout {
     /// The layout of a file that starts with `head`, if it has one whose column names are `accepted`.
     /// That also gets the number of rows in `head` that fit them.
-    pub(super) fn find(head: &str, accepted: impl Fn(&[String], usize) -> bool) -> Option<Self> {
+    pub(crate) fn find(head: &str, accepted: impl Fn(&[String], usize) -> bool) -> Option<Self> {
         if !reader::is_text(head) {
             return None;
         }
@@ -32,6 +32,16 @@ impl Layout {
             Some((framing, all)) => all.iter().any(|keys| accepted(keys, all.len())).then_some(Self::Json(framing)),
             None => Dialect::with_header(head, accepted).map(Self::Csv),
         }
+    }
+
+    /// The layout of a JSON object that has its rows under a key such as `log_history`.
+    pub(crate) fn of_history(head: &str) -> Option<Self> {
+        json::history(head).map(Self::Json)
+    }
+
+    /// Whether each row has a line of its own.
+    pub(crate) fn has_lines(&self) -> bool {
+        matches!(self, Self::Csv(_) | Self::Json(json::Framing::Lines))
     }
 
     /// The likeliest layout of a file that starts with `head`, or why it has none.
@@ -47,7 +57,7 @@ impl Layout {
     }
 
     /// Reads the rows, in one chunk at least. JSON's later chunks can have more columns than its earlier ones.
-    pub(super) fn read(&self, input: &Input, options: &Options<'_>, put: Put<'_, Chunk>) -> Result<()> {
+    pub(crate) fn read(&self, input: &Input, options: &Options<'_>, put: Put<'_, Chunk>) -> Result<()> {
         let (text, mut rows) = (reader::Text::open(input)?, rows::Rows::new(input, options, put));
         let outcome = match self {
             Self::Csv(dialect) => csv::read(text, dialect, &mut rows),

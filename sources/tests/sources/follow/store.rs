@@ -17,25 +17,25 @@ pub(super) async fn until(is_met: impl Fn() -> bool) {
     }
 }
 
-fn ingest(files: Files, store: &Path) -> Running {
+pub(super) fn ingest(files: Files, store: &Path) -> Running {
     let mut pipeline = Pipeline::with_settings(quick());
     let source = pipeline.source("in", files).unwrap();
     pipeline.sink("store", &[source], lagline_sinks::Store::new(store)).unwrap();
     pipeline.start().unwrap()
 }
 
-async fn until_stored(store: &Path, rows: usize) {
+pub(super) async fn until_stored(store: &Path, rows: usize) {
     let count = |snapshot: Snapshot| snapshot.files("events").iter().map(|file| file.rows).sum::<u64>();
     until(|| Snapshot::read(store).map_or(0, count) >= rows as u64).await;
 }
 
-async fn stop(running: Running) {
+pub(super) async fn stop(running: Running) {
     running.stopper().stop();
     running.wait().await.unwrap();
 }
 
 #[track_caller]
-fn assert_holds(store: &Path, inputs: &Path) {
+pub(super) fn assert_holds(store: &Path, inputs: &Path) {
     let (mut stored, mut given) = (read(store).rows(), read(inputs).rows());
     stored.sort();
     given.sort();

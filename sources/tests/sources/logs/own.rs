@@ -63,7 +63,6 @@ fn a_pattern_that_cannot_work_is_refused_with_the_cause() {
         (&["(?<duration>.)"], None, "states no unit"),
         (&["(?<duration>.)"], Some("m"), "option `unit` is `m`"),
         (&["(?<duration_s>.)"], Some("ms"), "states another unit"),
-        (&[], Some("ms"), "there is none"),
         (&["never (?<duration_s>.)"], None, "own.log: holds no timings: no line matches the pattern"),
     ] {
         let error = read_by(patterns, unit, "took 5\n").err().unwrap();

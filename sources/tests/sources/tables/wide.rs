@@ -74,7 +74,7 @@ async fn rates_moments_and_secrets_are_no_events() {
 
     let running: String = (1..10).map(|step| format!("{step},{step}.5,1\n")).collect();
     assert_eq!(events(format!("step,elapsed_s,dt_s\n{running}"), "name duration_ns").await, ["step 1000000000"; 9]);
-    let error = refusal(format!("step,elapsed_s,loss\n{running}")).await;
+    let error = refusal(format!("step,elapsed_s,rank\n{running}")).await;
     assert!(error.contains("\"elapsed_s\" holds the readings of a clock"), "{error}");
 }
 
@@ -124,7 +124,7 @@ async fn files_named_for_their_ranks_are_one_job_and_other_tables_are_passed_ove
         ("rank0.csv", "step,duration_ms\n1,1\n"),
         ("steps_rank_01.csv", "step,step_time_ms\n1,2\n"),
         ("rank7.csv", "rank,step,duration_ms\n2,1,3\n"),
-        ("loss.csv", "step,loss,tokens_per_s\n1,2,3\n2,2,3\n"),
+        ("loss.csv", "step,loss,lr\n1,2,3\n2,2,3\n"),
         ("sales.csv", "year,sales_us\n1,2\n2,2\n"),
         ("songs.csv", "name,duration,artist\nHelp,138,The Beatles\nYes,1,No\n"),
         ("hosts.csv", "rank,host\n0,a\n1,b\n"),

@@ -1,6 +1,7 @@
 //! Formats with a record a line. Their new lines are read as a small file of their own, under the file's header.
 
 mod excerpt;
+mod metrics;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use lagline_core::{Error, NoticeKind};
 use lagline_jobs::Capture;
 
 use self::excerpt::Table;
+pub(super) use self::metrics::Metrics;
 use super::framing::Units;
 use super::output::Part;
 use crate::files::discover::notice_of;
@@ -31,12 +33,13 @@ pub(super) struct Rows {
     /// Whether the current file has no header of its own, as after it was truncated.
     borrows_header: bool,
     table: Table,
+    pub(super) metrics: Option<Metrics>,
 }
 
 impl Rows {
     pub(super) fn new(format: Arc<dyn FileFormat>, head: &[u8], header_length: usize, is_csv: bool) -> Self {
         let (head, table) = (head[..Units::of(head).0.whole_lines(head, is_csv)].into(), Table::default());
-        Self { format, head, header_length, is_csv, length: 0, lines: 0, borrows_header: false, table }
+        Self { format, head, header_length, is_csv, length: 0, lines: 0, borrows_header: false, table, metrics: None }
     }
 
     /// Goes on with the file that has taken this one's place. If that has a header, it gets a reader of its own.
@@ -70,9 +73,12 @@ impl Rows {
         }
 
         let own = task.quiet();
-        let outcome = match self.format.name() == TableFormat.name() {
-            true => self.table.read(path, &self.head, content, self.header_length, &own, parts),
-            false => excerpt::read(&*self.format, &Input::excerpt(path, &self.head, content), &own, settle, parts),
+        let outcome = match &mut self.metrics {
+            Some(metrics) => metrics.read(&Input::excerpt(path, &self.head, content), &own, parts),
+            None if self.format.name() == TableFormat.name() => {
+                self.table.read(path, &self.head, content, self.header_length, &own, parts)
+            }
+            None => excerpt::read(&*self.format, &Input::excerpt(path, &self.head, content), &own, settle, parts),
         };
         let failure = outcome.err();
         let failed = failure.iter().map(|error| notice_of(NoticeKind::Dropped, path, error));

@@ -50,6 +50,11 @@ impl Account {
         !self.file.places.is_empty()
     }
 
+    /// Whether the file's rows so far are those that the store has.
+    pub(super) fn is_muted(&self) -> bool {
+        self.file.is_muted
+    }
+
     /// Whether a record that stops one byte short of `length` would be a new one.
     pub(super) fn can_stop_short(&self, length: u64) -> bool {
         self.file.stored.is_none() && length > self.file.offset + 1

@@ -14,7 +14,7 @@ use super::framing::Units;
 use super::log::Log;
 use super::mode::Mode;
 use super::output::Output;
-use super::rows::Rows;
+use super::rows::{Metrics, Rows};
 use crate::format::HEAD_BYTES;
 
 const MAX_LINE_BYTES: usize = 16 << 20;
@@ -115,7 +115,14 @@ impl Stream {
     /// All there is for now has been pushed.
     pub(super) fn pause(&mut self, out: &mut Output<'_>) -> Result<()> {
         let Some(since) = self.file.unflushed else { return Ok(()) };
-        let holds_events = self.rows.is_none()
+        // Steps that wait for a coarse clock come only with later lines or at the end, so no record is whole before.
+        if self.rows.as_ref().and_then(|rows| rows.metrics.as_ref()).is_some_and(Metrics::pools_steps) {
+            return match self.account.is_muted() {
+                true => self.release(out),
+                false => self.account.close(&self.path, &self.file.digest, true, out),
+            };
+        }
+        let holds_events = self.rows.as_ref().is_none_or(|rows| rows.metrics.is_some())
             && since.elapsed() < out.intervals.quiet
             && self.account.can_stop_short(self.file.digest.length);
         if !holds_events {
@@ -169,7 +176,7 @@ impl Stream {
             Mode::Rows(rows) => {
                 // The lines that were taken for a log's are read again.
                 (file.pending, file.digest) = (std::mem::take(&mut file.head), file.before_head.clone());
-                (self.rows, file.is_decided) = (Some(rows), true);
+                (self.rows, file.is_decided) = (Some(*rows), true);
             }
         }
     }
@@ -214,11 +221,15 @@ impl Stream {
     }
 
     fn flush(&mut self, out: &mut Output<'_>) -> Result<()> {
-        if self.file.unflushed.take().is_none() || self.rows.is_some() || self.file.has_failed {
+        if self.file.unflushed.take().is_none() || self.file.has_failed {
             return Ok(());
         }
         let mut parts = Vec::new();
-        let outcome = self.log.flush(&self.file.head, out.task, &mut parts);
+        let outcome = match self.rows.as_mut().map(|rows| &mut rows.metrics) {
+            Some(Some(metrics)) => metrics.flush(self.log.is_ending, out.task, &mut parts),
+            Some(None) => return Ok(()),
+            None => self.log.flush(&self.file.head, out.task, &mut parts),
+        };
         self.check(outcome, out)?;
         self.file.is_decided |= !parts.is_empty();
         self.account.send(parts, out)

@@ -29,12 +29,18 @@ pub(super) struct Plan {
     pub(super) rank: Option<i64>,
     /// Whether durations come from starts and ends.
     has_ends: bool,
+    /// The power of ten of the user's unit.
+    unit: Option<u32>,
     pub(super) notices: Vec<Notice>,
 }
 
 impl Plan {
-    pub(super) fn new(first: &Chunk, path: &Path) -> Result<Self, String> {
+    /// `given` is the user's unit, for the times that have none.
+    pub(super) fn new(first: &Chunk, path: &Path, given: Option<&str>) -> Result<Self, String> {
         let (mut plan, columns) = (Self::default(), Sample::all_of(first));
+        if let Some(given) = given {
+            plan.give_unit(&columns, given)?;
+        }
         plan.demote_word_columns(&columns);
         let measures: Vec<(&Sample<'_>, Measure)> =
             columns.iter().filter_map(|column| Some((column, plan.measure_of(column)?))).collect();
@@ -67,6 +73,14 @@ impl Plan {
                 plan.adopt(&columns, "rank", LOCAL_RANKS);
             }
             plan.wide = Some(WideLayout::new(&mut plan, &columns, &measures)?);
+            let is_unread =
+                |column: &&Sample<'_>| plan.unit.is_none() && lacks_unit(column.name()) && column.is_small();
+            let unread = Vec::from_iter(columns.iter().filter(is_unread).map(|column| {
+                let reason =
+                    format!("the time column {:?} has no unit, and was not used; give one with --unit", column.name());
+                Notice::new(NoticeKind::Doubtful, reason)
+            }));
+            plan.notices.extend(unread);
         } else if ["duration_ns", "start_ns", "kind"].iter().all(|name| plan.source_of(&columns, name).is_none())
             && let Some(name) = columns.iter().map(Sample::name).find(|name| lacks_unit(name))
         {
@@ -93,7 +107,7 @@ impl Plan {
             (Some(role), _) => role.clone(),
             // JSON can bring a column up late.
             (None, Role::Extra) if self.wide.is_some() => {
-                Measure::named(field.name()).map_or(Role::Ignored, Role::Measure)
+                self.measure_named(field.name()).map_or(Role::Ignored, Role::Measure)
             }
             (None, role) => role,
         }
@@ -116,7 +130,24 @@ impl Plan {
 
     fn measure_of(&self, column: &Sample<'_>) -> Option<Measure> {
         let may_be = matches!(self.role(column.field), Role::Extra | Role::Time("duration_ns" | "launch_ns", _));
-        Measure::named(column.name()).filter(|_| may_be && !column.is_words())
+        self.measure_named(column.name()).filter(|_| may_be && !column.is_words())
+    }
+
+    fn measure_named(&self, name: &str) -> Option<Measure> {
+        Measure::named(name).or_else(|| Measure::in_unit(name, self.unit?))
+    }
+
+    fn give_unit(&mut self, columns: &[Sample<'_>], given: &str) -> Result<(), String> {
+        let power = unit(&given.to_lowercase()).ok_or("the unit of a table of events must be ns, us, ms or s")?;
+        self.unit = Some(power);
+        for column in columns {
+            if let Role::Unitless(name) = Role::of(column.field)
+                && columns.iter().all(|other| !matches!(self.role(other.field), Role::Time(own, _) if own == name))
+            {
+                self.settled.insert(column.name().clone(), Role::Time(name, power));
+            }
+        }
+        Ok(())
     }
 
     /// `stage = train` and `device = A100` only share their names with an event's columns.
@@ -149,7 +180,10 @@ impl Plan {
     }
 
     fn adopt_end(&mut self, columns: &[Sample<'_>]) {
-        let power = |column: &Sample<'_>| unit(column.spelled.strip_prefix("end_")?.trim_start_matches("time_"));
+        let power = |column: &Sample<'_>| match &*column.spelled {
+            "end" | "end_time" => self.unit,
+            name => unit(name.strip_prefix("end_")?.trim_start_matches("time_")),
+        };
         if let Some((column, power)) = columns.iter().find_map(|column| Some((column, power(column)?))) {
             self.settled.insert(column.name().clone(), Role::Time(END, power));
             self.has_ends = true;

@@ -1,0 +1,143 @@
+//! Metrics in CSV and JSON: a column for each, a row for each, or as a W&B panel, a column for each of each run.
+
+use std::collections::BTreeMap;
+
+use arrow::array::{Array, AsArray};
+use lagline_core::events::secrets::holds_secret;
+use lagline_core::{Context, Result};
+
+use crate::format::Input;
+use crate::metrics::meaning::{self, Meaning};
+use crate::metrics::reader::Rows;
+use crate::metrics::row::{Columns, Row};
+use crate::metrics::value::Value;
+use crate::number::{DecimalMark, is_missing};
+use crate::table::Chunk;
+use crate::table::events::spelling::{is_in, snake_case};
+use crate::table::text::{Layout, Options, pairs};
+
+const MAX_RUN_BYTES: usize = 256;
+
+/// What a column of the table is to a row.
+enum Part {
+    /// With its place among the file's metrics.
+    Metric(usize),
+    /// The same, of one of a panel's runs.
+    OfRun(String, usize),
+    Run,
+    Rank,
+    /// It says whether the row is of training.
+    Mode,
+    /// It names the metric whose value is in the column `value`.
+    Tag,
+    Value,
+    Unused,
+}
+
+/// The layout of a table that numbers its steps or has a figure of training.
+pub(super) fn layout(head: &str) -> Option<Layout> {
+    let is_metrics = |names: &[String], _| {
+        let mut columns = Columns::default();
+        let is_read = parts(&Vec::from_iter(names.iter().map(String::as_str)), &mut columns).is_ok();
+        let is_telling =
+            |meaning: &Meaning| meaning.is_of_training() || matches!(meaning, Meaning::Counter(_) | Meaning::Epoch);
+        // The pieces of a log's line have their values in them.
+        let is_name = |name: &String| {
+            !name.contains(['=', '{']) && (!name.contains(": ") || name.contains(" - ") || name.contains("/Time"))
+        };
+        is_read
+            && names.len() > 1
+            && names.iter().all(is_name)
+            && (columns.is_panel || columns.all.iter().any(|it| is_telling(&it.meaning)))
+    };
+    Layout::of_history(head).or_else(|| Layout::find(head, is_metrics))
+}
+
+pub(super) fn read(layout: &Layout, input: &Input, context: Option<&Context>, rows: &mut Rows<'_>) -> Result<()> {
+    layout.read(input, &Options { wants: &|_| true, context }, &mut |chunk| read_chunk(&chunk, rows))
+}
+
+fn parts(names: &[&str], columns: &mut Columns) -> Result<Vec<Part>> {
+    let has = |list| names.iter().any(|name| is_in(list, &snake_case(name)));
+    let is_long = has("value") && has("tag key metric metric_name");
+    let is_panel = names.len() > 1 && names[1..].iter().all(|name| name.contains(" - "));
+    columns.is_panel = is_panel;
+    let part = |name: &&str| {
+        // The format asks for the names of all, to tell a table of events.
+        let place = columns.place_of(if is_panel { names[0] } else { name.trim() })?;
+        Ok(match (&*snake_case(name), name.rsplit_once(" - ").filter(|_| is_panel)) {
+            (_, Some((run, metric))) if metric.ends_with("__MIN") || metric.ends_with("__MAX") || holds_secret(run) => {
+                Part::Unused
+            }
+            (_, Some((run, metric))) => Part::OfRun(shortened(run).into(), columns.place_of(metric)?),
+            ("run" | "run_id" | "run_name" | "run_uuid", _) => Part::Run,
+            ("rank" | "global_rank", _) => Part::Rank,
+            ("mode" | "split" | "phase" | "stage" | "event" | "type" | "kind", _) => Part::Mode,
+            ("tag" | "key" | "metric" | "metric_name", _) if is_long => Part::Tag,
+            ("value", _) if is_long => Part::Value,
+            _ => Part::Metric(place),
+        })
+    };
+    names.iter().map(part).collect()
+}
+
+fn read_chunk(chunk: &Chunk, rows: &mut Rows<'_>) -> Result<()> {
+    let names = Vec::from_iter(chunk.batch.schema_ref().fields().iter().map(|field| field.name().as_str()));
+    let parts = parts(&names, rows.columns())?;
+    let texts = Vec::from_iter(chunk.batch.columns().iter().map(|column| column.as_string::<i32>()));
+    for index in 0..chunk.batch.num_rows() {
+        let (mut row, mut tag, mut tagged) = (Row::default(), None, None);
+        let mut runs = BTreeMap::<&str, Vec<_>>::new();
+        for ((part, name), texts) in parts.iter().zip(&names).zip(&texts).filter(|(_, texts)| texts.is_valid(index)) {
+            let text = texts.value(index);
+            let value = || Value::parse(text, chunk.mark);
+            match part {
+                Part::Metric(_) if text.starts_with('{') => add_members(name, text, &mut row, rows.columns())?,
+                Part::Metric(place) => {
+                    // A checkpoint may be logged as its path, or as `true`.
+                    let is_routine = matches!(rows.columns().all[*place].meaning, Meaning::Routine(..));
+                    let is_set = || is_routine && !is_missing(text) && !is_in("false no", &text.to_lowercase());
+                    let value = value().or_else(|| is_set().then_some(Value::plain(1.0)));
+                    row.cells.extend(value.map(|value| (*place, value)));
+                }
+                Part::OfRun(run, place) => runs.entry(run).or_default().extend(value().map(|value| (*place, value))),
+                Part::Run if !holds_secret(text) => row.writer.run = shortened(text).into(),
+                Part::Rank => row.writer.rank = text.trim().parse().ok(),
+                Part::Mode => {
+                    row.routine = row.routine.or(meaning::routine(&Vec::from_iter(snake_case(text).split('_'))));
+                }
+                Part::Tag => tag = Some(text),
+                Part::Value => tagged = value(),
+                Part::Run | Part::Unused => {}
+            }
+        }
+        if let Some((tag, value)) = tag.zip(tagged) {
+            row.cells.push((rows.columns().place_of(tag)?, value));
+        }
+        if runs.is_empty() && !row.cells.is_empty() {
+            rows.push(&row)?;
+        }
+        for (run, cells) in runs.into_iter().filter(|(_, cells)| !cells.is_empty()) {
+            let mut own = row.clone();
+            own.writer.run = run.into();
+            own.cells.extend(cells);
+            rows.push(&own)?;
+        }
+    }
+    Ok(())
+}
+
+/// Adds the numbers of an object such as `"timing": {"step_s": 1.5}`, as `timing/step_s`.
+fn add_members(name: &str, object: &str, row: &mut Row, columns: &mut Columns) -> Result<()> {
+    for (key, text) in pairs(object).into_iter().flatten() {
+        if let Some(value) = text.and_then(|text| Value::parse(&text, Some(DecimalMark::Point))) {
+            let is_wrapper = is_in("metrics logs data values", name);
+            row.cells.push((columns.place_of(&if is_wrapper { key.into() } else { format!("{name}/{key}") })?, value));
+        }
+    }
+    Ok(())
+}
+
+fn shortened(run: &str) -> &str {
+    &run[..run.floor_char_boundary(MAX_RUN_BYTES)]
+}
