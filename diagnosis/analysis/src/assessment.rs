@@ -38,7 +38,7 @@ pub(crate) struct Assessment {
     pub(crate) blips: Vec<usize>,
     /// How many candidates were too many to cost.
     pub(crate) uncosted: usize,
-    /// The observed time of each step.
+    /// What each step adds to the job's time. In a log, one can stand for several.
     pub(crate) step_times: Vec<f64>,
 }
 
@@ -46,8 +46,10 @@ pub(crate) fn assess(job: &Job, detectors: &Detectors, min_cost: f64) -> Result<
     let replay = Replay::new(job);
     let Detected { candidates, exclusions, blips } = detect::detect(job, &replay, detectors)?;
     let uncosted = candidates.len().saturating_sub(job.thresholds.costs.max_candidates);
-    let (candidates, slowdown) = estimate_costs(job, &replay, candidates, min_cost);
-    Ok(Assessment { candidates, slowdown, min_cost, exclusions, blips, uncosted, step_times: replay.observed })
+    let weights = job.weights(|step| exclusions[step].is_some());
+    let (candidates, slowdown) = estimate_costs(job, &replay, &weights, candidates, min_cost);
+    let step_times = std::iter::zip(&replay.observed, &weights).map(|(time, weight)| time * weight).collect();
+    Ok(Assessment { candidates, slowdown, min_cost, exclusions, blips, uncosted, step_times })
 }
 
 /// A masked fault saves no time when fixed alone, so require stronger evidence for it.
@@ -64,7 +66,13 @@ pub(crate) fn costs_enough(job: &Job, candidate: &Candidate, (alone, when_last):
     }
 }
 
-fn estimate_costs(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, min_cost: f64) -> (Vec<Costed>, f64) {
+fn estimate_costs(
+    job: &Job,
+    replay: &Replay,
+    weights: &[f64],
+    mut candidates: Vec<Candidate>,
+    min_cost: f64,
+) -> (Vec<Costed>, f64) {
     let Thresholds { costs, outliers, .. } = job.thresholds;
     let size = |candidate: &Candidate| candidate.excess * candidate.steps.len() as f64;
     candidates.sort_by(|a, b| b.severity.cmp(&a.severity).then(size(b).total_cmp(&size(a))));
@@ -83,7 +91,7 @@ fn estimate_costs(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, mi
             candidates.flat_map(|candidate| candidate.adjustments.iter().chain(&candidate.handovers)),
         ))
     };
-    let total = |times: &[f64]| stats::sum(times.iter().copied());
+    let total = |times: &[f64]| stats::sum(std::iter::zip(times, weights).map(|(time, weight)| time * weight));
     let share = |saved: f64, of: f64| if of > 0.0 { (saved / of).clamp(0.0, 1.0) } else { 0.0 };
     let (observed, of_all) = (total(&replay.observed), savings(&mut candidates.iter()));
     // What each saves alone, and what all the others do.
@@ -104,9 +112,10 @@ fn estimate_costs(job: &Job, replay: &Replay, mut candidates: Vec<Candidate>, mi
             && total(alone.given(None)) < total(&alone.direct)
             && costs.max_disagreement * last(None) >= total(&alone.direct);
         let doubt = alone.doubt.filter(|_| !is_hidden);
-        let seen = candidate.growth.map(|growth| growth * candidate.steps.len() as f64);
+        let seen =
+            candidate.growth.map(|growth| growth * stats::sum(candidate.steps.iter().map(|&step| weights[step])));
         let (saved, saved_last) = (seen.unwrap_or_else(|| total(alone.given(doubt))), last(doubt));
-        let own_time = stats::sum(candidate.steps.iter().map(|&step| replay.observed[step]));
+        let own_time = stats::sum(candidate.steps.iter().map(|&step| replay.observed[step] * weights[step]));
         let time = if candidate.is_lasting() { own_time } else { observed };
         // Busy hosts lower the cost of a rank that is clearly slower, but do not clear it.
         let lost_to_hosts =

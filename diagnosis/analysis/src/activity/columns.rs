@@ -102,7 +102,7 @@ impl<'a> Columns<'a> {
             if kind == Kind::Member && comm.get(row, names).is_none() {
                 events.labels.insert((name, host.get(row, names)));
             }
-            let is_mention = kind == Kind::Phase && !is_open && names.meaning(name).routine.is_some();
+            let is_mention = kind == Kind::Phase && !is_open && names.meaning(name).is_auxiliary();
             let duration = duration.get(row).or(is_mention.then_some(0));
             let Some(duration) = duration.filter(|ns| (0..MAX_DURATION_NS).contains(ns)) else { continue };
             let clock = clock.get(row, names);

@@ -98,6 +98,9 @@ spelled! {
         BatchSize = "batch_size",
         /// How many steps the time is the mean of.
         Steps = "steps",
+        Epoch = "epoch",
+        /// How far the time can be off because the clock is coarse.
+        Resolution = "resolution_ns",
     }
 }
 

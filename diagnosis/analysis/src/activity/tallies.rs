@@ -15,13 +15,15 @@ impl<'a> Tallies<'a> {
     }
 
     pub(super) fn of(&self, row: usize) -> impl Iterator<Item = (Tally, i64)> {
-        [Tally::Steps, Tally::BatchSize].into_iter().filter_map(move |key| Some((key, self.get(row, key.as_str())?)))
+        let keys = [Tally::Steps, Tally::BatchSize, Tally::Epoch, Tally::Resolution];
+        let tallies = keys.into_iter().filter_map(move |key| Some((key, self.get(row, key.as_str())?)));
+        tallies.filter(|(key, count)| *count > 0 || *key == Tally::Epoch)
     }
 
     fn get(&self, row: usize, key: &str) -> Option<i64> {
         let map = self.0.filter(|map| map.is_valid(row))?;
         let (keys, values) = (map.keys().as_string_opt::<i32>()?, map.values().as_string_opt::<i32>()?);
         let mut entries = map.value_offsets()[row] as usize..map.value_offsets()[row + 1] as usize;
-        values.value(entries.find(|&entry| keys.value(entry) == key)?).parse().ok().filter(|count| *count > 0)
+        values.value(entries.find(|&entry| keys.value(entry) == key)?).parse().ok()
     }
 }

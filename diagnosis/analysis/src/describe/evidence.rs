@@ -12,7 +12,7 @@ impl Subject<'_> {
         let in_steps = self.resumption().or_else(|| self.drift_evidence()).or_else(|| self.step_change());
         let (when, hosts) = (self.time_of_day(), self.host_changes());
         let lines = [
-            self.carriers(),
+            self.flushes().or_else(|| self.carriers()),
             self.kernel(),
             self.gap(),
             in_steps,
@@ -126,7 +126,7 @@ impl Subject<'_> {
     }
 
     fn period(&self) -> Option<String> {
-        let period = self.candidate.period(self.job)?;
+        let period = self.candidate.period(self.job).filter(|_| self.candidate.pause.is_none())?;
         Some(format!("it comes every {period} steps, so look for something that the job does on a schedule"))
     }
 

@@ -55,7 +55,11 @@ impl<'a> Subject<'a> {
             evidence: self.evidence(),
             ruled_out: self.ruled_out(),
             sql: self.query(),
-            advice: self.resumption_advice().or_else(|| self.drift_advice()).unwrap_or_else(|| self.advice()),
+            advice: self
+                .resumption_advice()
+                .or_else(|| self.drift_advice())
+                .or_else(|| self.pause_advice())
+                .unwrap_or_else(|| self.advice()),
         };
         Draft { finding, says_when: self.says_when() }
     }
@@ -82,7 +86,7 @@ impl<'a> Subject<'a> {
 
     /// The summary, up to where it says when.
     fn summary_start(&self) -> String {
-        if let Some(summary) = self.drift_summary() {
+        if let Some(summary) = self.drift_summary().or_else(|| self.pause_summary()) {
             return summary;
         }
         let Candidate { fault, ratio, excess, ranks, is_against_peers, .. } = self.candidate;

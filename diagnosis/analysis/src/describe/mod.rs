@@ -6,6 +6,7 @@ mod evidence;
 mod finding;
 mod logs;
 mod notes;
+mod pace;
 mod queries;
 mod rebalance;
 mod summary;

@@ -1,12 +1,13 @@
 //! What is slow but normal, too slight to act on, or not clearly a fault.
 
 use super::finding::Subject;
+use super::pace;
 use super::summary::split;
 use super::words::{counted, duration, percent};
 use crate::activity::row::Depth;
-use crate::assessment::Assessment;
-use crate::detect::{Exclusion, usual_times};
-use crate::job::{Job, group_by};
+use crate::assessment::{Assessment, Costed};
+use crate::detect::Exclusion;
+use crate::job::{Job, Levels, group_by};
 use crate::report::{Note, Pattern};
 use crate::stats;
 
@@ -22,28 +23,49 @@ pub(crate) fn notes(job: &Job, assessment: &Assessment) -> Vec<Note> {
         text,
     };
     let (limits, times) = (&job.thresholds.notes, job.step_times());
-    let usual = usual_times(job, &times);
+    let levels = Levels::new(job, &times, |step| assessment.exclusions[step].is_none());
+    let median = stats::median(times.iter().copied());
+    // A long warm-up has no judged step beside it.
+    let usual = |step: usize| Some(levels.at(step, 0.5)).filter(|level| level.is_finite()).unwrap_or(median);
+    let excess = |step: usize| (times[step] - usual(step)).max(0.0);
+    let beside = |step: usize| assessment.exclusions[step].map_or(0.0, |_| job.routine_beside(step, excess(step)));
+    let total = stats::sum((0..times.len()).map(|step| assessment.step_times[step] + beside(step)));
+    let is_found = |exclusion: Exclusion| {
+        assessment.candidates.iter().any(|costed| costed.is_finding && costed.candidate.pause == Some((exclusion, 0.0)))
+    };
     let mut notes = Vec::new();
 
     let excluded = assessment.exclusions.iter().enumerate().filter_map(|(step, exclusion)| Some(((*exclusion)?, step)));
     for (exclusion, steps) in group_by(excluded) {
         let (kind, what) = match exclusion {
             Exclusion::CutShort => continue,
+            _ if is_found(exclusion) => continue,
+            Exclusion::Pause => ("pause", "a pause at a fixed interval"),
+            Exclusion::EpochStart => ("epoch_start", "a wait at the start of each epoch"),
             Exclusion::WarmUp => ("warm_up", "warm-up"),
             Exclusion::Evaluation => ("evaluation", "evaluation"),
             Exclusion::Checkpoint => ("checkpoint", "a checkpoint"),
             Exclusion::ExtraWork => ("extra_work", "extra work on every rank, such as an evaluation,"),
         };
-        let extra =
-            stats::sum(steps.iter().map(|&step| (times[step] - usual[step]).max(0.0) * job.mean_of(step) as f64));
-        let took = if extra > 0.0 { format!(" took {} extra, and", duration(extra)) } else { String::new() };
+        let beside = stats::sum(steps.iter().map(|&step| beside(step)));
+        let extra = beside + stats::sum(steps.iter().map(|&step| excess(step) * job.mean_of(step) as f64));
+        let weighed = |&step: &usize| assessment.step_times[step] * excess(step) / times[step];
+        let share = percent((beside + stats::sum(steps.iter().map(weighed))) / total);
+        let took = match exclusion {
+            _ if extra == 0.0 => String::new(),
+            Exclusion::WarmUp => format!(" took {} extra, and", duration(extra)),
+            _ => format!(" took {} extra, {share} of the time, and", duration(extra)),
+        };
         let text = format!("{what} in {}{took} was not judged", job.step_ranges(&steps));
         notes.push(note(kind, job.step_numbers(&steps), text));
     }
+    notes.extend(pace::flushes(job, assessment).map(|(steps, text)| note("allocator", steps, text)));
     notes.extend(job.batch_changes().map(|(steps, text)| note("batch_size", steps, text)));
 
     let minor = assessment.candidates.iter().filter(|costed| !costed.is_finding && !costed.is_suspect);
-    for costed in minor.filter(|costed| costed.cost >= limits.min_cost).take(MAX_MINOR_NOTES) {
+    let is_tall =
+        |costed: &Costed| job.shows_only_pace() && costed.candidate.ratio >= job.thresholds.step_spikes.severe_ratio;
+    for costed in minor.filter(|costed| costed.cost >= limits.min_cost || is_tall(costed)).take(MAX_MINOR_NOTES) {
         let candidate = &costed.candidate;
         let steps =
             if candidate.pattern == Pattern::Intermittent { job.step_numbers(&candidate.steps) } else { Vec::new() };

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use lagline_core::events::STEP_TIMES_FROM;
 
-use super::verdict;
 use super::words::{counted, duration, numbered, percent};
+use super::{pace, verdict};
 use crate::activity::row::{Depth, StepSource};
 use crate::assessment::Assessment;
 use crate::job::{Job, lost_shares};
@@ -21,12 +21,13 @@ pub(crate) fn summary(job: &Job, assessment: &Assessment) -> JobSummary {
     let split = split(job);
     let unread = job.error.as_ref().map(|error| format!("It cannot be diagnosed: {error}."));
     let lack = unread.or_else(|| verdict::doubt(job, assessment, split));
+    let lack = lack.or_else(|| pace::doubt(job, assessment).filter(|_| !has_findings));
     let verdict = match lack {
         _ if has_findings => Verdict::Problem,
         Some(_) => Verdict::Inconclusive,
         None => Verdict::Healthy,
     };
-    let recorded = stats::median(job.rank_steps().filter_map(|cell| cell.recorded));
+    let recorded = pace::usual_step(job, assessment);
     let step_ns = if recorded > 0.0 { recorded } else { stats::median(job.step_times()) };
     let knows_slowdown = job.depth != Depth::Steps && verdict != Verdict::Inconclusive;
     let is_shallow = job.depth == Depth::Steps || job.is_seen_as_a_whole();

@@ -1,3 +1,4 @@
+use super::shared::exclusions::Exclusion;
 use crate::job::{Drift, Job};
 use crate::names::Name;
 use crate::replay::Adjustment;
@@ -60,6 +61,8 @@ pub struct Candidate {
     pub(crate) growth: Option<f64>,
     /// How it grows, if its pattern is a drift. Then `ratio` and `names` are of its peak, and `excess` is its mean.
     pub(crate) drift: Option<Drift>,
+    /// The kind of expected slow steps that it is about, and the time that one of those may fairly take.
+    pub(crate) pause: Option<(Exclusion, f64)>,
     /// Whether it is measured against the peers, rather than against other steps.
     pub(crate) is_against_peers: bool,
     /// Whether those steps are of the run that the job resumes.
@@ -130,6 +133,7 @@ impl Candidate {
             excess: 0.0,
             growth: None,
             drift: None,
+            pause: None,
             is_against_peers: true,
             is_against_earlier_run: false,
             is_residual: false,

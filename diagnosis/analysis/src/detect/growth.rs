@@ -7,8 +7,8 @@ use crate::stats;
 use crate::thresholds::Thresholds;
 
 pub(super) fn measure(view: &JobView, candidates: &mut [Candidate]) {
-    // A window is as long with a fault as without.
-    if view.job.is_cut_into_windows() {
+    // A window is as long with a fault as without. Where only the pace is known, the detectors have measured just this.
+    if view.job.is_cut_into_windows() || view.job.shows_only_pace() {
         return;
     }
     for own in 0..candidates.len() {

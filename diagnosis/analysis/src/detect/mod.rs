@@ -18,7 +18,7 @@ pub use self::candidate::{Candidate, Severity};
 pub(crate) use self::candidate::{Fault, KernelContrast};
 pub use self::detector::{AddDetector, Detector, Detectors};
 pub use self::shared::exclusions::Exclusion;
-pub(crate) use self::shared::exclusions::{usual_times, with_drifts};
+pub(crate) use self::shared::exclusions::with_drifts;
 pub use self::view::JobView;
 use crate::job::Job;
 use crate::replay::Replay;
@@ -47,6 +47,7 @@ pub(crate) fn detect(job: &Job, replay: &Replay, custom: &Detectors) -> Result<D
     let mut candidates = std::mem::take(&mut view.candidates);
     for candidate in &mut candidates {
         refine::blame_the_device(&view, candidate);
+        refine::blame_the_allocator(&view, candidate);
         if view.rests_on_guessed_steps(candidate) || view.has_one_odd_step() {
             candidate.severity = Severity::Low;
         }

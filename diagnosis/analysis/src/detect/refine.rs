@@ -32,6 +32,17 @@ pub(super) fn blame_the_device(view: &JobView, candidate: &mut Candidate) {
     }
 }
 
+/// A log may report flushes of the allocator's cache, and not their time. A slowdown that comes with them is theirs.
+pub(super) fn blame_the_allocator(view: &JobView, candidate: &mut Candidate) {
+    if candidate.fault != Fault::Unexplained || !candidate.is_lasting() || !view.job.has_only_whole_steps() {
+        return;
+    }
+    let (slow, normal): (Vec<usize>, Vec<usize>) = view.judged.iter().partition(|step| candidate.has_step(**step));
+    if let Some(name) = view.job.flushes_in(&slow, &normal) {
+        (candidate.fault, candidate.names) = (Fault::LateHost, vec![(name, candidate.excess)]);
+    }
+}
+
 /// Rebalancing does not remove work, so the what-if gives all ranks an equal part of the excess.
 pub(super) fn hand_over(view: &JobView, candidate: &mut Candidate) {
     let job = view.job;

@@ -26,6 +26,9 @@ pub struct JobView<'a> {
     pub(super) step_time: f64,
     /// For each step, where a log gives it. Only steps of one size have to take the same time.
     pub(super) batch_sizes: Vec<Option<i64>>,
+    /// The time of the whole job, and how many steps each counts for in it.
+    total_time: f64,
+    weights: Vec<f64>,
     pub(super) transfers: transfers::Transfers,
     pub(super) has_all_to_alls: bool,
     /// What the detectors have proposed so far.
@@ -69,12 +72,23 @@ impl<'a> JobView<'a> {
         step_time / (step_time - excess).max(step_time / MAX_RATIO)
     }
 
+    /// The share of the job's time that these losses are. Each is of all steps that its own one stands for.
+    pub(super) fn share_of_time(&self, losses: impl IntoIterator<Item = (usize, f64)>) -> f64 {
+        let weighed = |(step, ns): (usize, f64)| ns * self.weights[step] / self.job.mean_of(step) as f64;
+        stats::sum(losses.into_iter().map(weighed)) / self.total_time
+    }
+
     pub(super) fn new(job: &'a Job<'a>, replay: &'a Replay<'a>) -> Self {
         let exclusions = exclusions::exclusions(job, &replay.observed);
         let judged: Vec<usize> = (0..job.steps.len()).filter(|&step| exclusions[step].is_none()).collect();
         let step_time = stats::median(judged.iter().map(|&step| replay.observed[step]));
+        let weights = job.weights(|step| exclusions[step].is_some());
+        let spent = |(step, time): (usize, &f64)| time * weights[step] + job.routine_beside(step, time - step_time);
+        let total_time = stats::sum(replay.observed.iter().enumerate().map(spent));
         Self {
             model: JobModel(job),
+            total_time,
+            weights,
             job,
             replay,
             exclusions,

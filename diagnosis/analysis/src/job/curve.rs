@@ -74,7 +74,7 @@ fn is_trend(parts: &[Part], points: &[(f64, f64)], limits: &Trend) -> bool {
             && !may_be_a_jump(&joined, line, limits))
             || parts.iter().any(|part| part.is_stair)
     };
-    joined.len() >= limits.min_steps
+    joined.len() >= limits.min_steps.min(points.len())
         && Slope::of(&joined)
             .is_some_and(|line| line.end - line.start >= limits.min_rise * line.start && is_clear(line))
 }
@@ -98,7 +98,12 @@ fn may_be_a_jump(points: &[(f64, f64)], line: Slope, limits: &Trend) -> bool {
 impl Curve {
     /// Takes steps in order, each with its time. `None` if they have no drift.
     pub(super) fn of(series: &[(i64, f64)], limits: &Trend) -> Option<Self> {
-        let origin = series.first().filter(|_| series.len() >= limits.min_steps)?.0;
+        let (origin, last) = (series.first()?.0, series.last()?.0);
+        // Half as many points are enough where a log gives only every few steps, if all of them rise.
+        let is_sparse = last.abs_diff(origin) >= 2 * limits.min_steps as u64;
+        if series.len() < limits.min_steps / if is_sparse { 2 } else { 1 } {
+            return None;
+        }
         let points = Vec::from_iter(series.iter().map(|(step, time)| (step.abs_diff(origin) as f64, *time)));
         let parts = Part::all(&points, limits);
         let steps = |places: &Range<usize>| [series[places.start].0, series[places.end - 1].0];

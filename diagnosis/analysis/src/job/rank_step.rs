@@ -14,6 +14,9 @@ pub(crate) struct RankStep {
     /// How many steps its times are the mean of, where a log gives several in one line.
     pub(crate) mean_of: Option<i64>,
     pub(crate) batch_size: Option<i64>,
+    pub(crate) epoch: Option<i64>,
+    /// How far its time can be off because the clock is coarse.
+    pub(crate) resolution: Option<i64>,
     pub(crate) busy: f64,
     pub(crate) idle: f64,
     /// The part of `idle` in which work had been launched, and the device did not start it.

@@ -220,7 +220,8 @@ pub struct Note {
     /// Which run of that name it is, from 1.
     #[serde(default = "first_run")]
     pub job_run: i64,
-    /// `warm_up`, `evaluation`, `checkpoint`, `extra_work`, `batch_size`, `slight`, `unclear`, `blips`,
+    /// `warm_up`, `evaluation`, `checkpoint`, `pause`, `epoch_start`, `extra_work`, `batch_size`, `allocator`,
+    /// `slight`, `unclear`, `blips`,
     /// `communication` or `idle`.
     pub kind: String,
     /// The steps it is about, unless it is about a range or all of them.

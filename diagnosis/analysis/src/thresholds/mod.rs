@@ -4,6 +4,7 @@ mod declare;
 pub mod detectors;
 pub mod faults;
 pub mod model;
+pub mod pace;
 pub mod what_if;
 
 use std::fmt;
@@ -58,6 +59,8 @@ declare::thresholds! {
         step_spikes: detectors::StepSpikes,
         outliers: detectors::Outliers,
         drift_findings: detectors::DriftFindings,
+        pauses: pace::Pauses,
+        pace: pace::Pace,
 
         // What-if estimates.
         costs: what_if::Costs,

@@ -110,6 +110,11 @@ fn contains(job: &Job, outer: &Candidate, inner: &Candidate) -> bool {
 
 /// Whether `later` is a symptom of `known`, or a leftover: a part of it that its what-if did not remove.
 fn explains(job: &Job, known: &Candidate, later: &Candidate) -> bool {
+    // A loader that is too slow in every step is slower still in some.
+    let overhead = known.overhead(job).filter(|_| job.shows_only_pace() && known.severity != Severity::Low);
+    if overhead.is_some() && overhead == later.overhead(job) && known.is_lasting() && !later.is_lasting() {
+        return true;
+    }
     if let Some(drift) = &known.drift {
         return is_leftover_of_drift(job, known, drift, later);
     }

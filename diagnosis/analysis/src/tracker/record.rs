@@ -30,7 +30,9 @@ impl FaultRecord {
         is_taken: impl Fn(i64) -> bool,
     ) -> Self {
         let taken = Vec::from_iter(candidate.steps.iter().copied().filter(|&step| is_taken(job.steps[step])));
-        let weight = |&step: &usize| candidate.drift.as_ref().map_or(1.0, |drift| drift.curve.at(job.steps[step]));
+        let weight = |&step: &usize| {
+            job.mean_of(step) as f64 * candidate.drift.as_ref().map_or(1.0, |drift| drift.curve.at(job.steps[step]))
+        };
         let of_all = stats::sum(candidate.steps.iter().map(weight));
         let share = if of_all > 0.0 { stats::sum(taken.iter().map(weight)) / of_all } else { 0.0 };
         Self {

@@ -21,7 +21,7 @@ pub enum Role {
     #[strum(message = "compile recompile compilation recompilation jit autotune autotuner autotuning")]
     Compilation,
     /// Host overhead: allocating or freeing memory.
-    #[strum(message = "malloc memalloc cudamalloc cudafree hipfree emptycache")]
+    #[strum(message = "malloc memalloc cudamalloc cudafree hipfree emptycache cacheflush")]
     Allocation,
     /// Any other host overhead.
     #[strum(message = "sleep logging log io")]
@@ -38,7 +38,7 @@ pub enum Role {
     /// Part of the step's work, although it holds a word for overhead or for a slow step.
     #[strum(
         message = "evaluatefunction checkpointfunction utilscheckpoint activationcheckpoint activationcheckpointing \
-        checkpointwrapper evalframe dataparallel distributeddata"
+        checkpointwrapper evalframe dataparallel distributeddata logprob logprobs"
     )]
     Work,
     /// A forward pass.

@@ -148,7 +148,9 @@ impl WatchedFault {
             let lost_steps = self.record.lost_ns * self.last_seen.count as f64 / self.last_seen.elapsed;
             let may_be_noise =
                 job.runs_on_cpus() && (cost < limits.min_rare_cpu_cost || lost_steps < limits.min_rare_cpu_lost_steps);
-            let is_frequent = occurrences >= limits.min_occurrences && cost >= min_cost && !may_be_noise;
+            let is_frequent = occurrences >= limits.min_occurrences
+                && cost >= observation.min_rare_cost(job, min_cost)
+                && !may_be_noise;
             // A fault that is in the latest step may turn out to be a lasting one in the next.
             let has_passed = run == 0 || !job.is_running;
             return has_passed && (is_frequent || (occurrences > 0 && observation.is_long_stall(job)));

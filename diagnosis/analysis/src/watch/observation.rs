@@ -173,10 +173,17 @@ impl Observation {
         large.filter_map(of_name).take(max_parts).collect()
     }
 
+    /// The share of the time that it has to cost if it is rare. A window has too few epochs to weigh the waits at their starts.
+    pub(super) fn min_rare_cost(&self, job: &Job, min_cost: f64) -> f64 {
+        let is_epoch_wait = self.costed.candidate.pause == Some((Exclusion::EpochStart, 0.0));
+        if is_epoch_wait { min_cost.max(job.thresholds.pauses.min_epoch_cost) } else { min_cost }
+    }
+
     /// Whether single steps of it are more than scheduling delays. On a CPU, any rank is slow now and then.
     pub(super) fn is_explained(&self, job: &Job) -> bool {
         let candidate = &self.costed.candidate;
         match candidate.fault {
+            _ if candidate.pause.is_some() => true,
             Fault::LateHost => {
                 candidate.overhead(job).is_some() || (!job.runs_on_cpus() && !candidate.names.is_empty())
             }

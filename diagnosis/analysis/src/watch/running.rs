@@ -128,7 +128,12 @@ impl Running {
         let new = self.loader.steps_between(last, bound);
         for &step in &new {
             let Some((length, time_ns)) = self.loader.length_and_end(step) else { continue };
-            let is_due = self.steps.add(step, length, time_ns, &self.options.thresholds.evaluations);
+            let is_due = self.steps.add(
+                step,
+                (length, self.loader.mean_of(step)),
+                time_ns,
+                &self.options.thresholds.evaluations,
+            );
             self.check_for_recovery(alerts);
             if is_due {
                 self.evaluate(true, alerts)?;

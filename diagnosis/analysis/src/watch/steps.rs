@@ -66,7 +66,13 @@ impl Steps {
     }
 
     /// Returns whether an evaluation is due.
-    pub(super) fn add(&mut self, step: i64, length: f64, time_ns: Option<i64>, limits: &Evaluations) -> bool {
+    pub(super) fn add(
+        &mut self,
+        step: i64,
+        (length, mean_of): (f64, i64),
+        time_ns: Option<i64>,
+        limits: &Evaluations,
+    ) -> bool {
         let is_slow = length >= limits.slow_step_ratio * stats::median(self.latest.iter().map(|(_, length)| *length));
         self.slow_in_a_row = if is_slow { self.slow_in_a_row + 1 } else { 0 };
         self.first.get_or_insert(step);
@@ -74,7 +80,7 @@ impl Steps {
         self.latest.drain(..self.latest.len().saturating_sub(limits.window_steps));
         (self.count, self.debt) = (self.count + 1, self.debt.saturating_sub(1));
         self.unseen = (self.unseen.0 + 1, self.unseen.1 + length);
-        let (count, elapsed) = (self.now.count + 1, self.now.elapsed + length);
+        let (count, elapsed) = (self.now.count + 1, self.now.elapsed + length * mean_of as f64);
         self.now = Now { step: Some(step.saturating_sub(self.base())), time_ns, count, elapsed };
 
         let is_due =

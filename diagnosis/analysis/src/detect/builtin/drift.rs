@@ -63,7 +63,11 @@ fn candidate(view: &JobView, drift: Drift) -> Option<Candidate> {
     blame::forget_if_all_alike(view, &mut candidate);
     candidate.ratio = 1.0 + curve.peak / drift.base();
     candidate.excess = stats::mean(affected.iter().map(|&step| excess[step]));
-    candidate.severity = if is_large(job, &candidate, curve) { Severity::Medium } else { Severity::Low };
+    candidate.severity = if is_large(job, &candidate, curve) && !returns_to_earlier_pace(view, curve) {
+        Severity::Medium
+    } else {
+        Severity::Low
+    };
     Some(Candidate { steps: affected.clone(), pattern: Pattern::Drift, drift: Some(drift), ..candidate })
 }
 
@@ -113,9 +117,23 @@ fn transfer_adjustments(job: &Job, candidate: &Candidate, excess: &[f64], [low, 
     candidate.adjustments.iter().filter_map(scaled).collect()
 }
 
+/// Whether a job with only its pace to go by had been about as slow before, so that the rise only ends a fast spell.
+fn returns_to_earlier_pace(view: &JobView, curve: &Curve) -> bool {
+    let (job, Thresholds { detection, .. }) = (view.job, view.thresholds());
+    let before = &view.judged[..view.judged.partition_point(|&step| job.steps[step] < curve.first_step())];
+    let level = |steps: &[usize]| stats::median(steps.iter().map(|&step| view.replay.observed[step]));
+    let earlier = stats::quantile(before.chunks_exact(2 * detection.neighbours).map(level), detection.high_quantile);
+    job.shows_only_pace()
+        && earlier >= curve.base + detection.dominant_share * curve.peak
+        && curve.base + curve.peak < job.thresholds.pace.clear_ratio * earlier
+}
+
 fn is_large(job: &Job, candidate: &Candidate, curve: &Curve) -> bool {
-    let Thresholds { compute, drift_findings, .. } = job.thresholds;
+    let Thresholds { compute, drift_findings, pace, .. } = job.thresholds;
     let min_rise = match candidate.fault {
+        _ if job.shows_only_pace() && curve.rises.iter().all(|rise| job.is_early(*rise.end())) => {
+            pace.early_ratio - 1.0
+        }
         Fault::LateHost | Fault::SlowTransfer => drift_findings.min_rise,
         Fault::Unexplained => drift_findings.min_rise_without_culprit,
         _ if candidate.ranks.is_empty() => drift_findings.min_rise_without_culprit,
@@ -123,5 +141,6 @@ fn is_large(job: &Job, candidate: &Candidate, curve: &Curve) -> bool {
         _ => drift_findings.min_rise,
     };
     let is_on_a_cpu = job.runs_on_cpus() && !job.is_seen_as_a_whole();
-    curve.peak >= curve.base * min_rise * if is_on_a_cpu { drift_findings.cpu_factor } else { 1.0 }
+    curve.peak > job.usual_resolution(candidate.steps.iter().copied())
+        && curve.peak >= curve.base * min_rise * if is_on_a_cpu { drift_findings.cpu_factor } else { 1.0 }
 }

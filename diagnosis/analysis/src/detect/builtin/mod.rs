@@ -1,9 +1,12 @@
 //! The built-in detectors, one in each file.
 
+mod costly_pause;
 mod drift;
 mod late_host;
 mod long_stage;
 mod outlier;
+mod pace_shift;
+mod pace_stall;
 mod slow_compute;
 mod slow_kernel;
 mod slow_network;
@@ -33,8 +36,11 @@ use super::detector::Detector;
 /// | `long_stage` | a pipeline stage with more work | `stage_balance` |
 /// | `starvation` | a loader that is too slow for all ranks | `starvation` |
 /// | `step_shift` | steps that become slower and stay so | `step_shifts` |
+/// | `pace_shift` | the same where only the whole job's step times are known | `pace` |
 /// | `slow_restart` | a run that is slower than the one it resumes | `step_shifts` |
 /// | `spike` | single slow steps | `step_spikes` |
+/// | `pace_stall` | the same where only the whole job's step times are known | `pace` |
+/// | `costly_pause` | a wait at the start of each epoch, and pauses that keep growing | `pauses` |
 /// | `outlier` | any rank that still stands out | `outliers` |
 pub const BUILT_IN: &[&dyn Detector] = &[
     &drift::Drifts,
@@ -49,7 +55,10 @@ pub const BUILT_IN: &[&dyn Detector] = &[
     &long_stage::LongStage,
     &starvation::Starvation,
     &step_shift::StepShift,
+    &pace_shift::PaceShift,
     &slow_restart::SlowRestart,
     &spike::Spikes,
+    &pace_stall::PaceStall,
+    &costly_pause::CostlyPause,
     &outlier::Outlier,
 ];

@@ -32,7 +32,7 @@ impl Detector for Spikes {
 
     fn detect(&self, view: &JobView) -> Result<Vec<Candidate>> {
         let step_spikes = &view.thresholds().step_spikes;
-        let mut spikes = explained_spikes(view);
+        let mut spikes = if view.job.shows_only_pace() { Vec::new() } else { explained_spikes(view) };
         let beside_routines =
             beside_routines(view).into_iter().filter(|candidate| candidate.ratio >= step_spikes.min_ratio);
         spikes.extend(beside_routines.map(|candidate| Spike { ratio: candidate.ratio, candidate }));

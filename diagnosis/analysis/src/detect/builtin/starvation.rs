@@ -6,7 +6,7 @@ use itertools::iproduct;
 use lagline_core::Result;
 
 use crate::activity::row::Depth;
-use crate::detect::candidate::{Candidate, Fault};
+use crate::detect::candidate::{Candidate, Fault, Severity};
 use crate::detect::detector::Detector;
 use crate::detect::shared::breakdown::{self, Of, Profile};
 use crate::detect::shared::episode::{self, Bar, Episode};
@@ -28,7 +28,7 @@ impl Detector for Starvation {
     }
 
     fn detect(&self, view: &JobView) -> Result<Vec<Candidate>> {
-        let Thresholds { detection, starvation, .. } = view.thresholds();
+        let Thresholds { detection, pace, starvation, .. } = view.thresholds();
         let job = view.job;
         let idle = view.idle();
         let is_loading = |name: Name| job.names.meaning(name).overhead == Some(Role::Loading);
@@ -78,7 +78,8 @@ impl Detector for Starvation {
                 &grown,
                 Bar { noise, floor: starvation.onset_discount * min_share * step_time },
             );
-            let onset = onset.filter(|episode| episode.pattern == Pattern::Onset && at_first < min_share * step_time);
+            let sure_share = if job.has_only_whole_steps() { pace.min_loader_share } else { min_share };
+            let onset = onset.filter(|episode| episode.pattern == Pattern::Onset && at_first < sure_share * step_time);
             let always = Episode {
                 steps: (0..times.len()).collect(),
                 level: stats::median(series),
@@ -88,14 +89,22 @@ impl Detector for Starvation {
                 onset.or((always.level >= min_share * step_time).then_some(always))?;
 
             let fair = if pattern == Pattern::Onset { at_first } else { 0.0 };
+            let during = stats::median(steps.iter().map(|&step| times[step]));
+            let discount = if pattern == Pattern::Onset { starvation.onset_discount } else { 1.0 };
+            let is_doubtful = job.has_only_whole_steps() && level < discount * sure_share * during;
+            // A loader that has become slow is often erratic too.
+            let is_whole_loss = job.shows_only_pace() && pattern == Pattern::Onset && !is_doubtful;
+            let most = if is_whole_loss { f64::INFINITY } else { starvation.max_step_loss * level };
             let cut = |(&rank, &step): (&usize, &usize)| Adjustment::CutIdle {
                 rank,
                 step,
-                ns: (lost[rank][step] - fair).min(starvation.max_step_loss * level),
+                ns: (lost[rank][step] - fair).min(most),
             };
-            let during = stats::median(steps.iter().map(|&step| times[step]));
+
             let own = breakdown::profile(view, &ranks, &steps, Of::Stalls);
+
             Some(Candidate {
+                severity: if is_doubtful { Severity::Low } else { Severity::Medium },
                 ratio: view.ratio_of_step(during, level),
                 excess: level,
                 names: breakdown::stalling_functions(view, &own, &Profile::default()),

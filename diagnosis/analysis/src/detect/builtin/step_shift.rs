@@ -24,6 +24,9 @@ impl Detector for StepShift {
 
     fn detect(&self, view: &JobView) -> Result<Vec<Candidate>> {
         let Thresholds { compute, detection, step_shifts, .. } = view.thresholds();
+        if view.job.shows_only_pace() {
+            return Ok(Vec::new());
+        }
         let blame = Blame::new(view);
         let mut levels: Vec<&[usize]> = Vec::new();
         for steps in view.judged.chunk_by(|&a, &b| view.batch_sizes[a] == view.batch_sizes[b]) {

@@ -1,7 +1,8 @@
-//! Steps that are slow on purpose: warm-up, evaluation and checkpoints.
+//! Steps that are slow on purpose: warm-up, evaluations, checkpoints and regular pauses.
 
+use super::pauses;
 use crate::activity::row::{Depth, StepSource};
-use crate::job::{Grid, History, Job, Op, OrderedMap, RankStep, group_by};
+use crate::job::{Grid, History, Job, Levels, Op, OrderedMap, RankStep, group_by};
 use crate::stats;
 use crate::thresholds::Thresholds;
 use crate::vocabulary::Role;
@@ -20,6 +21,10 @@ pub enum Exclusion {
     ExtraWork,
     /// Records are missing: the start of an unmarked first step, or those that a recorder has lost.
     CutShort,
+    /// It holds a pause that comes at a fixed interval of steps or of time, in a job with only step times.
+    Pause,
+    /// It holds the wait that most of the job's epochs start with.
+    EpochStart,
 }
 
 pub(crate) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
@@ -42,9 +47,12 @@ pub(crate) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
         let is_rare = stats::mean(is_mentioned.iter().map(|&it| f64::from(it))) < expected_steps.max_routine_frequency;
         // What comes in every step, such as activation checkpointing, excludes nothing.
         let usual = stats::quantile(spent.iter().copied(), detection.low_quantile);
+        // A log's pace may shift, and most of its lines may hold a routine.
+        let around = job.has_only_whole_steps().then(|| Levels::new(job, times, |step| !is_mentioned[step]));
         for (step, spent) in spent.iter().map(|spent| spent - usual).enumerate() {
-            let (usual_time, is_mentioned) =
-                (usual_times[step], is_mentioned[step.saturating_sub(lag)..=step].contains(&true));
+            let is_mentioned = is_mentioned[step.saturating_sub(lag)..=step].contains(&true);
+            let level = around.as_ref().filter(|_| is_mentioned).map(|it| it.at(step, step_spikes.baseline_quantile));
+            let usual_time = level.filter(|level| level.is_finite()).unwrap_or(usual_times[step]);
             // A log may say that there was one, and not how long it took.
             let spent = if spent == 0.0 && is_mentioned && is_rare { times[step] - usual_time } else { spent };
             if spent < (expected_steps.min_routine_share * usual_time).max(usual)
@@ -79,11 +87,14 @@ pub(crate) fn exclusions(job: &Job, times: &[f64]) -> Vec<Option<Exclusion>> {
         .into_iter()
         .chain(lossy)
         .for_each(|step| exclusions[step] = exclusions[step].or(Some(Exclusion::CutShort)));
+    if job.has_only_whole_steps() {
+        pauses::exclude(job, times, &mut exclusions);
+    }
     exclusions
 }
 
 /// For each step, the median time of the steps with its batch size.
-pub(crate) fn usual_times(job: &Job, times: &[f64]) -> Vec<f64> {
+fn usual_times(job: &Job, times: &[f64]) -> Vec<f64> {
     let sizes = job.batch_sizes();
     let by_size = group_by(sizes.iter().zip(times.iter().copied()));
     let medians: OrderedMap<_, f64> = by_size.into_iter().map(|(size, times)| (size, stats::median(times))).collect();

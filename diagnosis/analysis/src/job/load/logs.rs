@@ -57,6 +57,7 @@ fn merge_steps(rows: &mut JobRows, names: &Names) {
                 rank_step.idle += (whole.length - rank_step.length).max(0.0);
                 (rank_step.length, rank_step.recorded, rank_step.moment) = (whole.length, whole.recorded, whole.moment);
                 (rank_step.mean_of, rank_step.batch_size) = (whole.mean_of, whole.batch_size);
+                (rank_step.epoch, rank_step.resolution) = (whole.epoch, whole.resolution);
             }
         }
     }

@@ -59,6 +59,8 @@ impl RankRows {
             Fact::Moment(moment) => own.moment = moment,
             Fact::Tally(Tally::Steps, steps) => own.mean_of = steps,
             Fact::Tally(Tally::BatchSize, size) => own.batch_size = size,
+            Fact::Tally(Tally::Epoch, epoch) => own.epoch = epoch,
+            Fact::Tally(Tally::Resolution, ns) => own.resolution = ns,
             Fact::Queued(ns) => own.queued = ns as f64,
             Fact::Launching(ns) => own.launching = ns as f64,
             Fact::Work(total) => own.work.push(named(total)),

@@ -125,6 +125,11 @@ impl Loader {
         steps.filter(|step| *step > last).sorted_unstable().dedup().collect()
     }
 
+    /// How many of the job's own steps this one stands for.
+    pub(crate) fn mean_of(&self, step: i64) -> i64 {
+        self.ranks.values().find_map(|rank| rank.steps.get(&step)?.mean_of).unwrap_or(1)
+    }
+
     /// The longest that a rank took over a step, and when it ended there.
     pub(crate) fn length_and_end(&self, step: i64) -> Option<(f64, Option<i64>)> {
         let of_rank = |rank: &RankRows| {

@@ -4,6 +4,7 @@ mod drift;
 mod faults;
 mod hangs;
 mod overlap;
+mod pace;
 mod replay;
 mod streams;
 mod thresholds;
