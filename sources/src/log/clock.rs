@@ -66,6 +66,11 @@ impl Pooler {
         pools
     }
 
+    /// Whether it holds no steps.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.readings.len() < 2
+    }
+
     /// All that it holds, as at the end of a run. The next reading is of a new clock.
     pub(crate) fn finish(&mut self) -> Vec<Pool> {
         std::mem::take(self).cut()

@@ -1,5 +1,6 @@
 //! Following files. Each test waits for what it expects, and then checks that nothing else came.
 
+mod bars;
 mod ending;
 mod growth;
 mod metrics;

@@ -77,6 +77,10 @@ impl Log {
         self.pass_on(head, task, parts).and(outcome)
     }
 
+    pub(super) fn pools_steps(&self) -> bool {
+        self.reader.pools_steps()
+    }
+
     fn line(&mut self, number: u64, text: &str) -> Result<()> {
         self.opening_bytes = self.opening_bytes.saturating_add(text.len() + size_of::<(u64, String)>());
         self.opening.take_if(|_| self.opening_bytes > MAX_OPENING_BYTES);

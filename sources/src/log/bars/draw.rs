@@ -13,8 +13,9 @@ const SHAPES: [(&str, &str); 3] = [
         " [",
         concat!(
             r"(?:^|[ |:])(?<count>{int})(?:/(?:(?<total>{int})|\?)| ?[A-Za-z]+) \[(?<elapsed>{int}(?::{int})+)",
-            r"(?:<(?:(?<left>[0-9:]+)|\?))?(?:\]|,(?: *(?:(?<rate>[0-9.]+)|(?<no_rate>\?))",
-            r"(?:s/(?<slow> ?[A-Za-z]+)|(?<unit> ?[A-Za-z]+)/s))?(?<postfix>[^\]]*)\]?)"
+            // A narrow terminal cuts the line off anywhere.
+            r"(?<after>(?:<(?:(?<left>[0-9:]+)|\?)?)?(?:\]|,(?: *(?:(?<rate>[0-9.]+)|(?<no_rate>\?))",
+            r"(?:s/(?<slow> ?[A-Za-z]+)|(?<unit> ?[A-Za-z]+)/s))?(?<postfix>[^\]]*)\]?)?)"
         ),
     ),
     // Lightning with rich: `45/100 0:00:12 • 0:00:15 3.70it/s v_num: 0`
@@ -69,6 +70,9 @@ pub(super) fn count_of(text: &str) -> Option<i64> {
 impl Draw {
     fn new(description: &str, groups: &Groups<'_>) -> Option<Self> {
         let text = |name| groups.name(name).map(|group| group.as_str());
+        if text("after") == Some("") {
+            return None;
+        }
         let (count, total) = (count_of(text("count")?)?, text("total").and_then(count_of));
         let elapsed = text("elapsed").map_or_else(|| Range::of_rounded(text("seconds")?), Range::of_clock)?;
         let rate = text("rate").and_then(Range::of_rounded);

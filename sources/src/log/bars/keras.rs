@@ -39,6 +39,10 @@ impl Keras {
         std::mem::take(&mut self.held)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
     /// The draws that a line settles.
     pub(crate) fn read(&mut self, line: &str) -> Vec<Draw> {
         // Version 2 with `verbose` 1 and 2, then version 3, whose time is the one that is left until the last line.

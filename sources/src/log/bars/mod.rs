@@ -6,14 +6,18 @@
 mod bar;
 mod choice;
 mod draw;
+mod evaluation;
 mod keras;
 mod range;
 mod role;
+mod sign;
 mod window;
 
 pub(super) use self::bar::{Bar, Move};
 pub(super) use self::choice::{Choice, Chosen, Purpose};
 pub(super) use self::draw::{Draw, draws};
+pub(super) use self::evaluation::Evaluation;
 pub(super) use self::keras::Keras;
 pub(super) use self::role::Role;
+pub(super) use self::sign::{Sign, signs};
 pub(super) use self::window::Window;

@@ -25,9 +25,13 @@ pub(crate) enum Role {
 }
 
 /// How words of a description begin. The first that is found decides.
-const WORDS: [(Role, &str); 6] = [
+const WORDS: [(Role, &str); 7] = [
+    (Role::Other, "(?:train|val): +(?:scanning|caching)"),
     (Role::Validation, "validating|validation dataloader"),
-    (Role::Evaluation, r"eval(?:uat|\b)|val(?:id|\b)|dev\b|test|sanity|predict|infer|sampl|ddim|class +images"),
+    (
+        Role::Evaluation,
+        r"eval(?:uat|\b)|val(?:id|\b)|dev\b|test|sanity|predict|infer|sampl(?:ing|er)|ddim|class +images",
+    ),
     (Role::Checkpoint, "saving|writing model"),
     (Role::Training, r"train|pre-?train|fine-?tun|fitting|(?:[a-z]+_)?loss"),
     (Role::Other, "download|upload|fetch|load|preload|reading|writing|scan|cach|extract|resolv|convert|copy|finding"),
@@ -79,8 +83,8 @@ impl Label {
             _ if unit.ends_with('B') => Role::Other,
             _ if (mention.is_some() && epoch.is_none()) || unit.starts_with("ep") => Role::Epochs,
             _ if postfix.contains("loss") || postfix.contains("Loss") => Role::Training,
+            _ if epoch.is_some() => Role::Training,
             Some(role) => role,
-            None if epoch.is_some() => Role::Training,
             None if !STEP_UNITS.contains(&unit) => Role::Other,
             None if first.is_some() => Role::Unknown,
             None => Role::Unnamed,

@@ -67,6 +67,10 @@ impl Window {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.draws.len() < 2
+    }
+
     /// The pools that are complete, once there are enough draws to check the rate against the clock.
     pub(crate) fn take(&mut self, pooler: &mut Pooler) -> Vec<Pool> {
         let count = self.draws.len().saturating_sub(1 + self.lag);
@@ -81,7 +85,7 @@ impl Window {
         self.pass_on(self.draws.len(), true, pooler)
     }
 
-    /// All pools, at the end of a bar.
+    /// All pools, at the end of a bar or of the log.
     pub(crate) fn finish(&mut self, pooler: &mut Pooler) -> Vec<Pool> {
         // A log can end before the rank with the earliest clock has drawn its last steps.
         if self.is_skewed && self.draws.last().is_some_and(|(_, last)| !last.is_finished()) {
@@ -97,7 +101,6 @@ impl Window {
         }
         let mut pools = self.pass_on(self.draws.len(), false, pooler);
         pools.extend(pooler.finish());
-        self.draws.clear();
         pools
     }
 

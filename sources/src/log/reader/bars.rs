@@ -1,42 +1,15 @@
 //! From the draws of progress bars to steps, and to the evaluations between them.
 
-use std::sync::LazyLock;
-
 use lagline_core::{NoticeKind, Result};
 
 use super::{CHECKPOINT, ENOUGH_EVIDENCE, EVALUATION, LogReader, Put};
-use crate::log::bars::{Bar, Choice, Draw, Keras, Move, Purpose, Role, Window, draws};
+use crate::log::bars::{Bar, Choice, Draw, Evaluation, Keras, Move, Purpose, Role, Sign, Window, draws, signs};
 use crate::log::grammar::Grade;
-use crate::log::keywords::Keywords;
-use crate::log::matcher::Pattern;
 use crate::log::runs::Observation;
 use crate::log::values::SECOND;
 
-/// What a line says about the bars around it.
-#[derive(Clone, Copy)]
-enum Sign {
-    /// It may have draws.
-    Draws,
-    /// An epoch begins, whose number is the first group.
-    Epoch,
-    /// The bar that is running is a training's.
-    Loss,
-    /// The training is over.
-    End,
-    Shows(Purpose),
-}
-
-#[rustfmt::skip]
-const SIGNS: [(Sign, &[&str], &str); 6] = [
-    (Sign::Draws, &["it/s", "s/it", "s/batch", "s/step", "%|", "/s]", "/s,", " • ", "━", "─"], ""),
-    (Sign::Epoch, &["poch", "POCH"], r"(?i)^[^a-z]*epoch[ :\[]*({int})(?:/{int})?[^a-z|]*$"),
-    (Sign::Loss, &["{'loss': "], ""),
-    (Sign::End, &["'train_runtime': "], ""),
-    (Sign::Shows(Purpose::Training), &["oss", "'epoch': ", "Running training"],
-        r"(?i)\b(?:train_)?loss['\x22]?[:= ]+[0-9]|'epoch': |Running training"),
-    (Sign::Shows(Purpose::Inference), &["Running Prediction", "Running Evaluation", "'eval_runtime': ",
-        "Loading pipeline components", "Running loglikelihood", "Running generate_until"], ""),
-];
+/// A bar that stands still for more step lines than this was left before its end.
+const MAX_WEAK_LINES: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Bars {
@@ -47,46 +20,35 @@ pub(super) struct Bars {
     evaluation: Option<Evaluation>,
     /// Whether a line has said that the training is over.
     has_ended: bool,
-    /// Whether weaker lines have come while the training bar ran.
-    has_weak_lines: bool,
+    /// How many weak step lines have come since its last step, and whether it has ever gone on after one.
+    weak_lines: usize,
+    outlasts_weak_lines: bool,
+    /// Whether a weak line has come before any bar, as DeepSpeed's `step=0` does.
+    may_overrule: bool,
     /// The latest draw of a bar that is not the chosen one.
     other: Option<Draw>,
     /// The total of an unnamed bar that has shown itself to be a later training's.
     later_total: Option<i64>,
 }
 
-/// The evaluation bars since the last step.
-#[derive(Clone, Copy, Default)]
-struct Evaluation {
-    /// Of those that are over, and of the latest.
-    earlier_seconds: f64,
-    seconds: f64,
-    /// The training bar's count as the latest began, and the latest one's batches, which that may count too.
-    count: i64,
-    batches: i64,
-    is_running: bool,
-    is_counted: bool,
-}
-
 impl LogReader {
     /// Reads a line, without its launcher's prefixes, beside the grammars: other text is often glued to a bar.
     pub(super) fn bar_line(&mut self, line: &str, put: &mut Put<'_>) -> Result<()> {
-        static KEYWORDS: LazyLock<Keywords> = LazyLock::new(|| Keywords::new(SIGNS.map(|(_, keywords, _)| keywords)));
-        static PATTERNS: LazyLock<[Pattern; 6]> = LazyLock::new(|| SIGNS.map(|(_, _, pattern)| Pattern::new(pattern)));
-        // A better line times the steps.
-        if self.learned.grade > Grade::Bar {
+        // Better lines time the steps.
+        self.bars.may_overrule &=
+            self.learned.grade <= Grade::Loose && (self.timers.step.is_none() || self.evidence <= 1);
+        if self.learned.grade > Grade::Bar && !self.bars.may_overrule {
             return Ok(());
         }
         let mut found = self.bars.keras.read(line);
-        for at in KEYWORDS.find(line) {
-            let purpose = match SIGNS[at].0 {
+        for sign in signs(line, self.learned.bars.purpose) {
+            let purpose = match sign {
                 Sign::Draws => {
                     draws(line).try_for_each(|draw| self.draw(draw, put))?;
                     continue;
                 }
-                Sign::Epoch => {
-                    let Some(groups) = PATTERNS[at].find(line) else { continue };
-                    found.extend(self.bars.keras.begin(groups.get(1).and_then(|epoch| epoch.as_str().parse().ok())));
+                Sign::Epoch(epoch) => {
+                    found.extend(self.bars.keras.begin(epoch));
                     self.bars.bar.has_header = true;
                     Purpose::Training
                 }
@@ -100,8 +62,7 @@ impl LogReader {
                     self.bars.has_ended = true;
                     Purpose::Training
                 }
-                Sign::Shows(purpose) if purpose > self.learned.bars.purpose && PATTERNS[at].is_match(line) => purpose,
-                Sign::Shows(_) => continue,
+                Sign::Shows(purpose) => purpose,
             };
             self.is_stale |= self.bars.choice.learn(purpose, &mut self.learned.bars);
         }
@@ -111,8 +72,15 @@ impl LogReader {
     /// Whether to ignore a weak step line. A bar that runs beside such lines has every step, and all of its time.
     pub(super) fn prefers_bar(&mut self) -> bool {
         let is_running = self.bars.bar.last.is_some_and(|last| last.total.is_some() && !last.is_finished());
-        self.bars.has_weak_lines |= is_running && self.learned.grade == Grade::Bar;
-        self.bars.has_weak_lines
+        self.bars.weak_lines += 1;
+        self.bars.may_overrule |= self.learned.grade == Grade::Bar && self.runs.last().is_none();
+        self.bars.outlasts_weak_lines || (is_running && self.bars.weak_lines <= MAX_WEAK_LINES)
+    }
+
+    /// Whether it has steps that only later lines, or the end of the log, can release.
+    pub(crate) fn pools_steps(&self) -> bool {
+        let has_draws = !self.bars.window.is_empty() || !self.bars.keras.is_empty();
+        (has_draws && self.learned.grade == Grade::Bar) || !self.pools.pooler.is_empty()
     }
 
     /// Emits the steps that the training bar still holds.
@@ -146,6 +114,10 @@ impl LogReader {
             self.aside(draw);
             return Ok(());
         }
+        if std::mem::take(&mut self.bars.may_overrule) {
+            (self.learned.grade, self.steps, self.pools, self.timers) = Default::default();
+            self.runs.forget();
+        }
         let is_restarting = self.bars.has_ended || self.runs.is_restarting;
         match if has_changed { Move::Run } else { self.bars.bar.classify(&draw, is_restarting) } {
             Move::Late => return Ok(()),
@@ -164,7 +136,10 @@ impl LogReader {
                 self.bars.bar.advance(draw, false);
                 return Ok(());
             }
-            Move::Step => (self.runs.is_restarting, self.bars.has_ended) = (false, false),
+            Move::Step => {
+                self.bars.outlasts_weak_lines |= self.bars.weak_lines > 0;
+                (self.runs.is_restarting, self.bars.has_ended) = (false, false);
+            }
             Move::Epoch => self.begin_bar(&draw, false, put)?,
             Move::Run => self.begin_bar(&draw, true, put)?,
         }
@@ -176,14 +151,14 @@ impl LogReader {
         self.place(&Observation { step: Some(step), ..Observation::default() }, put)?;
         let is_sure = draw.label.role == Role::Training && draw.is_finished();
         self.evidence = self.evidence.saturating_add(if is_sure { ENOUGH_EVIDENCE } else { 1 });
-        let Bars { bar, window, evaluation, other, .. } = &mut self.bars;
+        let Bars { bar, window, evaluation, other, weak_lines, .. } = &mut self.bars;
         // Lines that a buffer has held back can tell of a longer pause than the clock has seen.
         let since = bar.last.map_or(0.0, |last| draw.elapsed.high - last.elapsed.low);
         self.timers.overheads.retain(|_, it| it.duration_ns.is_none_or(|ns| ns as f64 / SECOND as f64 <= since));
         bar.advance(draw, true);
         window.add(step, draw);
         self.pools.note_epoch(step, bar.epoch());
-        (*evaluation, *other) = (None, None);
+        (*evaluation, *other, *weak_lines) = (None, None, 0);
         let is_alone = !self.timers.overheads.is_empty();
         let pooler = &mut self.pools.pooler;
         let pools = if is_alone { window.take_last_alone(pooler) } else { window.take(pooler) };
@@ -230,26 +205,9 @@ impl LogReader {
 
     fn evaluate(&mut self, draw: Draw) {
         let Some(last) = self.bars.bar.last else { return };
-        let it = self.bars.evaluation.get_or_insert_default();
-        it.is_running = draw.label.role == Role::Validation && !draw.is_finished();
-        it.batches = draw.total.unwrap_or(0);
-        if draw.is_start {
-            it.earlier_seconds += std::mem::take(&mut it.seconds);
-            it.count = last.count;
-        } else {
-            it.seconds = it.seconds.max(draw.seconds());
-        }
-        let duration_ns = Some(((it.earlier_seconds + it.seconds) * SECOND as f64) as i64).filter(|ns| *ns > 0);
+        let duration_ns = self.bars.evaluation.get_or_insert_default().add(&draw, last.count);
         if !draw.is_start || matches!(draw.label.role, Role::Evaluation | Role::Validation) {
             self.add_overhead(EVALUATION, None, duration_ns);
         }
-    }
-}
-
-impl Evaluation {
-    /// Whether it was this evaluation that moved the training bar to `draw`.
-    fn has_moved(&mut self, draw: &Draw) -> bool {
-        self.is_counted |= self.is_running;
-        self.is_counted && draw.count <= self.count + self.batches
     }
 }

@@ -142,6 +142,7 @@ fn each_trainers_bar_is_read_among_the_others() {
         "Epoch 0: |          | {n}/? [{clock}<00:00,  0.10it/s, v_num=3]",
         "Epoch 0/9 ━━━╸━━━ {n}/30 0:{clock} • 0:01:00 0.10it/s v_num: 0",
         "1|{n}|Loss: 1.{n}:  50%|███▌  | {n}/30 [{clock}<01:00, 10.00s/it]INFO: glued on",
+        "| epoch 013:  50%|███▌  | {n}/30 [{clock}<01:",
         "[rank0]: Train:  50%|███▌  | {n}/30 [{clock}<01:00, 10.00s/it]",
         "epoch 001:  50% {n}/30 [{clock}<01:00, 10.00s/it, loss=5.1, wps=9",
         "train          Epoch   0:   50%|██   | {n}/30 [{clock}<01:00, 10.00s/ba, loss/train/total=2.1]",
@@ -168,7 +169,7 @@ fn a_log_with_only_other_bars_has_no_steps() {
         steady("model.safetensors: ", 9, 2.0).replace("s/it", "MB/s") + &steady("Crawling: ", 50, 1.0),
         steady("Loading pipeline components...: ", 7, 1.0) + &steady("", 50, 0.2).repeat(3),
         steady("", 50, 1.0) + "{'eval_loss': 1.3, 'eval_runtime': 50.2}\n",
-        steady("", 50, 0.0002),
+        steady("", 50, 0.0002) + &steady("train: Scanning labels... ", 50, 1.0),
         "313/313 [==============================] - 2s 5ms/step - loss: 0.3\n".repeat(5),
     ];
     for log in logs {
@@ -206,6 +207,11 @@ fn a_running_bar_is_better_than_a_rare_line_and_worse_than_a_trainers_own() {
     let draws = tqdm("Train: ", 20, 0.3, [2.0; 20]);
     let with = |line: &str| read_log(draws[..9].concat() + line + &draws[9..].concat());
     assert_steps(&with("\n[2024-01-02 03:04:05,120] [Rank 0] step=9, skipped=0, lr=[1]\n"), 1, 20, |_| 2.0);
+    let loose = String::from_iter((1..=30).map(|step| format!("step {step} took 5.5 ms\n")));
+    assert_steps(&read_log(format!("step 0 took 9.5 s\n{}", draws.concat())), 1, 20, |_| 2.0);
+    assert_steps(&read_log(draws[..9].concat() + "\n" + &loose), 1, 30, |_| 0.0055);
+    let opening = "[2024-01-02 03:04:05,120] [Rank 0] step=0, skipped=0, lr=[1]\n".repeat(2);
+    assert_steps(&read_log(opening + &draws.concat()), 1, 20, |_| 2.0);
     assert_eq!(steps(&with("\niter 9: loss 4.2, time 1990.5ms\n")), "9:1990.5");
 }
 

@@ -116,7 +116,8 @@ impl Stream {
     pub(super) fn pause(&mut self, out: &mut Output<'_>) -> Result<()> {
         let Some(since) = self.file.unflushed else { return Ok(()) };
         // Steps that wait for a coarse clock come only with later lines or at the end, so no record is whole before.
-        if self.rows.as_ref().and_then(|rows| rows.metrics.as_ref()).is_some_and(Metrics::pools_steps) {
+        let metrics = self.rows.as_ref().and_then(|rows| rows.metrics.as_ref());
+        if metrics.is_some_and(Metrics::pools_steps) || self.log.pools_steps() {
             return match self.account.is_muted() {
                 true => self.release(out),
                 false => self.account.close(&self.path, &self.file.digest, true, out),
