@@ -3,9 +3,9 @@
 //! [`Diagnose`] is the way in, and a [`Report`] the result. [`Watch`] does the same for a job that is still running.
 
 pub use lagline_diagnosis::{
-    Activity, AddDetector, Alert, Candidate, Cause, Change, Detector, Finding, JobSummary, JobView, Note, Pattern,
-    Report, Role, Severity, Split, StepTime, Style, StyledText, Suspect, Thresholds, Verdict, Vocabulary, Watch,
-    detect, model, thresholds,
+    Activity, AddDetector, Alert, Candidate, Cause, Change, Detector, Ending, Finding, JobSummary, JobView, Note,
+    Pattern, Report, Role, Severity, Split, StepTime, Style, StyledText, Suspect, Thresholds, Verdict, Vocabulary,
+    Watch, detect, model, thresholds,
 };
 pub use lagline_reports::{Diagnose, Export, Page, PendingPage, PendingReport, PendingTimeline, Timeline, compare};
 pub use lagline_simulator::{schedule, simulate};

@@ -21,7 +21,7 @@ use std::path::PathBuf;
 pub use lagline_store::upkeep::{Compacted, Ingested, Removed, Thinned, remove_job};
 use lagline_store::upkeep::{Compaction, DerivedPlan, ingest};
 
-use crate::diagnosis::{Activity, Cause, Diagnose, Finding};
+use crate::diagnosis::{Activity, Diagnose, Finding};
 use crate::jobs::JobId;
 use crate::operators::Summarize;
 use crate::sources::Files;
@@ -102,9 +102,8 @@ fn stored_tables(settings: &Settings) -> Result<Vec<DerivedPlan>> {
     ])
 }
 
-/// The step where a finding began, each step of a rare one, and the step where it ended or the job hung.
+/// The step where a finding began, each step of a rare one, and the step where it ended or the job hung or crashed.
 fn marks(finding: &Finding, last_step: Option<i64>) -> Vec<i64> {
-    let end =
-        if finding.cause == Cause::Hang { last_step } else { finding.last_step.filter(|end| Some(*end) < last_step) };
+    let end = if finding.cause.ends_job() { last_step } else { finding.last_step.filter(|end| Some(*end) < last_step) };
     finding.steps.iter().copied().chain(finding.first_step).chain(end).collect()
 }

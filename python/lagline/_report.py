@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar, overload
 from ._rendered import Rendered
 
 Verdict = Literal["problem", "healthy", "inconclusive"]
+Ending = Literal["finished", "crash", "hang", "time_limit", "preempted", "cancelled"]
 _Record = TypeVar("_Record", "Split", "Job", "Finding", "Suspect", "Note")
 
 
@@ -56,6 +57,8 @@ class Job:
     """Which run of that name it is, from 1."""
     error: str | None = None
     """Why it could not be diagnosed at all."""
+    ending: Ending | None = None
+    """How it ended, if the input says."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,9 @@ class Finding:
 
     job: str
     cause: str
-    """`compute`, `communication`, `host`, `stage_imbalance`, `data_imbalance`, `hang` or `slowdown`."""
+    """`compute`, `communication`, `host`, `stage_imbalance`, `data_imbalance`, `hang`, `crash` or `slowdown`."""
     ranks: list[int]
-    """The culprits, never those who wait. Empty if they cannot be known, or if all ranks are alike."""
+    """The culprits, never those who wait. Empty if they cannot be known, or if all ranks are equally slow."""
     hosts: list[str]
     """The machines of those ranks, each once."""
     devices: list[int]
@@ -98,6 +101,8 @@ class Finding:
     """The share of the time of its own steps that fixing it would save."""
     job_run: int = 1
     """Which run of that name it is, from 1."""
+    reason: str | None = None
+    """What is known beyond the cause, such as `gpu_memory` or `exception` for a crash."""
 
 
 @dataclass(frozen=True)

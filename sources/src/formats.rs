@@ -8,8 +8,8 @@ use crate::Files;
 use crate::flight_recorder::FlightRecorderFormat;
 use crate::format::{FileFormat, Head};
 use crate::inspector::InspectorFormat;
-use crate::log::LogFormat;
 use crate::log::grammar::LogGrammar;
+use crate::log::{LogFormat, StackFormat};
 use crate::metrics::MetricsFormat;
 use crate::nsight::NsightFormat;
 use crate::table::events::TableFormat;
@@ -18,7 +18,7 @@ use crate::trace::TraceFormat;
 use crate::trace::xplane::XplaneFormat;
 
 /// In the order in which they are tried: the most specific first.
-static BUILT_IN: LazyLock<[Arc<dyn FileFormat>; 9]> = LazyLock::new(|| {
+static BUILT_IN: LazyLock<[Arc<dyn FileFormat>; 10]> = LazyLock::new(|| {
     [
         Arc::new(NsightFormat),
         Arc::new(XplaneFormat),
@@ -27,6 +27,7 @@ static BUILT_IN: LazyLock<[Arc<dyn FileFormat>; 9]> = LazyLock::new(|| {
         Arc::new(InspectorFormat),
         Arc::new(TraceFormat),
         Arc::new(MetricsFormat),
+        Arc::new(StackFormat),
         Arc::new(TableFormat),
         Arc::new(LogFormat),
     ]

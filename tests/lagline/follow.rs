@@ -169,3 +169,19 @@ fn ctrl_c_takes_what_waits_in_a_pipe() {
     ingest.interrupt();
     assert_eq!(folder.rows(COUNT, &["store"]), json!([{"rows": 5000, "steps": 5000}]));
 }
+
+#[test]
+fn a_followed_log_ends_as_the_whole_file_does() {
+    use crate::endings::{raises, steps};
+
+    let folder = Folder::new();
+    append(&folder, "train.log", &(steps(1..=20) + &raises(1, "ValueError: survived")));
+    let following = Following::start(&folder, &["ingest", "train.log", "--store", "store", "--follow"]);
+    until_stored(&folder, 21);
+    append(&folder, "train.log", &(steps(21..=40) + &raises(2, "KeyError: 'x'")));
+    until_stored(&folder, 43);
+    following.interrupt();
+    let query = "SELECT ending, reason, findings.ranks, last_step, evidence FROM jobs JOIN findings USING (job)";
+    let found = folder.rows(query, &["store"]);
+    assert_eq!((&found, &found[0]["ranks"]), (&folder.rows(query, &["train.log"]), &json!([2])));
+}

@@ -9,6 +9,7 @@ mod compare;
 mod damage;
 mod determinism;
 mod diagnose;
+mod endings;
 mod errors;
 mod export;
 mod false_alarms;

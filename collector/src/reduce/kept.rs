@@ -189,7 +189,7 @@ fn landmarks(batch: &RecordBatch) -> Result<(BooleanBuffer, BooleanBuffer)> {
     // A member row has a moment only where it says how long its rank has waited.
     let waiting_members = &of_kinds(&[Kind::Member]) & &(&present("comm")? & &present("start_ns")?);
     let standing = &present("state")? | &waiting_members;
-    Ok((&of_kinds(&[Kind::Step, Kind::Phase, Kind::Member]) | &standing, standing))
+    Ok((&of_kinds(&[Kind::Step, Kind::Phase, Kind::Member, Kind::Status]) | &standing, standing))
 }
 
 impl Operator for Keeper {

@@ -3,7 +3,9 @@
 //! `docs/sql.md` gives the meaning of each column.
 
 mod builder;
+mod redact;
 pub mod secrets;
+pub mod status;
 
 use std::sync::{Arc, LazyLock};
 
@@ -83,12 +85,23 @@ pub enum Kind {
     Host,
     /// No span of time: this rank is in `comm`, and last enqueued `seq`.
     Member,
+    /// No span of time: a process failed or exited, or the job was stopped or finished. See [`status`].
+    Status,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: &'static [Self] =
-        &[Self::Step, Self::Phase, Self::Kernel, Self::Memory, Self::Collective, Self::P2p, Self::Host, Self::Member];
+    pub const ALL: &'static [Self] = &[
+        Self::Step,
+        Self::Phase,
+        Self::Kernel,
+        Self::Memory,
+        Self::Collective,
+        Self::P2p,
+        Self::Host,
+        Self::Member,
+        Self::Status,
+    ];
 
     /// Its spelling in the column.
     pub fn as_str(self) -> &'static str {

@@ -9,6 +9,8 @@ use arrow::compute::filter;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 
+pub use super::redact::redact;
+use super::status::QUOTE;
 use crate::{Notice, NoticeKind};
 
 /// A name that contains one of these words may hold a secret.
@@ -23,7 +25,7 @@ const BEFORE_A_PASSWORD: &str = "db sql mysql pg redis smtp proxy user admin roo
 /// A text with one of these holds a key, or a link that is signed with one.
 const MARKS: [&str; 4] = ["PRIVATE KEY-----", "Signature=", "?sig=", "&sig="];
 /// A text that sets one of these is an environment.
-const VARIABLES: &str = "PATH HOME USER LD_LIBRARY_PATH PYTHONPATH";
+pub(super) const VARIABLES: &str = "PATH HOME USER LD_LIBRARY_PATH PYTHONPATH";
 /// How the tokens of Hugging Face, GitHub, GitLab, AWS and model APIs begin.
 const TOKEN_PREFIXES: [&str; 7] = ["hf_", "ghp_", "github_pat_", "glpat-", "AKIA", "ASIA", "sk-"];
 /// A token has this many letters and digits in a row.
@@ -73,7 +75,7 @@ pub fn holds_secret(text: &str) -> bool {
 
 /// Whether an entry of `attrs` is left out.
 pub fn is_secret(key: &str, value: &str) -> bool {
-    is_secret_key(key) || is_secret_value(value)
+    is_secret_key(key) || is_secret_value(key, value)
 }
 
 /// The column `attrs` without the entries that may be secrets. `report` is told of each key that has lost some.
@@ -89,7 +91,7 @@ pub fn remove(attrs: &ArrayRef, report: impl FnMut(Notice)) -> Result<ArrayRef, 
         for entry in entries.clone() {
             let key = keys.value(entry);
             let has_secret_key = *known.entry(key).or_insert_with(|| is_secret_key(key));
-            if has_secret_key || (values.is_valid(entry) && is_secret_value(values.value(entry))) {
+            if has_secret_key || (values.is_valid(entry) && is_secret_value(key, values.value(entry))) {
                 losses.add(key);
             } else {
                 is_kept[entry] = true;
@@ -134,23 +136,26 @@ fn is_secret_key(key: &str) -> bool {
     is_secret_name(key) || holds_secret(key)
 }
 
-fn is_secret_value(value: &str) -> bool {
+fn is_secret_value(key: &str, value: &str) -> bool {
+    if key == QUOTE {
+        return value.lines().any(|line| redact(line) != line);
+    }
     !value.bytes().all(|byte| byte.is_ascii_digit()) && (holds_secret(value) || is_command_line(value))
 }
 
 /// A program, and then an option such as `--lr`.
-fn is_command_line(text: &str) -> bool {
+pub(super) fn is_command_line(text: &str) -> bool {
     let is_option = |word: &str| word.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic));
     words(text).skip_while(|(word, _)| is_option(word)).any(|(word, _)| is_option(word))
 }
 
-fn is_token(word: &str) -> bool {
+pub(super) fn is_token(word: &str) -> bool {
     TOKEN_PREFIXES.iter().any(|prefix| word.starts_with(prefix))
         && word.split(['_', '-']).any(|run| run.len() >= MIN_TOKEN_LETTERS)
 }
 
 /// Each run of letters, digits, `_` and `-`, with the text after it.
-fn words(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
+pub(super) fn words(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
     let is_in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
     std::iter::from_fn(move || {
         let from_word = &text[text.find(is_in_word)?..];
@@ -160,7 +165,7 @@ fn words(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-fn is_in(list: &str, word: &str) -> bool {
+pub(super) fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 

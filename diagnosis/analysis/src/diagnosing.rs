@@ -13,6 +13,7 @@ use crate::activity::Activity;
 use crate::chunks::{Chunk, Chunks};
 use crate::detect;
 use crate::diagnose::{Analysis, check_min_cost};
+use crate::ending::{JobEnd, Statuses};
 use crate::hang::{CommState, CommStates};
 use crate::hosts::Hosts;
 use crate::job::{Backlog, History, Job, Loader};
@@ -49,6 +50,7 @@ struct Diagnosing {
     activity: Option<Box<dyn Operator>>,
     loader: Loader,
     comm_states: CommStates,
+    statuses: Statuses,
     options: Analysis,
     hosts: Arc<Hosts>,
     /// The most bytes of rows to keep packed in memory.
@@ -72,6 +74,7 @@ impl Diagnosing {
             activity,
             loader: Loader::new(options.thresholds.clone(), options.vocabulary.clone()),
             comm_states: CommStates::new(options.vocabulary.clone()),
+            statuses: Statuses::default(),
             max_packed_bytes: options.chunk_rows().saturating_mul(ROW_BYTES),
             options,
             hosts,
@@ -96,6 +99,7 @@ impl Diagnosing {
 
     fn load(&mut self, activity: &RecordBatch) -> Result<()> {
         self.comm_states.push(activity)?;
+        self.statuses.push(activity)?;
         self.loader.pack(activity, self.max_packed_bytes)
     }
 
@@ -103,6 +107,7 @@ impl Diagnosing {
     fn begin(&mut self, id: &JobId, out: &mut Output) -> Result<()> {
         let Some(backlog) = self.loader.take_backlog(id) else { return Ok(()) };
         let (comm_state, mut rows) = (self.comm_states.take(id), self.options.rows());
+        rows.end = JobEnd { statuses: self.statuses.take(id), hosts: self.hosts.clone() };
         let Some(chunks) = Chunks::of(&backlog, self.options.chunk_rows(), &self.options.thresholds.chunks) else {
             return emit_whole(&self.loader.whole(id, &backlog, &self.hosts)?, &comm_state, &mut rows, out);
         };
@@ -119,7 +124,9 @@ impl Diagnosing {
             let Some(chunk) = chunks.next() else { break };
             let job = self.loader.chunk(id, backlog, &chunk.loaded, &self.hosts)?;
             if job.error.is_some() {
-                emit_whole(&job, comm_state, &mut self.options.rows(), out)?;
+                let mut whole = self.options.rows();
+                whole.end = std::mem::take(&mut rows.end);
+                emit_whole(&job, comm_state, &mut whole, out)?;
                 break;
             }
             let job = detect::with_drifts(job, history);
@@ -174,6 +181,7 @@ impl Operator for Diagnosing {
     fn finish(&mut self, out: &mut Output) -> Result<()> {
         if self.paused.is_none() {
             self.through_activity(|activity, out| activity.finish(out))?;
+            self.statuses.job_ids().try_for_each(|id| self.loader.expect(id))?;
             self.loader.note_runs()?;
         }
         for id in self.loader.job_ids(None) {

@@ -8,8 +8,8 @@
 //! 4. `replay` plays the job again without each fault, which gives its cost.
 //! 5. `describe` puts the result into words.
 //!
-//! Beside them, `hang` looks at the operations that never finished. [`Watch`] repeats it all on the latest steps of a
-//! job that is still running.
+//! Beside them, `hang` looks at the operations that never finished, and `ending` at how the job ended. [`Watch`] repeats
+//! the five on the latest steps of a job that is still running.
 
 mod activity;
 mod assessment;
@@ -19,6 +19,7 @@ mod describe;
 pub mod detect;
 mod diagnose;
 mod diagnosing;
+mod ending;
 mod groups;
 mod hang;
 mod hosts;
@@ -47,7 +48,7 @@ pub use diagnose::Analysis;
 pub use groups::OrderedMap;
 pub use observer::{Observer, Observers};
 pub use report::styled::{Style, StyledText};
-pub use report::{Cause, Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};
+pub use report::{Cause, Ending, Finding, JobSummary, Note, Pattern, Report, Split, Suspect, Verdict};
 pub use tables::{ReportRows, Table};
 pub use thresholds::Thresholds;
 pub use vocabulary::{Role, Vocabulary};

@@ -3,6 +3,7 @@
 mod bars;
 mod captures;
 pub(crate) mod clock;
+mod ending;
 mod file_name;
 pub mod grammar;
 mod keywords;
@@ -16,6 +17,7 @@ mod replay;
 mod rounded;
 mod runs;
 mod search;
+mod stacks;
 mod stamps;
 mod text;
 mod totals;
@@ -36,6 +38,7 @@ use self::pattern::Patterns;
 pub(crate) use self::reader::LogReader;
 use self::reader::{ENOUGH_EVIDENCE, Learned, Put};
 use self::replay::Replay;
+pub(crate) use self::stacks::StackFormat;
 use crate::Files;
 use crate::format::{FileFormat, Head, Input, Line, Survey, Task, scan_lines};
 
@@ -74,10 +77,13 @@ impl FileFormat for LogFormat {
                 reader.read(&line, &mut |_, _| Ok(()))?;
             }
             has_matched.set(reader.has_matched);
-            Ok(if reader.evidence >= ENOUGH_EVIDENCE { Break(()) } else { Continue(()) })
+            Ok(if reader.evidence >= ENOUGH_EVIDENCE || reader.endings.is_log { Break(()) } else { Continue(()) })
         });
         // The survey says what is wrong with a log that is past a limit, or whose few lines cannot be read.
-        outcome.is_err() || reader.evidence >= ENOUGH_EVIDENCE || (is_named && reader.notes.first_loss.is_some())
+        outcome.is_err()
+            || reader.endings.shows_log(is_named)
+            || reader.evidence >= ENOUGH_EVIDENCE
+            || (is_named && reader.notes.first_loss.is_some())
     }
 
     fn survey(&self, input: &Input, task: &Task) -> Result<Survey> {
@@ -150,5 +156,5 @@ fn read(reader: &mut LogReader, input: &Input, task: &Task, put: &mut Put<'_>) -
     if is_vain {
         return Ok(());
     }
-    reader.finish(put)
+    reader.conclude(LogReader::finish, put)
 }

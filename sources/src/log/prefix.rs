@@ -270,7 +270,7 @@ fn is_own_name(name: &str) -> bool {
 /// Whether a word with nothing around it to say so is the name of a machine.
 fn is_host(name: &str) -> bool {
     let is_address = || name.parse::<std::net::Ipv4Addr>().is_ok();
-    let is_file = || [".py", ".sh", ".cc", ".cpp", ".so"].iter().any(|end| name.ends_with(end));
+    let is_file = || [".py", ".sh", ".cc", ".cpp", ".so", ".error"].iter().any(|end| name.ends_with(end));
     // Errors and their modules have capitals after small letters, as in `c10d.DistError`.
     let is_code =
         || name.contains('_') || (name.contains(char::is_lowercase) && name[1..].contains(char::is_uppercase));

@@ -29,6 +29,8 @@ pub const TARGETS: &[Target] = &[
     Target { name: "event_file", pipeline: events },
     Target { name: "metrics", pipeline: events },
     Target { name: "log", pipeline: events },
+    Target { name: "ending", pipeline: diagnosis },
+    Target { name: "stacks", pipeline: diagnosis },
     Target { name: "timing_dump", pipeline: events },
     Target { name: "inspector", pipeline: events },
     Target { name: "pickle", pipeline: events },

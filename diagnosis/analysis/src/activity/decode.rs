@@ -5,6 +5,7 @@ use lagline_core::{Result, columns};
 use serde::{Deserialize, Serialize};
 
 use super::row::{Depth, MemberState, Part, StepSource, Tally};
+use super::statuses::rows_with;
 use crate::names::{IntegerColumn, JobColumn, JobKey, Name, NameColumn, Names};
 
 /// One row.
@@ -173,11 +174,15 @@ pub(crate) fn reader(
             Part::Unfinished | Part::UnfinishedP2p => Fact::Unfinished { operation: operation()?, state: detail },
             Part::Open => Fact::Open { name: name?, start, duration: duration.get(row) },
             Part::Standing => Fact::Standing(start),
+            Part::Status => return None,
         };
         Some(Record { rank, step: step.get(row), place: place.get(row), fact })
     };
 
-    let mut rows = (0..batch.num_rows()).peekable();
+    // A rank that only a status names has recorded nothing. `statuses` reads those rows.
+    let statuses = rows_with(batch, "part", Part::Status.as_str())?;
+    let mut rows =
+        (0..batch.num_rows()).filter(move |row| statuses.as_ref().is_none_or(|it| !it.value(*row))).peekable();
     Ok(move |names: &mut Names| {
         let first = *rows.peek()?;
         let mut run = RankRecords { job: job.get(first, names), rank: rank.get(first), records: Vec::new() };

@@ -16,6 +16,7 @@ mod repeats;
 pub(crate) mod row;
 mod span;
 mod spill_buffer;
+pub(crate) mod statuses;
 mod steps;
 mod stream;
 mod tallies;
@@ -345,7 +346,8 @@ fn flush(rows: &mut Vec<ActivityRow>, min_rows: usize, out: &mut Output) -> Resu
 }
 
 impl Operator for Reducer {
-    fn push(&mut self, batch: RecordBatch, out: &mut Output) -> Result<()> {
+    fn push(&mut self, mut batch: RecordBatch, out: &mut Output) -> Result<()> {
+        flush(&mut statuses::take(&mut batch)?, 1, out)?;
         let mut columns = Columns::new(&batch, &mut self.names)?;
         let (mut first_row, mut standing) = (0, Vec::new());
         for run in columns.keys(&mut self.names).chunk_by(|a, b| a == b) {

@@ -51,6 +51,8 @@ spelled! {
         Open = "open",
         /// It follows all that a running rank has said of where it stood, and `start_ns` is when that was.
         Standing = "standing",
+        /// A `status` event, with its attributes as JSON in `detail`. It can come before its rank's other rows.
+        Status = "status",
     }
 }
 

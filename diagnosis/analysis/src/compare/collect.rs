@@ -69,7 +69,7 @@ impl Operator for Collector {
             };
             let (clock, name) = (clock.get(row, names), name.get(row, names).unwrap_or(kind));
             let id = *self.known.entry((kind, clock, name)).or_insert_with(|| {
-                let kind = Kind::parse(names.text(kind)).filter(|kind| *kind != Kind::Member)?;
+                let kind = Kind::parse(names.text(kind)).filter(|kind| !matches!(kind, Kind::Member | Kind::Status))?;
                 let clock = clock.and_then(|clock| Clock::parse(names.text(clock)));
                 self.bytes += 2 * (size_of::<Key>() + names.text(name).len());
                 Some(keys.insert_full(Key::new(kind, clock, names.text(name))).0)

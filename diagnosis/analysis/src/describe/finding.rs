@@ -39,6 +39,7 @@ impl<'a> Subject<'a> {
             job: job.id.name.clone(),
             job_run: job.id.run,
             cause: candidate.fault.cause(),
+            reason: None,
             ranks: job.rank_numbers(&candidate.ranks),
             hosts: job.hosts_of(&candidate.ranks),
             devices: job.devices_of(&candidate.ranks),

@@ -35,6 +35,7 @@ pub(crate) fn summary(job: &Job, assessment: &Assessment) -> JobSummary {
         job: job.id.name.clone(),
         job_run: job.id.run,
         verdict,
+        ending: None,
         ranks: job.ranks.len(),
         world_size: job.world_size,
         whole_job_times: job.is_seen_as_a_whole(),

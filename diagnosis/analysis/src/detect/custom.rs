@@ -130,8 +130,11 @@ impl Candidate {
         }
         let job = view.job;
         self.fault = Fault::Custom(Cause::named(self.fault.cause().as_str())?);
-        if self.fault.cause() == Cause::Hang {
-            return Err(Error::config("a candidate cannot have the cause `hang`, which has no cost by steps"));
+        if self.fault.cause().ends_job() {
+            let cause = self.fault.cause().as_str();
+            return Err(Error::config(format!(
+                "a candidate cannot have the cause `{cause}`, which has no cost by steps"
+            )));
         }
         check_index("rank", self.ranks.last().copied().unwrap_or(0), job.ranks.len())?;
         check_index(

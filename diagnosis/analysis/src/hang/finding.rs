@@ -35,6 +35,7 @@ impl HangView<'_> {
             job: job.id.name.clone(),
             job_run: job.id.run,
             cause: Cause::Hang,
+            reason: None,
             ranks: ranks.to_vec(),
             hosts: job.hosts_of(&places),
             devices: if are_placed { job.devices_of(&places) } else { Vec::new() },

@@ -10,7 +10,7 @@ const MAX_NAME_BYTES: usize = 64;
 /// The names that have been read stay in memory, so there is a limit to them.
 const MAX_NAMES_READ: usize = 4096;
 
-/// Why a job is slow.
+/// Why a job is slow, or has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Cause {
@@ -26,6 +26,8 @@ pub enum Cause {
     DataImbalance,
     /// The job has stopped, as when a rank never arrives at a collective.
     Hang,
+    /// The job has died of a fault.
+    Crash,
     /// The data shows when, or who, but not why.
     Slowdown,
     /// A detector's own cause. Its name is up to 64 lower-case letters, digits and underscores, and no other cause's.
@@ -33,6 +35,11 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Whether it ends the job, and so has no cost by steps.
+    pub fn ends_job(self) -> bool {
+        matches!(self, Self::Hang | Self::Crash)
+    }
+
     /// Its spelling in JSON and SQL.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -42,6 +49,7 @@ impl Cause {
             Self::StageImbalance => "stage_imbalance",
             Self::DataImbalance => "data_imbalance",
             Self::Hang => "hang",
+            Self::Crash => "crash",
             Self::Slowdown => "slowdown",
             Self::Custom(name) => name,
         }
@@ -49,8 +57,8 @@ impl Cause {
 
     /// The built-in cause with this spelling.
     pub fn parse(word: &str) -> Option<Self> {
-        use Cause::{Communication, Compute, DataImbalance, Hang, Host, Slowdown, StageImbalance};
-        let built_in = [Compute, Communication, Host, StageImbalance, DataImbalance, Hang, Slowdown];
+        use Cause::{Communication, Compute, Crash, DataImbalance, Hang, Host, Slowdown, StageImbalance};
+        let built_in = [Compute, Communication, Host, StageImbalance, DataImbalance, Hang, Crash, Slowdown];
         built_in.into_iter().find(|cause| cause.as_str() == word)
     }
 

@@ -80,6 +80,24 @@ spelled! {
     }
 }
 
+spelled! {
+    /// How a job ended. Only a crash and a hang are findings.
+    pub enum Ending {
+        /// The training reached its end.
+        Finished = "finished",
+        /// It died of a fault.
+        Crash = "crash",
+        /// Its ranks stopped making progress.
+        Hang = "hang",
+        /// The scheduler stopped it at its time limit.
+        TimeLimit = "time_limit",
+        /// The scheduler took its machines away.
+        Preempted = "preempted",
+        /// Somebody stopped it.
+        Cancelled = "cancelled",
+    }
+}
+
 /// One job, healthy or not.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -91,6 +109,9 @@ pub struct JobSummary {
     pub job_run: i64,
     /// The verdict on this job.
     pub verdict: Verdict,
+    /// How it ended, if the input says.
+    #[serde(default)]
+    pub ending: Option<Ending>,
     /// How many ranks were seen.
     pub ranks: usize,
     /// How many ranks it has, where that was recorded.
@@ -156,13 +177,17 @@ pub struct Finding {
     pub job_run: i64,
     /// Why.
     pub cause: Cause,
-    /// The culprits, never those who wait. Empty if they cannot be known, or if all ranks are alike.
+    /// What is known beyond the cause. Of a crash: `gpu_memory`, `host_memory`, `cuda_error`, `gpu_hardware`,
+    /// `network`, `storage`, `numerics`, `exception`, `signal` or `unknown`.
+    #[serde(default)]
+    pub reason: Option<String>,
+    /// The culprits, never those who wait. Empty if they cannot be known, or if all ranks are equally slow.
     pub ranks: Vec<i64>,
     /// The machines of those ranks, each once.
     pub hosts: Vec<String>,
     /// The device of each of those ranks on its machine; empty unless all are known.
     pub devices: Vec<i64>,
-    /// The first step that has it.
+    /// The first step that has it. Of a crash or a hang, this and `last_step` are the last good step.
     pub first_step: Option<i64>,
     /// The last step that has it.
     pub last_step: Option<i64>,

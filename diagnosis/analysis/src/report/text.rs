@@ -6,7 +6,7 @@ use lagline_core::printable;
 
 use super::styled::Style::{Plain, Strong};
 use super::styled::{LINE_WIDTH, Style, StyledText};
-use super::{Cause, Finding, JobSummary, Pattern, Report, Verdict};
+use super::{Ending, Finding, JobSummary, Pattern, Report, Verdict};
 use crate::describe::words::{counted, duration, percent};
 
 /// A few exchanges at the ends of any capture lack their other side.
@@ -69,6 +69,9 @@ pub fn headline(job: &JobSummary, findings: usize, suspects: usize) -> String {
         Verdict::Healthy if job.ranks == 1 => "HEALTHY: steady steps, with no ranks to compare".into(),
         Verdict::Healthy => "HEALTHY: no straggler".into(),
         Verdict::Inconclusive if job.error.is_some() => "INCONCLUSIVE: this job cannot be diagnosed".into(),
+        Verdict::Inconclusive if job.steps == 0 && job.ending.is_some() => {
+            "INCONCLUSIVE: no crash or hang, and no step times to judge".into()
+        }
         Verdict::Inconclusive if job.steps == 0 => "INCONCLUSIVE: too little was recorded to rule a fault out".into(),
         Verdict::Inconclusive if suspects > 0 => format!("INCONCLUSIVE: {}", counted(suspects, "suspect")),
         Verdict::Inconclusive => "INCONCLUSIVE: no straggler found, but too little was recorded to rule one out".into(),
@@ -92,6 +95,12 @@ pub fn outline(job: &JobSummary) -> String {
             .filter(|slowdown| *slowdown >= 1.005)
             .map(|slowdown| format!("{slowdown:.2}x its time without faults")),
     );
+    parts.extend(job.ending.map(|ending| match ending {
+        Ending::Crash => "crashed".into(),
+        Ending::Hang => "hung".into(),
+        Ending::TimeLimit => "stopped at its time limit".into(),
+        other => other.as_str().into(),
+    }));
     format!("{} ({})", parts.join(", "), job.job_id())
 }
 
@@ -100,7 +109,7 @@ pub(crate) fn write_finding(text: &mut StyledText, finding: &Finding) {
     text.field("Why", Plain, &finding.evidence);
     text.field("Not", Plain, &finding.ruled_out);
     let cost = match finding.cause {
-        Cause::Hang => "all of the job's time from then on".into(),
+        cause if cause.ends_job() => "all of the job's time from then on".into(),
         _ if finding.pattern != Pattern::Intermittent && percent(finding.active_cost) != percent(finding.cost) => {
             format!(
                 "{} of the time of these steps, {} of the job's",
@@ -110,7 +119,8 @@ pub(crate) fn write_finding(text: &mut StyledText, finding: &Finding) {
         }
         _ => format!("{} of the job's time", percent(finding.cost)),
     };
-    text.field("Cost", Strong, [format!("{cost} (cause: {})", finding.cause.as_str())]);
+    let reason = finding.reason.as_ref().map_or(String::new(), |reason| format!(", reason: {reason}"));
+    text.field("Cost", Strong, [format!("{cost} (cause: {}{reason})", finding.cause.as_str())]);
     text.field("Next", Plain, [&finding.advice]);
     // On one line, so that it can be copied.
     text.labelled_line("SQL", Plain, printable(&finding.sql));

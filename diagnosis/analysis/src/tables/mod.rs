@@ -15,6 +15,7 @@ use crate::assessment::assess;
 use crate::chunks::{Chunk, Totals};
 use crate::describe;
 use crate::detect::Detectors;
+use crate::ending::JobEnd;
 use crate::hang::{self, CommState, WaitRow};
 use crate::job::Job;
 use crate::model::JobModel;
@@ -70,12 +71,13 @@ pub(crate) struct JobRows {
     totals: Totals,
     steps_of_rank: foldhash::HashMap<Option<i64>, i64>,
     matches: i64,
+    pub(crate) end: JobEnd,
 }
 
 impl JobRows {
     pub(crate) fn new(table: Table, min_cost: f64, detectors: Detectors, observer: Option<Box<dyn Observer>>) -> Self {
-        let (totals, steps_of_rank, matches) = Default::default();
-        Self { table, min_cost, detectors, observer, totals, steps_of_rank, matches }
+        let (totals, steps_of_rank, matches, end) = Default::default();
+        Self { table, min_cost, detectors, observer, totals, steps_of_rank, matches, end }
     }
 
     /// The rows of one chunk. Those about the whole job come with the last.
@@ -108,7 +110,7 @@ impl JobRows {
             Table::Waits if chunk.is_last => batches(hang::rows(job, state).into_iter()),
             Table::Waits => Ok(Vec::new()),
             _ => match self.report(job, chunk)? {
-                Some(report) => self.of_report(hang::amend(report, job, state), job),
+                Some(report) => self.of_report(self.end.amend(hang::amend(report, job, state), job), job),
                 None => Ok(Vec::new()),
             },
         }

@@ -6,7 +6,7 @@ use lagline_core::Result;
 
 use crate::assessment::Costed;
 use crate::job::{Basis, Job, Match, Op, Rank, RankStep};
-use crate::report::{Finding, JobSummary, Note, Suspect};
+use crate::report::{Ending, Finding, JobSummary, Note, Suspect};
 use crate::table::{Row, Text, table};
 
 const BATCH_ROWS: usize = 16_384;
@@ -133,6 +133,7 @@ table! {
         advice: String = finding.advice,
         active_cost: f64 = finding.active_cost,
         job_run: i64 = finding.job_run,
+        reason: Option<Text> = finding.reason.map(Text::from),
     }
 }
 
@@ -167,6 +168,7 @@ table! {
         slowdown: Option<f64> = summary.slowdown,
         trust: Vec<String> = summary.trust,
         job_run: i64 = summary.job_run,
+        ending: Option<&'static str> = summary.ending.map(Ending::as_str),
     }
 }
 

@@ -88,6 +88,15 @@ super::declare::sections! {
         /// One stall is enough if it has a culprit and a known cause, and takes this long.
         long_stall_ns: Number = 1e9,
     }
+    /// How a job ended.
+    Endings {
+        /// A job with more ranks is taken to have several machines, so that a local rank is not the global one.
+        max_ranks_of_a_machine: Count = 8,
+        /// A job that was stopped this long after its last step may have hung.
+        min_silence_ns: Number = 6e11,
+        /// The same, against the longest time between two of its steps. Both have to hold.
+        min_silence_ratio: Ratio = 5.0,
+    }
     /// What it takes to call a job with no finding healthy.
     Verdicts {
         /// The steps that have to be judged.

@@ -73,6 +73,7 @@ declare::thresholds! {
         evaluations: faults::Evaluations,
         early_alerts: faults::EarlyAlerts,
         alerts: faults::Alerts,
+        endings: faults::Endings,
         verdicts: faults::Verdicts,
         notes: faults::Notes,
 

@@ -157,6 +157,9 @@ impl Kept {
             let Some(kind_name) = kind.get(row, names) else { continue };
             let Some(kind) = Kind::parse(names.text(kind_name)) else { continue };
             let (key, rank, step) = (job.get(row, names), rank.get(row), step.get(row));
+            if kind == Kind::Status {
+                continue;
+            }
             let job = self
                 .jobs
                 .entry(key)

@@ -15,7 +15,7 @@ use arrow::array::RecordBatch;
 use lagline_core::{Error, Result, Sink, async_trait, lock};
 use lagline_diagnosis::model::JobModel;
 use lagline_diagnosis::table::strings;
-use lagline_diagnosis::{Cause, Finding, JobSummary, Observer, Report};
+use lagline_diagnosis::{Finding, JobSummary, Observer, Report};
 use serde_json::json;
 
 use self::focus::Focus;
@@ -139,7 +139,7 @@ impl Observer for Charts {
             self.general = Some(Focus::new(job, own, None)?);
         }
         let is_known = |finding: &Finding| self.like(finding).any(|(it, _)| it.names.first() == finding.names.first());
-        let is_new = |finding: &&Finding| finding.cause != Cause::Hang && !is_known(finding);
+        let is_new = |finding: &&Finding| !finding.cause.ends_job() && !is_known(finding);
         let new = Vec::from_iter(findings.iter().filter(is_new).take(MAX_FOCUSED - self.focused.len()));
         for finding in new {
             self.focused.push((finding.clone(), Focus::new(job, 0..job.steps().len(), Some(finding))?));

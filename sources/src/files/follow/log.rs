@@ -73,7 +73,7 @@ impl Log {
 
     pub(super) fn flush(&mut self, head: &[u8], task: &Task, parts: &mut Vec<Part>) -> Result<()> {
         let flush = if self.is_ending { LogReader::finish } else { LogReader::flush };
-        let outcome = flush(&mut self.reader, &mut |run, event| self.runs.add(run, event));
+        let outcome = self.reader.conclude(flush, &mut |run, event| self.runs.add(run, event));
         self.pass_on(head, task, parts).and(outcome)
     }
 

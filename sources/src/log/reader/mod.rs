@@ -31,6 +31,7 @@ use self::tallies::Tallies;
 use self::timers::{NO_STEP, Timers};
 use crate::format::{Line, MAX_LINE_BYTES};
 use crate::log::bars::Chosen;
+use crate::log::ending::{Endings, Latest};
 use crate::log::file_name::log_part;
 use crate::log::grammar::{Grade, LineKind};
 use crate::log::matcher::{Match, Pattern};
@@ -129,16 +130,48 @@ pub(crate) struct LogReader {
     numbering: Numbering,
     hosts: Hosts,
     dump: Dump,
+    pub(super) endings: Endings,
 }
 
 impl LogReader {
     /// With no `context`, its notes hold what it reports.
     pub(super) fn new(path: &Path, patterns: Arc<Patterns>, learned: Learned, context: Option<&Context>) -> Self {
         let prefixes = Prefixes::new(log_part(path));
-        Self { patterns, notes: Notes::new(path, context), learned, prefixes, ..Self::default() }
+        Self {
+            patterns,
+            notes: Notes::new(path, context),
+            endings: Endings::new(path),
+            learned,
+            prefixes,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn read(&mut self, line: &Line<'_>, put: &mut Put<'_>) -> Result<()> {
+        self.observed(put, |reader, put| reader.read_line(line, put))
+    }
+
+    /// Calls `flush`, and then emits what the lines so far show of the job's end.
+    pub(crate) fn conclude(
+        &mut self,
+        flush: fn(&mut Self, &mut Put<'_>) -> Result<()>,
+        put: &mut Put<'_>,
+    ) -> Result<()> {
+        self.observed(put, flush)?;
+        self.endings.finish(self.stated_world_size, put)
+    }
+
+    /// Calls `act`, and tells `endings` of the steps that it emits.
+    fn observed(&mut self, put: &mut Put<'_>, act: impl FnOnce(&mut Self, &mut Put<'_>) -> Result<()>) -> Result<()> {
+        let mut latest = Latest::default();
+        act(self, &mut |run, event| {
+            latest.add(run, event);
+            put(run, event)
+        })?;
+        self.endings.observe(latest, put)
+    }
+
+    fn read_line(&mut self, line: &Line<'_>, put: &mut Put<'_>) -> Result<()> {
         (self.notes.line, self.is_open) = (line.number, line.is_open);
         if line.text.len() > MAX_LINE_BYTES {
             self.notes.report(NoticeKind::Dropped, "a line of more than 1 MiB");
@@ -149,6 +182,7 @@ impl LogReader {
         let (patterns, mut is_read) = (self.patterns.clone(), false);
         let mut inherited = String::new();
         let prefix = self.prefixes.split(text, line.number, &mut inherited);
+        self.endings.read(line.number, text, &prefix);
         let whole = Subject { line: text, start: 0, prefix, step_name: "step" };
         for pattern in &patterns.custom {
             is_read |= self.apply(LineKind::Event, pattern, whole, put)?;

@@ -104,6 +104,15 @@ impl Loader {
         Ok(())
     }
 
+    /// Makes it a job, even if it has no rows.
+    pub(crate) fn expect(&mut self, id: &JobId) -> Result<()> {
+        if self.backlogs.contains_key(id) {
+            Ok(())
+        } else {
+            self.backlogs.entry(id.clone()).or_default().add(None, &[])
+        }
+    }
+
     pub(crate) fn take_backlog(&mut self, id: &JobId) -> Option<Backlog> {
         let backlog = self.backlogs.remove(id)?;
         self.packed_bytes -= backlog.held_bytes;

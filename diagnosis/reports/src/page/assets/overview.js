@@ -7,7 +7,7 @@ function drawSteps(charts, { steps, findings, noted }, finding) {
   const hasOnsets = findings.some(hasOnset);
   const hasStalls = findings.some((it) => it.steps.length);
   const about = [
-    finding && !finding.steps.length && finding.cause !== "hang" && "The finding's steps are shaded.",
+    finding && !finding.steps.length && !["hang", "crash"].includes(finding.cause) && "The finding's steps are shaded.",
     hasOnsets && "A dashed line marks an onset.",
     hasStalls && "▼ marks a stall.",
     noted.length && "▽ marks a step that a note is about.",
@@ -31,7 +31,7 @@ function drawSteps(charts, { steps, findings, noted }, finding) {
     Object.assign(ctx, { fillStyle: faint, textAlign: "center" });
     for (const step of noted) ctx.fillText("▽", x(step), 2 * unit);
     ctx.fillStyle = fault;
-    for (const it of findings.filter((it) => it.first !== null && it.cause !== "hang")) {
+    for (const it of findings.filter((it) => it.first !== null && !["hang", "crash"].includes(it.cause))) {
       const [from, to] = [x(it.first - 0.5), x((it.last ?? it.first) + 0.5)];
       ctx.globalAlpha = 0.1;
       if (it === finding && !it.steps.length) ctx.fillRect(from, bbox.top, to - from, bbox.height);

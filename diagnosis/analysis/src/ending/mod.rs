@@ -1,0 +1,265 @@
+//! How a job ended, from its `status` events: which failure came first, on which ranks, and what only followed.
+//!
+//! 1. `ranks` gives each status its global rank and its host.
+//! 2. `root` sets aside what followed from something else, and picks the cause among the rest.
+//! 3. `waits` names the ranks that a hang waited for, from timeouts or from call stacks.
+//! 4. `crash` and `hang` put that into words.
+
+mod crash;
+mod hang;
+mod ranks;
+mod root;
+mod waits;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use lagline_core::Result;
+use lagline_core::events::secrets::redact;
+use lagline_core::events::status::{Condition, Outcome, Status};
+use lagline_jobs::JobId;
+
+use self::root::Root;
+use crate::activity::statuses;
+use crate::describe::words::{counted, duration, listed, numbered};
+use crate::hosts::Hosts;
+use crate::job::Job;
+use crate::report::{Cause, Ending, Finding, JobSummary, Note, Pattern, Report, Verdict};
+
+/// A reader keeps far fewer. This bounds what other sources can bring.
+const MAX_STATUSES: usize = 1 << 18;
+const MAX_HOSTS_SHOWN: usize = 4;
+const HOUR_NS: f64 = 3600e9;
+
+/// The statuses of each job, each once.
+#[derive(Default)]
+pub(crate) struct Statuses(BTreeMap<JobId, BTreeSet<Status>>);
+
+impl Statuses {
+    pub(crate) fn push(&mut self, activity: &RecordBatch) -> Result<()> {
+        for (job, status) in statuses::read(activity)? {
+            let known = self.0.entry(job).or_default();
+            known.insert(status);
+            if known.len() > MAX_STATUSES {
+                known.pop_last();
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn job_ids(&self) -> impl Iterator<Item = &JobId> {
+        self.0.keys()
+    }
+
+    pub(crate) fn take(&mut self, job: &JobId) -> Vec<Status> {
+        self.0.remove(job).into_iter().flatten().collect()
+    }
+}
+
+/// A job's statuses in the order of their files and lines, with what they show of its ranks.
+struct EndView<'a> {
+    job: &'a Job<'a>,
+    statuses: Vec<Status>,
+    /// How many ranks the job has: as recorded, or else at least.
+    size: i64,
+    is_size_known: bool,
+    hosts: BTreeMap<i64, String>,
+    last_step: Option<i64>,
+}
+
+/// What is known of one job's end, and where its ranks ran.
+#[derive(Default)]
+pub(crate) struct JobEnd {
+    pub(crate) statuses: Vec<Status>,
+    pub(crate) hosts: Arc<Hosts>,
+}
+
+impl JobEnd {
+    /// Adds how the job ended to its report.
+    pub(crate) fn amend(&self, mut report: Report, job: &Job) -> Report {
+        let Self { statuses, hosts } = self;
+        let Report { jobs, findings, notes, verdict, .. } = &mut report;
+        let Some(summary) = jobs.first_mut() else { return report };
+        let has_hang = findings.iter().any(|finding| finding.cause == Cause::Hang);
+        summary.ending = has_hang.then_some(Ending::Hang);
+        if statuses.is_empty() {
+            return report;
+        }
+        let view = EndView::new(job, statuses.to_vec(), hosts, summary.last_step);
+        if job.steps.is_empty() && !has_hang && job.error.is_none() {
+            view.describe_job_without_steps(summary);
+        }
+        let root = root::find(&view);
+        let mut note = |kind: &str, text: String| {
+            notes.push(Note {
+                job: job.id.name.clone(),
+                job_run: job.id.run,
+                kind: kind.into(),
+                steps: Vec::new(),
+                text,
+            });
+        };
+        view.survived(&root).into_iter().for_each(|text| note("survived", text));
+        let (ending, finding, doubt) = match &root {
+            Root::Crash(crash) => (Some(Ending::Crash), Some(view.crash(crash)), None),
+            // Dumps of the collectives show more of a hang than a log does.
+            Root::Timeouts(_) | Root::Stacks(_) if has_hang => (summary.ending, None, None),
+            Root::Timeouts(timeouts) => (Some(Ending::Hang), Some(view.timeouts(timeouts)), None),
+            Root::Stacks(stacks) => match view.stacks(stacks) {
+                Ok(finding) => (Some(Ending::Hang), Some(finding), None),
+                Err(doubt) => (None, None, Some(doubt)),
+            },
+            Root::Stopped(stop) => {
+                let (ending, text, doubt) = view.stop(stop);
+                note("ending", text);
+                (Some(ending), None, doubt)
+            }
+            Root::Finished => (Some(Ending::Finished), None, None),
+            Root::Unclear(error) => {
+                let text = "It is not clear whether the job survived an error";
+                (None, None, Some(format!("{text}: see {}. Check whether it still runs.", view.cite(error))))
+            }
+            Root::Untold => (None, None, None),
+        };
+        if let Some(finding) = finding {
+            findings.retain(|other| other.cause != Cause::Hang);
+            findings.insert(0, finding);
+            (summary.verdict, summary.advice, summary.ending) = (Verdict::Problem, None, ending);
+        } else if let Some(doubt) = doubt {
+            (summary.verdict, summary.advice) = (summary.verdict.max(Verdict::Inconclusive), Some(doubt));
+        }
+        (summary.ending, *verdict) = (summary.ending.or(ending), summary.verdict);
+        report
+    }
+}
+
+impl EndView<'_> {
+    fn describe_job_without_steps(&self, summary: &mut JobSummary) {
+        let ranks = BTreeSet::from_iter(self.statuses.iter().filter_map(|status| status.rank)).len();
+        (summary.ranks, summary.whole_job_times) = (ranks.max(1), ranks == 0 || self.is_size_known);
+        summary.world_size = Some(self.size).filter(|_| self.is_size_known);
+        summary.trust = vec!["no step times".into()];
+        summary.trust.extend((ranks > 0).then(|| format!("word of {}", counted(ranks, "rank"))));
+        summary.advice = Some("To learn whether the job was slow, give the file that has its steps too.".into());
+    }
+
+    /// The ending, a note on it, and why the job may not have been well.
+    fn stop(&self, stop: &Status) -> (Ending, String, Option<String>) {
+        let (ending, what) = match stop.condition {
+            Condition::TimeLimit => (Ending::TimeLimit, "reached its time limit"),
+            Condition::Preempted => (Ending::Preempted, "was preempted"),
+            Condition::Cancelled => (Ending::Cancelled, "was cancelled"),
+            _ => (Ending::Cancelled, "was told to stop"),
+        };
+        let by_whom = "Nothing here says who sent SIGTERM. Read the scheduler's record of the job, and the logs of its \
+                       other machines: a failure there ends this one in the same way.";
+        let silence = self.silence_before(stop).map(|ns| {
+            let gap = duration(ns);
+            format!(
+                "The last step is {gap} before the end, so the job may have hung. If it does again, take stack dumps."
+            )
+        });
+        let doubt = silence.or_else(|| (stop.condition == Condition::Terminated).then(|| by_whom.into()));
+        (ending, format!("the job {what}{}: {}", self.when(), self.cite(stop)), doubt)
+    }
+
+    /// When each dated step ended.
+    fn step_ends(&self) -> Vec<i64> {
+        let end = |step| self.job.ranks_in_step(step).find_map(|it| it.moment?.checked_add(it.length as i64));
+        (0..self.job.steps.len()).filter_map(end).collect()
+    }
+
+    /// The time from the last step to the stop, if that is far more than any between two steps.
+    fn silence_before(&self, stop: &Status) -> Option<f64> {
+        let (ends, limits) = (self.step_ends(), &self.job.thresholds.endings);
+        let longest = ends.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).max()?;
+        let limit = limits.min_silence_ns.max(limits.min_silence_ratio * longest as f64);
+        let silence = stop.time_ns?.saturating_sub(*ends.last()?) as f64;
+        // The scheduler's clock may be in another time zone than the job's.
+        (silence % (HOUR_NS / 2.0) > limit.min(limits.min_silence_ns) && silence > limit).then_some(silence)
+    }
+
+    /// A note on the first failure that did not end the job.
+    fn survived(&self, root: &Root<'_>) -> Option<String> {
+        let is_over = matches!(root, Root::Finished | Root::Stopped(_));
+        let is_mentioned = |status: &&Status| match status.outcome {
+            Outcome::Survived => status.condition <= Condition::Exit,
+            _ => {
+                is_over
+                    && (status.condition.is_failure()
+                        || matches!(root, Root::Finished) && status.condition == Condition::Exit)
+            }
+        };
+        let first = self.statuses.iter().find(is_mentioned)?;
+        let who = first.rank.map_or(String::new(), |rank| format!(" on rank {rank}"));
+        Some(format!("an error{who} did not end the training: {}", self.cite(first)))
+    }
+
+    fn when(&self) -> String {
+        self.last_step.map_or(String::new(), |step| format!(" after step {step}"))
+    }
+
+    /// The message, and where it stands.
+    fn cite(&self, status: &Status) -> String {
+        let words = match (&status.quote, status.signal, status.exit_code) {
+            (Some(quote), ..) => redact(quote).replace('`', "'"),
+            (_, Some(signal), _) => format!("signal {signal}"),
+            (.., Some(code)) => format!("exit code {code}"),
+            _ => status.condition.as_str().into(),
+        };
+        match (&status.file, status.line) {
+            (Some(file), Some(line)) => format!("line {line} of {file}, `{words}`"),
+            _ => format!("`{words}`"),
+        }
+    }
+
+    fn hosts_of(&self, ranks: &[i64]) -> Vec<String> {
+        Vec::from_iter(BTreeSet::from_iter(ranks.iter().filter_map(|rank| self.hosts.get(rank).cloned())))
+    }
+
+    /// As in `rank 2 (node1)`.
+    fn who(&self, ranks: &[i64]) -> String {
+        match self.hosts_of(ranks) {
+            hosts if hosts.is_empty() => numbered("rank", ranks),
+            hosts if hosts.len() > MAX_HOSTS_SHOWN => numbered("rank", ranks),
+            hosts => format!("{} ({})", numbered("rank", ranks), listed(hosts)),
+        }
+    }
+
+    /// A finding that still lacks its words.
+    fn finding(&self, cause: Cause, ranks: Vec<i64>) -> Finding {
+        Finding {
+            job: self.job.id.name.clone(),
+            job_run: self.job.id.run,
+            cause,
+            reason: None,
+            hosts: self.hosts_of(&ranks),
+            ranks,
+            devices: Vec::new(),
+            first_step: self.last_step,
+            last_step: self.last_step,
+            steps: Vec::new(),
+            pattern: Pattern::Onset,
+            rate_ms_per_step: None,
+            names: Vec::new(),
+            ratio: 1.0,
+            cost: 1.0,
+            active_cost: 1.0,
+            summary: String::new(),
+            evidence: Vec::new(),
+            ruled_out: Vec::new(),
+            sql: format!(
+                "SELECT rank, host, name, attrs['file'] AS file, CAST(attrs['line'] AS BIGINT) AS line, attrs['quote'] AS quote \
+                 FROM events WHERE {} AND kind = 'status' ORDER BY file, line",
+                self.job.id.condition()
+            ),
+            advice: String::new(),
+        }
+    }
+}
+
+/// The ranks of these statuses, each once and in order.
+fn ranks_of<'a>(statuses: impl IntoIterator<Item = &'a Status>) -> Vec<i64> {
+    Vec::from_iter(BTreeSet::from_iter(statuses.into_iter().filter_map(|status| status.rank)))
+}
