@@ -163,7 +163,7 @@ pub enum StepTime {
     Window(u8),
     /// The same, of a window that begins empty in each epoch.
     EpochWindow(u8),
-    /// A running total.
+    /// A running total. With `per_second`, that is the rate of all steps so far.
     Total,
     /// Absent or smoothed, so the lines' timestamps measure the step.
     Timestamps,

@@ -77,6 +77,7 @@ pub(super) struct Place {
 struct Writer {
     end: StepEnd,
     epoch: Option<i64>,
+    epoch_length: Option<i64>,
     /// The steps of earlier epochs, where the count starts again with each.
     offset: i64,
     /// The same in the epoch before, whose last lines can come late from other processes with this prefix.
@@ -129,6 +130,16 @@ impl Runs {
         let last =
             self.last().filter(|last| !seen.is_separate && Some(last.step) == seen.step && last.value != seen.value);
         last.is_some_and(|last| has_paused(last.time, seen.time()))
+    }
+
+    /// Whether a line is of a shorter loop after an epoch, which scripts often print in the words of the training.
+    pub(super) fn is_after_epoch(&self, seen: &Observation) -> bool {
+        let Some(writer) = self.writers.get(&seen.writer).filter(|_| !self.is_restarting) else { return false };
+        let is_shorter =
+            |(own, training): (i64, i64)| own < training && writer.end.step - writer.offset >= training / 2;
+        seen.epoch.is_some()
+            && seen.epoch == writer.epoch
+            && seen.epoch_length.zip(writer.epoch_length).is_some_and(is_shorter)
     }
 
     /// Forgets the steps so far, and stays in the run.
@@ -215,5 +226,5 @@ fn advance(seen: &Observation, known: Option<Writer>) -> Writer {
     let step = seen.step.map_or(last.unwrap_or(0).saturating_add(1), |step| step.saturating_add(offset));
     let counts_from_zero = seen.step == Some(0) || known.is_some_and(|writer| writer.counts_from_zero);
     let end = StepEnd { step, time: seen.time(), value: seen.value };
-    Writer { end, epoch: seen.epoch, offset, earlier_offset, counts_from_zero }
+    Writer { end, epoch: seen.epoch, epoch_length: seen.epoch_length, offset, earlier_offset, counts_from_zero }
 }

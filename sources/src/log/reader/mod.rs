@@ -6,6 +6,7 @@ mod dump;
 mod fields;
 mod hosts;
 mod layout;
+mod line_timers;
 mod measure;
 mod numbering;
 mod pools;

@@ -3,8 +3,8 @@
 use lagline_core::events::{Event, Kind};
 use lagline_core::{NoticeKind, Result};
 
+use super::line_timers::{marked_timers, sum_of};
 use super::measure::{Span, Sums, Timing};
-use super::timers::{marked_timers, sum_of};
 use super::{ENOUGH_EVIDENCE, LogReader, Put, Stop};
 use crate::log::grammar::{Grade, StepTime};
 use crate::log::matcher::Match;
@@ -88,12 +88,16 @@ impl LogReader {
         let has_time = seen.value.is_some() || (measure == StepTime::Timestamps && seen.stamp.is_some());
         if (grade == Grade::Uncounted && (has_bar || !has_time))
             || (found.has("per_second") && !has_time)
+            || self.runs.is_after_epoch(&seen)
             || (grade <= Grade::Loose && event.rank.is_none() && self.prefers_bar())
         {
             return Ok(());
         }
         if let Some(epochs) = self.number(found, "epochs", UNGROUPED)? {
             seen.step = Some(self.step_at(epochs, found));
+        }
+        if measure == StepTime::Total && found.has("per_second") {
+            seen.value = seen.value.zip(seen.step).map(|(mean, steps)| mean.saturating_mul(steps));
         }
         if found.has("tokens_per_second") && self.runs.last().is_none() {
             let reason = "the log has only a rate of tokens, so a step's time is that of 1,000 tokens on one device";
@@ -154,7 +158,9 @@ impl LogReader {
             self.steps.rises.add(before, end);
         }
         // A trainer's timer starts again with each epoch. What came before is in no step, and must not excuse this one.
-        if place.is_new_epoch && !matches!(measure, StepTime::Timestamps | StepTime::Total) && grade != Grade::Loose {
+        let is_own_timer = !matches!(measure, StepTime::Timestamps | StepTime::Total) && grade != Grade::Loose;
+        let follows_pause = place.is_new_epoch && is_own_timer && !seen.is_custom;
+        if follows_pause {
             self.timers.overheads.clear();
         }
         let Some(Span { steps, timing, loader_ns }) = self.measure(&seen, measure, &place)? else {
@@ -172,11 +178,15 @@ impl LogReader {
         };
         self.end_clock(put)?;
         let is_by_clock = matches!(measure, StepTime::Timestamps | StepTime::Window(_) | StepTime::EpochWindow(_));
+        // A gap between two steps' times counts as a stall. That pause is none, and windows that overlap have no gaps.
+        let overlaps =
+            matches!(measure, StepTime::Window(window) | StepTime::EpochWindow(window) if steps < window.into());
+        let has_place = before.is_none() || !(follows_pause || overlaps);
         let timed = Timed {
             step: end.step,
             rank: event.rank,
             duration_ns,
-            end_ns: seen.end_ns(),
+            end_ns: seen.end_ns().filter(|_| has_place),
             steps,
             printed_ns: end.value.filter(|printed| is_by_clock && *printed != duration_ns),
             epoch: seen.epoch,

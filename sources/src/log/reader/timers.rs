@@ -10,11 +10,9 @@ use crate::log::grammar::{Grade, StepTime};
 use crate::log::matcher::Match;
 use crate::log::runs::Observation;
 use crate::log::stamps;
-use crate::log::values::{self, Reason, SECOND, UNGROUPED, rounded};
+use crate::log::values::{self, Reason, UNGROUPED, rounded};
 
 const MAX_TIMERS_A_STEP: usize = 1_000_000;
-/// Bounds the work for a line with very many timers.
-const MAX_WHOLES: usize = 64;
 pub(super) const NO_STEP: Reason = "a timer whose step's line is missing";
 
 #[derive(Default)]
@@ -29,7 +27,7 @@ pub(super) struct Timers {
     /// The names and ranks that the step has events for, with their times.
     seen: HashMap<(u64, Option<i64>), Option<i64>, foldhash::fast::RandomState>,
     /// The sum and count of each timer that was printed ahead of its step's line.
-    ahead: BTreeMap<String, (i64, i64)>,
+    pub(super) ahead: BTreeMap<String, (i64, i64)>,
     /// The rank whose DeepSpeed timers are read, and its last line.
     breakdown: Option<(Option<i64>, u64)>,
     /// What the next step's time includes, or follows.
@@ -43,48 +41,14 @@ pub(super) struct Overhead {
 }
 
 /// The overhead that a timer measures, if it is one.
-fn overhead_of(timer: &str) -> Option<&'static str> {
+pub(super) fn overhead_of(timer: &str) -> Option<&'static str> {
     match timer {
         "evaluate" | "eval-time" | "testing" => Some(EVALUATION),
         _ => ["save-checkpoint", "save_checkpoint"].iter().any(|name| timer.starts_with(name)).then_some(CHECKPOINT),
     }
 }
 
-/// The timers on a step's line, each as `name:seconds` after `mark`.
-pub(super) fn marked_timers<'a>(line: &'a str, mark: &str) -> Vec<(&'a str, i64)> {
-    let timer = |text: &'a str| {
-        let (name, value) = text.split_whitespace().next()?.split_once(':')?;
-        let value = value.trim_start_matches("np.float64(").trim_end_matches(')');
-        // A name with a slash is a statistic of some part of a timer.
-        let is_timer = name != "step" && !name.contains('/');
-        is_timer.then_some((name, rounded(values::number(value, UNGROUPED).ok()? * SECOND as f64).ok()?))
-    };
-    line.split(mark).skip(1).filter_map(timer).collect()
-}
-
-/// The sum of the timers for which `counts` holds. One whose name begins with another's is a part of that.
-pub(super) fn sum_of(timers: &[(&str, i64)], counts: impl Fn(&str) -> bool) -> i64 {
-    let is_part =
-        |name: &str| timers.iter().take(MAX_WHOLES).any(|(whole, _)| *whole != name && name.starts_with(whole));
-    timers.iter().filter(|(name, _)| counts(name) && !is_part(name)).fold(0, |sum, (_, ns)| sum.saturating_add(*ns))
-}
-
 impl LogReader {
-    /// Takes the timers on the line of a step that is about to be opened.
-    pub(super) fn step_timers(&mut self, timers: &[(&str, i64)], step_ns: i64) -> Result<()> {
-        let rest = step_ns - sum_of(timers, |name| overhead_of(name).is_none());
-        for &(name, duration_ns) in timers {
-            self.notes.name(name)?;
-            match overhead_of(name) {
-                // Some versions evaluate after they have stopped the step's timer.
-                Some(_) if rest < duration_ns / 2 => {}
-                Some(overhead) => self.add_overhead(overhead, None, Some(duration_ns)),
-                None => _ = self.timers.ahead.insert(name.into(), (duration_ns, 1)),
-            }
-        }
-        Ok(())
-    }
-
     pub(super) fn timer_block(&mut self) -> Result<(), Stop> {
         (self.timers.is_in_block, self.timers.listed) = (true, None);
         Ok(())

@@ -11,7 +11,9 @@ pub(super) fn grammars() -> Vec<LogGrammar> {
         LogGrammar::new("ms-swift")
             .line(Step(Total, Grade::Full), &["'elapsed_time'"], concat!(
                 r"'loss': .*'(?:global_step/max_steps|iteration)': '(?<step>{int})/",
-                r".*?'elapsed_time': '(?<elapsed>[0-9dhms ]+)'")),
+                r".*?'elapsed_time': '(?<elapsed>[0-9dhms ]+)'"))
+            .line(Step(Total, Grade::Uncounted), &["'train_speed(iter/s)'"],
+                r"'loss': .*'train_speed\(iter/s\)': (?<per_second>{num}).*'global_step': (?<step>{int})"),
         // Also TRL and LLaMA-Factory. These lines have no step number, so the progress bar is the better measure.
         LogGrammar::new("Hugging Face")
             .line(Evaluation, &["eval_runtime"], r"'eval_runtime': '?(?<duration_s>{num})")
@@ -57,7 +59,7 @@ pub(super) fn grammars() -> Vec<LogGrammar> {
         LogGrammar::new("litgpt")
             .line(Evaluation, &[", val time: ", "Validating ..."], r", val time: |Validating \.\.\.")
             .line(Step(Single, Grade::Full), &[" iter time: "], concat!(
-                r"(?:Epoch (?<epoch>{int}) \| )?\biter (?<step>{int})(?: step {int})?(?: \||:) loss",
+                r"(?:Epoch (?<epoch>{int}) \| )?\biter +(?<step>{int})(?: step +{int})?(?: \||:) loss",
                 r".*? iter time: (?<duration_ms>{num}) ?ms")),
         // Its disk and console loggers. Only some recipes log a time.
         LogGrammar::new("torchtune")

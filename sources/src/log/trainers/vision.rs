@@ -15,7 +15,7 @@ const TIME_METER: &str = concat!(
     r" *\( *(?<mean_s>{num})",
 );
 const DATA_METER: &str = r"\b(?:[Dd]ata|DT|[Dd]ata[ _]?[Tt]ime):? +(?<loader_s>{num})s? *\( *(?<loader_mean_s>{num})";
-const METER_KEYWORDS: &[&str] = &["Epoch", "epoch", "EPOCH", "Train: ", "TRAIN ["];
+const METER_KEYWORDS: &[&str] = &["Time ", "Time:", "time ", "time:", "Batch ", "Batch:", "BT ", "BT:"];
 
 #[rustfmt::skip]
 pub(super) fn grammars() -> Vec<LogGrammar> {

@@ -41,6 +41,17 @@ fn epochs_are_one_run_and_the_test_between_them_excuses_no_step() {
 }
 
 #[test]
+fn a_test_loop_in_the_trainings_words_is_no_restart_and_no_pause() {
+    let line = |(seconds, epoch, at, length)| {
+        format!("2026-03-02 {} Epoch: [{epoch}][{at}/{length}] Time 1.000 (1.000)\n", clock(seconds))
+    };
+    let lines = [(1, 0, 0, 3), (2, 0, 1, 3), (3, 0, 2, 3), (9, 0, 0, 2), (19, 0, 1, 2), (20, 1, 0, 3), (21, 1, 1, 3)];
+    let output = read_log(lines.map(line).concat());
+    assert_eq!(steps(&output), "0:1000 1:1000 2:1000 3:1000 4:1000");
+    assert_eq!(of_kind(&output, "step", "start_ns").iter().position(|start| start == "-"), Some(3));
+}
+
+#[test]
 fn ranks_that_lag_over_the_end_of_an_epoch_do_not_restart_the_run() {
     let line = |(epoch, at, rank)| format!("Epoch: [{epoch}][{at}/3] Time 0.50{rank} (0.50{rank})\n");
     let order = [(0, 0, 0), (0, 0, 1), (0, 1, 0), (0, 1, 1), (0, 2, 0), (1, 0, 0), (0, 2, 1), (1, 0, 1), (1, 1, 0)];
@@ -90,7 +101,10 @@ fn detectron2_is_timed_by_its_clock_and_an_evaluation_has_a_step_of_its_own() {
 
 #[test]
 fn clocks_in_other_forms_give_the_same_steps() {
-    let forms: [fn(i64, i64) -> String; 5] = [
+    let forms: [fn(i64, i64) -> String; 6] = [
+        |step, time| {
+            format!("{{'loss': 1, 'train_speed(iter/s)': {}, 'global_step': {step}}}\n", step as f64 / time as f64)
+        },
         |step, time| {
             format!(
                 "{{'loss': 1, 'global_step/max_steps': '{step}/9', 'elapsed_time': '{}m {}s'}}\n",
