@@ -7,6 +7,7 @@ use super::plan::Plan;
 use super::row::{Column, Columns};
 use super::source::{Refusal, Source};
 use crate::format::{FileFormat, HEAD_BYTES, Head, Input};
+use crate::log::LogFormat;
 use crate::table::events::{TableFormat, is_event_column};
 
 pub(super) fn is_metrics(mut file: MetricsFile, head: &Head<'_>) -> bool {
@@ -14,6 +15,9 @@ pub(super) fn is_metrics(mut file: MetricsFile, head: &Head<'_>) -> bool {
     let is_table = matches!(file.container, Container::Table(_));
     if !is_table && (is_named || file.container.is_redundant(path)) {
         return is_named;
+    }
+    if is_table && !head.options.pattern.is_empty() {
+        return false;
     }
     // What is wrong with the head is for the survey to say.
     let _ = file.read(&Input::excerpt(path, &head.bytes, head.bytes.clone()), None, &mut |_, _| Ok(()));
@@ -31,8 +35,8 @@ pub(super) fn is_metrics(mut file: MetricsFile, head: &Head<'_>) -> bool {
         Ok(plan) => {
             is_training || (is_named && plan.counter.is_some()) || columns.all[plan.source.column()].name == WALL_TIME
         }
-        Err(Refusal::NoUnit(_)) => is_training,
-        Err(_) => is_training && is_named,
+        // It is taken so that its survey can say what it lacks, unless its times are in the text of its rows.
+        Err(refusal) => is_training && (is_named || matches!(refusal, Refusal::NoUnit(_))) && !LogFormat.matches(head),
     }
 }
 

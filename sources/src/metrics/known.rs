@@ -9,18 +9,21 @@ pub(super) const KNOWN: &[(Option<&str>, &[(&str, &str)])] = &[
     (Some("train/data_time"), &[("train/time", "mean step time s"), ("train/batch_time", "step time s")]),
     (None, &[("data_time", "data time s"), ("train/data_time", "data time s"), ("rank_data_time", UNUSED)]),
     // W&B, with the axes of its panels
-    (None, &[("_runtime", "elapsed s"), ("Relative Time (*", "elapsed s")]),
+    (None, &[("_runtime", "elapsed s"), ("_absolute_runtime", "elapsed s"), ("Relative Time (*", "elapsed s")]),
     // Hugging Face. Its rates are means since the start.
     (None, &[("train_runtime", "elapsed s"), ("train/train_runtime", "elapsed s")]),
     (None, &[("eval_runtime", "eval time s"), ("eval/runtime", "eval time s")]),
     (None, &[("train_samples_per_second", UNUSED), ("train_steps_per_second", UNUSED)]),
-    (None, &[("train_tokens_per_second", UNUSED), ("train/train_*", UNUSED)]),
+    (None, &[("train_tokens_per_second", UNUSED), ("train/train_tokens_per_second", UNUSED)]),
+    (None, &[("train/train_samples_per_second", UNUSED), ("train/train_steps_per_second", UNUSED)]),
     // TRL
     (Some("num_tokens"), &[("step_time", "mean step time s")]),
     (None, &[("train/step_time", "mean step time s"), ("profiling/Time taken: *", "* time s")]),
     // LLaMA-Factory and ms-swift, whose rates are such means too
     (Some("current_steps"), &[("throughput", UNUSED)]),
-    (None, &[("global_step/max_steps", "global step"), ("train_speed(*", UNUSED)]),
+    (None, &[("global_step/max_steps", "global step"), ("steps[global_step/max_steps]", "global step")]),
+    (None, &[("train_speed(iter/s)", RATE_SINCE_START), ("train/train_speed(iter/s)", RATE_SINCE_START)]),
+    (None, &[("train_speed(s/it)", TIME_SINCE_START), ("train/train_speed(s/it)", TIME_SINCE_START)]),
     // Megatron-LM and Megatron-DeepSpeed
     (None, &[("iteration-time", "mean step time s"), ("iteration-time/iteration-time", "mean step time s")]),
     (Some("lm loss"), &[("batch-generator-time", "data time s"), ("forward-compute-time", "forward time s")]),
@@ -46,3 +49,6 @@ pub(super) const KNOWN: &[(Option<&str>, &[(&str, &str)])] = &[
 ];
 
 const UNUSED: &str = "";
+/// Means over all steps so far, of steps a second and of seconds a step. With the step, each gives the elapsed time.
+pub(super) const RATE_SINCE_START: &str = "rate since the start";
+pub(super) const TIME_SINCE_START: &str = "step time since the start";

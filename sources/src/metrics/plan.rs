@@ -63,6 +63,7 @@ impl Plan {
             lead = source.column();
         }
         match counter {
+            None if columns.is_panel => return Err(Refusal::NoCounter),
             None => description.push_str(", with each row as a step"),
             _ if counter == epoch => description.push_str(", with each epoch as a step"),
             _ => {}

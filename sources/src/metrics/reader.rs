@@ -98,7 +98,8 @@ impl Rows<'_> {
         &mut self.reader.columns
     }
 
-    pub(super) fn push(&mut self, row: &Row) -> Result<()> {
+    pub(super) fn push(&mut self, row: &mut Row) -> Result<()> {
+        self.reader.columns.undo_means(row);
         self.reader.push(row, self.put)
     }
 }

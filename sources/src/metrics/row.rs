@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use lagline_core::events::secrets::holds_secret;
 use lagline_core::{Error, Result};
 
-use super::known::KNOWN;
+use super::known::{KNOWN, RATE_SINCE_START, TIME_SINCE_START};
 use super::meaning::Meaning;
 use super::source::Refusal;
 use super::value::Value;
@@ -44,6 +44,8 @@ pub(super) struct Column {
     pub(super) meaning: Meaning,
     /// Whether a known program gave it that meaning.
     pub(super) is_known: bool,
+    /// Set for a mean since the start: the step times its value to this power is the elapsed time, which it stands for.
+    pub(super) mean_power: Option<i32>,
 }
 
 /// The names that a file has had so far.
@@ -52,6 +54,8 @@ pub(super) struct Columns {
     pub(super) all: Vec<Column>,
     /// Whether they are those of a W&B panel, where each run has its own.
     pub(super) is_panel: bool,
+    /// The first time column with a value that could not be read.
+    pub(super) unreadable_time: Option<String>,
     places: HashMap<String, usize>,
 }
 
@@ -85,7 +89,24 @@ impl Columns {
             Some(start) => Some(plain.replace('*', name.strip_prefix(start)?)),
             None => (*own == name).then(|| (*plain).into()),
         });
-        let meaning = if holds_secret(name) { Meaning::Unused } else { Meaning::of(known.as_deref().unwrap_or(name)) };
-        Column { name: name.into(), meaning, is_known: known.is_some() }
+        let (plain, mean_power) = match known.as_deref().unwrap_or(name) {
+            RATE_SINCE_START => ("elapsed s", Some(-1)),
+            TIME_SINCE_START => ("elapsed s", Some(1)),
+            plain => (plain, None),
+        };
+        let meaning = if holds_secret(name) { Meaning::Unused } else { Meaning::of(plain) };
+        Column { name: name.into(), meaning, is_known: known.is_some(), mean_power }
+    }
+
+    /// Replaces each mean since the start with the elapsed time.
+    pub(super) fn undo_means(&self, row: &mut Row) {
+        let counters = row.cells.iter().filter_map(|(place, value)| match self.all[*place].meaning {
+            Meaning::Counter(rank) => Some((rank, value.number)),
+            _ => None,
+        });
+        let step = counters.min_by_key(|(rank, _)| *rank).map_or(f64::NAN, |(_, step)| step);
+        for (place, value) in &mut row.cells {
+            value.number = self.all[*place].mean_power.map_or(value.number, |power| step * value.number.powi(power));
+        }
     }
 }

@@ -49,9 +49,12 @@ impl Source {
 #[derive(Debug)]
 pub(super) enum Refusal {
     NoSteps,
+    /// A panel's rows are samples, so they cannot be counted for steps.
+    NoCounter,
     /// With a time column that does not time single steps.
     NoTime(Option<String>),
     NoUnit(String),
+    Unreadable(String),
     WrittenAtOnce(String),
     /// A limit, and what it counts.
     TooMany(usize, &'static str),
@@ -65,10 +68,16 @@ impl fmt::Display for Refusal {
             event file or the W&B history of the run";
         match self {
             Self::NoSteps => write!(f, "holds no timings: no metric of training has values at two steps"),
+            Self::NoCounter => {
+                write!(f, "holds no timings: it has no steps; export the panel with the step as its x-axis")
+            }
             Self::NoTime(None) => write!(f, "holds no timings: it has metrics, but no time; {ADVICE}"),
             Self::NoTime(Some(name)) => write!(f, "holds no timings: {name:?} does not time single steps; {ADVICE}"),
             Self::NoUnit(name) => {
                 write!(f, "the time column {name:?} has no unit; give one, as in --unit s or --unit ms")
+            }
+            Self::Unreadable(name) => {
+                write!(f, "the times in {name:?} cannot be read; write them as numbers, or as in 2025-03-14 10:30:05")
             }
             Self::TooMany(limit, what) => write!(f, "it has more than {limit} {what}"),
             Self::WrittenAtOnce(name) => {
@@ -112,9 +121,10 @@ pub(super) fn choose(columns: &Columns, times: &[TimeColumn], rate: Option<Rate>
     let durations = with_unit().filter(|(time, _)| time.nature == Nature::Step);
     let duration = durations.min_by_key(|(time, _)| (time.extent != Extent::Epoch, time.is_mean, &time.extent));
     let is_coarse = |time: &TimeColumn| time.tick() * POOL_TICKS as f64 > row_gap(time);
+    let is_derived = |time: &TimeColumn| columns.all[time.column].mean_power.is_some();
     // The time since the start leaves out the wait before a resumed run.
     let clocks = with_unit().filter(|(time, _)| time.is_clock() && row_gap(time) >= MIN_ROW_GAP);
-    let clock = clocks.min_by_key(|(time, _)| (is_coarse(time), time.nature == Nature::Date));
+    let clock = clocks.min_by_key(|(time, _)| (is_derived(time), is_coarse(time), time.nature == Nature::Date));
     let is_better = |clock: &TimeColumn, own: &TimeColumn| {
         let (by_clock, by_column) = (clock.seconds().unwrap_or(0.0), own.seconds().unwrap_or(0.0));
         let has_every_step = clock.points.stride() == 1.0 && !own.is_mean && own.tick() < clock.tick();
@@ -125,10 +135,14 @@ pub(super) fn choose(columns: &Columns, times: &[TimeColumn], rate: Option<Rate>
         let (usual, long) = (time.points.rise(0.5) * unit, time.points.rise(0.95) * unit);
         let has_bursts = !is_coarse(time) && long > usual * BURST_RATIO && usual < MIN_ROW_GAP * 10.0;
         let min_gap = if has_bursts { long / 10.0 } else { 0.0 };
-        let what = if time.nature == Nature::Date { "the timestamps in" } else { "the rise of" };
+        let (what, in_unit) = match time.nature {
+            Nature::Date => ("the timestamps in", String::new()),
+            _ if is_derived(time) => ("the change in the mean since the start,", String::new()),
+            _ => ("the rise of", in_unit(time, unit)),
+        };
         let other = duration.map_or(String::new(), |(own, _)| format!(", not from `{}`", name(own.column)));
         let source = Source::Clock { column: time.column, unit, tick: time.tick(), min_gap };
-        return Ok((source, format!("{what} `{}`{}{other}", name(time.column), in_unit(time, unit))));
+        return Ok((source, format!("{what} `{}`{in_unit}{other}", name(time.column))));
     }
     if let Some((time, unit)) = duration {
         let source = Source::Column { column: time.column, unit, is_mean: time.is_mean };
@@ -148,6 +162,7 @@ pub(super) fn choose(columns: &Columns, times: &[TimeColumn], rate: Option<Rate>
     let named = |is: &dyn Fn(&TimeColumn) -> bool| times.iter().find(|time| is(time)).map(|it| name(it.column).clone());
     let lacks_unit = |time: &TimeColumn| time.unit.is_none() && (time.is_clock() || time.nature == Nature::Step);
     let refusal = named(&lacks_unit).map(Refusal::NoUnit).or(named(&TimeColumn::is_clock).map(Refusal::WrittenAtOnce));
+    let refusal = refusal.or(columns.unreadable_time.clone().map(Refusal::Unreadable));
     Err(refusal.unwrap_or_else(|| Refusal::NoTime(named(&|_| true))))
 }
 
@@ -159,6 +174,5 @@ fn row_gap(clock: &TimeColumn) -> f64 {
 fn in_unit(time: &TimeColumn, unit: f64) -> String {
     let names = [(1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1.0, "seconds"), (60.0, "minutes"), (3600.0, "hours")];
     let name = names.iter().find(|(own, _)| (own / unit - 1.0).abs() < 0.01);
-    name.filter(|_| time.nature != Nature::Date && !time.points.is_seconds)
-        .map_or(String::new(), |(_, name)| format!(" in {name}"))
+    name.filter(|_| !time.points.is_seconds).map_or(String::new(), |(_, name)| format!(" in {name}"))
 }

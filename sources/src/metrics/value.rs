@@ -5,11 +5,12 @@ use lagline_jobs::assign::EARLIEST_DATE_NS;
 
 use crate::number::{self, DecimalMark};
 
-const DATE_FORMATS: [&str; 6] = [
+const DATE_FORMATS: [&str; 7] = [
     "%Y-%m-%d %H:%M:%S%.f",
     "%Y-%m-%dT%H:%M:%S%.f",
     "%Y/%m/%d %H:%M:%S%.f",
     "%Y-%m-%d_%H-%M-%S",
+    "%d.%m.%Y %H:%M:%S%.f",
     "%Y%m%d_%H%M%S",
     "%Y%m%d-%H%M%S",
 ];
@@ -56,7 +57,7 @@ pub(super) fn unit(word: &str) -> Option<f64> {
 
 /// Without a time zone it is UTC.
 fn date(text: &str) -> Option<f64> {
-    let text = text.get(..).filter(|text| text.len() >= 15)?.replace(',', ".");
+    let text = Some(text).filter(|text| text.len() >= 15)?.replace(',', ".");
     let zoned = DateTime::parse_from_rfc3339(&text).ok().map(|date| date.naive_utc());
     let date =
         zoned.or_else(|| DATE_FORMATS.iter().find_map(|form| NaiveDateTime::parse_from_str(&text, form).ok()))?;

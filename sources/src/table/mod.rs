@@ -26,6 +26,12 @@ enum Places {
     After(u64),
 }
 
+impl Chunk {
+    pub(crate) fn place_of(&self, row: usize) -> String {
+        self.places.of(row)
+    }
+}
+
 impl Places {
     fn of(&self, row: usize) -> String {
         match self {

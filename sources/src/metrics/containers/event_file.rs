@@ -116,7 +116,7 @@ pub(super) fn read(input: &Input, context: Option<&Context>, rows: &mut Rows<'_>
             }
         }
         if row.cells.len() > 2 {
-            rows.push(&row)?;
+            rows.push(&mut row)?;
         }
     }
     Ok(())

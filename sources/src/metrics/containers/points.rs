@@ -65,7 +65,7 @@ impl Points {
             match self.point(&String::from_utf8_lossy(&bytes)) {
                 Some(point) if bytes.ends_with(&[self.end()]) => {
                     row.cells = places.into_iter().zip(point.map(Value::plain)).collect();
-                    rows.push(&row)?;
+                    rows.push(&mut row)?;
                 }
                 _ if bytes.iter().any(u8::is_ascii_digit) => report("a point that is damaged or cut off"),
                 _ => {}

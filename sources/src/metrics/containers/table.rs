@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use arrow::array::{Array, AsArray};
 use lagline_core::events::secrets::holds_secret;
-use lagline_core::{Context, Result};
+use lagline_core::{Context, Notice, NoticeKind, Result};
 
 use crate::format::Input;
 use crate::metrics::meaning::{self, Meaning};
 use crate::metrics::reader::Rows;
-use crate::metrics::row::{Columns, Row};
+use crate::metrics::row::{Column, Columns, Row};
 use crate::metrics::value::Value;
 use crate::number::{DecimalMark, is_missing};
 use crate::table::Chunk;
@@ -36,40 +36,41 @@ enum Part {
 
 /// The layout of a table that numbers its steps or has a figure of training.
 pub(super) fn layout(head: &str) -> Option<Layout> {
-    let is_metrics = |names: &[String], _| {
+    let is_metrics = |names: &[String], rows| {
         let mut columns = Columns::default();
         let is_read = parts(&Vec::from_iter(names.iter().map(String::as_str)), &mut columns).is_ok();
         let is_telling =
             |meaning: &Meaning| meaning.is_of_training() || matches!(meaning, Meaning::Counter(_) | Meaning::Epoch);
-        // The pieces of a log's line have their values in them.
-        let is_name = |name: &String| {
-            !name.contains(['=', '{']) && (!name.contains(": ") || name.contains(" - ") || name.contains("/Time"))
-        };
         is_read
             && names.len() > 1
-            && names.iter().all(is_name)
+            && rows > 0
             && (columns.is_panel || columns.all.iter().any(|it| is_telling(&it.meaning)))
     };
     Layout::of_history(head).or_else(|| Layout::find(head, is_metrics))
 }
 
 pub(super) fn read(layout: &Layout, input: &Input, context: Option<&Context>, rows: &mut Rows<'_>) -> Result<()> {
-    layout.read(input, &Options { wants: &|_| true, context }, &mut |chunk| read_chunk(&chunk, rows))
+    let report =
+        |notice: Notice| context.iter().for_each(|context| context.report(notice.clone().in_file(input.path())));
+    layout.read(input, &Options { wants: &|_| true, context }, &mut |chunk| read_chunk(&chunk, rows, &report))
 }
 
 fn parts(names: &[&str], columns: &mut Columns) -> Result<Vec<Part>> {
     let has = |list| names.iter().any(|name| is_in(list, &snake_case(name)));
     let is_long = has("value") && has("tag key metric metric_name");
-    let is_panel = names.len() > 1 && names[1..].iter().all(|name| name.contains(" - "));
+    let of_runs = || names.iter().filter(|name| name.contains(" - "));
+    let is_panel = of_runs().any(|name| name.ends_with("__MIN")) || of_runs().count() == names.len().max(2) - 1;
     columns.is_panel = is_panel;
     let part = |name: &&str| {
-        // The format asks for the names of all, to tell a table of events.
-        let place = columns.place_of(if is_panel { names[0] } else { name.trim() })?;
-        Ok(match (&*snake_case(name), name.rsplit_once(" - ").filter(|_| is_panel)) {
-            (_, Some((run, metric))) if metric.ends_with("__MIN") || metric.ends_with("__MAX") || holds_secret(run) => {
-                Part::Unused
-            }
-            (_, Some((run, metric))) => Part::OfRun(shortened(run).into(), columns.place_of(metric)?),
+        let (run, name) =
+            name.rsplit_once(" - ").filter(|_| is_panel).map_or((None, *name), |(run, name)| (Some(run), name));
+        if name.ends_with("__MIN") || name.ends_with("__MAX") || run.is_some_and(holds_secret) {
+            return Ok(Part::Unused);
+        }
+        // All names are kept, as they can show that this is a table of events.
+        let place = columns.place_of(name.trim())?;
+        Ok(match (&*snake_case(name), run) {
+            (_, Some(run)) => Part::OfRun(shortened(run).into(), place),
             ("run" | "run_id" | "run_name" | "run_uuid", _) => Part::Run,
             ("rank" | "global_rank", _) => Part::Rank,
             ("mode" | "split" | "phase" | "stage" | "event" | "type" | "kind", _) => Part::Mode,
@@ -81,7 +82,7 @@ fn parts(names: &[&str], columns: &mut Columns) -> Result<Vec<Part>> {
     names.iter().map(part).collect()
 }
 
-fn read_chunk(chunk: &Chunk, rows: &mut Rows<'_>) -> Result<()> {
+fn read_chunk(chunk: &Chunk, rows: &mut Rows<'_>, report: &dyn Fn(Notice)) -> Result<()> {
     let names = Vec::from_iter(chunk.batch.schema_ref().fields().iter().map(|field| field.name().as_str()));
     let parts = parts(&names, rows.columns())?;
     let texts = Vec::from_iter(chunk.batch.columns().iter().map(|column| column.as_string::<i32>()));
@@ -90,41 +91,56 @@ fn read_chunk(chunk: &Chunk, rows: &mut Rows<'_>) -> Result<()> {
         let mut runs = BTreeMap::<&str, Vec<_>>::new();
         for ((part, name), texts) in parts.iter().zip(&names).zip(&texts).filter(|(_, texts)| texts.is_valid(index)) {
             let text = texts.value(index);
-            let value = || Value::parse(text, chunk.mark);
+            let cell = |place: usize, columns: &mut Columns| {
+                let value = Value::parse(text, chunk.mark).map(Ok).or_else(|| word_in(place, text, columns))?;
+                let lost = |reason: &String| report(Notice::new(NoticeKind::Dropped, reason).at(chunk.place_of(index)));
+                Some((place, value.inspect_err(lost).ok()?))
+            };
             match part {
                 Part::Metric(_) if text.starts_with('{') => add_members(name, text, &mut row, rows.columns())?,
-                Part::Metric(place) => {
-                    // A checkpoint may be logged as its path, or as `true`.
-                    let is_routine = matches!(rows.columns().all[*place].meaning, Meaning::Routine(..));
-                    let is_set = || is_routine && !is_missing(text) && !is_in("false no", &text.to_lowercase());
-                    let value = value().or_else(|| is_set().then_some(Value::plain(1.0)));
-                    row.cells.extend(value.map(|value| (*place, value)));
-                }
-                Part::OfRun(run, place) => runs.entry(run).or_default().extend(value().map(|value| (*place, value))),
+                Part::Metric(place) => row.cells.extend(cell(*place, rows.columns())),
+                Part::OfRun(run, place) => runs.entry(run).or_default().extend(cell(*place, rows.columns())),
                 Part::Run if !holds_secret(text) => row.writer.run = shortened(text).into(),
                 Part::Rank => row.writer.rank = text.trim().parse().ok(),
                 Part::Mode => {
                     row.routine = row.routine.or(meaning::routine(&Vec::from_iter(snake_case(text).split('_'))));
                 }
                 Part::Tag => tag = Some(text),
-                Part::Value => tagged = value(),
+                Part::Value => tagged = Value::parse(text, chunk.mark),
                 Part::Run | Part::Unused => {}
             }
         }
         if let Some((tag, value)) = tag.zip(tagged) {
             row.cells.push((rows.columns().place_of(tag)?, value));
         }
-        if runs.is_empty() && !row.cells.is_empty() {
-            rows.push(&row)?;
+        if !rows.columns().is_panel && !row.cells.is_empty() {
+            rows.push(&mut row)?;
         }
         for (run, cells) in runs.into_iter().filter(|(_, cells)| !cells.is_empty()) {
             let mut own = row.clone();
             own.writer.run = run.into();
             own.cells.extend(cells);
-            rows.push(&own)?;
+            rows.push(&mut own)?;
         }
     }
     Ok(())
+}
+
+/// What a cell that holds no number stands for in its column, or what is lost with it.
+fn word_in(place: usize, text: &str, columns: &mut Columns) -> Option<Result<Value, String>> {
+    let Column { name, meaning, .. } = &columns.all[place];
+    match meaning {
+        _ if is_missing(text.trim()) || text.starts_with('[') => None,
+        // A checkpoint may be logged as its path, or as `true`.
+        Meaning::Routine(..) => (!is_in("false no", &text.to_lowercase())).then_some(Ok(Value::plain(1.0))),
+        Meaning::Counter(_) | Meaning::Rate(_) => Some(Err(format!("a value of {name:?} that is not a number"))),
+        // A mere word, as in `clock: host`, was not meant as a time.
+        Meaning::Time(_) if text.contains(char::is_numeric) => {
+            columns.unreadable_time.get_or_insert_with(|| name.clone());
+            Some(Err(format!("a value of {name:?} that is no number, ISO date or span of time")))
+        }
+        _ => None,
+    }
 }
 
 /// Adds the numbers of an object such as `"timing": {"step_s": 1.5}`, as `timing/step_s`.

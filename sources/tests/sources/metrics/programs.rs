@@ -8,7 +8,7 @@ use crate::run::{Folder, error};
 #[test]
 fn each_program_gives_its_step_time() {
     type Line = fn(f64) -> String;
-    let programs: [(&str, Line, &str); 14] = [
+    let programs: [(&str, Line, &str); 15] = [
         (
             "",
             |it| format!(r#"{{"data_time": 0.02, "iteration": {it}, "time": 2.5, "total_loss": 1}}"#),
@@ -55,6 +55,11 @@ fn each_program_gives_its_step_time() {
         ),
         ("Step,a - train/sec_per_iter", |it| format!("{it},2.5"), "`train/sec_per_iter` in seconds"),
         ("Step,a - sec/step", |it| format!("{it},2.5"), "`sec/step` in seconds"),
+        (
+            "global_step,loss,train_speed(iter/s)",
+            |it| format!("{it},1,{:.8}", it / (30.0 + it * 2.5)),
+            "the change in the mean since the start, `train_speed(iter/s)`",
+        ),
         ("step,loss,it/s", |it| format!("{it},1,0.4"), "the rate `it/s`"),
         (
             "step,loss,tokens_seen,tokens_per_sec",
@@ -123,6 +128,8 @@ fn each_run_of_a_panel_is_a_job() {
     let output = read_text(format!("{header}\n1,0.5,0.1,0.8,0.9\n2,0.5,0.1,,\n3,0.5,0.1,0.8,0.9\n"));
     let steps = output.counts("job kind duration_ns");
     assert_eq!((steps["fast step 500000000"], steps["slow - b step 800000000"], steps.len()), (3, 2, 4));
+    let unnumbered = lines("Relative Time (Process),a - loss", 1..9, |time| format!("{time},1"));
+    assert!(error(Folder::new().write("panel", unnumbered)).contains("with the step as its x-axis"));
 }
 
 #[test]

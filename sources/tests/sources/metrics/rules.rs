@@ -117,3 +117,24 @@ fn a_table_of_events_is_not_taken_for_metrics() {
     }
     assert_eq!(read_text("step,duration_ms\n---,---\n1,2\n-,-\n").lines("step duration_ns"), ["1 2000000"]);
 }
+
+#[test]
+fn a_log_is_not_taken_for_a_table() {
+    let log = lines("", 1..9, |step| format!("iter {step}: loss 2.5, time 503.00ms, mfu 9%"));
+    for first in ["", "starting, with lr 0.1\n"] {
+        assert_eq!(paces(&read_text(format!("{first}{log}"))), [503]);
+    }
+    let folder = Folder::new();
+    let path = folder.write("metrics", lines("", 1..9, |step| format!(r#"{{"step": {step}, "loss": 1, "x": 7}}"#)));
+    let files = Files::new([path]).pattern(r#""step": (?<step>\d+).*"x": (?<duration_ms>\d+)"#);
+    assert_eq!(paces(&read_with(files, |_| {})), [7]);
+}
+
+#[test]
+fn a_time_that_cannot_be_read_is_named() {
+    let output = read_text("a - step_s,a - step_s__MIN,note,Step\n1,1,x,1\n1.5.0,1,x,2\n2,2,x,3\n");
+    assert_eq!(times(&output, "step"), [(1, 1000), (3, 2000)]);
+    assert!(output.notices[0].to_string().contains(r#"line 3: dropped: a value of "step_s" that is no number"#));
+    let ambiguous = lines("step,loss,time", 1..9, |step| format!("{step},1,03/04/2025 10:00:0{step}"));
+    assert!(error(Folder::new().write("metrics", ambiguous)).contains(r#"the times in "time" cannot be read"#));
+}
