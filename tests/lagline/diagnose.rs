@@ -161,8 +161,9 @@ fn tables_with_nothing_to_compare_are_not_called_healthy() {
 #[test]
 fn every_one_of_thousands_of_stalls_is_counted() {
     let folder = Folder::new();
-    let rows: String = (0..12_500).map(|step| format!("{step},{}\n", if step % 5 == 4 { 40 } else { 10 })).collect();
-    folder.write("steps.csv", format!("step,duration_ms\n{rows}"));
+    // The loader's timer shows that they are no pauses, although they keep a rhythm.
+    let row = |step| format!("{step},{}\n", if step % 5 == 4 { "40,30.1" } else { "10,0.1" });
+    folder.write("steps.csv", format!("step,step_time_ms,loader_ms\n{}", String::from_iter((0..12_500).map(row))));
     let finding = &diagnose(&folder, &["steps.csv"])["findings"][0];
     assert_eq!(finding["steps"].as_array().unwrap().len(), 2500);
     assert!((finding["cost"].as_f64().unwrap() - 30.0 / 80.0).abs() < 1e-6, "{}", finding["cost"]);

@@ -58,8 +58,12 @@ pub(super) fn split(job: &Job) -> Option<Split> {
 
 fn trust(job: &Job, assessment: &Assessment) -> Vec<String> {
     let (steps, ranks) = (job.steps.len(), job.ranks.len());
+    let timed = (0..steps).fold(0usize, |sum, step| sum.saturating_add(job.mean_of(step) as usize));
     let mut trust = vec![
         match job.step_source {
+            StepSource::Recorded if timed > steps => {
+                format!("{}, timed in {}", counted(timed, "step"), counted(steps, "group"))
+            }
             StepSource::Recorded => counted(steps, "step"),
             StepSource::Repeats => format!("{}, inferred from what repeats", counted(steps, "step")),
             StepSource::Windows => format!("no steps were marked, so {} stand in for them", counted(steps, "window")),

@@ -2,6 +2,8 @@
 //!
 //! A drift can be too slow to show in the steps that are held at once. A history is small enough to outlive them.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 
 use super::curve::Curve;
@@ -84,7 +86,14 @@ impl History {
         // Only steps of one size have to take the same time.
         let size = stats::mode(self.points.iter().map(|point| point.batch_size));
         let points = Vec::from_iter(self.points.iter().filter(|point| Some(point.batch_size) == size));
-        let drifts = Comparable { points, history: self, limits: job.thresholds }
+        let (mut limits, pace) = (Cow::Borrowed(job.thresholds), &job.thresholds.pace);
+        let level =
+            |points: Option<&[&Point; STEPS_AT_AN_END]>| stats::median(points.into_iter().flatten().map(|it| it.time));
+        let is_short = job.shows_only_pace() && !job.is_running && self.count <= pace.short_points as u64;
+        if is_short && level(points.last_chunk()) >= pace.clear_ratio * level(points.first_chunk()) {
+            limits.to_mut().trend.large_false_alarm_rate = pace.short_false_alarm_rate;
+        }
+        let drifts = Comparable { points, history: self, limits: &limits }
             .drifts(job.depth.sees_work() && !job.is_seen_as_a_whole());
         self.thin(&drifts);
         drifts

@@ -55,8 +55,14 @@ super::declare::sections! {
         min_short_stall_cost: Share = 0.01,
         /// A long one that loses this much time is a finding whatever it costs.
         severe_stall_ns: Number = 3e11,
+        /// A shorter stall at a multiple of this many steps may be the job's only checkpoint, and is a note.
+        round_steps: Count = 500,
         /// The share of each step from which a loader is a finding. Its timer also runs while the device still has work.
         min_loader_share: Share = 0.2,
+        /// The most points in which a rise from the first to the last is too short to be told from a random walk.
+        short_points: Count = 32,
+        /// The chance of taking noise for a drift there, if the rise reaches `clear_ratio`.
+        short_false_alarm_rate: Share = 0.2,
         /// The steps that have to be judged for `healthy`.
         min_steps: Count = 8,
         /// Steps are too uneven for `healthy` if their mean is this many times their median.

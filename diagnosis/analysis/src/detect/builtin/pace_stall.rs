@@ -31,7 +31,11 @@ impl Detector for PaceStall {
         let blame = Blame::new(view);
         let mut delays = delays::find(view.job, &blame.times, |_| true);
         let all = std::mem::take(&mut delays.all);
-        let is_beyond_noise = |delay: &Delay| delays.sigmas(delay) >= step_spikes.min_sigmas;
+        let is_beyond_noise = |delay: &Delay| {
+            let is_slowed =
+                view.candidates.iter().any(|known| known.pattern != Pattern::Persistent && known.has_step(delay.peak));
+            delays.sigmas(delay, is_slowed) >= step_spikes.min_sigmas
+        };
         let is_stall = |delay: &Delay| {
             let is_long = delay.lost_steps() >= pace.long_stall_steps || has_just_begun(view, delay);
             let min_ratio = if is_long { step_spikes.min_unexplained_ratio } else { pace.min_stall_ratio };
@@ -51,6 +55,17 @@ impl Detector for PaceStall {
 fn has_just_begun(view: &JobView, delay: &Delay) -> bool {
     let min_steps = if view.job.is_running { 2 } else { view.thresholds().detection.min_steps };
     delay.steps.len() >= min_steps && view.judged.last() < Some(&delay.steps.end)
+}
+
+/// Whether it comes at a round step number, in a job that ends before a second one would be due.
+fn may_be_first_checkpoint(view: &JobView, stall: &Delay) -> bool {
+    let (job, Thresholds { pace, pauses, .. }) = (view.job, view.thresholds());
+    let (first, last) = (job.first_number(stall.peak), job.steps[stall.peak]);
+    let due = last.saturating_sub(last.checked_rem(pace.round_steps as i64).unwrap_or(last));
+    let is_precise = job.mean_of(stall.peak) as f64 <= 2.0 * pauses.max_jitter * pace.round_steps as f64;
+    let is_only_one = job.steps.last().is_some_and(|end| end / 2 < due);
+    let is_plain = stall.overhead.is_none() && stall.lost < pace.severe_stall_ns;
+    due >= first.saturating_sub(1) && is_precise && is_only_one && is_plain
 }
 
 /// Stalls with one cause as one candidate.
@@ -93,6 +108,7 @@ fn candidate(view: &JobView, blame: &Blame, mut stalls: Vec<Delay>) -> Option<Ca
     };
     let pattern = if has_just_begun(view, worst) { Pattern::Onset } else { Pattern::Intermittent };
     let severity = match pattern {
+        _ if stalls.len() == 1 && may_be_first_checkpoint(view, worst) => Severity::Low,
         _ if has_severe => Severity::High,
         Pattern::Intermittent if worst.overhead.is_none() && cost(&stalls) < pace.min_passing_cost => Severity::Low,
         _ => Severity::Medium,

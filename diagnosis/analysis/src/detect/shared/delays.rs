@@ -70,10 +70,13 @@ pub(crate) fn find(job: &Job, times: &[f64], is_usual: impl Fn(usize) -> bool) -
 
 impl Delays {
     /// By how many sigmas a delay stands out, in the whole job or on either side of it, whichever is the noisiest.
-    pub(crate) fn sigmas(&self, delay: &Delay) -> f64 {
+    ///
+    /// Stalls that come close together look like upward noise, so nearby that counts only if the job `is_slowed` there.
+    pub(crate) fn sigmas(&self, delay: &Delay, is_slowed: bool) -> f64 {
+        let noise = |side: &[f64; SIDE_POINTS]| if is_slowed { spread(side) } else { stats::lower_sigma(*side) };
         let sides =
             [self.logs[..delay.steps.start].last_chunk::<SIDE_POINTS>(), self.logs[delay.steps.end..].first_chunk()];
-        delay.ratio.ln() / sides.into_iter().flatten().map(|side| spread(side)).fold(self.spread, f64::max)
+        delay.ratio.ln() / sides.into_iter().flatten().map(noise).fold(self.spread, f64::max)
     }
 }
 

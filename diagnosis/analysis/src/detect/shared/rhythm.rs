@@ -58,6 +58,9 @@ impl Axis<'_> {
                     || chain.chance * all * all <= self.limits.false_alarm_rate
                 {
                     self.of_usual_size(&chain, &of_class).for_each(|at| is_regular[large[at]] = true);
+                    if others == 0.0 {
+                        break;
+                    }
                 }
             }
         }

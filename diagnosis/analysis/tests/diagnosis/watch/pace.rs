@@ -164,6 +164,26 @@ async fn a_rhythm_hides_no_stall_and_no_slowdown() {
 }
 
 #[tokio::test]
+async fn one_pause_at_a_round_step_may_be_a_checkpoint() {
+    let report = log(700, |step| 1.0 + when(step == 501, 30.0)).every(10).healthy().await;
+    assert!(note(&report, "unclear").contains("501-510") && report.jobs[0].trust[0].contains("700 steps"), "{report}");
+    log(1200, |step| 1.0 + when(step == 501, 30.0))
+        .every(10)
+        .finding(Cause::Slowdown, Pattern::Intermittent, 501)
+        .await;
+}
+
+#[tokio::test]
+async fn frequent_stalls_at_random_keep_no_rhythm() {
+    fn stalls(step: i64) -> bool {
+        step > 20 && step < 990 && rand::rngs::Xoshiro256PlusPlus::seed_from_u64(step as u64).random_bool(0.18)
+    }
+    let report = log(1000, |step| 1.0 + when(stalls(step), 3.0)).report().await;
+    let (found, all) = (&report.findings[0].steps, (1..=1000).filter(|step| stalls(*step)).count());
+    assert!(found.iter().all(|step| stalls(*step)) && 20 * found.len() >= 19 * all, "{all} stalls: {report}");
+}
+
+#[tokio::test]
 async fn pauses_that_grow_are_a_finding() {
     let growing = log(600, |step| 1.0 + when(step % 50 == 0, step as f64 / 10.0));
     let announced =
@@ -239,8 +259,12 @@ async fn one_shift_is_one_finding_from_its_first_step() {
 
 #[tokio::test]
 async fn a_creep_shows_in_few_lines() {
-    let report = log(100, |step| 1.0 + step as f64 / 150.0).every(10).report().await;
-    assert_eq!(Vec::from_iter(report.findings.iter().map(|it| it.pattern)), [Pattern::Drift], "{report}");
+    const WANDERING_UP: [u8; 16] = [100, 97, 105, 103, 107, 118, 124, 131, 144, 141, 139, 153, 151, 146, 137, 149];
+    let levelling_off = Log { noise: 0.0, ..log(16, |step| WANDERING_UP[step as usize - 1].into()) };
+    for log in [log(100, |step| 1.0 + step as f64 / 150.0).every(10), levelling_off] {
+        let report = log.report().await;
+        assert_eq!(Vec::from_iter(report.findings.iter().map(|it| it.pattern)), [Pattern::Drift], "{report}");
+    }
 }
 
 #[tokio::test]
