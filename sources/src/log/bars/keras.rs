@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use super::draw::{Draw, count_of};
 use super::range::Range;
 use super::role::Label;
-use crate::log::matcher::Pattern;
+use crate::log::matcher::{Groups, Pattern};
 
 /// An epoch that is shorter than this many seconds is timed as a whole, by its last line.
 const LONG_EPOCH_SECONDS: f64 = 60.0;
@@ -48,15 +48,30 @@ impl Keras {
         // Version 2 with `verbose` 1 and 2, then version 3, whose time is the one that is left until the last line.
         static LINE: LazyLock<Pattern> = LazyLock::new(|| {
             Pattern::new(concat!(
-                r"^ *(?:(?<count>{int})/(?:(?<total>{int})|Unknown)(?: \[[=>.]+\])? +)?(?:- (?<eta>ETA: )?|(?<new>━+ )|\b)",
-                r"(?:(?<clock>{int}(?::{int})+)|(?<seconds>{int})s)(?: |$)",
-                r"(?:(?:.*? )??(?<mean>{int})(?<unit>[mu]?)s/(?:step|sample))?"
+                r"(?:(?<count>{int})/(?:(?<total>{int})|Unknown) +(?:\[[=>.]+\] )?|^ ?)",
+                r"(?:- (?<eta>ETA: )?|(?<new>[^ 0-9A-Za-z]{5,} ))?(?:(?<clock>{int}(?::{int})+)|(?<seconds>{int})s)",
+                r"(?:(?: -| - .*?s/epoch -)? (?<mean>{int})(?<unit>[mu]?)s/(?:step|sample))?"
             ))
         });
-        let Some(groups) = self.epoch.and_then(|_| LINE.find(line)) else { return Vec::new() };
+        let line = line.trim_start_matches([' ', '\x08']);
+        if self.epoch.is_none() || !line.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
+            return Vec::new();
+        }
+        // It has several if its carriage returns were lost.
+        let mut all = LINE.find_iter(line).peekable();
+        let is_bar = all.peek().and_then(|first| first.get(0)).is_some_and(|first| first.start() == 0);
+        all.take_while(|_| is_bar).flat_map(|groups| self.take(&groups, line)).collect()
+    }
+
+    fn take(&mut self, groups: &Groups<'_>, line: &str) -> Vec<Draw> {
         let text = |name| groups.name(name).map(|group| group.as_str());
         let (count, total) = match text("count") {
-            Some(count) => (count_of(count).unwrap_or(0), text("total").and_then(count_of)),
+            _ if self.epoch.is_none() => return Vec::new(),
+            Some(count) => {
+                // The count is padded to the total's width, so further digits are those of the text before it.
+                let glued = count.len().saturating_sub(text("total").unwrap_or(count).len());
+                (count_of(&count[glued..]).unwrap_or(0), text("total").and_then(count_of))
+            }
             // Old versions with `verbose=2` do not say how many steps an epoch has.
             None if line.contains("s - loss: ") => (1, Some(1)),
             None => return Vec::new(),

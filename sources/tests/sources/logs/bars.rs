@@ -187,7 +187,10 @@ fn keras_times_a_short_epoch_as_a_whole() {
         "200/200 - 3s - 15ms/step - loss: 1",
     ];
     let log = String::from_iter(lines.iter().zip(1..).map(|(line, epoch)| format!("Epoch {epoch}/5\n{line}\n")));
-    assert_eq!(steps(&read_log(log + "9/9 ━━━━━ 1s 99ms/step\n")), "200:15 400:15 600:15 800:15 1000:15");
+    for log in [log.replace(['\r', '\x08'], ""), log.replace('━', "?"), log] {
+        assert_eq!(steps(&read_log(log + "9/9 ━━━━━ 1s 99ms/step\n")), "200:15 400:15 600:15 800:15 1000:15");
+    }
+    assert_eq!(steps(&read_log("Epoch 1/2\n - 9s - loss: 1\nEpoch 2/2\n - 8s - loss: 1\n")), "1:9000 2:8000");
 }
 
 #[test]
