@@ -75,6 +75,9 @@ fn check(cases: &[(&str, String)]) {
 #[test]
 fn the_root_is_told_from_what_follows_it() {
     let lost = "RuntimeError: [pair.cc:534] Connection closed by peer [10.0.0.1]:4711";
+    let segfault = "RuntimeError: DataLoader worker (pid 9) is killed by signal: Segmentation fault.";
+    let gone = "RuntimeError: DataLoader worker (pid(s) 9) exited unexpectedly";
+    let cause = "The above exception was the direct cause of the following exception:";
     let oom_kill = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.0.\n";
     let chained = traceback("", "step", OOM) + "During handling of the above exception, another exception occurred:\n";
     let spawned = "-- Process 1 terminated with the following error:\n".to_owned() + &traceback("", "_wrap", OOM);
@@ -101,6 +104,13 @@ fn the_root_is_told_from_what_follows_it() {
                 + &raises(1, "RuntimeError: CUDA error: uncorrectable ECC error"),
         ),
         ("problem crash unknown []", "[ERROR] ['python', '--local_rank=3'] exits with return code = 1\n".into()),
+        (
+            "problem crash exception [3]",
+            format!(" 20%|#  | 20/100 [00:02<00:08, 9.9it/s]{}", raises(3, "StopIteration")),
+        ),
+        ("problem crash exception [3]", "[rank3]: ValueError: x\n".into()),
+        ("problem crash storage [0]", traceback("[rank0]: ", "save_checkpoint", "PermissionError: x")),
+        ("problem crash signal [1]", [raises(1, segfault), format!("[rank1]: {cause}\n"), raises(1, gone)].concat()),
         ("problem crash numerics []", "Loss is nan, stopping training\n".into()),
     ]);
 }
@@ -128,6 +138,8 @@ fn timeouts_name_the_rank_that_was_elsewhere_or_silent() {
     check(&[
         ("problem hang null [2]", timeouts(&[0, 1, 3]) + &timeout(2, 9, "BROADCAST")),
         ("problem hang null [3]", timeouts(&[0, 1, 2]) + &exits(&[(0, -6), (3, -15)]) + TIME_LIMIT),
+        ("problem hang null [3]", timeouts(&[0, 1, 2]).replace("ALLREDUCE", "ALLGATHER").replace("Out=4", "Out=16")),
+        ("problem hang null []", timeouts(&[1])),
         ("problem hang null [1]", [0, 2, 3].map(old).concat()),
         ("problem hang null []", timeouts(&[0, 1, 2, 3]) + &raises(2, "RuntimeError: size overflowed")),
         ("problem hang null []", timeouts(&[0, 1, 2]) + &exits(&[(3, -6)])),
@@ -145,6 +157,7 @@ fn a_stop_from_outside_and_an_error_that_was_survived_are_no_faults() {
     check(&[
         ("healthy null", String::new()),
         ("healthy time_limit", got_signal.to_owned() + TIME_LIMIT + &raises(0, "ValueError: x") + &exits(&[(0, -9)])),
+        ("healthy time_limit", TIME_LIMIT.to_owned() + &steps(21..=50)),
         ("healthy preempted", TIME_LIMIT.replace("TIME LIMIT", "PREEMPTION")),
         ("healthy cancelled", traceback("", "<module>", "KeyboardInterrupt")),
         ("inconclusive cancelled", got_signal.into()),
@@ -216,6 +229,23 @@ fn a_log_without_steps_is_a_job_and_a_flood_of_errors_gives_few_events() {
     for log in ["logs", "b.log"] {
         let count = folder.rows("SELECT count(*) AS n FROM events WHERE kind = 'status'", &[log]);
         assert!((1..50).contains(&count[0]["n"].as_i64().unwrap()), "{count}");
+    }
+}
+
+#[test]
+fn errors_in_another_file_than_the_steps_count_unless_the_job_outlived_them() {
+    let restart = "E0102 03:04:05.0 9 api.py:869] failed (exitcode: 1) local_rank: 1 (pid: 41) of binary: python\n";
+    let of_helper = traceback("", "<module>", "ImportError: x") + &"loading\n".repeat(10);
+    for (expected, last_step, errors) in [
+        ("problem crash gpu_memory []", 20, traceback("", "<module>", OOM)),
+        ("healthy finished", 100, traceback("", "load", "OSError: x")),
+        ("healthy finished", 100, raises(1, OOM) + restart),
+        ("healthy time_limit", 20, of_helper + TIME_LIMIT),
+    ] {
+        let folder = Folder::new();
+        folder.write("logs/7.out", steps(1..=last_step));
+        folder.write("logs/7.err", &errors);
+        assert_eq!(outline(&report(&folder, "logs")), expected, "{errors}");
     }
 }
 

@@ -169,6 +169,8 @@ status! {
         signal,
         /// The rank within the group of `operation`.
         group_rank,
+        /// How many members that group has.
+        group_size,
         /// The number of the last operation that it enqueued in that group, or of the one that timed out.
         seq,
         /// The number of the last one that it finished.

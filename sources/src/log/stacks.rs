@@ -29,7 +29,7 @@ const NO_RANK: [&str; 8] = [
     "join (torch/multiprocessing/spawn.py",
 ];
 /// A process with one of these among its innermost frames waits for other ranks, or for a GPU that may.
-const WAITS: [&str; 4] = ["distributed_c10d.py", "synchronize (", "_functional_collectives.py", "c10d::"];
+const WAITS: [&str; 4] = ["distributed_c10d.py", "ynchronize (", "_functional_collectives.py", "c10d::"];
 const WAITING_FRAMES: usize = 3;
 
 fn pattern(pattern: &str) -> Regex {
@@ -140,7 +140,9 @@ fn statuses(input: &Input) -> Result<Vec<Status>> {
     let status = |Process { mut status, frames, .. }| {
         let wait = frames.iter().take(WAITING_FRAMES).find(|frame| has(frame, &WAITS));
         status.operation = wait.and_then(|frame| frame.split(' ').next()).map(Into::into);
-        status.quote = Some(Vec::from_iter(frames.iter().map(|frame| redact(frame))).join("\n"));
+        // Native frames differ from moment to moment in a loop that spins.
+        let frames = frames.iter().filter(|frame| frame.contains(".py") || frame.contains("(<"));
+        status.quote = Some(Vec::from_iter(frames.map(|frame| redact(frame))).join("\n"));
         status
     };
     Ok(processes.into_iter().map(status).collect())

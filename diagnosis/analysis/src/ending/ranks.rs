@@ -39,7 +39,9 @@ impl<'a> EndView<'a> {
         }
 
         let least = statuses.iter().filter_map(|status| status.rank).max().map_or(1, |last| last + 1);
-        let stated = stated.filter(|size| *size >= least);
+        let is_of_all = statuses.iter().all(|status| status.group_rank.is_none_or(|rank| Some(rank) == status.rank));
+        let of_group = statuses.iter().filter_map(|status| status.group_size).filter(is_possible).max();
+        let stated = stated.or(of_group.filter(|_| is_of_all)).filter(|size| *size >= least);
         let size = stated.unwrap_or(least);
         let mut hosts = BTreeMap::from_iter(statuses.iter().filter_map(|status| status.rank.zip(status.host.clone())));
         let only_host = all_hosts.first().filter(|_| all_hosts.len() == 1 && fits_one_machine);

@@ -103,6 +103,13 @@ pub(super) fn find<'a>(view: &'a EndView<'_>) -> Root<'a> {
 fn drop_shutdown(live: &mut Vec<&Status>, finish: &Status) {
     let is_after =
         |it: &Status| if it.file == finish.file { it.line >= finish.line } else { finish.outcome == Outcome::Final };
+    // A launcher that gives up raises an exception. Else it has restarted the worker that failed.
+    if finish.outcome == Outcome::Final && live.iter().all(|it| it.condition != Exit || it.class.is_none()) {
+        let last_exit = live.iter().copied().rfind(|it| it.condition == Exit && it.pid.and(it.local_rank).is_some());
+        if let Some(exit) = last_exit.filter(|exit| exit.file != finish.file) {
+            live.retain(|status| status.file != exit.file || status.line > exit.line);
+        }
+    }
     let is_of_shutdown = |status: &Status| match status.condition {
         Exit => status.signal != Some(SIGKILL) || status.local_rank.is_none(),
         Exception | CudaError => status.class.is_none(),

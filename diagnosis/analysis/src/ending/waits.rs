@@ -64,7 +64,9 @@ impl EndView<'_> {
         let ranges = [(0, self.size - 1), (*seen.first().unwrap_or(&0), *seen.last().unwrap_or(&0))];
         let few = |(low, high): (i64, i64)| {
             let silent = Vec::from_iter((low..=high).filter(|rank| !waiting.contains(rank)).take(waiting.len() + 1));
-            Some(silent).filter(|silent| silent.len() < waiting.len() || silent.len() == 1)
+            Some(silent).filter(|silent| {
+                silent.len() < waiting.len() || (silent.len() == 1 && (self.is_size_known || seen.contains(&silent[0])))
+            })
         };
         ranges.into_iter().find_map(few).unwrap_or_default()
     }

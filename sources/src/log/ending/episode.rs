@@ -14,6 +14,8 @@ const MIN_PROGRESS: u32 = 3;
 const MIN_PROGRESS_AFTER_UNCAUGHT: u32 = 10;
 /// The most lines that such output has.
 const MAX_BUFFERED_LINES: u64 = 200;
+/// The most that a job prints between the scheduler's SIGTERM and its SIGKILL.
+const MAX_LINES_AFTER_STOP: u64 = 500;
 /// With more lines after it, a message is not the last thing that a job did. Trackers and schedulers add summaries.
 const MAX_EPILOGUE_LINES: u64 = 60;
 
@@ -22,6 +24,10 @@ const MIN_LINES_AFTER_HELPER: u32 = 8;
 
 /// A condition, whether it is final, and a rank, local rank, task, process and rank in a group.
 type Key = (Condition, bool, [Option<i64>; 5]);
+
+fn key(it: &Status) -> Key {
+    (it.condition, it.outcome == Outcome::Final, [it.rank, it.local_rank, it.task, it.pid, it.group_rank])
+}
 
 #[derive(Default)]
 pub(super) struct Episode {
@@ -33,6 +39,8 @@ pub(super) struct Episode {
     /// Whether a process has surely ended, and whether a launcher has seen one end.
     is_final: bool,
     has_exit: bool,
+    /// Whether the scheduler has stopped the job.
+    pub(super) has_stop: bool,
     last_line: u64,
     /// The lines of progress since the last final message, a hash of the latest, and whether no message follows it.
     progress: u32,
@@ -91,13 +99,14 @@ impl Episode {
         self.progress = if is_final { 0 } else { self.progress };
         self.is_final |= is_final;
         self.has_exit |= condition == Condition::Exit;
-        let process = [status.rank, status.local_rank, status.task, status.pid, status.group_rank];
+        self.has_stop |= matches!(condition, Condition::TimeLimit | Condition::Preempted)
+            || status.time_ns.is_some() && condition == Condition::Cancelled;
         let is_named = status.rank.or(status.local_rank).is_some() && condition != Condition::Exit;
         let total = self.totals.entry(condition).or_default();
         if *total > MAX_ALIKE {
             return;
         }
-        let count = self.counts.entry((condition, is_final, process)).or_default();
+        let count = self.counts.entry(key(&status)).or_default();
         // A second timeout may name the operation that the first did not.
         if *count >= if is_named { 2 } else { MAX_UNNAMED } {
             return;
@@ -111,28 +120,41 @@ impl Episode {
     }
 
     /// `next` was raised while its writer's last exception was handled, so that one shares its fate, or gives way.
-    pub(super) fn chain(&mut self, next: &Status) {
+    /// Returns whether `next` adds anything.
+    pub(super) fn chain(&mut self, next: &Status) -> bool {
         let writer = |status: &Status| (status.rank, status.local_rank, status.task, status.pid);
         let is_last = |status: &Status| writer(status) == writer(next) && status.class.is_some();
-        let Some(at) = self.statuses[self.reported..].iter().rposition(is_last) else { return };
+        let Some(at) = self.statuses[self.reported..].iter().rposition(is_last) else { return true };
         let earlier = &mut self.statuses[self.reported + at];
         if earlier.condition != Condition::Exception {
             earlier.outcome = earlier.outcome.max(next.outcome);
-            return;
+            self.is_final |= next.outcome == Outcome::Final;
+            // A loader reports a worker's signal, and then that the worker is gone.
+            return !(matches!(earlier.condition, Condition::Signal | Condition::Terminated)
+                && next.condition.is_failure());
         }
-        let Status { condition, outcome, rank, local_rank, task, pid, group_rank, .. } =
-            self.statuses.remove(self.reported + at);
-        let key = (condition, outcome == Outcome::Final, [rank, local_rank, task, pid, group_rank]);
-        self.counts.entry(key).and_modify(|count| *count = count.saturating_sub(1));
+        let earlier = self.statuses.remove(self.reported + at);
+        self.counts.entry(key(&earlier)).and_modify(|count| *count = count.saturating_sub(1));
+        true
     }
 
     /// Takes the counters of a line with no message. Returns whether training has gone on.
     pub(super) fn is_survived_at(&mut self, counters: Option<&str>) -> bool {
         let Some(counters) = counters.map(|counters| xxh3_64(counters.as_bytes())) else { return false };
-        if std::mem::replace(&mut self.counters, counters) != counters {
-            (self.progress, self.has_gone_on) = (self.progress + 1, true);
-        }
+        let is_new = std::mem::replace(&mut self.counters, counters) != counters;
+        self.has_gone_on |= is_new;
+        is_new && self.add_progress()
+    }
+
+    /// Returns whether that is enough to have survived.
+    pub(super) fn add_progress(&mut self) -> bool {
+        self.progress += 1;
         self.progress >= if self.is_final && !self.has_exit { MIN_PROGRESS_AFTER_UNCAUGHT } else { MIN_PROGRESS }
+    }
+
+    /// Whether the steps since may be those of a job that put off the scheduler's stop.
+    pub(super) fn is_recent_stop(&self, line: u64) -> bool {
+        self.has_stop && line <= self.last_line + MAX_LINES_AFTER_STOP
     }
 
     /// Whether nothing in it is final, and some progress has followed.

@@ -21,7 +21,8 @@ pub(super) struct Message {
     /// The pattern is tried on the lines that have one of these.
     pub(super) keywords: &'static [&'static str],
     /// Empty if a keyword is enough. Its groups are named after the attributes of a status, or else: `rank`, `host`,
-    /// `tasks` for a list such as `3-5,9`, `status` for an exit code or a signal, and `quote` for the part to show.
+    /// `tasks` for a list such as `3-5,9`, `status` for an exit code or a signal, `outputs` for the elements that
+    /// a collective gives, and `quote` for the part to show.
     pub(super) pattern: &'static str,
     /// A line that this entry has to be the first to match.
     #[cfg_attr(not(test), expect(dead_code, reason = "a test reads it"))]
@@ -93,7 +94,9 @@ pub(super) const MESSAGES: &[Message] = &[
     says(Exit, Fatal, &["Killed", "Segmentation fault", "Aborted", "Bus error", "Illegal instruction", "Floating point exception", "Terminated"],
         r"(?:^|\]|: line {int}: +{int} |^\[{int}\]\+? +(?:{int} )?)(?<quote>(?<status>Killed|Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception|Terminated)(?: +\(core dumped\))?)(?:$|  | [a-z/A-Z_]+[0-9=/ ].*\.py)",
         "run.sh: line 9: 4711 Segmentation fault      (core dumped) python train.py"),
-    says(Running, Fatal, &["Setting OMP_NUM_THREADS environment", "WORLD INFO DICT", "nohup: ignoring input", "Started a local Ray instance"], "",
+    says(Running, Fatal, &["will restart worker group"], "",
+        "[default] Worker group FAILED. 2/3 attempts left; will restart worker group"),
+    says(Running, Maybe, &["Setting OMP_NUM_THREADS environment", "WORLD INFO DICT", "nohup: ignoring input", "Started a local Ray instance"], "",
         "W0102 03:04:05.000 9 run.py:793] Setting OMP_NUM_THREADS environment variable for each process to be 1 in default"),
     says(Filtered, Fatal, &["local-ranks-filter", "local_ranks_filter"], r"(?<quote>--local.ranks.filter)[ =][0-9]",
         "+ torchrun --local-ranks-filter 0 --tee 3 train.py"),
@@ -101,7 +104,7 @@ pub(super) const MESSAGES: &[Message] = &[
     // Waiting for others
     says(Timeout, Fatal, &["caught collective operation timeout"], concat!(
         r"(?:Rank (?<group_rank>{int})\] )?(?<quote>Watchdog caught collective operation timeout(?:: WorkNCCL\((?:SeqNum=(?<seq>{int}), )?",
-        r"OpType=(?:(?<operation>ALLTOALL\w*|SEND|RECV\w*|\w*COALESCED|ALLGATHER|REDUCE_SCATTER|GATHER|SCATTER),|(?<operation_>\w+)(?:, NumelIn=(?<elements>{int}))?))?.*)"),
+        r"OpType=(?<operation>\w+)(?:, NumelIn=(?<elements>{int})(?:, NumelOut=(?<outputs>{int}))?)?)?.*)"),
         "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, OpType=ALLREDUCE, NumelIn=4, NumelOut=4, Timeout(ms)=600000)"),
     says(PeerTimeout, Fatal, &["Received a dump signal", "Received a global timeout", "Received a global dump signal"],
         r"Rank (?<group_rank>{int})\] Received a (?:.*?enqueued NCCL work: (?<seq>-?{int}), last completed NCCL work: (?<finished_seq>-?{int}))?",
@@ -158,7 +161,7 @@ pub(super) const MESSAGES: &[Message] = &[
     says(Numerics, Fatal, &["oss is nan", "oss is NaN", "oss is inf", "oss became", "NaN loss", "NaN detected", "nan loss"], r"(?i)\bloss (?:is|became) (?:nan|inf)\b.{0,24}\b(?:stop|exit|abort|terminat)|\bnan (?:loss|detected).{0,32}\b(?:stopp|exit|abort|terminat)ing",
         "Loss is nan, stopping training"),
     says(Numerics, Raised, &["nan", "NaN", "NAN", "finite", "found Inf", "result inf", "FloatingPointError"],
-        r"(?:^|[^\w/'])(?:nan|NaNs?|NAN|non-finite|not finite|infinite or|found Inf|result inf)\b|FloatingPointError",
+        r"(?:Rank (?<rank>{int})[:,].*)?(?:^|[^\w/'])(?:nan|NaNs?|NAN|non-finite|not finite|infinite or|found Inf|result inf)\b|FloatingPointError",
         "AssertionError: Rank 3: found NaN in local forward loss calculation."),
 
     // The network
@@ -189,10 +192,14 @@ pub(super) const MESSAGES: &[Message] = &[
         "train.py: error: the following arguments are required: --data"),
 
     // The end of training. A script may print the plainer ones whatever happened.
-    says(Finished, Fatal, &["'train_runtime': ", "Training completed. Do not forget", "[after training is done]", "`Trainer.fit` stopped: ", "] Total training time: ",
+    says(Finished, Fatal, &["'train_runtime': ", "Training completed. Do not forget", "[after training is done]", "`Trainer.fit` stopped: ", " on hooks)", "Final validation metrics: ",
         "done training in ", " - INFO - Training completed", "exiting program at iteration", "exiting program after "], "",
         "{'train_runtime': 3700.2, 'train_samples_per_second': 21.6, 'train_loss': 1.1, 'epoch': 1.0}"),
     says(Finished, Maybe, &["raining complete", "raining Complete", "raining finished", "raining Finished", "inished training", "inished Training", "raining done", "raining is done", "RAINING COMPLETE", "raining time", "exits successfully"],
         r"(?i)(?:^|[\]|:=*>-] |^\W+)(?:training (?:completed?|finished|(?:is )?done)|finished training|(?:total )?training time:? {int}:[0-9:]+|Process {int} exits)(?: successfully| in .*)?\W*$",
         "2025-01-02 03:04:05 | Training finished!"),
+
+    // Ray shows one of the lines that its workers repeat.
+    says(Filtered, Fatal, &["x across cluster]"], r"(?<quote>\[repeated {int}x across cluster\])",
+        "Loading the model [repeated 7x across cluster]"),
 ];

@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use lagline_core::events::status::{Condition, Outcome, Status};
+use lagline_core::events::status::{Outcome, Status};
 use regex::Regex;
 
 use super::messages::{MESSAGES, Message, Weight};
@@ -46,19 +46,25 @@ pub(super) fn message(text: &str, is_raised: bool) -> Option<(usize, Found<'_>)>
 fn read<'a>(message: &Message, pattern: &Regex, text: &'a str) -> Option<Found<'a>> {
     let groups = pattern.captures(text)?;
     let mut found = Found { status: Status::new(message.condition), quote: text, tasks: Vec::new() };
-    let status = &mut found.status;
+    let (status, mut outputs) = (&mut found.status, None::<i64>);
     status.outcome = if message.weight == Weight::Fatal { Outcome::Final } else { Outcome::Open };
     for (name, value) in pattern.capture_names().flatten().filter_map(|name| Some((name, groups.name(name)?))) {
-        // A pattern cannot have one name twice.
-        match (name.trim_end_matches('_'), value.as_str()) {
+        match (name, value.as_str()) {
             ("quote", value) => found.quote = value,
             ("rank", value) => status.rank = value.parse().ok(),
             ("host", value) => status.host = Some(value.into()),
             ("tasks", value) => found.tasks = tasks(value),
             ("status", value) => (status.exit_code, status.signal) = exit(value, text.contains(" signal")),
+            ("outputs", value) => outputs = value.parse().ok(),
             (name, value) => status.set(name, value),
         }
     }
+    let is = |names: &[&str]| status.operation.as_ref().is_some_and(|it| names.iter().any(|name| it.contains(name)));
+    let (is_even, is_uneven) = (is(&["ALLGATHER", "REDUCE_SCATTER"]), is(&["ALLTOALL", "SEND", "RECV", "COALESCED"]));
+    if let Some((less, more)) = status.elements.zip(outputs).map(|(a, b)| (a.min(b), a.max(b))).filter(|_| is_even) {
+        status.group_size = more.checked_div(less).filter(|size| size * less == more);
+    }
+    status.elements.take_if(|_| is_uneven);
     Some(found)
 }
 
@@ -113,7 +119,7 @@ pub(super) fn is_harmless(text: &str) -> bool {
 pub(super) fn is_code(text: &str) -> bool {
     static CODE: LazyLock<Regex> = LazyLock::new(|| {
         compile(
-            r#"^(?:    |\t|[│#]|\++ (?:echo|grep) )|(?:^|\]) *(?:raise|except|assert|if|elif) |(?:print|log\w*|info)\(f?["']"#,
+            r#"^(?: {4,32}[^ \[s]| {4,32}s[^l]|\t|[│#]|\++ (?:echo|grep) )|(?:^|\]) *(?:raise|except|assert|if|elif) |(?:print|log\w*|info)\(f?["']"#,
         )
     });
     CODE.is_match(text)
@@ -158,9 +164,15 @@ pub(super) fn total(text: &str) -> Option<i64> {
     TOTAL.captures(text).filter(|groups| groups.get(1).is_none())?[2].parse().ok()
 }
 
-/// Whether a condition's message can be a warning too.
-pub(super) fn may_be_harmless(status: &Status) -> bool {
-    status.outcome != Outcome::Final && !matches!(status.condition, Condition::GpuHardware | Condition::Finished)
+/// Whether a line is C++'s report of an exception that nothing caught.
+pub(super) fn is_abort(text: &str) -> bool {
+    text.contains("what():  ") || text.contains("thread terminated with exception")
+}
+
+/// Whether exceptions of this class come from the file system.
+pub(super) fn is_of_files(class: &str) -> bool {
+    ["OSError", "IOError", "PermissionError", "FileNotFoundError", "FileExistsError", "BlockingIOError"]
+        .contains(&class)
 }
 
 #[cfg(test)]

@@ -53,6 +53,7 @@ struct Writer {
     /// What an earlier line has said of the next traceback.
     announced: Option<Handling>,
     is_chained: bool,
+    is_saving: bool,
     /// The writer is forgotten after so many more lines.
     lines_left: u32,
     /// The process that a launcher is reporting on.
@@ -69,6 +70,8 @@ pub(super) struct Place<'a> {
     pub(super) exception: Option<(&'a str, &'a str)>,
     /// Whether that was raised while the writer's last one was handled.
     pub(super) is_chained: bool,
+    /// Whether the traceback passes through the saving of a checkpoint.
+    pub(super) is_saving: bool,
     /// The rank and host that it is about, if a launcher wrote it.
     pub(super) subject: Status,
 }
@@ -150,6 +153,8 @@ impl Writer {
         self.lines_left = self.lines_left.saturating_sub(1);
         if let Some(function) = FRAME.captures(text).and_then(|groups| groups.get(1)).filter(|_| self.open > 0) {
             // A traceback begins at the frame that caught the exception.
+            let name = function.as_str().trim_start_matches('_');
+            self.is_saving |= name == "save" || name.starts_with("save_");
             match function.as_str() {
                 "<module>" | "_run_module_as_main" if self.awaited_frames > 0 => self.handling = Handling::Uncaught,
                 "destroy_process_group" | "__del__" | "_exit_function" | "_exitfunc" => {
@@ -164,6 +169,7 @@ impl Writer {
         let place = Place {
             handling: Some(self.handling),
             is_open: self.open > 0,
+            is_saving: self.is_saving,
             exception,
             is_chained: exception.is_some() && std::mem::take(&mut self.is_chained),
             subject: if self.open > 0 || text.starts_with(' ') { self.subject.clone() } else { Status::default() },
