@@ -71,6 +71,7 @@ fn secret_after(word: &str, is_name: bool, after: &str) -> Option<(usize, usize)
     }
     let start = after.len() - value.len();
     let length = match value.chars().next()? {
+        _ if value.starts_with(MASK) => Some(MASK.len()),
         quote @ ('"' | '\'') => value[1..].find(quote).map(|end| end + 2),
         // What is nested, or follows a colon, can have spaces in it.
         '[' | '{' | '(' => None,
