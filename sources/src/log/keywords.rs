@@ -2,50 +2,51 @@
 
 use aho_corasick::AhoCorasick;
 
-use super::memo::{Memo, shape};
+use super::memo::{Memo, hex_shape};
 
 /// Lists of keywords, one for each rule.
 #[derive(Debug)]
 pub(super) struct Keywords {
-    /// It has the keywords' shapes, and searches a line's shape.
+    /// In the order of their lists, each with the place of its own. A list with none has the empty one.
+    all: Vec<(String, usize)>,
+    /// It finds the others' shapes in a line's shape. Those are the places where the line may have them.
     searcher: AhoCorasick,
-    /// The list of each keyword.
-    owners: Vec<u32>,
-    /// The lists with no keyword, which every line has.
+    /// For each of its patterns, the place in `all`; and the places of the empty ones.
+    searched: Vec<u32>,
     empty: Vec<u32>,
-    /// For each list with a digit in it, its keywords, as a shape can have them where its line does not.
-    exact: Vec<Vec<String>>,
     memo: Memo,
 }
 
 impl Keywords {
     pub(super) fn new<S: AsRef<str>>(lists: impl IntoIterator<Item = impl IntoIterator<Item = S>>) -> Self {
-        let (mut shapes, mut owners, mut empty, mut exact) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (index, list) in (0..).zip(lists) {
-            let list = Vec::from_iter(list.into_iter().map(|keyword| keyword.as_ref().to_owned()));
-            shapes.extend(list.iter().map(|keyword| Vec::from_iter(shape(keyword))));
-            owners.resize(shapes.len(), index);
-            empty.extend(list.is_empty().then_some(index));
-            let has_digit = list.iter().any(|keyword| keyword.bytes().any(|byte| byte.is_ascii_digit()));
-            exact.push(if has_digit { list } else { Vec::new() });
+        let mut all = Vec::new();
+        for (index, list) in lists.into_iter().enumerate() {
+            let before = all.len();
+            all.extend(list.into_iter().map(|keyword| (keyword.as_ref().to_owned(), index)));
+            all.resize(all.len().max(before + 1), (String::new(), index));
         }
+        let (empty, searched): (Vec<_>, Vec<_>) = (0..all.len() as u32).partition(|at| all[*at as usize].0.is_empty());
+        let shapes = searched.iter().map(|at| Vec::from_iter(hex_shape(&all[*at as usize].0)));
         let searcher = AhoCorasick::new(shapes).expect("the keywords have less than 2 GB");
-        Self { searcher, owners, empty, exact, memo: Memo::new() }
+        Self { all, searcher, searched, empty, memo: Memo::new() }
     }
 
     /// The places of the lists that `line` has a keyword of, in rising order.
     pub(super) fn find(&self, line: &str) -> impl Iterator<Item = usize> {
-        let lists = self.memo.key(line).recall(0, || {
-            let (shape, mut lists) = (Vec::from_iter(shape(line)), self.empty.clone());
-            lists.extend(self.searcher.find_overlapping_iter(&shape).map(|found| self.owners[found.pattern()]));
-            lists.sort_unstable();
-            lists.dedup();
-            lists.into()
+        let places = self.memo.key(hex_shape(line)).recall(0, || {
+            let (shape, mut places) =
+                (Vec::from_iter(hex_shape(line)), Vec::from_iter(self.empty.iter().map(|at| [*at, 0])));
+            let found = self.searcher.find_overlapping_iter(&shape);
+            places.extend(found.map(|found| [self.searched[found.pattern()], found.start() as u32]));
+            places.sort_unstable();
+            places.as_flattened().into()
         });
-        let is_there = move |list: &usize| {
-            self.exact[*list].is_empty() || self.exact[*list].iter().any(|keyword| line.contains(keyword))
-        };
-        (0..lists.len()).map(move |at| lists[at] as usize).filter(is_there)
+        let mut latest = None;
+        (0..places.len()).step_by(2).filter_map(move |at| {
+            let (keyword, list) = &self.all[places[at] as usize];
+            let is_there = || Some(line.as_bytes().get(places[at + 1] as usize..)?.starts_with(keyword.as_bytes()));
+            (latest != Some(*list) && is_there()?).then(|| *latest.insert(*list))
+        })
     }
 }
 

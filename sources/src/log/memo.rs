@@ -14,6 +14,8 @@ use xxhash_rust::xxh3::xxh3_64;
 const SLOTS: usize = 1 << 14;
 /// A longer line has too many numbers for its shape to come again.
 const MAX_TEXT_BYTES: usize = 2048;
+/// A larger result is not kept, which bounds the memory.
+const MAX_PLACES: usize = 512;
 /// Odd, so that multiplying by it mixes a number's bits and loses none.
 const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -30,6 +32,11 @@ pub(super) fn shape(text: &str) -> impl Iterator<Item = u8> {
     text.as_bytes().iter().map(|byte| if byte.is_ascii_digit() { b'0' } else { *byte })
 }
 
+/// The same with the letters `a` to `f` as digits, so that addresses have one shape too.
+pub(super) fn hex_shape(text: &str) -> impl Iterator<Item = u8> {
+    shape(text).map(|byte| if byte.wrapping_sub(b'a') < 6 { b'0' } else { byte })
+}
+
 /// The results of one search.
 #[derive(Debug)]
 pub(super) struct Memo(u64);
@@ -44,13 +51,14 @@ impl Memo {
         Self(SEARCHES.fetch_add(1 << 16, Relaxed))
     }
 
-    pub(super) fn key(&self, text: &str) -> Key {
+    pub(super) fn key(&self, shape: impl Iterator<Item = u8>) -> Key {
+        let length = shape.size_hint().0;
         let hash = |bytes: &mut Vec<u8>| {
             bytes.clear();
-            bytes.extend(shape(text));
+            bytes.extend(shape);
             xxh3_64(bytes).wrapping_add(self.0)
         };
-        Key((text.len() <= MAX_TEXT_BYTES).then(|| SHAPE.with_borrow_mut(hash)))
+        Key((length <= MAX_TEXT_BYTES).then(|| SHAPE.with_borrow_mut(hash)))
     }
 }
 
@@ -64,7 +72,11 @@ impl Key {
         let slot = (key.wrapping_mul(MIXER) >> (u64::BITS - SLOTS.ilog2())) as usize;
         RESULTS.with_borrow_mut(|results| match &mut results[slot] {
             Some((known, places)) if *known == key => places.clone(),
-            other => other.insert((key, search())).1.clone(),
+            other => {
+                let places = search();
+                *other = (places.len() <= MAX_PLACES).then(|| (key, places.clone()));
+                places
+            }
         })
     }
 }

@@ -1,6 +1,7 @@
 //! What one rank did in one step, and its rows.
 
 use std::cmp::Reverse;
+use std::sync::LazyLock;
 
 use itertools::Itertools;
 use lagline_core::events::Kind;
@@ -49,6 +50,9 @@ impl Totals {
     }
 
     fn longest_first(&self, names: &Names) -> Vec<(Name, Total)> {
+        if self.0.is_empty() {
+            return Vec::new();
+        }
         let totals = self.0.iter().map(|(name, total)| (*name, *total));
         totals.sorted_by_key(|(name, total)| (Reverse(total.time), names.text(*name))).collect()
     }
@@ -96,14 +100,14 @@ impl Account {
         let times = [(Part::Queued, self.queued), (Part::Launching, self.launching)];
         rows.extend(times.into_iter().filter(|(_, ns)| *ns > 0).map(|(part, ns)| row(part, None, NONE, ns)));
 
-        let mark = Text::from(OUTER);
+        static MARK: LazyLock<Text> = LazyLock::new(|| OUTER.into());
         for (part, totals) in
             [(Part::Work, &self.work), (Part::Stall, &self.stalls), (Part::Auxiliary, &self.auxiliary)]
         {
             let kept = if part == Part::Stall { STALLS_KEPT } else { usize::MAX };
             rows.extend(totals.longest_first(names).into_iter().take(kept).map(|(name, total)| ActivityRow {
                 count: (total.count > 0).then_some(total.count),
-                detail: (total.caller_time > total.time / 2).then(|| mark.clone()),
+                detail: (total.caller_time > total.time / 2).then(|| MARK.clone()),
                 ..row(part, Some(name), NONE, total.time)
             }));
         }

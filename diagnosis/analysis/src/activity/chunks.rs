@@ -6,11 +6,12 @@ use std::ops::RangeInclusive;
 
 use lagline_core::Result;
 
-use super::prepare;
+use super::pending::PendingRows;
 use super::reduce::{Reducing, reduce};
 use super::row::{ActivityRow, Depth};
 use super::span::{NONE, RankEvents};
 use super::spill_buffer::SpillBuffer;
+use super::{BATCH_ROWS, prepare};
 use crate::names::Names;
 use crate::spill::Spill;
 use crate::thresholds::model::Reduction;
@@ -23,6 +24,8 @@ pub(super) struct Chunks {
     depth: Depth,
     /// The steps of the chunks that are left, the next one last.
     left: Vec<RangeInclusive<i64>>,
+    /// What is left of the current one.
+    pending: Option<PendingRows>,
 }
 
 impl Chunks {
@@ -51,11 +54,11 @@ impl Chunks {
         let is_timed = depth != Depth::Steps && prepare::is_timed(timed, contents, limits);
         Ok((!is_timed).then(|| {
             let (rank, spilled) = (std::mem::take(rank), std::mem::take(spilled));
-            Self { identity, rank, spilled, depth, left: left.into_iter().rev().collect() }
+            Self { identity, rank, spilled, depth, left: left.into_iter().rev().collect(), pending: None }
         }))
     }
 
-    /// Appends the rows of the next chunk. Returns whether that was the last.
+    /// Appends the next rows. Returns whether they were the last.
     pub(super) fn write(
         &mut self,
         names: &Names,
@@ -63,20 +66,25 @@ impl Chunks {
         spill: &mut Spill,
         rows: &mut Vec<ActivityRow>,
     ) -> Result<bool> {
-        if let Some(own) = self.left.pop() {
+        if let Some(own) = self.left.pop_if(|_| self.pending.is_none()) {
             (self.rank.steps, self.rank.tallies, self.rank.spans, self.rank.exchanges) = Default::default();
             self.spilled.read(&(own.start().saturating_sub(1)..=*own.end()), &mut self.rank, spill)?;
             self.rank.contents_mut().for_each(|span| (span.start, span.launch) = (NONE, NONE));
-            let mut written = Vec::new();
-            let mut rank =
-                Reducing { events: &mut self.rank, identity: &self.identity, names, limits, rows: &mut written };
-            reduce(&mut rank, None, self.depth).pending.write(usize::MAX, names, &mut written);
-            let is_own = |row: &ActivityRow| row.step.map_or(*own.start() == NONE, |step| own.contains(&step));
-            rows.extend(written.into_iter().filter(is_own));
+            let (events, identity, first_row) = (&mut self.rank, &self.identity, rows.len());
+            let mut pending = reduce(&mut Reducing { events, identity, names, limits, rows }, None, self.depth).pending;
+            pending.retain(&own);
+            // The rows without a step come with the first chunk.
+            if *own.start() != NONE {
+                rows.truncate(first_row);
+                pending.last_rows.clear();
+            }
+            self.pending = Some(pending);
         }
-        if self.left.is_empty() {
+        self.pending.take_if(|pending| pending.write(BATCH_ROWS, names, rows));
+        let is_done = self.left.is_empty() && self.pending.is_none();
+        if is_done {
             self.rank.progress.write(&self.identity, names, rows);
         }
-        Ok(self.left.is_empty())
+        Ok(is_done)
     }
 }

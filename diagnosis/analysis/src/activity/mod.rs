@@ -224,7 +224,7 @@ impl Reducer {
             let keys = keys(self);
             self.completing = self.sorted(keys).into_iter().rev().collect();
         }
-        let mut rows = Vec::new();
+        let mut rows = Vec::with_capacity(if self.chunks.is_some() { 2 * BATCH_ROWS } else { 0 });
         while let Some(&key) = self.completing.last().filter(|_| !out.pauses()) {
             if self.pending.is_none() && self.chunks.is_none() {
                 self.chunks = self.divide(key)?;

@@ -81,40 +81,31 @@ pub(super) fn reduce(rank: &mut Reducing<'_>, range: Option<&StreamRange>, min_d
         events.lossy_steps.contains(&if range.is_some_and(|range| range.is_windows) { NONE } else { step.number })
     };
     let accounts = std::iter::zip(&steps, accounts.by_step);
+    let is_told = |number: i64| !is_timed && number != NONE && range.is_none_or(|it| it.numbers.contains(&number));
+    let dated = events.steps.iter().filter(|step| is_told(step.step) && step.start != NONE);
     let pending = PendingRows {
         identity: identity.clone(),
         is_timed,
         step_name: range.and(detail),
-        steps: Vec::from_iter(accounts.map(|(step, account)| (*step, account, has_lost_events(step)))).into_iter(),
-        last_rows: logged_rows(rank, range, is_timed),
+        steps: accounts.map(|(step, account)| (*step, account, has_lost_events(step))).collect(),
+        moments: dated.map(|step| (step.step, step.start)).collect(),
+        tallies: events.tallies.iter().copied().filter(|(step, ..)| is_told(*step)).sorted().collect(),
+        last_rows: label_rows(rank, is_timed),
     };
     let last =
         steps.last().map(|&Step { number, marked_end, end, .. }| PreviousStep { number, marked_end, end, is_timed });
     Reduced { pending, depth, last }
 }
 
-/// What a log says of its steps and its job, besides their times.
-fn logged_rows(rank: &Reducing<'_>, range: Option<&StreamRange>, is_timed: bool) -> Vec<ActivityRow> {
+/// What a log says of its job.
+fn label_rows(rank: &Reducing<'_>, is_timed: bool) -> Vec<ActivityRow> {
     let Reducing { events, identity, names, limits, .. } = rank;
-    let row = |part, step| ActivityRow { step, ..identity.with_part(part) };
-    let is_told = |number: i64| !is_timed && number != NONE && range.is_none_or(|it| it.numbers.contains(&number));
-    let dated = events.steps.iter().filter(|step| is_told(step.step) && step.start != NONE);
-    let mut rows = Vec::from_iter(
-        dated.map(|step| ActivityRow { start_ns: Some(step.start), ..row(Part::Moment, Some(step.step)) }),
-    );
-    let tallies = events.tallies.iter().filter(|(step, ..)| is_told(*step)).sorted();
-    rows.extend(tallies.map(|&(step, key, count)| ActivityRow {
-        name: Some(key.as_str().into()),
-        count: Some(count),
-        ..row(Part::Tally, Some(step))
-    }));
     let mut labels =
         Vec::from_iter(events.labels.iter().map(|(name, host)| (names.shared(Some(*name)), names.shared(*host))));
     labels.extend(events.steps.first().filter(|_| !is_timed).map(|step| (names.shared(Some(step.name)), None)));
     labels.extend((is_timed && events.are_of_several_ranks(limits)).then(|| (Some(SEVERAL_RANKS.into()), None)));
     labels.sort();
-    rows.extend(labels.into_iter().map(|(name, host)| ActivityRow { name, host, ..row(Part::Label, None) }));
-    rows
+    labels.into_iter().map(|(name, host)| ActivityRow { name, host, ..identity.with_part(Part::Label) }).collect()
 }
 
 impl Accounts<'_> {

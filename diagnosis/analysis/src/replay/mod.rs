@@ -137,6 +137,9 @@ impl<'a> Replay<'a> {
 
     /// The observed step times, less what the what-if saves.
     pub(crate) fn step_times(&self, what_if: &WhatIf) -> Vec<f64> {
+        if what_if.is_empty {
+            return self.observed.clone();
+        }
         std::iter::zip(&self.observed, self.savings(what_if).best()).map(|(time, saved)| time - saved).collect()
     }
 }

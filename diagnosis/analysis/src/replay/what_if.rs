@@ -56,6 +56,7 @@ pub(crate) struct WhatIf {
     pub(super) step_cut: Vec<f64>,
     shapes: foldhash::HashMap<(usize, usize), WorkShape>,
     trims: foldhash::HashMap<(usize, usize), Trim>,
+    pub(super) is_empty: bool,
 }
 
 impl WhatIf {
@@ -69,6 +70,7 @@ impl WhatIf {
             step_cut: vec![0.0; job.steps.len()],
             shapes: Default::default(),
             trims: Default::default(),
+            is_empty: true,
         };
         adjustments.into_iter().for_each(|adjustment| what_if.add(adjustment));
         what_if
@@ -95,6 +97,7 @@ impl WhatIf {
 
     /// An adjustment whose figure is missing changes nothing.
     pub(crate) fn add(&mut self, adjustment: &Adjustment) {
+        self.is_empty = false;
         match *adjustment {
             Adjustment::ScaleWork { rank, step, by } if by.is_finite() => self.work_scale[rank][step] *= by.max(0.0),
             Adjustment::AddWork { rank, step, ns } if ns > 0.0 => self.work_added[rank][step] += ns,
