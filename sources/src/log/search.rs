@@ -90,6 +90,7 @@ impl<'a> Groups<'a> {
         Some(Group { text: self.text.get(start..end)?, start })
     }
 
+    #[inline]
     pub(super) fn name(&self, name: &str) -> Option<Group<'a>> {
         self.get(self.names.iter().find(|(known, _)| **known == *name)?.1)
     }

@@ -116,7 +116,11 @@ fn general() -> Vec<LogGrammar> {
                 r#"["']?(?<value>-?{num}|[A-Za-z]+)"#))
             .line(DumpHeader, &["==="], r"=== *(?<time>[0-9]{4}-[0-9][-0-9 T:.,_]+[0-9]) *==="),
         LogGrammar::new("any job")
-            .line(Process, &["NCCL INFO"], concat!(
+            // Not its lines for each collective, which can be most of a log.
+            .line(Process, &[
+                "INFO Bootstrap", "INFO cudaDriver", "INFO NET/", "INFO NCCL", "INFO Using ", "INFO Channel",
+                "INFO comm ", "INFO Connected", "INFO Setting", " nranks ", "Init START", "Init COMPLETE",
+            ], concat!(
                 r"(?<host>[A-Za-z0-9][-A-Za-z0-9_.]*):{int}:{int} \[{int}\] NCCL INFO ",
                 r"(?:.*?\brank (?<rank>{int}) nranks (?<ranks>{int}))?",
                 r"(?:(?<starts>Bootstrap ?: Using|cudaDriverVersion)|(?<joins>.*?(?:Using network|Init START|Init COMPLETE)))?"))
