@@ -85,7 +85,7 @@ def print_row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def options(about: str | None, cases: Sequence[str] = ()) -> argparse.Namespace:
+def options(about: str | None, cases: Sequence[str] = (), needs_tools: bool = True) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("--lagline", type=Path, default=REPOSITORY / "target" / "release" / "lagline")
     parser.add_argument("--size", type=float, default=1.0, help="multiplies the size of each input")
@@ -95,7 +95,7 @@ def options(about: str | None, cases: Sequence[str] = ()) -> argparse.Namespace:
     parsed = parser.parse_args()
     if parsed.repeats < 1 or parsed.size <= 0:
         parser.error("--repeats and --size have to be positive")
-    for needed in (parsed.lagline, TOOLS):
+    for needed in (parsed.lagline, TOOLS) if needs_tools else (parsed.lagline,):
         if not needed.exists():
             parser.error(f"{needed} is missing")
     return parsed
