@@ -1,4 +1,4 @@
-"""Times `lagline diagnose` on training logs of 1 GB, beside awk, which only picks out and counts the step lines."""
+"""Times how lagline reads and diagnoses training logs of 1 GB, beside awk, which only sums their step times."""
 
 import sys
 from pathlib import Path
@@ -7,40 +7,49 @@ import log_makers
 import measure
 from measure import Run
 
+STEPS = "SELECT max(step) AS steps, sum(duration_ns) AS total_ns FROM events WHERE kind = 'step'"
 MEGATRON = r"match($0, /per iteration \(ms\): [0-9.]+/) { n++; sum += substr($0, RSTART + 20) } END { print n }"
 #: Each step's bar is drawn twice, and the line with its dict has one of the two.
 HUGGING_FACE = r"/loss/ && match($0, /[0-9.]+s\/it/) { n++; sum += substr($0, RSTART) } END { print n }"
 AWK = {"megatron": MEGATRON, "hugging-face": HUGGING_FACE, "nccl": MEGATRON}
 #: Memory is also measured on a log of this share of the size.
 SMALLER = 0.25
+#: A bar's clock shows whole seconds, so the step at which it slows down is known only so well.
+ONSET_STEPS = 100
 
 
 def compare(lagline: Path, name: str, size: int, repeats: int) -> tuple[float, list[Run]]:
-    """The log's megabytes, and both programs' runs. awk has to count all steps, and lagline to find the slowdown."""
+    """The log's megabytes, and the runs of reading, diagnosing and awk. All have to get their answer right."""
     with measure.scratch() as folder:
         log = folder / "train.log"
         steps = log_makers.write(log, log_makers.MAKERS[name], size)
-        commands: list[measure.Command] = [[lagline, "diagnose", log, "--format", "json"], ["awk", AWK[name], log]]
-        ours, theirs = runs = measure.in_turns(commands, repeats)
+        commands: list[measure.Command] = [
+            [lagline, "sql", STEPS, log, "--format", "json"],
+            [lagline, "diagnose", log, "--format", "json"],
+            ["awk", AWK[name], log],
+        ]
+        reading, diagnosis, awk = runs = measure.in_turns(commands, repeats)
         megabytes = log.stat().st_size / 1e6
-    found = [(it["cause"], it["first_step"]) for it in ours.json()["findings"]]
-    if [(cause, abs(step - steps // 2) <= 100) for cause, step in found] != [("slowdown", True)]:
+    if (counts := (reading.json()[0]["steps"], int(awk.output))) != (steps, steps):
+        sys.exit(f"the `{name}` log has {steps} steps, but lagline and awk count {counts}")
+    found = [(it["cause"], it["first_step"]) for it in diagnosis.json()["findings"]]
+    if [(cause, abs(step - steps // 2) <= ONSET_STEPS) for cause, step in found] != [("slowdown", True)]:
         sys.exit(f"the `{name}` log slows down after step {steps // 2}, but lagline finds {found}")
-    if int(theirs.output) != steps:
-        sys.exit(f"the `{name}` log has {steps} steps, but awk counts {theirs.output}")
     return megabytes, runs
 
 
 def main() -> None:
     options = measure.options(__doc__, list(AWK), needs_tools=False)
-    measure.print_header("log", "size", "steps", "time", "speed", "memory", "awk's speed", "lagline against awk")
+    measure.print_header("log", "size", "steps", "read", "memory", "diagnosed", "memory", "awk", "reading against awk")
     for name in options.case or AWK:
         for share in (SMALLER, 1):
-            megabytes, (ours, theirs) = compare(options.lagline, name, int(1e9 * options.size * share), options.repeats)
+            megabytes, runs = compare(options.lagline, name, int(1e9 * options.size * share), options.repeats)
+            speeds = [f"{megabytes / run.seconds:,.0f} MB/s" for run in runs]
+            reading, diagnosis, awk = runs
             measure.print_row(
-                *(f"`{name}`", f"{megabytes:,.0f} MB", f"{int(theirs.output):,}", f"{ours.seconds:.2f} s"),
-                *(f"{megabytes / ours.seconds:,.0f} MB/s", f"{ours.megabytes:,.0f} MB"),
-                *(f"{megabytes / theirs.seconds:,.0f} MB/s", f"{theirs.seconds / ours.seconds:.2f}×"),
+                *(f"`{name}`", f"{megabytes:,.0f} MB", f"{int(awk.output):,}"),
+                *(speeds[0], f"{reading.megabytes:,.0f} MB", speeds[1], f"{diagnosis.megabytes:,.0f} MB"),
+                *(speeds[2], f"{awk.seconds / reading.seconds:.2f}×"),
             )
 
 

@@ -55,6 +55,14 @@ pub(crate) fn log_part(path: &Path) -> LogPart {
     LogPart { set: hash(&without_stream(&name)), file: hash(&whole), owner, ..LogPart::default() }
 }
 
+/// The file's name, with its folder if that is what tells it from the other logs of its job.
+pub(super) fn short_name(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_string_lossy();
+    let is_enough = log_part(path).owner == log_part(&Path::new("/").join(&*name)).owner;
+    let folder = path.parent().and_then(Path::file_name).filter(|_| !is_enough);
+    Some(folder.map_or(name.to_string(), |folder| format!("{}/{name}", folder.to_string_lossy())))
+}
+
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }

@@ -26,16 +26,16 @@ impl Keywords {
             all.resize(all.len().max(before + 1), (String::new(), index));
         }
         let (empty, searched): (Vec<_>, Vec<_>) = (0..all.len() as u32).partition(|at| all[*at as usize].0.is_empty());
-        let shapes = searched.iter().map(|at| Vec::from_iter(hex_shape(&all[*at as usize].0)));
+        let shapes = searched.iter().map(|at| Vec::from_iter(all[*at as usize].0.bytes().map(hex_shape)));
         let searcher = AhoCorasick::new(shapes).expect("the keywords have less than 2 GB");
         Self { all, searcher, searched, empty, memo: Memo::new() }
     }
 
     /// The places of the lists that `line` has a keyword of, in rising order.
     pub(super) fn find(&self, line: &str) -> impl Iterator<Item = usize> {
-        let places = self.memo.key(hex_shape(line)).recall(0, || {
+        let places = self.memo.key(line, hex_shape).recall(0, || {
             let (shape, mut places) =
-                (Vec::from_iter(hex_shape(line)), Vec::from_iter(self.empty.iter().map(|at| [*at, 0])));
+                (Vec::from_iter(line.bytes().map(hex_shape)), Vec::from_iter(self.empty.iter().map(|at| [*at, 0])));
             let found = self.searcher.find_overlapping_iter(&shape);
             places.extend(found.map(|found| [self.searched[found.pattern()], found.start() as u32]));
             places.sort_unstable();

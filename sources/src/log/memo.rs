@@ -14,6 +14,8 @@ use xxhash_rust::xxh3::xxh3_64;
 const SLOTS: usize = 1 << 14;
 /// A longer line has too many numbers for its shape to come again.
 const MAX_TEXT_BYTES: usize = 2048;
+/// So many bytes are shaped at once, by vector instructions.
+const LANES: usize = 16;
 /// A larger result is not kept, which bounds the memory.
 const MAX_PLACES: usize = 512;
 /// Odd, so that multiplying by it mixes a number's bits and loses none.
@@ -24,17 +26,17 @@ pub(super) type Places = Rc<[u32]>;
 
 thread_local! {
     static RESULTS: RefCell<Vec<Option<(u64, Places)>>> = RefCell::new(vec![None; SLOTS]);
-    static SHAPE: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    static SHAPE: RefCell<[u8; MAX_TEXT_BYTES]> = const { RefCell::new([0; MAX_TEXT_BYTES]) };
 }
 
-/// Each byte of `text`, with 0 for every digit.
-pub(super) fn shape(text: &str) -> impl Iterator<Item = u8> {
-    text.as_bytes().iter().map(|byte| if byte.is_ascii_digit() { b'0' } else { *byte })
+/// A byte of a line, in that line's shape.
+pub(super) fn shape(byte: u8) -> u8 {
+    if byte.is_ascii_digit() { b'0' } else { byte }
 }
 
 /// The same with the letters `a` to `f` as digits, so that addresses have one shape too.
-pub(super) fn hex_shape(text: &str) -> impl Iterator<Item = u8> {
-    shape(text).map(|byte| if byte.wrapping_sub(b'a') < 6 { b'0' } else { byte })
+pub(super) fn hex_shape(byte: u8) -> u8 {
+    if byte.wrapping_sub(b'a') < 6 { b'0' } else { shape(byte) }
 }
 
 /// The results of one search.
@@ -51,14 +53,15 @@ impl Memo {
         Self(SEARCHES.fetch_add(1 << 16, Relaxed))
     }
 
-    pub(super) fn key(&self, shape: impl Iterator<Item = u8>) -> Key {
-        let length = shape.size_hint().0;
-        let hash = |bytes: &mut Vec<u8>| {
-            bytes.clear();
-            bytes.extend(shape);
-            xxh3_64(bytes).wrapping_add(self.0)
+    pub(super) fn key(&self, text: &str, shape: impl Fn(u8) -> u8) -> Key {
+        let hash = |bytes: &mut [u8; MAX_TEXT_BYTES]| {
+            bytes[..text.len()].copy_from_slice(text.as_bytes());
+            for lanes in &mut bytes.as_chunks_mut::<LANES>().0[..text.len().div_ceil(LANES)] {
+                lanes.iter_mut().for_each(|byte| *byte = shape(*byte));
+            }
+            xxh3_64(&bytes[..text.len()]).wrapping_add(self.0)
         };
-        Key((length <= MAX_TEXT_BYTES).then(|| SHAPE.with_borrow_mut(hash)))
+        Key((text.len() <= MAX_TEXT_BYTES).then(|| SHAPE.with_borrow_mut(hash)))
     }
 }
 

@@ -1,5 +1,7 @@
 //! What launchers and log collectors put before each line, and what that says of the process that wrote it.
 
+use std::sync::LazyLock;
+
 use lagline_jobs::{LogOwner, LogPart};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -7,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 const FORMS: &[&str] = &[
     // `kubectl logs --prefix`, and Docker Compose
     "[pod/{host}/{name}] ",
-    "{bare_host}{spaces}| ",
+    "{bare_host} {spaces}| ",
     // Container runtimes, and CI systems
     "{time} stdout {word} ",
     "{time} stderr {word} ",
@@ -146,12 +148,18 @@ impl Prefixes {
     }
 
     fn parse<'a>(&mut self, line: &'a str) -> Prefix<'a> {
-        let mut prefix = Prefix { text: line, ..Prefix::default() };
-        if may_have_prefix(line) {
-            prefix = FORMS.iter().fold(prefix, |prefix, form| prefix.after(form).unwrap_or(prefix));
+        static MARKS: LazyLock<Vec<u8>> =
+            LazyLock::new(|| FORMS.iter().map(|it| mark_of_form(it).unwrap_or(0)).collect());
+        let (mut prefix, mut next) = (Prefix { text: line, ..Prefix::default() }, 0);
+        while let Some(mark) = mark(prefix.text) {
+            let mut forms = memchr::memchr_iter(mark, &MARKS).filter(|at| *at >= next);
+            let Some((at, inner)) = forms.find_map(|at| Some((at, prefix.after(FORMS[at])?))) else { break };
+            (prefix, next) = (inner, at + 1);
         }
-        if prefix.local_rank.or(prefix.rank).is_none() {
-            prefix.text = behind_unknown(prefix.text).unwrap_or(prefix.text);
+        if prefix.local_rank.or(prefix.rank).is_none()
+            && let Some(text) = behind_unknown(prefix.text)
+        {
+            prefix.text = text;
             prefix = prefix.after(DEFAULT_ROLE).unwrap_or(prefix);
         }
         if let Some(role) = prefix.after(RANK).filter(|_| prefix.local_rank.is_none()) {
@@ -199,24 +207,30 @@ impl<'a> Prefix<'a> {
     }
 
     /// With the prefix of this form read, if the text begins with one.
-    fn after(&self, mut form: &str) -> Option<Self> {
-        if !form.starts_with('{') && form.as_bytes().first() != self.text.as_bytes().first() {
-            return None;
-        }
-        let mut prefix = *self;
+    #[inline]
+    fn after(&self, form: &str) -> Option<Self> {
+        let is_alike = |(wanted, byte): (u8, u8)| wanted == byte;
+        let mut start = form.bytes().take_while(|byte| *byte != b'{').zip(self.text.bytes());
+        if start.all(is_alike) { self.read(form) } else { None }
+    }
+
+    fn read(&self, mut form: &str) -> Option<Self> {
+        let (mut prefix, mut is_bare) = (*self, false);
         while let Some(open) = form.bytes().position(|byte| byte == b'{') {
             let close = form.bytes().position(|byte| byte == b'}')?;
             prefix.text = prefix.text.strip_prefix(&form[..open])?;
-            prefix.field(&form[open + 1..close])?;
+            let field = &form[open + 1..close];
+            prefix.field(field)?;
+            is_bare |= field == "bare_host";
             form = &form[close + 1..];
         }
-        Some(Self { text: prefix.text.strip_prefix(form)?, ..prefix })
+        prefix.text = prefix.text.strip_prefix(form)?;
+        (!is_bare || is_host(prefix.host?)).then_some(prefix)
     }
 
     /// Moves past a field, and keeps its value.
     fn field(&mut self, field: &str) -> Option<()> {
-        let is_in_host = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
-        let is_in_word = |byte: u8| byte.is_ascii_alphabetic() || b"-_".contains(&byte);
+        let is_in_word = |byte: u8| byte.is_ascii_alphabetic() || matches!(byte, b'-' | b'_');
         match field {
             "rank" => self.rank = Some(self.number()?),
             "local_rank" => self.local_rank = Some(self.number()?),
@@ -224,8 +238,7 @@ impl<'a> Prefix<'a> {
             "pid" => self.pid = Some(self.number()?),
             "world_size" => self.world_size = Some(self.number()?),
             "number" => _ = self.number()?,
-            "host" => self.host = Some(self.take(is_in_host)?),
-            "bare_host" => self.host = Some(self.take(is_in_host).filter(|name| is_host(name))?),
+            "host" | "bare_host" => self.host = Some(self.take(is_in_host)?),
             "name" => _ = self.take(|byte| is_in_host(byte) || b"/@".contains(&byte))?,
             "word" => _ = self.take(is_in_word)?,
             "role" => _ = self.take(is_in_host).filter(|role| is_own_name(role))?,
@@ -252,12 +265,22 @@ impl<'a> Prefix<'a> {
     }
 }
 
-/// A quick test: each form begins with a bracket, or has a digit in its first word, or is a host without one.
-fn may_have_prefix(line: &str) -> bool {
-    let mut word = line.bytes().skip_while(|byte| *byte == b' ').take_while(|byte| *byte != b' ');
-    line.starts_with(['[', '('])
-        || word.any(|byte| byte.is_ascii_digit())
-        || PLAIN_HOSTS.iter().any(|host| line.starts_with(host))
+/// The first byte of a form that is not in a field. A text can have that form only if its [`mark`] is the same.
+fn mark_of_form(form: &str) -> Option<u8> {
+    let mut literals = form.split('}').filter(|part| !part.starts_with('{'));
+    if form.starts_with("{time}") { Some(b'T') } else { literals.next()?.bytes().next() }
+}
+
+/// The byte after the first name or number, or the `T` in a date.
+fn mark(text: &str) -> Option<u8> {
+    match text.as_bytes() {
+        [b'0'..=b'9', _, _, _, b'-', _, _, _, _, _, b'T', ..] => Some(b'T'),
+        _ => text.bytes().skip_while(|byte| *byte == b' ').find(|byte| !is_in_host(*byte)),
+    }
+}
+
+fn is_in_host(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_')
 }
 
 /// Whether a name begins with a letter, and is not a word that programs number.
@@ -328,6 +351,8 @@ mod tests {
             ("[prterun-a1-77@1,5]<stdout>:x", "- - 5 -|x"),
             ("[1,mpirank:5,algo-2]<stdout>:x", "- - 5 algo-2|x"),
             ("x30c0s1.hsn.lab 7: x", "- - 7 x30c0s1.hsn.lab|x"),
+            ("trainer-1  | x", "- - - trainer-1|x"),
+            ("2025-01-02T03:04:05.6Z 01O 3: x", "- - 3 -|x"),
             ("node3: [rank24]: x", "24 - - node3|x"),
             ("10.0.0.7: x", "- - - 10.0.0.7|x"),
             ("(WorkerDict pid=77, ip=10.0.0.7) x", "- - - 10.0.0.7|x"),

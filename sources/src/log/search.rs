@@ -41,7 +41,7 @@ impl Pattern {
 
     /// The matches that do not overlap.
     pub(super) fn find_iter<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Groups<'a>> {
-        let (key, mut start) = (self.memo.as_ref().map_or(Key::NONE, |memo| memo.key(shape(text))), 0);
+        let (key, mut start) = (self.memo.as_ref().map_or(Key::NONE, |memo| memo.key(text, shape)), 0);
         std::iter::from_fn(move || {
             let places = (start <= text.len()).then(|| key.recall(start, || self.search(text, start)))?;
             let groups = Groups { names: &self.names, text, places };

@@ -23,7 +23,12 @@ pub(super) fn without_colours(text: &str) -> Cow<'_, str> {
 /// `text` with plain spaces for the no-break ones that a mail or a web page leaves in a pasted log.
 pub(super) fn with_plain_spaces(text: &str) -> Cow<'_, str> {
     const NO_BREAK: [char; 3] = ['\u{a0}', '\u{2007}', '\u{202f}'];
-    if !text.is_ascii() && text.contains(NO_BREAK) { text.replace(NO_BREAK, " ").into() } else { text.into() }
+    // Their last bytes, which are quicker to find.
+    if memchr::memchr3(0xa0, 0x87, 0xaf, text.as_bytes()).is_some() && text.contains(NO_BREAK) {
+        text.replace(NO_BREAK, " ").into()
+    } else {
+        text.into()
+    }
 }
 
 /// Whether `part` could be the start of a line like `whole`, with other numbers.

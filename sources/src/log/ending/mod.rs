@@ -23,6 +23,7 @@ use self::recognize::Found;
 pub(super) use self::report::Latest;
 use self::tail::Tail;
 use self::tracebacks::{Handling, Tracebacks};
+use super::file_name::short_name;
 use super::keywords::Keywords;
 use super::prefix::Prefix;
 
@@ -67,8 +68,7 @@ pub(super) struct Endings {
 
 impl Endings {
     pub(super) fn new(path: &Path) -> Self {
-        let name = path.file_name().map(|name| name.to_string_lossy().into_owned());
-        Self { file: name.filter(|name| name != "-"), ..Self::default() }
+        Self { file: short_name(path).filter(|name| name != "-"), ..Self::default() }
     }
 
     /// Whether the lines so far are a job's log. Less will do for a file that the user has named.

@@ -178,6 +178,10 @@ impl LogReader {
             self.notes.report(NoticeKind::Dropped, "a line of more than 1 MiB");
             return Ok(());
         }
+        // As when a progress bar is cleared.
+        if line.text.bytes().all(|byte| byte == b' ') {
+            return Ok(());
+        }
         let text = without_colours(line.text);
         let text = &*with_plain_spaces(text.trim_start_matches('\u{feff}'));
         let (patterns, mut is_read) = (self.patterns.clone(), false);

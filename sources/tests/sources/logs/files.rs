@@ -8,6 +8,7 @@ use super::{megatron, of_kind, steps};
 use crate::run::{Folder, Output, read, read_with};
 
 const START: &str = "using world size: 8\n";
+const ERROR: &str = "Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\nKeyError: 1\n";
 
 fn run(numbers: RangeInclusive<i64>, ms: &str) -> String {
     START.to_string() + &String::from_iter(numbers.map(|step| megatron(step, ms)))
@@ -99,4 +100,38 @@ fn a_log_that_is_stored_later_joins_its_job_unless_that_has_run_again() {
     assert!(ingest("rank1.log", run(1..=1, "1.01")).is_empty());
     assert_eq!(ingest("rank1.log", run(1..=1, "1.02")), ["run-2"]);
     assert!(ingest("rank0.log", run(1..=1, "1.03")).is_empty());
+}
+
+#[test]
+fn errors_join_the_steps_beside_them_and_no_others() {
+    let steps = run(1..=3, "1.0");
+    for (names, jobs) in [
+        (["7.out", "7.err"], 1),
+        (["gpt.o7", "gpt.e7"], 1),
+        (["output.txt", "error.txt"], 1),
+        (["rank7.log", "rank3.log"], 1),
+        (["7.out", "8.err"], 2),
+        (["a.log", "b.log"], 2),
+        (["train.log", "train.log.1"], 2),
+    ] {
+        let output = read(folder(&[(names[0], &steps), (names[1], ERROR)]).path());
+        assert_eq!(output.distinct("job").len(), jobs, "{names:?}");
+    }
+}
+
+#[test]
+fn ranks_that_fail_alike_are_told_apart_by_their_files() {
+    let output = read(folder(&[("rank_0/log.txt", ERROR), ("rank_3/log.txt", ERROR)]).path());
+    assert_eq!(of_kind(&output, "status", "job rank"), ["run-1 0", "run-1 3"]);
+    assert!(of_kind(&output, "status", "attrs")[1].contains("rank_3/log.txt"));
+}
+
+#[test]
+fn a_stop_belongs_to_the_run_that_began_before_it() {
+    let dated = |hour, step| format!("{START}[2025-01-01 0{hour}:00:10]{}", megatron(step, "1.0"));
+    for (time, job) in [("02:59:00", "run-2025-01-01-0100"), ("04:00:00", "run-2025-01-01-0300")] {
+        let stop = format!("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2025-01-01T{time} DUE TO PREEMPTION ***\n");
+        let output = read(folder(&[("7.out", &(dated(1, 1) + &dated(3, 2))), ("7.err", &stop)]).path());
+        assert_eq!(of_kind(&output, "status", "job"), [job]);
+    }
 }
