@@ -111,7 +111,7 @@ impl Window {
         let draws = Vec::from_iter(self.draws[..count].iter().map(|(_, draw)| *draw));
         let weight = self.weight.unwrap_or((draws[1].count - draws[0].count) as f64);
         let (by_mean, by_smoothing) = (by_mean_rate(&draws, self.initial), by_smoothed_rate(&draws, weight));
-        self.weight = Some(draws.windows(2).fold(weight, |weight, pair| next_weight(weight, pair)));
+        self.weight = Some(draws.windows(2).fold(weight, next_weight));
         self.lead += i32::from(by_mean.is_some()) - i32::from(by_smoothing.is_some());
         self.lead = self.lead.clamp(-MAX_LEAD, MAX_LEAD);
         let is_smoothed = self.lead <= 0 && by_smoothing.is_some();
