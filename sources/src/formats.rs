@@ -4,7 +4,6 @@ use std::sync::{Arc, LazyLock};
 
 use lagline_core::{Error, Registry, Result, decode};
 
-use crate::Files;
 use crate::flight_recorder::FlightRecorderFormat;
 use crate::format::{FileFormat, Head};
 use crate::inspector::InspectorFormat;
@@ -16,6 +15,9 @@ use crate::table::events::TableFormat;
 use crate::timeline::TimelineFormat;
 use crate::trace::TraceFormat;
 use crate::trace::xplane::XplaneFormat;
+use crate::{Files, log, unreadable};
+
+const EMPTY: &str = "the file is empty";
 
 /// In the order in which they are tried: the most specific first.
 static BUILT_IN: LazyLock<[Arc<dyn FileFormat>; 10]> = LazyLock::new(|| {
@@ -67,16 +69,33 @@ fn all(options: &Files) -> impl Iterator<Item = &Arc<dyn FileFormat>> {
 
 /// The format of the file with this head, or the error that says why it has none.
 pub(crate) fn find(head: &Head<'_>) -> Result<Arc<dyn FileFormat>> {
-    all(head.options).find(|format| format.matches(head)).cloned().ok_or_else(|| {
-        let cause = match &*head.text {
-            "" => "the file is empty".into(),
+    let format = all(head.options).find(|format| format.matches(head));
+    format.cloned().ok_or_else(|| Error::input(head.input.path(), refusal(head)))
+}
+
+/// The most helpful thing to say of a file that has none of the formats.
+fn refusal(head: &Head<'_>) -> String {
+    let known = unreadable::advice(head.input.path(), &head.bytes);
+    // A training log can begin with the output of another program.
+    let suggestion = log::suggestion(head, known.is_some() || !head.is_named());
+    suggestion.map(|it| format!("holds no timings that can be read. {it}")).or(known).unwrap_or_else(|| {
+        match &*head.text {
+            "" => EMPTY.into(),
             text if text.contains('\0') => {
                 format!("{}; if it is a table or a log, {}", unknown(head.options), decode::NOT_TEXT)
             }
             _ => unknown(head.options),
-        };
-        Error::input(head.input.path(), cause)
+        }
     })
+}
+
+/// How much a file's refusal says, besides that it is empty or has none of the formats.
+pub(crate) fn detail(refusal: &Error, options: &Files) -> usize {
+    match refusal {
+        Error::Input { cause, .. } if cause == EMPTY || cause.starts_with(&unknown(options)) => 0,
+        Error::Input { cause, .. } => cause.len(),
+        other => other.to_string().len(),
+    }
 }
 
 /// What to say of a file that has none of the formats.

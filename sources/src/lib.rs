@@ -22,6 +22,7 @@ mod rank_name;
 mod table;
 mod timeline;
 mod trace;
+mod unreadable;
 
 #[cfg(feature = "cuda")]
 pub use cuda::{CudaEvents, CudaRange, CudaTimer};

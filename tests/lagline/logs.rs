@@ -37,6 +37,20 @@ fn an_unknown_log_points_to_the_pattern_and_a_pattern_to_its_unit() {
     folder.run(&["diagnose", "own.log", "--pattern", PATTERN]).assert_refused(&["states no unit", "--unit ms"]);
 }
 
+#[test]
+fn the_report_says_what_was_inferred_also_from_a_store() {
+    let folder = Folder::new();
+    let lines = (1..=40).map(|step| format!("update {step}: loss 2.{step}, dt {}ms\n", 200 + step % 3));
+    folder.write("own.log", String::from_iter(lines));
+    folder.run(&["ingest", "own.log", "--store", "store"]).success();
+    for input in ["own.log", "store"] {
+        let report: Value =
+            serde_json::from_str(&folder.run(&["diagnose", input, "--format", "json"]).success()).unwrap();
+        let trust = report["jobs"][0]["trust"].to_string();
+        assert!(trust.contains("taking `update N` for the step, and `dt N ms` for one step's time"), "{trust}");
+    }
+}
+
 needs_shared! {
     #[test]
     fn a_query_counts_a_logs_steps() {

@@ -66,11 +66,4 @@ impl<'a> Match<'a> {
         static SIZE: LazyLock<Pattern> = LazyLock::new(|| Pattern::new(r"global[ _]batch[ _]size: *({int}) *\|"));
         SIZE.find(&self.line[self.groups.get(0)?.start()..])?.get(1)?.as_str().parse().ok()
     }
-
-    /// The rank that the program itself put in the line, as in `rank 3` or `rank=3`.
-    pub(super) fn stated_rank(&self) -> Option<i64> {
-        static RANK: LazyLock<Pattern> =
-            LazyLock::new(|| Pattern::new(r"(?i)(local |node |local-|node-)?\b(?:global_)?rank[ =:]+({int})\b"));
-        RANK.find_iter(self.lead).find(|groups| groups.get(1).is_none())?.get(2)?.as_str().parse().ok()
-    }
 }

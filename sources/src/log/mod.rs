@@ -6,6 +6,7 @@ pub(crate) mod clock;
 mod ending;
 mod file_name;
 pub mod grammar;
+mod infer;
 mod keywords;
 mod matcher;
 mod memo;
@@ -20,7 +21,6 @@ mod search;
 mod stacks;
 mod stamps;
 mod text;
-mod totals;
 mod trainers;
 mod values;
 
@@ -34,6 +34,8 @@ use lagline_core::{Context, Error, NoticeKind, Result};
 use self::captures::Spans;
 pub(crate) use self::captures::{extend_capture, place_capture};
 pub(crate) use self::file_name::log_part;
+use self::infer::Layout;
+pub(crate) use self::infer::suggestion;
 use self::pattern::Patterns;
 pub(crate) use self::reader::LogReader;
 use self::reader::{ENOUGH_EVIDENCE, Learned, Put};
@@ -77,13 +79,16 @@ impl FileFormat for LogFormat {
                 reader.read(&line, &mut |_, _| Ok(()))?;
             }
             has_matched.set(reader.has_matched);
-            Ok(if reader.evidence >= ENOUGH_EVIDENCE || reader.endings.is_log { Break(()) } else { Continue(()) })
+            let is_sure = reader.evidence >= ENOUGH_EVIDENCE || reader.endings.is_log || reader.sample().is_complete;
+            Ok(if is_sure { Break(()) } else { Continue(()) })
         });
+        let is_inferred = |layout: Layout| is_named || (layout.is_of_training && !infer::is_a_document(input.path()));
         // The survey says what is wrong with a log that is past a limit, or whose few lines cannot be read.
         outcome.is_err()
             || reader.endings.shows_log(is_named)
             || reader.evidence >= ENOUGH_EVIDENCE
             || (is_named && reader.notes.first_loss.is_some())
+            || reader.new_layout().is_some_and(is_inferred)
     }
 
     fn survey(&self, input: &Input, task: &Task) -> Result<Survey> {
@@ -93,7 +98,6 @@ impl FileFormat for LogFormat {
         let (mut reader, spans, mut replay) = loop {
             let mut reader = LogReader::new(input.path(), patterns.clone(), learned, None);
             let (mut spans, mut replay) = (Spans::default(), Replay::default());
-            reader.report_totals();
             read(&mut reader, input, task, &mut |run, event| {
                 spans.add(run, event);
                 replay.add(run, event, &task.spill)
@@ -110,6 +114,12 @@ impl FileFormat for LogFormat {
                 _ => "holds no timings: a step's time takes the lines of two steps, and no run has more than one",
             };
             return Err(reader.notes.first_loss.unwrap_or_else(|| Error::input(input.path(), cause)));
+        }
+        // Such a log is read for how its job ended.
+        if reader.runs.last().is_none()
+            && let Some(suggestion) = reader.sample().suggestion(true).filter(|suggestion| suggestion.is_timed)
+        {
+            reader.notes.report(NoticeKind::Dropped, &format!("step times that cannot be read. {}", suggestion.text));
         }
         replay.close(&task.spill)?;
         let notices = reader.notes.take_held();

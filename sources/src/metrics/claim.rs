@@ -27,6 +27,11 @@ pub(super) fn is_metrics(mut file: MetricsFile, head: &Head<'_>) -> bool {
         // An event file can begin with a long graph.
         return plan.is_ok() || head.bytes.len() as u64 == HEAD_BYTES;
     }
+    // The first line of a log with `,` or `|` between its values is no header.
+    let with_numbers = columns.all.iter().filter(|it| it.name.contains(|letter: char| letter.is_ascii_digit())).count();
+    if !columns.is_panel && 3 * with_numbers >= 2 * columns.all.len() {
+        return false;
+    }
     let is_training = columns.is_panel || columns.all.iter().any(|it| it.meaning.is_of_training() || is_known_time(it));
     if TableFormat.matches(head) {
         return tells_more(columns, &plan, is_training);

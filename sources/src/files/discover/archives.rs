@@ -9,6 +9,7 @@ use lagline_core::{Error, NoticeKind, Result};
 
 use super::{InputFile, Search, is_hidden};
 use crate::format::{HEAD_BYTES, Input, check_decompressed};
+use crate::unreadable;
 
 /// A member is copied this much at a time. The first piece is enough to tell its format, even if it is compressed.
 const PIECE_BYTES: u64 = 16 * HEAD_BYTES;
@@ -25,7 +26,8 @@ impl Archive {
     /// Checkpoints are archives too, so in a folder the name has to say that it is one.
     pub(super) fn of(input: &Input, is_named: bool) -> Result<Option<Self>> {
         let name = input.path().file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        if !is_named && !name.rsplit('.').take(2).any(|extension| EXTENSIONS.contains(&extension)) {
+        let is_called_so = name.rsplit('.').take(2).any(|extension| EXTENSIONS.contains(&extension));
+        if !(is_named || is_called_so) || unreadable::advice(input.path(), &[]).is_some() {
             return Ok(None);
         }
         let head = input.head()?;

@@ -76,7 +76,7 @@ pub(super) fn discover(options: &Files, context: &Context) -> Result<Found> {
         }
         search.store_failure.take().map_or(Ok(()), Err)?;
         if search.usable == 0 {
-            return Err(nothing_usable(path, &search.refusals));
+            return Err(nothing_usable(path, &search.refusals, options));
         }
     }
     for (path, error) in unknown {
@@ -226,12 +226,15 @@ pub(super) fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
-fn nothing_usable(path: &Path, refusals: &[Error]) -> Error {
+fn nothing_usable(path: &Path, refusals: &[Error], options: &Files) -> Error {
     match refusals {
         [] if path.is_file() => Error::input(path, "the archive holds only hidden files"),
         [] => Error::input(path, "the folder is empty: it holds no files to read"),
         [only] => Error::input(path, format!("no usable file; {only}")),
-        [first, ..] => Error::input(path, format!("none of its {} files is usable; {first}", refusals.len())),
+        [first, ..] => {
+            let shown = refusals.iter().rev().max_by_key(|refusal| formats::detail(refusal, options)).unwrap_or(first);
+            Error::input(path, format!("none of its {} files is usable; {shown}", refusals.len()))
+        }
     }
 }
 

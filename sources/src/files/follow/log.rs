@@ -93,6 +93,11 @@ impl Log {
         while !self.has_misread
             && let Some(reader) = self.reader.corrected(&self.path, &task.context)
         {
+            // After a long start, a new reader has missed only the few lines that showed how to read the log.
+            if self.opening.is_none() && self.runs.timed.is_empty() {
+                self.reader = reader;
+                break;
+            }
             let Some(lines) = &self.opening else {
                 let reason =
                     "better times for its earlier steps, which only later lines showed; read the finished file";

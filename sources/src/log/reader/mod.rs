@@ -5,6 +5,7 @@ mod custom;
 mod dump;
 mod fields;
 mod hosts;
+mod inferred;
 mod layout;
 mod line_timers;
 mod measure;
@@ -24,6 +25,7 @@ use lagline_jobs::LogPart;
 use self::bars::Bars;
 use self::dump::Dump;
 use self::hosts::Hosts;
+use self::inferred::Inferred;
 use self::layout::Layout;
 use self::numbering::Numbering;
 use self::pools::Pools;
@@ -35,6 +37,7 @@ use crate::log::bars::Chosen;
 use crate::log::ending::{Endings, Latest};
 use crate::log::file_name::log_part;
 use crate::log::grammar::{Grade, LineKind};
+use crate::log::infer;
 use crate::log::matcher::{Match, Pattern};
 use crate::log::notes::Notes;
 use crate::log::pattern::Patterns;
@@ -91,8 +94,8 @@ pub(super) struct Learned {
     grade: Grade,
     bars: Chosen,
     decimal_mark: Option<DecimalMark>,
-    /// Whether the times in loose lines are running totals.
-    has_totals: bool,
+    /// How to read the lines that no grammar knows.
+    layout: Option<infer::Layout>,
     /// Whether the means that lines state are not those since the epoch began.
     has_false_means: bool,
     /// The steps between two lines that have no step number.
@@ -132,6 +135,7 @@ pub(crate) struct LogReader {
     hosts: Hosts,
     dump: Dump,
     pub(super) endings: Endings,
+    inferred: Inferred,
 }
 
 impl LogReader {
@@ -203,6 +207,11 @@ impl LogReader {
                 break;
             }
         }
+        if !is_read {
+            let outcome = self.unknown_line(text, &prefix, put);
+            is_read = outcome.as_ref().map_or(true, |is_a_step| *is_a_step);
+            self.report(outcome.map(drop))?;
+        }
         self.has_matched |= is_read;
         if line.is_open && !is_read && begins_like(text, &self.step_text) {
             self.notes.report(NoticeKind::Dropped, CUT_OFF);
@@ -224,21 +233,13 @@ impl LogReader {
 
     /// What to read the file again with, if that would change its events.
     pub(super) fn correction(&self) -> Option<Learned> {
-        let is_total = self.learned.grade == Grade::Loose && self.steps.rises.are_of_a_total();
-        let learned = Learned { has_totals: self.learned.has_totals || is_total, ..self.learned };
-        (self.is_stale || learned.has_totals != self.learned.has_totals).then_some(learned)
+        let layout = self.new_layout();
+        (self.is_stale || layout.is_some()).then(|| Learned { layout: layout.or(self.learned.layout), ..self.learned })
     }
 
     /// Whether it has a correction that no later line can take back.
     pub(super) fn is_surely_stale(&self) -> bool {
-        self.correction().is_some_and(|learned| learned.has_totals == self.learned.has_totals)
-    }
-
-    pub(super) fn report_totals(&mut self) {
-        if self.learned.has_totals {
-            self.notes.line = 1;
-            self.notes.report(NoticeKind::Repaired, "times that only rise were taken for a running total");
-        }
+        self.is_stale || (self.sample().is_complete && self.new_layout().is_some())
     }
 
     fn wants(&self, kind: LineKind) -> bool {
@@ -262,17 +263,23 @@ impl LogReader {
             let start = end.unwrap_or(0);
             let lead = &subject.line[start..*end.insert(groups.get(0).map_or(start, |all| subject.start + all.end()))];
             let prefix = if index == 0 { subject.prefix } else { subject.prefix.within(lead) };
-            match self.take(kind, &Match { groups, line, lead, prefix, step_name }, put) {
-                Ok(()) => {}
-                Err(Stop::Line(reason)) => self.notes.report(NoticeKind::Dropped, reason),
-                Err(Stop::File(error)) => return Err(error),
-            }
+            let outcome = self.take(kind, &Match { groups, line, lead, prefix, step_name }, put);
+            self.report(outcome)?;
             if !matches!(kind, LineKind::Step(..) | LineKind::Event | LineKind::DumpValue) {
                 break;
             }
             lead.clone_into(&mut self.step_text);
         }
         Ok(end.is_some())
+    }
+
+    fn report(&mut self, outcome: Result<(), Stop>) -> Result<()> {
+        match outcome {
+            Ok(()) => {}
+            Err(Stop::Line(reason)) => self.notes.report(NoticeKind::Dropped, reason),
+            Err(Stop::File(error)) => return Err(error),
+        }
+        Ok(())
     }
 
     fn take(&mut self, kind: LineKind, found: &Match<'_>, put: &mut Put<'_>) -> Result<(), Stop> {
@@ -324,13 +331,13 @@ impl LogReader {
 
     /// Whether the next few lines may show that it has misread all so far.
     pub(crate) fn is_unsure(&self) -> bool {
-        self.learned.grade == Grade::Loose && !self.learned.has_totals && self.steps.rises.may_be_of_a_total()
+        self.learned.grade <= Grade::Loose && self.learned.layout.is_some_and(|layout| !layout.is_settled)
     }
 
     /// If later lines have shown that it misread earlier ones, a new reader that would read them right.
     pub(crate) fn corrected(&self, path: &Path, context: &Context) -> Option<Self> {
-        let mut reader = Self::new(path, self.patterns.clone(), self.correction()?, Some(context));
-        reader.report_totals();
-        Some(reader)
+        let is_settled = !self.is_stale && self.learned.layout.is_some_and(|layout| layout.is_settled);
+        let learned = if is_settled { None } else { self.correction() };
+        Some(Self::new(path, self.patterns.clone(), learned?, Some(context)))
     }
 }

@@ -11,7 +11,6 @@ use crate::log::matcher::Match;
 use crate::log::rounded::BarCount;
 use crate::log::runs::{Observation, Place};
 use crate::log::stamps::Calendar;
-use crate::log::totals::Rises;
 use crate::log::values::{self, Reason, UNGROUPED};
 use crate::number::DecimalMark;
 
@@ -29,8 +28,6 @@ pub(super) struct Steps {
     held: Option<Timed>,
     /// The run and the step of the last event.
     given: Option<(usize, i64)>,
-    /// How the time has changed from one loose line to the next.
-    pub(super) rises: Rises,
     bar_count: BarCount,
 }
 
@@ -72,24 +69,19 @@ impl LogReader {
     pub(super) fn step_line(
         &mut self,
         found: &Match<'_>,
-        mut measure: StepTime,
+        measure: StepTime,
         grade: Grade,
         put: &mut Put<'_>,
     ) -> Result<(), Stop> {
         let mut seen = self.observation(found, UNGROUPED.filter(|_| grade != Grade::Loose))?;
         (seen.step, seen.batch_size) = (self.steps.bar_count.step(found, seen.step)?, found.batch_size());
-        let mut event = Event::new(Kind::Step, found.step_name);
-        if grade == Grade::Loose {
-            event.rank = found.stated_rank();
-            (seen.writer, seen.is_separate) = event.rank.map_or((seen.writer, false), |rank| (rank as u64, true));
-            measure = if self.learned.has_totals { StepTime::Total } else { measure };
-        }
+        let event = Event::new(Kind::Step, found.step_name);
         let has_bar = self.learned.grade == Grade::Bar && self.runs.last().is_some();
         let has_time = seen.value.is_some() || (measure == StepTime::Timestamps && seen.stamp.is_some());
         if (grade == Grade::Uncounted && (has_bar || !has_time))
             || (found.has("per_second") && !has_time)
             || self.runs.is_after_epoch(&seen)
-            || (grade <= Grade::Loose && event.rank.is_none() && self.prefers_bar())
+            || (grade <= Grade::Loose && self.prefers_bar())
         {
             return Ok(());
         }
@@ -154,9 +146,6 @@ impl LogReader {
             return Ok(());
         }
         self.evidence = self.evidence.saturating_add(if grade == Grade::Loose { 1 } else { ENOUGH_EVIDENCE });
-        if let Some(before) = before.filter(|_| grade == Grade::Loose) {
-            self.steps.rises.add(before, end);
-        }
         // A trainer's timer starts again with each epoch. What came before is in no step, and must not excuse this one.
         let is_own_timer = !matches!(measure, StepTime::Timestamps | StepTime::Total) && grade != Grade::Loose;
         let follows_pause = place.is_new_epoch && is_own_timer && !seen.is_custom;

@@ -132,10 +132,6 @@ fn general() -> Vec<LogGrammar> {
                 r"\b[Ss]av(?:ing|ed) (?:a |the )?(?:(?:model|full|final|ephemeral|unsharded) )*checkpoint")
             .line(Evaluation, &["val", "Val"],
                 r"(?i)\b(?:eval|evaluation|val|valid|validation)[ _:|\]]+(?:at )?(?:step|iter)[ :=]+[0-9]|running (?:evaluation|validation)")
-            .line(Step(Single, Grade::Loose), &["tep", "ter", "TEP"], concat!(
-                r"(?i)(?:\bepoch[ :=\[]+(?<epoch>{int}).*?)?\b(?:global_step|step|iter|iteration)[ :=#\[]+(?<step>{int})\b",
-                r"(?:.*?[^a-z_ ])?? *(?:(?:step|iter|iteration|batch)[_ ]time|time|took|duration|dt) *[:=]? *",
-                r"(?<duration>{num}) ?(?<unit>ms|us|s|secs?|seconds)\b"))
             .line(TimerName, &["  "], r"  (?<name>{name}): *$"),
     ]
 }

@@ -61,5 +61,5 @@ fn running_totals_give_the_same_steps_as_in_the_finished_file() {
         live.listen();
     }
     assert_eq!(live.stop().lines("step duration_ns"), read(&path).lines("step duration_ns"));
-    assert_eq!(live.output.distinct("duration_ns"), ["3000000000"]);
+    assert_eq!(live.output.distinct("kind duration_ns"), ["member -", "step 3000000000"]);
 }

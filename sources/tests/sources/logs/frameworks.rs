@@ -112,9 +112,9 @@ fn a_loose_line_needs_a_step_a_time_and_a_unit() {
     let output = read_log(log(|n| format!("epoch {} step {} | data time: 1 ms | time: 0.5 s", n / 7, (n - 1) % 6 + 1)));
     assert!(steps(&output).ends_with("6:500 7:500 8:500 9:500 10:500 11:500 12:500"));
     let output = read_log(log(|n| format!("[rank0]: rank {} step={} step_time={}ms", n % 2, (n + 1) / 2, 5 + n % 2)));
-    assert_eq!(output.distinct("rank duration_ns"), ["0 5000000", "1 6000000"]);
+    assert_eq!(of_kind(&output, "step", "rank duration_ns")[..2], ["1 6000000", "0 5000000"]);
     let totals = read_log(log(|n| format!("step {n}, time {}.5 s", 3 * n)));
-    assert_eq!((totals.rows().len(), totals.distinct("duration_ns")), (11, vec!["3000000000".into()]));
+    assert_eq!(of_kind(&totals, "step", "duration_ns"), ["3000000000"; 11]);
 
     let vague: [fn(i64) -> String; 3] =
         [|n| format!("step {n} time 5"), |n| format!("step {n} total time 5 s"), |n| format!("eval step {n} time 5 s")];

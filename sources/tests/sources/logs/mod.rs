@@ -4,6 +4,7 @@ mod bars;
 mod damage;
 mod files;
 mod frameworks;
+mod inferred;
 mod own;
 mod properties;
 mod real;

@@ -1,0 +1,183 @@
+//! The lines that no grammar has read: first a sample to infer their layout from, and then steps.
+
+use std::collections::HashMap;
+
+use lagline_core::events::{Event, Kind};
+
+use super::{CUT_OFF, EVALUATION, LogReader, Put, Stop};
+use crate::log::grammar::{Grade, StepTime};
+use crate::log::infer::{Clock, Layout, Parsed, Sample, StepLine};
+use crate::log::prefix::Prefix;
+use crate::log::runs::Observation;
+use crate::log::stamps::{Calendar, Stamp};
+use crate::log::values::{SECOND, rounded};
+
+/// Later writers are not told apart.
+const MAX_WRITERS: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Inferred {
+    sample: Sample,
+    calendar: Calendar,
+    /// The latest line of each writer.
+    last: HashMap<u64, Last, foldhash::fast::RandomState>,
+    /// The epoch that another line has named last, and how often that has risen.
+    named_epoch: Option<i64>,
+    new_epochs: u64,
+    /// Whether a line has spoken of an evaluation since the last step, and one in the step before.
+    has_evaluated: (bool, bool),
+    /// The last run that was told how its steps were inferred.
+    described_run: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Last {
+    count: i64,
+    epoch: i64,
+    new_epochs: u64,
+    running_total: Option<f64>,
+}
+
+impl LogReader {
+    /// The layout that the lines so far show, if it is new and times the steps better than the lines that were read.
+    pub(in crate::log) fn new_layout(&self) -> Option<Layout> {
+        let layout = self.inferred.sample.layout(self.patterns.unit.map(|ns| ns / SECOND as f64))?;
+        let is_better = match self.learned.grade {
+            _ if self.runs.last().is_none() && self.learned.grade <= Grade::Loose => true,
+            Grade::Loose => true,
+            _ if layout.counts_epochs() || !layout.is_of_training => false,
+            // Each draw of a bar is a piece of evidence.
+            Grade::Bar => layout.stride == 1 || layout.lines > self.evidence,
+            grade => grade < Grade::Loose,
+        };
+        (is_better && self.learned.layout.is_none_or(|old| !old.reads_like(&layout))).then_some(layout)
+    }
+
+    pub(in crate::log) fn sample(&self) -> &Sample {
+        &self.inferred.sample
+    }
+
+    /// Says whether the line was a step's.
+    pub(super) fn unknown_line(&mut self, text: &str, prefix: &Prefix<'_>, put: &mut Put<'_>) -> Result<bool, Stop> {
+        if self.learned.grade > Grade::Loose || !self.patterns.custom.is_empty() {
+            return Ok(false);
+        }
+        self.inferred.sample.add(self.notes.line, text, prefix);
+        let Some(layout) = self.learned.layout else { return Ok(false) };
+        let parsed = Parsed::new(prefix.text);
+        let Some(line) = layout.read(&parsed) else {
+            self.inferred.note_other(&parsed);
+            return Ok(false);
+        };
+        // The last number may lack digits, or its unit.
+        if self.is_open && line.end == prefix.text.len() && !prefix.text.ends_with('s') {
+            return Err(CUT_OFF.into());
+        }
+        let stamp = self.inferred.calendar.read(&text[..text.len() - prefix.text.len() + line.lead]);
+        let Some((seen, measure)) = self.inferred.observe(&layout, &parsed, &line, prefix.writer, stamp)? else {
+            return Ok(false);
+        };
+        let mut event = Event::new(Kind::Step, "step");
+        event.rank = line.rank.filter(|_| seen.is_separate);
+        if event.rank.is_none() && self.prefers_bar() {
+            return Ok(true);
+        }
+        // An evaluation between all lines is a part of every step.
+        let (now, before) = self.inferred.has_evaluated;
+        if now && !before && layout.clock.is_some() {
+            self.add_overhead(EVALUATION, None, None);
+        }
+        let (rank, last_step) = (event.rank, self.runs.last().map(|last| last.step));
+        self.step(seen, (measure, Grade::Loose), event, &[], put)?;
+        if self.runs.last().map(|last| last.step) != last_step {
+            self.inferred.has_evaluated = (false, now);
+        }
+        if self.inferred.described_run.replace(self.runs.index) != Some(self.runs.index) {
+            let description = layout.describe(&parsed);
+            let mut event = Event::new(Kind::Member, &description);
+            event.rank = rank;
+            self.put(event, put)?;
+        }
+        text.clone_into(&mut self.step_text);
+        Ok(true)
+    }
+}
+
+impl Inferred {
+    fn note_other(&mut self, line: &Parsed<'_>) {
+        self.has_evaluated.0 |= line.speaks_of_an_evaluation();
+        if let Some(epoch) = line.epoch() {
+            self.new_epochs += u64::from(Some(epoch) > self.named_epoch);
+            self.named_epoch = Some(epoch);
+        }
+    }
+
+    /// Nothing for a line that lacks its time, as when two loggers print the same message.
+    fn observe(
+        &mut self,
+        layout: &Layout,
+        parsed: &Parsed<'_>,
+        line: &StepLine,
+        writer: u64,
+        stamp: Option<Stamp>,
+    ) -> Result<Option<(Observation, StepTime)>, Stop> {
+        let nanoseconds = |seconds: f64| rounded(seconds * SECOND as f64);
+        let stamp = match (layout.clock, line.running_total) {
+            (Some(Clock::Total(_)), Some(total)) => {
+                let (ns, tick_ns) = (nanoseconds(total)?, nanoseconds(layout.tick)?);
+                Some(Stamp { ns, tick_ns, has_year: ns >= lagline_jobs::assign::EARLIEST_DATE_NS })
+            }
+            (Some(Clock::Total(_)), None) => None,
+            _ => stamp,
+        };
+        if (layout.clock.is_some() && stamp.is_none()) || (layout.clock.is_none() && line.step_time(Some(1)).is_none())
+        {
+            return Ok(None);
+        }
+        let writer = line.rank.map_or(writer, |rank| rank as u64);
+        let last = self.last.get(&writer).copied();
+        let has_fallen = last.is_some_and(|last| line.count < last.count);
+        let stated_epoch = parsed.epoch().filter(|_| !layout.counts_epochs());
+        let begins_epoch = |last: Last| {
+            let was_at_end = line.total.is_some_and(|total| last.count.saturating_add(layout.stride) >= total);
+            let is_announced = self.new_epochs > last.new_epochs;
+            has_fallen
+                && !layout.counts_epochs()
+                && (is_announced || (layout.counts_batches() && (was_at_end || line.total.is_none())))
+        };
+        let epoch = stated_epoch.unwrap_or_else(|| last.map_or(1, |last| last.epoch + i64::from(begins_epoch(last))));
+        if self.last.len() < MAX_WRITERS || last.is_some() {
+            let (count, running_total) = (line.count, line.running_total);
+            self.last.insert(writer, Last { count, epoch, new_epochs: self.new_epochs, running_total });
+        }
+
+        let steps =
+            last.map(|last| if line.count > last.count { line.count - last.count } else { layout.stride.max(1) });
+        let mut value = line.step_time(steps).map(nanoseconds).transpose()?;
+        // The clock cannot time an epoch's first line if the steps at the end of the epoch before are not known.
+        let is_counted = stated_epoch.is_some() && (line.total.is_some() || layout.stride == 1);
+        let is_reset = last.is_some_and(|last| line.running_total < last.running_total);
+        let measure = match layout.clock {
+            Some(_) if is_reset || (has_fallen && !is_counted) => StepTime::Single,
+            // A window of no steps: the printed time only refines the clock's within a tick.
+            Some(_) if value.is_some() => StepTime::Window(0),
+            Some(_) => StepTime::Timestamps,
+            None if line.is_interval() => StepTime::Mean,
+            None => StepTime::Single,
+        };
+        value.take_if(|_| measure == StepTime::Single && line.is_interval());
+        let (step, epoch) = (Some(line.count), stated_epoch.or(Some(epoch).filter(|epoch| *epoch > 1)));
+        let is_separate = line.rank.is_some() && layout.has_printed_time();
+        let seen = Observation {
+            writer,
+            is_separate,
+            step,
+            epoch,
+            epoch_length: line.total,
+            stamp,
+            value,
+            ..Observation::default()
+        };
+        Ok(Some((seen, measure)))
+    }
+}
