@@ -138,6 +138,14 @@ pub(crate) fn reader(path: &Path, options: &Files, context: &Context) -> Result<
     Ok(LogReader::new(path, Arc::new(Patterns::new(options)?), Learned::default(), Some(context)))
 }
 
+/// Whether some lines of a file tell how a job ended.
+pub(crate) fn shows_ending(input: &Input, task: &Task) -> Result<bool> {
+    let mut reader = LogReader::new(input.path(), Arc::new(Patterns::new(&task.options)?), Learned::default(), None);
+    let tick = |_| task.check_running().map(Continue);
+    scan_lines(input, tick, |line| reader.read(&line, &mut |_, _| Ok(())).map(Continue))?;
+    Ok(reader.endings.shows_log(true))
+}
+
 /// Whether the names of two files make them logs of one job, such as its output and its errors.
 pub(crate) fn are_siblings(a: &Path, b: &Path) -> bool {
     a != b && log_part(a).set == log_part(b).set

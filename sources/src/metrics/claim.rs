@@ -13,11 +13,11 @@ use crate::table::events::{TableFormat, is_event_column};
 pub(super) fn is_metrics(mut file: MetricsFile, head: &Head<'_>) -> bool {
     let (path, is_named) = (head.input.path(), head.is_named());
     let is_table = matches!(file.container, Container::Table(_));
-    if !is_table && (is_named || file.container.is_redundant(path)) {
-        return is_named;
-    }
-    if is_table && !head.options.pattern.is_empty() {
+    if (is_table && !head.options.pattern.is_empty()) || (!is_named && file.container.is_redundant(path)) {
         return false;
+    }
+    if is_named && !is_table {
+        return true;
     }
     // What is wrong with the head is for the survey to say.
     let _ = file.read(&Input::excerpt(path, &head.bytes, head.bytes.clone()), None, &mut |_, _| Ok(()));

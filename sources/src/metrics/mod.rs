@@ -30,7 +30,7 @@ pub(crate) use self::reader::Put;
 use self::reader::{Reader, Rows};
 use self::source::{Refusal, Source};
 use crate::format::{FileFormat, Head, Input, Survey, Task};
-use crate::log::{LogFormat, extend_capture};
+use crate::log::{LogFormat, extend_capture, shows_ending};
 use crate::table::events::rank_in_name;
 
 const MAX_RUNS: usize = 2000;
@@ -60,9 +60,9 @@ impl FileFormat for MetricsFormat {
             task.check_running()
         });
         task.check_running()?;
-        // Rows among other lines are a console log, which can also show how the job ended.
-        let lost = quiet.context.notices().into_iter().filter(|notice| notice.kind == NoticeKind::Dropped);
-        if first.has_lines() && lost.map(|notice| notice.count).sum::<u64>() > 1 && LogFormat.matches(&head) {
+        // Rows among lines that tell how the job ended are a console log.
+        let has_other_lines = quiet.context.notices().iter().any(|notice| notice.kind == NoticeKind::Dropped);
+        if first.has_lines() && has_other_lines && shows_ending(input, task)? {
             return LogFormat.survey(input, task);
         }
         outcome?;

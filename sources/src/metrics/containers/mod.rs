@@ -39,7 +39,7 @@ impl Container {
                 ["validation", "eval"].iter().any(|name| path.parent().is_some_and(|it| it.ends_with(name)))
             }
             Self::Points(points) => points.is_redundant(path),
-            Self::Table(_) => false,
+            Self::Table(_) => table::is_redundant(path),
         }
     }
 

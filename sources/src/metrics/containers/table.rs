@@ -1,6 +1,7 @@
 //! Metrics in CSV and JSON: a column for each, a row for each, or as a W&B panel, a column for each of each run.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use arrow::array::{Array, AsArray};
 use lagline_core::events::secrets::holds_secret;
@@ -47,6 +48,17 @@ pub(super) fn layout(head: &str) -> Option<Layout> {
             && (columns.is_panel || columns.all.iter().any(|it| is_telling(&it.meaning)))
     };
     Layout::of_history(head).or_else(|| Layout::find(head, is_metrics))
+}
+
+/// Each of Hugging Face's checkpoints has the history so far. The latest has the most, and the run's own folder all.
+pub(super) fn is_redundant(path: &Path) -> bool {
+    let step = |folder: &Path| folder.file_name()?.to_str()?.strip_prefix("checkpoint-")?.parse::<u64>().ok();
+    let check = || {
+        let (name, own, run) = (path.file_name()?, step(path.parent()?)?, path.parent()?.parent()?);
+        let mut others = run.read_dir().ok()?.flatten().map(|entry| entry.path());
+        Some(run.join(name).exists() || others.any(|other| step(&other) > Some(own) && other.join(name).exists()))
+    };
+    check().unwrap_or(false)
 }
 
 pub(super) fn read(layout: &Layout, input: &Input, context: Option<&Context>, rows: &mut Rows<'_>) -> Result<()> {

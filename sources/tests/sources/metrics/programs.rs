@@ -3,7 +3,7 @@
 use lagline_core::NoticeKind::Doubtful;
 
 use super::{lines, paces, read_text, source, stamp, times};
-use crate::run::{Folder, error};
+use crate::run::{Folder, error, read};
 
 #[test]
 fn each_program_gives_its_step_time() {
@@ -140,6 +140,10 @@ fn a_trainers_state_has_times_only_if_each_entry_has_its_runtime() {
         format!("{{\n  \"epoch\": 1.0,\n  \"log_history\": [\n{}{end}\n  ],\n  {after}\n}}", lines("", 1..=4, entry))
     };
     let timed = state(&|step| format!(r#"{{"loss": 1, "step": {step}, "train_runtime": {}}},"#, step * 2.5001));
+    let run = Folder::new();
+    run.write("checkpoint-4/trainer_state.json", timed.replace("1.0", "0.4"));
+    run.write("checkpoint-10/trainer_state.json", &timed);
+    assert_eq!(times(&read(run.path()), "step"), times(&read_text(&timed), "step"));
     assert_eq!(times(&read_text(timed), "step"), [(2, 2500), (3, 2500), (4, 2500)]);
     for content in
         [state(&|step| format!(r#"{{"loss": 1, "step": {step}}},"#)), "epoch,step,train_loss\n0,49,2\n0,99,1\n".into()]

@@ -138,3 +138,11 @@ fn a_time_that_cannot_be_read_is_named() {
     let ambiguous = lines("step,loss,time", 1..9, |step| format!("{step},1,03/04/2025 10:00:0{step}"));
     assert!(error(Folder::new().write("metrics", ambiguous)).contains(r#"the times in "time" cannot be read"#));
 }
+
+#[test]
+fn rows_that_end_in_a_traceback_are_a_log_and_damaged_ones_are_not() {
+    let rows = lines("", 1..30, |step| format!(r#"{{"step": {step}, "loss": 1, "timestamp": {}}}"#, stamp(step)));
+    let end = "Traceback (most recent call last):\n  File \"train.py\", line 9, in <module>\nValueError: no batch\n";
+    assert!(read_text(format!("{rows}{end}")).distinct("kind").contains(&"status".into()));
+    assert_eq!(source(&read_text(format!("{rows}{{\"step\": 30\n{{\"st"))), "the timestamps in `timestamp`");
+}
