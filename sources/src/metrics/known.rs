@@ -1,8 +1,10 @@
 //! The columns of known programs whose names do not say all, each with a name that does.
 
+type Names = &'static [(&'static str, &'static str)];
+
 /// Each entry has a column that shows the program, if its own names do not, and then pairs of a name and what that
 /// stands for. A `*` at the end of a name matches any rest. The first that fits counts.
-pub(super) const KNOWN: &[(Option<&str>, &[(&str, &str)])] = &[
+pub(super) const KNOWN: &[(Option<&str>, Names)] = &[
     // detectron2, mmcv, mmengine and the meters of PyTorch's examples
     (Some("data_time"), &[("time", "mean step time s"), ("batch_time", "step time s"), ("iter_time", "step time s")]),
     (Some("data_time"), &[("step_time", "step time s")]),
@@ -35,8 +37,9 @@ pub(super) const KNOWN: &[(Option<&str>, &[(&str, &str)])] = &[
     (None, &[("timing/train/total_step_time", "step time s"), ("timing/train/*", "* time s")]),
     // Tinker's cookbook
     (Some("progress"), &[("time/total", "step time s"), ("time/*", "* time s")]),
-    // Composer
-    (Some("time/batch_in_epoch"), &[("time/batch", "step"), ("time/total", "elapsed hours"), ("time/*", UNUSED)]),
+    // Composer. The unit of its `time/total` is a setting, and it divides a device's batches by the world size.
+    (Some("time/batch_in_epoch"), &[("time/batch", "step"), ("time/epoch", "epoch"), ("time/*", UNUSED)]),
+    (Some("time/batch_in_epoch"), &[("throughput/device/*", UNUSED)]),
     // litgpt and Lightning's throughput monitor
     (Some("batches"), &[("time", "elapsed s"), ("iter_time", "micro batch time s")]),
     // Ultralytics

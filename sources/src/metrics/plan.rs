@@ -56,7 +56,11 @@ impl Plan {
         if let Some(usual) = usual {
             prove_units(&mut times, usual);
         }
-        let (source, mut description) = source::choose(columns, &times, rate)?;
+        let (source, mut description) = source::choose(columns, &times, rate).map_err(|refusal| match refusal {
+            // As where all metrics are of one step.
+            Refusal::WrittenAtOnce(_) if counter.is_none() => Refusal::NoSteps,
+            other => other,
+        })?;
         // A time can have rows of its own.
         if steps.counts[source.column()] * 3 < sample.counts[source.column()] && !matches!(source, Source::Clock { .. })
         {
