@@ -12,10 +12,13 @@ pub(super) struct Spans(Vec<Span>);
 #[derive(Default)]
 struct Span {
     capture: Capture,
+    /// Whether it has those, or shows how it ended.
     has_timings: bool,
     /// Whether it has step times without a rank, which are those of the whole job.
     is_whole_job: bool,
     first_duration_ns: Option<i64>,
+    /// When its errors were written. That dates only a run without steps.
+    status_ns: Option<(i64, i64)>,
 }
 
 impl Spans {
@@ -28,6 +31,8 @@ impl Spans {
         span.has_timings |= event.kind != Kind::Member;
         span.is_whole_job |= event.rank.is_none() && event.duration_ns.is_some() && event.kind == Kind::Step;
         span.first_duration_ns = span.first_duration_ns.or(event.duration_ns);
+        let moment = event.start_ns.filter(|start| event.kind == Kind::Status && *start >= EARLIEST_DATE_NS);
+        widen(&mut span.status_ns, moment.zip(moment));
         extend_capture(&mut span.capture, event, event.rank);
     }
 
@@ -37,10 +42,14 @@ impl Spans {
     /// gets none if it begins in mid-run, as after a rotation, so that it can join the job that it continues.
     pub(super) fn finish(self, has_first_start: bool, file: LogPart) -> (Vec<Capture>, Vec<Option<usize>>) {
         let (mut captures, mut indices, has_restarts) = (Vec::new(), Vec::new(), self.0.len() > 1);
-        for (run, Span { mut capture, has_timings, is_whole_job, first_duration_ns }) in self.0.into_iter().enumerate()
+        for (run, Span { mut capture, has_timings, is_whole_job, first_duration_ns, status_ns }) in
+            self.0.into_iter().enumerate()
         {
             indices.push(has_timings.then_some(captures.len()));
             place_capture(&mut capture, file, run);
+            if capture.steps.is_none() {
+                widen(&mut capture.time_ns, status_ns);
+            }
             if is_whole_job {
                 widen(&mut capture.ranks, Some((0, 0)));
             }
@@ -61,7 +70,7 @@ pub(crate) fn place_capture(capture: &mut Capture, file: LogPart, run: usize) {
 
 /// Makes `capture` cover an event of this rank.
 pub(crate) fn extend_capture(capture: &mut Capture, event: &Event<'_>, rank: Option<i64>) {
-    let start = event.start_ns.filter(|start| *start >= EARLIEST_DATE_NS);
+    let start = event.start_ns.filter(|start| event.kind != Kind::Status && *start >= EARLIEST_DATE_NS);
     capture.world_size = capture.world_size.or(event.world_size);
     if let Some((log, duration_ns)) = capture.log.as_mut().zip(event.duration_ns).filter(|_| event.kind == Kind::Step) {
         (log.timed_steps, log.timed_ns) = (log.timed_steps + 1, log.timed_ns.saturating_add(duration_ns));

@@ -111,6 +111,7 @@ impl FileFormat for LogFormat {
         if captures.is_empty() {
             let cause = match reader.evidence {
                 0 if !patterns.custom.is_empty() => "holds no timings: no line matches the pattern",
+                0 if reader.endings.is_log => "holds no timings, and its job survived the errors in it",
                 _ => "holds no timings: a step's time takes the lines of two steps, and no run has more than one",
             };
             return Err(reader.notes.first_loss.unwrap_or_else(|| Error::input(input.path(), cause)));

@@ -147,13 +147,12 @@ impl EndView<'_> {
     /// What the other ranks reported.
     fn followers(&self, failed: &[i64]) -> Option<String> {
         let mut seen = BTreeSet::from_iter(failed.iter().copied());
-        let kinds: [(fn(&Status) -> bool, &str); 3] = [
-            (|status| status.condition == Timeout, "timed out"),
-            (|status| status.condition == PeerLost, "lost a connection"),
-            (|status| status.condition == Exit && matches!(status.signal, Some(SIGTERM | SIGKILL)), "got stopped"),
-        ];
-        let parts = Vec::from_iter(kinds.into_iter().filter_map(|(is_kind, what)| {
-            let mut ranks = ranks_of(self.statuses.iter().filter(|it| it.outcome != Outcome::Survived && is_kind(it)));
+        let kinds = [(Timeout, "timed out"), (PeerLost, "lost a connection"), (Exit, "got stopped")];
+        let counts = |it: &&Status| {
+            it.outcome != Outcome::Survived && (it.condition != Exit || matches!(it.signal, Some(SIGTERM | SIGKILL)))
+        };
+        let parts = Vec::from_iter(kinds.into_iter().filter_map(|(condition, what)| {
+            let mut ranks = ranks_of(self.statuses.iter().filter(counts).filter(|it| it.condition == condition));
             ranks.retain(|rank| seen.insert(*rank));
             (!ranks.is_empty()).then(|| format!("{} {what}", numbered("rank", &ranks)))
         }));

@@ -18,7 +18,7 @@ pub(super) enum Root<'a> {
     Timeouts(Vec<&'a Status>),
     Stacks(Vec<&'a Status>),
     /// From outside. Its condition is one of the stops.
-    Stopped(Status),
+    Stopped(Box<Status>),
     Finished,
     /// An error that the job may have survived.
     Unclear(&'a Status),
@@ -73,7 +73,11 @@ pub(super) fn find<'a>(view: &'a EndView<'_>) -> Root<'a> {
     if let Some(stop) = stop.filter(|stop| !has_failed_before(view, &live, &own, meaning(stop))) {
         let mut stop = stop.clone();
         stop.condition = meaning(&stop);
-        return if stop.condition == Terminated && finish.is_some() { Root::Finished } else { Root::Stopped(stop) };
+        return if stop.condition == Terminated && finish.is_some() {
+            Root::Finished
+        } else {
+            Root::Stopped(stop.into())
+        };
     }
     let all = |condition| Vec::from_iter(live.iter().copied().filter(|status| status.condition == condition));
     let timeouts = all(Timeout);

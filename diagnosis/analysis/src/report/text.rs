@@ -74,6 +74,9 @@ pub fn headline(job: &JobSummary, findings: usize, suspects: usize) -> String {
         }
         Verdict::Inconclusive if job.steps == 0 => "INCONCLUSIVE: too little was recorded to rule a fault out".into(),
         Verdict::Inconclusive if suspects > 0 => format!("INCONCLUSIVE: {}", counted(suspects, "suspect")),
+        Verdict::Inconclusive if job.ending >= Some(Ending::TimeLimit) => {
+            "INCONCLUSIVE: the job was stopped, and a fault cannot be ruled out".into()
+        }
         Verdict::Inconclusive => "INCONCLUSIVE: no straggler found, but too little was recorded to rule one out".into(),
     }
 }

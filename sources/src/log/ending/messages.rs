@@ -192,7 +192,7 @@ pub(super) const MESSAGES: &[Message] = &[
         "train.py: error: the following arguments are required: --data"),
 
     // The end of training. A script may print the plainer ones whatever happened.
-    says(Finished, Fatal, &["'train_runtime': ", "Training completed. Do not forget", "[after training is done]", "`Trainer.fit` stopped: ", " on hooks)", "Final validation metrics: ",
+    says(Finished, Fatal, &["'train_runtime': ", "Training completed. Do not forget", "[after training is done]", "`Trainer.fit` stopped: ", "Final validation metrics: ",
         "done training in ", " - INFO - Training completed", "exiting program at iteration", "exiting program after "], "",
         "{'train_runtime': 3700.2, 'train_samples_per_second': 21.6, 'train_loss': 1.1, 'epoch': 1.0}"),
     says(Finished, Maybe, &["raining complete", "raining Complete", "raining finished", "raining Finished", "inished training", "inished Training", "raining done", "raining is done", "RAINING COMPLETE", "raining time", "exits successfully"],

@@ -94,7 +94,12 @@ impl Endings {
         if let Some((number, text, outcome)) = self.tail.unknown_error(since).filter(|_| !self.current.is_final())
             && (self.steps > 0 || outcome == Outcome::Last)
         {
-            self.current.add(self.status(Condition::Unknown, outcome, number), || quoted(text));
+            // A tracker's copy of the output can lack a traceback's first line.
+            let class = recognize::exception(text).map(|(class, _)| class.into()).filter(|_| outcome == Outcome::Last);
+            let mut status =
+                self.status(if class.is_some() { Condition::Exception } else { Condition::Unknown }, outcome, number);
+            status.class = class;
+            self.current.add(status, || quoted(text));
         }
         self.report(put)
     }

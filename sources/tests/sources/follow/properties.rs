@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{Live, append, log};
-use crate::run::{Folder, read};
+use crate::run::{Folder, Output, read};
 
 fn text(format: usize, count: usize) -> String {
     let rows = |row: &dyn Fn(usize) -> String| (1..count).map(row).collect::<String>();
@@ -46,8 +46,11 @@ fn follows_like_a_whole_read(content: &[u8], mut cuts: Vec<usize>, settings: Set
         append(&path, &content[cut[0]..cut[1]]);
         live.listen();
     }
-    let mut whole = read(&path).rows();
-    let mut followed = live.until_rows(whole.len()).rows();
+    // A pause makes it report the errors so far, and later that the job went on. The command's tests compare endings.
+    let timings = |output: &Output| Vec::from_iter(output.rows().into_iter().filter(|row| row["kind"] != "status"));
+    let mut whole = timings(&read(&path));
+    live.until_rows(whole.len());
+    let mut followed = timings(live.until(|output| timings(output).len() >= whole.len()));
     whole.iter_mut().chain(&mut followed).for_each(|row| row.retain(|column, _| column != ignored));
     whole.sort();
     followed.sort();

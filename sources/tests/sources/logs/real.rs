@@ -45,7 +45,9 @@ needs_shared! {
             let found = median_ms(durations);
             assert!((found - median).abs() <= tolerance, "{name}: {found}");
             assert_eq!(output.distinct("job").len(), 1, "{name}");
-            assert_eq!(output.distinct("rank clock world_size"), [format!("- host {world_size}")], "{name}");
+            let mut timed = [of_kind(&output, "step", "rank clock world_size"), of_kind(&output, "phase", "rank clock world_size")].concat();
+            timed.dedup();
+            assert_eq!(timed, [format!("- host {world_size}")], "{name}");
         }
     }
 
@@ -65,7 +67,8 @@ needs_shared! {
     #[test]
     fn a_restart_gives_two_jobs_and_four_ranks_give_one_event_a_step() {
         let output = log("torchtitan-restart.log");
-        let jobs = output.distinct("job world_size rank");
+        let mut jobs = of_kind(&output, "step", "job world_size rank");
+        jobs.dedup();
         assert_eq!(jobs, ["run-2025-10-29-0703 4 -", "run-2025-10-29-1455 4 -"]);
         assert_eq!(of_kind(&output, "step", "step attrs")[..2], ["50 {steps: 49}", "100 {steps: 50}"]);
         let durations = numbers(of_kind(&output, "step", "duration_ns"));
