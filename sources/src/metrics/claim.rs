@@ -28,7 +28,8 @@ pub(super) fn is_metrics(mut file: MetricsFile, head: &Head<'_>) -> bool {
         return plan.is_ok() || head.bytes.len() as u64 == HEAD_BYTES;
     }
     // The first line of a log with `,` or `|` between its values is no header.
-    let with_numbers = columns.all.iter().filter(|it| it.name.contains(|letter: char| letter.is_ascii_digit())).count();
+    let has_value = |name: &str| name.split([' ', '=', ':']).any(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    let with_numbers = columns.all.iter().filter(|column| has_value(&column.name)).count();
     if !columns.is_panel && 3 * with_numbers >= 2 * columns.all.len() {
         return false;
     }

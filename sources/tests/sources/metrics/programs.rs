@@ -152,3 +152,10 @@ fn a_trainers_state_has_times_only_if_each_entry_has_its_runtime() {
         assert!(error.contains("holds no timings") && error.contains("log `time.time()` as `timestamp`"), "{error}");
     }
 }
+
+#[test]
+fn a_detector_may_have_a_loss_for_each_layer() {
+    let losses = String::from_iter((0..9).map(|layer| format!(r#""loss_ce_{layer}": 1, "#)));
+    let row = |step| format!(r#"{{"data_time": 0.1, "iteration": {step}, {losses}"time": 0.6}}"#);
+    assert_eq!(times(&read_text(lines("", [19, 39], row)), "step"), [(19, 600), (39, 600)]);
+}
