@@ -36,7 +36,8 @@ impl Layout {
                 false => time(column, "one step's time"),
             }
         });
-        let times = Vec::from_iter(clock.into_iter().chain(printed)).join(", and ");
+        let loader = self.loader.map(|column| time(column, "the loader's time"));
+        let times = Vec::from_iter(clock.into_iter().chain(printed).chain(loader)).join(", and ");
         format!("{STEP_TIMES_FROM}lines of no known trainer, taking {} for {counter}, and {times}", name(self.counter))
     }
 }

@@ -3,7 +3,7 @@
 use super::clocks::{running_total, timestamps};
 use super::columns::Columns;
 use super::shape::Parsed;
-use super::times::{MIN_RISES, Time, times};
+use super::times::{MIN_RISES, Time, loader, times};
 use super::units::Unit;
 use super::words::{Count, words};
 
@@ -26,6 +26,7 @@ pub(in crate::log) struct Layout {
     /// The seconds in the clock's last digit.
     pub(in crate::log) tick: f64,
     pub(super) printed: Option<Printed>,
+    pub(super) loader: Option<Column>,
     /// Whether the lines are plainly of a training loop, so that a file need not be named to count.
     pub(in crate::log) is_of_training: bool,
     has_a_loss: bool,
@@ -66,6 +67,8 @@ pub(in crate::log) struct StepLine {
     /// Where the last number that was used ends.
     pub(in crate::log) end: usize,
     pub(in crate::log) running_total: Option<f64>,
+    /// How long one step waited for its data.
+    pub(in crate::log) loader: Option<f64>,
     printed: Option<(f64, bool)>,
 }
 
@@ -121,11 +124,15 @@ impl Layout {
             })?),
         };
 
+        // Beside the time of one step, the loader's is of one step too, and in the same unit.
+        let beside = printed.map_or(durations.iter().any(|time| time.is_of_a_step), |printed| !printed.is_interval);
+        let scale = printed.map(|printed| printed.column.unit).filter(|unit| !unit.is_rate).map(|unit| unit.seconds);
+        let loader = loader(columns).filter(|_| beside && counter.count >= Count::Fraction);
+
         let has_time = printed.is_some() || finest.is_some_and(|it| it.clock != Clock::Timestamps);
         let is_of_training = columns.is_of_training();
         let is_likely = match counter.count {
-            Count::Step => is_of_training || has_time || repeats_its_words(columns),
-            Count::Batch => is_of_training || has_time,
+            Count::Step | Count::Batch => is_of_training || has_time || repeats_its_words(columns),
             Count::Unnamed => columns.has_a_loss(),
             _ => is_of_training,
         };
@@ -139,6 +146,7 @@ impl Layout {
             clock: finest.map(|it| it.clock),
             tick: finest.map_or(0.0, |it| it.tick),
             printed,
+            loader: loader.and_then(|time| Column::of(&time, scale)),
             is_of_training: (is_of_training && counter.count != Count::Unnamed)
                 || (counter.count == Count::Step && finest.is_none()),
             has_a_loss: columns.has_a_loss(),
@@ -178,6 +186,7 @@ impl Layout {
             lead: counter.start,
             end: used.filter_map(|column| line.field(column.key)).fold(counter.end, |end, field| field.end.max(end)),
             running_total: total.and_then(|column| column.seconds(line)),
+            loader: self.loader.and_then(|column| column.seconds(line)),
             printed: self.printed.and_then(|printed| Some((printed.column.seconds(line)?, printed.is_interval))),
         })
     }

@@ -1,17 +1,22 @@
 //! The line that is likeliest to be a step's, and a `--pattern` to start from.
 
+use std::sync::LazyLock;
+
 use lagline_core::events::secrets::redact;
 use lagline_core::printable;
 
-use super::columns::Columns;
+use super::columns::{Columns, Counter};
 use super::fields::{Field, Form};
 use super::times::{Time, times};
 use super::words::{Count, FILLERS, TIME, TRAINING, words};
+use crate::log::matcher::Pattern;
 
 const SHOWN_CHARS: usize = 160;
 /// A longer run of letters may be a part of a key.
 const MAX_NAME_BYTES: usize = 19;
 const NUMBER: &str = r"[\d.]+";
+const STAMP: &str = r"\d{4}-\d\d-\d\d[ T]\d\d:[\d:.,]+";
+static DATED: LazyLock<Pattern> = LazyLock::new(|| Pattern::new(STAMP));
 
 pub(in crate::log) struct Suggestion {
     /// Whether the line has both a step counter and a time.
@@ -38,10 +43,14 @@ impl Suggestion {
                 && words(field.name).find(|word| !FILLERS.has(word)).is_some()
                 && !TRAINING.is_in(field.name)
         };
-        let number =
-            time.map(|time| time.field).or_else(|| counter.and(columns.all().filter(is_unknown).last().copied()));
+        let (whole, offset) = &columns.group.lines[columns.rows.len() / 2];
+        let has_name = |counter: &Counter<'_>| counter.field.name.contains(char::is_alphabetic);
+        let is_stamped = time.is_none()
+            && counter.filter(has_name).is_some_and(|it| DATED.is_match(&whole[..offset + it.field.start]));
+        let unknown = columns.all().filter(is_unknown).last().filter(|_| counter.is_some() && !is_stamped);
+        let number = time.map(|time| time.field).or(unknown.copied());
         let counts_steps = counter.is_some_and(|counter| counter.count != Count::Unnamed);
-        if !counts_steps && number.is_none() && !(counter.is_some() && columns.has_a_loss()) {
+        if !counts_steps && !is_stamped && number.is_none() && !(counter.is_some() && columns.has_a_loss()) {
             return None;
         }
 
@@ -54,7 +63,6 @@ impl Suggestion {
             number.map(|field| (field, format!("(?<{}>{NUMBER})", if is_total { "time" } else { "duration" }))),
         );
         groups.sort_by_key(|(field, _): &(Field<'_>, String)| field.start);
-        let (whole, offset) = &columns.group.lines[columns.rows.len() / 2];
         let mut pattern = pattern(whole, *offset, &groups);
 
         let unit = time.and_then(|time| time.unit).map_or("s", |unit| unit.name());
@@ -62,13 +70,17 @@ impl Suggestion {
             Some(_) if is_total => "If its time is a running total in seconds, start from",
             Some(time) if time.unit.is_none() => "Its time has no unit; if that is seconds, start from",
             Some(_) => "If it is one, start from",
+            None if is_stamped => {
+                pattern.insert_str(0, &format!("(?<time>{STAMP}).*?"));
+                "If it is one, start from"
+            }
             None if number.is_some() => "No number in it is named as a time; if one is, start from",
             None => {
                 pattern += &format!(r".*?time (?<duration>{NUMBER})");
                 "It shows no time; have it print one such as `time 0.52`, and start from"
             }
         };
-        let unit = if is_total { String::new() } else { format!(" --unit {unit}") };
+        let unit = if is_total || is_stamped { String::new() } else { format!(" --unit {unit}") };
         let first = redact(columns.rows[0].text.trim()).replace('\t', " ");
         let shown =
             first.char_indices().nth(SHOWN_CHARS).map_or(first.clone(), |(end, _)| format!("{}...", &first[..end]));

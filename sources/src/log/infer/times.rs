@@ -4,7 +4,7 @@ use super::columns::{Columns, Counter, Interval, median};
 use super::fields::{Field, Form};
 use super::units::{self, Per, Unit};
 use super::words::{
-    Count, FILLERS, INTERVAL, LOSS, List, MEAN, NEUTRAL, OTHER_TIME, REMAINING, TIME, TOTAL, TRAIN, words,
+    Count, FILLERS, INTERVAL, LOADER, LOSS, List, MEAN, NEUTRAL, OTHER_TIME, REMAINING, TIME, TOTAL, TRAIN, words,
 };
 
 /// So many words before a number are its name.
@@ -50,6 +50,18 @@ pub(super) fn times<'a>(columns: &Columns<'a>, counter: Option<&Counter<'_>>) ->
     };
     times.sort_by(|a, b| merit(b).cmp(&merit(a)).then_with(|| size(b).total_cmp(&size(a))));
     times
+}
+
+/// The column that is named as the loader's time.
+pub(super) fn loader<'a>(columns: &Columns<'a>) -> Option<Time<'a>> {
+    let time = |field: &Field<'a>| Time {
+        field: *field,
+        unit: field.unit.or_else(|| Unit::in_name(field.name)),
+        is_of_a_step: true,
+    };
+    let is_a_duration =
+        |time: &Time<'_>| time.unit.map_or(time.is_named(TIME), |unit| !unit.is_rate && unit.per != Per::Other);
+    columns.all().map(time).find(|time| time.is_named(LOADER) && !time.is_named(TOTAL) && is_a_duration(time))
 }
 
 fn name_words<'a>(field: &Field<'a>) -> impl Iterator<Item = &'a str> + use<'a> {

@@ -44,7 +44,7 @@ pub(super) const OTHER_WORK: List = List(
      download* upload* processed processing preprocess* tokeniz* embedded encoded encoding extract* convert* insert* \
      index indexed indexing migrat* fetched wrote written writing retry* attempt* install* build* compil*",
 );
-pub(super) const LOSS: List = List("*loss loss*");
+pub(super) const LOSS: List = List("*loss loss* nll ppl perplexity reward*");
 pub(super) const TRAIN: List = List("train*");
 /// They name a time.
 pub(super) const TIME: List = List("*time timer took takes taken dt duration cost elapsed spent wall* latency");
@@ -62,6 +62,8 @@ pub(super) const OTHER_TIME: List = List(
     "eta etc remain* left need* estimat* est expected data* load* reader fetch* io wait* forward fwd backward bwd \
      optim* opt comm sync* allreduce val valid* eval* test save ckpt checkpoint* start* end max min std limit timeout",
 );
+/// They name the time in which a step waits for its data.
+pub(super) const LOADER: List = List("data datatime dataloader loader reader");
 /// After a time, they say that it is still to come.
 pub(super) const REMAINING: List = List("remaining left");
 

@@ -176,6 +176,7 @@ impl Inferred {
             epoch_length: line.total,
             stamp,
             value,
+            loader: line.loader.map(nanoseconds).transpose()?,
             ..Observation::default()
         };
         Ok(Some((seen, measure)))

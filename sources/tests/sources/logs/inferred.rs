@@ -86,6 +86,13 @@ fn epochs_are_one_run_and_evaluations_are_not_its_steps() {
 }
 
 #[test]
+fn the_loaders_time_beside_a_steps_is_a_phase() {
+    let output = read_log(log(12, |n| format!("iter {n} loss 0.{n} batch_cost: 0.500 s, reader_cost: 0.350 s")));
+    let phases = of_kind(&output, "phase", "name duration_ns");
+    assert!(phases.len() >= 11 && phases.iter().all(|phase| phase == "data loading 350000000"), "{phases:?}");
+}
+
+#[test]
 fn a_restart_is_another_run() {
     let run = |ms: i64| log(12, move |n| format!("step {n}/500 loss 0.{n} time {ms}ms"));
     let output = read_log(run(100) + &run(200));
@@ -125,7 +132,8 @@ fn a_file_in_a_folder_needs_more_evidence_than_one_that_is_named() {
 #[test]
 fn the_suggested_pattern_reads_the_log() {
     #[rustfmt::skip]
-    let cases: [(fn(i64) -> String, &str); 5] = [
+    let cases: [(fn(i64) -> String, &str); 6] = [
+        (|n| format!("{} chunk {n} is ready", stamp(1250 * n)), "12:1250"),
         (|n| format!("stats {{'epoch': 1, 'step': {n}, 'data time': 0.1, 'batch time': 0.5, 'loss': 2.{n}}}"), "12:500"),
         (|n| format!("3: 7 {n} Loss=0.{n} Time=0.040"), "12:40"),
         (|n| format!("Transformer | step {} |avg loss 8.{n} |walltime {}.055 |", 10 * n, 3 * n), "120:300"),
