@@ -50,7 +50,7 @@ impl Suggestion {
         let unknown = columns.all().filter(is_unknown).last().filter(|_| counter.is_some() && !is_stamped);
         let number = time.map(|time| time.field).or(unknown.copied());
         let counts_steps = counter.is_some_and(|counter| counter.count != Count::Unnamed);
-        if !counts_steps && !is_stamped && number.is_none() && !(counter.is_some() && columns.has_a_loss()) {
+        if !(counts_steps || is_stamped || number.is_some() || (counter.is_some() && columns.has_a_loss())) {
             return None;
         }
 

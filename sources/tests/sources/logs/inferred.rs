@@ -6,6 +6,9 @@ use lagline_sources::Files;
 use super::{of_kind, read_log, steps};
 use crate::run::{Folder, Output, error, read, try_read};
 
+/// A log's line from its number.
+type Line = fn(i64) -> String;
+
 fn log(count: i64, line: impl Fn(i64) -> String) -> String {
     String::from_iter((1..=count).map(|n| line(n) + "\n"))
 }
@@ -31,7 +34,7 @@ fn times(output: &Output) -> Vec<i64> {
 #[test]
 fn a_counter_beside_a_clock_or_a_time_gives_the_step_time_and_says_what_it_took() {
     #[rustfmt::skip]
-    let cases: [(fn(i64) -> String, i64, &str); 16] = [
+    let cases: [(Line, i64, &str); 16] = [
         (|n| format!("{} - INFO - Step: {} | Loss: 6.{n} | Tokens per second: 38636.5", stamp(4250 * n), 10 * n), 425,
             "`Step N` for the step, and the timestamps"),
         (|n| format!("{} [batch {}/60, epoch {}/9]: loss 0.{n}", stamp(2500 * n), 10 * ((n - 1) % 6 + 1), (n + 5) / 6), 250,
@@ -102,7 +105,7 @@ fn a_restart_is_another_run() {
 #[test]
 fn other_programs_logs_are_no_jobs() {
     #[rustfmt::skip]
-    let others: [fn(i64) -> String; 9] = [
+    let others: [Line; 9] = [
         |n| format!("s:{} trl:3.{n} lr:0.0006", 20 * n),
         |n| format!("Generating train split: {} examples [00:{n:02}, 2186.72 examples/s]", 3500 * n),
         |n| format!("{} Step {n}/40 : {}", stamp(900 * n), ["RUN make", "COPY . /app", "ENV A=b"][n as usize % 3]),
@@ -132,7 +135,7 @@ fn a_file_in_a_folder_needs_more_evidence_than_one_that_is_named() {
 #[test]
 fn the_suggested_pattern_reads_the_log() {
     #[rustfmt::skip]
-    let cases: [(fn(i64) -> String, &str); 6] = [
+    let cases: [(Line, &str); 6] = [
         (|n| format!("{} chunk {n} is ready", stamp(1250 * n)), "12:1250"),
         (|n| format!("stats {{'epoch': 1, 'step': {n}, 'data time': 0.1, 'batch time': 0.5, 'loss': 2.{n}}}"), "12:500"),
         (|n| format!("3: 7 {n} Loss=0.{n} Time=0.040"), "12:40"),
