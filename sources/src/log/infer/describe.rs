@@ -12,7 +12,9 @@ use super::words::{Count, MAX_WORD_BYTES, MEAN, words};
 impl Layout {
     /// For the report, from one of its lines.
     pub(in crate::log) fn describe(&self, line: &Parsed<'_>) -> String {
-        let name = |key| line.field(key).map_or("a number".into(), |field| format!("`{}`", name(field, line.text)));
+        let name = |key| {
+            line.field(key).map_or("a field of later lines".into(), |field| format!("`{}`", name(field, line.text)))
+        };
         let time = |column: Column, meaning: &str| {
             let states_unit = line.field(column.key).is_some_and(|it| it.unit.or(Unit::in_name(it.name)).is_some());
             let unit = if states_unit { String::new() } else { format!(" in {}", column.unit.name()) };

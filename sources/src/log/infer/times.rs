@@ -70,7 +70,7 @@ fn name_words<'a>(field: &Field<'a>) -> impl Iterator<Item = &'a str> + use<'a> 
 
 /// Whether `word` can be in the name of a step or of its time.
 pub(super) fn is_known(word: &str) -> bool {
-    [TIME, TOTAL, MEAN, NEUTRAL, FILLERS].iter().any(|list| list.has(word))
+    [TIME, TOTAL, MEAN, NEUTRAL, FILLERS, LOADER].iter().any(|list| list.has(word))
         || Count::of(word).is_some()
         || units::seconds(word).is_some()
 }
