@@ -153,7 +153,8 @@ fn is_in_host(byte: u8) -> bool {
 fn is_own_name(name: &str) -> bool {
     let word = &name[..name.bytes().take_while(u8::is_ascii_alphabetic).count()];
     let is_numbered = !name[word.len()..].contains(|letter: char| letter.is_ascii_alphabetic()) || word == "slurmstepd";
-    !word.is_empty() && !(is_numbered && NOT_HOSTS.iter().any(|other| other.eq_ignore_ascii_case(word)))
+    let is_of_a_program = is_numbered && NOT_HOSTS.iter().any(|other| other.eq_ignore_ascii_case(word));
+    !word.is_empty() && !is_of_a_program
 }
 
 /// Whether a word with nothing around it to say so is the name of a machine.
