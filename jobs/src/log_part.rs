@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-/// What a capture is, if it is one run in a log. A job can write several logs: `docs/formats.md` gives the rules.
+/// What a capture is, if it is one run in a log. A job can write several logs: `docs/logs.md` gives the rules.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LogPart {

@@ -1,4 +1,4 @@
-//! Training logs, key-value dumps of timings, and a user's own log. `docs/formats.md` gives the rules.
+//! Training logs, key-value dumps of timings, and a user's own log. `docs/logs.md` gives the rules.
 
 mod bars;
 mod captures;

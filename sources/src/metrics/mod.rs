@@ -1,4 +1,4 @@
-//! Files of metrics by step: TensorBoard's, W&B's, MLflow's, and those of trainers. `docs/formats.md` gives the rules.
+//! Files of metrics by step: TensorBoard's, W&B's, MLflow's, and those of trainers. `docs/logs.md` gives the rules.
 //!
 //! A [container](containers) turns bytes into [rows](row). The first rows and the [meaning] of their names decide a
 //! [plan]. By that each [series] gathers its rows into steps, and [timing] makes their events.
