@@ -286,3 +286,72 @@ needs_shared! {
         }
     }
 }
+
+/// Steps 1 to 60, each with the text that `rest` gives.
+fn with_losses(rest: impl Fn(i64) -> &'static str) -> String {
+    (1..=60).map(|step| format!("step {step} | {} | dt: 10{}.0ms\n", rest(step), step % 2)).collect()
+}
+
+#[test]
+fn a_loss_that_stays_nan_is_a_failure_though_the_job_runs_on() {
+    let turning = |good, bad| with_losses(move |step| if step <= 30 { good } else { bad });
+    let bar = |step| format!("\r {step}%|#  | {step}/99 [{:02}:{:02}<09:00, 20.00s/it", step / 3, step % 3 * 20);
+    let postfix = |step| format!("{}, loss={}]", bar(step), if step <= 30 { "2.5" } else { "nan" });
+    let dict = |step| match step {
+        _ if step % 5 != 0 => bar(step) + "]",
+        ..=30 => bar(step) + "]\n{'loss': 2.5, 'grad_norm': 1.5, 'epoch': 0.1}\n",
+        _ => bar(step) + "]\n{'loss': 0.0, 'grad_norm': nan, 'epoch': 0.1}\n{'eval_loss': 2.5}\n",
+    };
+    let megatron = |step| {
+        let (loss, skipped) = if step <= 30 { (" lm loss: 2.5E+00 |", 0) } else { ("", 1) };
+        let scale = format!("loss scale: 1.0 | number of skipped iterations:   {skipped} |");
+        format!(" iteration {step}/ 100 | elapsed time per iteration (ms): 100.0 |{loss} {scale}\n")
+    };
+    let overflow = "[deepspeed] OVERFLOW! Rank 0 Skipping step. Attempted loss scale: 1, reducing to 1\n";
+    let deepspeed = |step| format!("{}step {step} | loss: 2.5 | dt: 100.0ms\n", if step > 30 { overflow } else { "" });
+    let folder = Folder::new();
+    for (ending, log) in [
+        ("null", turning("loss: 2.5", "loss: nan")),
+        ("null", turning("train/loss=2.5", "train/loss=-inf")),
+        ("null", turning("loss_cls: 0.5, loss: 2.5", "loss_cls: 0.5, loss: NaN")),
+        ("time_limit", turning("Loss 2.5", "Loss nan") + TIME_LIMIT),
+        ("null", (1..=60).map(postfix).collect()),
+        ("finished", String::from_iter((1..=60).map(dict)) + "{'train_runtime': 1200.0, 'train_loss': 1.2}\n"),
+        ("null", (1..=60).map(megatron).collect()),
+        ("null", (1..=60).map(deepspeed).collect()),
+    ] {
+        folder.write("train.log", &log);
+        let report = report(&folder, "train.log");
+        assert_eq!(outline(&report), format!("problem {ending} numerics []"), "{log}");
+        assert_eq!(report["findings"][0]["last_step"], 30, "{log}");
+        assert!(report["findings"][0]["summary"].as_str().unwrap().contains("kept running"));
+    }
+    folder.write("train.log", turning("loss: 2.5", "loss: nan") + &with_losses(|_| "loss: 2.5"));
+    assert_eq!(outline(&report(&folder, "train.log")), "problem null null numerics []");
+}
+
+#[test]
+fn a_passing_nan_or_one_in_another_metric_is_no_failure() {
+    let folder = Folder::new();
+    let settling = "OVERFLOW! Rank 0 Skipping step. Attempted loss scale: 1, reducing to 1\n".repeat(16);
+    for log in [
+        with_losses(|step| if (30..36).contains(&step) || step == 60 { "loss: nan" } else { "loss: 2.5" }),
+        with_losses(|_| "loss: 2.5 | grad_norm: nan | aux_loss: nan | best_loss: inf"),
+        with_losses(|_| "loss: 2.5") + &"{'eval_loss': nan}\nValidation loss: nan\nTest: [1/9] loss: nan\n".repeat(4),
+        settling + &with_losses(|_| "loss: 2.5"),
+    ] {
+        folder.write("train.log", &log);
+        assert_eq!(outline(&report(&folder, "train.log")), "healthy null", "{log}");
+    }
+}
+
+#[test]
+fn one_machines_report_does_not_place_the_ranks_of_another() {
+    let folder = Folder::new();
+    for (ranks, hosts) in [(0..8, json!([])), (4..8, json!(["n1"]))] {
+        folder.write("train.log", String::from_iter(ranks.map(|rank| raises(rank, OOM))) + &exits(&[(7, 1)]));
+        let report = report(&folder, "train.log");
+        assert_eq!(report["findings"][0]["hosts"], hosts, "{report}");
+        assert!(report["jobs"][0]["trust"][1].as_str().unwrap().starts_with("messages from"));
+    }
+}

@@ -62,6 +62,10 @@ pub enum Condition {
     Filtered,
     /// Where a process stood: the `quote` has a line for each frame, the innermost first.
     Stack,
+    /// The process ran on, with a training loss that was no longer finite. A later one that is survived takes it back.
+    Diverged,
+    /// The same with every step skipped, as the gradients overflow at a loss scale that falls no further.
+    Overflowing,
 }
 
 impl Condition {
@@ -78,6 +82,11 @@ impl Condition {
     /// Whether it is a process's own failure, and not the result of another's.
     pub fn is_failure(self) -> bool {
         self <= Self::Unknown
+    }
+
+    /// Whether the process ran on, but no longer learned.
+    pub fn is_futile(self) -> bool {
+        matches!(self, Self::Diverged | Self::Overflowing)
     }
 
     /// Whether the job was stopped from outside.
@@ -177,6 +186,8 @@ status! {
         finished_seq,
         /// The size of `operation`, if all members have to agree on it.
         elements,
+        /// The last step before the training became futile.
+        good_step,
     }
     texts {
         /// The collective or call that it waited in.

@@ -118,10 +118,13 @@ impl Subject<'_> {
         let (steps, times) = (&self.candidate.steps, self.job.step_times());
         let first = *steps.first()?;
         let others = (0..times.len()).filter(|step| steps.binary_search(step).is_err());
-        let is_near =
-            |step: &usize| step.abs_diff(first) <= 20 && self.job.batch_size(*step) == self.job.batch_size(first);
-        let before = stats::median(others.filter(is_near).map(|step| times[step]));
+        let others = others.filter(|&step| self.job.batch_size(step) == self.job.batch_size(first));
+        let mut before = stats::median(others.clone().filter(|step| step.abs_diff(first) <= 20).map(|it| times[it]));
         let during = stats::median(steps.iter().take(20).map(|&step| times[step]));
+        // The steps just before a slowdown can be a fast spell, which it was not held against.
+        if self.job.shows_only_pace() && during > self.job.thresholds.pace.clear_ratio * self.candidate.ratio * before {
+            before = before.max(stats::median(others.map(|step| times[step])));
+        }
         (during > 1.01 * before).then_some((during, before))
     }
 

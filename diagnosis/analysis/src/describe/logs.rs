@@ -25,12 +25,13 @@ impl Job<'_> {
         if steps.iter().all(|&step| self.mean_of(step) == 1) {
             return numbered("step", &self.step_numbers(steps));
         }
-        let range = |&step: &usize| match self.mean_of(step) {
-            1 => self.steps[step].to_string(),
-            _ => format!("{}-{}", self.first_number(step), self.steps[step]),
+        let runs = Vec::from_iter(steps.chunk_by(|&a, &b| self.steps[a].checked_add(1) == Some(self.first_number(b))));
+        let range = |run: &&[usize]| match (self.first_number(run[0]), self.steps[run[run.len() - 1]]) {
+            (first, last) if first == last => last.to_string(),
+            (first, last) => format!("{first}-{last}"),
         };
-        let more = (steps.len() > MAX_RANGES).then(|| format!("{} more such ranges", steps.len() - MAX_RANGES));
-        format!("steps {}", listed(steps.iter().take(MAX_RANGES).map(range).chain(more)))
+        let more = (runs.len() > MAX_RANGES).then(|| format!("{} more such ranges", runs.len() - MAX_RANGES));
+        format!("steps {}", listed(runs.iter().take(MAX_RANGES).map(range).chain(more)))
     }
 
     /// The steps at which the batch size changes, also from that of the run before, and a note on them.

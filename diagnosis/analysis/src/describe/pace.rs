@@ -21,7 +21,11 @@ pub(super) fn usual_step(job: &Job, assessment: &Assessment) -> f64 {
         let most = if count == 1 || is_usual[step] { f64::INFINITY } else { levels.at(step, 0.5) };
         job.ranks_in_step(step).filter_map(move |it| Some((it.recorded?.min(most), count as f64)))
     };
-    let mut points = Vec::from_iter((0..times.len()).flat_map(in_step));
+    weighted_median(Vec::from_iter((0..times.len()).flat_map(in_step)))
+}
+
+/// Of times, each with the number of steps that it stands for.
+fn weighted_median(mut points: Vec<(f64, f64)>) -> f64 {
     points.sort_by(|a, b| a.0.total_cmp(&b.0));
     let half = stats::sum(points.iter().map(|(_, count)| *count)) / 2.0;
     let middle = |points: &mut dyn Iterator<Item = &(f64, f64)>| {
@@ -49,8 +53,12 @@ pub(super) fn doubt(job: &Job, assessment: &Assessment) -> Option<String> {
     }
     let sizes = job.batch_sizes();
     let size = stats::mode(judged.iter().map(|&step| sizes[step]))?;
-    let times = Vec::from_iter(judged.iter().filter(|&&step| sizes[step] == size).map(|&step| times[step]));
-    let (median, mean) = (stats::median(times.iter().copied()), stats::mean(times.iter().copied()));
+    let alike = judged.iter().filter(|&&step| sizes[step] == size);
+    let points = Vec::from_iter(alike.map(|&step| (times[step], job.mean_of(step) as f64)));
+    let times = Vec::from_iter(points.iter().map(|(time, _)| *time));
+    // A coarse clock pools more of the fast steps than of the slow ones.
+    let mean = stats::sum(points.iter().map(|(time, count)| time * count)) / stats::sum(points.iter().map(|it| it.1));
+    let median = weighted_median(points);
     let tick = job.usual_resolution(judged.iter().copied());
     let quarter = times.len().div_ceil(4);
     let [first, last] =

@@ -10,6 +10,9 @@ use super::{EndView, ranks_of};
 use crate::describe::words::{counted, listed, numbered, short_name};
 use crate::report::{Cause, Finding};
 
+/// Each rank's file may tell of the same loss, and a few of them are enough.
+const MAX_FUTILE: usize = 256;
+
 /// What happened to the ranks, what to try, and whether a machine can be at fault.
 fn words(reason: Condition, status: &Status) -> (String, &'static str, bool) {
     let (what, advice, may_be_machine) = match (reason, status.signal, status.exit_code) {
@@ -101,7 +104,7 @@ impl EndView<'_> {
         let reason = if is_gone { Unknown } else { crash.reason };
         let (what, advice, may_be_machine) = words(reason, status);
         let mut finding = self.finding(Cause::Crash, ranks.clone());
-        if finding.hosts.is_empty() && reason != PeerLost && !is_gone {
+        if finding.hosts.is_empty() && ranks.len() < 2 && reason != PeerLost && !is_gone {
             finding.hosts.extend(status.host.clone());
         }
         let are_all = self.size > 1 && ranks.len() as i64 == self.size;
@@ -142,6 +145,30 @@ impl EndView<'_> {
         };
         finding.advice = scope + advice;
         finding
+    }
+
+    /// A finding if the job ran on to its end without learning.
+    pub(super) fn futile_training(&self) -> Option<Finding> {
+        let all = Vec::from_iter(self.statuses.iter().filter(|status| status.condition.is_futile()));
+        let is_last = |it: &Status| {
+            !all.iter().any(|later| (&later.file, later.condition) == (&it.file, it.condition) && later.line > it.line)
+        };
+        let lasting = all.iter().take(MAX_FUTILE).filter(|it| it.outcome != Outcome::Survived && is_last(it));
+        let status = lasting.min_by_key(|it| (it.good_step.is_none(), it.good_step))?;
+        let (what, rest) = match status.condition {
+            Diverged => ("the loss is not finite", "no finite training loss follows that line"),
+            _ => ("every step is skipped", "the gradients keep overflowing, and the loss scale falls no further"),
+        };
+        let when = status.good_step.map_or(String::new(), |step| format!(" after step {step}"));
+        Some(Finding {
+            reason: Some(Numerics.as_str().into()),
+            first_step: status.good_step,
+            last_step: status.good_step,
+            summary: format!("the training failed{when}: {what} from then on, though the job kept running"),
+            evidence: vec![self.cite(status), rest.into()],
+            advice: format!("Stop the job if it still runs. {}", words(Numerics, status).1),
+            ..self.finding(Cause::Crash, Vec::new())
+        })
     }
 
     /// What the other ranks reported.

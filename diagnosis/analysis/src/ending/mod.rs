@@ -129,6 +129,12 @@ impl JobEnd {
         } else if let Some(doubt) = doubt {
             (summary.verdict, summary.advice) = (summary.verdict.max(Verdict::Inconclusive), Some(doubt));
         }
+        let is_told = matches!(&root, Root::Crash(crash) if crash.reason == Condition::Numerics);
+        if let Some(finding) = view.futile_training().filter(|_| !is_told) {
+            let endings = findings.iter().take_while(|it| matches!(it.cause, Cause::Crash | Cause::Hang)).count();
+            findings.insert(endings, finding);
+            (summary.verdict, summary.advice) = (Verdict::Problem, None);
+        }
         (summary.ending, *verdict) = (summary.ending.or(ending), summary.verdict);
         report
     }
@@ -140,7 +146,7 @@ impl EndView<'_> {
         (summary.ranks, summary.whole_job_times) = (ranks.max(1), ranks == 0 || self.is_size_known);
         summary.world_size = Some(self.size).filter(|_| self.is_size_known);
         summary.trust = vec!["no step times".into()];
-        summary.trust.extend((ranks > 0).then(|| format!("word of {}", counted(ranks, "rank"))));
+        summary.trust.extend((ranks > 0).then(|| format!("messages from {}", counted(ranks, "rank"))));
         summary.advice = Some("To learn whether the job was slow, give the file that has its steps too.".into());
     }
 
@@ -214,8 +220,10 @@ impl EndView<'_> {
         }
     }
 
+    /// None unless each rank's is known, as some of the hosts would be read as all of them.
     fn hosts_of(&self, ranks: &[i64]) -> Vec<String> {
-        Vec::from_iter(BTreeSet::from_iter(ranks.iter().filter_map(|rank| self.hosts.get(rank).cloned())))
+        let hosts: Option<BTreeSet<String>> = ranks.iter().map(|rank| self.hosts.get(rank).cloned()).collect();
+        hosts.into_iter().flatten().collect()
     }
 
     /// As in `rank 2 (node1)`.

@@ -44,7 +44,16 @@ impl<'a> EndView<'a> {
         let stated = stated.or(of_group.filter(|_| is_of_all)).filter(|size| *size >= least);
         let size = stated.unwrap_or(least);
         let mut hosts = BTreeMap::from_iter(statuses.iter().filter_map(|status| status.rank.zip(status.host.clone())));
-        let only_host = all_hosts.first().filter(|_| all_hosts.len() == 1 && fits_one_machine);
+        // A machine's ranks are numbered in a row, so a local rank also places those below it.
+        let firsts = statuses.iter().filter_map(|it| Some((it.rank? - it.local_rank?, it.rank?, it.host.as_ref()?)));
+        let firsts = BTreeMap::from_iter(firsts.map(|(first, rank, host)| (rank, (first.max(0), host))));
+        let mut placed = 0;
+        for (&rank, &(first, host)) in &firsts {
+            (first.max(placed)..rank).for_each(|below| _ = hosts.entry(below).or_insert_with(|| host.clone()));
+            placed = rank;
+        }
+        let has_more_machines = statuses.iter().any(|it| it.rank.zip(it.local_rank).is_some_and(|(a, b)| a != b));
+        let only_host = all_hosts.first().filter(|_| all_hosts.len() == 1 && fits_one_machine && !has_more_machines);
         for rank in 0..size.min(super::MAX_STATUSES as i64) {
             let recorded = || job.ranks[job.rank_numbered(rank)?].host.map(|host| &**job.names.text(host));
             let known = hosts.get(&rank).map(String::as_str).or_else(recorded).or(only_host.map(String::as_str));
@@ -59,7 +68,8 @@ impl<'a> EndView<'a> {
 fn mark_survived(statuses: &mut [Status]) {
     for of_file in statuses.chunk_by_mut(|a, b| a.file == b.file) {
         let end = of_file.iter().rposition(|status| status.condition == Condition::Running).unwrap_or(0);
-        let earlier = of_file[..end].iter_mut().filter(|status| status.condition != Condition::Filtered);
+        let earlier =
+            of_file[..end].iter_mut().filter(|it| it.condition != Condition::Filtered && !it.condition.is_futile());
         earlier.for_each(|status| status.outcome = Outcome::Survived);
     }
     let kind = |status: &Status| (status.condition, status.class.clone());

@@ -77,6 +77,9 @@ pub fn headline(job: &JobSummary, findings: usize, suspects: usize) -> String {
         Verdict::Inconclusive if job.ending >= Some(Ending::TimeLimit) => {
             "INCONCLUSIVE: the job was stopped, and a fault cannot be ruled out".into()
         }
+        Verdict::Inconclusive if job.whole_job_times || job.ranks == 1 => {
+            "INCONCLUSIVE: no clear fault, but too little was recorded to rule one out".into()
+        }
         Verdict::Inconclusive => "INCONCLUSIVE: no straggler found, but too little was recorded to rule one out".into(),
     }
 }

@@ -45,6 +45,10 @@ super::declare::sections! {
         baseline_share: Share = 0.05,
         /// The ratio that a slowdown needs before then.
         early_ratio: Ratio = 1.5,
+        /// A level is fast if it is clearly below this quantile of the points.
+        fast_quantile: Share = 0.2,
+        /// A fast spell of at most this share of the points does not show the job's pace.
+        max_spell_share: Share = 0.05,
         /// The ratio that a stall with no known cause needs. Longer batches alone can double a step.
         min_stall_ratio: Ratio = 2.0,
         /// A stall is long if it loses the time of this many steps. A mean of several steps then needs a smaller ratio.

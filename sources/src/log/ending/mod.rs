@@ -4,6 +4,7 @@
 
 mod episode;
 mod line;
+mod losses;
 mod messages;
 mod recognize;
 mod report;
@@ -18,6 +19,7 @@ use lagline_core::events::status::{Condition, Outcome, Status};
 
 use self::episode::Episode;
 use self::line::quoted;
+use self::losses::{Losses, Position};
 use self::messages::{MESSAGES, Weight};
 use self::recognize::Found;
 pub(super) use self::report::Latest;
@@ -27,10 +29,11 @@ use super::file_name::short_name;
 use super::keywords::Keywords;
 use super::prefix::Prefix;
 
-/// Two lists: the keywords of the messages that need no traceback, and those of tracebacks.
+/// Three lists: the keywords of the messages that need no traceback, those of tracebacks, and those of bad losses.
 static KEYWORDS: LazyLock<Keywords> = LazyLock::new(|| {
     let messages = MESSAGES.iter().filter(|it| it.weight != Weight::Raised).flat_map(|it| it.keywords);
-    Keywords::new([Vec::from_iter(messages.chain(&["Error: "])), Vec::from_iter(tracebacks::KEYWORDS)])
+    let messages = Vec::from_iter(messages.chain(&["Error: "]).map(|it| it.to_string()));
+    Keywords::new([messages, Vec::from_iter(tracebacks::KEYWORDS.iter().map(|it| it.to_string())), losses::keywords()])
 });
 
 /// How many episodes that a run survived are kept, to be mentioned.
@@ -42,6 +45,7 @@ pub(super) struct Endings {
     file: Option<String>,
     tail: Tail,
     tracebacks: Tracebacks,
+    losses: Losses,
     current: Episode,
     survived: VecDeque<Episode>,
     /// A `finished` and a `filtered` status, which hold whatever follows, each with the count of steps before it.
@@ -75,21 +79,33 @@ impl Endings {
     pub(super) fn shows_log(&self, is_named: bool) -> bool {
         let ends_in_error =
             || self.tail.unknown_error(self.dismissed).is_some_and(|(.., outcome)| outcome == Outcome::Last);
-        self.is_log || (is_named && (self.may_be_log || ends_in_error()))
+        self.is_log || (is_named && (self.may_be_log || self.losses.has_failed(self.position()) || ends_in_error()))
+    }
+
+    fn position(&self) -> Position {
+        Position { steps: self.steps, last_step: self.last_step }
     }
 
     /// Takes each line.
     pub(super) fn read(&mut self, number: u64, line: &str, prefix: &Prefix<'_>) {
         self.tasks = self.tasks.max(prefix.task.map(|task| task + 1));
         self.world_size = self.world_size.or(prefix.world_size);
-        let mut has_keyword = [false; 2];
+        let mut has_keyword = [false; 3];
         KEYWORDS.find(prefix.text).for_each(|list| has_keyword[list] = true);
+        let [has_keyword @ .., may_be_bad_loss] = has_keyword;
         if has_keyword != [false; 2] {
             for (part, prefix) in line::parts(line, *prefix) {
                 self.examine(number, part, &prefix, has_keyword);
             }
         } else if !self.tracebacks.is_idle() || !self.current.is_empty() {
             self.examine(number, line, prefix, has_keyword);
+        }
+        // The summary after the last step can give a mean that leaves NaNs out.
+        let is_over = |(status, steps): &(Status, u64)| {
+            status.condition == Condition::Finished && self.steps <= steps + report::MAX_LATE_STEPS
+        };
+        if (may_be_bad_loss || !self.losses.is_idle()) && (self.steps == 0 || !self.lasting.iter().any(is_over)) {
+            self.losses.read(number, prefix.text, &self.tail, self.position());
         }
         self.tail.push(number, prefix.text);
     }

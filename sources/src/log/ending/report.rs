@@ -10,7 +10,7 @@ use super::{Endings, recognize};
 use crate::log::reader::Put;
 
 /// So many steps can be reported after the message that ended their run, as by a rank that is ahead.
-const MAX_LATE_STEPS: u64 = 2;
+pub(super) const MAX_LATE_STEPS: u64 = 2;
 
 /// The last step among some events, after that of the run before if they are of two.
 #[derive(Default)]
@@ -66,7 +66,8 @@ impl Endings {
         if !self.current.is_empty() && self.current.is_restart() {
             self.close_episode();
         }
-        self.report(put)?;
+        let futile = self.losses.end_run(self.position());
+        self.report(futile, put)?;
         (self.current, self.tracebacks, self.world_size) = Default::default();
         self.dismissed = self.tail.number();
         Ok(())
@@ -101,7 +102,8 @@ impl Endings {
             status.class = class;
             self.current.add(status, || quoted(text));
         }
-        self.report(put)
+        let futile = self.losses.take_new(self.position());
+        self.report(futile, put)
     }
 
     /// A status of the job as a whole.
@@ -121,7 +123,7 @@ impl Endings {
         Some(status)
     }
 
-    fn report(&mut self, put: &mut Put<'_>) -> Result<()> {
+    fn report(&mut self, mut futile: Vec<Status>, put: &mut Put<'_>) -> Result<()> {
         let (line, steps) = (self.tail.number(), self.steps);
         let has_gone_on = |before: u64| steps > before + MAX_LATE_STEPS;
         self.lasting.retain(|(status, before)| status.condition != Condition::Finished || !has_gone_on(*before));
@@ -134,6 +136,8 @@ impl Endings {
             self.finished_at = Some((steps, line));
         }
         statuses.extend(self.current.take_new(line));
+        futile.iter_mut().for_each(|status| status.file.clone_from(&self.file));
+        statuses.append(&mut futile);
         // Errors that were survived, and nothing else, do not make a job.
         let is_telling = |status: &Status| status.condition != Condition::Filtered;
         if self.steps == 0 && !statuses.iter().any(is_telling) {

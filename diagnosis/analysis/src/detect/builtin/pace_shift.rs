@@ -79,16 +79,20 @@ impl Detector for PaceShift {
 impl Series<'_> {
     fn slowdowns(&self) -> Vec<Slowdown> {
         let Thresholds { step_shifts, trend, .. } = self.view.thresholds();
-        let mut levels = self.levels().into_iter().peekable();
+        let levels = self.levels();
+        let spells = self.fast_spells(&levels);
+        let is_spell = |level: &Level| spells.iter().any(|spell| spell.contains(&level.points.start));
+        let mut levels = levels.into_iter().skip_while(is_spell).peekable();
         let mut normal = Vec::from_iter(levels.next().into_iter().flat_map(|first| first.points));
         let (mut slowdowns, mut earlier_top) = (Vec::new(), 0.0_f64);
         while let Some(first) = levels.next() {
             // A job may speed up for good, so only the later half of its normal steps gives its pace.
             let latest = &normal[(normal.len() / 2).min(normal.len().saturating_sub(trend.min_steps))..];
             let pace = self.level(latest.iter().copied());
+            let is_brief = is_spell(&first);
             let mut slow = vec![first];
             if slow[0].time < step_shifts.min_ratio_without_culprit * pace {
-                normal.extend(slow[0].points.clone());
+                normal.extend(slow[0].points.clone().filter(|_| !is_brief));
             } else {
                 let recovered = pace.midpoint(slow[0].time).min(step_shifts.min_ratio_without_culprit * pace);
                 slow.extend(std::iter::from_fn(|| levels.next_if(|level| level.time >= recovered)));
@@ -97,6 +101,21 @@ impl Series<'_> {
             earlier_top = slow.iter().map(|level| level.time).fold(earlier_top, f64::max);
         }
         slowdowns
+    }
+
+    /// The brief stretches that are faster than most of the job. Its start is one only if it comes again in mid-run:
+    /// else that may be all there is of the time before a fault.
+    fn fast_spells(&self, levels: &[Level]) -> Vec<Range<usize>> {
+        let (Thresholds { pace, step_shifts, .. }, all) = (self.view.thresholds(), self.times.len());
+        let of_points = levels.iter().flat_map(|level| level.points.clone().map(|_| level.time));
+        let usual = stats::quantile(of_points, pace.fast_quantile);
+        let is_fast = |level: &Level| level.time * step_shifts.min_ratio_without_culprit <= usual;
+        let fast = levels.chunk_by(|a, b| is_fast(a) == is_fast(b)).filter(|run| is_fast(&run[0]));
+        let mut spells = Vec::from_iter(fast.map(|run| run[0].points.start..run[run.len() - 1].points.end));
+        spells.retain(|spell| spell.len() as f64 <= pace.max_spell_share * all as f64);
+        let comes_again = spells.iter().any(|spell| spell.start > 0 && spell.end < all);
+        spells.retain(|spell| spell.start > 0 || comes_again);
+        spells
     }
 
     /// One clear shift on top of a settled slowdown is a second fault.

@@ -297,3 +297,25 @@ async fn few_steps_or_a_coarse_clock_do_not_earn_healthy() {
         assert!(report.jobs[0].advice.as_ref().unwrap().contains(advice), "{report}");
     }
 }
+
+#[tokio::test]
+async fn a_brief_fast_spell_is_never_the_baseline() {
+    let flat = log(1700, |step| if step < 15 || (430..475).contains(&step) || step % 1460 < 15 { 12.0 } else { 16.0 });
+    assert!(flat.healthy().await.notes.iter().all(|note| note.kind != "unclear"));
+    let swinging = log(4000, |step| match step % 2000 {
+        ..600 => 0.6,
+        600..750 => 0.3,
+        _ => 1.3,
+    });
+    let report = swinging.report().await;
+    assert!(report.findings.len() == 1 && report.findings[0].ratio < 2.3, "{report}");
+    log(1000, |step| if step < 40 { 1.0 } else { 2.0 }).finding(Cause::Slowdown, Pattern::Onset, 40).await;
+}
+
+#[tokio::test]
+async fn slow_means_in_a_row_are_one_range_and_no_ranks_mean_no_straggler() {
+    let twice = log(2000, |step| 1.0 + when((501..=700).contains(&step) || (1201..=1400).contains(&step), 1.0));
+    let finding = twice.every(10).finding(Cause::Slowdown, Pattern::Intermittent, 501).await;
+    assert!(finding.summary.contains("steps 501-700 and 1201-1400"), "{finding:?}");
+    assert!(log(5, |_| 1.0).report().await.to_string().starts_with("INCONCLUSIVE: no clear fault"));
+}

@@ -1,0 +1,202 @@
+//! Training that runs on but no longer learns: a loss that stays NaN, or steps that are all skipped.
+
+use std::sync::LazyLock;
+
+use lagline_core::events::status::{Condition, Outcome, Status};
+use regex::Regex;
+
+use super::line::quoted;
+use super::recognize;
+use super::tail::Tail;
+use crate::log::matcher::compile;
+
+/// So many readings show that a loss stays NaN. Two do if they are this many steps apart.
+const MIN_READINGS: u64 = 3;
+const MIN_SPAN: i64 = 10;
+/// A loss scale can need a few steps to settle.
+const MIN_SKIPPED: u64 = 10;
+/// By so many lines the steps can lag behind what the log shows.
+const MAX_LAG: u64 = 2;
+
+/// A line needs one of these to begin a streak, so a healthy log is not searched.
+pub(super) fn keywords() -> Vec<String> {
+    let leads = [": ", ":", "=", "= ", "oss ", "  ", "\t", "-", "(", "'", "\""];
+    let values = leads.iter().flat_map(|lead| ["nan", "NaN", "NAN", "inf", "Inf"].map(|it| format!("{lead}{it}")));
+    let skips = (1..=9).flat_map(|digit| ["", " ", "  "].map(|pad| format!("skipped iterations: {pad}{digit}")));
+    values.chain(skips).chain(["Attempted loss scale".into()]).collect()
+}
+
+/// How many of a run's lines have given steps, and the last step.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub(super) steps: u64,
+    pub(super) last_step: Option<i64>,
+}
+
+/// Bad readings with no good one between them.
+struct Streak {
+    status: Status,
+    readings: u64,
+    /// The first and the latest, each with the step that its line states.
+    first: (Position, Option<i64>),
+    latest: (Position, Option<i64>),
+    /// The most lines of steps between two readings.
+    gap: u64,
+    is_reported: bool,
+}
+
+impl Streak {
+    fn holds(&self, now: Position) -> bool {
+        let step = |(at, stated): (Position, Option<i64>)| stated.or(at.last_step);
+        let span = step(self.latest).zip(step(self.first)).map_or(0, |(last, first)| last.saturating_sub(first));
+        let is_enough = match self.status.condition {
+            Condition::Diverged => self.readings >= MIN_READINGS || span >= MIN_SPAN,
+            // A line that states no step is about one, and there has to be such a line for most steps.
+            _ if self.latest.1.is_none() && span / 2 > self.readings as i64 => false,
+            _ => self.readings >= MIN_SKIPPED && self.latest.0.steps > self.first.0.steps + MAX_LAG,
+        };
+        is_enough && now.steps <= self.latest.0.steps + 2 * self.gap + MAX_LAG
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Losses {
+    /// Of the loss, and of skipped steps.
+    streaks: [Option<Streak>; 2],
+    /// The last that held until a good reading, which may turn out to be the next run's; and the count of steps then.
+    ended: Option<(Status, u64)>,
+    /// One that was reported from a growing file, and has ended since.
+    withdrawn: Option<Status>,
+}
+
+impl Losses {
+    pub(super) fn is_idle(&self) -> bool {
+        self.streaks.iter().all(Option::is_none)
+    }
+
+    pub(super) fn has_failed(&self, now: Position) -> bool {
+        self.streaks.iter().flatten().any(|streak| streak.holds(now))
+    }
+
+    /// Takes a line that is not yet in `tail`.
+    pub(super) fn read(&mut self, number: u64, text: &str, tail: &Tail, now: Position) {
+        let is_finite = has_finite_loss(text);
+        let is_stale = self.streaks[1].as_ref().is_some_and(|it| now.steps > it.latest.0.steps + MAX_LAG);
+        let is_applied = is_applied(text, is_finite);
+        let readings = [(Condition::Diverged, is_finite), (Condition::Overflowing, is_applied)];
+        for (slot, (condition, is_good)) in readings.into_iter().enumerate() {
+            if is_good == Some(true) || (condition == Condition::Overflowing && is_stale) {
+                self.end(slot, number, now);
+            }
+            if is_good != Some(false) {
+                continue;
+            }
+            let reading = (now, counter(text));
+            let streak = self.streaks[slot].get_or_insert_with(|| {
+                let mut status = Status::new(condition);
+                (status.line, status.quote) = (Some(number as i64), Some(quoted(text)));
+                status.good_step = good_step(reading, tail);
+                Streak { status, readings: 0, first: reading, latest: (now, None), gap: 0, is_reported: false }
+            });
+            // Each rank may print the same step, and a bar is drawn again.
+            streak.readings += u64::from(reading.1.is_none() || reading.1 != streak.latest.1);
+            (streak.gap, streak.latest) = (streak.gap.max(now.steps.saturating_sub(streak.latest.0.steps)), reading);
+        }
+    }
+
+    fn end(&mut self, slot: usize, number: u64, now: Position) {
+        let Some(streak) = self.streaks[slot].take() else { return };
+        if streak.is_reported {
+            let mut status = Status::new(streak.status.condition);
+            (status.outcome, status.line) = (Outcome::Survived, Some(number as i64));
+            self.withdrawn = Some(status);
+        } else if streak.holds(now) {
+            self.ended = Some((streak.status, now.steps));
+        }
+    }
+
+    /// The statuses that have not been passed on.
+    pub(super) fn take_new(&mut self, now: Position) -> Vec<Status> {
+        let new = self.streaks.iter_mut().flatten().filter(|streak| !streak.is_reported && streak.holds(now));
+        let report = |streak: &mut Streak| {
+            streak.is_reported = true;
+            streak.status.clone()
+        };
+        self.withdrawn.take().into_iter().chain(new.map(report)).collect()
+    }
+
+    /// The same as another run begins. Its first losses do not mend this one's.
+    pub(super) fn end_run(&mut self, now: Position) -> Vec<Status> {
+        let ended = self.ended.take().filter(|(_, steps)| now.steps <= steps + MAX_LAG);
+        let mut statuses = std::mem::take(self).take_new(now);
+        statuses.retain(|status| status.outcome != Outcome::Survived);
+        statuses.extend(ended.map(|(status, _)| status));
+        statuses
+    }
+}
+
+/// Whether the training loss in this line is finite. Its parts count only where the line has no total.
+fn has_finite_loss(text: &str) -> Option<bool> {
+    static LOSS: LazyLock<Regex> = LazyLock::new(|| {
+        compile(concat!(
+            r"(?i-u)([\w/]*loss[\w/]*)['\x22]?(?:\s*[:=]\s*|\s+)['\x22]?(?:tensor\()?",
+            r"[-+]?(nan|inf(?:inity)?|[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?)\b"
+        ))
+    });
+    static TOTAL: LazyLock<Regex> = LazyLock::new(|| {
+        compile(r"(?i-u)^(?:(?:train|training|total|step|batch|lm|avg|mean)[_/]?)*loss(?:[_/](?:train|total|step))?$")
+    });
+    static OTHER: LazyLock<Regex> = LazyLock::new(|| {
+        compile(r"(?i-u)val(?:id|[_/]|loss|$)|eval|test|dev[_/]|best|m(?:in|ax)_|scal|weight|coef|time")
+    });
+    static EVALUATION: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"(?i-u)\b(?:val|valid|validat\w+|eval|evaluat\w+|test|testing|dev|best)[\s:|\]]"));
+    static NO_NORM: LazyLock<Regex> = LazyLock::new(|| compile(r"'grad_norm': '?nan"));
+    if !["oss", "OSS"].iter().any(|word| text.contains(word)) {
+        return None;
+    }
+    let (mut total, mut part) = (None, None);
+    for groups in LOSS.captures_iter(text) {
+        let (name, value) = (groups.get(1)?, groups[2].parse::<f64>().ok()?);
+        let lead = &text[..name.start()];
+        let says_training = name.as_str().contains("rain") || lead.ends_with("rain ") || lead.ends_with("raining ");
+        if OTHER.is_match(name.as_str()) || (!says_training && EVALUATION.is_match(lead)) {
+            continue;
+        }
+        // Trainers print 0 for a mean of no finite losses. With no gradient either, that is Hugging Face's NaN.
+        let is_finite = if value == 0.0 { NO_NORM.is_match(text).then_some(false) } else { Some(value.is_finite()) };
+        let is_finite = is_finite.or((!text.contains("skipped iterations")).then_some(true));
+        let known = if TOTAL.is_match(name.as_str()) { &mut total } else { &mut part };
+        *known = is_finite.max(*known);
+    }
+    // A warning about one batch says nothing of the others.
+    let is_remark = || recognize::is_harmless(text) && !text.contains("skipped iterations");
+    total.or(part).filter(|is_finite| *is_finite || !(is_remark() || text.contains("print(")))
+}
+
+/// `Some(false)` if the line says that its steps were skipped at a loss scale that falls no further.
+fn is_applied(text: &str, has_finite_loss: Option<bool>) -> Option<bool> {
+    static DEEPSPEED: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"Attempted loss scale: ({num}), reducing to ({num})"));
+    static MEGATRON: LazyLock<Regex> = LazyLock::new(|| compile(r"loss scale: 1\.0 .*skipped iterations: +[1-9]"));
+    if text.contains("skipped iterations: ") {
+        return Some(has_finite_loss == Some(true) || !MEGATRON.is_match(text));
+    }
+    DEEPSPEED.captures(text).map(|scales| scales[1].parse::<f64>().ok() != scales[2].parse().ok())
+}
+
+/// The step that a line states.
+fn counter(text: &str) -> Option<i64> {
+    static COUNTER: LazyLock<Regex> = LazyLock::new(|| {
+        compile(r"(?i)\| *({int})/{int} \[|\b(?:global_step|step|iter|iteration)['\x22]?[ :=#\[(]+({int})(?:$|[^.0-9])")
+    });
+    COUNTER.captures(text)?.iter().skip(1).flatten().next()?.as_str().parse().ok()
+}
+
+/// The step of the last finite loss, if the latest lines show it and count as the run does. Else the last step so far.
+fn good_step((now, stated): (Position, Option<i64>), tail: &Tail) -> Option<i64> {
+    let lines = || tail.lines().map(|(_, text)| text.as_str());
+    let good = lines().skip_while(|text| has_finite_loss(text) != Some(true)).find_map(counter);
+    let latest = stated.or_else(|| lines().find_map(counter));
+    good.filter(|_| latest >= now.last_step.max(good)).or(now.last_step)
+}
