@@ -1,5 +1,6 @@
 //! A job's identity: its name, and which run of that name it is.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
@@ -11,6 +12,8 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use lagline_core::columns::{self, Texts};
 use lagline_core::{Result, events};
 use serde::{Deserialize, Serialize};
+
+use crate::assign::numbering::natural;
 
 /// The column with a job's name.
 pub const NAME: &str = "job";
@@ -25,7 +28,7 @@ pub fn first_run() -> i64 {
 }
 
 /// One run. It is shown as its name, and from the second run on as `name#2`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobId {
     /// What people call it.
     pub name: String,
@@ -48,6 +51,19 @@ impl JobId {
     /// The SQL condition that its rows meet.
     pub fn condition(&self) -> String {
         format!("{NAME} = '{}' AND {RUN} = {}", self.name.replace('\'', "''"), self.run)
+    }
+}
+
+/// `run-9` comes before `run-10`.
+impl Ord for JobId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self.name == other.name { self.run.cmp(&other.run) } else { natural(&self.name).cmp(&natural(&other.name)) }
+    }
+}
+
+impl PartialOrd for JobId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -12,8 +12,10 @@ pub struct LogPart {
     pub owner: Option<(LogOwner, i64)>,
     /// How often the log had restarted before.
     pub run: usize,
-    /// How well its lines measure a step. More is better.
+    /// How well its lines measure a step. More is better, and a progress bar has 0.
     pub grade: u8,
+    /// Whether those lines are no known trainer's, or lack a step's number or time, so that a bar can be better.
+    pub is_weak: bool,
     /// How many steps' events it has.
     pub timed_steps: i64,
     /// The sum of their durations.

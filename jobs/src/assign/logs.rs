@@ -12,6 +12,8 @@ use crate::log_part::{LogOwner, LogPart, StepsRole};
 
 /// Ranks that wait for each other have mean step times within this ratio.
 const MAX_PACE_RATIO: f64 = 1.1;
+/// A line whose step is this many of a bar's counts something else, such as epochs.
+const MIN_EPOCH_STEPS: f64 = 10.0;
 /// A log without steps has few dates, and those may be in another time zone.
 const MAX_UNTIMED_GAP_NS: i64 = 24 * 3600 * SECOND;
 
@@ -26,6 +28,15 @@ struct Member<'a> {
 impl Member<'_> {
     fn has_steps(&self) -> bool {
         self.log.is_timed() && self.log.role != StepsRole::Repeat
+    }
+
+    /// Whether it has weak lines, and `other` a bar that times most of the same period more finely.
+    fn yields_to(&self, other: &Self) -> bool {
+        let (lines, bar) = (self.log, other.log);
+        let period =
+            |it: &Self| it.capture.steps.map_or(0.0, |(first, last)| last.abs_diff(first) as f64) * pace(it.log);
+        let is_finer = bar.timed_steps > lines.timed_steps || pace(bar) * MIN_EPOCH_STEPS <= pace(lines);
+        lines.is_weak && bar.grade == 0 && is_finer && 2.0 * period(other) >= period(self)
     }
 }
 
@@ -83,9 +94,11 @@ fn runs_of(set: Vec<Member<'_>>, new: usize) -> Vec<Together<'_>> {
 
     members.sort_by_key(|member| (member.log.file, member.log.run));
     let mut files = Vec::from_iter(members.chunk_by(|a, b| a.log.file == b.log.file));
-    files.sort_by_key(|file| {
+    let bars = Vec::from_iter(members.iter().filter(|member| member.log.grade == 0 && member.log.is_timed()));
+    files.sort_by_cached_key(|file| {
+        let yields = file.iter().any(|member| bars.iter().any(|bar| member.yields_to(bar)));
         let steps: i64 = file.iter().map(|member| member.log.timed_steps).sum();
-        (steps == 0, Reverse(file[0].log.grade), Reverse(steps), file[0].log.number(), file[0].place)
+        (steps == 0, yields, Reverse(file[0].log.grade), Reverse(steps), file[0].log.number(), file[0].place)
     });
     for file in files {
         let others = runs.len();
@@ -162,7 +175,12 @@ fn times_same_run(a: &Member<'_>, b: &Member<'_>) -> bool {
     share_steps && ran_together && ((is_rank && !is_same_owner) || has_same_pace(a.log, b.log))
 }
 
+/// The mean time of a step.
+fn pace(log: &LogPart) -> f64 {
+    log.timed_ns as f64 / log.timed_steps as f64
+}
+
 fn has_same_pace(a: &LogPart, b: &LogPart) -> bool {
-    let [a, b] = [a, b].map(|log| log.timed_ns as f64 / log.timed_steps as f64);
+    let [a, b] = [a, b].map(pace);
     a.max(b) <= a.min(b) * MAX_PACE_RATIO
 }

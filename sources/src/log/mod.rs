@@ -87,6 +87,8 @@ impl FileFormat for LogFormat {
         outcome.is_err()
             || reader.endings.shows_log(is_named)
             || reader.evidence >= ENOUGH_EVIDENCE
+            // W&B keeps only the few draws of a bar that other output has interrupted.
+            || (reader.has_training_bar() && (is_named || reader.evidence > 1))
             || (is_named && reader.notes.first_loss.is_some())
             || reader.new_layout().is_some_and(is_inferred)
     }

@@ -129,7 +129,9 @@ impl Runs {
     pub(super) fn runs_last_step_again(&self, seen: &Observation) -> bool {
         let last =
             self.last().filter(|last| !seen.is_separate && Some(last.step) == seen.step && last.value != seen.value);
-        last.is_some_and(|last| has_paused(last.time, seen.time()))
+        // With one line an epoch, each has the same count.
+        let is_same = |last: StepEnd| advance(seen, self.writers.get(&seen.writer).copied()).end.step == last.step;
+        last.is_some_and(|last| is_same(last) && has_paused(last.time, seen.time()))
     }
 
     /// Whether a line is of a shorter loop after an epoch, which scripts often print in the words of the training.

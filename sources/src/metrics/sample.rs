@@ -49,11 +49,12 @@ impl<'a> Sample<'a> {
         self.counts[column] * 2 >= self.rows.len().max(1)
     }
 
-    /// Without a `counter`, each row is a step.
+    /// Without a `counter`, each row is a step. Where several processes write a step, its first row counts.
     pub(super) fn points(&self, column: usize, counter: Option<usize>) -> Points {
         let values = self.rows.iter().filter_map(|row| Some((row, row.get(column)?))).enumerate();
         let step = |index: usize, row: &Row| counter.map_or(Some(index as f64), |counter| row.get(counter));
-        let all = values.filter_map(|(index, (row, value))| Some((step(index, row)?, value))).collect();
+        let mut all = Vec::from_iter(values.filter_map(|(index, (row, value))| Some((step(index, row)?, value))));
+        all.dedup_by_key(|(step, _)| *step);
         let mut cells = self.rows.iter().flat_map(|row| &row.cells);
         Points { all, is_seconds: cells.find(|(own, _)| *own == column).is_some_and(|(_, value)| value.is_seconds) }
     }

@@ -57,6 +57,9 @@ impl TimeColumn {
                 _ if date_unit.is_some() || points.all.len() == 1 => Nature::Other,
                 Extent::Row | Extent::Clock if is_rising && is_in_steps => Nature::Elapsed,
                 Extent::Row | Extent::Clock | Extent::Part(_) if is_rising => Nature::Other,
+                // A program's time since the start is never one step's, however often it falls.
+                Extent::Clock if own.is_known && is_in_steps => Nature::Elapsed,
+                Extent::Clock if own.is_known => Nature::Other,
                 Extent::Epoch if !counts_epochs => Nature::Other,
                 Extent::Part(_) => Nature::Phase,
                 _ => Nature::Step,

@@ -77,6 +77,11 @@ impl LogReader {
         self.bars.outlasts_weak_lines || (is_running && self.bars.weak_lines <= MAX_WEAK_LINES)
     }
 
+    /// Whether a bar has moved in a log that shows a training.
+    pub(in crate::log) fn has_training_bar(&self) -> bool {
+        self.bars.bar.last.is_some() && self.learned.bars.purpose == Purpose::Training
+    }
+
     /// Whether it has steps that only later lines, or the end of the log, can release.
     pub(crate) fn pools_steps(&self) -> bool {
         let has_draws = !self.bars.window.is_empty() || !self.bars.keras.is_empty();

@@ -48,8 +48,15 @@ impl LogReader {
         let gap = before.map_or(1, |before| end.step.saturating_sub(before.step)).max(1);
         // A trainer's means start again with each epoch, and leave out the last steps of the one before.
         let steps = if place.is_new_epoch { gap.min(place.count).max(1) } else { gap };
-        let span =
-            |timing, steps: i64| Span { steps, timing, loader_ns: seen.loader.map(|ns| ns.saturating_mul(steps)) };
+        // An epoch's first step waits for the loader to start, which says nothing of the other steps.
+        let has_only_first = place.is_new_epoch && place.count == 1 && gap > 1 && seen.epoch_length == Some(gap);
+        if has_only_first {
+            let reason = "only each epoch's first step is printed, which waits for the loader to start, so the step \
+                times are too long and the loader was not judged; print more often";
+            self.notes.report(NoticeKind::Doubtful, reason);
+        }
+        let loader = seen.loader.filter(|_| !has_only_first);
+        let span = |timing, steps: i64| Span { steps, timing, loader_ns: loader.map(|ns| ns.saturating_mul(steps)) };
         let exact = |ns, steps| span(Timing::Exact(ns), steps);
         let by_clock = |(from, to): (i64, i64), tick_ns: i64| {
             let reading = |step, time_ns| Reading { step, time_ns, tick_ns };

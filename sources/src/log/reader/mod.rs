@@ -221,7 +221,8 @@ impl LogReader {
 
     /// What its name and its best lines make the file.
     pub(crate) fn part(&self) -> LogPart {
-        LogPart { grade: self.learned.grade as u8, ..self.prefixes.file }
+        let grade = self.learned.grade;
+        LogPart { grade: grade as u8, is_weak: grade > Grade::Bar && grade <= Grade::Loose, ..self.prefixes.file }
     }
 
     /// Emits all that it still holds, as no more lines will come.

@@ -229,3 +229,24 @@ fn timestamps_in_whole_seconds_are_pooled() {
     assert_steps(&output, 2, 300, seconds);
     assert!(pools(&output).iter().any(|pool| (pool.0, pool.1) == (150, 1)));
 }
+
+#[test]
+fn a_few_draws_among_a_trainings_lines_time_its_steps() {
+    let (draws, loss) = (tqdm("", 900, 0.3, vec![4.0; 500]), "\n{'loss': 1.5, 'epoch': 0.1}\n");
+    assert_steps(&read_log([0, 20, 500].map(|at| draws[at].clone() + loss).concat()), 1, 500, |_| 4.0);
+}
+
+#[test]
+fn a_bar_among_the_errors_comes_before_coarser_lines_in_the_output_unless_it_is_brief() {
+    let line = |epoch| format!("2026-03-02 09:{} epoch {epoch} loss 0.{epoch}\n", clock(100.0 * f64::from(epoch)));
+    let first_step = |bar: String| {
+        let folder = Folder::new();
+        folder.write("7.out", String::from_iter((1..=12).map(line)));
+        folder.write("7.err", bar);
+        let output = crate::run::read(folder.path());
+        assert_eq!(output.distinct("job").len(), 1);
+        pools(&output)[0].2.round()
+    };
+    assert_eq!(first_step(steady("", 600, 2.0)), 2.0);
+    assert_eq!(first_step(steady("", 60, 2.0)), 100.0);
+}

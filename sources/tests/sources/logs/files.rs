@@ -135,3 +135,10 @@ fn a_stop_belongs_to_the_run_that_began_before_it() {
         assert_eq!(of_kind(&output, "status", "job"), [job]);
     }
 }
+
+#[test]
+fn jobs_are_in_the_order_of_their_numbers() {
+    let mut jobs = [("run-10", 1), ("run-2", 2), ("run-2", 1)].map(|(name, run)| lagline_jobs::JobId::new(name, run));
+    jobs.sort();
+    assert_eq!(jobs.map(|job| job.to_string()), ["run-2", "run-2#2", "run-10"]);
+}

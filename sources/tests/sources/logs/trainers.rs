@@ -202,3 +202,31 @@ fn cache_flushes_are_counted_in_the_steps_that_had_them() {
     let output = read_log(counter(10) + &counter(20) + flush + flush + &counter(30) + &counter(40));
     assert_eq!(of_kind(&output, "phase", "step name attrs"), ["30 allocator cache flush {count: 4}"]);
 }
+
+#[test]
+fn one_line_an_epoch_is_one_run() {
+    let forms: [fn(i64) -> String; 4] = [
+        |epoch| format!("mmengine - INFO - Epoch(train)  [{epoch}][8/8]  time: 9.{epoch}000  data_time: 8.0000"),
+        |epoch| format!("mmdet - INFO - Epoch [{epoch}][8/8] lr: 1, time: 9.{epoch}00, data_time: 8.000"),
+        |epoch| format!("Epoch: [{epoch}][8/8] Time 9.{epoch}00 (9.{epoch}00)"),
+        |epoch| format!("epoch: {epoch}/9, iter: 8/8, mem: 1Mb, iter_time: 9.{epoch}00s, data_time: 8.000s"),
+    ];
+    for form in forms {
+        let line = |epoch| format!("2026-03-02 {} - {}\n", clock(300 * epoch), form(epoch));
+        let output = read_log([1, 2, 3].map(line).concat());
+        assert_eq!(
+            (steps(&output).as_str(), output.distinct("job").len()),
+            ("8:9100 16:9200 24:9300", 1),
+            "{}",
+            form(1)
+        );
+    }
+}
+
+#[test]
+fn the_first_steps_of_epochs_alone_do_not_time_the_loader() {
+    let output = read_log([0, 1, 2].map(|epoch| meters(epoch, &[2.2, 0.2, 0.2, 0.2], 10)).concat());
+    assert_eq!(steps(&output), "0:2200 4:2200 8:2200");
+    assert_eq!(phases(&output), ["0 data loading 2100000000"]);
+    assert!(output.reasons(NoticeKind::Doubtful)[0].contains("first step"));
+}
