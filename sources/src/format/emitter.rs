@@ -164,7 +164,11 @@ fn in_role(batch: &RecordBatch, role: StepsRole) -> Result<RecordBatch> {
     let timings = [Kind::Step, Kind::Phase].map(|kind| Some(kind.as_str()));
     let is_shared = |row| ranks.is_null(row) && timings.contains(&kinds.get(row));
     let StepsRole::OfRank(own) = role else {
-        let kept = BooleanArray::from_iter((0..batch.num_rows()).map(|row| Some(!is_shared(row))));
+        // What says where its steps came from goes with them.
+        let names = columns::texts(batch, "name")?;
+        let is_source =
+            |row| ranks.is_null(row) && names.get(row).is_some_and(|it| it.starts_with(events::STEP_TIMES_FROM));
+        let kept = BooleanArray::from_iter((0..batch.num_rows()).map(|row| Some(!is_shared(row) && !is_source(row))));
         return Ok(filter_record_batch(batch, &kept)?);
     };
     let ranks = ranks.iter().enumerate().map(|(row, rank)| rank.or(is_shared(row).then_some(own)));

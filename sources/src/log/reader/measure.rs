@@ -49,7 +49,8 @@ impl LogReader {
         // A trainer's means start again with each epoch, and leave out the last steps of the one before.
         let steps = if place.is_new_epoch { gap.min(place.count).max(1) } else { gap };
         // An epoch's first step waits for the loader to start, which says nothing of the other steps.
-        let has_only_first = place.is_new_epoch && place.count == 1 && gap > 1 && seen.epoch_length == Some(gap);
+        let is_epoch_apart = gap > 1 && seen.epoch_length == Some(gap);
+        let has_only_first = place.is_new_epoch && place.count == 1 && is_epoch_apart;
         if has_only_first {
             let reason = "only each epoch's first step is printed, which waits for the loader to start, so the step \
                 times are too long and the loader was not judged; print more often";
