@@ -75,7 +75,7 @@ fn a_file_that_was_cut_within_a_line_gives_way_too() {
 
 /// A log that prints its long configuration, and then a step every two seconds from this hour on.
 fn log(hour: usize, steps: usize) -> String {
-    let line = |step| format!("2025-01-01 {hour}:00:{:02} step: {step} loss: 2.5 tps: 1,000\n", 2 * step);
+    let line = |step| format!("2025-01-01 {hour}:00:{:02}.125 step: {step} loss: 2.5 tps: 1,000\n", 2 * step);
     "option = value\n".repeat(3000) + &String::from_iter((0..=steps).map(line))
 }
 

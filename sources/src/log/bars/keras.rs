@@ -17,6 +17,15 @@ const MIN_STEPS: i64 = 50;
 const MAX_ERROR: f64 = 0.05;
 const MAX_HELD: usize = 4096;
 
+/// Version 2 with `verbose` 1 and 2, then version 3, whose time is the one that is left until the last line.
+static LINE: LazyLock<Pattern> = LazyLock::new(|| {
+    Pattern::new(concat!(
+        r"(?:(?<count>{int})/(?:(?<total>{int})|Unknown) +(?:\[[=>.]+\] )?|^ ?)",
+        r"(?:- (?<eta>ETA: )?|(?<new>[^ 0-9A-Za-z]{5,} ))?(?:(?<clock>{int}(?::{int})+)|(?<seconds>{int})s)",
+        r"(?:(?: -| - .*?s/epoch -)? (?<mean>{int})(?<unit>[mu]?)s/(?:step|sample))?"
+    ))
+});
+
 #[derive(Default)]
 pub(crate) struct Keras {
     /// The epoch that a line has announced, until its last line. Bars at other times evaluate or predict.
@@ -29,6 +38,8 @@ pub(crate) struct Keras {
     first_step: Option<Range>,
     /// What the mean leaves out of that time, in the versions that measure it from the second step.
     wait: f64,
+    /// Whether an epoch has had a bar.
+    has_drawn: bool,
 }
 
 impl Keras {
@@ -43,16 +54,14 @@ impl Keras {
         self.held.is_empty()
     }
 
+    /// Whether a line is a draw of any of its bars, in a log that has shown itself to be Keras's.
+    pub(crate) fn is_draw(&self, line: &str) -> bool {
+        let first = self.has_drawn.then(|| LINE.find(line.trim_start_matches([' ', '\x08']))).flatten();
+        first.and_then(|first| first.get(0)).is_some_and(|first| first.start() == 0)
+    }
+
     /// The draws that a line settles.
     pub(crate) fn read(&mut self, line: &str) -> Vec<Draw> {
-        // Version 2 with `verbose` 1 and 2, then version 3, whose time is the one that is left until the last line.
-        static LINE: LazyLock<Pattern> = LazyLock::new(|| {
-            Pattern::new(concat!(
-                r"(?:(?<count>{int})/(?:(?<total>{int})|Unknown) +(?:\[[=>.]+\] )?|^ ?)",
-                r"(?:- (?<eta>ETA: )?|(?<new>[^ 0-9A-Za-z]{5,} ))?(?:(?<clock>{int}(?::{int})+)|(?<seconds>{int})s)",
-                r"(?:(?: -| - .*?s/epoch -)? (?<mean>{int})(?<unit>[mu]?)s/(?:step|sample))?"
-            ))
-        });
         let line = line.trim_start_matches([' ', '\x08']);
         if self.epoch.is_none() || !line.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
             return Vec::new();
@@ -77,6 +86,7 @@ impl Keras {
             None => return Vec::new(),
         };
         let Some(time) = text("clock").or(text("seconds")).and_then(Range::of_clock) else { return Vec::new() };
+        self.has_drawn = true;
         let unit =
             [("m", 1e-3), ("u", 1e-6)].iter().find(|(name, _)| Some(*name) == text("unit")).map_or(1.0, |it| it.1);
         let by_mean = text("mean").and_then(Range::of_rounded).map(|mean| mean.times(unit * count as f64));

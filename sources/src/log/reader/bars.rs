@@ -16,7 +16,7 @@ pub(super) struct Bars {
     choice: Choice,
     bar: Bar,
     window: Window,
-    keras: Keras,
+    pub(super) keras: Keras,
     evaluation: Option<Evaluation>,
     /// Whether a line has said that the training is over.
     has_ended: bool,

@@ -207,7 +207,8 @@ impl LogReader {
                 break;
             }
         }
-        if !is_read {
+        // Keras's bar looks like a step's line, but its time is a mean since the epoch began.
+        if !is_read && !self.bars.keras.is_draw(prefix.text) {
             let outcome = self.unknown_line(text, &prefix, put);
             is_read = outcome.as_ref().map_or(true, |is_a_step| *is_a_step);
             self.report(outcome.map(drop))?;
