@@ -149,8 +149,8 @@ fn rows_that_end_in_a_traceback_are_a_log_and_damaged_ones_are_not() {
 
 #[test]
 fn a_clock_that_two_machines_write_to_one_file_is_still_a_clock() {
-    let forms: [(&str, fn(f64, f64) -> f64); 2] =
-        [("train_speed(iter/s)", |step, time| step / time), ("elapsed_s", |_, time| time)];
+    type Value = fn(f64, f64) -> f64;
+    let forms: [(&str, Value); 2] = [("train_speed(iter/s)", |step, time| step / time), ("elapsed_s", |_, time| time)];
     for (name, value) in forms {
         let row = |step: f64, start: f64| format!("{step},1,{:.9}", value(step, start + step * 2.5001));
         let text = lines(&format!("global_step,loss,{name}"), 1..=30, |it| row(it, 9.0) + "\n" + &row(it, 4.0));
