@@ -13,7 +13,7 @@ use lagline_core::columns::{self, Texts};
 use lagline_core::{Result, events};
 use serde::{Deserialize, Serialize};
 
-use crate::assign::numbering::natural;
+use crate::assign::numbering::natural_parts;
 
 /// The column with a job's name.
 pub const NAME: &str = "job";
@@ -57,7 +57,7 @@ impl JobId {
 /// `run-9` comes before `run-10`.
 impl Ord for JobId {
     fn cmp(&self, other: &Self) -> Ordering {
-        if self.name == other.name { self.run.cmp(&other.run) } else { natural(&self.name).cmp(&natural(&other.name)) }
+        natural_parts(&self.name).cmp(natural_parts(&other.name)).then(self.run.cmp(&other.run))
     }
 }
 

@@ -89,6 +89,11 @@ fn settle_job(mut pending: Vec<&mut Capture>, numbered: &[&Capture]) {
 
 /// A key by which `node9` comes before `node10`.
 pub fn natural(host: &str) -> Vec<(usize, Vec<u8>)> {
-    let parts = host.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    parts.map(|part| (if part[0].is_ascii_digit() { part.len() } else { 0 }, part.to_vec())).collect()
+    natural_parts(host).map(|(digits, part)| (digits, part.to_vec())).collect()
+}
+
+/// The parts of [`natural`]'s key, to compare without allocating.
+pub(crate) fn natural_parts(name: &str) -> impl Iterator<Item = (usize, &[u8])> {
+    let parts = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    parts.map(|part| (if part[0].is_ascii_digit() { part.len() } else { 0 }, part))
 }
