@@ -57,7 +57,7 @@ impl Keras {
     /// Whether a line is a draw of any of its bars, in a log that has shown itself to be Keras's.
     pub(crate) fn is_draw(&self, line: &str) -> bool {
         let first = self.has_drawn.then(|| LINE.find(line.trim_start_matches([' ', '\x08']))).flatten();
-        first.and_then(|first| first.get(0)).is_some_and(|first| first.start() == 0)
+        first.as_ref().is_some_and(begins_a_bar)
     }
 
     /// The draws that a line settles.
@@ -68,7 +68,7 @@ impl Keras {
         }
         // It has several if its carriage returns were lost.
         let mut all = LINE.find_iter(line).peekable();
-        let is_bar = all.peek().and_then(|first| first.get(0)).is_some_and(|first| first.start() == 0);
+        let is_bar = all.peek().is_some_and(begins_a_bar);
         all.take_while(|_| is_bar).flat_map(|groups| self.take(&groups, line)).collect()
     }
 
@@ -132,4 +132,10 @@ impl Keras {
         self.held.push(draw);
         if self.is_long { std::mem::take(&mut self.held) } else { Vec::new() }
     }
+}
+
+/// A count beside a time is not enough: `03/04 10:00:01` is a date.
+fn begins_a_bar(first: &Groups<'_>) -> bool {
+    let has_marks = first.name("mean").or(first.name("new")).is_some();
+    first.get(0).is_some_and(|all| all.start() == 0 && (has_marks || all.as_str().contains("- ")))
 }

@@ -184,3 +184,11 @@ fn a_known_file_that_cannot_be_read_is_named_with_what_to_give() {
         assert!(error(folder.path()).contains(said), "{name}");
     }
 }
+
+#[test]
+fn a_date_without_a_year_after_an_epochs_header_is_no_bar() {
+    for date in ["03/04", "12/04"] {
+        let lines = log(30, |n| format!("{date} {} batch [{}/300] loss 2.{n}", clock(20_000 * n), 10 * n));
+        assert_eq!(times(&read_log(format!("Epoch 1\n{lines}"))), [2000], "{date}");
+    }
+}
